@@ -1,0 +1,145 @@
+// Package archive is the stored format: manifests, segments, the catalogue of
+// backups, their validation and their retention.
+package archive
+
+import (
+	"encoding/json"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
+
+// FormatVersion is the version of the format that this package writes.
+const FormatVersion = 1
+
+// Status says how much of its selection a backup holds.
+type Status string
+
+// The states of a backup.
+const (
+	Complete Status = "complete"
+	Partial  Status = "partial"
+	// Running is a continuous backup, restorable up to its last segment.
+	Running Status = "running"
+	// Unfinished is never stored: it is a folder with no manifest.
+	Unfinished Status = "unfinished"
+)
+
+// Manifest describes a backup. It is never encrypted, so it holds no message
+// content and no secrets. Times are milliseconds since the epoch.
+type Manifest struct {
+	FormatVersion     int               `json:"format_version"`
+	BackupID          string            `json:"backup_id"`
+	Status            Status            `json:"status"`
+	CreatedAt         int64             `json:"created_at"`
+	CompletedAt       int64             `json:"completed_at"`
+	SourceCluster     string            `json:"source_cluster"`
+	RabbitMQVersion   string            `json:"rabbitmq_version"`
+	BackupToolVersion string            `json:"backup_tool_version"`
+	Labels            map[string]string `json:"labels,omitempty"`
+	Selection         config.Selection  `json:"selection"`
+	// Fingerprint identifies the job that took the backup.
+	Fingerprint   string `json:"fingerprint"`
+	TotalMessages int64  `json:"total_messages"`
+	// TotalBytes is the stored size of all segments.
+	TotalBytes    int64    `json:"total_bytes"`
+	TotalSegments int      `json:"total_segments"`
+	Warnings      []string `json:"warnings,omitempty"`
+	Definitions   *Object  `json:"definitions,omitempty"`
+	Queues        []Queue  `json:"queues"`
+}
+
+// QueueStatus says how much of one queue a backup holds.
+type QueueStatus string
+
+// The states of a queue. Truncated and Unread make the backup partial.
+const (
+	Captured QueueStatus = "complete"
+	// Truncated holds the queue's first messages only.
+	Truncated QueueStatus = "partial"
+	Unread    QueueStatus = "unread"
+	// Skipped had nothing that a restore could bring back, like an exclusive queue.
+	Skipped QueueStatus = "skipped"
+)
+
+// Protocol is how a queue was read.
+type Protocol string
+
+// The protocols.
+const (
+	OverAMQP   Protocol = "amqp-0-9-1"
+	OverStream Protocol = "stream"
+)
+
+// Queue describes one queue or stream.
+type Queue struct {
+	Name      string           `json:"name"`
+	Vhost     string           `json:"vhost"`
+	QueueType config.QueueType `json:"queue_type"`
+	Status    QueueStatus      `json:"status"`
+	// Reason gives the cause and the remedy of any status but Captured.
+	Reason     string                     `json:"reason,omitempty"`
+	Durable    bool                       `json:"durable"`
+	AutoDelete bool                       `json:"auto_delete"`
+	Arguments  map[string]json.RawMessage `json:"arguments,omitempty"`
+	Protocol   Protocol                   `json:"protocol,omitempty"`
+
+	MessageCount int64 `json:"message_count"`
+	// The first and last capture times; null for an empty queue.
+	FirstMessageTimestamp *int64 `json:"first_message_timestamp"`
+	LastMessageTimestamp  *int64 `json:"last_message_timestamp"`
+	// UnseenMessages were with the application, where no other client can read them.
+	UnseenMessages int64 `json:"unseen_messages,omitempty"`
+	// RepublishedMessages were on their last delivery, and are now at the queue's tail.
+	RepublishedMessages int64 `json:"republished_messages,omitempty"`
+	// HoldMillis is how long the backup hid the queue's messages.
+	HoldMillis int64 `json:"hold_ms"`
+
+	Stream   *Stream   `json:"stream,omitempty"`
+	Segments []Segment `json:"segments"`
+}
+
+// Stream is what only a stream has.
+type Stream struct {
+	// ConsumerOffsets are the stored offsets of named consumers.
+	ConsumerOffsets map[string]int64 `json:"consumer_offsets,omitempty"`
+	// Gaps are offsets that retention removed before they were read.
+	Gaps []Range `json:"gaps,omitempty"`
+}
+
+// Range is a span of times or offsets, both ends included.
+type Range struct {
+	First int64 `json:"first"`
+	Last  int64 `json:"last"`
+}
+
+// Object is one stored file of a backup.
+type Object struct {
+	// Key is relative to the backup's folder.
+	Key       string `json:"key"`
+	SizeBytes int64  `json:"size_bytes"`
+	// Checksum is "sha256:" and the hex digest of the stored bytes.
+	Checksum          string `json:"checksum"`
+	UncompressedBytes int64  `json:"uncompressed_bytes"`
+}
+
+// Segment is a run of one queue's records, with what a plan needs to know
+// without opening it.
+type Segment struct {
+	Object
+
+	Sequence       int      `json:"sequence"`
+	RecordCount    int64    `json:"record_count"`
+	BodyBytes      int64    `json:"body_bytes"`
+	LargestMessage int64    `json:"largest_message"`
+	UserIDs        []string `json:"user_ids,omitempty"`
+	// Exchanges are those that the messages were published to.
+	Exchanges []string `json:"exchanges,omitempty"`
+	// ExpiringCount is how many records have an expiration property.
+	ExpiringCount int64 `json:"expiring_count,omitempty"`
+	// TimestampedCount is how many records have a publisher's timestamp.
+	TimestampedCount int64  `json:"timestamped_count,omitempty"`
+	BackedUpAt       Range  `json:"backed_up_at"`
+	Timestamps       *Range `json:"timestamp,omitempty"`
+	StoredAt         *Range `json:"stored_at,omitempty"`
+	Offsets          *Range `json:"offsets,omitempty"`
+}

@@ -1,0 +1,58 @@
+package config
+
+// Compression is a segment's compression format.
+type Compression string
+
+// The compression formats.
+const (
+	Zstd          Compression = "zstd"
+	LZ4           Compression = "lz4"
+	NoCompression Compression = "none"
+)
+
+// RequeueStrategy is how the user would like held messages to be returned.
+type RequeueStrategy string
+
+// The requeue strategies.
+const (
+	RequeueCancel RequeueStrategy = "cancel"
+	RequeueNack   RequeueStrategy = "nack"
+	RequeueReject RequeueStrategy = "reject"
+	RequeueGet    RequeueStrategy = "get"
+)
+
+// Backup is the backup section.
+type Backup struct {
+	SegmentMaxBytes        int64           `json:"segment_max_bytes"          doc:"The uncompressed size at which a segment is closed."`
+	SegmentMaxIntervalMs   int64           `json:"segment_max_interval_ms"    doc:"The age at which a segment is closed."`
+	Compression            Compression     `json:"compression"                doc:"zstd, lz4 or none."`
+	CompressionLevel       int             `json:"compression_level"          doc:"The zstd level, 1 to 22."`
+	PrefetchCount          int             `json:"prefetch_count"             doc:"Messages in flight when reading a stream over AMQP 0-9-1, or a queue by basic.get. It never limits what is captured; 0 lets the engine choose."`
+	RequeueStrategy        RequeueStrategy `json:"requeue_strategy"           doc:"How messages are returned: cancel, nack, reject or get. Overridden where it would harm the queue."`
+	MaxConcurrentQueues    int             `json:"max_concurrent_queues"      doc:"How many queues are read at once."`
+	CheckpointIntervalSecs int             `json:"checkpoint_interval_secs"   doc:"The longest time between finishing a piece of work and recording it."`
+	SyncIntervalSecs       int             `json:"sync_interval_secs"         doc:"The longest time between two syncs of the checkpoint to storage."`
+	IncludeDefinitions     bool            `json:"include_definitions"        doc:"Back up vhosts, users, exchanges, queues, bindings and policies too." job:"defines"`
+	StopAtCurrentDepth     bool            `json:"stop_at_current_depth"      doc:"Stop at the messages present at the start. When false, streams are followed until the job is stopped." job:"defines"`
+	StreamEnabled          *bool           `json:"stream_enabled,omitempty"   doc:"Read streams over the stream protocol. Unset, it is used if it answers; otherwise, and when false, AMQP 0-9-1 is."`
+	StreamConsumers        []string        `json:"stream_consumers,omitempty" doc:"Names of stream consumers whose stored offsets are carried over." job:"defines"`
+	MaxHeldBytes           int64           `json:"max_held_bytes"             doc:"Broker memory that reads may use where the node's headroom cannot be read."`
+	ForceQueues            []string        `json:"force_queues,omitempty"     doc:"Queues to read in spite of the delivery, memory and starvation rules; * and ? are wildcards." job:"defines"`
+	SpoolDir               string          `json:"spool_dir,omitempty"        doc:"Where segments wait for upload. Defaults to the system's temporary directory."`
+}
+
+func defaultBackup() Backup {
+	return Backup{
+		SegmentMaxBytes:        128 << 20,
+		SegmentMaxIntervalMs:   60_000,
+		Compression:            Zstd,
+		CompressionLevel:       3,
+		RequeueStrategy:        RequeueCancel,
+		MaxConcurrentQueues:    4,
+		CheckpointIntervalSecs: 5,
+		SyncIntervalSecs:       30,
+		IncludeDefinitions:     true,
+		StopAtCurrentDepth:     true,
+		MaxHeldBytes:           128 << 20,
+	}
+}

@@ -1,0 +1,71 @@
+// Package config holds a job's settings, with their defaults and validation
+// written once for YAML and HCL.
+//
+// Struct tags drive both front ends: `json` is a setting's name, `doc` its
+// description, and `job:"defines"` marks one that changes what a job does
+// rather than how fast it does it.
+package config
+
+// Mode says which kind of job a file describes.
+type Mode string
+
+// The kinds of job.
+const (
+	ModeBackup  Mode = "backup"
+	ModeRestore Mode = "restore"
+)
+
+// Latest stands for the newest finished backup wherever an id is read.
+const Latest = "latest"
+
+// Job is everything that one engine call needs. Start from [Default].
+type Job struct {
+	Mode             Mode              `json:"mode,omitempty"              doc:"The kind of job: backup or restore."`
+	BackupID         string            `json:"backup_id,omitempty"         doc:"The backup's name, and its folder in storage."`
+	Labels           map[string]string `json:"labels,omitempty"            doc:"Labels to record in a backup, or that the latest backup must have."`
+	Triggers         map[string]string `json:"triggers,omitempty"          doc:"Free values that make this a different job when they change."`
+	ManifestChecksum string            `json:"manifest_checksum,omitempty" doc:"Refuse a backup whose manifest does not have this checksum."`
+
+	Source        *Source        `json:"source,omitempty"         doc:"The broker to back up."`
+	Target        *Broker        `json:"target,omitempty"         doc:"The broker to restore into."`
+	Storage       Storage        `json:"storage"                  doc:"Where backups are kept."`
+	Encryption    Encryption     `json:"encryption"               doc:"Client-side encryption of segments and definitions."`
+	Backup        Backup         `json:"backup"                   doc:"How to back up."`
+	Restore       Restore        `json:"restore"                  doc:"How to restore."`
+	OffsetStorage *OffsetStorage `json:"offset_storage,omitempty" doc:"Where a job records its progress."`
+	Metrics       *Metrics       `json:"metrics,omitempty"        doc:"Prometheus metrics of the executor."`
+}
+
+// Default returns a job with every default set, for a front end to overlay.
+func Default() Job {
+	return Job{Backup: defaultBackup(), Restore: defaultRestore()}
+}
+
+// Encryption holds age keys.
+type Encryption struct {
+	Recipients []string `json:"recipients,omitempty" doc:"The age public keys that backups are encrypted to."`
+	Identity   Secret   `json:"identity,omitempty"   doc:"The age private key, needed to restore, export or count records."`
+}
+
+// The values of [OffsetStorage.Backend].
+const (
+	CheckpointSQLite = "sqlite"
+	CheckpointMemory = "memory"
+)
+
+// OffsetStorage says where checkpoints are kept.
+type OffsetStorage struct {
+	Backend          string `json:"backend"            doc:"sqlite, or memory for a backup that cannot resume."`
+	DBPath           string `json:"db_path"            doc:"The SQLite file."`
+	S3Key            string `json:"s3_key"             doc:"A key in storage to sync the checkpoint to, so that another machine can resume."`
+	SyncIntervalSecs int    `json:"sync_interval_secs" doc:"The longest time between two syncs. Overrides the one in the backup section."`
+}
+
+// Metrics configures the executor's Prometheus endpoint.
+type Metrics struct {
+	Enabled     bool   `json:"enabled"      doc:"Serve metrics over HTTP."`
+	Port        int    `json:"port"         doc:"The port to listen on."`
+	BindAddress string `json:"bind_address" doc:"The address to listen on."`
+	Path        string `json:"path"         doc:"The URL path of the metrics."`
+	Textfile    string `json:"textfile"     doc:"A file to leave the metrics in when the job ends."`
+}

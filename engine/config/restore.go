@@ -1,0 +1,120 @@
+package config
+
+// PublishMode is how restored messages reach their queue.
+type PublishMode string
+
+// The publish modes.
+const (
+	PublishExchange PublishMode = "exchange"
+	PublishDirect   PublishMode = "direct-to-queue"
+	PublishReplay   PublishMode = "replay"
+)
+
+// TimeField is the clock that a time window is measured on.
+type TimeField string
+
+// The clocks.
+const (
+	BackedUpAt  TimeField = "backed_up_at"
+	PublishedAt TimeField = "timestamp"
+	StoredAt    TimeField = "stored_at"
+)
+
+// UserIDRule says what becomes of a message's user_id property.
+type UserIDRule string
+
+// The user_id rules.
+const (
+	UserIDKeep UserIDRule = "keep"
+	UserIDDrop UserIDRule = "drop"
+)
+
+// NonemptyRule says what to do with a target queue that holds messages.
+type NonemptyRule string
+
+// The rules for a queue that is not empty.
+const (
+	NonemptyFail   NonemptyRule = "fail"
+	NonemptyAppend NonemptyRule = "append"
+)
+
+// ConflictRule says what to do with a definition that differs on the target.
+type ConflictRule string
+
+// The conflict rules.
+const (
+	ConflictFail      ConflictRule = "fail"
+	ConflictKeep      ConflictRule = "keep"
+	ConflictOverwrite ConflictRule = "overwrite"
+)
+
+// Verification is how a restore checks its work.
+type Verification string
+
+// The kinds of verification.
+const (
+	VerifyCount   Verification = "count"
+	VerifyContent Verification = "content"
+)
+
+// Instant is a time in milliseconds since the epoch. Users may also write it
+// in RFC 3339.
+type Instant int64
+
+// DefinitionsSelection limits a restore to part of the topology.
+type DefinitionsSelection struct {
+	Vhosts    []string `json:"vhosts,omitempty"    doc:"Virtual hosts to restore."`
+	Queues    []string `json:"queues,omitempty"    doc:"Queues to restore, with the exchanges and bindings that feed them."`
+	Exchanges []string `json:"exchanges,omitempty" doc:"Exchanges to restore."`
+}
+
+// Restore is the restore section.
+type Restore struct {
+	Queues               Selection            `json:"queues"                      doc:"The queues to bring back, by their names in the backup. Defaults to all." job:"defines"`
+	TimeWindowStart      *Instant             `json:"time_window_start,omitempty" doc:"Restore no message before this time: epoch milliseconds or RFC 3339." job:"defines"`
+	TimeWindowEnd        *Instant             `json:"time_window_end,omitempty"   doc:"Restore no message after this time: epoch milliseconds or RFC 3339." job:"defines"`
+	TimeField            TimeField            `json:"time_field"                  doc:"The window's clock: backed_up_at, timestamp (the publisher's) or stored_at (streams)." job:"defines"`
+	QueueMapping         map[string]string    `json:"queue_mapping,omitempty"     doc:"New names for queues." job:"defines"`
+	VhostMapping         map[string]string    `json:"vhost_mapping,omitempty"     doc:"New names for virtual hosts." job:"defines"`
+	ExchangeMapping      map[string]string    `json:"exchange_mapping,omitempty"  doc:"New names for exchanges." job:"defines"`
+	PublishMode          PublishMode          `json:"publish_mode"                doc:"exchange, direct-to-queue or replay." job:"defines"`
+	RestoreDefinitions   bool                 `json:"restore_definitions"         doc:"Restore the topology before the messages." job:"defines"`
+	DefinitionsSelection DefinitionsSelection `json:"definitions_selection"       doc:"The part of the topology to restore. Defaults to all." job:"defines"`
+
+	CreateMissingQueues bool         `json:"create_missing_queues" doc:"Declare missing queues with their recorded arguments."`
+	AllowPartial        bool         `json:"allow_partial"         doc:"Go on although a selected queue was not captured whole."`
+	UserID              UserIDRule   `json:"user_id"               doc:"keep or drop the user_id property. Keeping another user's needs the impersonator tag."`
+	OnNonemptyQueue     NonemptyRule `json:"on_nonempty_queue"     doc:"fail or append when a target queue already holds messages."`
+	OnConflict          ConflictRule `json:"on_conflict"           doc:"fail, keep the target's, or overwrite (policies only) when a definition differs."`
+	OverwriteUsers      bool         `json:"overwrite_users"       doc:"Replace the passwords and permissions of users that the target already has."`
+	RestoreLinks        bool         `json:"restore_links"         doc:"Restore shovels and federation, which connect to other brokers at once."`
+	Verify              Verification `json:"verify"                doc:"count compares depths afterwards; content reads the target back."`
+	RollbackPath        string       `json:"rollback_path"         doc:"A local directory for the snapshot of the target's definitions, in place of the backup's folder."`
+
+	PublisherConfirms       bool   `json:"publisher_confirms"          doc:"Confirms are always on; false is overridden with a warning."`
+	MaxConcurrentQueues     int    `json:"max_concurrent_queues"       doc:"How many queues are restored at once."`
+	ProduceBatchSize        int    `json:"produce_batch_size"          doc:"How many messages are written to the socket at once."`
+	RateLimitMessagesPerSec int    `json:"rate_limit_messages_per_sec" doc:"The most messages a second, over all queues; 0 is no limit."`
+	CheckpointState         string `json:"checkpoint_state"            doc:"The SQLite file that records progress. Defaults to one in the user's state directory."`
+	CheckpointIntervalSecs  int    `json:"checkpoint_interval_secs"    doc:"The longest time between two checkpoints."`
+	SpoolDir                string `json:"spool_dir,omitempty"         doc:"Where segments wait while they are verified. Defaults to the system's temporary directory."`
+
+	DryRun            bool `json:"dry_run"             doc:"Print the plan and write nothing."`
+	DefinitionsDryRun bool `json:"definitions_dry_run" doc:"The same as dry_run."`
+}
+
+func defaultRestore() Restore {
+	return Restore{
+		TimeField:              BackedUpAt,
+		PublishMode:            PublishExchange,
+		RestoreDefinitions:     true,
+		UserID:                 UserIDKeep,
+		OnNonemptyQueue:        NonemptyFail,
+		OnConflict:             ConflictFail,
+		Verify:                 VerifyCount,
+		PublisherConfirms:      true,
+		MaxConcurrentQueues:    4,
+		ProduceBatchSize:       100,
+		CheckpointIntervalSecs: 60,
+	}
+}

@@ -1,0 +1,87 @@
+// Package event is how a running job tells a front end what it is doing.
+package event
+
+import (
+	"log/slog"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
+
+// Kind says what happened, and so which fields of an [Event] are set.
+type Kind string
+
+// The kinds of event. Counts are increments unless the comment says otherwise.
+const (
+	// QueueStarted has the expected total in Messages, or 0 if it is unknown.
+	QueueStarted Kind = "queue_started"
+	// Read has Messages and Bytes taken from the source.
+	Read Kind = "read"
+	// SegmentStored has the segment's Messages and stored Bytes.
+	SegmentStored Kind = "segment_stored"
+	// Released has how long the queue's messages were hidden in Duration.
+	Released Kind = "released"
+	// StreamLag has how far a followed stream's end is ahead in Messages.
+	StreamLag Kind = "stream_lag"
+	// Published has Messages and Bytes sent to the target.
+	Published Kind = "published"
+	// Confirmed has the Messages that the target has taken.
+	Confirmed Kind = "confirmed"
+	// Rejected has the Messages that the target returned or refused.
+	Rejected Kind = "rejected"
+	// QueueFinished ends a queue; Text has the cause if it fell short.
+	QueueFinished Kind = "queue_finished"
+)
+
+// Event is one step of progress on one queue.
+type Event struct {
+	Kind      Kind             `json:"kind"`
+	Vhost     string           `json:"vhost"`
+	Queue     string           `json:"queue"`
+	QueueType config.QueueType `json:"queue_type"`
+	Messages  int64            `json:"messages,omitempty"`
+	Bytes     int64            `json:"bytes,omitempty"`
+	Duration  time.Duration    `json:"duration,omitempty"`
+	Text      string           `json:"text,omitempty"`
+}
+
+// Observer receives a job's logs and events, from many goroutines. The zero
+// value discards both.
+type Observer struct {
+	Logger *slog.Logger
+	// OnEvent must not block: the job may be holding messages.
+	OnEvent func(Event)
+}
+
+// Log returns the logger to write to.
+func (o Observer) Log() *slog.Logger {
+	if o.Logger == nil {
+		return slog.New(slog.DiscardHandler)
+	}
+	return o.Logger
+}
+
+// Queue returns a reporter of one queue's events.
+func (o Observer) Queue(vhost, name string, queueType config.QueueType) Queue {
+	return Queue{observer: o, vhost: vhost, name: name, queueType: queueType}
+}
+
+// Queue reports on one queue.
+type Queue struct {
+	observer    Observer
+	vhost, name string
+	queueType   config.QueueType
+}
+
+// Emit sends e under the queue's name.
+func (q Queue) Emit(e Event) {
+	if q.observer.OnEvent != nil {
+		e.Vhost, e.Queue, e.QueueType = q.vhost, q.name, q.queueType
+		q.observer.OnEvent(e)
+	}
+}
+
+// Log returns a logger that names the queue.
+func (q Queue) Log() *slog.Logger {
+	return q.observer.Log().With("vhost", q.vhost, "queue", q.name)
+}
