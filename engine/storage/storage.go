@@ -1,0 +1,66 @@
+// Package storage keeps bytes under keys. It knows nothing of backups; each
+// backend is a package below it, and package storagetest holds them all to
+// the contract written here.
+package storage
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"time"
+)
+
+// Store is a flat set of objects. Keys are slash-separated paths that pass
+// [CheckKey], and no key may also be the folder of another. Every method is
+// safe for concurrent use, and its errors name the object and its location.
+type Store interface {
+	// Create durably stores size bytes under key, all or nothing. It returns
+	// ErrExists if the key is taken. It may read data more than once.
+	Create(ctx context.Context, key string, data io.ReaderAt, size int64) error
+	// Put is Create that replaces.
+	Put(ctx context.Context, key string, data io.ReaderAt, size int64) error
+	// Open reads one version of an object. Cancelling ctx ends the read.
+	Open(ctx context.Context, key string) (io.ReadCloser, error)
+	// Stat describes an object without reading it.
+	Stat(ctx context.Context, key string) (Object, error)
+	// List yields, in key order, every object whose key starts with prefix,
+	// which is "" or ends in "/". An error is the last thing it yields.
+	List(ctx context.Context, prefix string) iter.Seq2[Object, error]
+	// Folders names the immediate child folders of prefix that hold an
+	// object, sorted, with neither the prefix nor a trailing slash.
+	Folders(ctx context.Context, prefix string) ([]string, error)
+	// Delete succeeds if the key is already gone.
+	Delete(ctx context.Context, key string) error
+	// String is the location for messages, without secrets.
+	String() string
+}
+
+// Object describes stored bytes.
+type Object struct {
+	Key      string
+	Size     int64
+	Modified time.Time
+	// Archived means that the object is in an offline tier, so that Open
+	// returns ErrArchived.
+	Archived bool
+}
+
+// The classes of failure that callers act on. An error has at most one.
+var (
+	// ErrNotFound means that the store answered, and has no such object.
+	ErrNotFound = errors.New("not found")
+	// ErrExists means that Create found its key taken.
+	ErrExists = errors.New("already exists")
+	// ErrDenied means bad credentials, a missing permission or a read-only
+	// file system.
+	ErrDenied = errors.New("access denied")
+	// ErrThrottled means that the service kept asking for fewer requests.
+	ErrThrottled = errors.New("throttled")
+	// ErrArchived means that the object must leave an offline tier first.
+	ErrArchived = errors.New("in an archive tier")
+	// ErrNoBucket means that the bucket or container does not exist.
+	ErrNoBucket = errors.New("no such bucket or container")
+	// ErrLocked means that a retention period or a hold protects the object.
+	ErrLocked = errors.New("locked")
+)
