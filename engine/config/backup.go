@@ -1,5 +1,7 @@
 package config
 
+import "math"
+
 // Compression is a segment's compression format.
 type Compression string
 
@@ -55,4 +57,29 @@ func defaultBackup() Backup {
 		StopAtCurrentDepth:     true,
 		MaxHeldBytes:           128 << 20,
 	}
+}
+
+// Validate checks the backup section.
+func (b Backup) Validate() error {
+	f := findings{section: "backup"}
+	inRange(&f, "segment_max_bytes", b.SegmentMaxBytes, 1, maxSegmentBytes)
+	inRange(&f, "segment_max_interval_ms", b.SegmentMaxIntervalMs, 1, maxIntervalSecs*1000)
+	among(&f, "compression", b.Compression, Zstd, LZ4, NoCompression)
+	if b.Compression == Zstd {
+		inRange(&f, "compression_level", b.CompressionLevel, 1, maxZstdLevel)
+	}
+	inRange(&f, "prefetch_count", b.PrefetchCount, 0, math.MaxUint16)
+	among(&f, "requeue_strategy", b.RequeueStrategy, RequeueCancel, RequeueNack, RequeueReject, RequeueGet)
+	inRange(&f, "max_concurrent_queues", b.MaxConcurrentQueues, 1, maxConcurrentQueues)
+	inRange(&f, "checkpoint_interval_secs", b.CheckpointIntervalSecs, 1, maxIntervalSecs)
+	inRange(&f, "sync_interval_secs", b.SyncIntervalSecs, 1, maxIntervalSecs)
+	checkNames(&f, "stream_consumers", b.StreamConsumers)
+	if len(b.StreamConsumers) > 0 && b.StreamEnabled != nil && !*b.StreamEnabled {
+		f.add("stream_consumers", "stored offsets can be read only over the stream protocol; remove stream_enabled: false")
+	}
+	if b.MaxHeldBytes < 1 {
+		f.add("max_held_bytes", "%d would let no message be read; use a positive size", b.MaxHeldBytes)
+	}
+	checkNames(&f, "force_queues", b.ForceQueues)
+	return f.err()
 }

@@ -1,5 +1,15 @@
 package config
 
+import (
+	"cmp"
+	"errors"
+	"math"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+)
+
 // Broker says how to reach a RabbitMQ cluster.
 type Broker struct {
 	AMQPURL            Secret `json:"amqp_url"                      doc:"The AMQP 0-9-1 address, as amqp://user:password@host:5672/vhost."`
@@ -23,4 +33,107 @@ type Source struct {
 	Broker `json:",inline"`
 
 	Queues Selection `json:"queues" doc:"The queues to back up. Defaults to all." job:"defines"`
+}
+
+// Validate checks the source section.
+func (s Source) Validate() error {
+	f := findings{section: "source"}
+	f.include(s.Broker.Validate("source"))
+	if s.ManagementURL == "" {
+		f.add("management_url", "is missing; queues are found through the management API, such as http://host:15672")
+	}
+	f.include(s.Queues.Validate("source.queues"))
+	return f.err()
+}
+
+// Address returns the AMQP host and port, which hold no secret. It is empty if
+// the URL is not valid.
+func (b Broker) Address() string {
+	u, err := b.parseAMQPURL()
+	if err != nil {
+		return ""
+	}
+	port := "5672"
+	if b.UsesTLS() {
+		port = "5671"
+	}
+	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port))
+}
+
+// UsesTLS reports whether AMQP and stream connections are encrypted.
+func (b Broker) UsesTLS() bool {
+	return b.TLS.Enabled || hasScheme(b.AMQPURL.Reveal(), "amqps")
+}
+
+func hasScheme(address, scheme string) bool {
+	return strings.HasPrefix(strings.ToLower(address), scheme+"://")
+}
+
+// Validate checks the connection settings; path is their place in the job.
+func (b Broker) Validate(path string) error {
+	f := findings{section: path}
+	if _, err := b.parseAMQPURL(); err != nil {
+		f.add("amqp_url", "%v", err)
+	}
+	b.checkManagement(&f)
+	inRange(&f, "stream_port", b.StreamPort, 0, math.MaxUint16)
+	if b.TLS.ClientCert != "" && b.TLS.ClientKey == "" {
+		f.add("tls.client_key", "is missing; client_cert needs its private key")
+	}
+	if b.TLS.ClientKey != "" && b.TLS.ClientCert == "" {
+		f.add("tls.client_cert", "is missing; client_key needs its certificate")
+	}
+	// A failure to open the "file" would print the key.
+	if strings.Contains(b.TLS.CACert+b.TLS.ClientCert+b.TLS.ClientKey, "-----BEGIN") {
+		f.add("tls", "takes the paths of PEM files, not their contents")
+	}
+	return f.err()
+}
+
+// parseAMQPURL never passes on net/url's errors, which quote the password.
+func (b Broker) parseAMQPURL() (*url.URL, error) {
+	const form = "write amqp://user:password@host:5672/vhost"
+	text := b.AMQPURL.Reveal()
+	if text == "" {
+		return nil, errors.New("is missing; " + form)
+	}
+	if !hasScheme(text, "amqp") && !hasScheme(text, "amqps") {
+		return nil, errors.New("does not start with amqp:// or amqps://; " + form)
+	}
+	u, err := url.Parse(text)
+	// An @ past the host means that a bare / or ? cut the password short.
+	if err != nil || strings.ContainsAny(text, " #") || strings.Contains(u.EscapedPath()+u.RawQuery, "@") {
+		return nil, errors.New("is not a valid URL; " + form +
+			", and percent-encode any space or @ : / ? # % in the user, password and vhost")
+	}
+	if !hasHost(u) {
+		return nil, errors.New("has no host, or a port outside 1 to 65535; " + form)
+	}
+	return u, nil
+}
+
+func hasHost(u *url.URL) bool {
+	port, err := strconv.ParseUint(cmp.Or(u.Port(), "1"), 10, 16)
+	return u.Hostname() != "" && err == nil && port > 0
+}
+
+func (b Broker) checkManagement(f *findings) {
+	if b.ManagementURL == "" {
+		return
+	}
+	u, err := url.Parse(b.ManagementURL)
+	switch {
+	case strings.Contains(b.ManagementURL, "@"):
+		f.add("management_url", "holds credentials; move them to management_username and management_password")
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || !hasHost(u):
+		f.add("management_url", "is not an http or https URL; write it as http://host:15672")
+	case u.RawQuery != "" || u.Fragment != "":
+		f.add("management_url", "must be the base URL; remove everything from the ? or #")
+	}
+	if b.ManagementUsername == "" {
+		f.add("management_username", "is missing; management_url needs a user")
+	}
+	if b.ManagementPassword == "" {
+		f.add("management_password", "is missing; management_url needs a password")
+	}
 }

@@ -1,5 +1,12 @@
 package config
 
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
 // FieldError is a setting that cannot be used. Front ends turn Path into a
 // line of YAML or a Terraform attribute.
 type FieldError struct {
@@ -10,3 +17,65 @@ type FieldError struct {
 }
 
 func (e *FieldError) Error() string { return e.Path + ": " + e.Problem }
+
+// FieldErrors returns every [FieldError] that err wraps or joins, in order.
+func FieldErrors(err error) []*FieldError {
+	switch err := err.(type) { //nolint:errorlint // this is the walk over the tree
+	case *FieldError:
+		return []*FieldError{err}
+	case interface{ Unwrap() error }:
+		return FieldErrors(err.Unwrap())
+	case interface{ Unwrap() []error }:
+		var all []*FieldError
+		for _, inner := range err.Unwrap() {
+			all = append(all, FieldErrors(inner)...)
+		}
+		return all
+	}
+	return nil
+}
+
+// findings gathers the faults of one section, so that all are reported at once.
+type findings struct {
+	section string
+	errs    []error
+}
+
+func (f *findings) path(key string) string {
+	return strings.Trim(f.section+"."+key, ".")
+}
+
+func (f *findings) add(key, format string, args ...any) {
+	f.errs = append(f.errs, &FieldError{Path: f.path(key), Problem: fmt.Sprintf(format, args...)})
+}
+
+func (f *findings) include(err error) {
+	for _, inner := range FieldErrors(err) {
+		f.errs = append(f.errs, inner)
+	}
+}
+
+func (f *findings) err() error { return errors.Join(f.errs...) }
+
+func inRange[N int | int64](f *findings, key string, value, lowest, highest N) {
+	if value < lowest || value > highest {
+		f.add(key, "%d is out of range; use a value from %d to %d", value, lowest, highest)
+	}
+}
+
+func notNegative[N int | int64](f *findings, key string, value N) {
+	if value < 0 {
+		f.add(key, "%d is negative; use 0 or more", value)
+	}
+}
+
+func among[S ~string](f *findings, key string, value S, choices ...S) {
+	if slices.Contains(choices, value) {
+		return
+	}
+	names := make([]string, len(choices))
+	for i, choice := range choices {
+		names[i] = string(choice)
+	}
+	f.add(key, "%q is not known; use one of %s", value, strings.Join(names, ", "))
+}

@@ -6,6 +6,8 @@
 // rather than how fast it does it.
 package config
 
+import "time"
+
 // Mode says which kind of job a file describes.
 type Mode string
 
@@ -41,6 +43,15 @@ func Default() Job {
 	return Job{Backup: defaultBackup(), Restore: defaultRestore()}
 }
 
+// SyncInterval is the longest time between two syncs of a checkpoint to storage.
+func (j Job) SyncInterval() time.Duration {
+	seconds := j.Backup.SyncIntervalSecs
+	if j.OffsetStorage != nil && j.OffsetStorage.SyncIntervalSecs != 0 {
+		seconds = j.OffsetStorage.SyncIntervalSecs
+	}
+	return time.Duration(seconds) * time.Second
+}
+
 // Encryption holds age keys.
 type Encryption struct {
 	Recipients []string `json:"recipients,omitempty" doc:"The age public keys that backups are encrypted to."`
@@ -61,6 +72,11 @@ type OffsetStorage struct {
 	SyncIntervalSecs int    `json:"sync_interval_secs" doc:"The longest time between two syncs. Overrides the one in the backup section."`
 }
 
+// DefaultOffsetStorage returns the section as it is when present but empty.
+func DefaultOffsetStorage() OffsetStorage {
+	return OffsetStorage{Backend: CheckpointSQLite, DBPath: "./offsets.db"}
+}
+
 // Metrics configures the executor's Prometheus endpoint.
 type Metrics struct {
 	Enabled     bool   `json:"enabled"      doc:"Serve metrics over HTTP."`
@@ -68,4 +84,9 @@ type Metrics struct {
 	BindAddress string `json:"bind_address" doc:"The address to listen on."`
 	Path        string `json:"path"         doc:"The URL path of the metrics."`
 	Textfile    string `json:"textfile"     doc:"A file to leave the metrics in when the job ends."`
+}
+
+// DefaultMetrics returns the section as it is when present but empty.
+func DefaultMetrics() Metrics {
+	return Metrics{Enabled: true, Port: 8080, BindAddress: "0.0.0.0", Path: "/metrics"}
 }

@@ -1,5 +1,11 @@
 package config
 
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
 // PublishMode is how restored messages reach their queue.
 type PublishMode string
 
@@ -57,10 +63,6 @@ const (
 	VerifyContent Verification = "content"
 )
 
-// Instant is a time in milliseconds since the epoch. Users may also write it
-// in RFC 3339.
-type Instant int64
-
 // DefinitionsSelection limits a restore to part of the topology.
 type DefinitionsSelection struct {
 	Vhosts    []string `json:"vhosts,omitempty"    doc:"Virtual hosts to restore."`
@@ -117,4 +119,44 @@ func defaultRestore() Restore {
 		ProduceBatchSize:       100,
 		CheckpointIntervalSecs: 60,
 	}
+}
+
+// Validate checks the restore section.
+func (r Restore) Validate() error {
+	f := findings{section: "restore"}
+	f.include(r.Queues.Validate("restore.queues"))
+	if r.TimeWindowStart != nil && r.TimeWindowEnd != nil && *r.TimeWindowEnd < *r.TimeWindowStart {
+		f.add("time_window_end", "is before time_window_start, so no message can match; swap them")
+	}
+	among(&f, "time_field", r.TimeField, BackedUpAt, PublishedAt, StoredAt)
+	r.checkMappings(&f)
+	among(&f, "publish_mode", r.PublishMode, PublishExchange, PublishDirect, PublishReplay)
+	r.checkDefinitionsSelection(&f)
+	among(&f, "user_id", r.UserID, UserIDKeep, UserIDDrop)
+	among(&f, "on_nonempty_queue", r.OnNonemptyQueue, NonemptyFail, NonemptyAppend)
+	among(&f, "on_conflict", r.OnConflict, ConflictFail, ConflictKeep, ConflictOverwrite)
+	among(&f, "verify", r.Verify, VerifyCount, VerifyContent)
+	inRange(&f, "max_concurrent_queues", r.MaxConcurrentQueues, 1, maxConcurrentQueues)
+	inRange(&f, "produce_batch_size", r.ProduceBatchSize, 1, maxBatchSize)
+	notNegative(&f, "rate_limit_messages_per_sec", r.RateLimitMessagesPerSec)
+	inRange(&f, "checkpoint_interval_secs", r.CheckpointIntervalSecs, 1, maxIntervalSecs)
+	return f.err()
+}
+
+func (r Restore) checkMappings(f *findings) {
+	checkNames(f, "queue_mapping", slices.Collect(maps.Values(r.QueueMapping)))
+	checkNames(f, "vhost_mapping", slices.Collect(maps.Values(r.VhostMapping)))
+	checkNames(f, "exchange_mapping", slices.Collect(maps.Values(r.ExchangeMapping)))
+	for _, name := range slices.Sorted(maps.Values(r.QueueMapping)) {
+		if strings.HasPrefix(name, "amq.") {
+			f.add("queue_mapping", `%q starts with "amq.", which RabbitMQ reserves; choose another name`, name)
+		}
+	}
+}
+
+func (r Restore) checkDefinitionsSelection(f *findings) {
+	s := r.DefinitionsSelection
+	checkNames(f, "definitions_selection.vhosts", s.Vhosts)
+	checkNames(f, "definitions_selection.queues", s.Queues)
+	checkNames(f, "definitions_selection.exchanges", s.Exchanges)
 }

@@ -1,5 +1,7 @@
 package config
 
+import "slices"
+
 // QueueType is a kind of RabbitMQ queue.
 type QueueType string
 
@@ -17,4 +19,102 @@ type Selection struct {
 	Vhosts      []string    `json:"vhosts,omitempty"       doc:"Virtual hosts to include."`
 	Types       []QueueType `json:"types,omitempty"        doc:"Queue types to include: classic, quorum, stream."`
 	MinMessages int64       `json:"min_messages,omitempty" doc:"Leave out queues with fewer messages than this."`
+}
+
+// QueueRef names a queue that a selection could pick.
+type QueueRef struct {
+	Vhost, Name string
+	Type        QueueType
+}
+
+// Matches applies every rule but MinMessages, which needs the queue's depth.
+func (s Selection) Matches(vhost, name string, t QueueType) bool {
+	return s.inScope(vhost, t) &&
+		(len(s.Include) == 0 || MatchAny(s.Include, name)) &&
+		!MatchAny(s.Exclude, name)
+}
+
+func (s Selection) inScope(vhost string, t QueueType) bool {
+	return (len(s.Vhosts) == 0 || slices.Contains(s.Vhosts, vhost)) &&
+		(len(s.Types) == 0 || slices.Contains(s.Types, t))
+}
+
+// Validate checks the selection by itself; path is its place in the job.
+func (s Selection) Validate(path string) error {
+	f := findings{section: path}
+	checkNames(&f, "include", s.Include)
+	checkNames(&f, "exclude", s.Exclude)
+	checkNames(&f, "vhosts", s.Vhosts)
+	for _, t := range s.Types {
+		among(&f, "types", t, Classic, Quorum, Stream)
+	}
+	notNegative(&f, "min_messages", s.MinMessages)
+	return f.err()
+}
+
+// Check compares the selection with what exists. A vhost or literal name that
+// matches nothing is a fault, and so are patterns that together match nothing:
+// either would make a typing slip look like success.
+func (s Selection) Check(path string, vhosts []string, queues []QueueRef) error {
+	f := findings{section: path}
+	for _, vhost := range s.Vhosts {
+		if !slices.Contains(vhosts, vhost) {
+			f.add("vhosts", "found no vhost %q; %s", vhost,
+				Suggest(vhost, vhosts, "correct the name, or check that the user may see it"))
+		}
+	}
+
+	var names, namesInScope []string
+	for _, q := range queues {
+		names = append(names, q.Name)
+		if s.inScope(q.Vhost, q.Type) {
+			namesInScope = append(namesInScope, q.Name)
+		}
+	}
+	for _, name := range s.Include {
+		switch {
+		case !isLiteral(name) || slices.Contains(namesInScope, name):
+		case slices.Contains(names, name):
+			f.add("include", "queue %q is outside the selected vhosts and types; widen those, or remove the name", name)
+		default:
+			f.add("include", "found no queue %q; %s", name, Suggest(name, names, "correct the name or remove it"))
+		}
+	}
+
+	restricts := len(s.Include) > 0 && !slices.Contains(s.Include, "*")
+	included := func(name string) bool { return MatchAny(s.Include, name) }
+	if len(f.errs) == 0 && restricts && !slices.ContainsFunc(namesInScope, included) {
+		f.add("include", "no queue in the selected vhosts and types matches %q; correct the patterns", s.Include)
+	}
+	return f.err()
+}
+
+// CheckExclude reports literal names in Exclude that match nothing. It is apart
+// from Check because a live broker's queues come and go: a backup only warns.
+func (s Selection) CheckExclude(path string, queues []QueueRef) error {
+	names := make([]string, len(queues))
+	for i, q := range queues {
+		names[i] = q.Name
+	}
+	f := findings{section: path}
+	for _, name := range s.Exclude {
+		if isLiteral(name) && !slices.Contains(names, name) {
+			f.add("exclude", "found no queue %q; %s", name, Suggest(name, names, "correct the name or remove it"))
+		}
+	}
+	return f.err()
+}
+
+// maxNameBytes is the size of an AMQP short string.
+const maxNameBytes = 255
+
+func checkNames(f *findings, key string, names []string) {
+	for _, name := range names {
+		switch {
+		case name == "":
+			f.add(key, "has an empty name; fill it in or remove it")
+		case len(name) > maxNameBytes:
+			f.add(key, "has a name of %d bytes; RabbitMQ allows %d", len(name), maxNameBytes)
+		}
+	}
 }

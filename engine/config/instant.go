@@ -1,0 +1,56 @@
+package config
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Instant is a time in milliseconds since the epoch. Users may also write it
+// in RFC 3339.
+type Instant int64
+
+// As milliseconds these numbers fall in the early 1970s: they are seconds or
+// dates, and as a window's start they would quietly select everything.
+const (
+	lowestDoubtfulMillis  = 1e7
+	highestDoubtfulMillis = 1e11
+)
+
+// ParseInstant reads epoch milliseconds or an RFC 3339 time.
+func ParseInstant(text string) (Instant, error) {
+	if millis, err := strconv.ParseInt(text, 10, 64); err == nil {
+		if millis >= lowestDoubtfulMillis && millis < highestDoubtfulMillis {
+			return 0, fmt.Errorf("%d milliseconds is %s; if it counts seconds, write %d000",
+				millis, Instant(millis).Time().Format(time.DateOnly), millis)
+		}
+		return Instant(millis), nil
+	}
+	// RFC 3339 allows a space for the T, and lower case.
+	t, err := time.Parse(time.RFC3339, strings.ToUpper(strings.Replace(text, " ", "T", 1)))
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a time; write epoch milliseconds, "+
+			"or RFC 3339 with a time zone, such as 2025-04-10T14:00:00Z", text)
+	}
+	return Instant(t.UnixMilli()), nil
+}
+
+// Time returns the instant in UTC.
+func (i Instant) Time() time.Time { return time.UnixMilli(int64(i)).UTC() }
+
+// UnmarshalText reads what [ParseInstant] does.
+func (i *Instant) UnmarshalText(text []byte) (err error) {
+	*i, err = ParseInstant(string(text))
+	return err
+}
+
+// UnmarshalJSON reads a number of milliseconds, or a string for [ParseInstant].
+func (i *Instant) UnmarshalJSON(data []byte) error {
+	var text string
+	if json.Unmarshal(data, &text) == nil {
+		return i.UnmarshalText([]byte(text))
+	}
+	return json.Unmarshal(data, (*int64)(i))
+}

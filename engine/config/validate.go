@@ -1,0 +1,189 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"filippo.io/age"
+)
+
+// Limits on settings, each far above any sensible value.
+const (
+	maxConcurrentQueues = 1024
+	maxBatchSize        = 1_000_000
+	maxSegmentBytes     = 1 << 40
+	maxIntervalSecs     = 365 * 24 * 60 * 60
+	maxZstdLevel        = 22
+	maxBackupIDBytes    = 200
+	maxLabelBytes       = 1024
+)
+
+var checksumForm = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+
+// Validate reports every fault in the sections that the job's mode uses, as
+// joined [FieldError] values. A job with no mode only reads storage.
+func (j Job) Validate() error {
+	var f findings
+	switch {
+	case j.Mode == ModeBackup && j.Source == nil:
+		f.add("source", "is missing; a backup needs the broker to read")
+	case j.Mode == ModeRestore && j.Target == nil:
+		f.add("target", "is missing; a restore needs the broker to write to")
+	}
+	f.include(j.ValidateOffline())
+	return f.err()
+}
+
+// ValidateOffline is [Job.Validate] for a plan that is made before the broker's
+// address is known: Source and Target may be nil.
+func (j Job) ValidateOffline() error {
+	var f findings
+	switch j.Mode {
+	case ModeBackup:
+		j.checkBackup(&f)
+	case ModeRestore:
+		j.checkRestore(&f)
+	case "":
+		if j.BackupID != "" {
+			j.checkReference(&f)
+		}
+	default:
+		among(&f, "mode", j.Mode, ModeBackup, ModeRestore)
+	}
+	f.include(ValidateLabels(j.Labels))
+	f.include(j.Storage.Validate())
+	f.include(j.Encryption.Validate())
+	if j.OffsetStorage != nil {
+		f.include(j.OffsetStorage.Validate())
+	}
+	if j.Metrics != nil {
+		f.include(j.Metrics.Validate())
+	}
+	return f.err()
+}
+
+func (j Job) checkBackup(f *findings) {
+	f.include(ValidateBackupID(j.BackupID))
+	if j.Source != nil {
+		f.include(j.Source.Validate())
+	}
+	f.include(j.Backup.Validate())
+	if j.Encryption.Identity != "" && len(j.Encryption.Recipients) == 0 {
+		f.add("encryption.recipients", "is missing, and identity alone would leave the backup unencrypted; "+
+			"add the public key, which age-keygen -y prints")
+	}
+}
+
+func (j Job) checkRestore(f *findings) {
+	j.checkReference(f)
+	if j.Target != nil {
+		f.include(j.Target.Validate("target"))
+		if j.Restore.RestoreDefinitions && j.Target.ManagementURL == "" {
+			f.add("target.management_url", "is missing, and definitions are restored through the management API; "+
+				"add it, or set restore.restore_definitions to false")
+		}
+	}
+	f.include(j.Restore.Validate())
+}
+
+// checkReference checks the settings that name an existing backup.
+func (j Job) checkReference(f *findings) {
+	if j.BackupID != Latest {
+		f.include(ValidateBackupID(j.BackupID))
+	}
+	if j.ManifestChecksum != "" && !checksumForm.MatchString(j.ManifestChecksum) {
+		f.add("manifest_checksum", `is not a checksum; write "sha256:" and 64 lower-case hex digits, as describe prints it`)
+	}
+}
+
+// ValidateBackupID checks that id can name a backup's folder on every backend.
+// Its error is a [FieldError].
+func ValidateBackupID(id string) error {
+	if err := checkBackupID(id); err != nil {
+		return &FieldError{Path: "backup_id", Problem: err.Error()}
+	}
+	return nil
+}
+
+func checkBackupID(id string) error {
+	const forbidden = `/\*?"<>|{}`
+	unprintable := func(r rune) bool { return !unicode.IsPrint(r) }
+	switch {
+	case id == "":
+		return errors.New("is missing; give the backup's name")
+	case len(id) > maxBackupIDBytes:
+		return fmt.Errorf("has %d bytes; shorten it to %d", len(id), maxBackupIDBytes)
+	case id == Latest:
+		return fmt.Errorf("%q stands for the newest backup; choose another name", id)
+	case strings.Trim(id, ". ") != id:
+		return fmt.Errorf("%q starts or ends with a dot or a space; remove it", id)
+	case strings.ContainsAny(id, forbidden) || strings.ContainsFunc(id, unprintable) || !utf8.ValidString(id):
+		return fmt.Errorf("%q cannot name a folder; leave out control characters and any of %s", id, forbidden)
+	}
+	return nil
+}
+
+// ValidateLabels checks that each label can be written as name=value.
+func ValidateLabels(labels map[string]string) error {
+	var f findings
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		switch {
+		case len(name)+len(labels[name]) > maxLabelBytes:
+			f.add("labels", "%.40q is too long; keep a label's name and value within %d bytes", name, maxLabelBytes)
+		case name == "" || strings.Contains(name, "="):
+			f.add("labels", "%q cannot name a label; use a name that is not empty and has no =", name)
+		}
+	}
+	return f.err()
+}
+
+// Validate checks the keys. It drops age's own errors, which may quote them.
+func (e Encryption) Validate() error {
+	f := findings{section: "encryption"}
+	for i, recipient := range e.Recipients {
+		if _, err := age.ParseRecipients(strings.NewReader(recipient)); err != nil {
+			f.add("recipients", `entry %d is not an age public key; give the one that starts with "age1", `+
+				"which age-keygen -y prints", i+1)
+		}
+	}
+	if e.Identity != "" {
+		if _, err := age.ParseIdentities(strings.NewReader(e.Identity.Reveal())); err != nil {
+			f.add("identity", `is not an age private key; give the text that starts with "AGE-SECRET-KEY-", not a file's path`)
+		}
+	}
+	return f.err()
+}
+
+// Validate checks the offset_storage section.
+func (o OffsetStorage) Validate() error {
+	f := findings{section: "offset_storage"}
+	among(&f, "backend", o.Backend, CheckpointSQLite, CheckpointMemory)
+	if o.Backend == CheckpointMemory && o.S3Key != "" {
+		f.add("s3_key", "the memory backend keeps nothing to sync; use sqlite, or remove s3_key")
+	}
+	outside := func(part string) bool { return part == "" || part == "." || part == ".." }
+	if o.S3Key != "" && slices.ContainsFunc(strings.Split(o.S3Key, "/"), outside) {
+		f.add("s3_key", "%q is not a key inside the storage; write one like state/offsets.db", o.S3Key)
+	}
+	inRange(&f, "sync_interval_secs", o.SyncIntervalSecs, 0, maxIntervalSecs)
+	return f.err()
+}
+
+var metricsPathForm = regexp.MustCompile(`^/[\w.~/-]+$`)
+
+// Validate checks the metrics section.
+func (m Metrics) Validate() error {
+	f := findings{section: "metrics"}
+	inRange(&f, "port", m.Port, 0, math.MaxUint16)
+	if !metricsPathForm.MatchString(m.Path) || m.Path == "/health" || m.Path == "/healthz" {
+		f.add("path", "%q cannot be served; write one like /metrics, other than /, /health and /healthz", m.Path)
+	}
+	return f.err()
+}
