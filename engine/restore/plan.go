@@ -1,0 +1,114 @@
+package restore
+
+import (
+	"strconv"
+	"strings"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
+
+// Plan is what a restore will do. Backup and Contents come from the backup and
+// the configuration alone, so they are the same on every call; all that
+// depends on the live target is in the other fields.
+type Plan struct {
+	Backup      Origin             `json:"backup"`
+	Contents    Contents           `json:"contents"`
+	PublishMode config.PublishMode `json:"publish_mode"`
+
+	// Target is nil when the job has none, or it could not be reached.
+	Target *Cluster `json:"target,omitempty"`
+	// ResumedMessages were confirmed in earlier runs, and are not sent again.
+	ResumedMessages int64 `json:"resumed_messages,omitempty"`
+	// AlreadyFinished means that an earlier run left nothing to do.
+	AlreadyFinished bool `json:"already_finished,omitempty"`
+
+	// Problems are the reasons to refuse the restore.
+	Problems []Problem `json:"problems,omitempty"`
+	Warnings []string  `json:"warnings,omitempty"`
+	// Unchecked names the checks that could not be made, and why.
+	Unchecked []string `json:"unchecked,omitempty"`
+}
+
+// Origin identifies the backup that is restored.
+type Origin struct {
+	ID               string         `json:"backup_id"`
+	ManifestChecksum string         `json:"manifest_checksum"`
+	Status           archive.Status `json:"status"`
+	// CreatedAt is in milliseconds since the epoch.
+	CreatedAt int64   `json:"created_at"`
+	Source    Cluster `json:"source"`
+}
+
+// Cluster identifies a broker, without its credentials.
+type Cluster struct {
+	Name    string `json:"name"`
+	Version string `json:"rabbitmq_version"`
+	Address string `json:"address,omitempty"`
+}
+
+// Contents is what goes where.
+type Contents struct {
+	TotalMessages int64 `json:"total_messages"`
+	// Queues are sorted by their source's vhost and name.
+	Queues []Transfer `json:"queues"`
+}
+
+// Transfer is the messages of one queue in the backup, and their destination.
+type Transfer struct {
+	Source   QueueName        `json:"source"`
+	Target   QueueName        `json:"target"`
+	Type     config.QueueType `json:"queue_type"`
+	Messages int64            `json:"messages"`
+	// OutsideWindow is how many more the backup holds outside the time window.
+	OutsideWindow int64 `json:"outside_window,omitempty"`
+}
+
+// QueueName is a queue's name within a cluster.
+type QueueName struct {
+	Vhost string `json:"vhost"`
+	Name  string `json:"name"`
+}
+
+// String names the queue in a sentence, with control characters escaped.
+func (q QueueName) String() string {
+	return strconv.Quote(q.Name) + " in vhost " + strconv.Quote(q.Vhost)
+}
+
+// Problem is one reason to refuse a restore.
+type Problem struct {
+	// Setting is the dotted YAML name of the setting most concerned, if any.
+	Setting string `json:"setting,omitempty"`
+	Cause   string `json:"cause"`
+	Remedy  string `json:"remedy,omitempty"`
+}
+
+// String gives the cause and the remedy on one line.
+func (p Problem) String() string {
+	if p.Remedy == "" {
+		return p.Cause
+	}
+	return p.Cause + "; " + p.Remedy
+}
+
+// RefusedError is a restore that was not begun, because its plan has problems.
+type RefusedError struct {
+	Problems []Problem `json:"problems"`
+}
+
+func (e *RefusedError) Error() string {
+	var text strings.Builder
+	text.WriteString("the restore is refused, and nothing was written:")
+	for _, problem := range e.Problems {
+		text.WriteString("\n  - " + problem.String())
+	}
+	return text.String()
+}
+
+// Err returns a [*RefusedError] if the plan has problems.
+func (p *Plan) Err() error {
+	if len(p.Problems) == 0 {
+		return nil
+	}
+	return &RefusedError{Problems: p.Problems}
+}
