@@ -55,7 +55,7 @@ func canonical(v reflect.Value) any {
 }
 
 func canonicalStruct(v reflect.Value) any {
-	fields := fieldsOf(v.Type())
+	fields := Settings(v.Type())
 	defining := slices.DeleteFunc(slices.Clone(fields), func(f reflect.StructField) bool {
 		return f.Tag.Get("job") != "defines"
 	})
@@ -65,7 +65,7 @@ func canonicalStruct(v reflect.Value) any {
 	object := map[string]any{}
 	for _, field := range fields {
 		if value := canonical(asSet(v.FieldByIndex(field.Index))); value != nil {
-			object[keyOf(field)] = value
+			object[Key(field)] = value
 		}
 	}
 	if len(object) == 0 {
@@ -87,15 +87,15 @@ func asSet(v reflect.Value) reflect.Value {
 	return reflect.ValueOf(slices.Compact(names))
 }
 
-// fieldsOf lists a section's settings, with those of embedded structs.
-func fieldsOf(section reflect.Type) []reflect.StructField {
+// Settings lists the fields of a section's type, with those of embedded structs.
+func Settings(section reflect.Type) []reflect.StructField {
 	return slices.DeleteFunc(reflect.VisibleFields(section), func(f reflect.StructField) bool {
-		return f.Anonymous || !f.IsExported() || keyOf(f) == "-"
+		return f.Anonymous || !f.IsExported() || Key(f) == "-"
 	})
 }
 
-// keyOf returns a setting's name.
-func keyOf(field reflect.StructField) string {
+// Key returns a setting's name.
+func Key(field reflect.StructField) string {
 	if key, _, _ := strings.Cut(field.Tag.Get("json"), ","); key != "" {
 		return key
 	}

@@ -47,16 +47,21 @@ func firstChar(s string) string {
 
 // Nearest returns the candidate that name is most likely a misspelling of.
 func Nearest(name string, candidates []string) (string, bool) {
-	tolerance := min(max(2, len(name)/3), 8)
-	params := levenshtein.NewParams().MaxCost(tolerance)
+	tolerance := min(max(2, len(name)/3), 8, len(name)-1)
 	best, bestDistance := "", tolerance+1
 	for _, candidate := range candidates {
-		distance := levenshtein.Distance(strings.ToLower(name), strings.ToLower(candidate), params)
+		if max(len(name)-len(candidate), len(candidate)-len(name)) > tolerance {
+			continue
+		}
+		distance := levenshtein.Distance(strings.ToLower(name), strings.ToLower(candidate), nil)
 		if distance < bestDistance || distance == bestDistance && candidate < best {
 			best, bestDistance = candidate, distance
 		}
 	}
-	return best, bestDistance <= tolerance
+	if bestDistance > tolerance {
+		return "", false
+	}
+	return best, true
 }
 
 // Suggest returns the remedy for a name that is not among the candidates: the

@@ -1,0 +1,237 @@
+package jobfile
+
+import (
+	"encoding"
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/goccy/go-yaml/ast"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
+
+// A small file can stand for a huge one through aliases, so decoding has a
+// budget: the bytes of each value, and a fixed cost for each node.
+const (
+	decodeBudget = 8 << 20
+	nodeCost     = 64
+)
+
+type decoder struct {
+	file    *File
+	options Options
+	aliases map[*ast.AliasNode]ast.Node
+	spent   int
+	faults  []*Fault
+	// unread has the settings that were written but could not be read.
+	unread map[string]bool
+}
+
+func newDecoder(file *File, root ast.Node, options Options) *decoder {
+	return &decoder{file: file, options: options, aliases: findAliases(root), unread: map[string]bool{}}
+}
+
+// place is a setting's dotted name and line.
+type place struct {
+	path string
+	line int
+}
+
+func (p place) child(key string, line int) place {
+	return place{path: strings.TrimPrefix(p.path+"."+key, "."), line: line}
+}
+
+func (d *decoder) exhausted() bool { return d.spent > decodeBudget }
+
+func (d *decoder) report(at place, format string, args ...any) {
+	d.faults = append(d.faults, &Fault{File: d.file.name, Line: at.line, Path: at.path, Problem: fmt.Sprintf(format, args...)})
+}
+
+// refuse reports a value that could not be read.
+func (d *decoder) refuse(at place, format string, args ...any) {
+	d.report(at, format, args...)
+	d.unread[at.path] = true
+}
+
+// explains reports whether a fault of validation at path would only repeat one
+// that the decoder has found.
+func (d *decoder) explains(path string) bool {
+	for !d.unread[path] {
+		if path == "" {
+			return false
+		}
+		path = path[:max(0, strings.LastIndex(path, "."))]
+	}
+	return true
+}
+
+// resolve sees through anchors, aliases and tags. It returns nil after a fault.
+// It names none of them, as each may be a password that lacks its quotes.
+func (d *decoder) resolve(node ast.Node, at place) ast.Node {
+	const remedy = "; if the value is text that starts with %s, put quotes around it"
+	if d.spent += nodeCost; d.exhausted() {
+		return nil
+	}
+	switch node := node.(type) {
+	case *ast.AnchorNode:
+		if node.Value.Type() != ast.NullType {
+			return d.resolve(node.Value, at)
+		}
+		d.refuse(at, "is a YAML anchor with no value"+remedy, "&")
+	case *ast.AliasNode:
+		if target := d.aliases[node]; target != nil {
+			return d.resolve(target, at)
+		}
+		d.refuse(at, "is a YAML alias with no anchor before it"+remedy, "*")
+	case *ast.TagNode:
+		if slices.Contains([]string{"!!str", "!!int", "!!bool", "!!map", "!!seq", "!!null"}, node.Start.Value) {
+			return d.resolve(node.Value, at)
+		}
+		d.refuse(at, "has a YAML tag that means nothing here"+remedy, "!")
+	default:
+		return node
+	}
+	return nil
+}
+
+// decode sets a setting from its node. A null leaves the default.
+func (d *decoder) decode(node ast.Node, setting reflect.Value, at place) {
+	if node = d.resolve(node, at); node == nil || node.Type() == ast.NullType {
+		return
+	}
+	if at.path != "" {
+		d.file.lines[at.path] = at.line
+	}
+	if setting.Kind() == reflect.Pointer {
+		setting.Set(newDefault(setting.Type().Elem()))
+		setting = setting.Elem()
+	}
+	switch setting.Kind() {
+	case reflect.Struct:
+		d.decodeSection(node, setting, at)
+	case reflect.Map:
+		d.decodeMap(node, setting, at)
+	case reflect.Slice:
+		d.decodeList(node, setting, at)
+	default:
+		if text, ok := d.text(node, at); ok {
+			d.assign(text, setting, at)
+		}
+	}
+}
+
+func newDefault(t reflect.Type) reflect.Value {
+	switch t {
+	case reflect.TypeFor[config.OffsetStorage]():
+		return reflect.ValueOf(new(config.DefaultOffsetStorage()))
+	case reflect.TypeFor[config.Metrics]():
+		return reflect.ValueOf(new(config.DefaultMetrics()))
+	}
+	return reflect.New(t)
+}
+
+func (d *decoder) decodeSection(node ast.Node, section reflect.Value, at place) {
+	settings := config.Settings(section.Type())
+	for _, e := range d.entries(node, at) {
+		i := slices.IndexFunc(settings, func(f reflect.StructField) bool { return config.Key(f) == e.key })
+		switch {
+		case i < 0:
+			d.reportUnknown(e, settings, at)
+		case at.path != "" || !slices.Contains(d.options.Unused, e.key):
+			d.decode(e.value, section.FieldByIndex(settings[i].Index), at.child(e.key, e.line))
+		}
+	}
+}
+
+func (d *decoder) decodeMap(node ast.Node, setting reflect.Value, at place) {
+	values := map[string]string{}
+	for _, e := range d.entries(node, at) {
+		here := place{at.path, e.line}
+		key, keyOK := d.expand(e.key, here)
+		value, valueOK := d.item(e.value, here)
+		if _, taken := values[key]; taken {
+			d.refuse(here, "has the same key twice once variables are filled in; remove one")
+		} else if keyOK && valueOK {
+			values[key] = value
+		}
+	}
+	setting.Set(reflect.ValueOf(values))
+}
+
+func (d *decoder) decodeList(node ast.Node, setting reflect.Value, at place) {
+	list, ok := node.(*ast.SequenceNode)
+	if !ok {
+		d.refuse(at, `must be a list; write it as ["first", "second"]`)
+		return
+	}
+	for _, item := range list.Values {
+		if text, ok := d.item(item, place{at.path, lineOf(item)}); ok {
+			setting.Set(reflect.Append(setting, reflect.ValueOf(text).Convert(setting.Type().Elem())))
+		}
+	}
+}
+
+// item reads a value in a list or map, where there is no default to fall back on.
+func (d *decoder) item(node ast.Node, at place) (string, bool) {
+	if node = d.resolve(node, at); node == nil {
+		return "", false
+	}
+	if node.Type() == ast.NullType {
+		d.refuse(at, "has an entry with no value; fill it in or remove it, or put quotes around a value such as null")
+		return "", false
+	}
+	return d.text(node, at)
+}
+
+// text returns a scalar with its variables filled in.
+func (d *decoder) text(node ast.Node, at place) (string, bool) {
+	text, ok := scalarText(node)
+	if !ok {
+		d.refuse(at, "must be a single value, not a list or a section; if it is text that starts with [ or {, put quotes around it")
+		return "", false
+	}
+	return d.expand(text, at)
+}
+
+// scalarText returns a scalar as it was written, so that 012345 stays 012345.
+func scalarText(node ast.Node) (string, bool) {
+	switch node := node.(type) {
+	case *ast.LiteralNode:
+		return node.Value.Value, true
+	case *ast.StringNode, *ast.IntegerNode, *ast.FloatNode, *ast.BoolNode, *ast.InfinityNode, *ast.NanNode, *ast.NullNode:
+		return node.GetToken().Value, true
+	}
+	return "", false
+}
+
+func (d *decoder) assign(text string, setting reflect.Value, at place) {
+	if parser, ok := setting.Addr().Interface().(encoding.TextUnmarshaler); ok {
+		if err := parser.UnmarshalText([]byte(text)); err != nil {
+			d.refuse(at, "%v", err)
+		}
+		return
+	}
+	switch setting.Kind() {
+	case reflect.String:
+		setting.SetString(text)
+	case reflect.Bool:
+		switch strings.ToLower(text) {
+		case "true", "yes", "on":
+			setting.SetBool(true)
+		case "false", "no", "off":
+			setting.SetBool(false)
+		default:
+			d.refuse(at, "must be true or false")
+		}
+	default:
+		number, err := strconv.ParseInt(strings.ReplaceAll(text, "_", ""), 10, setting.Type().Bits())
+		if err != nil {
+			d.refuse(at, "must be a whole number of at most 18 digits, with no unit or separator")
+			return
+		}
+		setting.SetInt(number)
+	}
+}

@@ -1,0 +1,174 @@
+// Package jobfile reads a job from YAML.
+//
+// It walks the syntax tree itself, so that every fault is reported at once with
+// its line, values keep the text they were written in, and no message quotes a
+// line that may hold a secret.
+package jobfile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
+
+// Options says what a file is read for.
+type Options struct {
+	// Mode is the kind of job that is about to run, or empty if none is.
+	Mode config.Mode
+	// Unused lists top-level keys that the caller has no need of. They are
+	// left at their defaults, and their variables need not be set.
+	Unused []string
+	// Prepare applies the caller's overrides to the job, and validates it.
+	Prepare func(*config.Job) error
+	// LookupEnv resolves ${NAME}.
+	LookupEnv func(name string) (string, bool)
+	// Now is what {timestamp} in a new backup's id stands for.
+	Now time.Time
+}
+
+// File is a job, and where its settings were written.
+type File struct {
+	Job config.Job
+
+	name  string
+	lines map[string]int
+}
+
+// Fault is a mistake at a place in a file.
+type Fault struct {
+	File string
+	// Line is 0 for what the file lacks altogether.
+	Line int
+	// Path is the setting's dotted name, or empty for a fault of syntax.
+	Path    string
+	Problem string
+}
+
+func (f *Fault) Error() string {
+	place := f.File
+	if f.Line > 0 {
+		place += fmt.Sprintf(": line %d", f.Line)
+	}
+	if f.Path != "" {
+		place += ": " + f.Path
+	}
+	return place + ": " + f.Problem
+}
+
+// Read returns the job in r, or every [Fault] of it, joined. name is for messages.
+func Read(name string, r io.Reader, options Options) (*File, error) {
+	root, err := parse(name, r)
+	if err != nil {
+		return nil, err
+	}
+	file := &File{Job: config.Default(), name: name, lines: map[string]int{}}
+	d := newDecoder(file, root, options)
+	d.decode(root, reflect.ValueOf(&file.Job).Elem(), place{line: 1})
+	if d.exhausted() {
+		return nil, &Fault{File: name, Problem: "its aliases and variables expand to more than 8 MiB; simplify it"}
+	}
+	if options.Mode != "" && file.Job.Mode != "" && file.Job.Mode != options.Mode {
+		return nil, file.fault("mode", fmt.Sprintf("is %q, but this is the %s command; use another file or command",
+			file.Job.Mode, options.Mode))
+	}
+	file.Job.Mode = options.Mode
+	file.settleMetrics()
+
+	faults := d.faults
+	for _, fault := range slices.Concat(file.checkTLS(), file.Locate(options.Prepare(&file.Job))) {
+		if !d.explains(fault.Path) {
+			faults = append(faults, fault)
+		}
+	}
+	if len(faults) > 0 {
+		return nil, join(faults)
+	}
+	return file, nil
+}
+
+func join(faults []*Fault) error {
+	const mostShown = 50
+	slices.SortStableFunc(faults, func(a, b *Fault) int { return cmp.Compare(a.Line, b.Line) })
+	var errs []error
+	for _, fault := range faults[:min(len(faults), mostShown)] {
+		errs = append(errs, fault)
+	}
+	if len(faults) > mostShown {
+		errs = append(errs, fmt.Errorf("and %d more", len(faults)-mostShown))
+	}
+	return errors.Join(errs...)
+}
+
+// Locate gives each [config.FieldError] in err its place in the file.
+func (f *File) Locate(err error) []*Fault {
+	var faults []*Fault
+	for _, field := range config.FieldErrors(err) {
+		faults = append(faults, f.fault(field.Path, field.Problem))
+	}
+	return faults
+}
+
+// fault points at the setting, or at the nearest section that is written.
+func (f *File) fault(path, problem string) *Fault {
+	written := path
+	for written != "" && !f.has(written) {
+		written = written[:max(0, strings.LastIndex(written, "."))]
+	}
+	return &Fault{File: f.name, Line: f.lines[written], Path: path, Problem: problem}
+}
+
+func (f *File) has(path string) bool { return f.lines[path] > 0 }
+
+// Warnings lists what is written in the file but will have no effect.
+func (f *File) Warnings() []*Fault {
+	idle := map[config.Mode][]string{
+		config.ModeBackup:  {"target", "restore"},
+		config.ModeRestore: {"source", "backup"},
+	}
+	var warnings []*Fault
+	for _, section := range idle[f.Job.Mode] {
+		if f.has(section) {
+			warnings = append(warnings, f.fault(section, fmt.Sprintf("this section has no effect on a %s", f.Job.Mode)))
+		}
+	}
+	if f.Job.Mode == config.ModeRestore && f.has("source.queues") && !f.has("restore.queues") {
+		warnings = append(warnings, f.fault("source.queues", "does not limit a restore; restore.queues does"))
+	}
+	for _, warning := range f.Job.Warnings() {
+		warnings = append(warnings, f.fault(warning.Path, warning.Problem))
+	}
+	return warnings
+}
+
+// settleMetrics opens no port for a section that asks only for a text file.
+func (f *File) settleMetrics() {
+	server := []string{"metrics.enabled", "metrics.port", "metrics.bind_address", "metrics.path"}
+	if f.Job.Metrics != nil && f.has("metrics.textfile") && !slices.ContainsFunc(server, f.has) {
+		f.Job.Metrics.Enabled = false
+	}
+}
+
+// checkTLS refuses to send a password in the clear for someone who named
+// certificates and forgot to enable them.
+func (f *File) checkTLS() []*Fault {
+	var faults []*Fault
+	check := func(section string, broker config.Broker) {
+		if enabled := section + ".tls.enabled"; broker.HasUnusedCertificates() && !f.has(enabled) {
+			faults = append(faults, f.fault(enabled, "is missing, so the certificates would not be used; set it to true or false"))
+		}
+	}
+	if f.Job.Source != nil {
+		check("source", f.Job.Source.Broker)
+	}
+	if f.Job.Target != nil {
+		check("target", *f.Job.Target)
+	}
+	return faults
+}

@@ -1,0 +1,117 @@
+package jobfile
+
+import (
+	"reflect"
+	"regexp"
+	"strings"
+
+	"github.com/goccy/go-yaml/ast"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
+
+// entry is one key of a mapping, with its value.
+type entry struct {
+	key   string
+	line  int
+	value ast.Node
+}
+
+// entries lists a mapping's own keys, then those that it merges in with <<.
+func (d *decoder) entries(node ast.Node, at place) []entry {
+	mapping, ok := node.(*ast.MappingNode)
+	if !ok {
+		d.refuse(at, "must be a section of indented key: value lines, with a space after each colon")
+		return nil
+	}
+	var own, merged []entry
+	firstLine := map[string]int{}
+	for _, pair := range mapping.Values {
+		here := place{at.path, lineOf(pair.Key)}
+		if pair.Key.IsMergeKey() {
+			merged = append(merged, d.merge(pair.Value, here)...)
+			continue
+		}
+		key, ok := scalarText(pair.Key)
+		d.spent += nodeCost + len(key)
+		switch {
+		case !ok:
+			d.refuse(here, "has a key that is not plain text; put quotes around it")
+		case firstLine[key] > 0:
+			d.report(here, "repeats the key of line %d; remove one of them", firstLine[key])
+		default:
+			firstLine[key] = here.line
+			own = append(own, entry{key: key, line: here.line, value: pair.Value})
+		}
+	}
+	for _, e := range merged {
+		if d.spent += nodeCost; firstLine[e.key] == 0 {
+			firstLine[e.key] = e.line
+			own = append(own, e)
+		}
+	}
+	return own
+}
+
+func (d *decoder) merge(node ast.Node, at place) []entry {
+	switch node := d.resolve(node, at).(type) {
+	case nil:
+		return nil
+	case *ast.SequenceNode:
+		var all []entry
+		for _, item := range node.Values {
+			all = append(all, d.merge(item, at)...)
+		}
+		return all
+	default:
+		return d.entries(node, at)
+	}
+}
+
+var keyForm = regexp.MustCompile(`^[\pL_][\pL\d_. -]{0,48}$`)
+
+func (d *decoder) reportUnknown(e entry, settings []reflect.StructField, section place) {
+	keys := make([]string, len(settings))
+	for i, setting := range settings {
+		keys[i] = config.Key(setting)
+	}
+	at := place{section.path, e.line}
+	nearest, isNear := config.Nearest(e.key, keys)
+	homes := homesOf(e.key, reflect.TypeFor[config.Job](), place{})
+
+	// A password with a comma or a missing space can be parsed as a key.
+	isKey := keyForm.MatchString(e.key) && (isNear || len(homes) > 0 || e.value.Type() != ast.NullType)
+	switch {
+	case !isKey:
+		d.report(at, "has an unknown key; the keys here are %s", strings.Join(keys, ", "))
+	case len(homes) > 0:
+		d.report(at, "unknown key %q; check the indentation, as it belongs %s", e.key, strings.Join(homes, " or "))
+	case isNear:
+		d.report(at, "unknown key %q; did you mean %q?", e.key, nearest)
+		d.unread[section.child(nearest, e.line).path] = true
+	default:
+		d.report(at, "unknown key %q; the keys here are %s", e.key, strings.Join(keys, ", "))
+	}
+}
+
+// homesOf says in which sections key is a setting.
+func homesOf(key string, section reflect.Type, at place) []string {
+	if section.Kind() == reflect.Pointer {
+		section = section.Elem()
+	}
+	if section.Kind() != reflect.Struct {
+		return nil
+	}
+	var homes []string
+	for _, setting := range config.Settings(section) {
+		switch {
+		case config.Key(setting) != key:
+		case at.path == "":
+			homes = append(homes, "at the top level")
+		default:
+			homes = append(homes, "under "+at.path)
+		}
+		homes = append(homes, homesOf(key, setting.Type, at.child(config.Key(setting), 0))...)
+	}
+	return homes
+}

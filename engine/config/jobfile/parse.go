@@ -1,0 +1,151 @@
+package jobfile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
+	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// The parser's time is quadratic in a mapping's length and in nesting, so both
+// are limited before it runs.
+const (
+	maxFileBytes = 1 << 20
+	maxEntries   = 20_000
+	maxNesting   = 32
+	maxIndent    = 256
+)
+
+// parse returns the root of the file's one document.
+func parse(name string, r io.Reader) (ast.Node, error) {
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
+	if err != nil {
+		return nil, fmt.Errorf("read the configuration: %w", err)
+	}
+	root, fault := parseText(text)
+	if fault != nil {
+		fault.File = name
+		return nil, fault
+	}
+	return root, nil
+}
+
+func parseText(text []byte) (ast.Node, *Fault) {
+	if len(text) > maxFileBytes {
+		return nil, &Fault{Problem: "is larger than 1 MiB; use patterns in place of long lists"}
+	}
+	number := 0
+	for line := range bytes.Lines(text) {
+		number++
+		if !utf8.Valid(line) || bytes.Contains(line, []byte{0}) {
+			return nil, &Fault{Line: number, Problem: "is not UTF-8 text; save the file as UTF-8"}
+		}
+	}
+	// The lexer counts a CRLF after a comment as two lines.
+	tokens := lexer.Tokenize(strings.ReplaceAll(string(text), "\r\n", "\n"))
+	if fault := checkLimits(tokens); fault != nil {
+		return nil, fault
+	}
+	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
+	if err != nil {
+		return nil, syntaxFault(err)
+	}
+	return onlyDocument(file)
+}
+
+func checkLimits(tokens token.Tokens) *Fault {
+	entries, nesting := 0, 0
+	for _, t := range tokens {
+		tooDeep := false
+		switch t.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			entries++
+			nesting++
+			tooDeep = nesting > maxNesting
+		case token.SequenceEndType, token.MappingEndType:
+			nesting = max(0, nesting-1)
+		case token.SequenceEntryType, token.MappingKeyType:
+			entries++
+			tooDeep = t.Position.Column > maxIndent
+		case token.MappingValueType, token.CollectEntryType, token.TagType, token.AnchorType, token.DocumentHeaderType:
+			entries++
+		default:
+		}
+		if tooDeep {
+			return &Fault{Line: t.Position.Line, Problem: "is nested far deeper than any setting; check the brackets and dashes"}
+		}
+		if entries > maxEntries {
+			return &Fault{Problem: fmt.Sprintf("has more than %d keys and list items; use patterns in place of long lists", maxEntries)}
+		}
+	}
+	return nil
+}
+
+// The parser ends a few messages with a piece of the input.
+var quotedInput = regexp.MustCompile(`(?s)(escape character|tag character|YAML version) ["'].*|(header option):.*`)
+
+// syntaxFault keeps the parser's message, but not the excerpt that it prints.
+func syntaxFault(err error) *Fault {
+	const remedy = "; indent with spaces, put a space after each colon, and put single quotes around a value with symbols in it"
+	syntax, ok := errors.AsType[yaml.Error](err)
+	if !ok || syntax.GetToken() == nil {
+		return &Fault{Problem: "is not valid YAML" + remedy}
+	}
+	cause := strings.ReplaceAll(quotedInput.ReplaceAllString(syntax.GetMessage(), "$1$2"), "'\t'", "TAB")
+	return &Fault{Line: syntax.GetToken().Position.Line, Problem: "is not valid YAML (" + cause + ")" + remedy}
+}
+
+func onlyDocument(file *ast.File) (ast.Node, *Fault) {
+	var root ast.Node
+	for _, document := range file.Docs {
+		switch {
+		case document.Body == nil || document.Body.Type() == ast.DirectiveType:
+		case root != nil:
+			return nil, &Fault{Line: lineOf(document.Body), Problem: "starts a second YAML document; keep one job in a file"}
+		default:
+			root = document.Body
+		}
+	}
+	if root == nil {
+		return nil, &Fault{Problem: "is empty; rabbitmq-backup backup --help shows an example"}
+	}
+	return root, nil
+}
+
+func lineOf(node ast.Node) int { return node.GetToken().Position.Line }
+
+// aliases maps each alias to the value that it stands for. An anchor is known
+// only after its value, so no value can contain itself.
+type aliases struct {
+	anchors map[string]ast.Node
+	targets map[*ast.AliasNode]ast.Node
+}
+
+func findAliases(root ast.Node) map[*ast.AliasNode]ast.Node {
+	a := aliases{anchors: map[string]ast.Node{}, targets: map[*ast.AliasNode]ast.Node{}}
+	ast.Walk(a, root)
+	return a.targets
+}
+
+func (a aliases) Visit(node ast.Node) ast.Visitor {
+	switch node := node.(type) {
+	case *ast.AnchorNode:
+		ast.Walk(a, node.Value)
+		a.anchors[node.Name.GetToken().Value] = node.Value
+		return nil
+	case *ast.AliasNode:
+		a.targets[node] = a.anchors[node.Value.GetToken().Value]
+	}
+	return a
+}
