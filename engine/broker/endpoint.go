@@ -1,0 +1,113 @@
+// Package broker talks AMQP 0-9-1 to RabbitMQ. It reads queues without taking
+// anything from them, publishes with confirms, and knows how versions differ.
+package broker
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"strconv"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
+
+const (
+	amqpTLSPort   = 5671
+	streamPort    = 5552
+	streamTLSPort = 5551
+)
+
+// Endpoint is a cluster's addresses and credentials.
+type Endpoint struct {
+	Host       string
+	Port       int
+	StreamPort int
+	Username   string
+	Password   config.Secret
+	// Vhost is the one in the AMQP URL.
+	Vhost string
+	// TLS is nil for plain connections.
+	TLS *tls.Config
+	// Management is nil if no management URL is set.
+	Management *management.Client
+
+	// plainURL has the amqp scheme: TLS goes beneath the tap, so it is ours to add.
+	plainURL config.Secret
+}
+
+// NewEndpoint reads the settings and their PEM files. It does not touch the network.
+func NewEndpoint(settings config.Broker) (*Endpoint, error) {
+	address, urlErr := url.Parse(settings.AMQPURL.Reveal())
+	uri, uriErr := amqp.ParseURI(settings.AMQPURL.Reveal())
+	if urlErr != nil || uriErr != nil {
+		// Either error would quote the URL, password and all.
+		return nil, errors.New("amqp_url is not of the form amqp://user:password@host:port/vhost; percent-encode any space or reserved character")
+	}
+	tlsConfig, err := loadTLS(config.TLS{
+		CACert:     cmp.Or(settings.TLS.CACert, uri.CACertFile),
+		ClientCert: cmp.Or(settings.TLS.ClientCert, uri.CertFile),
+		ClientKey:  cmp.Or(settings.TLS.ClientKey, uri.KeyFile),
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	e := &Endpoint{
+		Host: uri.Host, Port: uri.Port, StreamPort: cmp.Or(settings.StreamPort, streamPort),
+		Username: uri.Username, Password: config.Secret(uri.Password), Vhost: uri.Vhost,
+	}
+	if settings.UsesTLS() {
+		e.TLS = tlsConfig.Clone()
+		e.TLS.ServerName = cmp.Or(uri.ServerName, uri.Host)
+		e.StreamPort = cmp.Or(settings.StreamPort, streamTLSPort)
+		if address.Port() == "" {
+			e.Port = amqpTLSPort
+		}
+	}
+	if settings.ManagementURL != "" {
+		e.Management = management.New(settings, tlsConfig)
+	}
+	address.Scheme, address.Host = "amqp", e.Address()
+	e.plainURL = config.Secret(address.String())
+	return e, nil
+}
+
+// Address returns the AMQP host and port.
+func (e *Endpoint) Address() string { return net.JoinHostPort(e.Host, strconv.Itoa(e.Port)) }
+
+// Close drops idle management connections.
+func (e *Endpoint) Close() {
+	if e.Management != nil {
+		e.Management.Close()
+	}
+}
+
+func loadTLS(files config.TLS) (*tls.Config, error) {
+	tlsConfig := &tls.Config{MinVersion: tls.VersionTLS12}
+	if files.CACert != "" {
+		pem, err := os.ReadFile(files.CACert)
+		if err != nil {
+			return nil, fmt.Errorf("read tls.ca_cert: %w", err)
+		}
+		tlsConfig.RootCAs = x509.NewCertPool()
+		if !tlsConfig.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("tls.ca_cert: %s holds no PEM certificate; convert a DER file with `openssl x509 -inform der`", files.CACert)
+		}
+	}
+	if files.ClientCert != "" {
+		pair, err := tls.LoadX509KeyPair(files.ClientCert, files.ClientKey)
+		if err != nil {
+			return nil, fmt.Errorf("load tls.client_cert and tls.client_key, which must be a matching PEM pair with no passphrase: %w", err)
+		}
+		tlsConfig.Certificates = []tls.Certificate{pair}
+	}
+	return tlsConfig, nil
+}

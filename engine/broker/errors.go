@@ -1,0 +1,100 @@
+package broker
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"strings"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// What can go wrong with a call, for errors.Is.
+var (
+	// ErrNotFound means that the queue, exchange or vhost does not exist.
+	ErrNotFound = errors.New("not found")
+	// ErrUnavailable means that the queue exists, but its node or leader is down.
+	ErrUnavailable = errors.New("unavailable")
+	// ErrDenied means wrong credentials or a missing permission.
+	ErrDenied = errors.New("access refused")
+	// ErrExclusive means that another connection or consumer has the queue to itself.
+	ErrExclusive = errors.New("in exclusive use")
+	// ErrConnectionLost means that the network failed or the node went away.
+	ErrConnectionLost = errors.New("connection lost")
+	// ErrAborted means that the broker ended the work for any other reason.
+	ErrAborted = errors.New("aborted by the broker")
+)
+
+// classify ties a client error to one of the errors above.
+func classify(err error) error {
+	if err == nil {
+		return nil
+	}
+	cause, ok := errors.AsType[*amqp.Error](err)
+	if !ok {
+		return err
+	}
+	return &failure{class: classOf(cause), cause: cause}
+}
+
+// classOf has to read the reason, because RabbitMQ gives one code to several cases.
+func classOf(err *amqp.Error) error {
+	says := func(words string) bool { return strings.Contains(err.Reason, words) }
+	switch {
+	case !err.Server, err.Code == amqp.ConnectionForced:
+		return ErrConnectionLost
+	case err.Code == amqp.NotFound && strings.HasPrefix(err.Reason, "NOT_FOUND - no "):
+		return ErrNotFound
+	case err.Code == amqp.NotFound:
+		return ErrUnavailable
+	case err.Code == amqp.ResourceLocked, err.Code == amqp.AccessRefused && says("in exclusive use"):
+		return ErrExclusive
+	case err.Code == amqp.NotAllowed && strings.HasSuffix(err.Reason, " not found"):
+		return ErrNotFound
+	case err.Code == amqp.AccessRefused, err.Code == amqp.NotAllowed && says("refused for user"):
+		return ErrDenied
+	default:
+		return ErrAborted
+	}
+}
+
+type failure struct {
+	class error
+	cause *amqp.Error
+}
+
+func (f *failure) Error() string {
+	if errors.Is(f.class, ErrConnectionLost) {
+		return "connection lost: " + f.cause.Reason
+	}
+	return fmt.Sprintf("the broker says %d %s", f.cause.Code, f.cause.Reason)
+}
+
+func (f *failure) Unwrap() []error { return []error{f.class, f.cause} }
+
+// dialError says why a connection could not be opened, and what to do.
+func (e *Endpoint) dialError(vhost string, cause error) error {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](cause)
+	refusal, answered := errors.AsType[*amqp.Error](cause)
+	var remedy string
+	switch {
+	case untrusted:
+		remedy = "set tls.ca_cert to the authority that signed the broker's certificate, and use a host name that the certificate lists"
+	case errors.Is(cause, amqp.ErrCredentials):
+		cause = fmt.Errorf("%w: the user name or password is wrong", ErrDenied)
+		remedy = "correct them in amqp_url"
+	case errors.Is(cause, amqp.ErrVhost):
+		cause = fmt.Errorf("%w: the vhost is missing or closed to this user", ErrDenied)
+		remedy = "create it, or grant permissions with `rabbitmqctl set_permissions`"
+	case answered && refusal.Server:
+		cause = classify(cause)
+		remedy = "check that the vhost exists and that the user has permissions on it"
+	case answered:
+		cause = classify(cause)
+		remedy = "check that the port speaks AMQP, and whether it wants TLS (tls.enabled) or a client certificate (tls.client_cert)"
+	default:
+		cause = fmt.Errorf("%w: %w", ErrUnavailable, cause)
+		remedy = "check that the broker is running, and the host, port and scheme in amqp_url"
+	}
+	return fmt.Errorf("connect to %s, vhost %q, as %q: %w; %s", e.Address(), vhost, e.Username, cause, remedy)
+}

@@ -1,0 +1,107 @@
+package management
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// Overview identifies a cluster.
+type Overview struct {
+	ClusterName     string `json:"cluster_name"`
+	RabbitMQVersion string `json:"rabbitmq_version"`
+	ExchangeTypes   []struct {
+		Name string `json:"name"`
+	} `json:"exchange_types"`
+}
+
+// Overview returns the cluster's name, version and exchange types.
+func (c *Client) Overview(ctx context.Context) (Overview, error) {
+	var overview Overview
+	err := c.Get(ctx, "/overview?disable_stats=true", &overview)
+	return overview, err
+}
+
+// Identity is a user and their tags.
+type Identity struct {
+	Name string   `json:"name"`
+	Tags []string `json:"tags"`
+}
+
+// Has reports whether the user has the tag.
+func (i Identity) Has(tag string) bool { return slices.Contains(i.Tags, tag) }
+
+// Whoami returns the user that the client calls as.
+func (c *Client) Whoami(ctx context.Context) (Identity, error) {
+	var identity Identity
+	err := c.Get(ctx, "/whoami", &identity)
+	return identity, err
+}
+
+// Vhosts returns the sorted names of the virtual hosts that the user can see.
+func (c *Client) Vhosts(ctx context.Context) ([]string, error) {
+	var vhosts []struct{ Name string }
+	if err := c.Get(ctx, "/vhosts?disable_stats=true&columns=name", &vhosts); err != nil {
+		return nil, err
+	}
+	names := make([]string, len(vhosts))
+	for i, vhost := range vhosts {
+		names[i] = vhost.Name
+	}
+	slices.Sort(names)
+	return names, nil
+}
+
+// ErrNoMemoryFigures means that the broker does not report its memory limit.
+var ErrNoMemoryFigures = errors.New("the broker's management metrics are off")
+
+// NodeMemory is a node's memory use against the limit at which it raises an alarm.
+type NodeMemory struct {
+	Node        string
+	Used, Limit int64
+}
+
+// Memory measures every running node. It needs the monitoring tag.
+func (c *Client) Memory(ctx context.Context) ([]NodeMemory, error) {
+	var nodes []struct {
+		Name    string `json:"name"`
+		Running bool   `json:"running"`
+		Limit   int64  `json:"mem_limit"`
+	}
+	if err := c.Get(ctx, "/nodes?columns=name,running,mem_limit", &nodes); err != nil {
+		return nil, err
+	}
+	var measured []NodeMemory
+	for _, node := range nodes {
+		if !node.Running {
+			continue
+		}
+		if node.Limit == 0 {
+			return nil, ErrNoMemoryFigures
+		}
+		used, err := c.memoryUsed(ctx, node.Name)
+		if err != nil {
+			return nil, fmt.Errorf("measure node %s: %w", node.Name, err)
+		}
+		measured = append(measured, NodeMemory{Node: node.Name, Used: used, Limit: node.Limit})
+	}
+	return measured, nil
+}
+
+// memoryUsed asks the node itself: the figure in the node list is seconds old.
+func (c *Client) memoryUsed(ctx context.Context, node string) (int64, error) {
+	var answer struct {
+		Memory struct {
+			Strategy string
+			Total    map[string]int64
+		}
+	}
+	if err := c.Get(ctx, Path("nodes", node, "memory"), &answer); err != nil {
+		return 0, err
+	}
+	if used, ok := answer.Memory.Total[answer.Memory.Strategy]; ok {
+		return used, nil
+	}
+	return answer.Memory.Total["erlang"], nil
+}
