@@ -1,0 +1,63 @@
+package definitions
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// Compare lists how an object differs from the target's of the same key, in the
+// fields that the broker acts on. It quotes no value that may be a secret.
+func Compare(wanted, found Object) []string {
+	ours, theirs := wanted.settings(), found.settings()
+	if wanted.Kind == KindVhost {
+		// Brokers fill in what a vhost's definition does not say.
+		theirs = theirs.Only(ours.Keys()...)
+	}
+	all := ours.Without()
+	maps.Copy(all, theirs)
+
+	var differences []string
+	for _, name := range all.Keys() {
+		want, got := canonical(ours[name]), canonical(theirs[name])
+		switch {
+		case want == got:
+		case wanted.Secret():
+			differences = append(differences, name+" differs")
+		default:
+			differences = append(differences, fmt.Sprintf("%s is %s on the target, not %s", name, got, want))
+		}
+	}
+	return differences
+}
+
+// settings flattens the fields that matter, under the names a reader sees.
+func (o Object) settings() Table {
+	flat := Table{}
+	for _, f := range schemas[o.Kind].fields {
+		if f.shape != anObject {
+			flat[f.name] = o.Fields[f.name]
+			continue
+		}
+		for key, value := range o.Fields.Table(f.name) {
+			flat[fmt.Sprintf("%q", key)] = value
+		}
+	}
+	switch o.Kind {
+	case KindQueue:
+		delete(flat, `"`+queueTypeArgument+`"`)
+		flat["type"] = string(o.Queue().Type)
+		flat["exclusive"] = o.Queue().Exclusive
+	case KindUser:
+		flat["tags"] = fmt.Sprint(slices.Sorted(slices.Values(o.User().Tags)))
+		// A password in the clear cannot be compared with a hash, so it differs.
+		flat["password"] = o.Fields.Text("password_hash") + o.Fields.Text("password")
+	case KindVhost:
+		if flat[`"default_queue_type"`] == "classic" {
+			delete(flat, `"default_queue_type"`)
+		}
+		maps.DeleteFunc(flat, func(_ string, value any) bool { return value == "" || canonical(value) == "{}" })
+	default:
+	}
+	return flat
+}

@@ -1,0 +1,131 @@
+package definitions
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxBytes is the size of the largest document that is read.
+const MaxBytes = 256 << 20
+
+// Parse reads an export, or a file written by hand in that form. The error
+// names every faulty object, and quotes no value.
+func Parse(data []byte) (*Document, error) {
+	top, err := decode(data)
+	if err != nil {
+		return nil, err
+	}
+	r := reader{doc: &Document{Header: top.Without()}, seen: map[Key]Object{}}
+	found := false
+	for _, kind := range Kinds() {
+		if kind == KindOperatorPolicy {
+			continue // Read with the parameters.
+		}
+		section := schemas[kind].section
+		delete(r.doc.Header, section)
+		if top.Has(section) {
+			found = true
+			r.readSection(kind, top[section])
+		}
+	}
+	if !found {
+		return nil, errors.New(`the JSON has no definitions, such as "queues" or "vhosts"; use a file exported from RabbitMQ`)
+	}
+	if len(r.errs) > 0 {
+		return nil, errors.Join(r.errs...)
+	}
+	return r.doc, nil
+}
+
+// UnknownSections returns the top-level lists that no stock broker imports.
+func (d *Document) UnknownSections() []string {
+	var unknown []string
+	for _, key := range d.Header.Keys() {
+		if list, ok := d.Header[key].([]any); ok && len(list) > 0 {
+			unknown = append(unknown, key)
+		}
+	}
+	return unknown
+}
+
+type reader struct {
+	doc  *Document
+	seen map[Key]Object
+	errs []error
+}
+
+func (r *reader) readSection(kind Kind, section any) {
+	name := schemas[kind].section
+	entries, ok := section.([]any)
+	if !ok {
+		r.errs = append(r.errs, fmt.Errorf("%q is %s; make it a list of objects", name, shapeOf(section)))
+	}
+	for i, entry := range entries {
+		for _, fault := range r.readEntry(kind, asTable(entry)) {
+			r.errs = append(r.errs, fmt.Errorf("entry %d of %q %s", i+1, name, fault))
+		}
+	}
+}
+
+func (r *reader) readEntry(kind Kind, fields Table) (faults []string) {
+	if fields == nil {
+		return []string{"is not an object; correct or remove it"}
+	}
+	o := normalise(Object{kind, fields})
+	if faults := o.faults(); len(faults) > 0 {
+		return faults
+	}
+	key := o.Key()
+	if earlier, repeated := r.seen[key]; !repeated {
+		r.seen[key] = o
+		r.doc.Objects = append(r.doc.Objects, o)
+	} else if len(Compare(o, earlier)) > 0 {
+		return []string{fmt.Sprintf("defines %s again, differently; remove one of the two", key)}
+	}
+	return nil
+}
+
+func decode(data []byte) (Table, error) {
+	if len(data) > MaxBytes {
+		return nil, fmt.Errorf("the definitions are larger than %d MiB; split them by vhost", MaxBytes>>20)
+	}
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	// The JSON decoder would replace stray bytes, and so rename objects.
+	if err != nil || !utf8.Valid(text) {
+		return nil, errors.New("the definitions are not UTF-8 text; decompress the file, or save it as UTF-8")
+	}
+
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	var top any
+	var syntax *json.SyntaxError
+	switch err := decoder.Decode(&top); {
+	case errors.As(err, &syntax):
+		return nil, notJSON(text, syntax.Offset-1, syntax.Error())
+	case errors.Is(err, io.EOF):
+		return nil, errors.New("the definitions are empty; export them again")
+	case err != nil:
+		return nil, notJSON(text, int64(len(text)), "the text ends too soon")
+	}
+	if rest := bytes.TrimSpace(text[decoder.InputOffset():]); len(rest) > 0 {
+		return nil, notJSON(text, decoder.InputOffset(), "more text follows the closing brace")
+	}
+	if shapeOf(top) != anObject {
+		return nil, errors.New("the definitions are not a JSON object; use a file exported from RabbitMQ")
+	}
+	return asTable(top), nil
+}
+
+func notJSON(text []byte, offset int64, cause string) error {
+	before := text[:min(max(offset, 0), int64(len(text)))]
+	line := bytes.Count(before, []byte("\n")) + 1
+	column := utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:]) + 1
+	return fmt.Errorf("the definitions are not valid JSON at line %d, column %d: %s; correct the file, or export it again", line, column, cause)
+}

@@ -1,0 +1,113 @@
+package definitions
+
+import "slices"
+
+// builtinExchanges are in every vhost, and in no export.
+var builtinExchanges = map[string]string{
+	"": "direct", "amq.direct": "direct", "amq.fanout": "fanout", "amq.topic": "topic",
+	"amq.headers": "headers", "amq.match": "headers", "amq.rabbitmq.trace": "topic",
+}
+
+// Topology answers questions about a document as a broker that had imported it
+// would. It is safe for concurrent use.
+type Topology struct {
+	objects  map[Key]Object
+	vhosts   map[string]bool
+	bindings map[Key][]Binding
+	// policies has each vhost's, highest priority first.
+	policies map[string][]Policy
+	patterns *patterns
+}
+
+// Topology indexes the document.
+func (d *Document) Topology() *Topology {
+	t := &Topology{
+		objects:  make(map[Key]Object, len(d.Objects)),
+		vhosts:   map[string]bool{},
+		bindings: map[Key][]Binding{},
+		policies: map[string][]Policy{},
+		patterns: &patterns{},
+	}
+	for _, o := range d.Objects {
+		t.objects[o.Key()] = o
+		t.vhosts[o.Vhost()] = true
+		switch {
+		case o.Kind == KindBinding:
+			b := o.Binding()
+			t.bindings[b.From()] = append(t.bindings[b.From()], b)
+		case o.IsPolicy():
+			t.policies[o.Vhost()] = append(t.policies[o.Vhost()], o.Policy())
+		}
+	}
+	delete(t.vhosts, "")
+	for _, policies := range t.policies {
+		slices.SortStableFunc(policies, ByPriority)
+	}
+	return t
+}
+
+// Find returns the object of a key, which may be a built-in exchange.
+func (t *Topology) Find(key Key) (Object, bool) {
+	if o, ok := t.objects[key]; ok {
+		return o, true
+	}
+	if exchangeType, ok := builtinExchanges[key.Name]; ok && key.Kind == KindExchange && t.vhosts[key.Vhost] {
+		internal := key.Name == "amq.rabbitmq.trace"
+		return Exchange{Vhost: key.Vhost, Name: key.Name, Type: exchangeType, Durable: true, Internal: internal}.Object(), true
+	}
+	return Object{}, false
+}
+
+// Has reports whether the object exists.
+func (t *Topology) Has(key Key) bool {
+	_, ok := t.Find(key)
+	return ok
+}
+
+// HasVhost reports whether the vhost exists.
+func (t *Topology) HasVhost(name string) bool { return t.vhosts[name] }
+
+// Queue returns a queue.
+func (t *Topology) Queue(vhost, name string) (Queue, bool) {
+	o, ok := t.Find(QueueKey(vhost, name))
+	return o.Queue(), ok
+}
+
+// Exchange returns an exchange.
+func (t *Topology) Exchange(vhost, name string) (Exchange, bool) {
+	o, ok := t.Find(ExchangeKey(vhost, name))
+	return o.Exchange(), ok
+}
+
+// BindingsFrom returns an exchange's bindings. The default exchange lists none.
+func (t *Topology) BindingsFrom(vhost, exchange string) []Binding {
+	return t.bindings[ExchangeKey(vhost, exchange)]
+}
+
+// User returns a user of the broker's own database.
+func (t *Topology) User(name string) (User, bool) {
+	o, ok := t.Find(UserKey(name))
+	return o.User(), ok
+}
+
+// Permission returns what a user may do in a vhost.
+func (t *Topology) Permission(user, vhost string) (Permission, bool) {
+	o, ok := t.Find(Key{Kind: KindPermission, Vhost: vhost, Name: user})
+	return o.Permission(), ok
+}
+
+// TopicPermission returns the routing keys that a user may use on a topic
+// exchange. Without one, all are allowed.
+func (t *Topology) TopicPermission(user, vhost, exchange string) (Permission, bool) {
+	o, ok := t.Find(Object{KindTopicPermission, Table{"vhost": vhost, "user": user, "exchange": exchange}}.Key())
+	return o.Permission(), ok
+}
+
+// Permits reports whether a permission's pattern covers a name. The broker
+// reads the empty pattern as "nothing".
+func (t *Topology) Permits(pattern, name string) bool {
+	if pattern == "" {
+		pattern = "^$"
+	}
+	return t.patterns.match(pattern, name)
+}
