@@ -1,0 +1,78 @@
+// Command testbed installs the programs that the tests need, and shares brokers among test runs.
+//
+//	testbed install          install every pinned program
+//	testbed run COMMAND...   start the shared brokers, run the command, stop them
+//	testbed serve            keep the shared brokers up until interrupted
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"syscall"
+
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := dispatch(ctx, os.Args[1:])
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "testbed:", err)
+		os.Exit(1)
+	}
+}
+
+func dispatch(ctx context.Context, args []string) error {
+	switch {
+	case len(args) == 1 && args[0] == "install":
+		return install(ctx)
+	case len(args) == 1 && args[0] == "serve":
+		return withBrokers(ctx, func(setting string) error {
+			fmt.Println("export", setting)
+			<-ctx.Done()
+			return nil
+		})
+	case len(args) > 1 && args[0] == "run":
+		return withBrokers(ctx, func(setting string) error { return run(ctx, setting, args[1:]) })
+	default:
+		return errors.New("usage: testbed install | serve | run COMMAND [ARGUMENT...]")
+	}
+}
+
+func install(ctx context.Context) error {
+	for _, program := range testbed.Programs() {
+		if _, err := program.Find(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// withBrokers calls use with the environment setting that leads tests to the shared brokers.
+func withBrokers(ctx context.Context, use func(setting string) error) (err error) {
+	state, err := os.CreateTemp("", "testbed-*.json")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, testbed.StopShared(), state.Close(), os.Remove(state.Name())) }()
+	if err := testbed.Share(ctx, state); err != nil {
+		return err
+	}
+	return use(testbed.EnvState + "=" + state.Name())
+}
+
+func run(ctx context.Context, setting string, args []string) error {
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd.Env = append(os.Environ(), setting)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%s: %w", args[0], err)
+	}
+	return nil
+}

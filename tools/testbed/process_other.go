@@ -1,0 +1,8 @@
+//go:build !linux
+
+package testbed
+
+import "syscall"
+
+// dieWithParent asks for nothing: only Linux can end a child when its parent is killed.
+func dieWithParent() *syscall.SysProcAttr { return nil }
