@@ -20,26 +20,51 @@ const (
 	legacyRole = "legacy"
 )
 
-// shared holds the brokers that this process started because nobody offered it any.
-var shared = map[string]*lazyBroker{
-	sourceRole: {program: RabbitMQ4},
-	targetRole: {program: RabbitMQ4},
-	legacyRole: {program: RabbitMQ3},
-}
-
-type lazyBroker struct {
-	program Program
-	once    sync.Once
-	node    *Node
-	err     error
-}
-
-func (l *lazyBroker) get(ctx context.Context) (*Broker, error) {
-	l.once.Do(func() { l.node, l.err = StartBroker(ctx, Options{Program: l.program}) })
-	if l.err != nil {
-		return nil, l.err
+// The servers that this process starts when a test first asks for them.
+var (
+	sharedBrokers = map[string]*lazy[*Node]{
+		sourceRole: lazyBroker(RabbitMQ4),
+		targetRole: lazyBroker(RabbitMQ4),
+		legacyRole: lazyBroker(RabbitMQ3),
 	}
-	return l.node.Broker, nil
+	sharedMinIO   = &lazy[*ObjectStore]{start: StartMinIO}
+	sharedAzurite = &lazy[*ObjectStore]{start: StartAzurite}
+)
+
+type lazy[T io.Closer] struct {
+	start   func(context.Context) (T, error)
+	once    sync.Once
+	server  T
+	err     error
+	running bool
+}
+
+func lazyBroker(program Program) *lazy[*Node] {
+	return &lazy[*Node]{start: func(ctx context.Context) (*Node, error) {
+		return StartBroker(ctx, Options{Program: program})
+	}}
+}
+
+func (l *lazy[T]) get(ctx context.Context) (T, error) {
+	l.once.Do(func() {
+		l.server, l.err = l.start(ctx)
+		l.running = l.err == nil
+	})
+	return l.server, l.err
+}
+
+func (l *lazy[T]) must(tb testing.TB) T {
+	tb.Helper()
+	server, err := l.get(tb.Context())
+	check(tb, err)
+	return server
+}
+
+func (l *lazy[T]) stop() error {
+	if !l.running {
+		return nil
+	}
+	return l.server.Close()
 }
 
 // Source returns the shared RabbitMQ 4 broker. Other tests use it at the same time, so a test
@@ -64,8 +89,8 @@ func Legacy(tb testing.TB) *Broker {
 // EachVersion runs test on [Source] and on [Legacy], as parallel subtests named by version.
 func EachVersion(t *testing.T, test func(*testing.T, *Broker)) {
 	t.Helper()
-	for _, role := range []string{sourceRole, legacyRole} {
-		t.Run(shared[role].program.Version, func(t *testing.T) {
+	for version, role := range map[string]string{RabbitMQ4.Version: sourceRole, RabbitMQ3.Version: legacyRole} {
+		t.Run(version, func(t *testing.T) {
 			t.Parallel()
 			test(t, sharedBroker(t, role))
 		})
@@ -76,9 +101,7 @@ func sharedBroker(tb testing.TB, role string) *Broker {
 	tb.Helper()
 	path := os.Getenv(EnvState)
 	if path == "" {
-		broker, err := shared[role].get(tb.Context())
-		check(tb, err)
-		return broker
+		return sharedBrokers[role].must(tb).Broker
 	}
 	state, err := os.ReadFile(path)
 	if err != nil {
@@ -89,7 +112,7 @@ func sharedBroker(tb testing.TB, role string) *Broker {
 	return brokers[role]
 }
 
-// Main runs a package's tests and then stops the shared brokers that they started:
+// Main runs a package's tests and then stops the shared servers that they started:
 //
 //	func TestMain(m *testing.M) { testbed.Main(m) }
 func Main(m interface{ Run() int }) {
@@ -105,9 +128,9 @@ func Main(m interface{ Run() int }) {
 // [EnvState] names that file. The caller must call [StopShared], also after an error.
 func Share(ctx context.Context, state io.Writer) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for _, lazy := range shared {
+	for _, node := range sharedBrokers {
 		group.Go(func() error {
-			_, err := lazy.get(ctx)
+			_, err := node.get(ctx)
 			return err
 		})
 	}
@@ -115,19 +138,17 @@ func Share(ctx context.Context, state io.Writer) error {
 		return err
 	}
 	brokers := map[string]*Broker{}
-	for role, lazy := range shared {
-		brokers[role] = lazy.node.Broker
+	for role, node := range sharedBrokers {
+		brokers[role] = node.server.Broker
 	}
 	return json.NewEncoder(state).Encode(brokers)
 }
 
-// StopShared stops the shared brokers that this process started.
+// StopShared stops the shared servers that this process started.
 func StopShared() error {
-	var errs []error
-	for _, lazy := range shared {
-		if lazy.node != nil {
-			errs = append(errs, lazy.node.Close())
-		}
+	errs := []error{sharedMinIO.stop(), sharedAzurite.stop()}
+	for _, node := range sharedBrokers {
+		errs = append(errs, node.stop())
 	}
 	return errors.Join(errs...)
 }
