@@ -1,0 +1,88 @@
+package display
+
+import (
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+	"unicode"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/mattn/go-runewidth"
+	"github.com/vbauerster/mpb/v8/decor"
+	"pgregory.net/rapid"
+
+	"terraform-provider-rabbitmqbackup/engine/event"
+)
+
+func TestEscapingKeepsJSONHoweverItIsSplit(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		want := rapid.StringOf(rapid.RuneFrom([]rune("a\x1b\x7f\u009b\u202e\n\\é😀"))).Draw(t, "text")
+		encoded, _ := json.Marshal(want)
+		var out strings.Builder
+		for w := Escaping(&out); len(encoded) > 0; {
+			n, _ := w.Write(encoded[:rapid.IntRange(1, len(encoded)).Draw(t, "split")])
+			encoded = encoded[n:]
+		}
+		var got string
+		if err := json.Unmarshal([]byte(out.String()), &got); err != nil || got != want {
+			t.Fatalf("%q decodes to %q, %v; want %q", out.String(), got, err, want)
+		}
+		if strings.ContainsFunc(out.String(), unicode.IsControl) || strings.Contains(out.String(), "\u202e") {
+			t.Fatalf("%q has a control character", out.String())
+		}
+	})
+}
+
+func TestTableAlignsWideAndEscapedNames(t *testing.T) {
+	var page Page
+	page.Table([][]string{{"QUEUE", "MESSAGES"}, {"注文", Number(1234)}, {"a\nb", "7"}}, 1)
+	want := "QUEUE     MESSAGES\n注文         1,234\na\\u000ab         7\n"
+	if diff := cmp.Diff(want, page.text.String()); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestLogLineCannotBeForged(t *testing.T) {
+	var out strings.Builder
+	log := slog.New(NewLogHandler(&out, slog.LevelInfo, "T")).With("queue", "a\x1b[2J")
+	log.Debug("hidden")
+	log.Warn("one\ntwo", "messages", 3)
+	if want := `T WARN  one\u000atwo  queue="a\x1b[2J" messages=3` + "\n"; out.String() != want {
+		t.Errorf("got %q, want %q", out.String(), want)
+	}
+}
+
+func TestBarsFitTheScreenWithThousandsOfQueues(t *testing.T) {
+	var p Progress
+	for i := range 5000 {
+		queue := event.Observer{OnEvent: p.Observe}.Queue("/", fmt.Sprint("\x1b", strings.Repeat("注", 30), i), "classic")
+		queue.Emit(event.Event{Kind: event.QueueStarted, Messages: 100})
+		queue.Emit(event.Event{Kind: event.Read, Messages: 25})
+		if i >= 20 {
+			queue.Emit(event.Event{Kind: event.QueueFinished})
+		}
+	}
+	if got := p.Summary(); !strings.HasPrefix(got, "4,980 queues done, 20 under way; 125,000 messages") {
+		t.Errorf("summary = %q", got)
+	}
+	for _, columns := range []int{10, 80, 200} {
+		var out strings.Builder
+		if err := p.drawBars(&out, decor.Statistics{AvailableWidth: columns}); err != nil {
+			t.Fatal(err)
+		}
+		lines := strings.Split(strings.TrimSuffix(out.String(), "\n"), "\n")
+		if len(lines) != mostBars || runewidth.StringWidth(lines[0]) >= columns || strings.Contains(lines[0], "\x1b") {
+			t.Errorf("at %d columns:\n%s", columns, out.String())
+		}
+	}
+}
+
+func TestBarShowsRateAndTimeLeft(t *testing.T) {
+	queue := queueProgress{vhost: "/", name: "orders", done: 1010, total: 4040, started: time.Now().Add(-100 * time.Second)}
+	if got := queue.line(79); !strings.Contains(got, "[==>--------] 1,010/4,040  10/s  5m") {
+		t.Errorf("line = %q", got)
+	}
+}

@@ -1,0 +1,134 @@
+package display
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mattn/go-runewidth"
+	"github.com/vbauerster/mpb/v8"
+	"github.com/vbauerster/mpb/v8/decor"
+
+	"terraform-provider-rabbitmqbackup/engine/event"
+)
+
+const (
+	mostBars      = 8
+	nameColumns   = 22
+	detailColumns = 44
+	barColumns    = 40
+)
+
+// Progress follows a job's events. It keeps only the queues under way, so its
+// size and its picture do not grow with their number. The zero value is ready.
+type Progress struct {
+	mu       sync.Mutex
+	started  time.Time
+	active   []queueProgress
+	finished int
+	messages int64
+}
+
+type queueProgress struct {
+	vhost, name string
+	done, total int64
+	started     time.Time
+	released    bool
+}
+
+// Observe counts an event. It never waits for the terminal.
+func (p *Progress) Observe(e event.Event) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	isIt := func(q queueProgress) bool { return q.name == e.Queue && q.vhost == e.Vhost }
+	i := slices.IndexFunc(p.active, isIt)
+	switch {
+	case e.Kind == event.QueueStarted:
+		if p.started.IsZero() {
+			p.started = time.Now()
+		}
+		queue := queueProgress{vhost: e.Vhost, name: e.Queue, total: e.Messages, started: time.Now()}
+		p.active = append(slices.DeleteFunc(p.active, isIt), queue)
+	case e.Kind == event.QueueFinished:
+		p.active = slices.DeleteFunc(p.active, isIt)
+		p.finished++
+	case i < 0:
+	case e.Kind == event.Read || e.Kind == event.Confirmed:
+		p.active[i].done += e.Messages
+		p.messages += e.Messages
+	case e.Kind == event.Released:
+		p.active[i].released = true
+	}
+}
+
+// Summary says in one line how far the job is. It is empty before the first queue.
+func (p *Progress) Summary() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.started.IsZero() {
+		return ""
+	}
+	elapsed := time.Since(p.started)
+	return fmt.Sprintf("%s done, %s under way; %s in %s, %s/s", Count(p.finished, "queue"), Number(len(p.active)),
+		Count(p.messages, "message"), elapsed.Round(time.Second), Number(perSecond(p.messages, elapsed)))
+}
+
+func perSecond(n int64, elapsed time.Duration) int64 {
+	return int64(float64(n) / max(elapsed, time.Millisecond).Seconds())
+}
+
+// Show draws the progress at the foot of a terminal until stop is called. What
+// is written to above appears over it.
+func (p *Progress) Show(terminal io.Writer) (above io.Writer, stop func()) {
+	screen := mpb.New(mpb.WithOutput(terminal))
+	summary := decor.Any(func(decor.Statistics) string { return p.Summary() })
+	foot := screen.New(0, mpb.NopStyle(), mpb.PrependDecorators(summary), mpb.BarTopExtender(mpb.BarFillerFunc(p.drawBars)))
+	return screen, func() {
+		foot.Abort(true)
+		screen.Wait()
+	}
+}
+
+func (p *Progress) drawBars(w io.Writer, screen decor.Statistics) error {
+	p.mu.Lock()
+	queues := slices.Clone(p.active[:min(len(p.active), mostBars)])
+	p.mu.Unlock()
+	for _, queue := range queues {
+		if _, err := fmt.Fprintln(w, queue.line(screen.AvailableWidth-1)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (q queueProgress) line(columns int) string {
+	name := q.name
+	if q.vhost != "/" {
+		name += " (" + q.vhost + ")"
+	}
+	var line strings.Builder
+	line.WriteString(runewidth.FillRight(runewidth.Truncate(Escape(name), nameColumns, "…"), nameColumns+1))
+	if width := min(columns-nameColumns-detailColumns, barColumns); q.total > 0 && width > 4 {
+		bar := decor.Statistics{AvailableWidth: width, Total: q.total, Current: min(q.done, q.total)}
+		_ = mpb.BarStyle().Build().Fill(&line, bar) // a strings.Builder takes every write
+		line.WriteString(" ")
+	}
+	line.WriteString(q.detail())
+	return runewidth.Truncate(line.String(), columns, "")
+}
+
+func (q queueProgress) detail() string {
+	elapsed := time.Since(q.started)
+	rate := Number(perSecond(q.done, elapsed)) + "/s"
+	switch {
+	case q.released:
+		return Number(q.done) + " read and returned; storing"
+	case q.done == 0 || q.done >= q.total:
+		return Number(q.done) + "  " + rate
+	}
+	left := time.Duration(float64(elapsed) * float64(q.total-q.done) / float64(q.done))
+	return fmt.Sprintf("%s/%s  %s  %s left", Number(q.done), Number(q.total), rate, left.Round(time.Second))
+}

@@ -1,0 +1,45 @@
+package metrics
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+)
+
+// Load takes the time of the last success from an earlier run's text file, so
+// that a run that fails does not erase it.
+func (m *Metrics) Load(path string) error {
+	file, err := os.Open(path) //nolint:gosec // the user names the file
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(file)
+	if err != nil {
+		// The parser's message would quote the file, which could be anything.
+		return fmt.Errorf("%s holds something other than metrics, which would be overwritten", path)
+	}
+	for _, sample := range families[namespace+"_"+lastSuccessName].GetMetric() {
+		labels := prometheus.Labels{}
+		for _, pair := range sample.GetLabel() {
+			labels[pair.GetName()] = pair.GetValue()
+		}
+		if labels["mode"] == m.job["mode"] {
+			m.Succeeded(time.Unix(int64(sample.GetGauge().GetValue()), 0))
+		}
+	}
+	return nil
+}
+
+// Save replaces the text file in one step.
+func (m *Metrics) Save(path string) error { return prometheus.WriteToTextfile(path, m.registry) }
