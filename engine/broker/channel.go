@@ -86,5 +86,11 @@ func (ch *channel) subscribe(ctx context.Context, queue, tag string, prefetch in
 	})
 }
 
+// barrier returns when the broker has dealt with all that the channel had
+// before it, and the listener has heard the outcome.
+func (ch *channel) barrier(ctx context.Context) error {
+	return ch.do(ctx, func() error { return ch.Qos(0, 0, false) })
+}
+
 // close ends the channel, which returns every message that it holds.
 func (ch *channel) close(ctx context.Context) error { return ch.do(ctx, ch.Close) }

@@ -1,0 +1,231 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
+
+// Why a read did not reach the end of its queue, for errors.Is.
+var (
+	ErrNoSafeRead = errors.New("a quorum queue with a single active consumer gives its messages to that consumer alone")
+	ErrStalled    = errors.New("the queue has messages that it did not deliver")
+	ErrAbandoned  = errors.New("the read was abandoned")
+)
+
+// ReadOptions tune [Conn.ReadQueue]. The zero value is safe.
+type ReadOptions struct {
+	Strategy config.RequeueStrategy
+	// GetsInFlight is how many basic.get requests are pipelined.
+	GetsInFlight int
+	// MeanSize is the expected size of a body, if it is known.
+	MeanSize int64
+	// WindowBytes is about how much a quorum queue is asked for at once. It
+	// loads all of that into memory, however slowly we read.
+	WindowBytes int64
+	// Abandon, when closed, ends the read at once, even if that rotates a quorum queue.
+	Abandon <-chan struct{}
+}
+
+// Delivery is a held message.
+type Delivery struct {
+	*Message
+
+	// Returns is how many of a limited quorum queue's deliveries it has used up.
+	Returns int64
+}
+
+// Reading is what a read did to the queue.
+type Reading struct {
+	// Held is how long messages were hidden from the application.
+	Held time.Duration
+	Rescue
+}
+
+// ReadQueue shows visit the messages that state counted, in order, and then
+// returns them to the queue. It ends early if the queue runs out.
+//
+// When ctx is cancelled or visit fails, a quorum queue is still read to the end,
+// unseen: returns go behind earlier returns, so a part read would rotate it.
+func (c *Conn) ReadQueue(ctx context.Context, q Queue, state QueueState, options ReadOptions, visit func(Delivery) error) (Reading, error) {
+	method, safe := c.Version.Method(q, state, options.Strategy)
+	switch {
+	case ctx.Err() != nil:
+		return Reading{}, context.Cause(ctx)
+	case !safe:
+		return Reading{}, ErrNoSafeRead
+	}
+	h := &hold{
+		conn: c, queue: q, method: method, options: options, visit: visit,
+		others: state.Consumers, depth: state.Ready, wake: make(chan struct{}, 1),
+	}
+	defer context.AfterFunc(ctx, func() { h.stop(context.Cause(ctx)) })()
+	// Cancelling a request would drop the connection with the read half done.
+	steady := context.WithoutCancel(ctx)
+	h.rescuer = newRescuer(steady, c, q.Name)
+
+	start := time.Now()
+	readErr := h.read(steady)
+	h.stop(nil)
+	rescue, releaseErr := h.release(steady)
+	reading := Reading{Held: time.Since(start), Rescue: rescue}
+	for _, err := range []error{h.progress().stopped, readErr, releaseErr} {
+		if err != nil {
+			return reading, err
+		}
+	}
+	return reading, nil
+}
+
+// hold is one read of one queue. Messages arrive on the connection's goroutine;
+// everything else happens on the caller's.
+type hold struct {
+	conn    *Conn
+	queue   Queue
+	method  Method
+	options ReadOptions
+	visit   func(Delivery) error
+	rescuer *rescuer
+	wake    chan struct{}
+
+	channels  []*channel
+	consumers []consumer
+	// others is how many consumers the application has.
+	others int
+
+	mu    sync.Mutex
+	depth int64
+	// wakeAt is the count of answers that the caller is waiting for.
+	wakeAt int64
+	tally  tally
+	ended  bool
+}
+
+// tally is how far a read has come.
+type tally struct {
+	taken, bytes int64
+	// empties counts the basic.get requests that found nothing.
+	empties         int64
+	lastTag         uint64
+	lastRedelivered bool
+	// stopped is why visit is no longer called.
+	stopped error
+}
+
+func (t tally) answers() int64 { return t.taken + t.empties }
+
+type consumer struct {
+	channel *channel
+	tag     string
+	// after is the channel's last delivery tag before this consumer's first.
+	after uint64
+}
+
+func (h *hold) read(ctx context.Context) error {
+	switch {
+	case h.queue.Type == config.Quorum:
+		return h.readQuorum(ctx)
+	case h.depth == 0:
+		return nil
+	case h.method.Get:
+		return h.readByGet(ctx)
+	}
+	err := h.readClassic(ctx)
+	if errors.Is(err, ErrExclusive) {
+		h.channels, h.consumers, h.method.Get = nil, nil, true
+		return h.readByGet(ctx)
+	}
+	return err
+}
+
+func (h *hold) openChannel(ctx context.Context) (*channel, error) {
+	index := len(h.channels)
+	ch, err := h.conn.openChannel(ctx, listener{
+		message:  func(d *delivery) { h.onMessage(index, d) },
+		getEmpty: h.onGetEmpty,
+	})
+	if err != nil {
+		return nil, err
+	}
+	h.channels = append(h.channels, ch)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.tally.lastTag = 0
+	return ch, nil
+}
+
+func (h *hold) channel() *channel { return h.channels[len(h.channels)-1] }
+
+func (h *hold) onMessage(channelIndex int, d *delivery) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	t := &h.tally
+	t.taken++
+	t.bytes += int64(len(d.Body))
+	t.lastTag, t.lastRedelivered = d.tag, d.redelivered
+
+	returns := h.returnsOf(d)
+	if !h.ended && t.stopped == nil && t.taken <= h.depth {
+		if t.stopped = h.visit(Delivery{Message: &d.Message, Returns: returns}); t.stopped != nil {
+			h.signal()
+		}
+	}
+	if h.conn.Version.ReturnCounts(h.queue) && returns >= h.queue.DeliveryLimit {
+		h.rescuer.publish(receipt{channel: channelIndex, tag: d.tag}, &d.Message)
+	}
+	if t.answers() == h.wakeAt {
+		h.signal()
+	}
+}
+
+// returnsOf believes the header only on a redelivery: on a first one it is the publisher's.
+func (h *hold) returnsOf(d *delivery) int64 {
+	if !h.queue.Limited || !d.redelivered {
+		return 0
+	}
+	properties, _ := content.Parse(d.Properties)
+	returns, _ := properties.Counter(content.DeliveryCountHeader)
+	return returns
+}
+
+func (h *hold) onGetEmpty() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.tally.empties++; h.tally.answers() == h.wakeAt {
+		h.signal()
+	}
+}
+
+// stop ends the calls to visit. A cause counts only if the read was not over.
+func (h *hold) stop(cause error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.ended && h.tally.stopped == nil {
+		h.tally.stopped = cause
+	}
+	h.ended = h.ended || cause == nil
+	h.signal()
+}
+
+func (h *hold) signal() {
+	select {
+	case h.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (h *hold) progress() tally {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.tally
+}
+
+func (h *hold) setDepth(depth int64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.depth = depth
+}

@@ -1,0 +1,125 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"time"
+)
+
+const (
+	defaultWindowBytes = 32 << 20
+	// Windows start small and grow, until the messages' size is known.
+	firstWindow  = 16
+	windowGrowth = 16
+	// Besides its body, each message on its way costs the broker about this much.
+	deliveryOverhead = 512
+)
+
+// readQuorum takes exactly the depth, a window at a time. A consumer that never
+// acknowledges stops at its prefetch, so each window has a consumer of its own.
+func (h *hold) readQuorum(ctx context.Context) error {
+	if h.depth == 0 {
+		if err := h.probe(ctx); err != nil || h.depth == 0 {
+			return err
+		}
+	}
+	if reached, err := h.readWindows(ctx); !reached {
+		return err
+	}
+	// Messages that the application returned since the count stand behind those
+	// we hold, and ours would go back behind them. Our own copies are not such.
+	if !h.progress().lastRedelivered || h.rescuer.used() {
+		return nil
+	}
+	state, err := h.channel().inspect(ctx, h.queue.Name)
+	if err != nil {
+		return err
+	}
+	h.setDepth(h.depth + state.Ready)
+	_, err = h.readWindows(ctx)
+	return err
+}
+
+// probe finds the depth of a queue that was reported empty, as one with no
+// leader also is. An answer that counts our consumer is a real one.
+func (h *hold) probe(ctx context.Context) error {
+	const believableAnswers = 2 // The second comes behind any message that the first had sent us.
+	h.setDepth(1)
+	if err := h.openWindow(ctx, 1); err != nil {
+		return err
+	}
+	var state QueueState
+	deadline := time.Now().Add(stallTimeout)
+	for answers := 0; answers < believableAnswers; {
+		var err error
+		if state, err = h.channel().inspect(ctx, h.queue.Name); err != nil {
+			return err
+		}
+		switch {
+		case state.Consumers > 0:
+			answers++
+		case time.Now().After(deadline):
+			return ErrUnavailable
+		default:
+			time.Sleep(lastPoll)
+		}
+	}
+	if state.Ready == 0 {
+		h.setDepth(h.progress().taken)
+		return nil
+	}
+	h.setDepth(1 + state.Ready)
+	_, err := h.await(ctx, 1)
+	return err
+}
+
+func (h *hold) readWindows(ctx context.Context) (reached bool, err error) {
+	var before tally
+	for now := h.progress(); now.taken < h.depth; before, now = now, h.progress() {
+		size := min(h.depth-now.taken, h.options.nextWindow(now.taken-before.taken, now.bytes-before.bytes))
+		if err := h.openWindow(ctx, int(size)); err != nil {
+			return false, err
+		}
+		if reached, err := h.await(ctx, now.taken+size); !reached {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
+// nextWindow sizes a window from the messages and bytes of the one before.
+func (o ReadOptions) nextWindow(messages, bytes int64) int64 {
+	size, ceiling := o.MeanSize, int64(math.MaxUint16)
+	if messages > 0 {
+		size = max(size, bytes/messages)
+	}
+	if o.MeanSize == 0 {
+		ceiling = min(ceiling, max(firstWindow, messages*windowGrowth))
+	}
+	fits := cmp.Or(o.WindowBytes, defaultWindowBytes) / (size + deliveryOverhead)
+	return max(1, min(fits, ceiling))
+}
+
+func (h *hold) openWindow(ctx context.Context, size int) error {
+	if len(h.consumers)%h.conn.Version.consumersPerChannel() == 0 {
+		if _, err := h.openChannel(ctx); err != nil {
+			return err
+		}
+	}
+	if !h.queue.SingleActiveConsumer || len(h.consumers) == 0 {
+		return h.subscribe(ctx, size, lowestPriority)
+	}
+	// Only the active consumer is served. Its successor must be first in line
+	// when it goes, or an application that has come meanwhile would take over.
+	active := h.consumers[len(h.consumers)-1]
+	if err := h.subscribe(ctx, size, highestPriority); err != nil {
+		return err
+	}
+	return active.cancel(ctx)
+}
+
+// cancel stops the consumer, which keeps what it holds.
+func (c consumer) cancel(ctx context.Context) error {
+	return c.channel.do(ctx, func() error { return c.channel.Cancel(c.tag, false) })
+}
