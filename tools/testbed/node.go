@@ -20,10 +20,6 @@ const (
 	dataDir     = "data"
 )
 
-// confineListeners keeps stream replication, which has no address setting, on loopback. It runs
-// after the boot, whose check of the distribution port would fail under it.
-const confineListeners = "-eval application:set_env(kernel,inet_default_listen_options,[{ip,{127,0,0,1}}])"
-
 // A Node is a broker that this process owns, and so may stop, kill or put into alarm. It keeps
 // its ports through restarts. Its methods must not be called concurrently with each other.
 type Node struct {
