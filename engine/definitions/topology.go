@@ -111,3 +111,9 @@ func (t *Topology) Permits(pattern, name string) bool {
 	}
 	return t.patterns.match(pattern, name)
 }
+
+// Builtin reports whether every vhost has an exchange of this name.
+func Builtin(exchange string) bool {
+	_, ok := builtinExchanges[exchange]
+	return ok
+}

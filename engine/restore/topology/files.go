@@ -1,0 +1,136 @@
+package topology
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/event"
+)
+
+// Export returns the definitions of some vhosts, or of all, as a file that the
+// broker's own import accepts. It holds password hashes and link URIs.
+func Export(ctx context.Context, endpoint *broker.Endpoint, vhosts []string, observer event.Observer) ([]byte, error) {
+	if endpoint.Management == nil {
+		return nil, &config.FieldError{Path: "source.management_url", Problem: "definitions are read through the management API; set its URL"}
+	}
+	data, notes, err := endpoint.Management.ExportDefinitions(ctx, vhosts)
+	if err != nil {
+		return nil, err
+	}
+	for _, note := range notes {
+		observer.Log().WarnContext(ctx, note)
+	}
+	doc, err := definitions.Parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("read the broker's export: %w", err)
+	}
+
+	// The export is no snapshot: a user deleted during it leaves permissions behind.
+	users := doc.Topology()
+	doc = importable(doc).Filter(func(o definitions.Object) bool {
+		isPermission := o.Kind == definitions.KindPermission || o.Kind == definitions.KindTopicPermission
+		return !isPermission || users.Has(definitions.UserKey(o.Name()))
+	})
+	if data, err = doc.JSON(); err != nil {
+		return nil, err
+	}
+	var file bytes.Buffer
+	if err := json.Indent(&file, data, "", "  "); err != nil {
+		return nil, err
+	}
+	return append(file.Bytes(), '\n'), nil
+}
+
+// importable returns a broker's definitions without what its import would
+// refuse or misread, and without the id that must stay one cluster's own.
+func importable(doc *definitions.Document) *definitions.Document {
+	t := doc.Topology()
+	lasts := func(key definitions.Key) bool {
+		o, found := t.Find(key)
+		return found && (key.Kind != definitions.KindQueue || !o.Queue().Exclusive && !definitions.Reserved(key.Name))
+	}
+	kept := doc.Filter(func(o definitions.Object) bool {
+		switch {
+		case o.Vhost() != "" && !t.Has(definitions.VhostKey(o.Vhost())):
+			return false
+		case o.Kind == definitions.KindBinding:
+			return lasts(o.Binding().From()) && lasts(o.Binding().To())
+		case o.Kind == definitions.KindGlobalParameter:
+			return o.Name() != "internal_cluster_id"
+		}
+		return lasts(o.Key())
+	})
+	for i, o := range kept.Objects {
+		kept.Objects[i], _ = o.Pinned()
+	}
+	return kept
+}
+
+// Import restores a definitions file by the rules and settings of a restore.
+// vhost says where the export of a single vhost goes. There is a result unless
+// the file or the target could not be read.
+func Import(ctx context.Context, endpoint *broker.Endpoint, file []byte, vhost string, settings config.Restore, observer event.Observer) (*Result, error) {
+	doc, err := definitions.Parse(file)
+	if err != nil {
+		return nil, err
+	}
+	if doc, err = place(doc, vhost); err != nil {
+		return nil, err
+	}
+	if settings.Queues.MinMessages > 0 {
+		return nil, &config.FieldError{Path: "restore.queues.min_messages", Problem: "a definitions file has no messages to count; remove it"}
+	}
+	settings.RestoreDefinitions = true
+	prepared := Prepare(doc, nil, settings)
+	plan, err := NewPlan(ctx, endpoint, prepared, settings)
+	if err != nil {
+		return nil, err
+	}
+
+	whole := plan.Diff
+	whole.Problems = slices.Concat(prepared.Problems, plan.Problems)
+	whole.Warnings = slices.Concat(prepared.Warnings, plan.Warnings)
+	if len(whole.Problems) > 0 || settings.DryRun || settings.DefinitionsDryRun {
+		return &Result{Diff: whole}, whole.Err()
+	}
+	var saveRollback func([]byte) (string, error)
+	if settings.RollbackPath != "" {
+		saveRollback = func(snapshot []byte) (string, error) { return saveSnapshot(settings.RollbackPath, snapshot) }
+	}
+	result, err := plan.Apply(ctx, saveRollback, observer)
+	result.Warnings = slices.Concat(prepared.Warnings, result.Warnings)
+	return result, err
+}
+
+func place(doc *definitions.Document, vhost string) (*definitions.Document, error) {
+	switch named := doc.Vhosts(); {
+	case vhost == "" && doc.LacksVhost():
+		return nil, errors.New("the file does not say which vhost its objects are in, as when one vhost is exported; name it with --vhost")
+	case vhost == "":
+		return doc, nil
+	case !doc.LacksVhost() && len(named) > 0 && !slices.Equal(named, []string{vhost}):
+		return nil, fmt.Errorf("the file names its own vhosts, %q, so --vhost does not apply; use vhost_mapping or definitions_selection", named)
+	}
+	return doc.InVhost(vhost), nil
+}
+
+func saveSnapshot(dir string, snapshot []byte) (string, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
+	file, err := os.CreateTemp(dir, "rollback-before-import-"+time.Now().UTC().Format("20060102T150405Z")+"-*.json")
+	if err != nil {
+		return "", err
+	}
+	_, err = file.Write(snapshot)
+	return file.Name(), errors.Join(err, file.Sync(), file.Close())
+}

@@ -1,0 +1,169 @@
+package topology
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/definitions"
+)
+
+// planPolicies goes from the highest priority down, as the writes will: a broad
+// limit written before the policy that exempts a queue would trim it meanwhile.
+func (p *Plan) planPolicies(wanted *definitions.Document) {
+	guard := newGuard(p.target, p.before)
+	for _, kind := range []definitions.Kind{definitions.KindPolicy, definitions.KindOperatorPolicy} {
+		policies := wanted.All(kind)
+		slices.SortStableFunc(policies, func(a, b definitions.Object) int { return definitions.ByPriority(a.Policy(), b.Policy()) })
+		for _, o := range policies {
+			if o, keep := p.fitPolicy(o); keep {
+				p.planPolicy(o, guard)
+			}
+		}
+	}
+}
+
+func isMirroring(key string) bool { return strings.HasPrefix(key, "ha-") }
+
+// fitPolicy adapts a policy to this target, and reports whether any of it is left.
+func (p *Plan) fitPolicy(o definitions.Object) (definitions.Object, bool) {
+	if p.target.version.AtLeast(4, 0) {
+		var keep bool
+		if o, keep = p.withoutKeys(o, isMirroring, "RabbitMQ 4 has no mirrored queues; use quorum queues for replication"); !keep {
+			return o, false
+		}
+	}
+	// A restore that leaves links alone neither conflicts with the target's nor ends them.
+	if found, exists := p.before.Find(o.Key()); exists && !p.settings.RestoreLinks {
+		theirs, definition := found.Policy().Definition, o.Policy().Definition.Without()
+		maps.Copy(definition, theirs.Only(keysWhere(theirs, definitions.IsFederation)...))
+		o = o.With("definition", definition)
+	}
+	return o, true
+}
+
+func (p *Plan) planPolicy(o definitions.Object, guard *guard) {
+	key, differences := o.Key(), ""
+	if p.before.Has(key) {
+		if differences = p.differences(o); differences == "" {
+			return
+		}
+		if p.settings.OnConflict == config.ConflictKeep {
+			p.note(Keep, key, "%s", differences)
+			return
+		}
+		if p.settings.OnConflict != config.ConflictOverwrite || !p.mayWrite(o) {
+			p.conflict(key, differences, "set on_conflict to keep, or to overwrite with a login that may set such policies")
+			return
+		}
+	}
+
+	harms := guard.admit(o.Policy())
+	if len(harms) == 0 {
+		p.write(o, differences)
+		return
+	}
+	detail := "it could discard messages from what is already there: " + some(harms)
+	if p.settings.OnConflict == config.ConflictKeep {
+		p.note(LeftOut, key, "%s", detail)
+		return
+	}
+	p.conflict(key, detail, "set on_conflict to keep to restore without it, or set the policy on the target yourself if that loss is intended")
+}
+
+// guard follows the policies of the queues that are on the target, write by write.
+type guard struct {
+	version broker.Version
+	before  *definitions.Topology
+	queues  map[string][]*guarded
+}
+
+type guarded struct {
+	original   definitions.Rules
+	candidates []definitions.Policy
+}
+
+// harm is a way in which a queue would lose messages that it keeps now.
+type harm struct{ queue, cause string }
+
+func (h harm) String() string { return fmt.Sprintf("queue %q (%s)", h.queue, h.cause) }
+
+func newGuard(t target, before *definitions.Topology) *guard {
+	g := &guard{t.version, before, map[string][]*guarded{}}
+	for _, o := range t.current.All(definitions.KindQueue) {
+		candidates := before.Candidates(o.Queue())
+		g.queues[o.Vhost()] = append(g.queues[o.Vhost()], &guarded{definitions.RulesOf(o.Queue(), candidates), candidates})
+	}
+	return g
+}
+
+// admit takes a policy as written, unless that would do harm.
+func (g *guard) admit(policy definitions.Policy) []harm {
+	var harms []harm
+	next := map[*guarded][]definitions.Policy{}
+	replaced := func(other definitions.Policy) bool { return other.Key() == policy.Key() }
+	for _, q := range g.queues[policy.Vhost] {
+		queue := q.original.Queue
+		covers := g.before.Covers(policy, queue)
+		if !covers && !slices.ContainsFunc(q.candidates, replaced) {
+			continue
+		}
+		candidates := slices.DeleteFunc(slices.Clone(q.candidates), replaced)
+		if covers {
+			// The broker settles a tie as it likes, so assume that the new one wins.
+			at, _ := slices.BinarySearchFunc(candidates, policy, definitions.ByPriority)
+			candidates = slices.Insert(candidates, at, policy)
+		}
+		next[q] = candidates
+		if cause := g.discards(q.original, definitions.RulesOf(queue, candidates)); cause != "" {
+			harms = append(harms, harm{queue.Name, cause})
+		}
+	}
+	if len(harms) == 0 {
+		for q, candidates := range next {
+			q.candidates = candidates
+		}
+	}
+	return harms
+}
+
+// discards says how a queue would drop messages under the new rules that it
+// does not under the old, or returns "".
+func (g *guard) discards(old, now definitions.Rules) string {
+	for _, key := range []string{"max-length", "max-length-bytes", "message-ttl", "expires", "max-age", "delivery-limit"} {
+		was, wasLimited := g.limit(old, key)
+		if limit, limited := g.limit(now, key); limited && (!wasLimited || limit < was) {
+			return fmt.Sprintf("%s would be %d", key, limit)
+		}
+	}
+	_, byCount := now.Limit("max-length")
+	_, bySize := now.Limit("max-length-bytes")
+	if (byCount || bySize) && dropsHead(now) && !dropsHead(old) {
+		return "overflow would be drop-head"
+	}
+	_, deadLettered := old.Setting("dead-letter-exchange")
+	if _, deadLetters := now.Setting("dead-letter-exchange"); deadLettered && !deadLetters {
+		return "it would lose its dead-letter exchange"
+	}
+	return ""
+}
+
+func (g *guard) limit(rules definitions.Rules, key string) (int64, bool) {
+	limit, set := rules.Limit(key)
+	switch {
+	case key != "delivery-limit":
+		return limit, set && limit >= 0
+	case set:
+		return g.version.DeliveryLimit(rules.Queue.Type, limit)
+	}
+	return g.version.DeliveryLimit(rules.Queue.Type)
+}
+
+func dropsHead(rules definitions.Rules) bool {
+	overflow, set := rules.Setting("overflow")
+	// A quorum queue takes reject-publish-dlx, which it lacks, for drop-head.
+	return !set || overflow == "drop-head" || overflow == "reject-publish-dlx" && rules.Queue.Type == config.Quorum
+}

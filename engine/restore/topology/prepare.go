@@ -1,0 +1,209 @@
+package topology
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/definitions"
+)
+
+// Prepared is what a restore wants on its target, whichever that is. Its diff
+// has only what is left out or changed on the way.
+type Prepared struct {
+	Diff
+
+	Summary Summary
+	Mapping definitions.Mapping
+
+	// selected has the queues to bring back, by their keys in the backup.
+	selected map[definitions.Key]bool
+	// wanted is in the target's names, as is all below.
+	wanted *definitions.Document
+	// vhosts are all that the restore touches; receiving, those with queues to fill.
+	vhosts    []string
+	receiving map[string]bool
+	// whole is false if only missing queues are created, and nothing is compared.
+	whole bool
+}
+
+// Summary counts the definitions to restore. It depends on the backup and the
+// settings alone.
+type Summary struct {
+	Vhosts      int      `json:"vhosts"`
+	Users       int      `json:"users"`
+	Permissions int      `json:"permissions"`
+	Exchanges   int      `json:"exchanges"`
+	Queues      int      `json:"queues"`
+	Bindings    int      `json:"bindings"`
+	Policies    int      `json:"policies"`
+	Parameters  int      `json:"parameters"`
+	LeftOut     []string `json:"left_out"`
+	Changed     []string `json:"changed"`
+}
+
+// Prepare applies a restore's selections and mappings to a backup's definitions,
+// which may be nil, and its manifest's queues. It needs no broker.
+func Prepare(doc *definitions.Document, recorded []archive.Queue, settings config.Restore) *Prepared {
+	p := &Prepared{whole: settings.RestoreDefinitions && doc != nil}
+	if doc == nil {
+		doc = &definitions.Document{}
+		if settings.RestoreDefinitions {
+			p.warn("the backup holds no definitions, so its queues must exist on the target, or create_missing_queues must be set")
+		}
+	}
+	source, manifest := withRecorded(doc, recorded)
+	chosen := p.choose(source, manifest, settings)
+	p.Mapping = definitions.NewMapping(source, settings)
+	p.checkMappings(source, chosen, recorded, settings)
+	p.findDestinations(chosen, manifest)
+
+	chosen = chosen.Filter(func(o definitions.Object) bool {
+		q, isRecorded := manifest[o.Key()]
+		if isRecorded && q.Status == archive.Skipped {
+			// An exclusive queue ended with its connection, and is not in the export.
+			return p.whole && !q.absent
+		}
+		return p.whole || isRecorded && settings.CreateMissingQueues
+	})
+	p.noteRenames(chosen)
+	p.wanted = p.adjust(chosen.Map(p.Mapping), settings)
+	if p.whole {
+		p.wanted = withVhosts(p.wanted)
+		p.vhosts = p.wanted.Vhosts()
+		p.warnOfShifts(source, chosen)
+	}
+	p.summarise()
+	return p
+}
+
+// Selects reports whether a queue, named as in the backup, is to be restored.
+func (p *Prepared) Selects(vhost, queue string) bool {
+	return p.selected[definitions.QueueKey(vhost, queue)]
+}
+
+type recordedQueue struct {
+	*archive.Queue
+
+	// absent is true if the definitions do not have the queue.
+	absent bool
+}
+
+// withRecorded adds the queues that only the manifest knows.
+func withRecorded(doc *definitions.Document, recorded []archive.Queue) (*definitions.Document, map[definitions.Key]recordedQueue) {
+	defined := doc.Topology()
+	manifest := make(map[definitions.Key]recordedQueue, len(recorded))
+	var absent []definitions.Object
+	for i, q := range recorded {
+		key := definitions.QueueKey(q.Vhost, q.Name)
+		manifest[key] = recordedQueue{&recorded[i], !defined.Has(key)}
+		if manifest[key].absent {
+			absent = append(absent, definitions.Queue{
+				Vhost: q.Vhost, Name: q.Name, Type: q.QueueType,
+				Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: decodeArguments(q.Arguments),
+			}.Object())
+		}
+	}
+	return doc.With(absent...), manifest
+}
+
+func decodeArguments(raw map[string]json.RawMessage) definitions.Table {
+	arguments := definitions.Table{}
+	for name, text := range raw {
+		decoder := json.NewDecoder(bytes.NewReader(text))
+		decoder.UseNumber()
+		var value any
+		// The manifest was JSON, so each part of it is.
+		_ = decoder.Decode(&value)
+		arguments[name] = value
+	}
+	return arguments
+}
+
+// choose applies definitions_selection, and then restore.queues.
+func (p *Prepared) choose(source *definitions.Document, manifest map[definitions.Key]recordedQueue, settings config.Restore) *definitions.Document {
+	const path = "restore.queues"
+	chosen, err := source.Select(settings.DefinitionsSelection)
+	p.refuseFields(err)
+
+	rule := settings.Queues
+	var all []config.QueueRef
+	matching := map[definitions.Key]bool{}
+	for _, o := range source.All(definitions.KindQueue) {
+		q := o.Queue()
+		all = append(all, config.QueueRef{Vhost: q.Vhost, Name: q.Name, Type: q.Type})
+		var messages int64
+		if recorded, ok := manifest[q.Key()]; ok {
+			messages = recorded.MessageCount
+		}
+		matching[q.Key()] = rule.Matches(q.Vhost, q.Name, q.Type) && messages >= rule.MinMessages
+	}
+	p.refuseFields(rule.Check(path, source.Vhosts(), all))
+	p.refuseFields(rule.CheckExclude(path, all))
+
+	if len(rule.Vhosts) > 0 {
+		chosen = chosen.OnlyVhosts(rule.Vhosts)
+	}
+	chosen = chosen.WithoutQueues(func(key definitions.Key) bool { return !matching[key] })
+	if len(rule.Include) > 0 && !slices.Contains(rule.Include, "*") {
+		chosen = chosen.Around(func(key definitions.Key) bool {
+			return key.Kind == definitions.KindQueue || slices.Contains(settings.DefinitionsSelection.Exchanges, key.Name)
+		})
+		if len(p.Problems) == 0 && len(chosen.All(definitions.KindQueue)) == 0 {
+			p.refuse(path, "no queue is in both this selection and definitions_selection, with enough messages", "widen one of them")
+		}
+	}
+	return chosen
+}
+
+func (p *Prepared) findDestinations(chosen *definitions.Document, manifest map[definitions.Key]recordedQueue) {
+	p.selected, p.receiving = map[definitions.Key]bool{}, map[string]bool{}
+	for _, o := range chosen.All(definitions.KindQueue) {
+		p.selected[o.Key()] = true
+		vhost := p.Mapping.Vhost(o.Vhost())
+		if _, ok := manifest[o.Key()]; ok && !p.receiving[vhost] {
+			p.receiving[vhost] = true
+			p.vhosts = append(p.vhosts, vhost)
+		}
+	}
+}
+
+// withVhosts defines the vhosts that objects are in but the document omits.
+func withVhosts(doc *definitions.Document) *definitions.Document {
+	defined := doc.Names(definitions.KindVhost)
+	var implied []definitions.Object
+	for _, name := range doc.Vhosts() {
+		if _, found := slices.BinarySearch(defined, name); !found {
+			implied = append(implied, definitions.NewVhost(name))
+		}
+	}
+	return doc.With(implied...)
+}
+
+func (p *Prepared) summarise() {
+	count := map[definitions.Kind]int{}
+	for _, o := range p.wanted.Objects {
+		count[o.Kind]++
+	}
+	p.Summary = Summary{
+		Vhosts:      count[definitions.KindVhost],
+		Users:       count[definitions.KindUser],
+		Permissions: count[definitions.KindPermission] + count[definitions.KindTopicPermission],
+		Exchanges:   count[definitions.KindExchange],
+		Queues:      count[definitions.KindQueue],
+		Bindings:    count[definitions.KindBinding],
+		Policies:    count[definitions.KindPolicy] + count[definitions.KindOperatorPolicy],
+		Parameters:  count[definitions.KindParameter] + count[definitions.KindGlobalParameter],
+		LeftOut:     []string{},
+		Changed:     []string{},
+	}
+	for _, c := range p.Changes {
+		if c.Action == LeftOut {
+			p.Summary.LeftOut = append(p.Summary.LeftOut, c.describe())
+		} else {
+			p.Summary.Changed = append(p.Summary.Changed, c.describe())
+		}
+	}
+}

@@ -1,0 +1,164 @@
+package topology
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/definitions"
+)
+
+func mappingPath(kind definitions.Kind) string { return "restore." + string(kind) + "_mapping" }
+
+func (p *Prepared) checkMappings(source, chosen *definitions.Document, recorded []archive.Queue, settings config.Restore) {
+	known, used := source.Names(definitions.KindExchange), chosen.Names(definitions.KindExchange)
+	// A message may name an exchange that was deleted before the backup.
+	inChosen := chosen.Topology()
+	for _, q := range recorded {
+		for _, segment := range q.Segments {
+			known = append(known, segment.Exchanges...)
+			if inChosen.Has(definitions.QueueKey(q.Vhost, q.Name)) {
+				used = append(used, segment.Exchanges...)
+			}
+		}
+	}
+	p.checkKeys(definitions.KindVhost, settings.VhostMapping, source.Vhosts(), chosen.Vhosts())
+	p.checkKeys(definitions.KindQueue, settings.QueueMapping, source.Names(definitions.KindQueue), chosen.Names(definitions.KindQueue))
+	p.checkKeys(definitions.KindExchange, settings.ExchangeMapping, known, used)
+	p.checkCollisions(chosen)
+}
+
+func (p *Prepared) checkKeys(kind definitions.Kind, mapping map[string]string, known, used []string) {
+	slices.Sort(known)
+	slices.Sort(used)
+	for _, name := range slices.Sorted(maps.Keys(mapping)) {
+		_, isKnown := slices.BinarySearch(known, name)
+		_, isUsed := slices.BinarySearch(used, name)
+		switch {
+		case !isKnown:
+			p.refuse(mappingPath(kind), fmt.Sprintf("the backup has no %s %q", kind, name),
+				config.Suggest(name, known, "a key is the name in the backup, and its value the name on the target"))
+		case kind == definitions.KindQueue && definitions.Reserved(mapping[name]):
+			p.refuse(mappingPath(kind), fmt.Sprintf("only the broker may name a queue %q", mapping[name]),
+				`choose a name that does not start with "amq."`)
+		case !isUsed:
+			p.warn("%s: %s %q is in the backup but not selected", mappingPath(kind), kind, name)
+		}
+	}
+}
+
+// checkCollisions refuses to merge two things, whether both are mapped or one is
+// mapped onto the other.
+func (p *Prepared) checkCollisions(chosen *definitions.Document) {
+	var keys []definitions.Key
+	for _, vhost := range chosen.Vhosts() {
+		keys = append(keys, definitions.VhostKey(vhost))
+	}
+	for _, o := range chosen.Objects {
+		switch o.Kind {
+		case definitions.KindQueue, definitions.KindExchange:
+			keys = append(keys, o.Key())
+		case definitions.KindBinding:
+			keys = append(keys, o.Binding().From())
+		default:
+		}
+	}
+
+	seen, origins := map[definitions.Key]bool{}, map[definitions.Key]definitions.Key{}
+	for _, key := range keys {
+		if seen[key] {
+			continue
+		}
+		seen[key] = true
+		mapped := p.Mapping.Key(key)
+		// Merged vhosts are refused once, not again for all that is in them.
+		if other, taken := origins[mapped]; taken && other.Vhost == key.Vhost {
+			p.refuse(mappingPath(key.Kind), fmt.Sprintf("%s and %s would both become %q", other, key, mapped.Name),
+				"give each a name of its own, or select only one of them")
+		}
+		origins[mapped] = key
+	}
+}
+
+func (p *Prepared) noteRenames(chosen *definitions.Document) {
+	var keys []definitions.Key
+	for _, vhost := range chosen.Vhosts() {
+		keys = append(keys, definitions.VhostKey(vhost))
+	}
+	for _, key := range append(keys, endpoints(chosen)...) {
+		if mapped := p.Mapping.Key(key); mapped.Name != key.Name {
+			p.note(Changed, mapped, "it is %q in the backup", key.Name)
+		}
+	}
+}
+
+// endpoints returns the keys of the exchanges and queues.
+func endpoints(doc *definitions.Document) []definitions.Key {
+	var keys []definitions.Key
+	for _, o := range doc.Objects {
+		if o.Kind == definitions.KindQueue || o.Kind == definitions.KindExchange {
+			keys = append(keys, o.Key())
+		}
+	}
+	return keys
+}
+
+// warnOfShifts tells where patterns, which are not renamed, now match otherwise,
+// and where a selection splits a super stream.
+func (p *Prepared) warnOfShifts(source, chosen *definitions.Document) {
+	before, after := source.Topology(), p.wanted.Topology()
+	permissions := map[string][]definitions.Permission{}
+	for _, o := range chosen.All(definitions.KindPermission) {
+		permissions[o.Vhost()] = append(permissions[o.Vhost()], o.Permission())
+	}
+
+	var shifts groups
+	for _, key := range endpoints(chosen) {
+		mapped := p.Mapping.Key(key)
+		if !after.Has(mapped) {
+			continue
+		}
+		if was, now := governance(before, key), governance(after, mapped); was != now {
+			shifts.add(mapped, "had %s in the backup and will have %s, because a policy goes by its pattern", was, now)
+		}
+		if was, now := len(before.Partitions(key)), len(after.Partitions(mapped)); key.Kind == definitions.KindExchange && now < was {
+			shifts.add(mapped, "the super stream gets %d of its %d partitions, which changes where its keys hash to; select the others too", now, was)
+		}
+		if mapped.Name == key.Name {
+			continue
+		}
+		for _, was := range permissions[key.Vhost] {
+			now, _ := after.Permission(was.User, mapped.Vhost)
+			if had, has := rights(before, was, key.Name), rights(after, now, mapped.Name); !slices.Equal(had, has) {
+				shifts.add(mapped, "the permission patterns of user %q gave %q on the old name and give %q on the new one", was.User, had, has)
+			}
+		}
+	}
+	p.Warnings = append(p.Warnings, shifts.warnings()...)
+}
+
+// governance names the policies in force on a queue or exchange.
+func governance(t *definitions.Topology, key definitions.Key) string {
+	var names []string
+	for _, policy := range t.InForce(key) {
+		names = append(names, fmt.Sprintf("%s %q", policy.Key().Kind, policy.Name))
+	}
+	if len(names) == 0 {
+		return "no policy"
+	}
+	return strings.Join(names, " and ")
+}
+
+func rights(t *definitions.Topology, permission definitions.Permission, name string) []string {
+	var granted []string
+	for right, pattern := range map[string]string{"configure": permission.Configure, "write": permission.Write, "read": permission.Read} {
+		if t.Permits(pattern, name) {
+			granted = append(granted, right)
+		}
+	}
+	slices.Sort(granted)
+	return granted
+}

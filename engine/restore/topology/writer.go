@@ -1,0 +1,146 @@
+package topology
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/definitions"
+)
+
+const (
+	// batchBytes is far below the broker's default limit, and that of common proxies.
+	batchBytes = 512 << 10
+	// batchObjects keeps a request short: a replicated queue is slow to create.
+	batchObjects = 500
+)
+
+// writer sends definitions to a broker. Every request can be repeated.
+type writer struct {
+	client *management.Client
+	header definitions.Table
+	// importer is true for an administrator; anyone else declares objects singly.
+	importer bool
+	written  int
+}
+
+// unit is objects that go in one request.
+type unit []definitions.Object
+
+func (w *writer) write(ctx context.Context, objects []definitions.Object) error {
+	if !w.importer {
+		for _, o := range objects {
+			if err := management.Retry(ctx, func() error { return w.declare(ctx, o) }); err != nil {
+				return explain(unit{o}, err)
+			}
+			w.written++
+		}
+		return nil
+	}
+	for _, batch := range batches(units(objects)) {
+		if err := w.importBatch(ctx, batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// units keeps each permission with the new user, or else the new vhost, that it
+// belongs to. Were they parted by a crash, the next run would take the missing
+// permission for the target's choice.
+func units(objects []definitions.Object) []unit {
+	var all []unit
+	at := map[definitions.Key]int{}
+	for _, o := range objects {
+		if o.Kind == definitions.KindPermission || o.Kind == definitions.KindTopicPermission {
+			owner, found := at[definitions.UserKey(o.Name())]
+			if !found {
+				owner, found = at[definitions.VhostKey(o.Vhost())]
+			}
+			if found {
+				all[owner] = append(all[owner], o)
+				continue
+			}
+		}
+		at[o.Key()] = len(all)
+		all = append(all, unit{o})
+	}
+	return all
+}
+
+// batches packs units in their order. The broker has an order of its own within
+// a request, which agrees with the plan's except that it sets parameters before
+// queues; so those start a new one.
+func batches(all []unit) [][]unit {
+	var packed [][]unit
+	var bytes, objects int
+	isParameter := func(u unit) bool { return u[0].Kind == definitions.KindParameter }
+	for i, u := range all {
+		size := 0
+		for _, o := range u {
+			size += len(o.Fields.JSON())
+		}
+		if i == 0 || bytes+size > batchBytes || objects+len(u) > batchObjects || isParameter(u) != isParameter(all[i-1]) {
+			packed, bytes, objects = append(packed, nil), 0, 0
+		}
+		packed[len(packed)-1] = append(packed[len(packed)-1], u)
+		bytes, objects = bytes+size, objects+len(u)
+	}
+	return packed
+}
+
+// importBatch halves a batch that the broker refuses. That gets under a lowered
+// size limit, and otherwise finds the object at fault.
+func (w *writer) importBatch(ctx context.Context, batch []unit) error {
+	objects := slices.Concat(batch...)
+	body, err := (&definitions.Document{Header: w.header, Objects: objects}).JSON()
+	if err != nil {
+		return err
+	}
+	err = management.Retry(ctx, func() error { return w.client.Post(ctx, "/definitions", json.RawMessage(body)) })
+	if err == nil {
+		w.written += len(objects)
+		return nil
+	}
+	status, answered := errors.AsType[*management.StatusError](err)
+	if !answered || status.Code != http.StatusBadRequest && status.Code != http.StatusRequestEntityTooLarge || len(batch) == 1 {
+		return explain(objects, err)
+	}
+	if err := w.importBatch(ctx, batch[:len(batch)/2]); err != nil {
+		return err
+	}
+	return w.importBatch(ctx, batch[len(batch)/2:])
+}
+
+func (w *writer) declare(ctx context.Context, o definitions.Object) error {
+	body := o.Fields.Without("vhost", "name")
+	switch o.Kind {
+	case definitions.KindQueue:
+		return w.client.Put(ctx, management.Path("queues", o.Vhost(), o.Name()), body.Only("durable", "auto_delete", "arguments"))
+	case definitions.KindExchange:
+		return w.client.Put(ctx, management.Path("exchanges", o.Vhost(), o.Name()), body)
+	case definitions.KindPolicy:
+		return w.client.Put(ctx, management.Path("policies", o.Vhost(), o.Name()), body)
+	case definitions.KindBinding:
+		b := o.Binding()
+		// The path has "q" for a queue and "e" for an exchange.
+		path := management.Path("bindings", b.Vhost, "e", b.Source, string(b.DestinationType[:1]), b.Destination)
+		return w.client.Post(ctx, path, body.Only("routing_key", "arguments"))
+	default:
+		return w.client.Put(ctx, management.Path("parameters", o.Component(), o.Vhost(), o.Name()), body)
+	}
+}
+
+// explain names the objects of a failed request. The broker's reason quotes what
+// it was sent, so it is withheld where that may be a secret.
+func explain(objects unit, err error) error {
+	status, answered := errors.AsType[*management.StatusError](err)
+	if answered && !management.IsDenied(err) && slices.ContainsFunc(objects, definitions.Object.Secret) {
+		return fmt.Errorf("%s: the broker answered %d; its log has the reason, which may quote a password", some(objects), status.Code)
+	}
+	return fmt.Errorf("%s: %w", some(objects), err)
+}
