@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"strconv"
+	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -32,6 +33,8 @@ type Endpoint struct {
 	StreamPort int
 	Username   string
 	Password   config.Secret
+	// CertificateLogin says that the URL asks for auth_mechanism=external.
+	CertificateLogin bool
 	// Vhost is the one in the AMQP URL.
 	Vhost string
 	// TLS is nil for plain connections.
@@ -63,6 +66,7 @@ func NewEndpoint(settings config.Broker) (*Endpoint, error) {
 	e := &Endpoint{
 		Host: uri.Host, Port: uri.Port, StreamPort: cmp.Or(settings.StreamPort, streamPort),
 		Username: uri.Username, Password: config.Secret(uri.Password), Vhost: uri.Vhost,
+		CertificateLogin: len(uri.AuthMechanism) > 0 && strings.EqualFold(uri.AuthMechanism[0], "external"),
 	}
 	if settings.UsesTLS() {
 		e.TLS = tlsConfig.Clone()

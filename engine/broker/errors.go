@@ -15,6 +15,8 @@ var (
 	ErrNotFound = errors.New("not found")
 	// ErrUnavailable means that the queue exists, but its node or leader is down.
 	ErrUnavailable = errors.New("unavailable")
+	// ErrNoReplica means that a stream runs on no node that could be reached.
+	ErrNoReplica = errors.New("no replica of the stream is in reach")
 	// ErrDenied means wrong credentials or a missing permission.
 	ErrDenied = errors.New("access refused")
 	// ErrExclusive means that another connection or consumer has the queue to itself.
@@ -47,6 +49,8 @@ func classOf(err *amqp.Error) error {
 		return ErrNotFound
 	case err.Code == amqp.NotFound:
 		return ErrUnavailable
+	case err.Code == amqp.PreconditionFailed && says("running replica on the local node"):
+		return ErrNoReplica
 	case err.Code == amqp.ResourceLocked, err.Code == amqp.AccessRefused && says("in exclusive use"):
 		return ErrExclusive
 	case err.Code == amqp.NotAllowed && strings.HasSuffix(err.Reason, " not found"):

@@ -1,0 +1,143 @@
+package stream
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math"
+)
+
+const (
+	chunkMagic  = 0x5
+	userChunk   = 0
+	subBatchBit = 0x80
+	// sequenceTracking tags a named publisher's last id in a chunk's trailer.
+	sequenceTracking = 0
+)
+
+// Chunk is the unit in which a stream is stored, stamped and checksummed. It is
+// valid until the function that was given it returns.
+type Chunk struct {
+	// First is the first offset that the chunk takes up, and Next the one after its last.
+	First, Next int64
+	// StoredAt is when the broker wrote it, in milliseconds since the epoch.
+	StoredAt int64
+	// Filtered says that its publishers gave filter values. The broker keeps only a digest of those.
+	Filtered bool
+	// Lag is about how many offsets the stream has after this chunk.
+	Lag int64
+
+	stream        string
+	user          bool
+	entries       int
+	data, trailer []byte
+	inflater      inflater
+}
+
+// parse reads a chunk and verifies its checksum.
+func (c *Chunk) parse(raw []byte) error {
+	f := fields{rest: raw}
+	magic := f.uint8() >> 4
+	c.user, c.entries = f.uint8() == userChunk, int(f.uint16())
+	records := int64(f.uint32())
+	c.StoredAt = f.int64()
+	f.take(8) // The leader's epoch.
+	first := f.int64()
+	checksum, dataSize := f.uint32(), f.uint32()
+	f.take(4) // The trailer's size.
+	c.Filtered = f.uint8() > 0
+	f.take(3)
+	if f.short || magic != chunkMagic || first < 0 || first > math.MaxInt64-records {
+		return c.corrupt(c.Next, errors.New("malformed header"))
+	}
+
+	c.First, c.Next = first, first+records
+	c.data, c.trailer = f.take(dataSize), f.rest
+	switch {
+	case f.short:
+		return c.corrupt(first, errors.New("cut short"))
+	case crc32.ChecksumIEEE(c.data) != checksum:
+		return c.corrupt(first, errors.New("CRC mismatch"))
+	}
+	return nil
+}
+
+// Messages returns how many the chunk holds. One that only records consumers'
+// offsets takes up an offset, but holds none.
+func (c *Chunk) Messages() int64 {
+	if !c.user {
+		return 0
+	}
+	return c.Next - c.First
+}
+
+// Each passes every message to visit, with sub-batches unpacked. The bytes are
+// valid until visit returns.
+func (c *Chunk) Each(visit func(offset int64, entry []byte) error) error {
+	if !c.user {
+		return nil
+	}
+	f, offset := fields{rest: c.data}, c.First
+	for range c.entries {
+		if len(f.rest) == 0 || f.rest[0]&subBatchBit == 0 {
+			if err := c.visitNext(&f, &offset, visit); err != nil {
+				return err
+			}
+		} else if err := c.visitSubBatch(&f, &offset, visit); err != nil {
+			return err
+		}
+	}
+	if len(f.rest) > 0 || offset != c.Next {
+		return c.corrupt(offset, errors.New("its entries do not match its header"))
+	}
+	return nil
+}
+
+func (c *Chunk) visitNext(f *fields, offset *int64, visit func(int64, []byte) error) error {
+	entry := f.take(f.uint32())
+	if f.short || *offset >= c.Next {
+		return c.corrupt(*offset, errors.New("an entry runs past the end"))
+	}
+	*offset++
+	return visit(*offset-1, entry)
+}
+
+func (c *Chunk) visitSubBatch(f *fields, offset *int64, visit func(int64, []byte) error) error {
+	codec, count := compression(f.uint8()>>4&0x7), f.uint16()
+	f.take(4) // The inflated size is the publisher's claim, which nothing has checked.
+	packed := f.take(f.uint32())
+	if f.short {
+		return c.corrupt(*offset, errors.New("a sub-batch runs past the end"))
+	}
+	unpacked, err := c.inflater.inflate(codec, packed)
+	if err != nil {
+		return c.corrupt(*offset, fmt.Errorf("unpack a sub-batch: %w", err))
+	}
+	batch := fields{rest: unpacked}
+	for range count {
+		if err := c.visitNext(&batch, offset, visit); err != nil {
+			return err
+		}
+	}
+	if len(batch.rest) > 0 {
+		return c.corrupt(*offset, errors.New("a sub-batch holds more than it declares"))
+	}
+	return nil
+}
+
+// Sequence returns the last publishing id of the named publisher in the chunk,
+// and whether that publisher has anything in it.
+func (c *Chunk) Sequence(publisher string) (int64, bool) {
+	for f := (fields{rest: c.trailer}); len(f.rest) > 0; {
+		kind := f.uint8()
+		name := f.take(uint32(f.uint8()))
+		if id := f.int64(); kind == sequenceTracking && string(name) == publisher && !f.short {
+			return id, true
+		}
+	}
+	return 0, false
+}
+
+func (c *Chunk) corrupt(offset int64, cause error) error {
+	return fmt.Errorf("stream %q, offset %d: %w: %w", c.stream, offset, ErrCorrupt, cause)
+}

@@ -1,0 +1,48 @@
+// Package stream talks the RabbitMQ stream protocol.
+//
+// Statistics, metadata and stored offsets go through the official client.
+// Entries go over a connection of our own, because that client hands over
+// neither raw bytes nor chunk times, and publishes only where the leader is.
+//
+// Only the configured address is dialled, whatever the nodes advertise, with
+// one exception: reading a stream to which that address leads to no replica.
+package stream
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"strconv"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+)
+
+// Client reaches the streams of one virtual host. It keeps no connection
+// between calls, and is safe for concurrent use.
+type Client struct {
+	endpoint *broker.Endpoint
+	vhost    string
+	cluster  string
+	log      *slog.Logger
+}
+
+// NewClient returns a client of the cluster with the given name, as AMQP told
+// it. The name is checked, because the default stream port on a host with
+// several brokers may well be another's.
+func NewClient(endpoint *broker.Endpoint, cluster, vhost string, log *slog.Logger) *Client {
+	return &Client{endpoint: endpoint, vhost: vhost, cluster: cluster, log: log}
+}
+
+// Address returns the host and port that the client dials.
+func (c *Client) Address() string {
+	return net.JoinHostPort(c.endpoint.Host, strconv.Itoa(c.endpoint.StreamPort))
+}
+
+// Probe reports whether the stream port answers and lets the user in.
+func (c *Client) Probe(ctx context.Context) error {
+	conn, err := c.dial(ctx, 0)
+	if err == nil {
+		conn.close()
+	}
+	return err
+}

@@ -1,0 +1,107 @@
+package stream
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+)
+
+const (
+	// A firewall that drops packets costs this long before AMQP is tried.
+	connectTimeout   = 10 * time.Second
+	handshakeTimeout = 30 * time.Second
+	maxHandshakeSize = 1 << 20
+)
+
+// dial opens a connection that lasts no longer than ctx. It asks to send frames
+// of frameMax bytes, if that is more than the broker offers.
+func (c *Client) dial(ctx context.Context, frameMax int) (*conn, error) {
+	conn, err := c.connect(ctx)
+	if err == nil {
+		overdue := time.AfterFunc(handshakeTimeout, conn.abort)
+		defer overdue.Stop()
+		if err = c.handshake(conn, frameMax); err == nil {
+			return conn, nil
+		}
+		conn.abort()
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return nil, fmt.Errorf("connect to the stream port %s: %w", c.Address(), err)
+}
+
+func (c *Client) connect(ctx context.Context) (*conn, error) {
+	tcp, err := (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, "tcp", c.Address())
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", broker.ErrUnavailable, err)
+	}
+	conn := &conn{ctx: ctx, socket: tcp, readLimit: maxHandshakeSize}
+	if c.endpoint.TLS != nil {
+		conn.socket = tls.Client(tcp, c.endpoint.TLS)
+	}
+	conn.reader = bufio.NewReaderSize(patientReader{conn.socket}, readBufferSize)
+
+	alive, abort := context.WithCancel(ctx)
+	context.AfterFunc(alive, func() { _ = tcp.Close() })
+	conn.abort, conn.done = abort, alive.Done()
+	return conn, nil
+}
+
+func (c *Client) handshake(conn *conn, frameMax int) error {
+	answer, err := conn.call(newRequest(peerProperties).uint32(1).string("connection_name").string("rabbitmq-backup"))
+	if err != nil {
+		return err
+	}
+	if cluster := answer.properties()["cluster_name"]; cluster != c.cluster {
+		return fmt.Errorf("%w: %q answers there, and %q at amqp_url", ErrOtherCluster, cluster, c.cluster)
+	}
+	if err := c.authenticate(conn); err != nil {
+		return err
+	}
+
+	offer, err := conn.await(tune)
+	if err != nil {
+		return err
+	}
+	if conn.frameMax = int(offer.uint32()); conn.frameMax == 0 {
+		frameMax = 0
+	}
+	if err := conn.send(newFrame(tune, 1).uint32(uint32(max(frameMax, conn.frameMax))).uint32(heartbeatSeconds)); err != nil {
+		return err
+	}
+	if answer, err = conn.call(newRequest(open).string(c.vhost)); err != nil {
+		return err
+	}
+	opened := answer.properties()
+	conn.node = net.JoinHostPort(opened["advertised_host"], opened["advertised_port"])
+	conn.readLimit = maxChunkSize
+	go conn.sendHeartbeats()
+	return nil
+}
+
+func (c *Client) authenticate(conn *conn) error {
+	if _, err := conn.call(newRequest(saslHandshake)); err != nil {
+		return err
+	}
+	request := newRequest(saslAuthenticate).string(c.mechanism())
+	if c.endpoint.CertificateLogin {
+		request = request.bytes([]byte{0})
+	} else {
+		request = request.bytes([]byte("\x00" + c.endpoint.Username + "\x00" + c.endpoint.Password.Reveal()))
+	}
+	_, err := conn.call(request)
+	return err
+}
+
+func (c *Client) mechanism() string {
+	if c.endpoint.CertificateLogin {
+		return "EXTERNAL"
+	}
+	return "PLAIN"
+}

@@ -1,0 +1,65 @@
+package stream
+
+import (
+	"errors"
+	"fmt"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+)
+
+// Calls also fail with the errors of package broker, such as [broker.ErrNotFound].
+var (
+	// ErrCorrupt means a chunk that fails its checksum or cannot be parsed.
+	ErrCorrupt = errors.New("corrupt chunk")
+	// ErrOtherCluster means that the stream port is not the AMQP port's broker's.
+	ErrOtherCluster = errors.New("the stream port is another cluster's")
+
+	errMalformedFrame = errors.New("the peer does not speak the stream protocol")
+)
+
+// The response codes that get their own treatment.
+const (
+	codeOK                 = 0x01
+	codeNoStream           = 0x02
+	codeNotAvailable       = 0x06
+	codeMechanism          = 0x07
+	codeAuthentication     = 0x08
+	codeLoopbackUser       = 0x0b
+	codeVhostAccess        = 0x0c
+	codeFrameTooLarge      = 0x0e
+	codeAccessRefused      = 0x10
+	codePreconditionFailed = 0x11
+	codeNoPublisher        = 0x12
+)
+
+// refusal is a response code other than OK.
+type refusal uint16
+
+func (r refusal) Error() string {
+	text, _ := r.meaning()
+	return text
+}
+
+func (r refusal) Unwrap() error {
+	_, class := r.meaning()
+	return class
+}
+
+func (r refusal) meaning() (text string, class error) {
+	switch r {
+	case codeNoStream:
+		return "the stream does not exist", broker.ErrNotFound
+	case codeNotAvailable, codeNoPublisher:
+		return "the stream is not available: it was deleted, or its leader or replica is down", broker.ErrUnavailable
+	case codeMechanism, codeAuthentication, codeLoopbackUser:
+		return "the login was refused; correct the user and password in amqp_url", broker.ErrDenied
+	case codeVhostAccess:
+		return "the vhost is missing or closed to this user", broker.ErrDenied
+	case codeAccessRefused:
+		return "the user lacks permission on the stream; grant it with `rabbitmqctl set_permissions`", broker.ErrDenied
+	case codeFrameTooLarge:
+		return "an entry is larger than the broker's stream.frame_max", broker.ErrAborted
+	default:
+		return fmt.Sprintf("the broker answered with code %#x", uint16(r)), broker.ErrAborted
+	}
+}

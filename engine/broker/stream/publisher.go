@@ -1,0 +1,246 @@
+package stream
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp10"
+	"terraform-provider-rabbitmqbackup/engine/broker/content"
+)
+
+const (
+	// batchSize is how many bytes are written at once.
+	batchSize = 512 << 10
+	// maxBatchesInFlight bounds the broker's memory, and the size of its chunks.
+	maxBatchesInFlight = 16
+	// The broker stops reading at 50,000 unconfirmed messages.
+	maxBatchMessages = 2000
+
+	// A publish frame has its size, key, version, publisher and count.
+	publishHeaderSize = sizePrefix + 2 + 2 + 1 + 4
+	// Each entry has its id, its filter value and its size.
+	entryOverhead = 8 + 2 + content.MaxText + 4
+
+	// Version 2 of a publish frame has filter values.
+	filterVersion = 2
+	noFilterValue = 0xffff
+)
+
+// ErrBlocked means that the broker takes no new publisher, because of a disk alarm.
+var ErrBlocked = errors.New("the broker has a disk alarm")
+
+// Publisher appends entries to a stream, numbered from 1 under a name. The
+// broker drops any number that it already has under that name, so sending
+// again is safe. Publish and Flush are for one goroutine; the rest may be
+// called from any.
+type Publisher struct {
+	conn *conn
+	// Stored is the last number that the broker had when the publisher was opened.
+	Stored int64
+
+	batch    frame
+	version  uint16
+	count    uint32
+	last     int64
+	inFlight []int64 // The last number of each batch not known to be confirmed.
+
+	mu        sync.Mutex
+	confirmed int64
+	failure   error
+	changed   chan struct{}
+}
+
+// NewPublisher opens a publisher, on any node, that lasts no longer than ctx.
+// No entry will be larger than largest; see [Client.Takes].
+func (c *Client) NewPublisher(ctx context.Context, stream, name string, largest int64) (*Publisher, error) {
+	conn, err := c.dial(ctx, frameFor(largest))
+	if err != nil {
+		return nil, err
+	}
+	p := &Publisher{conn: conn, changed: make(chan struct{})}
+	if p.Stored, err = conn.declarePublisher(stream, name); err != nil {
+		conn.close()
+		return nil, err
+	}
+	go p.followConfirms()
+	return p, nil
+}
+
+func frameFor(entrySize int64) int { return publishHeaderSize + entryOverhead + int(entrySize) }
+
+// declarePublisher asks for the last number only once it is tied to a leader:
+// if a new leader then has less, this publisher fails rather than leave a hole.
+func (c *conn) declarePublisher(stream, name string) (stored int64, err error) {
+	_, err = c.call(newRequest(declarePublisher).uint8(0).string(name).string(stream))
+	if errors.Is(err, refusal(codePreconditionFailed)) {
+		return 0, ErrBlocked
+	}
+	if err != nil {
+		return 0, err
+	}
+	return c.querySequence(stream, name)
+}
+
+func (c *conn) querySequence(stream, name string) (int64, error) {
+	answer, err := c.call(newRequest(querySequence).string(name).string(stream))
+	if err != nil {
+		return 0, err
+	}
+	return answer.int64(), nil
+}
+
+// Takes reports whether the broker takes entries of the given size. AMQP lets
+// in larger ones than fit the frames that the broker offers. Some versions
+// agree to a client's larger frame size and others do not, without saying so;
+// a frame from a publisher that was never declared tells which, and stores nothing.
+func (c *Client) Takes(ctx context.Context, size int64) (bool, error) {
+	conn, err := c.dial(ctx, frameFor(size))
+	if err != nil {
+		return false, err
+	}
+	defer conn.close()
+	if conn.frameMax == 0 || frameFor(size) <= conn.frameMax {
+		return true, nil
+	}
+	if err = conn.send(newFrame(publish, 1).uint8(0).uint32(1).int64(0).bytes(make([]byte, conn.frameMax-publishHeaderSize))); err == nil {
+		_, err = conn.await(publishError)
+	}
+	return err == nil, context.Cause(ctx)
+}
+
+// Publish buffers a copy of the entry with the given number, which must follow
+// the last. It writes when the buffer is full.
+func (p *Publisher) Publish(ctx context.Context, number int64, entry []byte) error {
+	filter := amqp10.FilterValue(entry)
+	version := uint16(1)
+	if filter != nil && len(filter) <= content.MaxText {
+		version = filterVersion
+	}
+	limit := batchSize
+	if p.conn.frameMax > 0 {
+		limit = min(limit, p.conn.frameMax)
+	}
+	if len(p.batch)+entryOverhead+len(entry) > limit || version > p.version || p.count == maxBatchMessages {
+		if err := p.Flush(ctx); err != nil {
+			return err
+		}
+	}
+	if p.count == 0 {
+		p.version = max(p.version, version)
+		p.batch = p.batch.begin(publish, p.version).uint8(0).uint32(0)
+	}
+
+	p.batch = p.batch.int64(number)
+	if version == filterVersion {
+		p.batch = append(p.batch.uint16(uint16(len(filter))), filter...)
+	} else if p.version == filterVersion {
+		p.batch = p.batch.uint16(noFilterValue)
+	}
+	p.batch = p.batch.bytes(entry)
+	p.count, p.last = p.count+1, number
+	return nil
+}
+
+// Flush writes what is buffered, first waiting if too much is unconfirmed.
+func (p *Publisher) Flush(ctx context.Context) error {
+	if p.count == 0 {
+		return nil
+	}
+	if len(p.inFlight) == maxBatchesInFlight {
+		if err := p.Wait(ctx, p.inFlight[0]); err != nil {
+			return err
+		}
+		p.inFlight = p.inFlight[1:]
+	}
+	binary.BigEndian.PutUint32(p.batch[publishHeaderSize-4:], p.count)
+	if err := p.conn.send(p.batch); err != nil {
+		return p.explain(err)
+	}
+	p.inFlight, p.batch, p.count = append(p.inFlight, p.last), p.batch[:0], 0
+	return nil
+}
+
+// Confirmed returns the highest number confirmed to this publisher. A stream
+// is written in order, so all below it are stored too.
+func (p *Publisher) Confirmed() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.confirmed
+}
+
+// Wait returns when the given number is confirmed, or never will be. It does not flush.
+func (p *Publisher) Wait(ctx context.Context, number int64) error {
+	for {
+		p.mu.Lock()
+		confirmed, failure, changed := p.confirmed, p.failure, p.changed
+		p.mu.Unlock()
+		switch {
+		case confirmed >= number:
+			return nil
+		case failure != nil:
+			return failure
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// Close ends the connection, without waiting long.
+func (p *Publisher) Close() {
+	defer time.AfterFunc(closeTimeout, p.conn.abort).Stop()
+	_ = p.conn.send(closeRequest()) // However it ends, the connection is over.
+	<-p.conn.done
+}
+
+func (p *Publisher) followConfirms() {
+	defer p.conn.abort()
+	for {
+		number, err := p.conn.receiveConfirm()
+		p.mu.Lock()
+		p.confirmed, p.failure = max(p.confirmed, number), err
+		close(p.changed)
+		p.changed = make(chan struct{})
+		p.mu.Unlock()
+		if err != nil {
+			return
+		}
+	}
+}
+
+func (c *conn) receiveConfirm() (highest int64, err error) {
+	in, err := c.receive()
+	if err != nil {
+		return 0, err
+	}
+	switch in.key {
+	case publishConfirm:
+		in.uint8()
+		for n := in.uint32(); n > 0 && !in.short; n-- {
+			highest = max(highest, in.int64())
+		}
+	case publishError:
+		in.take(1 + 4 + 8)
+		err = refusal(in.uint16())
+	case closeConnection | responseBit:
+		err = fmt.Errorf("%w: the publisher is closed", broker.ErrConnectionLost)
+	}
+	return highest, err
+}
+
+// explain prefers the broker's reason to the failed write that followed from it.
+func (p *Publisher) explain(writeErr error) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.failure != nil {
+		return p.failure
+	}
+	return writeErr
+}

@@ -1,0 +1,89 @@
+package stream
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+)
+
+// Forever, as the end of a read, follows the stream.
+const Forever = math.MaxInt64
+
+const (
+	// Credit is counted in chunks. The socket, not the credit, bounds memory.
+	initialCredit = 1024
+	// The broker, once out of credit, waits for half of the initial amount.
+	creditStep = initialCredit / 4
+
+	offsetSpecification = 4
+	// Version 2 of a delivery tells how far the stream goes.
+	deliverVersion = 2
+)
+
+// Read passes visit each chunk, from the one that holds offset from, or the
+// oldest that is left, to the one that holds offset through. Chunks without
+// messages are passed too, so offsets never jump unless retention removed them.
+func (c *Client) Read(ctx context.Context, stream string, from, through int64, visit func(*Chunk) error) error {
+	conn, err := c.subscribeAtReplica(ctx, stream, from)
+	if err != nil {
+		return err
+	}
+	defer conn.close()
+
+	chunk := Chunk{stream: stream, Next: from}
+	for received := 1; ; received++ {
+		if err := conn.receiveChunk(&chunk, through != Forever); err != nil {
+			return err
+		}
+		if err := visit(&chunk); err != nil || chunk.Next > through {
+			return err
+		}
+		if received%creditStep == 0 {
+			if err := conn.send(newFrame(credit, 1).uint8(0).uint16(creditStep)); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (c *conn) subscribe(stream string, from int64) error {
+	if _, err := c.call(newRequest(commandVersions).uint32(1).uint16(deliver).uint16(1).uint16(deliverVersion)); err != nil {
+		return err
+	}
+	_, err := c.call(newRequest(subscribe).uint8(0).string(stream).
+		uint16(offsetSpecification).int64(from).uint16(initialCredit).
+		uint32(1).string("chunk_selector").string("all"))
+	return err
+}
+
+// receiveChunk waits for the next chunk: for ever, unless it is known to exist.
+func (c *conn) receiveChunk(chunk *Chunk, exists bool) error {
+	var idleSince time.Time
+	for {
+		in, err := c.receive()
+		switch {
+		case err != nil:
+			return err
+		case in.key == deliver:
+			return chunk.parseDelivery(&in)
+		case idleSince.IsZero():
+			idleSince = time.Now()
+		case exists && time.Since(idleSince) > silenceLimit:
+			return fmt.Errorf("%w: offset %d is written, but a majority of the replicas do not have it", broker.ErrUnavailable, chunk.Next)
+		}
+	}
+}
+
+func (c *Chunk) parseDelivery(in *incoming) error {
+	in.uint8()
+	var committed int64
+	if in.version == deliverVersion {
+		committed = in.int64()
+	}
+	err := c.parse(in.rest)
+	c.Lag = max(0, committed+1-c.Next)
+	return err
+}

@@ -1,0 +1,85 @@
+package stream
+
+import "encoding/binary"
+
+// The commands. A response has the same key, with responseBit set.
+const (
+	declarePublisher = 0x01
+	publish          = 0x02
+	publishConfirm   = 0x03
+	publishError     = 0x04
+	querySequence    = 0x05
+	subscribe        = 0x07
+	deliver          = 0x08
+	credit           = 0x09
+	metadataUpdate   = 0x10
+	peerProperties   = 0x11
+	saslHandshake    = 0x12
+	saslAuthenticate = 0x13
+	tune             = 0x14
+	open             = 0x15
+	closeConnection  = 0x16
+	heartbeat        = 0x17
+	commandVersions  = 0x1b
+
+	responseBit = 0x8000
+)
+
+const sizePrefix = 4
+
+// frame is an outgoing frame under construction.
+type frame []byte
+
+func newFrame(key, version uint16) frame { return frame{}.begin(key, version) }
+
+// newRequest starts a frame that gets a response. A connection has one request
+// open at most, so the correlation id never varies.
+func newRequest(key uint16) frame { return newFrame(key, 1).uint32(1) }
+
+// begin starts a frame in the same memory.
+func (f frame) begin(key, version uint16) frame { return f[:0].uint32(0).uint16(key).uint16(version) }
+
+func (f frame) uint8(n uint8) frame   { return append(f, n) }
+func (f frame) uint16(n uint16) frame { return binary.BigEndian.AppendUint16(f, n) }
+func (f frame) uint32(n uint32) frame { return binary.BigEndian.AppendUint32(f, n) }
+func (f frame) int64(n int64) frame   { return binary.BigEndian.AppendUint64(f, uint64(n)) }
+func (f frame) string(s string) frame { return append(f.uint16(uint16(len(s))), s...) }
+func (f frame) bytes(b []byte) frame  { return append(f.uint32(uint32(len(b))), b...) }
+
+// fields reads big-endian values. Past the end it gives zeros, and sets short.
+type fields struct {
+	rest  []byte
+	short bool
+}
+
+func (f *fields) take(n uint32) []byte {
+	if uint64(n) > uint64(len(f.rest)) {
+		f.rest, f.short = nil, true
+		return nil
+	}
+	taken := f.rest[:n:n]
+	f.rest = f.rest[n:]
+	return taken
+}
+
+func (f *fields) number(width uint32) (n uint64) {
+	for _, digit := range f.take(width) {
+		n = n<<8 | uint64(digit)
+	}
+	return n
+}
+
+func (f *fields) uint8() uint8   { return uint8(f.number(1)) }
+func (f *fields) uint16() uint16 { return uint16(f.number(2)) }
+func (f *fields) uint32() uint32 { return uint32(f.number(4)) }
+func (f *fields) int64() int64   { return int64(f.number(8)) }
+func (f *fields) string() string { return string(f.take(uint32(f.uint16()))) }
+
+func (f *fields) properties() map[string]string {
+	properties := map[string]string{}
+	for n := f.uint32(); n > 0 && !f.short; n-- {
+		name := f.string()
+		properties[name] = f.string()
+	}
+	return properties
+}
