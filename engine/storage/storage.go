@@ -44,6 +44,9 @@ type Object struct {
 	// Archived means that the object is in an offline tier, so that Open
 	// returns ErrArchived.
 	Archived bool
+	// Lock, which only Stat sets, says why Delete would return ErrLocked, such
+	// as "under a legal hold". It is "" if the service shows no such reason.
+	Lock string
 }
 
 // The classes of failure that callers act on. An error has at most one.

@@ -8,22 +8,32 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage"
+	"terraform-provider-rabbitmqbackup/engine/storage/azure"
+	"terraform-provider-rabbitmqbackup/engine/storage/cloud"
 	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
+	"terraform-provider-rabbitmqbackup/engine/storage/gcs"
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
+	"terraform-provider-rabbitmqbackup/engine/storage/s3"
 )
 
 // Open validates settings and returns their store. It creates nothing and uses
 // no network: credentials are fetched, and judged, by the first request.
-func Open(_ context.Context, settings config.Storage) (storage.Store, error) {
+func Open(ctx context.Context, settings config.Storage) (storage.Store, error) {
 	if err := settings.Validate(); err != nil {
 		return nil, err
 	}
 	switch settings.Backend {
 	case config.BackendFilesystem:
 		return filesystem.New(settings.Path)
+	case config.BackendS3:
+		return s3.New(ctx, settings, cloud.Options{})
+	case config.BackendGCS:
+		return gcs.New(ctx, settings, cloud.Options{})
+	case config.BackendAzure:
+		return azure.New(settings, cloud.Options{})
 	case config.BackendMemory:
 		return memory.New(), nil
 	default:
-		return nil, fmt.Errorf("storage backend %q is not in this build", settings.Backend)
+		return nil, fmt.Errorf("storage backend %q is unknown", settings.Backend)
 	}
 }

@@ -1,0 +1,123 @@
+package cloud
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"unicode"
+
+	"terraform-provider-rabbitmqbackup/engine/storage"
+)
+
+// Refusal is a service's "no", without the SDK's dump of the request, which
+// can hold a signature.
+type Refusal struct {
+	// Class is one of package storage's errors, or nil.
+	Class error
+	// Transient means that the same request may yet succeed.
+	Transient bool
+	Status    int
+	// Code and Message are the service's words.
+	Code, Message string
+	// Remedy tells the user what to do.
+	Remedy string
+}
+
+// Refuse returns what a status means in general, for a driver to refine by code.
+func Refuse(status int, code, message string) *Refusal {
+	r := &Refusal{Status: status, Code: code, Message: message}
+	switch status {
+	case http.StatusNotFound:
+		r.Class = storage.ErrNotFound
+	case http.StatusUnauthorized, http.StatusForbidden:
+		r.Class, r.Remedy = storage.ErrDenied, "check the credentials and their permissions"
+	case http.StatusTooManyRequests:
+		r.Throttle()
+	case http.StatusRequestTimeout:
+		r.Transient = true
+	default:
+		r.Transient = status >= http.StatusInternalServerError &&
+			status != http.StatusNotImplemented && status != http.StatusInsufficientStorage
+	}
+	return r
+}
+
+// Throttle makes r a request to slow down.
+func (r *Refusal) Throttle() {
+	r.Class, r.Transient, r.Remedy = storage.ErrThrottled, true, "try again later, or lower max_concurrent_queues"
+}
+
+// MissBucket makes r say that the bucket does not exist.
+func (r *Refusal) MissBucket() {
+	r.Class, r.Remedy = storage.ErrNoBucket, "check its name and the endpoint, or create it"
+}
+
+func (r *Refusal) Unwrap() error { return r.Class }
+
+func (r *Refusal) Error() string {
+	text := strings.TrimSpace(fmt.Sprintf("HTTP %d %.100s", r.Status, oneLine(r.Code)))
+	if message := oneLine(r.Message); message != "" && !errors.Is(r, storage.ErrNotFound) {
+		text += fmt.Sprintf(": %.400s", strings.TrimSuffix(message, "."))
+	}
+	if r.Class != nil {
+		text = fmt.Sprintf("%v (%s)", r.Class, text)
+	}
+	if r.Remedy != "" {
+		text += "; " + r.Remedy
+	}
+	return text
+}
+
+// oneLine keeps a server's text from controlling the terminal.
+func oneLine(text string) string {
+	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
+}
+
+// blameBucket reads a 404 to a request that needs no object to exist.
+func blameBucket(err error) error {
+	if refusal, ok := errors.AsType[*Refusal](err); ok && errors.Is(refusal, storage.ErrNotFound) {
+		refusal.MissBucket()
+	}
+	return err
+}
+
+// CredentialError is a failure to obtain credentials. It is an ErrDenied.
+type CredentialError struct {
+	// Remedy names the settings that supply them.
+	Remedy string
+	Err    error
+}
+
+func (e *CredentialError) Error() string {
+	return fmt.Sprintf("%v: no usable credentials; %s: %.1000s", storage.ErrDenied, e.Remedy, oneLine(e.Err.Error()))
+}
+
+func (*CredentialError) Unwrap() error { return storage.ErrDenied }
+
+// essence drops the SDKs' wrapping, and with it the request's URL, which can
+// hold a signature.
+func essence(err error) error {
+	if cause, ok := errors.AsType[*CredentialError](err); ok {
+		return cause
+	}
+	if cause, ok := errors.AsType[*url.Error](err); ok {
+		return cause.Err
+	}
+	return err
+}
+
+// IsTransient reports whether a request that failed with err may yet succeed.
+// Connections break in too many ways to list, so it lists the exceptions.
+func IsTransient(err error) bool {
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		return refusal.Transient
+	}
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return false
+	}
+	return !errors.Is(err, storage.ErrNotFound) && !errors.Is(err, storage.ErrExists) &&
+		!errors.Is(err, storage.ErrLocked) && !errors.Is(err, http.ErrSchemeMismatch)
+}

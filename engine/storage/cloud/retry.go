@@ -1,0 +1,81 @@
+package cloud
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+)
+
+const (
+	// maxAttempts rides out an outage of about 40 seconds at the default backoff.
+	maxAttempts = 10
+	// firstContactAttempts is for a service that has never answered, where a
+	// wrong address is likelier than an outage.
+	firstContactAttempts = 3
+	// maxStalls ends a request sooner when each attempt takes a stall to fail.
+	maxStalls = 3
+)
+
+// backoff paces the attempts at one request.
+type backoff struct {
+	store            *Store
+	attempts, stalls int
+}
+
+func (s *Store) retry(ctx context.Context, request func() error) error {
+	pace := backoff{store: s}
+	for {
+		err := request()
+		if err == nil {
+			s.reached.Store(true)
+			return nil
+		}
+		if err := pace.wait(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+// wait returns nil when it is time to try again after failure, or else the
+// error to end with.
+func (b *backoff) wait(ctx context.Context, failure error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	failure = essence(failure)
+	b.attempts++
+	if errors.Is(failure, ErrStalled) {
+		b.stalls++
+	}
+	if b.attempts >= b.limit(failure) || b.stalls >= maxStalls {
+		if b.attempts > 1 && IsTransient(failure) {
+			return fmt.Errorf("gave up after %d attempts: %w", b.attempts, failure)
+		}
+		return failure
+	}
+
+	pause := b.store.opts.backoff() << (b.attempts - 1)
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(pause - rand.N(pause/2+1)): //nolint:gosec // Jitter is no secret.
+		return nil
+	}
+}
+
+func (b *backoff) limit(failure error) int {
+	_, answered := errors.AsType[*Refusal](failure)
+	_, anonymous := errors.AsType[*CredentialError](failure)
+	switch {
+	case !IsTransient(failure):
+		return 1
+	case answered || b.store.reached.Load():
+		return maxAttempts
+	case anonymous: // Credential sources make their own attempts.
+		return 1
+	default:
+		return firstContactAttempts
+	}
+}
