@@ -55,7 +55,7 @@ func defaultBackup() Backup {
 		SyncIntervalSecs:       30,
 		IncludeDefinitions:     true,
 		StopAtCurrentDepth:     true,
-		MaxHeldBytes:           128 << 20,
+		MaxHeldBytes:           256 << 20,
 	}
 }
 

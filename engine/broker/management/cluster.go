@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // Overview identifies a cluster.
 type Overview struct {
 	ClusterName     string `json:"cluster_name"`
+	Node            string `json:"node"`
 	RabbitMQVersion string `json:"rabbitmq_version"`
 	ExchangeTypes   []struct {
 		Name string `json:"name"`
@@ -21,6 +23,27 @@ func (c *Client) Overview(ctx context.Context) (Overview, error) {
 	var overview Overview
 	err := c.Get(ctx, "/overview?disable_stats=true", &overview)
 	return overview, err
+}
+
+// ClusterName returns a name that is the same whichever node answers. A cluster
+// that was never named goes by the answering node's name; its first node's is
+// used instead, where the user may list nodes.
+func (c *Client) ClusterName(ctx context.Context, overview Overview) (string, error) {
+	if id, _, _ := strings.Cut(overview.Node, "@"); !strings.HasPrefix(overview.ClusterName, id+"@") {
+		return overview.ClusterName, nil
+	}
+	var nodes []struct{ Name string }
+	if err := c.Get(ctx, "/nodes?disable_stats=true&columns=name", &nodes); err != nil && !IsDenied(err) {
+		return "", err
+	}
+	if len(nodes) <= 1 {
+		return overview.ClusterName, nil
+	}
+	name := nodes[0].Name
+	for _, node := range nodes {
+		name = min(name, node.Name)
+	}
+	return name, nil
 }
 
 // Identity is a user and their tags.

@@ -17,11 +17,17 @@ type Queue struct {
 	AutoDelete bool                       `json:"auto_delete"`
 	Exclusive  bool                       `json:"exclusive"`
 	Arguments  map[string]json.RawMessage `json:"arguments"`
+
+	// From 4.0 the broker names the policies in force. Before, EffectivePolicy is nil.
+	Policy          string          `json:"policy"`
+	OperatorPolicy  string          `json:"operator_policy"`
+	EffectivePolicy json.RawMessage `json:"effective_policy_definition"`
 }
 
 // Queues lists a virtual host's queues.
 func (c *Client) Queues(ctx context.Context, vhost string) ([]Queue, error) {
-	const query = "?disable_stats=true&columns=vhost,name,type,durable,auto_delete,exclusive,arguments"
+	const query = "?disable_stats=true&columns=vhost,name,type,durable,auto_delete,exclusive,arguments," +
+		"policy,operator_policy,effective_policy_definition"
 	var queues []Queue
 	err := c.Get(ctx, Path("queues", vhost)+query, &queues)
 	return queues, err
