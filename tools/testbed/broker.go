@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -68,11 +69,11 @@ func (b *Broker) Dial(vhost string) (*amqp.Connection, error) {
 
 // Path joins the parts of a management API path, escaping each.
 func Path(parts ...string) string {
-	var path string
+	var path strings.Builder
 	for _, part := range parts {
-		path += "/" + url.PathEscape(part)
+		path.WriteString("/" + url.PathEscape(part))
 	}
-	return path
+	return path.String()
 }
 
 // A StatusError is a refusal by the management API.

@@ -40,7 +40,7 @@ var (
 	azurite = Program{Package: "azurite", Version: "3.37.0", Command: "azurite-blob", banner: "3.37.0", npm: true}
 )
 
-// Programs returns every program that the tests need.
+// Programs returns every program that the tests need, newer versions first.
 func Programs() []Program {
 	return []Program{RabbitMQ4, RabbitMQ3, Terraform, OldTerraform, OpenTofu, minio, azurite}
 }

@@ -1,6 +1,7 @@
 // Command testbed installs the programs that the tests need, and shares brokers among test runs.
 //
 //	testbed install          install every pinned program
+//	testbed path COMMAND     print the path of a pinned program, in its newest version
 //	testbed run COMMAND...   start the shared brokers, run the command, stop them
 //	testbed serve            keep the shared brokers up until interrupted
 package main
@@ -31,6 +32,8 @@ func dispatch(ctx context.Context, args []string) error {
 	switch {
 	case len(args) == 1 && args[0] == "install":
 		return install(ctx)
+	case len(args) == 2 && args[0] == "path":
+		return printPath(ctx, args[1])
 	case len(args) == 1 && args[0] == "serve":
 		return withBrokers(ctx, func(setting string) error {
 			fmt.Println("export", setting)
@@ -40,7 +43,7 @@ func dispatch(ctx context.Context, args []string) error {
 	case len(args) > 1 && args[0] == "run":
 		return withBrokers(ctx, func(setting string) error { return run(ctx, setting, args[1:]) })
 	default:
-		return errors.New("usage: testbed install | serve | run COMMAND [ARGUMENT...]")
+		return errors.New("usage: testbed install | path COMMAND | serve | run COMMAND [ARGUMENT...]")
 	}
 }
 
@@ -51,6 +54,17 @@ func install(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func printPath(ctx context.Context, command string) error {
+	for _, program := range testbed.Programs() {
+		if program.Command == command {
+			path, err := program.Find(ctx)
+			fmt.Println(path)
+			return err
+		}
+	}
+	return fmt.Errorf("%s is not a pinned program", command)
 }
 
 // withBrokers calls use with the environment setting that leads tests to the shared brokers.
