@@ -22,15 +22,15 @@ import (
 type Client struct {
 	endpoint *broker.Endpoint
 	vhost    string
-	cluster  string
 	log      *slog.Logger
+	// recognize fails unless the cluster of that name is the one at the AMQP port.
+	recognize func(ctx context.Context, cluster string) error
 }
 
-// NewClient returns a client of the cluster with the given name, as AMQP told
-// it. The name is checked, because the default stream port on a host with
-// several brokers may well be another's.
-func NewClient(endpoint *broker.Endpoint, cluster, vhost string, log *slog.Logger) *Client {
-	return &Client{endpoint: endpoint, vhost: vhost, cluster: cluster, log: log}
+// NewClient returns a client of the virtual host. It does not touch the network.
+func NewClient(endpoint *broker.Endpoint, vhost string, log *slog.Logger) *Client {
+	names := &clusterNames{endpoint: endpoint, vhost: vhost}
+	return &Client{endpoint: endpoint, vhost: vhost, log: log, recognize: names.recognize}
 }
 
 // Address returns the host and port that the client dials.

@@ -2,7 +2,6 @@ package stream_test
 
 import (
 	"errors"
-	"log/slog"
 	"net/http"
 	"strings"
 	"testing"
@@ -105,11 +104,8 @@ func TestFailuresNameTheirCause(t *testing.T) {
 	b := testbed.Source(t)
 	v := b.VHost(t)
 	v.Declare(t, "events", testbed.Stream, nil)
+	other := testbed.Target(t)
 	blind := v.User(t, testbed.Permissions{Configure: ".*", Write: ".*", Read: "^$"})
-	var overview struct {
-		Cluster string `json:"cluster_name"`
-	}
-	b.API(t, http.MethodGet, "/overview", nil, &overview)
 	const wrongPassword = "hunter2"
 
 	for name, c := range map[string]struct {
@@ -119,18 +115,14 @@ func TestFailuresNameTheirCause(t *testing.T) {
 	}{
 		"closed port":     {v.URL(), "events", testbed.FreePort(t), broker.ErrUnavailable},
 		"another service": {v.URL(), "events", b.AMQPPort, broker.ErrConnectionLost},
-		"another cluster": {v.URL(), "events", testbed.Target(t).StreamPort, stream.ErrOtherCluster},
+		"another cluster": {v.URL(), "events", other.StreamPort, stream.ErrOtherCluster},
 		"wrong password":  {v.URLFor(testbed.User{Name: blind.Name, Password: wrongPassword}), "events", b.StreamPort, broker.ErrDenied},
 		"no permission":   {v.URLFor(blind), "events", b.StreamPort, broker.ErrDenied},
 		"no such stream":  {v.URL(), "absent", b.StreamPort, broker.ErrNotFound},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			endpoint, err := broker.NewEndpoint(config.Broker{AMQPURL: config.Secret(c.url), StreamPort: c.port})
-			if err != nil {
-				t.Fatal(err)
-			}
-			_, err = stream.NewClient(endpoint, overview.Cluster, v.Name, slog.New(slog.DiscardHandler)).Status(t.Context(), c.stream, nil)
+			_, err := streamtest.Client(t, config.Broker{AMQPURL: config.Secret(c.url), StreamPort: c.port}).Status(t.Context(), c.stream, nil)
 			if !errors.Is(err, c.want) || strings.Contains(err.Error(), wrongPassword) {
 				t.Errorf("got %v, want %v", err, c.want)
 			}

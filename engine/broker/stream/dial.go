@@ -25,7 +25,7 @@ func (c *Client) dial(ctx context.Context, frameMax int) (*conn, error) {
 	if err == nil {
 		overdue := time.AfterFunc(handshakeTimeout, conn.abort)
 		defer overdue.Stop()
-		if err = c.handshake(conn, frameMax); err == nil {
+		if err = c.handshake(ctx, conn, frameMax); err == nil {
 			return conn, nil
 		}
 		conn.abort()
@@ -53,13 +53,13 @@ func (c *Client) connect(ctx context.Context) (*conn, error) {
 	return conn, nil
 }
 
-func (c *Client) handshake(conn *conn, frameMax int) error {
+func (c *Client) handshake(ctx context.Context, conn *conn, frameMax int) error {
 	answer, err := conn.call(newRequest(peerProperties).uint32(1).string("connection_name").string("rabbitmq-backup"))
 	if err != nil {
 		return err
 	}
-	if cluster := answer.properties()["cluster_name"]; cluster != c.cluster {
-		return fmt.Errorf("%w: %q answers there, and %q at amqp_url", ErrOtherCluster, cluster, c.cluster)
+	if err := c.recognize(ctx, answer.properties()["cluster_name"]); err != nil {
+		return err
 	}
 	if err := c.authenticate(conn); err != nil {
 		return err

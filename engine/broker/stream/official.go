@@ -104,7 +104,7 @@ func ask[T any](ctx context.Context, c *Client, question func(context.Context, *
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		silenceOfficialClient()
+		SilenceOfficialClient()
 		var env *official.Environment
 		if env, result.err = official.NewEnvironment(c.officialOptions()); result.err == nil {
 			result.answer, result.err = question(ctx, env)
@@ -149,9 +149,9 @@ func classifyOfficial(err error) error {
 	}
 }
 
-// The client logs to standard error, which belongs to the front ends. What
-// matters comes back as an error too.
-var silenceOfficialClient = sync.OnceFunc(func() { logs.SetLogger(silence{}) })
+// SilenceOfficialClient keeps that client's log off standard error, which belongs
+// to the front ends. What matters comes back as an error too.
+var SilenceOfficialClient = sync.OnceFunc(func() { logs.SetLogger(silence{}) })
 
 type silence struct{}
 

@@ -83,7 +83,7 @@ func (c *Client) replicas(ctx context.Context, stream string) ([]*Client, error)
 			endpoint.TLS = endpoint.TLS.Clone()
 			endpoint.TLS.ServerName = node.Host
 		}
-		clients = append(clients, NewClient(&endpoint, c.cluster, c.vhost, c.log))
+		clients = append(clients, &Client{endpoint: &endpoint, vhost: c.vhost, log: c.log, recognize: c.recognizeReplica})
 	}
 	return clients, nil
 }

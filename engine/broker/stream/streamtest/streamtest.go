@@ -33,10 +33,7 @@ func Client(tb testing.TB, settings config.Broker) *stream.Client {
 	tb.Helper()
 	endpoint, err := broker.NewEndpoint(settings)
 	check(tb, err)
-	conn, err := endpoint.Dial(tb.Context(), endpoint.Vhost)
-	check(tb, err)
-	conn.Close()
-	return stream.NewClient(endpoint, conn.Cluster, endpoint.Vhost, slog.New(slog.DiscardHandler))
+	return stream.NewClient(endpoint, endpoint.Vhost, slog.New(slog.DiscardHandler))
 }
 
 // Stream is a stream on a test broker.
@@ -55,6 +52,7 @@ func New(tb testing.TB, v *testbed.VHost, name string, args map[string]any) Stre
 // Environment connects the official client to the vhost. The caller must close it.
 func Environment(tb testing.TB, v *testbed.VHost) *official.Environment {
 	tb.Helper()
+	stream.SilenceOfficialClient()
 	address := url.URL{
 		Scheme: "rabbitmq-stream", User: url.UserPassword(testbed.Username, testbed.Password),
 		Host: testbed.Addr(v.Broker.StreamPort), Path: "/" + url.QueryEscape(v.Name),
