@@ -125,6 +125,19 @@ func (o Object) Vhost() string {
 	return ""
 }
 
+// Needs returns the objects that must exist before this one can.
+func (o Object) Needs() []Key {
+	switch {
+	case o.Kind == KindBinding:
+		return []Key{VhostKey(o.Vhost()), o.Binding().From(), o.Binding().To()}
+	case o.IsPermission():
+		return []Key{VhostKey(o.Vhost()), UserKey(o.Name())}
+	case schemas[o.Kind].scoped:
+		return []Key{VhostKey(o.Vhost())}
+	}
+	return nil
+}
+
 // With returns a copy with one field set.
 func (o Object) With(field string, value any) Object {
 	return Object{o.Kind, o.Fields.With(field, value)}
@@ -140,6 +153,9 @@ func (o Object) Component() string {
 
 // IsPolicy reports whether this is a policy or an operator policy.
 func (o Object) IsPolicy() bool { return o.Kind == KindPolicy || o.Kind == KindOperatorPolicy }
+
+// IsPermission reports whether this is a permission or a topic permission.
+func (o Object) IsPermission() bool { return o.Kind == KindPermission || o.Kind == KindTopicPermission }
 
 // IsLink reports whether this is a shovel or a part of federation.
 func (o Object) IsLink() bool {

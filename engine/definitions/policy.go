@@ -38,6 +38,9 @@ func ByPriority(a, b Policy) int { return cmp.Compare(b.Priority, a.Priority) }
 
 // Covers reports whether a policy is a candidate for a queue of its vhost.
 func (t *Topology) Covers(p Policy, q Queue) bool {
+	if t.before4 && q.Type == config.Classic && p.Definition.Has("queue-leader-locator") {
+		return false
+	}
 	return (p.ApplyTo == "all" || p.ApplyTo == "queues" || p.ApplyTo == applyToType[q.Type]) &&
 		t.patterns.match(p.Pattern, q.Name) &&
 		!slices.ContainsFunc(foreignKeys[q.Type], p.Definition.Has)

@@ -74,7 +74,7 @@ func (d *Document) Names(kind Kind) []string {
 func (d *Document) OnlyVhosts(vhosts []string) *Document {
 	selected, users := setOf(vhosts), map[string]bool{}
 	for _, o := range d.Objects {
-		if selected[o.Vhost()] && (o.Kind == KindPermission || o.Kind == KindTopicPermission) {
+		if selected[o.Vhost()] && o.IsPermission() {
 			users[o.Name()] = true
 		}
 	}

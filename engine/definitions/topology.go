@@ -1,6 +1,9 @@
 package definitions
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // builtinExchanges are in every vhost, and in no export.
 var builtinExchanges = map[string]string{
@@ -17,6 +20,8 @@ type Topology struct {
 	// policies has each vhost's, highest priority first.
 	policies map[string][]Policy
 	patterns *patterns
+	// before4 is true if the document comes from RabbitMQ 3.
+	before4 bool
 }
 
 // Topology indexes the document.
@@ -27,6 +32,7 @@ func (d *Document) Topology() *Topology {
 		bindings: map[Key][]Binding{},
 		policies: map[string][]Policy{},
 		patterns: &patterns{},
+		before4:  strings.HasPrefix(d.Header.Text("rabbit_version"), "3."),
 	}
 	for _, o := range d.Objects {
 		t.objects[o.Key()] = o

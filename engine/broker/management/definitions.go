@@ -78,7 +78,7 @@ func (c *Client) CurrentDefinitions(ctx context.Context, me Identity, vhosts []s
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(s)
+	return c.encode(ctx, s)
 }
 
 func unreadable(me Identity) []string {
@@ -92,7 +92,7 @@ func unreadable(me Identity) []string {
 	return []string{fmt.Sprintf("the definitions hold no %s: user %q needs the administrator tag to export them all", missing, me.Name)}
 }
 
-// encode adds the version, from which a broker infers how old hashes were made.
+// encode adds the version, which says how to read hashes and policies.
 func (c *Client) encode(ctx context.Context, s sections) ([]byte, error) {
 	overview, err := c.Overview(ctx)
 	if err != nil {

@@ -88,7 +88,7 @@ func (p *Plan) Apply(ctx context.Context, saveRollback func(snapshot []byte) (lo
 // snapshot returns the destination vhosts as they were, in a form that a broker
 // imports. What may hold a secret is there only if the plan overwrites it.
 func (p *Plan) snapshot() *definitions.Document {
-	snapshot := importable(p.target.current)
+	snapshot, _ := importable(p.target.current)
 	return snapshot.Filter(func(o definitions.Object) bool { return !o.Secret() || p.written[o.Key()] })
 }
 

@@ -34,12 +34,10 @@ func Export(ctx context.Context, endpoint *broker.Endpoint, vhosts []string, obs
 		return nil, fmt.Errorf("read the broker's export: %w", err)
 	}
 
-	// The export is no snapshot: a user deleted during it leaves permissions behind.
-	users := doc.Topology()
-	doc = importable(doc).Filter(func(o definitions.Object) bool {
-		isPermission := o.Kind == definitions.KindPermission || o.Kind == definitions.KindTopicPermission
-		return !isPermission || users.Has(definitions.UserKey(o.Name()))
-	})
+	doc, dropped := importable(doc)
+	if len(dropped) > 0 {
+		observer.Log().WarnContext(ctx, "left out, because an import would fail for want of what they refer to: "+some(dropped))
+	}
 	if data, err = doc.JSON(); err != nil {
 		return nil, err
 	}
@@ -50,29 +48,28 @@ func Export(ctx context.Context, endpoint *broker.Endpoint, vhosts []string, obs
 	return append(file.Bytes(), '\n'), nil
 }
 
-// importable returns a broker's definitions without what its import would
-// refuse or misread, and without the id that must stay one cluster's own.
-func importable(doc *definitions.Document) *definitions.Document {
+// importable returns a broker's definitions with queue types pinned, and without
+// the id that must stay one cluster's own. It drops objects that refer to what
+// an import will not create: an export is no snapshot, so some lack their vhost,
+// user or queue.
+func importable(doc *definitions.Document) (kept *definitions.Document, dropped []definitions.Key) {
 	t := doc.Topology()
-	lasts := func(key definitions.Key) bool {
+	isCreated := func(key definitions.Key) bool {
 		o, found := t.Find(key)
 		return found && (key.Kind != definitions.KindQueue || !o.Queue().Exclusive && !definitions.Reserved(key.Name))
 	}
-	kept := doc.Filter(func(o definitions.Object) bool {
+	kept = &definitions.Document{Header: doc.Header}
+	for _, o := range doc.Objects {
 		switch {
-		case o.Vhost() != "" && !t.Has(definitions.VhostKey(o.Vhost())):
-			return false
-		case o.Kind == definitions.KindBinding:
-			return lasts(o.Binding().From()) && lasts(o.Binding().To())
-		case o.Kind == definitions.KindGlobalParameter:
-			return o.Name() != "internal_cluster_id"
+		case o.Fields.Flag("exclusive"), o.IsIdentity() && o.Name() == "internal_cluster_id":
+		case slices.ContainsFunc(o.Needs(), func(key definitions.Key) bool { return !isCreated(key) }):
+			dropped = append(dropped, o.Key())
+		default:
+			o, _ = o.Pinned()
+			kept.Objects = append(kept.Objects, o)
 		}
-		return lasts(o.Key())
-	})
-	for i, o := range kept.Objects {
-		kept.Objects[i], _ = o.Pinned()
 	}
-	return kept
+	return kept, dropped
 }
 
 // Import restores a definitions file by the rules and settings of a restore.

@@ -146,10 +146,14 @@ func (p *Prepared) choose(source *definitions.Document, manifest map[definitions
 	if len(rule.Vhosts) > 0 {
 		chosen = chosen.OnlyVhosts(rule.Vhosts)
 	}
-	chosen = chosen.WithoutQueues(func(key definitions.Key) bool { return !matching[key] })
+	chosen = chosen.WithoutQueues(func(key definitions.Key) bool {
+		// A file may bind a queue that only the target has.
+		matches, isDefined := matching[key]
+		return isDefined && !matches
+	})
 	if len(rule.Include) > 0 && !slices.Contains(rule.Include, "*") {
 		chosen = chosen.Around(func(key definitions.Key) bool {
-			return key.Kind == definitions.KindQueue || slices.Contains(settings.DefinitionsSelection.Exchanges, key.Name)
+			return matching[key] || key.Kind == definitions.KindExchange && slices.Contains(settings.DefinitionsSelection.Exchanges, key.Name)
 		})
 		if len(p.Problems) == 0 && len(chosen.All(definitions.KindQueue)) == 0 {
 			p.refuse(path, "no queue is in both this selection and definitions_selection, with enough messages", "widen one of them")

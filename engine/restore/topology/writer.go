@@ -56,7 +56,7 @@ func units(objects []definitions.Object) []unit {
 	var all []unit
 	at := map[definitions.Key]int{}
 	for _, o := range objects {
-		if o.Kind == definitions.KindPermission || o.Kind == definitions.KindTopicPermission {
+		if o.IsPermission() {
 			owner, found := at[definitions.UserKey(o.Name())]
 			if !found {
 				owner, found = at[definitions.VhostKey(o.Vhost())]

@@ -1,0 +1,59 @@
+package topology
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/definitions"
+)
+
+// BenchmarkPlan reads, selects and renames a backup's definitions, and plans
+// them against a target with as many queues of its own. The time per queue
+// should not grow with their number.
+func BenchmarkPlan(b *testing.B) {
+	for _, queues := range []int{1_000, 10_000} {
+		b.Run(fmt.Sprint(queues), func(b *testing.B) {
+			backup, current := manyQueues("old", "restored", queues, 20), manyQueues("new", "live", queues, 0)
+			settings := config.Default().Restore
+			settings.Queues.Include = []string{"restored-*"}
+			settings.VhostMapping = map[string]string{"old": "new"}
+			for b.Loop() {
+				plan := newPlan(target{
+					version: broker.Version{Major: 4}, current: mustParse(b, current),
+					manager: management.Identity{Tags: []string{management.TagAdministrator}},
+				}, Prepare(mustParse(b, backup), nil, settings), settings)
+				if plan.Err() != nil || plan.Count(Create) < 2*queues {
+					b.Fatalf("planned %d creations: %v", plan.Count(Create), plan.Err())
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*queues), "µs/queue")
+		})
+	}
+}
+
+func manyQueues(vhost, prefix string, queues, policies int) []byte {
+	list := func(n int, template string) string {
+		entries := make([]string, n)
+		for i := range entries {
+			entries[i] = fmt.Sprintf(template, vhost, prefix, i)
+		}
+		return strings.Join(entries, ",")
+	}
+	return fmt.Appendf(nil, `{"queues": [%s], "bindings": [%s], "policies": [%s]}`,
+		list(queues, `{"vhost": %q, "name": "%s-%d", "arguments": {"x-max-length": 1000}}`),
+		list(queues, `{"vhost": %q, "source": "amq.topic", "destination": "%s-%d", "destination_type": "queue"}`),
+		list(policies, `{"vhost": %q, "name": "p%[3]d", "pattern": "^%[2]s-%[3]d$", "definition": {"message-ttl": 1000}}`))
+}
+
+func mustParse(b *testing.B, data []byte) *definitions.Document {
+	b.Helper()
+	doc, err := definitions.Parse(data)
+	if err != nil {
+		b.Fatal(err)
+	}
+	return doc
+}
