@@ -109,12 +109,12 @@ func TestSecretsStayOutOfViewsAndComparisons(t *testing.T) {
 			{"component": "of-a-plugin", "name": "p", "value": {"SECRET": 1}}]}`
 	doc, other := parse(t, text), parse(t, strings.ReplaceAll(text, "SECRET", "SECRET2"))
 
-	shown := fmt.Sprint(encode(t, doc.Redact()), doc.View())
+	shown := []any{encode(t, doc.Redact()), doc.View()}
 	for i, o := range doc.Objects {
-		shown += fmt.Sprint(o, definitions.Compare(o, other.Objects[i]))
+		shown = append(shown, o, definitions.Compare(o, other.Objects[i]))
 	}
 	mentions(t, shown, `"name":"q"`, "{u [management]}", "password differs", "value differs")
-	if strings.Contains(shown, "SECRET") {
+	if strings.Contains(fmt.Sprint(shown), "SECRET") {
 		t.Errorf("a secret shows in %s", shown)
 	}
 }

@@ -1,6 +1,8 @@
 package definitions
 
 import (
+	"regexp"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -45,6 +47,23 @@ func (p *patterns) match(text, name string) bool {
 		entry.unusable.Store(true)
 	}
 	return matched
+}
+
+// literalStart finds the plain characters after a pattern's ^.
+var literalStart = regexp.MustCompile(`^\^((?:[\w:/-]|\\[.-])+)`)
+
+// Prefix returns text that every name the policy matches starts with, or "".
+func (p Policy) Prefix() string {
+	found := literalStart.FindStringSubmatch(p.Pattern)
+	if found == nil || strings.Contains(p.Pattern, "|") {
+		return ""
+	}
+	prefix := strings.ReplaceAll(found[1], `\`, "")
+	// A quantifier, even behind a comment, makes the last character optional.
+	if rest := p.Pattern[len(found[0]):]; rest != "" && strings.ContainsAny(rest[:1], "?*{(\\") {
+		return prefix[:len(prefix)-1]
+	}
+	return prefix
 }
 
 // CanEvaluate reports whether a pattern compiles, and no match of it has timed

@@ -49,23 +49,32 @@ func (t *Topology) Covers(p Policy, q Queue) bool {
 // Candidates returns the policies of both kinds that cover a queue, highest
 // priority first.
 func (t *Topology) Candidates(q Queue) []Policy {
-	var candidates []Policy
-	for _, p := range t.policies[q.Vhost] {
-		if t.Covers(p, q) {
-			candidates = append(candidates, p)
+	return t.policiesFor(q.Vhost, q.Name, func(p Policy) bool { return t.Covers(p, q) })
+}
+
+func (t *Topology) policiesFor(vhost, name string, covers func(Policy) bool) []Policy {
+	var found []Policy
+	for end := range len(name) + 1 {
+		for _, p := range t.policies[prefixKey{vhost, name[:end]}] {
+			if covers(p) {
+				found = append(found, p)
+			}
 		}
 	}
-	return candidates
+	// The broker settles a tie as it likes; here it at least ends the same each time.
+	slices.SortFunc(found, func(a, b Policy) int { return cmp.Or(ByPriority(a, b), cmp.Compare(a.Name, b.Name)) })
+	return found
 }
 
 // ExchangePolicy returns the policy in force on an exchange, or the zero Policy.
 func (t *Topology) ExchangePolicy(x Exchange) Policy {
-	for _, p := range t.policies[x.Vhost] {
-		if !p.Operator && (p.ApplyTo == "all" || p.ApplyTo == "exchanges") && t.patterns.match(p.Pattern, x.Name) {
-			return p
-		}
+	candidates := t.policiesFor(x.Vhost, x.Name, func(p Policy) bool {
+		return !p.Operator && (p.ApplyTo == "all" || p.ApplyTo == "exchanges") && t.patterns.match(p.Pattern, x.Name)
+	})
+	if len(candidates) == 0 {
+		return Policy{}
 	}
-	return Policy{}
+	return candidates[0]
 }
 
 // AlternateExchange returns where an exchange sends what it cannot route.

@@ -1,7 +1,10 @@
 package definitions_test
 
 import (
+	"strings"
 	"testing"
+
+	"pgregory.net/rapid"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
@@ -30,6 +33,23 @@ func TestRulesMergeArgumentsAndPolicies(t *testing.T) {
 		if overflow, _ := rules.Setting("overflow"); limit != c.limit || overflow != c.overflow {
 			t.Errorf("%+v: got %d and %s", c, limit, overflow)
 		}
+	}
+}
+
+func TestEveryMatchStartsWithThePrefix(t *testing.T) {
+	token := rapid.SampledFrom([]string{"a", "a", "b", "-", `\.`, ".", "?", "*", "+", "{0,1}", "|", "$", "(b)", "(?#)", "(?i)", "[ab]", `\w`})
+	name := rapid.StringOfN(rapid.RuneFrom([]rune("aabA.-")), 0, 4, -1)
+	topology := (&definitions.Document{}).Topology()
+	rapid.Check(t, func(t *rapid.T) {
+		policy := definitions.Policy{Pattern: "^" + strings.Join(rapid.SliceOfN(token, 1, 4).Draw(t, "pattern"), ""), ApplyTo: "all"}
+		for _, name := range rapid.SliceOfN(name, 50, 50).Draw(t, "names") {
+			if topology.Covers(policy, definitions.Queue{Name: name}) && !strings.HasPrefix(name, policy.Prefix()) {
+				t.Fatalf("%s matches %q, but has the prefix %q", policy.Pattern, name, policy.Prefix())
+			}
+		}
+	})
+	if got := (definitions.Policy{Pattern: `^eu\.orders-1$`}).Prefix(); got != "eu.orders-1" {
+		t.Errorf("prefix = %q", got)
 	}
 }
 

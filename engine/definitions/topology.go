@@ -1,9 +1,6 @@
 package definitions
 
-import (
-	"slices"
-	"strings"
-)
+import "strings"
 
 // builtinExchanges are in every vhost, and in no export.
 var builtinExchanges = map[string]string{
@@ -17,12 +14,15 @@ type Topology struct {
 	objects  map[Key]Object
 	vhosts   map[string]bool
 	bindings map[Key][]Binding
-	// policies has each vhost's, highest priority first.
-	policies map[string][]Policy
+	// policies are filed under their prefix, because a cluster may have as many
+	// of them as queues.
+	policies map[prefixKey][]Policy
 	patterns *patterns
 	// before4 is true if the document comes from RabbitMQ 3.
 	before4 bool
 }
+
+type prefixKey struct{ vhost, prefix string }
 
 // Topology indexes the document.
 func (d *Document) Topology() *Topology {
@@ -30,7 +30,7 @@ func (d *Document) Topology() *Topology {
 		objects:  make(map[Key]Object, len(d.Objects)),
 		vhosts:   map[string]bool{},
 		bindings: map[Key][]Binding{},
-		policies: map[string][]Policy{},
+		policies: map[prefixKey][]Policy{},
 		patterns: &patterns{},
 		before4:  strings.HasPrefix(d.Header.Text("rabbit_version"), "3."),
 	}
@@ -42,13 +42,11 @@ func (d *Document) Topology() *Topology {
 			b := o.Binding()
 			t.bindings[b.From()] = append(t.bindings[b.From()], b)
 		case o.IsPolicy():
-			t.policies[o.Vhost()] = append(t.policies[o.Vhost()], o.Policy())
+			key := prefixKey{o.Vhost(), o.Policy().Prefix()}
+			t.policies[key] = append(t.policies[key], o.Policy())
 		}
 	}
 	delete(t.vhosts, "")
-	for _, policies := range t.policies {
-		slices.SortStableFunc(policies, ByPriority)
-	}
 	return t
 }
 

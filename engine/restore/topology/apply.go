@@ -16,6 +16,8 @@ import (
 type Result struct {
 	Diff
 
+	// DryRun is true if the settings said to stop at the plan.
+	DryRun bool `json:"dry_run,omitempty"`
 	// Written is how many definitions the target has taken.
 	Written int `json:"written"`
 	// Verified is true once all of them were read back and found the same.
@@ -38,7 +40,11 @@ func (r *Result) WriteText(w io.Writer) error {
 		fmt.Fprintf(&text, "Rollback snapshot: %s\n", r.Rollback)
 	}
 	switch {
-	case r.Verified && r.Written > 0:
+	case r.DryRun:
+		text.WriteString("Dry run: nothing was written.\n")
+	case r.Verified && r.Written == 0:
+		text.WriteString("There was nothing to write.\n")
+	case r.Verified:
 		fmt.Fprintf(&text, "Wrote %d definitions, and read them back.\n", r.Written)
 	case r.Written > 0:
 		fmt.Fprintf(&text, "Wrote %d definitions before stopping.\n", r.Written)

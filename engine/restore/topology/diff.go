@@ -71,7 +71,7 @@ func (c Change) describe() string {
 }
 
 // Problem is a reason to refuse the restore.
-type Problem struct {
+type Problem struct { //nolint:errname // It is data in a plan first, and an error only when the plan is run.
 	// Path is the setting at fault, or the one that would lift the refusal, if any.
 	Path   string `json:"path,omitempty"`
 	Cause  string `json:"cause"`

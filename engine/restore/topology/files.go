@@ -96,8 +96,8 @@ func Import(ctx context.Context, endpoint *broker.Endpoint, file []byte, vhost s
 	whole := plan.Diff
 	whole.Problems = slices.Concat(prepared.Problems, plan.Problems)
 	whole.Warnings = slices.Concat(prepared.Warnings, plan.Warnings)
-	if len(whole.Problems) > 0 || settings.DryRun || settings.DefinitionsDryRun {
-		return &Result{Diff: whole}, whole.Err()
+	if dryRun := settings.DryRun || settings.DefinitionsDryRun; dryRun || len(whole.Problems) > 0 {
+		return &Result{Diff: whole, DryRun: dryRun}, whole.Err()
 	}
 	var saveRollback func([]byte) (string, error)
 	if settings.RollbackPath != "" {

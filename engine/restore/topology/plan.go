@@ -219,6 +219,10 @@ func (p *Plan) warnOfEffects() {
 		if name, ok := p.overflowExchange(o); ok && !p.after.Has(definitions.ExchangeKey(key.Vhost, name)) {
 			effects.add(key, "passes messages on to exchange %q, which is neither restored nor on the target, so they will be dropped", name)
 		}
+		if limit, ok := o.Fields.Table("value").Int("max-connections"); ok && o.Component() == definitions.ComponentLimits &&
+			p.prepared.receiving[key.Vhost] && limit >= 0 && limit <= int64(p.settings.MaxConcurrentQueues) {
+			effects.add(key, "allows %d connections, which may be too few for the restore; lower max_concurrent_queues", limit)
+		}
 		if o.IsLink() {
 			effects.add(key, "starts as soon as it is written, and takes messages from its source")
 		}

@@ -11,13 +11,13 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
 
-// BenchmarkPlan reads, selects and renames a backup's definitions, and plans
-// them against a target with as many queues of its own. The time per queue
-// should not grow with their number.
+// BenchmarkPlan reads, selects and renames definitions with a binding and a
+// policy for each queue, and plans them against a target with as many queues of
+// its own. The time per queue should not grow with their number.
 func BenchmarkPlan(b *testing.B) {
 	for _, queues := range []int{1_000, 10_000} {
 		b.Run(fmt.Sprint(queues), func(b *testing.B) {
-			backup, current := manyQueues("old", "restored", queues, 20), manyQueues("new", "live", queues, 0)
+			backup, current := manyQueues("old", "restored", queues, queues), manyQueues("new", "live", queues, 0)
 			settings := config.Default().Restore
 			settings.Queues.Include = []string{"restored-*"}
 			settings.VhostMapping = map[string]string{"old": "new"}

@@ -78,7 +78,8 @@ func (p *Plan) planPolicy(o definitions.Object, guard *guard) {
 type guard struct {
 	version broker.Version
 	before  *definitions.Topology
-	queues  map[string][]*guarded
+	// queues has each vhost's, by name.
+	queues map[string][]*guarded
 }
 
 type guarded struct {
@@ -97,7 +98,26 @@ func newGuard(t target, before *definitions.Topology) *guard {
 		candidates := before.Candidates(o.Queue())
 		g.queues[o.Vhost()] = append(g.queues[o.Vhost()], &guarded{definitions.RulesOf(o.Queue(), candidates), candidates})
 	}
+	for _, queues := range g.queues {
+		slices.SortFunc(queues, func(a, b *guarded) int { return a.compareName(b.original.Queue.Name) })
+	}
 	return g
+}
+
+func (q *guarded) compareName(name string) int { return strings.Compare(q.original.Queue.Name, name) }
+
+// near returns the queues that writing a policy could affect.
+func (g *guard) near(policy definitions.Policy) []*guarded {
+	queues, prefix := g.queues[policy.Vhost], policy.Prefix()
+	if replaced, exists := g.before.Find(policy.Key()); exists {
+		for old := replaced.Policy().Prefix(); !strings.HasPrefix(old, prefix); {
+			prefix = prefix[:len(prefix)-1]
+		}
+	}
+	first, _ := slices.BinarySearchFunc(queues, prefix, (*guarded).compareName)
+	// No name has this byte, because it is not UTF-8.
+	end, _ := slices.BinarySearchFunc(queues, prefix+"\xff", (*guarded).compareName)
+	return queues[first:end]
 }
 
 // admit takes a policy as written, unless that would do harm.
@@ -105,7 +125,7 @@ func (g *guard) admit(policy definitions.Policy) []harm {
 	var harms []harm
 	next := map[*guarded][]definitions.Policy{}
 	replaced := func(other definitions.Policy) bool { return other.Key() == policy.Key() }
-	for _, q := range g.queues[policy.Vhost] {
+	for _, q := range g.near(policy) {
 		queue := q.original.Queue
 		covers := g.before.Covers(policy, queue)
 		if !covers && !slices.ContainsFunc(q.candidates, replaced) {
