@@ -85,7 +85,7 @@ func (e *Endpoint) dialError(vhost string, cause error) error {
 	case untrusted:
 		remedy = "set tls.ca_cert to the authority that signed the broker's certificate, and use a host name that the certificate lists"
 	case errors.Is(cause, amqp.ErrCredentials):
-		cause = fmt.Errorf("%w: the user name or password is wrong", ErrDenied)
+		cause = &failure{class: ErrDenied, cause: amqp.ErrCredentials}
 		remedy = "correct them in amqp_url"
 	case errors.Is(cause, amqp.ErrVhost):
 		cause = fmt.Errorf("%w: the vhost is missing or closed to this user", ErrDenied)
