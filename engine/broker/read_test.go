@@ -1,0 +1,108 @@
+package broker_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+)
+
+func TestMain(m *testing.M) { testbed.Main(m) }
+
+func dial(t *testing.T, v *testbed.VHost) *broker.Conn {
+	t.Helper()
+	endpoint, err := broker.NewEndpoint(config.Broker{AMQPURL: config.Secret(v.URL())})
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn, err := endpoint.Dial(t.Context(), v.Name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(conn.Close)
+	return conn
+}
+
+// wantRead reads the queue as if it had the given depth, and wants messages 0 to count-1.
+func wantRead(t *testing.T, conn *broker.Conn, q broker.Queue, depth int64, options broker.ReadOptions, count int) {
+	t.Helper()
+	seen := 0
+	_, err := conn.ReadQueue(t.Context(), q, broker.QueueState{Ready: depth}, options, func(d broker.Delivery) error {
+		if number := testbed.Number(d.Body); number != seen {
+			return fmt.Errorf("message %d came at position %d", number, seen)
+		}
+		seen++
+		return nil
+	})
+	if err != nil || seen != count {
+		t.Fatalf("read %d of %d messages: %v", seen, count, err)
+	}
+}
+
+func TestAQuorumQueueReadInManyWindowsKeepsItsOrder(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		for _, single := range []bool{false, true} {
+			v := b.VHost(t)
+			v.Declare(t, "q", testbed.Quorum, amqp.Table{"x-single-active-consumer": single})
+			v.Fill(t, "q", 700)
+			conn, q := dial(t, v), broker.Queue{Name: "q", Type: config.Quorum, SingleActiveConsumer: single}
+			for range 2 {
+				wantRead(t, conn, q, 700, broker.ReadOptions{WindowBytes: 5200}, 700)
+			}
+			v.DrainInOrder(t, "q", 700)
+		}
+	})
+}
+
+func TestAQuorumQueueThatWasCountedShortIsReadWhole(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		v := b.VHost(t)
+		v.Declare(t, "q", testbed.Quorum, nil)
+		v.Fill(t, "q", 100)
+		conn, q := dial(t, v), broker.Queue{Name: "q", Type: config.Quorum}
+		wantRead(t, conn, q, 0, broker.ReadOptions{}, 100)
+		wantRead(t, conn, q, 40, broker.ReadOptions{}, 100)
+		v.DrainInOrder(t, "q", 100)
+	})
+}
+
+// No 4.3 broker is at hand. On 4.2 a nack also keeps a limited queue's order,
+// so the steps can be run there, though not shown to be free.
+func TestTheStepsForFourThreeReturnEachMessageOnceAndInOrder(t *testing.T) {
+	t.Parallel()
+	v := testbed.Source(t).VHost(t)
+	v.Declare(t, "q", testbed.Quorum, nil)
+	v.Fill(t, "q", 700)
+	conn := dial(t, v)
+	conn.Version = version(t, "4.3.0")
+
+	wantRead(t, conn, broker.Queue{Name: "q", Type: config.Quorum, Limited: true, DeliveryLimit: 20}, 700, broker.ReadOptions{WindowBytes: 5200}, 700)
+
+	for i, d := range v.Drain(t, "q", 700) {
+		if testbed.Number(d.Body) != i || d.Headers["x-delivery-count"] != int64(1) {
+			t.Fatalf("position %d has message %s with headers %v", i, d.Body, d.Headers)
+		}
+	}
+}
+
+func TestAnAbandonedReadEndsAndReturnsItsMessages(t *testing.T) {
+	t.Parallel()
+	v := testbed.Source(t).VHost(t)
+	v.Declare(t, "q", testbed.Quorum, nil)
+	v.Fill(t, "q", 2000)
+	abandon := make(chan struct{})
+	close(abandon)
+	_, err := dial(t, v).ReadQueue(t.Context(), broker.Queue{Name: "q", Type: config.Quorum}, broker.QueueState{Ready: 2000},
+		broker.ReadOptions{Abandon: abandon, WindowBytes: 5200}, func(broker.Delivery) error { return nil })
+	if !errors.Is(err, broker.ErrAbandoned) {
+		t.Errorf("got %v", err)
+	}
+	v.DrainInOrder(t, "q", 2000)
+}
