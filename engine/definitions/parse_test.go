@@ -40,7 +40,7 @@ func mentions(t *testing.T, got any, wanted ...string) {
 }
 
 func TestWhatIsNotUnderstoodPassesThrough(t *testing.T) {
-	once := encode(t, parse(t, `{"future": [{"a": 1}],
+	once := encode(t, parse(t, `{"future": [{"a": 1}], "global_parameters": [{"name": "g", "value": null}],
 		"queues": [{"name": "q", "novel": {"n": 123456789012345678901234567890}, "arguments": {"x-max-length": 9007199254740993}}],
 		"parameters": [{"component": "operator_policy", "name": "o", "value": {"pattern": "", "definition": {"expires": 1}, "extra": 0.10}}]}`))
 	mentions(t, once, `"future":[{"a":1}]`, `"novel":{"n":123456789012345678901234567890}`, "9007199254740993",

@@ -158,8 +158,8 @@ func (o Object) faults() []string {
 	}
 	var faults []string
 	for _, want := range wanted {
-		switch value := o.Fields[want.name]; {
-		case value == nil:
+		switch value, present := o.Fields[want.name]; {
+		case !present, value == nil && want.shape != anything:
 			faults = append(faults, fmt.Sprintf("has no %q; add it", want.name))
 		case want.shape != anything && shapeOf(value) != want.shape:
 			faults = append(faults, fmt.Sprintf("has %s as its %q; make it %s", shapeOf(value), want.name, want.shape))

@@ -27,6 +27,13 @@ func TestEveryRefusalComesAtOnceAndNothingIsWritten(t *testing.T) {
 		must(t, err)
 		b.API(t, http.MethodPut, testbed.Path("vhost-limits", v.Name, "max-queues"), map[string]any{"value": 3}, nil)
 		before := asJSON(t, v.Definitions(t))
+		client := connect(t, b, admin).Management
+		testbed.Eventually(t, func() error {
+			if applications, err := client.Applications(t.Context()); len(applications) == 0 {
+				return errors.Join(errors.New("the broker has not listed its plugins yet"), err)
+			}
+			return nil
+		})
 
 		settings := defaults()
 		settings.RestoreLinks = true

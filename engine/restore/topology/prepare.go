@@ -1,8 +1,6 @@
 package topology
 
 import (
-	"bytes"
-	"encoding/json"
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
@@ -100,26 +98,10 @@ func withRecorded(doc *definitions.Document, recorded []archive.Queue) (*definit
 		key := definitions.QueueKey(q.Vhost, q.Name)
 		manifest[key] = recordedQueue{&recorded[i], !defined.Has(key)}
 		if manifest[key].absent {
-			absent = append(absent, definitions.Queue{
-				Vhost: q.Vhost, Name: q.Name, Type: q.QueueType,
-				Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: decodeArguments(q.Arguments),
-			}.Object())
+			absent = append(absent, RecordedQueue(&recorded[i]).Object())
 		}
 	}
 	return doc.With(absent...), manifest
-}
-
-func decodeArguments(raw map[string]json.RawMessage) definitions.Table {
-	arguments := definitions.Table{}
-	for name, text := range raw {
-		decoder := json.NewDecoder(bytes.NewReader(text))
-		decoder.UseNumber()
-		var value any
-		// The manifest was JSON, so each part of it is.
-		_ = decoder.Decode(&value)
-		arguments[name] = value
-	}
-	return arguments
 }
 
 // choose applies definitions_selection, and then restore.queues.
