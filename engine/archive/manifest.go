@@ -22,6 +22,9 @@ const (
 	Running Status = "running"
 	// Unfinished is never stored: it is a folder with no manifest.
 	Unfinished Status = "unfinished"
+	// Unreadable is never stored: it is a folder whose manifest is damaged,
+	// in an archive tier, or in a newer format.
+	Unreadable Status = "unreadable"
 )
 
 // Manifest describes a backup. It is never encrypted, so it holds no message
@@ -120,6 +123,8 @@ type Object struct {
 	// Checksum is "sha256:" and the hex digest of the stored bytes.
 	Checksum          string `json:"checksum"`
 	UncompressedBytes int64  `json:"uncompressed_bytes"`
+	// EncryptedTo has the last characters of each recipient's public key.
+	EncryptedTo []string `json:"encrypted_to,omitempty"`
 }
 
 // Segment is a run of one queue's records, with what a plan needs to know

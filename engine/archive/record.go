@@ -1,5 +1,21 @@
 package archive
 
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+)
+
+const (
+	// lengthBytes is the size of the length that precedes each record.
+	lengthBytes = 4
+	// maxRecordBytes is RabbitMQ's largest message, with room for its properties.
+	maxRecordBytes = 513 << 20
+)
+
+var errMalformedRecord = errors.New("its fields do not fit its length")
+
 // RecordKind tags a stored record.
 type RecordKind byte
 
@@ -25,4 +41,76 @@ type Record struct {
 
 	// A stream record's offset, and its chunk's time in milliseconds since the epoch.
 	Offset, StoredAt int64
+}
+
+// appendHead adds the stored form of r to dst, all but the body, which ends it.
+func (r *Record) appendHead(dst []byte) ([]byte, error) {
+	start := len(dst)
+	dst = append(dst, 0, 0, 0, 0, byte(r.Kind))
+	dst = binary.BigEndian.AppendUint64(dst, uint64(r.CapturedAt))
+	switch r.Kind {
+	case QueueRecord:
+		if len(r.Exchange) > math.MaxUint8 || len(r.RoutingKey) > math.MaxUint8 {
+			return nil, errors.New("an exchange name or routing key is longer than AMQP allows")
+		}
+		dst = append(append(dst, byte(len(r.Exchange))), r.Exchange...)
+		dst = append(append(dst, byte(len(r.RoutingKey))), r.RoutingKey...)
+		dst = append(binary.BigEndian.AppendUint32(dst, uint32(len(r.Properties))), r.Properties...)
+	case StreamRecord:
+		dst = binary.BigEndian.AppendUint64(dst, uint64(r.Offset))
+		dst = binary.BigEndian.AppendUint64(dst, uint64(r.StoredAt))
+	default:
+		return nil, fmt.Errorf("unknown record kind %d", r.Kind)
+	}
+
+	length := len(dst) - start - lengthBytes + len(r.Body)
+	if length > maxRecordBytes {
+		return nil, fmt.Errorf("a message of %d bytes is past the format's limit of %d", length, maxRecordBytes)
+	}
+	binary.BigEndian.PutUint32(dst[start:], uint32(length))
+	return dst, nil
+}
+
+// decode makes r a view of data, which is one stored record without its length.
+func (r *Record) decode(data []byte) error {
+	in := fields{rest: data}
+	*r = Record{Kind: RecordKind(in.number(1)), CapturedAt: int64(in.number(8))}
+	switch r.Kind {
+	case QueueRecord:
+		r.Exchange = in.bytes(in.number(1))
+		r.RoutingKey = in.bytes(in.number(1))
+		r.Properties = in.bytes(in.number(4))
+	case StreamRecord:
+		r.Offset, r.StoredAt = int64(in.number(8)), int64(in.number(8))
+	default:
+		return fmt.Errorf("its kind, %d, is unknown", r.Kind)
+	}
+	if in.short {
+		return errMalformedRecord
+	}
+	r.Body = in.rest
+	return nil
+}
+
+// fields reads a record from the front, and remembers if it ran out.
+type fields struct {
+	rest  []byte
+	short bool
+}
+
+func (f *fields) bytes(n uint64) []byte {
+	if n > uint64(len(f.rest)) {
+		f.short = true
+		return nil
+	}
+	field := f.rest[:n:n]
+	f.rest = f.rest[n:]
+	return field
+}
+
+func (f *fields) number(size uint64) (n uint64) {
+	for _, b := range f.bytes(size) {
+		n = n<<8 | uint64(b)
+	}
+	return n
 }

@@ -1,0 +1,156 @@
+package archive
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/storage"
+)
+
+// WriteOptions says how segments are written. A zero field takes the default
+// of the backup section.
+type WriteOptions struct {
+	Compression config.Compression
+	Level       int
+	// MaxBytes bounds a segment's uncompressed size, unless it has one record.
+	MaxBytes    int64
+	MaxInterval time.Duration
+	SpoolDir    string
+}
+
+func (o WriteOptions) withDefaults() WriteOptions {
+	defaults := config.Default().Backup
+	o.Compression = cmp.Or(o.Compression, defaults.Compression)
+	o.Level = cmp.Or(o.Level, defaults.CompressionLevel)
+	o.MaxBytes = cmp.Or(o.MaxBytes, defaults.SegmentMaxBytes)
+	o.MaxInterval = cmp.Or(o.MaxInterval, time.Duration(defaults.SegmentMaxIntervalMs)*time.Millisecond)
+	return o
+}
+
+// Draft is a backup being written. It is safe for concurrent use, but for
+// Commit, whose calls must not overlap.
+type Draft struct {
+	archive     *Archive
+	id          string
+	options     WriteOptions
+	started     time.Time
+	compressor  compressor
+	extension   string
+	encryptedTo []string
+	spool       *spool
+	// blockSlots bounds the blocks between Append and the spool, over all queues.
+	blockSlots chan struct{}
+	// err is why nothing can be written.
+	err error
+}
+
+// NewDraft starts or resumes the backup id. It writes nothing.
+func (a *Archive) NewDraft(id string, options WriteOptions) *Draft {
+	options = options.withDefaults()
+	compressor, err := newCompressor(options.Compression, options.Level)
+	return &Draft{
+		archive:     a,
+		id:          id,
+		options:     options,
+		started:     time.Now(),
+		compressor:  compressor,
+		extension:   compressor.extension + a.keys.recipients.extension(),
+		encryptedTo: a.keys.recipients.tails(),
+		spool:       newSpool(options.SpoolDir),
+		blockSlots:  make(chan struct{}, 2*cores()+2),
+		err:         cmp.Or(config.ValidateBackupID(id), err),
+	}
+}
+
+// CheckSpool finds an unusable spool directory before any message depends on it.
+func CheckSpool(dir string) error {
+	spool := newSpool(dir)
+	file, err := spool.createFile()
+	if err != nil {
+		return err
+	}
+	_, err = file.Write([]byte{0})
+	return spool.failure(errors.Join(err, file.Close()))
+}
+
+// Discard deletes the segments of a read that was abandoned.
+func (d *Draft) Discard(ctx context.Context, segments []Segment) error {
+	return inParallel(ctx, requestsAtOnce, segments, func(ctx context.Context, _ int, segment Segment) error {
+		return d.archive.store.Delete(ctx, fullKey(d.id, segment.Key))
+	})
+}
+
+// Has reports whether an earlier run's segments can be reused: they are stored,
+// match their checksums, and are encrypted to this run's recipients.
+func (d *Draft) Has(ctx context.Context, segments []Segment) (bool, error) {
+	if slices.ContainsFunc(segments, func(s Segment) bool { return !slices.Equal(s.EncryptedTo, d.encryptedTo) }) {
+		return false, nil
+	}
+	err := inParallel(ctx, uploadsAtOnce, segments, func(ctx context.Context, _ int, segment Segment) error {
+		return d.archive.download(ctx, d.id, segment.Object, io.Discard)
+	})
+	if errors.Is(err, ErrDamaged) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Commit writes the manifest, which makes the backup exist. It stores a copy of
+// m with the counts, times, totals and status that its queues imply. It returns
+// ErrFinished if there is a manifest already, other than this job's running one.
+func (d *Draft) Commit(ctx context.Context, m *Manifest) (*Backup, error) {
+	if d.err != nil {
+		return nil, d.err
+	}
+	manifest := m.derive()
+	manifest.FormatVersion, manifest.BackupID = FormatVersion, d.id
+	manifest.CreatedAt = cmp.Or(manifest.CreatedAt, d.started.UnixMilli())
+	if manifest.Status != Running {
+		manifest.CompletedAt = cmp.Or(manifest.CompletedAt, time.Now().UnixMilli())
+	}
+	data, err := manifest.encode()
+	if err == nil {
+		err = d.writeManifest(ctx, data, manifest.Fingerprint)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("write the manifest of %q: %w", d.id, err)
+	}
+	return &Backup{ID: d.id, Manifest: manifest, Checksum: checksumOf(data), archive: d.archive}, nil
+}
+
+func (d *Draft) writeManifest(ctx context.Context, data []byte, fingerprint string) error {
+	store, key := d.archive.store, fullKey(d.id, manifestName)
+	if err := storage.CreateBytes(ctx, store, key, data); !errors.Is(err, storage.ErrExists) {
+		return err
+	}
+	stored, err := storage.ReadAll(ctx, store, key, maxManifestBytes)
+	if err != nil || bytes.Equal(stored, data) { // Equal: the answer to a first attempt was lost.
+		return err
+	}
+	if old, err := parseManifest(stored); err != nil || old.Status != Running || old.Fingerprint != fingerprint {
+		return fmt.Errorf("%w in %s, and is never replaced; choose another backup_id", ErrFinished, store)
+	}
+	return storage.PutBytes(ctx, store, key, data)
+}
+
+// inParallel calls do for each item, at most limit at once, until one fails.
+func inParallel[T any](ctx context.Context, limit int, items []T, do func(context.Context, int, T) error) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(limit)
+	for i, item := range items {
+		if groupCtx.Err() != nil {
+			break
+		}
+		group.Go(func() error { return do(groupCtx, i, item) })
+	}
+	return cmp.Or(group.Wait(), ctx.Err())
+}

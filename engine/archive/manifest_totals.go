@@ -1,0 +1,87 @@
+package archive
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// derive returns a copy of m, sorted, with all that follows from its segments.
+func (m *Manifest) derive() *Manifest {
+	derived := *m
+	derived.Queues = append([]Queue{}, m.Queues...)
+	slices.SortFunc(derived.Queues, func(a, b Queue) int {
+		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Name, b.Name))
+	})
+	derived.Status = cmp.Or(m.Status, Complete)
+	derived.TotalMessages, derived.TotalBytes, derived.TotalSegments = 0, 0, 0
+	for i := range derived.Queues {
+		queue := &derived.Queues[i]
+		queue.derive()
+		derived.TotalMessages += queue.MessageCount
+		derived.TotalSegments += len(queue.Segments)
+		for _, segment := range queue.Segments {
+			derived.TotalBytes += segment.SizeBytes
+		}
+		if derived.Status == Complete && (queue.Status == Truncated || queue.Status == Unread) {
+			derived.Status = Partial
+		}
+	}
+	return &derived
+}
+
+func (q *Queue) derive() {
+	q.Status = cmp.Or(q.Status, Captured)
+	q.Segments = append([]Segment{}, q.Segments...)
+	q.MessageCount, q.FirstMessageTimestamp, q.LastMessageTimestamp = q.recordCount(), nil, nil
+	var captured *Range
+	for _, segment := range q.Segments {
+		captured = captured.extend(segment.BackedUpAt.First).extend(segment.BackedUpAt.Last)
+	}
+	if captured != nil {
+		q.FirstMessageTimestamp, q.LastMessageTimestamp = &captured.First, &captured.Last
+	}
+}
+
+func (q *Queue) recordCount() (count int64) {
+	for _, segment := range q.Segments {
+		count += segment.RecordCount
+	}
+	return count
+}
+
+// contradictions finds where the manifest claims other than its segments hold.
+func (m *Manifest) contradictions() []Damage {
+	var damage []Damage
+	report := func(format string, args ...any) {
+		damage = append(damage, Damage{Key: manifestName, Kind: Inconsistent, Problem: fmt.Sprintf(format, args...)})
+	}
+	for _, queue := range m.Queues {
+		if count := queue.recordCount(); count != queue.MessageCount {
+			report("counts %d messages in queue %q of vhost %q, and %d in its segments", queue.MessageCount, queue.Name, queue.Vhost, count)
+		}
+	}
+	derived := m.derive()
+	if derived.TotalMessages != m.TotalMessages || derived.TotalBytes != m.TotalBytes || derived.TotalSegments != m.TotalSegments {
+		report("has totals of %d messages, %d bytes and %d segments, and its segments add up to %d, %d and %d",
+			m.TotalMessages, m.TotalBytes, m.TotalSegments, derived.TotalMessages, derived.TotalBytes, derived.TotalSegments)
+	}
+	if derived.Status != m.Status {
+		report("calls the backup %s, although not every queue was captured", m.Status)
+	}
+	return damage
+}
+
+// Objects returns every object that the manifest names.
+func (m *Manifest) Objects() []Object {
+	var objects []Object
+	if m.Definitions != nil {
+		objects = append(objects, *m.Definitions)
+	}
+	for _, queue := range m.Queues {
+		for _, segment := range queue.Segments {
+			objects = append(objects, segment.Object)
+		}
+	}
+	return objects
+}

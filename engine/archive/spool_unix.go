@@ -1,0 +1,21 @@
+//go:build !windows
+
+package archive
+
+import (
+	"errors"
+	"os"
+)
+
+// createTransient makes a file that the system removes when the process ends,
+// however it ends: the file loses its name before it gets its first byte.
+func createTransient(path string) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, privateFile)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Remove(path); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}

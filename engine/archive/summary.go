@@ -1,0 +1,121 @@
+package archive
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp10"
+	"terraform-provider-rabbitmqbackup/engine/broker/content"
+)
+
+// summary gathers what the manifest says of a segment's records.
+type summary struct {
+	segment            Segment
+	exchanges, userIDs nameSet
+}
+
+// add counts r, whose stored form has size bytes.
+func (s *summary) add(r *Record, size int64) {
+	segment := &s.segment
+	if segment.RecordCount == 0 {
+		segment.BackedUpAt = Range{First: r.CapturedAt, Last: r.CapturedAt}
+	}
+	segment.BackedUpAt.extend(r.CapturedAt)
+	segment.RecordCount++
+	segment.UncompressedBytes += size
+	segment.BodyBytes += int64(len(r.Body))
+	segment.LargestMessage = max(segment.LargestMessage, int64(len(r.Body)))
+
+	if r.Kind == StreamRecord {
+		segment.Offsets = segment.Offsets.extend(r.Offset)
+		segment.StoredAt = segment.StoredAt.extend(r.StoredAt)
+		s.addEntry(amqp10.Summarize(r.Body))
+	} else {
+		s.addMessage(r)
+	}
+}
+
+func (s *summary) addEntry(entry amqp10.Summary) {
+	s.addTimestamp(entry.CreationTime, entry.HasCreationTime)
+	if entry.UserID != nil {
+		s.userIDs.add(entry.UserID)
+	}
+	if entry.Expires {
+		s.segment.ExpiringCount++
+	}
+}
+
+func (s *summary) addMessage(r *Record) {
+	s.exchanges.add(r.Exchange)
+	properties, err := content.Parse(r.Properties)
+	if err != nil {
+		return // The bytes are kept all the same; they only say nothing to a plan.
+	}
+	s.addTimestamp(timestampOf(&properties))
+	if userID, ok := properties.Text(content.UserID); ok {
+		s.userIDs.add(userID)
+	}
+	if properties.Has(content.Expiration) {
+		s.segment.ExpiringCount++
+	}
+	// This is how a stream that is read over AMQP 0-9-1 gives its offsets.
+	if offset, ok := properties.Counter(content.StreamOffsetHeader); ok {
+		s.segment.Offsets = s.segment.Offsets.extend(offset)
+	}
+}
+
+func (s *summary) addTimestamp(millis int64, present bool) {
+	if present {
+		s.segment.TimestampedCount++
+		s.segment.Timestamps = s.segment.Timestamps.extend(millis)
+	}
+}
+
+func (s *summary) result() Segment {
+	segment := s.segment
+	segment.Exchanges = slices.Sorted(maps.Keys(s.exchanges))
+	segment.UserIDs = slices.Sorted(maps.Keys(s.userIDs))
+	return segment
+}
+
+// PublishedAt returns the publisher's timestamp in milliseconds since the
+// epoch, and whether the message has one.
+func (r *Record) PublishedAt() (int64, bool) {
+	if r.Kind == StreamRecord {
+		return amqp10.CreationTime(r.Body)
+	}
+	properties, err := content.Parse(r.Properties)
+	if err != nil {
+		return 0, false
+	}
+	return timestampOf(&properties)
+}
+
+func timestampOf(properties *content.Properties) (int64, bool) {
+	const millisPerSecond = 1000
+	seconds, ok := properties.Timestamp()
+	return int64(min(seconds, math.MaxInt64/millisPerSecond)) * millisPerSecond, ok
+}
+
+// extend widens r to include value, and returns it. A nil r is empty.
+func (r *Range) extend(value int64) *Range {
+	if r == nil {
+		return &Range{First: value, Last: value}
+	}
+	r.First, r.Last = min(r.First, value), max(r.Last, value)
+	return r
+}
+
+type nameSet map[string]struct{}
+
+// add allocates only for a name that is new.
+func (s *nameSet) add(name []byte) {
+	if _, seen := (*s)[string(name)]; seen {
+		return
+	}
+	if *s == nil {
+		*s = nameSet{}
+	}
+	(*s)[string(name)] = struct{}{}
+}

@@ -1,0 +1,166 @@
+package archive
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"terraform-provider-rabbitmqbackup/engine/storage"
+)
+
+// uploadsAtOnce is how many of one queue's segments are sent together, and how
+// many a throttled writer may have in the spool.
+const uploadsAtOnce = 4
+
+// spooledSegment is a whole segment that has no number yet.
+type spooledSegment struct {
+	Segment
+	data *spooled
+}
+
+// uploader stores one queue's segments under ascending numbers.
+type uploader struct {
+	draft    *Draft
+	folder   string
+	onStored func(Segment) error
+	// room has an element for each segment in the spool. It is nil unless throttled.
+	room chan struct{}
+	wake chan struct{}
+
+	mu      sync.Mutex
+	waiting []*spooledSegment
+
+	// These belong to run until it returns.
+	next   int
+	stored []Segment
+}
+
+func newUploader(d *Draft, folder string, options QueueOptions) *uploader {
+	u := &uploader{
+		draft:    d,
+		folder:   folder,
+		onStored: options.OnStored,
+		wake:     make(chan struct{}, 1),
+		next:     max(options.FirstSequence, 1),
+	}
+	if options.Throttle {
+		u.room = make(chan struct{}, uploadsAtOnce)
+	}
+	return u
+}
+
+// waitForRoom reports whether a segment may start, which is not so once failed closes.
+func (u *uploader) waitForRoom(failed <-chan struct{}) bool {
+	if u.room == nil {
+		return true
+	}
+	select {
+	case u.room <- struct{}{}:
+		return true
+	case <-failed:
+		return false
+	}
+}
+
+// add never waits.
+func (u *uploader) add(segment *spooledSegment) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.waiting = append(u.waiting, segment)
+	select {
+	case u.wake <- struct{}{}:
+	default:
+	}
+}
+
+// finish says that nothing more will be added.
+func (u *uploader) finish() { close(u.wake) }
+
+func (u *uploader) take() []*spooledSegment {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	n := min(len(u.waiting), uploadsAtOnce)
+	batch := u.waiting[:n:n]
+	u.waiting = u.waiting[n:]
+	return batch
+}
+
+// run returns after finish, with every segment stored or, if ctx ended, dropped.
+func (u *uploader) run(ctx context.Context, fail func(error)) {
+	for range u.wake {
+		for batch := u.take(); len(batch) > 0; batch = u.take() {
+			if err := u.store(ctx, batch); err != nil {
+				fail(err)
+			}
+			for _, segment := range batch {
+				segment.data.release()
+				if u.room != nil {
+					<-u.room
+				}
+			}
+		}
+	}
+}
+
+func (u *uploader) store(ctx context.Context, batch []*spooledSegment) error {
+	for len(batch) > 0 && ctx.Err() == nil {
+		created, createErr := u.create(ctx, batch)
+		for _, segment := range batch[:created] {
+			u.stored = append(u.stored, segment.Segment)
+			if u.onStored != nil {
+				if err := u.onStored(segment.Segment); err != nil {
+					return err
+				}
+			}
+		}
+		batch = batch[created:]
+		if errors.Is(createErr, storage.ErrExists) {
+			createErr = u.skipTakenNumbers(ctx)
+		}
+		if createErr != nil {
+			return fmt.Errorf("store a segment: %w", createErr)
+		}
+	}
+	return nil
+}
+
+// create sends the batch under the next numbers. It returns how many were
+// stored before the first that was not, and why that one was not.
+func (u *uploader) create(ctx context.Context, batch []*spooledSegment) (int, error) {
+	store := u.draft.archive.store
+	errs := make([]error, len(batch))
+	var sending sync.WaitGroup
+	for i, segment := range batch {
+		segment.Sequence, segment.Key = u.next, u.folder+segmentName(u.next)+u.draft.extension
+		u.next++
+		sending.Go(func() {
+			errs[i] = store.Create(ctx, fullKey(u.draft.id, segment.Key), segment.data.reader(), segment.SizeBytes)
+		})
+	}
+	sending.Wait()
+
+	first := slices.IndexFunc(errs, func(err error) bool { return err != nil })
+	if first < 0 {
+		return len(batch), nil
+	}
+	for i := first + 1; i < len(batch); i++ {
+		if errs[i] == nil {
+			// It is out of order now. If it stays, no manifest will name it.
+			_ = store.Delete(ctx, fullKey(u.draft.id, batch[i].Key))
+		}
+	}
+	return first, errs[first]
+}
+
+// skipTakenNumbers jumps past all that an earlier or a racing job has stored.
+func (u *uploader) skipTakenNumbers(ctx context.Context) error {
+	for object, err := range u.draft.archive.store.List(ctx, fullKey(u.draft.id, u.folder)) {
+		if err != nil {
+			return err
+		}
+		u.next = max(u.next, sequenceOf(relativeKey(u.draft.id, object.Key))+1)
+	}
+	return nil
+}

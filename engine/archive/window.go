@@ -1,0 +1,71 @@
+package archive
+
+import "terraform-provider-rabbitmqbackup/engine/config"
+
+// Window selects records by time, both ends included. With neither end it
+// selects all; otherwise a record that lacks the clock is outside.
+type Window struct {
+	// Field is the clock. Empty means the time of capture.
+	Field config.TimeField `json:"time_field,omitempty"`
+	Start *config.Instant  `json:"start,omitempty"`
+	End   *config.Instant  `json:"end,omitempty"`
+}
+
+// Overlap is how a segment lies in a window.
+type Overlap int
+
+// The overlaps.
+const (
+	// Inside means that the window has every record.
+	Inside Overlap = iota
+	// Outside means that it has none.
+	Outside
+	// Straddles means that only reading the segment can tell.
+	Straddles
+)
+
+// Unbounded reports whether the window selects everything.
+func (w Window) Unbounded() bool { return w.Start == nil && w.End == nil }
+
+// Contains reports whether the window selects r.
+func (w Window) Contains(r *Record) bool {
+	if w.Unbounded() {
+		return true
+	}
+	at, timed := r.CapturedAt, true
+	switch w.Field {
+	case config.PublishedAt:
+		at, timed = r.PublishedAt()
+	case config.StoredAt:
+		at, timed = r.StoredAt, r.Kind == StreamRecord
+	case config.BackedUpAt:
+	}
+	return timed && !w.startsAfter(at) && !w.endsBefore(at)
+}
+
+// Classify says how a segment lies in the window, from the manifest alone.
+func (w Window) Classify(s Segment) Overlap {
+	if w.Unbounded() {
+		return Inside
+	}
+	span, allTimed := &s.BackedUpAt, true
+	switch w.Field {
+	case config.PublishedAt:
+		span, allTimed = s.Timestamps, s.TimestampedCount == s.RecordCount
+	case config.StoredAt:
+		span = s.StoredAt
+	case config.BackedUpAt:
+	}
+	switch {
+	case span == nil || w.startsAfter(span.Last) || w.endsBefore(span.First):
+		return Outside
+	case allTimed && !w.startsAfter(span.First) && !w.endsBefore(span.Last):
+		return Inside
+	default:
+		return Straddles
+	}
+}
+
+func (w Window) startsAfter(at int64) bool { return w.Start != nil && int64(*w.Start) > at }
+
+func (w Window) endsBefore(at int64) bool { return w.End != nil && int64(*w.End) < at }
