@@ -29,9 +29,9 @@ type Entry struct {
 	Problem string `json:"problem,omitempty"`
 	// Damaged tells an Unreadable manifest that is beyond use from one that is
 	// only archived or newer.
-	Damaged bool `json:"damaged,omitempty"`
-	CreatedAt   int64  `json:"created_at"`
-	CompletedAt int64  `json:"completed_at"`
+	Damaged     bool  `json:"damaged,omitempty"`
+	CreatedAt   int64 `json:"created_at"`
+	CompletedAt int64 `json:"completed_at"`
 	// ModifiedAt is when the manifest, or without one anything, was last written.
 	ModifiedAt       int64             `json:"modified_at"`
 	FormatVersion    int               `json:"format_version"`

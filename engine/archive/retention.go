@@ -15,11 +15,11 @@ const abandonedAfter = 24 * time.Hour
 // rule keeps it. Days, ISO weeks and months are in UTC, and count only if they
 // have a backup.
 type KeepPolicy struct {
-	Last int `json:"keep_last,omitempty" doc:"Keep this many of the newest backups of each series."`
-	Daily   int `json:"keep_daily,omitempty" doc:"Keep the newest backup of each of this many days (UTC) that have one."`
-	Weekly  int `json:"keep_weekly,omitempty" doc:"Keep the newest backup of each of this many ISO weeks that have one."`
-	Monthly int `json:"keep_monthly,omitempty" doc:"Keep the newest backup of each of this many months that have one."`
-	Labels map[string]string `json:"labels,omitempty" doc:"Apply the policy only to backups with these labels."`
+	Last    int               `json:"keep_last,omitempty" doc:"Keep this many of the newest backups of each series."`
+	Daily   int               `json:"keep_daily,omitempty" doc:"Keep the newest backup of each of this many days (UTC) that have one."`
+	Weekly  int               `json:"keep_weekly,omitempty" doc:"Keep the newest backup of each of this many ISO weeks that have one."`
+	Monthly int               `json:"keep_monthly,omitempty" doc:"Keep the newest backup of each of this many months that have one."`
+	Labels  map[string]string `json:"labels,omitempty" doc:"Apply the policy only to backups with these labels."`
 }
 
 // Validate refuses a policy without a rule, which is more likely a mistake than
