@@ -9,6 +9,10 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/content"
 )
 
+// maxUserIDs bounds a segment's list. A stream's publishers may put anything in
+// that property, and a plan only asks whether any differs from its own login.
+const maxUserIDs = 32
+
 // summary gathers what the manifest says of a segment's records.
 type summary struct {
 	segment            Segment
@@ -39,7 +43,7 @@ func (s *summary) add(r *Record, size int64) {
 func (s *summary) addEntry(entry amqp10.Summary) {
 	s.addTimestamp(entry.CreationTime, entry.HasCreationTime)
 	if entry.UserID != nil {
-		s.userIDs.add(entry.UserID)
+		s.addUserID(entry.UserID)
 	}
 	if entry.Expires {
 		s.segment.ExpiringCount++
@@ -54,7 +58,7 @@ func (s *summary) addMessage(r *Record) {
 	}
 	s.addTimestamp(timestampOf(&properties))
 	if userID, ok := properties.Text(content.UserID); ok {
-		s.userIDs.add(userID)
+		s.addUserID(userID)
 	}
 	if properties.Has(content.Expiration) {
 		s.segment.ExpiringCount++
@@ -62,6 +66,12 @@ func (s *summary) addMessage(r *Record) {
 	// This is how a stream that is read over AMQP 0-9-1 gives its offsets.
 	if offset, ok := properties.Counter(content.StreamOffsetHeader); ok {
 		s.segment.Offsets = s.segment.Offsets.extend(offset)
+	}
+}
+
+func (s *summary) addUserID(id []byte) {
+	if len(s.userIDs) < maxUserIDs {
+		s.userIDs.add(id)
 	}
 }
 

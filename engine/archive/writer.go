@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,11 +76,8 @@ func (d *Draft) NewQueueWriter(ctx context.Context, vhost, name string, options 
 func (w *QueueWriter) Append(r *Record) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.closed {
-		w.fail(errWriterClosed)
-	}
-	if w.hasFailed() {
-		return w.cause()
+	if w.closed || w.hasFailed() {
+		return cmp.Or(w.cause(), errWriterClosed)
 	}
 
 	var err error
