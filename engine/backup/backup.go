@@ -1,0 +1,208 @@
+// Package backup discovers a broker's queues, decides which can be read without
+// harm, and captures those.
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/storage"
+)
+
+// Options are what a front end adds to a job.
+type Options struct {
+	ToolVersion string `json:"tool_version"`
+	// Adopt accepts a finished backup of this same job in place of taking one.
+	Adopt bool `json:"adopt"`
+}
+
+// Result is a finished backup. One that is partial is a result, not an error.
+type Result struct {
+	Manifest *archive.Manifest `json:"manifest"`
+	Checksum string            `json:"checksum"`
+	// AlreadyFinished means that an earlier run took it.
+	AlreadyFinished bool `json:"already_finished"`
+}
+
+// Run takes the job's backup, or resumes it. On an error there is no manifest,
+// and the source has all its messages.
+func Run(ctx context.Context, job config.Job, store storage.Store, observer event.Observer, options Options) (*Result, error) {
+	backups, err := archive.New(store, job.Encryption)
+	if err != nil {
+		return nil, err
+	}
+	if earlier, err := findFinished(ctx, backups, job, options); err != nil || earlier != nil {
+		return earlier, err
+	}
+	source, err := openSource(ctx, job, store, observer)
+	if err != nil {
+		return nil, err
+	}
+	defer source.close()
+	queues, err := source.discover(ctx)
+	if err != nil {
+		return nil, err
+	}
+	progress, err := openProgress(ctx, source, store)
+	if err != nil {
+		return nil, err
+	}
+	defer progress.close(ctx)
+
+	r := &run{
+		source:   source,
+		options:  options,
+		progress: progress,
+		locks:    newVhostLocks(source, queues),
+		draft: backups.NewDraft(job.BackupID, archive.WriteOptions{
+			Compression: job.Backup.Compression,
+			Level:       job.Backup.CompressionLevel,
+			MaxBytes:    job.Backup.SegmentMaxBytes,
+			MaxInterval: time.Duration(job.Backup.SegmentMaxIntervalMs) * time.Millisecond,
+			SpoolDir:    job.Backup.SpoolDir,
+		}),
+	}
+	defer r.locks.close()
+	return r.execute(ctx, queues)
+}
+
+// run is one attempt at a backup.
+type run struct {
+	*source
+
+	options     Options
+	progress    *progress
+	locks       *vhostLocks
+	draft       *archive.Draft
+	definitions *archive.Object
+
+	mu      sync.Mutex
+	entries []archive.Queue
+}
+
+func (r *run) execute(ctx context.Context, queues []queue) (*Result, error) {
+	r.observer.Log().Info("backing up", "backup_id", r.job.BackupID, "cluster", r.cluster, "queues", len(queues))
+	// Definitions go first: storage that cannot be written fails before a message is taken.
+	if err := r.saveDefinitions(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.captureAll(ctx, queues); err != nil {
+		return nil, err
+	}
+	stored, err := r.draft.Commit(ctx, r.manifest())
+	if err != nil {
+		return nil, err
+	}
+	r.progress.forget(ctx)
+	return &Result{Manifest: stored.Manifest, Checksum: stored.Checksum}, nil
+}
+
+func (r *run) saveDefinitions(ctx context.Context) error {
+	if !r.job.Backup.IncludeDefinitions {
+		return nil
+	}
+	exported, notes, err := r.endpoint.Management.ExportDefinitions(ctx, r.job.Source.Queues.Vhosts)
+	if err != nil {
+		return fmt.Errorf("export definitions: %w", err)
+	}
+	for _, note := range notes {
+		r.warn(note)
+	}
+	r.definitions, err = r.draft.PutDefinitions(ctx, exported)
+	return err
+}
+
+// uploadsPerReader is how many small queues may be uploading for each one being read.
+const uploadsPerReader = 8
+
+func (r *run) captureAll(ctx context.Context, queues []queue) error {
+	readers := r.job.Backup.MaxConcurrentQueues
+	turns := make(chan struct{}, readers)
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(readers * uploadsPerReader)
+	for _, q := range queues {
+		turns <- struct{}{}
+		if groupCtx.Err() != nil {
+			break
+		}
+		group.Go(func() error {
+			endTurn := sync.OnceFunc(func() { <-turns })
+			defer endTurn()
+			return r.captureOrReuse(groupCtx, q, endTurn)
+		})
+	}
+	err := group.Wait()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// captureOrReuse calls endTurn, if it likes, once another queue may be read.
+func (r *run) captureOrReuse(ctx context.Context, q queue, endTurn func()) error {
+	leaveVhost := sync.OnceFunc(func() { r.locks.leave(q) })
+	defer leaveVhost()
+
+	entry, reused, err := r.progress.finishedQueue(ctx, r.draft, q)
+	switch {
+	case err != nil:
+	case reused:
+		q.events.Log().Info("reusing the queue from the checkpoint", "messages", entry.MessageCount)
+	case q.Type == config.Stream:
+		entry, err = r.captureStream(ctx, q)
+	default:
+		entry, err = r.captureQueue(ctx, q, endTurn, leaveVhost)
+	}
+	if errors.Is(err, errTooShallow) {
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("back up queue %q in vhost %q: %w", q.Name, q.Vhost, err)
+	}
+	r.record(q, entry)
+	if reused {
+		return nil
+	}
+	return r.progress.finishQueue(ctx, q, entry)
+}
+
+// record adds a queue to the manifest.
+func (r *run) record(q queue, entry archive.Queue) {
+	finished := event.Event{Kind: event.QueueFinished}
+	if entry.Status == archive.Truncated || entry.Status == archive.Unread {
+		finished.Text = entry.Reason
+		q.events.Log().Info("the queue was not captured whole", "reason", entry.Reason)
+	}
+	q.events.Emit(finished)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.entries = append(r.entries, entry)
+}
+
+func (r *run) manifest() *archive.Manifest {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return &archive.Manifest{
+		BackupID:          r.job.BackupID,
+		CreatedAt:         r.progress.started.UnixMilli(),
+		CompletedAt:       time.Now().UnixMilli(),
+		SourceCluster:     r.cluster,
+		RabbitMQVersion:   r.version.Text,
+		BackupToolVersion: r.options.ToolVersion,
+		Labels:            r.job.Labels,
+		Selection:         r.job.Source.Queues,
+		Fingerprint:       r.job.BackupFingerprint(),
+		Warnings:          r.warnings.sorted(),
+		Definitions:       r.definitions,
+		Queues:            append([]archive.Queue{}, r.entries...),
+	}
+}

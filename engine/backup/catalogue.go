@@ -1,0 +1,110 @@
+package backup
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/event"
+)
+
+// listingLifetime is how old a queue's arguments and policies may be when they
+// decide how it is read.
+const listingLifetime = 30 * time.Second
+
+// catalogue knows each vhost's queues, and the policies in force on them.
+type catalogue struct {
+	client   *management.Client
+	observer event.Observer
+	listings sync.Map // vhost name to *listing
+}
+
+type listing struct {
+	mu      sync.Mutex
+	fetched time.Time
+	queues  map[string]queue
+}
+
+func newCatalogue(client *management.Client, observer event.Observer) *catalogue {
+	return &catalogue{client: client, observer: observer}
+}
+
+func (c *catalogue) list(ctx context.Context, vhost string) ([]queue, error) {
+	queues, err := c.current(ctx, vhost)
+	return slices.Collect(maps.Values(queues)), err
+}
+
+// refresh returns the queue as it is now, in a job that may have run for hours.
+func (c *catalogue) refresh(ctx context.Context, q queue) (queue, error) {
+	queues, err := c.current(ctx, q.Vhost)
+	if err != nil && !management.IsNotFound(err) {
+		return q, err
+	}
+	if now, exists := queues[q.Name]; exists && now.Type == q.Type {
+		return now, nil
+	}
+	return q, broker.ErrNotFound
+}
+
+func (c *catalogue) current(ctx context.Context, vhost string) (map[string]queue, error) {
+	entry, _ := c.listings.LoadOrStore(vhost, &listing{})
+	l := entry.(*listing) //nolint:forcetypeassert // Nothing else is stored.
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if time.Since(l.fetched) > listingLifetime {
+		queues, err := c.fetch(ctx, vhost)
+		if err != nil {
+			return nil, err
+		}
+		l.queues, l.fetched = queues, time.Now()
+	}
+	return l.queues, nil
+}
+
+func (c *catalogue) fetch(ctx context.Context, vhost string) (map[string]queue, error) {
+	listed, err := c.client.Queues(ctx, vhost)
+	if err != nil || len(listed) == 0 {
+		return nil, err
+	}
+	policies, err := c.policies(ctx, vhost)
+	if err != nil {
+		return nil, err
+	}
+	queues := make(map[string]queue, len(listed))
+	for _, declared := range listed {
+		q := queue{Queue: declared, events: c.observer.Queue(declared.Vhost, declared.Name, declared.Type)}
+		if q.rules, q.rulesDoubt, err = policies.rulesOf(declared); err != nil {
+			return nil, err
+		}
+		queues[q.Name] = q
+	}
+	return queues, nil
+}
+
+func (c *catalogue) policies(ctx context.Context, vhost string) (policySet, error) {
+	var all definitions.Document
+	for path, kind := range map[string]definitions.Kind{
+		"policies":          definitions.KindPolicy,
+		"operator-policies": definitions.KindOperatorPolicy,
+	} {
+		var listed []json.RawMessage
+		if err := c.client.Get(ctx, management.Path(path, vhost), &listed); err != nil {
+			return policySet{}, fmt.Errorf("list %s: %w", path, err)
+		}
+		for _, policy := range listed {
+			fields, err := decodeTable(policy)
+			if err != nil {
+				return policySet{}, fmt.Errorf("read %s: %w", path, err)
+			}
+			all.Objects = append(all.Objects, definitions.Object{Kind: kind, Fields: fields})
+		}
+	}
+	return newPolicySet(&all), nil
+}

@@ -1,0 +1,78 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
+
+const (
+	selectionPath      = "source.queues"
+	concurrentListings = 8
+)
+
+// discover returns the selected queues, sorted by vhost and name.
+func (s *source) discover(ctx context.Context) ([]queue, error) {
+	selection := s.job.Source.Queues
+	vhosts, err := s.endpoint.Management.Vhosts(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("list vhosts: %w", err)
+	}
+	queues, err := s.listQueues(ctx, slices.DeleteFunc(slices.Clone(vhosts), func(vhost string) bool {
+		return len(selection.Vhosts) > 0 && !slices.Contains(selection.Vhosts, vhost)
+	}))
+	if err != nil {
+		return nil, err
+	}
+
+	refs := make([]config.QueueRef, len(queues))
+	for i, q := range queues {
+		refs[i] = config.QueueRef{Vhost: q.Vhost, Name: q.Name, Type: q.Type}
+	}
+	if err := selection.Check(selectionPath, vhosts, refs); err != nil {
+		return nil, err
+	}
+	for _, unmatched := range config.FieldErrors(selection.CheckExclude(selectionPath, refs)) {
+		s.warn(unmatched.Error())
+	}
+
+	queues = slices.DeleteFunc(queues, func(q queue) bool {
+		return q.Name == broker.LockQueue || !selection.Matches(q.Vhost, q.Name, q.Type)
+	})
+	for _, pattern := range s.job.Backup.ForceQueues {
+		if !slices.ContainsFunc(queues, func(q queue) bool { return config.MatchAny([]string{pattern}, q.Name) }) {
+			s.warn(fmt.Sprintf("backup.force_queues: %q matches no selected queue; correct it or remove it", pattern))
+		}
+	}
+	slices.SortFunc(queues, func(a, b queue) int {
+		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Name, b.Name))
+	})
+	return queues, nil
+}
+
+func (s *source) listQueues(ctx context.Context, vhosts []string) ([]queue, error) {
+	listings := make([][]queue, len(vhosts))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrentListings)
+	for i, vhost := range vhosts {
+		group.Go(func() (err error) {
+			listings[i], err = s.catalogue.list(ctx, vhost)
+			switch {
+			case management.IsDenied(err):
+				return fmt.Errorf("list the queues of vhost %q: %w; or name the vhosts to back up in %s.vhosts", vhost, err, selectionPath)
+			case err != nil && !management.IsNotFound(err): // Not found was deleted since it was listed.
+				return fmt.Errorf("list the queues of vhost %q: %w", vhost, err)
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	return slices.Concat(listings...), err
+}

@@ -1,0 +1,149 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/storage"
+)
+
+// Plan is what a backup would do if it ran now.
+type Plan struct {
+	BackupID        string `json:"backup_id"`
+	SourceCluster   string `json:"source_cluster"`
+	RabbitMQVersion string `json:"rabbitmq_version"`
+	// Finished is the backup that this job has already taken, which a run would accept.
+	Finished *Result        `json:"finished,omitempty"`
+	Queues   []PlannedQueue `json:"queues"`
+	Warnings []string       `json:"warnings,omitempty"`
+}
+
+// PlannedQueue is one selected queue.
+type PlannedQueue struct {
+	Vhost     string           `json:"vhost"`
+	Name      string           `json:"name"`
+	QueueType config.QueueType `json:"queue_type"`
+	// Messages is the depth now. A stream's lags.
+	Messages int64 `json:"messages"`
+	// Status is what the manifest would say, and Reason why it is not Captured.
+	Status archive.QueueStatus `json:"status"`
+	Reason string              `json:"reason,omitempty"`
+}
+
+// Refused returns the queues that would be left unread, making the backup partial.
+func (p *Plan) Refused() []PlannedQueue {
+	var refused []PlannedQueue
+	for _, q := range p.Queues {
+		if q.Status == archive.Unread {
+			refused = append(refused, q)
+		}
+	}
+	return refused
+}
+
+// NewPlan decides as [Run] would. It takes no message and writes nothing. The
+// job may have no id yet.
+func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer event.Observer, options Options) (*Plan, error) {
+	backups, err := archive.New(store, job.Encryption)
+	if err != nil {
+		return nil, err
+	}
+	if job.BackupID != "" {
+		earlier, err := findFinished(ctx, backups, job, options)
+		if err != nil {
+			return nil, err
+		}
+		if earlier != nil {
+			m := earlier.Manifest
+			return &Plan{BackupID: job.BackupID, SourceCluster: m.SourceCluster, RabbitMQVersion: m.RabbitMQVersion, Finished: earlier}, nil
+		}
+	}
+	// The plan has the warnings, so logging them too would show each twice.
+	observer.Logger = nil
+	source, err := openSource(ctx, job, store, observer)
+	if err != nil {
+		return nil, err
+	}
+	defer source.close()
+	queues, err := source.planAll(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &Plan{
+		BackupID: job.BackupID, SourceCluster: source.cluster, RabbitMQVersion: source.version.Text,
+		Queues: queues, Warnings: source.warnings.sorted(),
+	}, nil
+}
+
+func (s *source) planAll(ctx context.Context) ([]PlannedQueue, error) {
+	queues, err := s.discover(ctx)
+	if err != nil {
+		return nil, err
+	}
+	outcomes := make([]*PlannedQueue, len(queues))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(s.job.Backup.MaxConcurrentQueues)
+	for i, q := range queues {
+		group.Go(func() error {
+			planned, err := s.planQueue(ctx, q)
+			if err == nil {
+				outcomes[i] = &planned
+			} else if !errors.Is(err, errTooShallow) {
+				return fmt.Errorf("inspect queue %q in vhost %q: %w", q.Name, q.Vhost, err)
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	planned := make([]PlannedQueue, 0, len(queues))
+	for _, outcome := range outcomes {
+		if outcome != nil {
+			planned = append(planned, *outcome)
+		}
+	}
+	return planned, nil
+}
+
+func (s *source) planQueue(ctx context.Context, q queue) (PlannedQueue, error) {
+	planned := PlannedQueue{Vhost: q.Vhost, Name: q.Name, QueueType: q.Type, Status: archive.Captured}
+	if entry, ruled := ruledOut(q); ruled && q.Type != config.Stream {
+		planned.Status, planned.Reason = entry.Status, entry.Reason
+		return planned, nil
+	}
+	err := s.pool.Use(ctx, q.Vhost, func(conn *broker.Conn) (err error) {
+		planned.Messages, err = s.rehearse(ctx, conn, q)
+		return err
+	})
+	if entry, short := shortfall(q, err); short {
+		planned.Status, planned.Reason, err = entry.Status, entry.Reason, nil
+	}
+	return planned, err
+}
+
+// rehearse returns the queue's depth, and the error that would keep it from being read.
+func (s *source) rehearse(ctx context.Context, conn *broker.Conn, q queue) (int64, error) {
+	if q.Type == config.Stream {
+		state, err := conn.Inspect(ctx, q.Name)
+		return state.Ready, err
+	}
+	v, err := s.survey(ctx, conn, q)
+	if err != nil || v.state.Ready == 0 {
+		return 0, err
+	}
+	if err := v.objection(); err != nil || v.forced {
+		return v.state.Ready, err
+	}
+	if warning, due := v.wearWarning(v.attempted()); due {
+		s.warnAbout(q, warning)
+	}
+	return v.state.Ready, s.memory.check(ctx, v.state.Ready, v.memoryCost(0))
+}

@@ -1,0 +1,81 @@
+package backup
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/definitions"
+)
+
+// policySet is a vhost's policies and operator policies.
+type policySet struct {
+	all      []definitions.Policy
+	topology *definitions.Topology
+}
+
+func newPolicySet(document *definitions.Document) policySet {
+	set := policySet{topology: document.Topology()}
+	for _, object := range document.Objects {
+		set.all = append(set.all, object.Policy())
+	}
+	return set
+}
+
+// rulesOf finds the policies in force on a queue. doubt says why its delivery
+// limit cannot be told from them, if it cannot.
+func (s policySet) rulesOf(listed management.Queue) (rules definitions.Rules, doubt string, err error) {
+	encoded, err := json.Marshal(listed.Arguments)
+	if err != nil {
+		return rules, "", fmt.Errorf("read the arguments of queue %q: %w", listed.Name, err)
+	}
+	q := definitions.Queue{Vhost: listed.Vhost, Name: listed.Name, Type: listed.Type}
+	if q.Arguments, err = decodeTable(encoded); err != nil {
+		return rules, "", fmt.Errorf("read the arguments of queue %q: %w", listed.Name, err)
+	}
+	if listed.EffectivePolicy != nil {
+		return s.named(q, listed)
+	}
+	candidates := s.topology.Candidates(q)
+	rules = definitions.RulesOf(q, candidates)
+	return rules, s.doubtAbout(rules, candidates), nil
+}
+
+// named takes the broker's word for which policies apply.
+func (s policySet) named(q definitions.Queue, listed management.Queue) (rules definitions.Rules, doubt string, err error) {
+	rules = definitions.RulesOf(q, slices.DeleteFunc(slices.Clone(s.all), func(p definitions.Policy) bool {
+		return p.Operator && p.Name != listed.OperatorPolicy || !p.Operator && p.Name != listed.Policy
+	}))
+	if rules.Policy.Name != listed.Policy || rules.Operator.Name != listed.OperatorPolicy {
+		doubt = "its policy was being changed"
+	}
+	return rules, doubt, nil
+}
+
+// doubtAbout finds where our reading of the patterns may differ from the broker's.
+func (s policySet) doubtAbout(rules definitions.Rules, candidates []definitions.Policy) string {
+	for _, p := range s.all {
+		if p.Definition.Has(deliveryLimitKey) && !s.topology.CanEvaluate(p.Pattern) {
+			return fmt.Sprintf("the pattern of policy %q cannot be evaluated here", p.Name)
+		}
+	}
+	for _, p := range candidates {
+		winner := rules.Policy
+		if p.Operator {
+			winner = rules.Operator
+		}
+		if p.Priority == winner.Priority && p.Definition.Only(deliveryLimitKey).JSON() != winner.Definition.Only(deliveryLimitKey).JSON() {
+			return fmt.Sprintf("policies %q and %q both match it with the same priority", winner.Name, p.Name)
+		}
+	}
+	return ""
+}
+
+func decodeTable(encoded []byte) (table definitions.Table, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(encoded))
+	decoder.UseNumber()
+	err = decoder.Decode(&table)
+	return table, err
+}

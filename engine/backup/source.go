@@ -1,0 +1,107 @@
+package backup
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/storage"
+)
+
+// source is the broker being backed up, with what a plan and a run both need
+// to decide about its queues.
+type source struct {
+	job      config.Job
+	observer event.Observer
+	endpoint *broker.Endpoint
+	pool     *broker.Pool
+	version  broker.Version
+	cluster  string
+
+	catalogue *catalogue
+	ledger    ledger
+	memory    *memoryBudget
+	warnings  warnings
+}
+
+func openSource(ctx context.Context, job config.Job, store storage.Store, observer event.Observer) (*source, error) {
+	endpoint, err := broker.NewEndpoint(job.Source.Broker)
+	if err != nil {
+		return nil, err
+	}
+	s := &source{
+		job: job, observer: observer, endpoint: endpoint, pool: endpoint.NewPool(),
+		catalogue: newCatalogue(endpoint.Management, observer),
+		memory:    newMemoryBudget(endpoint.Management.Memory, job.Backup.MaxHeldBytes),
+	}
+	if err := s.identify(ctx); err != nil {
+		s.close()
+		return nil, err
+	}
+	s.ledger = ledger{store: store, cluster: s.cluster}
+	return s, nil
+}
+
+func (s *source) identify(ctx context.Context) error {
+	// A wrong password or address fails the job here, and not queue by queue.
+	if err := s.pool.Use(ctx, s.homeVhost(), func(*broker.Conn) error { return nil }); err != nil {
+		return err
+	}
+	overview, err := s.endpoint.Management.Overview(ctx)
+	if err != nil {
+		return err
+	}
+	if s.version, err = broker.ParseVersion(overview.RabbitMQVersion); err != nil {
+		return err
+	}
+	if !s.version.AtLeast(3, 13) {
+		s.warn(fmt.Sprintf("RabbitMQ %s is older than any tested version; its queues are read by the rules of 3.13", s.version))
+	}
+	s.cluster, err = s.endpoint.Management.ClusterName(ctx, overview)
+	return err
+}
+
+// homeVhost is where the login is tried. The URL's vhost selects nothing, and
+// "/" is what a URL without one means, so the user need have no access to it.
+func (s *source) homeVhost() string {
+	if selected := s.job.Source.Queues.Vhosts; s.endpoint.Vhost == "/" && len(selected) > 0 && !slices.Contains(selected, "/") {
+		return selected[0]
+	}
+	return s.endpoint.Vhost
+}
+
+func (s *source) close() {
+	s.pool.Close()
+	s.endpoint.Close()
+}
+
+// warn logs something that the user should know, and keeps it for the manifest.
+func (s *source) warn(text string) {
+	s.observer.Log().Warn(text)
+	s.warnings.add(text)
+}
+
+func (s *source) warnAbout(q queue, text string) {
+	s.warn(fmt.Sprintf("queue %q in vhost %q: %s", q.Name, q.Vhost, text))
+}
+
+type warnings struct {
+	mu    sync.Mutex
+	texts []string
+}
+
+func (w *warnings) add(text string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.texts = append(w.texts, text)
+}
+
+func (w *warnings) sorted() []string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Compact(slices.Sorted(slices.Values(w.texts)))
+}
