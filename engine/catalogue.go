@@ -1,0 +1,64 @@
+package engine
+
+import (
+	"context"
+	"io"
+	"slices"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
+)
+
+// List returns the backups in the job's storage that have its labels, newest first.
+func List(ctx context.Context, job config.Job, _ event.Observer) ([]archive.Entry, error) {
+	backups, err := openArchive(ctx, job)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := backups.List(ctx)
+	return slices.DeleteFunc(entries, func(e archive.Entry) bool { return !e.HasLabels(job.Labels) }), err
+}
+
+// Describe returns the manifest of the backup that the job names by its id, or
+// as the latest with its labels, and pins by its manifest checksum.
+func Describe(ctx context.Context, job config.Job, _ event.Observer) (*archive.Backup, error) {
+	backups, err := openArchive(ctx, job)
+	if err != nil {
+		return nil, err
+	}
+	return backups.Open(ctx, archive.Ref{ID: job.BackupID, Labels: job.Labels, Checksum: job.ManifestChecksum})
+}
+
+// ValidateRequest names a backup as for [Describe].
+type ValidateRequest struct {
+	Job config.Job `json:"job"`
+	// Deep reads every object, where otherwise only sizes are compared.
+	Deep bool `json:"deep,omitempty"`
+}
+
+// Validate checks a backup. Damage to its objects is in the result; a manifest
+// that is damaged or fails its pin is an error.
+func Validate(ctx context.Context, req ValidateRequest, observer event.Observer) (*archive.Validation, error) {
+	stored, err := Describe(ctx, req.Job, observer)
+	if err != nil {
+		return nil, err
+	}
+	return stored.Validate(ctx, req.Deep)
+}
+
+// ExportRequest names a backup as for [Describe]. It cannot leave its process.
+type ExportRequest struct {
+	Job     config.Job
+	Options archive.ExportOptions
+	Output  io.Writer
+}
+
+// Export writes a backup's messages as JSON lines.
+func Export(ctx context.Context, req ExportRequest, observer event.Observer) (archive.ExportResult, error) {
+	stored, err := Describe(ctx, req.Job, observer)
+	if err != nil {
+		return archive.ExportResult{}, err
+	}
+	return stored.Export(ctx, req.Options, req.Output)
+}

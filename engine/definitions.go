@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+)
+
+// Topology is a backup's definitions, without anything that may be a secret.
+type Topology struct {
+	BackupID string           `json:"backup_id"`
+	Checksum string           `json:"manifest_checksum"`
+	View     definitions.View `json:"view"`
+	// JSON is in the form that the broker imports.
+	JSON string `json:"json"`
+}
+
+// Definitions returns the part of a backup's definitions that the job's
+// definitions_selection picks. The job names the backup as for [Describe].
+func Definitions(ctx context.Context, job config.Job, observer event.Observer) (*Topology, error) {
+	stored, err := Describe(ctx, job, observer)
+	if err != nil {
+		return nil, err
+	}
+	if stored.Manifest.Definitions == nil {
+		return nil, fmt.Errorf("backup %q has no definitions; use one that was taken with include_definitions", stored.ID)
+	}
+	text, err := stored.Definitions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	document, err := definitions.Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("definitions of backup %q: %w", stored.ID, err)
+	}
+	if document, err = document.Select(job.Restore.DefinitionsSelection); err != nil {
+		return nil, err
+	}
+	if text, err = document.Redact().JSON(); err != nil {
+		return nil, err
+	}
+	return &Topology{BackupID: stored.ID, Checksum: stored.Checksum, View: document.View(), JSON: string(text)}, nil
+}
+
+// ExportDefinitions returns the definitions of the source's selected vhosts,
+// with their password hashes and link URIs. It uses no storage.
+func ExportDefinitions(ctx context.Context, job config.Job, observer event.Observer) ([]byte, error) {
+	if job.Source == nil {
+		return nil, &config.FieldError{Path: "source", Problem: "is missing; an export needs the broker to read"}
+	}
+	if err := job.Source.Validate(); err != nil {
+		return nil, err
+	}
+	endpoint, err := broker.NewEndpoint(job.Source.Broker)
+	if err != nil {
+		return nil, err
+	}
+	return topology.Export(ctx, endpoint, job.Source.Queues.Vhosts, observer)
+}
+
+// ImportRequest is a definitions file, and the job whose target and restore
+// section say where and how to import it.
+type ImportRequest struct {
+	Job  config.Job `json:"job"`
+	File []byte     `json:"file"`
+	// Vhost is where the export of a single vhost goes.
+	Vhost string `json:"vhost,omitempty"`
+}
+
+// ImportDefinitions restores a definitions file. It uses no storage. There is a
+// result beside a refusal too.
+func ImportDefinitions(ctx context.Context, req ImportRequest, observer event.Observer) (*topology.Result, error) {
+	job := req.Job
+	if job.Target == nil {
+		return nil, &config.FieldError{Path: "target", Problem: "is missing; an import needs the broker to write to"}
+	}
+	if err := errors.Join(job.Target.Validate("target"), job.Restore.Validate()); err != nil {
+		return nil, err
+	}
+	endpoint, err := broker.NewEndpoint(*job.Target)
+	if err != nil {
+		return nil, err
+	}
+	return topology.Import(ctx, endpoint, req.File, req.Vhost, job.Restore, observer)
+}

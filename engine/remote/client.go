@@ -1,0 +1,155 @@
+package remote
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine"
+	"terraform-provider-rabbitmqbackup/engine/event"
+)
+
+const (
+	helloTimeout = 30 * time.Second
+	// A wrapper script's other children may keep its pipes open after it exits.
+	pipeTimeout = time.Second
+	stderrLimit = 4 << 10
+)
+
+// Executor names the program that runs calls.
+type Executor struct {
+	Path string `json:"path" doc:"The rabbitmq-backup program: a path, or a name to find in PATH."`
+}
+
+// process is a running executor.
+type process struct {
+	cmd    *exec.Cmd
+	stdin  io.WriteCloser
+	stdout *json.Decoder
+	stderr head
+	// abandon kills a program that has not been given a job.
+	abandon func()
+}
+
+func (e Executor) run(ctx context.Context, req request, observer event.Observer) (*outcome, error) {
+	p, err := e.start(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("start executor %s: %w; install rabbitmq-backup, or correct executor.path", e.Path, err)
+	}
+	if err := p.greet(ctx); err != nil {
+		p.abandon()
+		_ = p.wait() // It was killed, or has already said what is wrong.
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		return nil, fmt.Errorf("executor %s is not compatible with provider %s: %w; install the rabbitmq-backup of the same release%s",
+			e.Path, engine.Version, err, p.stderr.quote())
+	}
+	end, err := p.converse(ctx, req, observer)
+	if exit := p.wait(); err != nil {
+		return nil, fmt.Errorf("executor %s ended without a result: %w%s", e.Path, errors.Join(exit, err), p.stderr.quote())
+	}
+	return end, nil
+}
+
+func (e Executor) start(ctx context.Context) (*process, error) {
+	// A job is stopped by closing stdin, never by a kill.
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), e.Path, "serve") //nolint:gosec // The user names the program.
+	p := &process{cmd: cmd}
+	cmd.Stderr, cmd.SysProcAttr, cmd.WaitDelay = &p.stderr, ownProcessGroup(), pipeTimeout
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if p.stdin, err = cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	p.stdout = json.NewDecoder(stdout)
+	p.abandon = func() { _, _ = cmd.Process.Kill(), stdout.Close() }
+	return p, cmd.Start()
+}
+
+// greet checks who is listening before any secret is sent.
+func (p *process) greet(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
+	defer cancel()
+	keep := context.AfterFunc(ctx, p.abandon)
+	var h hello
+	err := p.stdout.Decode(&h)
+	switch {
+	case !keep() || err != nil || h.Protocol == 0:
+		return errors.New("it does not answer the serve verb")
+	case h.Protocol != Protocol:
+		return fmt.Errorf("it is version %s and speaks protocol %d, not %d", h.Version, h.Protocol, Protocol)
+	}
+	return nil
+}
+
+func (p *process) converse(ctx context.Context, req request, observer event.Observer) (*outcome, error) {
+	if err := json.NewEncoder(p.stdin).Encode(req); err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = p.stdin.Close() })()
+	for {
+		var m message
+		if err := p.stdout.Decode(&m); err != nil {
+			return nil, err
+		}
+		switch {
+		case m.Outcome != nil:
+			return m.Outcome, nil
+		case m.Event != nil && observer.OnEvent != nil:
+			observer.OnEvent(*m.Event)
+		case m.Log != nil:
+			relay(ctx, observer.Log(), m.Log)
+		}
+	}
+}
+
+func (p *process) wait() error {
+	_ = p.stdin.Close() // It may be closed already.
+	return p.cmd.Wait()
+}
+
+// relay logs a record that the executor logged.
+func relay(ctx context.Context, logger *slog.Logger, encoded json.RawMessage) {
+	var record struct {
+		Level   slog.Level `json:"level"`
+		Message string     `json:"msg"`
+	}
+	var fields map[string]any
+	if err := errors.Join(json.Unmarshal(encoded, &record), json.Unmarshal(encoded, &fields)); err != nil {
+		logger.WarnContext(ctx, "unreadable log record from the executor", "error", err)
+		return
+	}
+	var attrs []slog.Attr
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		if key != slog.TimeKey && key != slog.LevelKey && key != slog.MessageKey {
+			attrs = append(attrs, slog.Any(key, fields[key]))
+		}
+	}
+	logger.LogAttrs(ctx, record.Level, record.Message, attrs...)
+}
+
+// head keeps the start of what is written to it, where a crash names its cause.
+type head struct{ text []byte }
+
+func (h *head) Write(p []byte) (int, error) {
+	h.text = append(h.text, p[:min(len(p), stderrLimit-len(h.text))]...)
+	return len(p), nil
+}
+
+func (h *head) quote() string {
+	if text := strings.TrimSpace(string(h.text)); text != "" {
+		return "\nIt printed:\n" + text
+	}
+	return ""
+}

@@ -1,0 +1,11 @@
+//go:build unix
+
+package remote
+
+import "syscall"
+
+// ownProcessGroup keeps the terminal's Ctrl-C from the executor. It would count
+// as a second interrupt, which does not wait for a queue to be released safely.
+func ownProcessGroup() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true}
+}

@@ -1,0 +1,54 @@
+//go:build unix
+
+package remote
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"terraform-provider-rabbitmqbackup/engine/event"
+)
+
+// These tests are not parallel: a script cannot be run while a fork elsewhere
+// still has it open for writing.
+func TestAnotherProgramIsRefusedByNameAndToldNothing(t *testing.T) {
+	for name, tc := range map[string]struct {
+		script string
+		want   []string
+	}{
+		"later protocol": {
+			script: fmt.Sprintf(`echo '{"protocol":%d,"version":"9.1.0"}'; exec cat >"$0.stdin"`, Protocol+1),
+			want:   []string{"version 9.1.0", fmt.Sprintf("protocol %d, not %d", Protocol+1, Protocol)},
+		},
+		"no serve verb": {script: `echo "unrecognized subcommand $1" >&2; exit 2`, want: []string{"unrecognized subcommand serve"}},
+		"usage text":    {script: `echo Usage; exec cat >"$0.stdin"`, want: []string{"does not answer the serve verb"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			path := filepath.Join(t.TempDir(), "rabbitmq-backup")
+			if err := os.WriteFile(path, []byte("#!/bin/sh\n"+tc.script+"\n"), 0o700); err != nil {
+				t.Fatal(err)
+			}
+			_, err := flooding.Do(t.Context(), Executor{Path: path}, 1, event.Observer{})
+			wantError(t, err, append(tc.want, path, "not compatible")...)
+			if told, _ := os.ReadFile(path + ".stdin"); len(told) > 0 {
+				t.Errorf("it was sent %q", told)
+			}
+		})
+	}
+}
+
+func TestTheTerminalsInterruptDoesNotReachTheExecutor(t *testing.T) {
+	p, err := self(t).start(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if group, err := syscall.Getpgid(p.cmd.Process.Pid); err != nil || group == syscall.Getpgrp() {
+		t.Errorf("the executor is in process group %d, %v; want one of its own", group, err)
+	}
+	if err := p.wait(); err != nil {
+		t.Errorf("closing stdin before a request: %v", err)
+	}
+}

@@ -1,0 +1,68 @@
+package remote
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os/signal"
+	"slices"
+	"syscall"
+
+	"terraform-provider-rabbitmqbackup/engine"
+	"terraform-provider-rabbitmqbackup/engine/event"
+)
+
+// Serve is the executor's end: it answers one call. The call is stopped, as by
+// an interrupt, when stdin closes. Its failure goes to the caller, not to the
+// returned error.
+func Serve(ctx context.Context, stdin io.Reader, stdout io.Writer) error {
+	// Writing to a caller that has died must not kill a job that holds messages.
+	signal.Ignore(syscall.SIGPIPE)
+	return serve(ctx, served, stdin, stdout)
+}
+
+func serve(ctx context.Context, calls []handler, stdin io.Reader, stdout io.Writer) error {
+	if err := json.NewEncoder(stdout).Encode(hello{Protocol: Protocol, Version: engine.Version}); err != nil {
+		return fmt.Errorf("greet the caller: %w", err)
+	}
+	var req request
+	if err := json.NewDecoder(stdin).Decode(&req); errors.Is(err, io.EOF) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("read the request (this verb is for the Terraform provider): %w", err)
+	}
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		defer stop()
+		_, _ = io.Copy(io.Discard, stdin) // However it ends, the caller has gone.
+	}()
+
+	out := newOutbox(stdout)
+	result, err := answer(ctx, calls, req, event.Observer{
+		Logger:  slog.New(slog.NewJSONHandler(out, &slog.HandlerOptions{Level: slog.LevelDebug})),
+		OnEvent: func(e event.Event) { out.send(message{Event: &e}) },
+	})
+	out.send(message{Outcome: &outcome{Result: result, Failure: newFailure(err)}})
+	if err := out.close(); err != nil {
+		return fmt.Errorf("answer the caller: %w", err)
+	}
+	return nil
+}
+
+func answer(ctx context.Context, calls []handler, req request, observer event.Observer) (json.RawMessage, error) {
+	i := slices.IndexFunc(calls, func(h handler) bool { return h.callName() == req.Call })
+	if i < 0 {
+		return nil, tooOld(fmt.Errorf("unknown call %q", req.Call))
+	}
+	return calls[i].handle(ctx, req.Argument, observer)
+}
+
+func tooOld(cause error) error {
+	return fmt.Errorf("executor %s does not understand the request (%w); install the executor of the provider's release",
+		engine.Version, cause)
+}
