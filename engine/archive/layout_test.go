@@ -1,0 +1,74 @@
+package archive
+
+import (
+	"net/url"
+	"regexp"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"terraform-provider-rabbitmqbackup/engine/storage"
+	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
+)
+
+func TestQueueKeysAreStable(t *testing.T) {
+	t.Parallel()
+	for name, want := range map[string]string{
+		"orders.eu-1_a": "orders.eu-1_a",
+		"a/b c":         "a%2fb%20c",
+		"%2f":           "%252f",
+		".":             "%2e",
+		"..":            "%2e%2e",
+		"orders.":       "orders%2e",
+		"nul":           "%6eul",
+		"com1.log":      "%63om1.log",
+		"console":       "console",
+		"é~":            "%c3%a9%7e",
+		"":              "~e3b0c44298fc1c14",
+		"A":             "A~559aead08264d579",
+	} {
+		wantEqual(t, name, QueueKey("/", name), "%2f/"+want)
+	}
+}
+
+func TestEveryNameGetsASafeKeyOfItsOwn(t *testing.T) {
+	t.Parallel()
+	portable := regexp.MustCompile(`^[\w%~-]([\w%~.-]{0,126}[\w%~-])?$`)
+	parts := rapid.SampledFrom([]string{"a", "A", ".", "/", "%", "%2f", "~", " ", "con", "CON", "é", "É", "\x00", strings.Repeat("界", 40)})
+	names := rapid.OneOf(rapid.StringN(0, 255, 255), rapid.Map(rapid.SliceOfN(parts, 0, 3), func(p []string) string { return strings.Join(p, "") }))
+	rapid.Check(t, func(t *rapid.T) {
+		owners := map[string]string{}
+		for _, name := range rapid.SliceOfNDistinct(names, 20, 60, rapid.ID).Draw(t, "names") {
+			key := escapeName(name)
+			if other, taken := owners[strings.ToLower(key)]; taken {
+				t.Fatalf("%q and %q share %q", name, other, key)
+			}
+			owners[strings.ToLower(key)] = name
+			if !portable.MatchString(key) || windowsDevice.MatchString(key) || storage.CheckKey(key) != nil {
+				t.Fatalf("%q has the unsafe key %q", name, key)
+			}
+			readable, _, _ := strings.Cut(key, "~")
+			if start, err := url.PathUnescape(readable); err != nil || !strings.HasPrefix(name, start) {
+				t.Fatalf("%q does not decode to the start of %q", key, name)
+			}
+		}
+	})
+}
+
+func TestOddNamesStayApartOnDisk(t *testing.T) {
+	t.Parallel()
+	a := plainArchive(must(filesystem.New(t.TempDir())))
+	d, m := a.NewDraft("b", WriteOptions{}), &Manifest{}
+	long := strings.Repeat("界", 84)
+	for _, name := range []string{".", "..", "../../x", "q", "Q", "NUL", "q.", long + "一", long + "二"} {
+		m.Queues = append(m.Queues, writeQueue(t, d, name, []Record{{Kind: StreamRecord, Body: []byte(name)}}))
+	}
+	must(d.Commit(t.Context(), m))
+
+	b := must(a.Open(t.Context(), Ref{ID: "b"}))
+	for _, queue := range b.Manifest.Queues {
+		wantEqual(t, "sequence", queue.Segments[0].Sequence, 1)
+		wantEqual(t, "body", string(must(readSegments(t.Context(), b, queue.Segments))[0].Body), queue.Name)
+	}
+}

@@ -1,0 +1,78 @@
+package archive
+
+import (
+	"bytes"
+	"encoding/binary"
+	"runtime"
+	"testing"
+
+	"github.com/klauspost/compress/zstd"
+
+	"terraform-provider-rabbitmqbackup/engine/storage"
+	"terraform-provider-rabbitmqbackup/engine/storage/memory"
+)
+
+func flipBit(t *testing.T, store storage.Store, key string, bit int) {
+	t.Helper()
+	data := readKey(t, store, key)
+	data[bit/8] ^= 1 << (bit % 8)
+	putKey(t, store, key, data)
+}
+
+func TestNoRecordOfADamagedSegmentIsHandedOut(t *testing.T) {
+	t.Parallel()
+	for phrase, spoil := range map[string]func(data []byte) []byte{
+		"does not match its checksum": func(data []byte) []byte { data[len(data)-1] ^= 1; return data },
+		"and the manifest says":       func(data []byte) []byte { return data[:len(data)-1] },
+		"is longer than":              func(data []byte) []byte { return append(data, 0) },
+	} {
+		store := memory.New()
+		b := writeBackup(t, plainArchive(store), "b", WriteOptions{}, messages(10))
+		segment := b.Manifest.Queues[0].Segments[0]
+		putKey(t, store, "b/"+segment.Key, spoil(readKey(t, store, "b/"+segment.Key)))
+		_, err := b.OpenSegment(t.Context(), segment, "")
+		wantError(t, err, ErrDamaged, segment.Key, phrase, "use another backup")
+	}
+}
+
+// allocatedBy counts the whole process, so its callers must not be parallel.
+func allocatedBy(f func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	f()
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
+}
+
+func TestForgedSegmentsAreRefusedInLittleMemory(t *testing.T) {
+	one := storedForm(messages(1)...)
+	size := int64(len(one))
+	frame := func(data []byte) []byte { return zstd.EncodeTo(nil, data) }
+	gigabytes := bytes.Repeat(frame(make([]byte, blockBytes)), 8<<10)
+	claiming := func(length uint32) []byte { return frame(append(binary.BigEndian.AppendUint32(nil, length), one...)) }
+	hugeWindow := []byte{0x28, 0xb5, 0x2f, 0xfd, 0x00, 0xa0, 0x01, 0x00, 0x00}
+
+	for _, forged := range []struct {
+		phrase        string
+		data          []byte
+		size, records int64
+	}{
+		{"inflates past its stated size", append(frame(one), gigabytes...), size, 1},
+		{"kind, 0, is unknown", gigabytes, 8 << 30, 1 << 40},
+		{"more than any message's", claiming(1<<32 - 1), 1 << 40, 1},
+		{"runs past the segment's stated size", claiming(500 << 20), size, 1},
+		{"ends before its stated size", claiming(500 << 20), 1 << 40, 1},
+		{"fields do not fit", frame([]byte{0, 0, 0, 1, byte(QueueRecord)}), 5, 1},
+		{"window size exceeded", hugeWindow, size, 1},
+		{"has 1 records, and the manifest counts 2", frame(one), size, 2},
+		{"counts only 1 records", frame(append(one, one...)), 2 * size, 1},
+	} {
+		segment := Segment{Object: Object{Key: "segment-0001.zst", UncompressedBytes: forged.size}, RecordCount: forged.records}
+		var err error
+		allocated := allocatedBy(func() { err = keyring{}.countRecords(segment, bytes.NewReader(forged.data)) })
+		wantError(t, err, ErrDamaged, forged.phrase)
+		if allocated > 16<<20 {
+			t.Errorf("%s: allocated %d bytes", forged.phrase, allocated)
+		}
+	}
+}

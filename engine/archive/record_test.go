@@ -1,0 +1,100 @@
+package archive
+
+import (
+	"encoding/hex"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/storage/memory"
+)
+
+func storedForm(records ...Record) []byte {
+	var data []byte
+	for _, r := range records {
+		data = append(must(r.appendHead(data)), r.Body...)
+	}
+	return data
+}
+
+func TestTheRecordLayoutIsFixed(t *testing.T) {
+	t.Parallel()
+	got := storedForm(
+		Record{Kind: QueueRecord, CapturedAt: 258, Exchange: []byte("e"), RoutingKey: []byte("rk"), Properties: []byte{0, 0}, Body: []byte("hi")},
+		Record{Kind: StreamRecord, CapturedAt: 1, Offset: 2, StoredAt: 3, Body: []byte("x")},
+	)
+	want := "00000016 01 0000000000000102 01 65 02 726b 00000002 0000 6869" +
+		"0000001a 02 0000000000000001 0000000000000002 0000000000000003 78"
+	wantEqual(t, "bytes", hex.EncodeToString(got), strings.ReplaceAll(want, " ", ""))
+}
+
+func TestRecordsThatTheFormatCannotHoldAreRefused(t *testing.T) {
+	t.Parallel()
+	for phrase, r := range map[string]Record{
+		"unknown record kind":     {},
+		"longer than AMQP allows": {Kind: QueueRecord, RoutingKey: make([]byte, 256)},
+	} {
+		_, err := r.appendHead(nil)
+		wantError(t, err, nil, phrase)
+	}
+}
+
+var anyRecord = rapid.Custom(func(t *rapid.T) Record {
+	short := rapid.SliceOfN(rapid.Byte(), 0, 255)
+	r := Record{Kind: QueueRecord, CapturedAt: rapid.Int64().Draw(t, "captured"), Body: short.Draw(t, "body")}
+	if rapid.Bool().Draw(t, "stream") {
+		r.Kind, r.Offset, r.StoredAt = StreamRecord, rapid.Int64().Draw(t, "offset"), rapid.Int64().Draw(t, "stored")
+	} else {
+		r.Exchange, r.RoutingKey, r.Properties = short.Draw(t, "exchange"), short.Draw(t, "key"), short.Draw(t, "properties")
+	}
+	return r
+})
+
+func TestAnyRecordsComeBackUnchanged(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(r *rapid.T) {
+		records := rapid.SliceOfN(anyRecord, 0, 20).Draw(r, "records")
+		options := WriteOptions{
+			Compression: rapid.SampledFrom(compressions).Draw(r, "compression"),
+			MaxBytes:    rapid.Int64Range(1, 2000).Draw(r, "max"),
+		}
+		a := plainArchive(memory.New())
+		d := a.NewDraft("b", options)
+		must(d.Commit(t.Context(), &Manifest{Queues: []Queue{writeQueue(t, d, "q", records)}}))
+		wantRecords(t, a, "b", records)
+	})
+}
+
+func TestAWindowClassifiesSegmentsAsItDoesTheirRecords(t *testing.T) {
+	t.Parallel()
+	seconds := rapid.Int64Range(0, 5)
+	instant := rapid.Ptr(rapid.Map(seconds, func(s int64) config.Instant { return config.Instant(s * 1000) }), true)
+	rapid.Check(t, func(t *rapid.T) {
+		window := Window{
+			Field: rapid.SampledFrom([]config.TimeField{"", config.BackedUpAt, config.PublishedAt, config.StoredAt}).Draw(t, "field"),
+			Start: instant.Draw(t, "start"), End: instant.Draw(t, "end"),
+		}
+		kind := rapid.SampledFrom([]RecordKind{QueueRecord, StreamRecord}).Draw(t, "kind")
+		var s summary
+		var selected int64
+		for range rapid.IntRange(1, 4).Draw(t, "records") {
+			r := Record{Kind: kind, CapturedAt: 1000 * seconds.Draw(t, "captured"), StoredAt: 1000 * seconds.Draw(t, "stored")}
+			r.Properties = properties(func(p *content.Properties) {
+				if rapid.Bool().Draw(t, "timestamped") {
+					p.SetTimestamp(uint64(seconds.Draw(t, "published")))
+				}
+			})
+			if s.add(&r, 1); window.Contains(&r) {
+				selected++
+			}
+		}
+		segment := s.result()
+		overlap := window.Classify(segment)
+		if overlap == Inside != (selected == segment.RecordCount) || overlap == Outside && selected > 0 {
+			t.Fatalf("overlap %d, with %d of %d records selected", overlap, selected, segment.RecordCount)
+		}
+	})
+}
