@@ -6,6 +6,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
 // Plan is what a restore will do. Backup and Contents come from the backup and
@@ -16,8 +17,10 @@ type Plan struct {
 	Contents    Contents           `json:"contents"`
 	PublishMode config.PublishMode `json:"publish_mode"`
 
-	// Target is nil when the job has none, or it could not be reached.
+	// Target is nil when the job has none.
 	Target *Cluster `json:"target,omitempty"`
+	// Changes are what becomes of each definition on that target.
+	Changes []topology.Change `json:"changes,omitempty"`
 	// ResumedMessages were confirmed in earlier runs, and are not sent again.
 	ResumedMessages int64 `json:"resumed_messages,omitempty"`
 	// AlreadyFinished means that an earlier run left nothing to do.
@@ -52,6 +55,8 @@ type Contents struct {
 	TotalMessages int64 `json:"total_messages"`
 	// Queues are sorted by their source's vhost and name.
 	Queues []Transfer `json:"queues"`
+	// Definitions is nil if none are restored.
+	Definitions *topology.Summary `json:"definitions,omitempty"`
 }
 
 // Transfer is the messages of one queue in the backup, and their destination.
@@ -97,9 +102,12 @@ type RefusedError struct {
 }
 
 func (e *RefusedError) Error() string {
+	return "the restore is refused, and nothing was written:" + bullets(e.Problems)
+}
+
+func bullets(problems []Problem) string {
 	var text strings.Builder
-	text.WriteString("the restore is refused, and nothing was written:")
-	for _, problem := range e.Problems {
+	for _, problem := range problems {
 		text.WriteString("\n  - " + problem.String())
 	}
 	return text.String()

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
 // Status is how a run ended.
@@ -40,6 +41,8 @@ type Report struct {
 	// PublishedMessages are those of them that this run sent.
 	PublishedMessages int64         `json:"published_messages"`
 	Queues            []QueueReport `json:"queues"`
+	// Definitions is nil if the run had none to restore.
+	Definitions *topology.Result `json:"definitions,omitempty"`
 
 	Checkpoint CheckpointReport `json:"checkpoint"`
 	Warnings   []string         `json:"warnings,omitempty"`

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
 // page builds a text form. Names come from brokers and backups, so they are
@@ -32,6 +34,11 @@ func (p *page) table(title string, rows [][]string) {
 		_, _ = fmt.Fprintln(columns, "  "+strings.Join(row, "\t")) // A strings.Builder takes every write.
 	}
 	_ = columns.Flush()
+}
+
+func (p *page) include(section interface{ WriteText(w io.Writer) error }) {
+	p.linef("")
+	_ = section.WriteText(p) // A strings.Builder takes every write.
 }
 
 func (p *page) ends(backup Origin, target *Cluster) {
@@ -69,6 +76,9 @@ func (p *Plan) WriteText(w io.Writer) error {
 	out.linef("Restore plan")
 	out.ends(p.Backup, p.Target)
 	out.linef("Mode:     %s", p.PublishMode)
+	if len(p.Changes) > 0 {
+		out.include(&topology.Diff{Changes: p.Changes})
+	}
 	if len(p.Contents.Queues) > 0 {
 		out.table("Messages", transferRows(p.Contents.Queues))
 	}
@@ -86,7 +96,7 @@ func (p *Plan) WriteText(w io.Writer) error {
 func transferRows(transfers []Transfer) [][]string {
 	rows := make([][]string, len(transfers))
 	for i, t := range transfers {
-		text := route(t.Source, t.Target)
+		text := arrow(t.Source, t.Target)
 		if t.OutsideWindow > 0 {
 			text += fmt.Sprintf(" (%d more are outside the time window)", t.OutsideWindow)
 		}
@@ -95,7 +105,7 @@ func transferRows(transfers []Transfer) [][]string {
 	return rows
 }
 
-func route(source, target QueueName) string {
+func arrow(source, target QueueName) string {
 	if source == target {
 		return source.String()
 	}
@@ -134,6 +144,9 @@ func (r *Report) WriteText(w io.Writer) error {
 	out.ends(r.Backup, &r.Target)
 	out.linef("Mode:     %s, verified by %s", r.PublishMode, r.Verify)
 	out.linef("Time:     %s to %s", r.StartedAt.Format(time.RFC3339), r.FinishedAt.Format(time.RFC3339))
+	if r.Definitions != nil {
+		out.include(r.Definitions)
+	}
 	if len(r.Queues) > 0 {
 		out.table("Queues", queueRows(r.Queues))
 	}
@@ -164,7 +177,7 @@ func queueRows(queues []QueueReport) [][]string {
 		)
 		rows = append(rows, []string{
 			strconv.FormatInt(q.Expected, 10), strconv.FormatInt(q.Confirmed, 10), found,
-			strings.Join(ways, ", "), route(q.Source, q.Target),
+			strings.Join(ways, ", "), arrow(q.Source, q.Target),
 		})
 	}
 	return rows

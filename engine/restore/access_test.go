@@ -1,0 +1,104 @@
+package restore_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+)
+
+// eachView runs a test as a user whose permissions an administrator's API
+// shows, and as one who has to find them out.
+func eachView(t *testing.T, test func(t *testing.T, s *scene, login func(testbed.Permissions, ...string) testbed.User)) {
+	t.Helper()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		for _, view := range []string{"permissions shown", "permissions hidden"} {
+			t.Run(view, func(t *testing.T) {
+				t.Parallel()
+				s := sceneOn(t, b.VHost(t))
+				test(t, s, func(permissions testbed.Permissions, tags ...string) testbed.User {
+					user := s.target.User(t, permissions, append(tags, "management")...)
+					s.job.Target.AMQPURL = config.Secret(s.target.URLFor(user))
+					if view == "permissions hidden" {
+						s.job.Target.ManagementUsername, s.job.Target.ManagementPassword = user.Name, config.Secret(user.Password)
+					}
+					return user
+				})
+			})
+		}
+	})
+}
+
+func TestForbiddenWaysAreAvoided(t *testing.T) {
+	t.Parallel()
+	eachView(t, func(t *testing.T, s *scene, login func(testbed.Permissions, ...string) testbed.User) {
+		t.Helper()
+		s.target.Declare(t, "q", testbed.Classic, nil)
+		s.target.Bind(t, "q", "amq.direct", "open.key")
+		s.target.Bind(t, "q", "amq.topic", "#")
+		user := login(testbed.Permissions{Configure: ".*", Read: ".*", Write: `^(q|amq\.topic|rabbitmq-backup\..*)$`})
+		s.target.Broker.API(t, "PUT", testbed.Path("topic-permissions", s.target.Name, user.Name),
+			map[string]string{"exchange": "amq.topic", "write": `^open\.`, "read": ".*"}, nil)
+		ways := [][2]string{{"amq.topic", "open.key"}, {"amq.topic", "closed.key"}, {"amq.direct", "open.key"}, {"", "q"}}
+		s.save(stored{name: "q", count: 40, edit: func(i int, record *archive.Record, properties *content.Properties) {
+			via(ways[i%4][0], ways[i%4][1])(i, record, properties)
+		}})
+
+		want(t, "ways", s.run().Queues[0].Delivery, restore.Delivery{OriginalExchange: 10, PrivateExchange: 30})
+		for i, delivery := range s.target.Drain(t, "q", 40) {
+			want(t, "message", fmt.Sprint(testbed.Number(delivery.Body), delivery.RoutingKey), fmt.Sprint(i, ways[i%4][1]))
+		}
+	})
+}
+
+func TestMissingPermissionFailsThePlan(t *testing.T) {
+	t.Parallel()
+	eachView(t, func(t *testing.T, s *scene, login func(testbed.Permissions, ...string) testbed.User) {
+		t.Helper()
+		s.target.Declare(t, "q", testbed.Classic, nil)
+		s.save(stored{name: "q", count: 5, edit: via("amq.headers", "key")})
+		login(testbed.Permissions{Configure: "^$", Read: "^$", Write: "^$"})
+		want(t, "status", s.fail(`"q"`, "lacks the permission", "grant", "direct-to-queue").Status, restore.Refused)
+
+		s.job.Restore.PublishMode = config.PublishDirect
+		s.fail("lacks the permission", "amq.default")
+		login(testbed.Permissions{Configure: "^$", Read: "^q$", Write: `^amq\.default$`})
+		want(t, "ways", s.run().Queues[0].Delivery, restore.Delivery{DefaultExchange: 5})
+		s.target.DrainInOrder(t, "q", 5)
+	})
+}
+
+func TestForeignUserIDNeedsTheTag(t *testing.T) {
+	t.Parallel()
+	eachView(t, func(t *testing.T, s *scene, login func(testbed.Permissions, ...string) testbed.User) {
+		t.Helper()
+		s.save(stored{name: "q", count: 1, edit: withText(content.UserID, "someone")})
+		login(testbed.FullAccess)
+		want(t, "status", s.fail("impersonator").Status, restore.Refused)
+		login(testbed.FullAccess, "impersonator")
+		s.run()
+		want(t, "user_id", s.target.Drain(t, "q", 1)[0].UserId, "someone")
+	})
+}
+
+func TestWithoutManagementAccess(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.withoutManagement()
+	s.save(stored{name: "q", count: 5, edit: via("amq.fanout", "key")})
+	s.fail(`"q"`, "missing")
+	for _, queue := range []string{"q", "bystander"} {
+		s.target.Declare(t, queue, testbed.Classic, nil)
+		s.target.Bind(t, queue, "amq.fanout", "")
+	}
+	report := s.run()
+	want(t, "ways", report.Queues[0].Delivery, restore.Delivery{PrivateExchange: 5})
+	wantWords(t, strings.Join(report.Unchecked, "\n"), "limits", "bindings")
+	s.target.DrainInOrder(t, "q", 5)
+	want(t, "the bystander's depth", s.target.Depth(t, "bystander"), 0)
+}

@@ -1,0 +1,264 @@
+package restore_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
+)
+
+func TestQueueDeletedDuringTheRestore(t *testing.T) {
+	t.Parallel()
+	for name, edit := range map[string]func(int, *archive.Record, *content.Properties){
+		"default exchange": nil, "private exchange": via("gone", "key"), "exchange with an alternate": via("spills", "key"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newScene(t)
+			s.target.Declare(t, "doomed", testbed.Classic, nil)
+			s.target.Declare(t, "spare", testbed.Classic, nil)
+			s.target.Bind(t, "spare", "amq.fanout", "")
+			must(t, s.target.Channel(t).ExchangeDeclare("spills", "direct", true, false, false, false, amqp.Table{"alternate-exchange": "amq.fanout"}))
+			s.target.Bind(t, "doomed", "spills", "key")
+			s.save(stored{name: "doomed", count: 20_000, edit: edit})
+			s.after(200, func() { s.deleteQueue("doomed") })
+
+			report := s.fail(`queue "doomed"`)
+			want(t, "status", report.Status, restore.Failed)
+			if q := report.Queues[0]; q.Error == "" || q.Confirmed == q.Expected {
+				t.Errorf("the queue's report is %+v", q)
+			}
+			s.unhook()
+			s.run()
+			s.target.DrainInOrder(t, "doomed", 20_000)
+		})
+	}
+}
+
+func TestLastMessageUnroutableWhileTheCheckpointStalls(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.job.Restore.PublishMode = config.PublishReplay
+	s.job.Restore.CheckpointState = filepath.Join(t.TempDir(), "restore.db")
+	s.target.Declare(t, "q", testbed.Classic, nil)
+	s.target.Bind(t, "q", "amq.direct", "bound")
+	s.save(stored{name: "q", count: 1000, edit: func(i int, record *archive.Record, _ *content.Properties) {
+		if record.Exchange, record.RoutingKey = []byte("amq.direct"), []byte("bound"); i == 999 {
+			record.RoutingKey = []byte("unbound")
+		}
+	}})
+	s.after(1, func() {
+		db, err := sql.Open("sqlite", s.job.Restore.CheckpointState+"?_txlock=immediate&_pragma=busy_timeout(60000)")
+		if err == nil {
+			var lock *sql.Tx
+			if lock, err = db.BeginTx(t.Context(), nil); err == nil {
+				time.AfterFunc(6*time.Second, func() { _, _ = lock.Rollback(), db.Close() })
+			}
+		}
+		if err != nil {
+			t.Error(err)
+		}
+	})
+	s.fail(`queue "q"`, "no queue took")
+	if resumed := s.plan().ResumedMessages; resumed > 999 {
+		t.Errorf("the checkpoint is at %d, past the returned message", resumed)
+	}
+
+	s.unhook()
+	s.target.Bind(t, "q", "amq.direct", "unbound")
+	s.run()
+	s.wantAllWithRepeats("q", 1000, 1000)
+}
+
+func TestLostConnectionFailsAndResumes(t *testing.T) {
+	t.Parallel()
+	for fault, words := range map[string]string{"dropped": "connection lost", "silent": "confirmed nothing"} {
+		t.Run(fault, func(t *testing.T) {
+			t.Parallel()
+			s := newScene(t)
+			link := proxy.New(t, s.target.Broker.AMQPPort)
+			s.job.Target.AMQPURL = config.Secret(s.target.URLVia(link.Port()))
+			s.save(stored{name: "q", count: 8000, edit: via("gone", "key")})
+			if s.after(200, link.DropAll); fault == "silent" {
+				s.options.StallTimeout = 3 * time.Second
+				s.after(200, link.Stall)
+			}
+			s.fail(`queue "q"`, words, "again to resume")
+
+			link.DropAll()
+			link.Heal()
+			s.unhook()
+			s.options.StallTimeout = 0
+			s.run()
+			want(t, "leftovers", len(s.leftovers()), 0)
+			s.wantAllWithRepeats("q", 8000, 2000)
+		})
+	}
+}
+
+func TestDamagedSegmentIsNotPublished(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.save(stored{name: "q", count: 8000})
+	segments := s.manifest.Queues[0].Segments
+	path := filepath.Join(s.job.Storage.Path, s.job.BackupID, segments[1].Key)
+	sound, err := os.ReadFile(path)
+	must(t, err)
+	damaged := append([]byte(nil), sound...)
+	damaged[len(damaged)-1] ^= 1
+	must(t, os.WriteFile(path, damaged, 0o600))
+
+	report := s.fail(`queue "q"`, segments[1].Key, "checksum")
+	want(t, "confirmed", report.RestoredMessages, segments[0].RecordCount)
+	must(t, os.WriteFile(path, sound, 0o600))
+	s.run()
+	s.target.DrainInOrder(t, "q", 8000)
+}
+
+func TestUnreachableTargetIsOneClearProblem(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.save(stored{name: "q", count: 1})
+	for words, url := range map[string]string{
+		"username or password":  testbed.URL("amqp", testbed.Username, "not-the-secret", s.target.Broker.AMQPPort, s.target.Name),
+		"the broker is running": s.target.URLVia(testbed.FreePort(t)),
+	} {
+		s.job.Target.AMQPURL = config.Secret(url)
+		report := s.fail(words)
+		want(t, "problems", len(report.Plan.Problems), 1)
+		if strings.Contains(report.Error, "not-the-secret") {
+			t.Errorf("the error has the password: %s", report.Error)
+		}
+	}
+}
+
+// logWatch tells when a line with some words is logged.
+type logWatch struct {
+	words string
+	seen  chan struct{}
+	once  sync.Once
+}
+
+func (s *scene) watchLog(words string) <-chan struct{} {
+	w := &logWatch{words: words, seen: make(chan struct{})}
+	s.observer.Logger = slog.New(slog.NewTextHandler(w, nil))
+	return w.seen
+}
+
+func (w *logWatch) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), w.words) {
+		w.once.Do(func() { close(w.seen) })
+	}
+	return len(line), nil
+}
+
+// The cases share a broker that each of them disturbs, so they take turns.
+func TestOnADisturbedBroker(t *testing.T) {
+	t.Parallel()
+	node := testbed.PrivateBroker(t, testbed.Options{Config: []string{"max_message_size = 100000"}})
+	for _, c := range []struct {
+		name string
+		run  func(*testing.T, *testbed.Node)
+	}{
+		{"memory alarm", testMemoryAlarm},
+		{"configured message size", testConfiguredMessageSize},
+		{"rebuilt at the same address", testRebuiltCluster},
+	} {
+		t.Run(c.name, func(t *testing.T) { c.run(t, node) })
+	}
+}
+
+// runIntoAlarm starts the job, and returns once it says that it is blocked.
+func (s *scene) runIntoAlarm(ctx context.Context, node *testbed.Node) <-chan error {
+	s.t.Helper()
+	blocked, ended := s.watchLog("blocked by an alarm"), make(chan error, 1)
+	s.after(200, func() {
+		if err := node.SetMemoryAlarm(ctx, true); err != nil {
+			s.t.Error(err)
+		}
+	})
+	go func() {
+		_, err := s.try(ctx)
+		ended <- err
+	}()
+	select {
+	case <-blocked:
+	case err := <-ended:
+		s.t.Fatalf("the job ended with %v, and never said that it was blocked", err)
+	}
+	return ended
+}
+
+func testMemoryAlarm(t *testing.T, node *testbed.Node) {
+	t.Helper()
+	const count = 12_000
+	s := sceneOn(t, node.VHost(t))
+	s.save(stored{name: "q", count: count, edit: via("gone", "key")})
+
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	ended := s.runIntoAlarm(ctx, node)
+	interrupt()
+	select {
+	case err := <-ended:
+		if !errors.Is(err, context.Canceled) {
+			t.Errorf("the interrupted job ended with %v", err)
+		}
+	case <-time.After(5 * time.Second):
+		t.Fatal("the job did not stop within 5 s of an interrupt")
+	}
+	want(t, "leftovers", len(s.leftovers()), 0)
+	wantWords(t, strings.Join(s.plan().Warnings, "\n"), "alarm")
+	must(t, node.SetMemoryAlarm(t.Context(), false))
+
+	s.options.StallTimeout = 2 * time.Second
+	ended = s.runIntoAlarm(t.Context(), node)
+	select {
+	case err := <-ended:
+		t.Fatalf("the blocked job ended with %v", err)
+	case <-time.After(s.options.StallTimeout + time.Second):
+	}
+	must(t, node.SetMemoryAlarm(t.Context(), false))
+	must(t, <-ended)
+	s.target.DrainInOrder(t, "q", count)
+}
+
+func testConfiguredMessageSize(t *testing.T, node *testbed.Node) {
+	t.Helper()
+	s := sceneOn(t, node.VHost(t))
+	s.save(stored{name: "fits", count: 1, edit: sized(100_000)}, stored{name: "large", count: 1, edit: sized(100_001)})
+	want(t, "problems", len(s.fail(`"large"`, "at most 100000", "max_message_size").Plan.Problems), 1)
+}
+
+func sized(size int) func(int, *archive.Record, *content.Properties) {
+	return func(i int, record *archive.Record, _ *content.Properties) { record.Body = testbed.Body(i, size) }
+}
+
+func testRebuiltCluster(t *testing.T, node *testbed.Node) {
+	t.Helper()
+	s := sceneOn(t, node.VHost(t))
+	s.options.Adopt = true
+	s.save(stored{name: "q", count: 10})
+	s.run()
+
+	must(t, node.Wipe(t.Context()))
+	must(t, node.CreateVHost(t.Context(), s.target.Name))
+	s.target.Declare(t, "q", testbed.Classic, nil)
+	wantWords(t, strings.Join(s.run().Warnings, "\n"), "rebuilt")
+	s.target.DrainInOrder(t, "q", 10)
+}

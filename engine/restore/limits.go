@@ -1,0 +1,53 @@
+package restore
+
+import (
+	"fmt"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/definitions"
+)
+
+// limit returns a queue's limit, where a negative one is none.
+func limit(rules definitions.Rules, key string) (int64, bool) {
+	value, set := rules.Limit(key)
+	return value, set && value >= 0
+}
+
+// checkLimits refuses messages that the target would confirm and then discard.
+func (r *restore) checkLimits(transfers []*transfer) {
+	var expiring, leased []QueueName
+	for _, t := range transfers {
+		r.checkLength(t)
+		if ttl, set := limit(t.rules, "message-ttl"); set && ttl == 0 && t.state.Consumers == 0 {
+			r.refuseLimit(t, "a message-ttl of 0 and no consumer, so it would discard every message")
+		} else if t.expires() && t.targetType() != config.Stream {
+			expiring = append(expiring, t.Target)
+		}
+		if _, set := limit(t.rules, "expires"); set {
+			leased = append(leased, t.Target)
+		}
+	}
+	r.warnOf(expiring, "TTLs start again when the messages are restored")
+	r.warnOf(leased, "deleted with their messages unless a consumer comes before they expire")
+}
+
+func (r *restore) checkLength(t *transfer) {
+	// Messages that an earlier run sent unconfirmed count against the limit too.
+	if most, set := limit(t.rules, "max-length"); set && t.state.Ready+t.remaining() > most {
+		r.refuseLimit(t, fmt.Sprintf("a max-length of %d, but would have to hold %d messages", most, t.state.Ready+t.remaining()))
+	}
+	most, set := limit(t.rules, "max-length-bytes")
+	if !set {
+		return
+	}
+	if size := t.bytes(); size > most {
+		r.refuseLimit(t, fmt.Sprintf("a max-length-bytes of %d, but would have to hold %d bytes", most, size))
+	} else if t.progress.Existing > 0 {
+		r.skip(fmt.Sprintf("whether max-length-bytes of queue %s leaves room beside the messages already there", t.Target))
+	}
+}
+
+func (r *restore) refuseLimit(t *transfer, excess string) {
+	r.refuse("", fmt.Sprintf("queue %s has %s", t.Target, excess),
+		"raise the limit in its arguments or policy, restore fewer messages, or restore into a queue without it")
+}

@@ -1,0 +1,211 @@
+package restore_test
+
+import (
+	"encoding/json"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+)
+
+func withText(property content.Property, text string) func(int, *archive.Record, *content.Properties) {
+	return func(_ int, _ *archive.Record, properties *content.Properties) {
+		properties.SetText(property, []byte(text))
+	}
+}
+
+func textOf(tb testing.TB, result interface{ WriteText(w io.Writer) error }) string {
+	tb.Helper()
+	var text strings.Builder
+	must(tb, result.WriteText(&text))
+	return text.String()
+}
+
+func TestEveryRefusalComesAtOnce(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		s := sceneOn(t, b.VHost(t))
+		s.job.Restore.CreateMissingQueues = false
+		s.job.Restore.QueueMapping = map[string]string{"ocupied": "elsewhere"}
+		for _, name := range []string{"fine", "occupied", "unread", "signed", "lost", "by-policy"} {
+			s.target.Declare(t, name, testbed.Classic, nil)
+		}
+		s.target.Declare(t, "short", testbed.Quorum, amqp.Table{"x-max-length": 9})
+		s.target.Policy(t, "small", "^by-policy$", map[string]any{"max-length-bytes": 9})
+		_, err := s.target.Channel(t).QueueDeclare("private", false, false, true, false, nil)
+		must(t, err)
+		s.target.Fill(t, "occupied", 3)
+		s.save(
+			stored{name: "fine", count: 10}, stored{name: "occupied", count: 10}, stored{name: "absent", count: 10},
+			stored{name: "unread", status: archive.Unread}, stored{name: "short", count: 10}, stored{name: "by-policy", count: 10},
+			stored{name: "signed", count: 10, edit: withText(content.UserID, "someone")}, stored{name: "lost", count: 10},
+			stored{name: "private", count: 10},
+		)
+		for _, q := range s.manifest.Queues {
+			if q.Name == "lost" {
+				must(t, s.store.Delete(t.Context(), s.job.BackupID+"/"+q.Segments[0].Key))
+			}
+		}
+		before := s.target.Definitions(t)
+
+		report := s.fail()
+		reasons := [][]string{
+			{`"ocupied"`, `"occupied"?`},
+			{`"unread"`, "allow_partial"},
+			{"lost/segment", "missing"},
+			{`"private"`, "exclusive"},
+			{`"absent"`, "missing", "create_missing_queues"},
+			{`"occupied"`, "3 messages", "on_nonempty_queue: append"},
+			{`"by-policy"`, "max-length-bytes of 9"},
+			{`"short"`, "max-length of 9"},
+			{`"signed"`, `"someone"`, "impersonator", "user_id: drop"},
+		}
+		if len(report.Plan.Problems) != len(reasons) {
+			t.Fatalf("want %d problems in:\n%s", len(reasons), textOf(t, report))
+		}
+		for i, words := range reasons {
+			wantWords(t, report.Plan.Problems[i].String(), words...)
+		}
+		if diff := cmp.Diff(report.Plan, s.plan()); diff != "" {
+			t.Errorf("the run's plan is not the dry run's:\n%s", diff)
+		}
+		if diff := cmp.Diff(before, s.target.Definitions(t)); diff != "" {
+			t.Errorf("the target changed:\n%s", diff)
+		}
+		want(t, "depth of a queue with no problem", s.target.Depth(t, "fine"), 0)
+	})
+}
+
+func TestRemediesLiftTheRefusals(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.job.Restore.AllowPartial, s.job.Restore.UserID, s.job.Restore.OnNonemptyQueue = true, config.UserIDDrop, config.NonemptyAppend
+	s.target.Declare(t, "occupied", testbed.Classic, nil)
+	s.target.Fill(t, "occupied", 3)
+	s.save(
+		stored{name: "cut", status: archive.Truncated, count: 4}, stored{name: "empty", queueType: config.Quorum},
+		stored{name: "occupied", count: 2}, stored{name: "signed", count: 5, edit: withText(content.UserID, "someone")},
+		stored{name: "ttl", count: 1, arguments: map[string]json.RawMessage{"x-message-ttl": []byte("600000")}},
+	)
+	report := s.run()
+	wantWords(t, textOf(t, report), "did not capture", "3 already in the queue", "5 without their user_id", "TTLs start again")
+	want(t, "appended", cmp.Diff(testbed.Numbers(s.target.Drain(t, "occupied", 5)), []int{0, 1, 2, 0, 1}), "")
+	want(t, "user_id", s.target.Drain(t, "signed", 5)[0].UserId, "")
+	s.target.DrainInOrder(t, "cut", 4)
+	// Declaring a queue again fails unless its type and arguments are the same.
+	s.target.Declare(t, "empty", testbed.Quorum, nil)
+	s.target.Declare(t, "ttl", testbed.Classic, amqp.Table{"x-message-ttl": 600000})
+}
+
+func TestDryRunWritesNothing(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.options.SyncByDefault = true
+	s.job.Restore.CheckpointState = filepath.Join(t.TempDir(), "state", "restore.db")
+	s.job.Restore.QueueMapping = map[string]string{"b": "renamed"}
+	s.save(stored{name: "b", count: 2}, stored{name: "a\x1b[2J", count: 1})
+	before := s.target.Definitions(t)
+
+	for _, set := range []*bool{&s.job.Restore.DryRun, &s.job.Restore.DefinitionsDryRun} {
+		*set = true
+		report := s.run()
+		want(t, "status", report.Status, restore.DryRun)
+		wantWords(t, textOf(t, report), `+ create queue "renamed"`, `-> "renamed"`, `"a\x1b[2J"`, "3 messages to publish to 2 queues")
+		*set = false
+	}
+	want(t, "changes to the target", cmp.Diff(before, s.target.Definitions(t)), "")
+	if _, err := os.Stat(filepath.Dir(s.job.Restore.CheckpointState)); !os.IsNotExist(err) {
+		t.Errorf("the checkpoint's directory: %v, want none", err)
+	}
+	folders, err := s.store.Folders(t.Context(), "")
+	must(t, err)
+	want(t, "folders in storage", strings.Join(folders, " "), s.job.BackupID)
+}
+
+func TestContentsDoNotDependOnTheTarget(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.job.Restore.Queues.Exclude = []string{"c*"}
+	s.save(stored{name: "b", count: 2}, stored{name: "c", count: 4}, stored{name: "a", count: 1})
+	first := s.plan()
+	s.run()
+	finished := s.plan()
+	s.job.Target = nil
+	offline := s.plan()
+
+	in := func(name string) restore.QueueName { return restore.QueueName{Vhost: s.target.Name, Name: name} }
+	wanted := restore.Contents{TotalMessages: 3, Queues: []restore.Transfer{
+		{Source: in("a"), Target: in("a"), Type: config.Classic, Messages: 1},
+		{Source: in("b"), Target: in("b"), Type: config.Classic, Messages: 2},
+	}}
+	for _, plan := range []*restore.Plan{first, finished, offline} {
+		want(t, "difference in contents", cmp.Diff(wanted, plan.Contents), "")
+	}
+	wantWords(t, strings.Join(offline.Unchecked, "\n"), "target")
+}
+
+func TestVhostProblems(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.job.Restore.CreateMissingQueues = false
+	s.save(stored{name: "q", count: 1})
+	missing := testbed.UniqueName("missing")
+	s.job.Restore.VhostMapping = map[string]string{s.target.Name: missing}
+	s.fail(`vhost "`+missing+`" is missing`, "the target's URL names vhost", "vhost_mapping: {")
+
+	s.job.Restore.VhostMapping = nil
+	s.job.Target.AMQPURL = config.Secret(s.target.URLFor(s.target.Broker.User(t)))
+	s.fail(s.target.Name, "has permissions")
+}
+
+func TestTimeWindow(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.save(stored{name: "q", count: 12_000})
+	window := func(first, last int64) {
+		s.job.Restore.TimeWindowStart, s.job.Restore.TimeWindowEnd = new(config.Instant(capturedAt+first)), new(config.Instant(capturedAt+last))
+	}
+	window(20_000, 30_000)
+	s.fail("selects no message", "2027-01-15T08:00:00.000Z")
+
+	// Only the segments that an end falls in are opened, and only those inside are needed.
+	segments := s.manifest.Queues[0].Segments
+	first, last := segments[0].RecordCount+5, int64(11_990)
+	must(t, s.store.Delete(t.Context(), s.job.BackupID+"/"+segments[0].Key))
+	window(first, last)
+	opens := &watchedStore{Store: s.store}
+	s.store = opens
+	want(t, "planned", s.plan().Contents.TotalMessages, last-first+1)
+	want(t, "segments opened", opens.segments.Load(), 2)
+
+	s.interrupt(200)
+	want(t, "outside the window", s.run().Queues[0].OutsideWindow, 12_000-(last-first+1))
+	for i, number := range testbed.Numbers(s.target.Drain(t, "q", int(last-first+1))) {
+		if number != int(first)+i {
+			t.Fatalf("message %d is number %d, want %d", i, number, int(first)+i)
+		}
+	}
+}
+
+func TestWindowOnThePublishersClock(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.save(stored{name: "q", count: 6, edit: func(i int, _ *archive.Record, properties *content.Properties) {
+		if i > 0 {
+			properties.SetTimestamp(uint64(1_700_000_000 + i%2))
+		}
+	}})
+	s.job.Restore.TimeField, s.job.Restore.TimeWindowEnd = config.PublishedAt, new(config.Instant(1_700_000_000_000))
+	wantWords(t, strings.Join(s.run().Warnings, "\n"), "have no timestamp")
+	want(t, "restored", cmp.Diff(testbed.Numbers(s.target.Drain(t, "q", 2)), []int{2, 4}), "")
+}

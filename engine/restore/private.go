@@ -1,0 +1,90 @@
+package restore
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+)
+
+const (
+	// ownPrefix starts the name of all that a restore makes for itself.
+	ownPrefix = "rabbitmq-backup."
+	// privateRemedy is what a user needs for private exchanges.
+	privateRemedy = `grant configure, write and read on "^rabbitmq-backup\." and write on the queue`
+	// cleanupTimeout leaves an interrupted restore time to stop within 5 s.
+	cleanupTimeout = 2 * time.Second
+)
+
+// privateExchange is a fanout that is bound to one queue, so that it delivers
+// there alone and leaves the routing key and CC header as they were.
+type privateExchange struct {
+	endpoint *broker.Endpoint
+	conn     *broker.Conn
+	queue    QueueName
+	// name is set once the exchange is bound.
+	name     []byte
+	mayExist bool
+}
+
+// ownName returns a fixed name of bounded length for a purpose and a subject.
+func ownName(purpose, subject string) string {
+	sum := sha256.Sum256([]byte(subject))
+	return fmt.Sprintf("%s%s.%x", ownPrefix, purpose, sum[:12])
+}
+
+// privateExchangeName depends on the queue alone: one that a killed run left
+// behind is found again, and can lead nowhere else.
+func privateExchangeName(queue string) string { return ownName("restore", queue) }
+
+func (p *privateExchange) ensure(ctx context.Context) error {
+	if p.name != nil {
+		return nil
+	}
+	name := privateExchangeName(p.queue.Name)
+	p.mayExist = true
+	err := p.conn.Do(ctx, func(ch *amqp.Channel) error {
+		const durable, autoDelete, internal, noWait = false, true, false, true
+		if err := ch.ExchangeDeclare(name, amqp.ExchangeFanout, durable, autoDelete, internal, noWait, nil); err != nil {
+			return err
+		}
+		return ch.QueueBind(p.queue.Name, "", name, false, nil)
+	})
+	switch {
+	case errors.Is(err, broker.ErrDenied):
+		return fmt.Errorf("a message can reach this queue alone only through a private exchange: %w; %s", err, privateRemedy)
+	case err != nil:
+		return fmt.Errorf("set up a private exchange: %w", err)
+	}
+	p.name = []byte(name)
+	return nil
+}
+
+// remove deletes the exchange, over a new connection if ours is of no use.
+func (p *privateExchange) remove(ctx context.Context) (err error) {
+	if !p.mayExist {
+		return nil
+	}
+	conn, name := p.conn, privateExchangeName(p.queue.Name)
+	if ctx.Err() != nil || conn.IsClosed() || conn.Blocked() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+		defer cancel()
+		if conn, err = p.endpoint.Dial(ctx, p.queue.Vhost); err == nil {
+			defer conn.Close()
+		}
+	}
+	if err == nil {
+		err = conn.Do(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(name, false, false) })
+	}
+	// A user who may not delete it could not have made it.
+	if err != nil && !errors.Is(err, broker.ErrDenied) {
+		return fmt.Errorf("exchange %q is left for the next run to remove: %w", name, err)
+	}
+	return nil
+}

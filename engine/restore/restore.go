@@ -1,0 +1,172 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/storage"
+)
+
+// maxNamesInWarning keeps a warning about thousands of queues readable.
+const maxNamesInWarning = 20
+
+// restore is a plan, with all that is needed to execute it.
+type restore struct {
+	job      config.Job
+	settings config.Restore
+	options  Options
+	store    storage.Store
+	observer event.Observer
+
+	backup    *archive.Backup
+	window    archive.Window
+	prepared  *topology.Prepared
+	transfers []*transfer
+
+	// These are nil for a job with no target.
+	target  *target
+	journal *journal
+
+	plan Plan
+}
+
+// NewPlan works out what [Run] would do, and writes nothing anywhere. Reasons
+// to refuse the restore are in the plan; an error means that there is no plan.
+// A job with no target gets the checks that need none.
+func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer event.Observer, options Options) (*Plan, error) {
+	r := newRestore(job, store, observer, options)
+	if err := errors.Join(r.makePlan(ctx, readOnly), r.close(ctx)); err != nil {
+		return nil, err
+	}
+	return &r.plan, nil
+}
+
+func newRestore(job config.Job, store storage.Store, observer event.Observer, options Options) *restore {
+	return &restore{
+		job: job, settings: job.Restore, options: options, store: store, observer: observer,
+		window: archive.Window{Field: job.Restore.TimeField, Start: job.Restore.TimeWindowStart, End: job.Restore.TimeWindowEnd},
+		plan:   Plan{Backup: Origin{ID: job.BackupID}, PublishMode: job.Restore.PublishMode},
+	}
+}
+
+// makePlan is the one way to a plan, for a dry run and a real one alike.
+func (r *restore) makePlan(ctx context.Context, access journalAccess) (err error) {
+	if err := r.openBackup(ctx); err != nil {
+		return err
+	}
+	if err := r.readContents(ctx); err != nil {
+		return err
+	}
+	r.checkSettings()
+	if r.job.Target == nil {
+		r.plan.Changes = r.prepared.Changes
+		r.skip("everything about the target, as none is given")
+		return nil
+	}
+	if r.journal, err = r.openJournal(ctx, r.backup.Checksum, access); err != nil {
+		return err
+	}
+	if r.target, err = newTarget(*r.job.Target); err != nil {
+		return err
+	}
+	switch err := r.checkTarget(ctx); {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case err != nil:
+		r.refuse("target", err.Error(), "")
+	}
+	return nil
+}
+
+func (r *restore) openBackup(ctx context.Context) error {
+	backups, err := archive.New(r.store, r.job.Encryption)
+	if err != nil {
+		return err
+	}
+	r.backup, err = backups.Open(ctx, archive.Ref{ID: r.job.BackupID, Labels: r.job.Labels, Checksum: r.job.ManifestChecksum})
+	if err != nil {
+		return err
+	}
+	manifest := r.backup.Manifest
+	r.plan.Backup = Origin{
+		ID: r.backup.ID, ManifestChecksum: r.backup.Checksum, Status: manifest.Status, CreatedAt: manifest.CreatedAt,
+		Source: Cluster{Name: manifest.SourceCluster, Version: manifest.RabbitMQVersion},
+	}
+	return nil
+}
+
+// checkSettings warns of settings that a restore overrides.
+func (r *restore) checkSettings() {
+	if err := archive.CheckSpool(r.settings.SpoolDir); err != nil {
+		r.refuse("restore.spool_dir", err.Error(), "")
+	}
+	if !r.settings.PublisherConfirms {
+		r.warn("publisher_confirms: false is overridden, since progress is recorded only past confirmed messages")
+	}
+	if r.backup.Manifest.Status == archive.Running {
+		r.warn("the backup is still running: this restores it up to its last stored segment, and cannot be resumed once it has grown")
+	}
+	if r.settings.PublishMode == config.PublishReplay && r.settings.Verify == config.VerifyContent {
+		r.warn("verify: content has no effect with publish_mode: replay, where the target decides which queues get what")
+	}
+	offsets := r.job.OffsetStorage
+	switch {
+	case offsets != nil && offsets.Backend == config.CheckpointMemory:
+		r.warn("offset_storage.backend: memory is overridden, since a restore always keeps its checkpoint")
+	case chosenDBPath(offsets) != "" && r.settings.CheckpointState != "":
+		r.warn("offset_storage.db_path has no effect, since restore.checkpoint_state is set")
+	}
+}
+
+func (r *restore) close(ctx context.Context) error {
+	if r.target != nil {
+		r.target.close()
+	}
+	if r.journal == nil {
+		return nil
+	}
+	return r.journal.close(ctx)
+}
+
+func (r *restore) refuse(setting, cause, remedy string) {
+	r.plan.Problems = append(r.plan.Problems, Problem{Setting: setting, Cause: cause, Remedy: remedy})
+}
+
+func (r *restore) warn(format string, args ...any) {
+	r.plan.Warnings = append(r.plan.Warnings, fmt.Sprintf(format, args...))
+}
+
+// warnOf gives one warning for all the queues that it applies to.
+func (r *restore) warnOf(queues []QueueName, warning string) {
+	if len(queues) > 0 {
+		r.warn("%s: %s", warning, enumerate(queues))
+	}
+}
+
+// skip records a check that cannot be made.
+func (r *restore) skip(check string) { r.plan.Unchecked = append(r.plan.Unchecked, check) }
+
+// adopt takes over the findings about definitions.
+func (r *restore) adopt(problems []topology.Problem, warnings []string) {
+	for _, problem := range problems {
+		r.refuse(problem.Path, problem.Cause, problem.Remedy)
+	}
+	r.plan.Warnings = append(r.plan.Warnings, warnings...)
+}
+
+func enumerate(queues []QueueName) string {
+	var names []string
+	for _, queue := range queues[:min(len(queues), maxNamesInWarning)] {
+		names = append(names, queue.String())
+	}
+	if more := len(queues) - len(names); more > 0 {
+		names = append(names, fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(names, ", ")
+}

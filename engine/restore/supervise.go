@@ -1,0 +1,72 @@
+package restore
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+)
+
+const (
+	superviseInterval = 100 * time.Millisecond
+	// saveInterval is within any checkpoint_interval_secs.
+	saveInterval = 500 * time.Millisecond
+	// After a stop, this is how long confirms may pause before they are given
+	// up. A blocked broker reads no more, so it soon has none left to send.
+	stopPatience        = 4 * time.Second
+	blockedStopPatience = 1500 * time.Millisecond
+	blockedLogInterval  = 15 * time.Second
+)
+
+// supervise returns the context for calls to the broker. It outlives stop
+// while confirms keep coming, and ends when they have stalled. Meanwhile the
+// checkpoint follows them, even if the pump itself is waiting.
+func (p *pump) supervise(stop context.Context) (_ context.Context, release func()) {
+	ctx, abort := context.WithCancelCause(context.WithoutCancel(stop))
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		abort(p.watch(ctx, stop))
+	}()
+	return ctx, func() { abort(nil); <-ended }
+}
+
+func (p *pump) watch(ctx, stop context.Context) error {
+	ticker := time.NewTicker(superviseInterval)
+	defer ticker.Stop()
+	stallTimeout := cmp.Or(p.options.StallTimeout, defaultStallTimeout)
+	start := time.Now()
+	progressAt, savedAt, loggedAt := start, start, start
+	var seen int64
+	for stopping := false; ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticker.C:
+		}
+		now, confirmed, blocked := time.Now(), p.sink.Confirmed(), p.sink.Blocked()
+		quiet := now.Sub(progressAt)
+		switch {
+		case confirmed > seen || !stopping && stop.Err() != nil:
+			progressAt, seen, stopping = now, confirmed, stop.Err() != nil
+		case stopping:
+			if quiet > stopPatience || blocked && quiet > blockedStopPatience {
+				return context.Cause(stop)
+			}
+		case blocked || confirmed == p.sent.Load():
+			progressAt = now
+		case quiet > stallTimeout:
+			return fmt.Errorf("the target has confirmed nothing for %v, and reports no alarm; check its health and the network", stallTimeout)
+		}
+		if blocked && now.Sub(loggedAt) > blockedLogInterval {
+			p.events.Log().Warn("still blocked by an alarm on the target")
+			loggedAt = now
+		}
+		if now.Sub(savedAt) >= saveInterval {
+			if err := p.save(ctx); err != nil {
+				return err
+			}
+			savedAt = now
+		}
+	}
+}

@@ -1,0 +1,70 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
+
+// verify checks that the target holds what it confirmed: a queue that is
+// deleted, purged or trimmed says nothing to its publishers.
+func (r *restore) verify(ctx context.Context) error {
+	transfers := filter(r.transfers, func(t *transfer) bool { return !t.settled && !t.progress.Absent })
+	if err := r.inspect(ctx, transfers); err != nil {
+		return fmt.Errorf("verify: %w", err)
+	}
+	if _, err := r.shortfalls(ctx, transfers); err != nil {
+		return fmt.Errorf("verify: %w", err)
+	}
+	var failures []error
+	var unproven []QueueName
+	for _, t := range transfers {
+		err := r.judgeCount(t)
+		if err == nil && t.report.Verified != "" && r.settings.Verify == config.VerifyContent {
+			err = r.verifyContent(ctx, t)
+		}
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case err != nil:
+			t.report.Verified, t.report.Error = "", err.Error()
+			failures = append(failures, err)
+		case t.report.Verified != r.settings.Verify && r.settings.PublishMode != config.PublishReplay:
+			unproven = append(unproven, t.Target)
+		}
+	}
+	r.warnOf(unproven, fmt.Sprintf("not verified by %s, for the reasons given with each queue", r.settings.Verify))
+	if more := len(failures) - maxNamesInWarning; more > 0 {
+		failures = append(failures[:maxNamesInWarning], fmt.Errorf("and %d more queues, which the report names", more))
+	}
+	return errors.Join(failures...)
+}
+
+func (r *restore) judgeCount(t *transfer) error {
+	switch {
+	case t.presence == unusable:
+		return fmt.Errorf("queue %s cannot be verified: %w; run the same job again when it can", t.Target, t.obstacle)
+	case t.presence == absent && t.Messages == 0 && t.mayVanish():
+		t.note("it has expired or deleted itself, with nothing to restore in it")
+		return nil
+	case t.presence == absent:
+		return fmt.Errorf("queue %s was deleted during the restore; run the same job again to restore it from the start", t.Target)
+	}
+	t.report.Found = new(t.state.Ready)
+	missing, explanation := t.missing(), r.explainLoss(t)
+	switch {
+	case missing > 0 && explanation == "":
+		return fmt.Errorf("%s; find what removed them, then delete the queue and run the job again, or use --restart", t.describeShortfall())
+	case missing > 0:
+		t.note("it holds %d fewer than were confirmed, as %s", missing, explanation)
+		return nil
+	case r.settings.PublishMode == config.PublishReplay:
+		return nil
+	case missing < 0:
+		t.note("it holds %d more than were confirmed: repeats after a kill, or another publisher's", -missing)
+	}
+	t.report.Verified = config.VerifyCount
+	return nil
+}

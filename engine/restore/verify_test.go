@@ -1,0 +1,101 @@
+package restore_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+)
+
+func TestShortfallFailsTheRestore(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.save(stored{name: "q", count: 4000})
+	s.after(500, func() { s.purge("q") })
+	q := s.fail(`queue "q"`, "where 4000 should be", "--restart").Queues[0]
+	if q.Confirmed != 4000 || q.Found == nil || *q.Found >= 4000 || q.Verified != "" {
+		t.Errorf("the queue's report is %+v", q)
+	}
+}
+
+func TestConsumersAndTTLsExplainAShortfall(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.target.Declare(t, "consumed", testbed.Classic, nil)
+	deliveries, err := s.target.Channel(t).Consume("consumed", "", true, false, false, false, nil)
+	must(t, err)
+	s.save(stored{name: "consumed", count: 5}, stored{name: "expiring", count: 5, edit: withText(content.Expiration, "0")})
+	wantWords(t, textOf(t, s.run()), "as consumers have been attached", "as its messages have a TTL", "not verified by count")
+	for i := range 5 {
+		want(t, "consumed message", testbed.Number((<-deliveries).Body), i)
+	}
+}
+
+func TestContentVerificationLeavesTheQueuesWhole(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		s := sceneOn(t, b.VHost(t))
+		s.job.Restore.Verify = config.VerifyContent
+		ranked := func(i int, _ *archive.Record, properties *content.Properties) {
+			properties.SetOctet(content.Priority, byte(i%3))
+		}
+		s.save(
+			stored{name: "classic", count: 300},
+			stored{name: "fragile", queueType: config.Quorum, count: 3, arguments: map[string]json.RawMessage{"x-delivery-limit": []byte("0")}},
+			stored{name: "priority", count: 30, edit: ranked, arguments: map[string]json.RawMessage{"x-max-priority": []byte("3")}},
+			stored{name: "quorum", queueType: config.Quorum, count: 300},
+		)
+		for _, q := range s.run().Queues {
+			wanted := config.VerifyContent
+			if q.Target.Name == "fragile" {
+				wanted = config.VerifyCount
+			}
+			want(t, q.Target.Name+" verified by", q.Verified, wanted)
+		}
+		s.target.DrainInOrder(t, "classic", 300)
+		s.target.DrainInOrder(t, "quorum", 300)
+		s.target.DrainInOrder(t, "fragile", 3)
+	})
+}
+
+func TestContentVerificationFindsASwappedMessage(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.job.Restore.Verify = config.VerifyContent
+	s.save(stored{name: "q", count: 4000})
+	s.interrupt(200)
+	_, _, err := s.target.Channel(t).Get("q", true)
+	must(t, err)
+	s.target.Publish(t, "", "q", 1, func(int) amqp.Publishing { return amqp.Publishing{Body: []byte("forged")} })
+	s.fail(`queue "q"`, "message 1 of 4000")
+}
+
+func TestReportIsFitForAnAudit(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.save(stored{name: "q", count: 3, edit: func(_ int, record *archive.Record, _ *content.Properties) { record.Body = []byte("confidential") }})
+	report := s.run()
+	if q := report.Queues[0]; q.Expected != 3 || q.Confirmed != 3 || *q.Found != 3 || q.Verified != config.VerifyCount {
+		t.Errorf("the queue's report is %+v", q)
+	}
+	encoded, err := json.Marshal(report)
+	must(t, err)
+	for _, form := range []string{string(encoded), textOf(t, report)} {
+		wantWords(t, form, "sha256:", "rabbit@source", s.target.Broker.Version, testbed.Addr(s.target.Broker.AMQPPort), report.StartedAt.Format("2006-01-02T15"))
+		if strings.Contains(form, "confidential") || strings.Contains(form, testbed.Password) {
+			t.Errorf("a body or a password is in:\n%s", form)
+		}
+	}
+
+	s.job.BackupID = "missing"
+	failed := s.fail("missing")
+	want(t, "status", failed.Status, restore.Failed)
+	wantWords(t, textOf(t, failed), "Restore report: failed", failed.Error)
+}
