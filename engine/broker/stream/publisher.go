@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -16,10 +17,6 @@ import (
 const (
 	// batchSize is how many bytes are written at once.
 	batchSize = 512 << 10
-	// maxBatchesInFlight bounds the broker's memory, and the size of its chunks.
-	maxBatchesInFlight = 16
-	// The broker stops reading at 50,000 unconfirmed messages.
-	maxBatchMessages = 2000
 
 	// A publish frame has its size, key, version, publisher and count.
 	publishHeaderSize = sizePrefix + 2 + 2 + 1 + 4
@@ -43,11 +40,9 @@ type Publisher struct {
 	// Stored is the last number that the broker had when the publisher was opened.
 	Stored int64
 
-	batch    frame
-	version  uint16
-	count    uint32
-	last     int64
-	inFlight []int64 // The last number of each batch not known to be confirmed.
+	batch   frame
+	version uint16
+	count   uint32
 
 	mu        sync.Mutex
 	confirmed int64
@@ -55,10 +50,13 @@ type Publisher struct {
 	changed   chan struct{}
 }
 
-// NewPublisher opens a publisher, on any node, that lasts no longer than ctx.
-// No entry will be larger than largest; see [Client.Takes].
+// NewPublisher opens a publisher, on any node. No entry will be larger than
+// largest; see [Client.Takes]. The caller bounds what is unconfirmed.
 func (c *Client) NewPublisher(ctx context.Context, stream, name string, largest int64) (*Publisher, error) {
-	conn, err := c.dial(ctx, frameFor(largest))
+	// The connection outlives ctx, so that a job that is stopping gets its confirms.
+	lifetime, end := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer context.AfterFunc(ctx, func() { end(context.Cause(ctx)) })()
+	conn, err := c.dial(lifetime, frameFor(largest))
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +123,7 @@ func (p *Publisher) Publish(ctx context.Context, number int64, entry []byte) err
 	if p.conn.frameMax > 0 {
 		limit = min(limit, p.conn.frameMax)
 	}
-	if len(p.batch)+entryOverhead+len(entry) > limit || version > p.version || p.count == maxBatchMessages {
+	if len(p.batch)+entryOverhead+len(entry) > limit || version > p.version {
 		if err := p.Flush(ctx); err != nil {
 			return err
 		}
@@ -142,26 +140,24 @@ func (p *Publisher) Publish(ctx context.Context, number int64, entry []byte) err
 		p.batch = p.batch.uint16(noFilterValue)
 	}
 	p.batch = p.batch.bytes(entry)
-	p.count, p.last = p.count+1, number
+	p.count++
 	return nil
 }
 
-// Flush writes what is buffered, first waiting if too much is unconfirmed.
+// Flush writes what is buffered. Cancelling it drops the connection.
 func (p *Publisher) Flush(ctx context.Context) error {
 	if p.count == 0 {
 		return nil
 	}
-	if len(p.inFlight) == maxBatchesInFlight {
-		if err := p.Wait(ctx, p.inFlight[0]); err != nil {
-			return err
-		}
-		p.inFlight = p.inFlight[1:]
-	}
+	defer context.AfterFunc(ctx, p.conn.abort)()
 	binary.BigEndian.PutUint32(p.batch[publishHeaderSize-4:], p.count)
 	if err := p.conn.send(p.batch); err != nil {
-		return p.explain(err)
+		// The broker's own reason says more than the failed write that followed from it.
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return cmp.Or(context.Cause(ctx), p.failure, err)
 	}
-	p.inFlight, p.batch, p.count = append(p.inFlight, p.last), p.batch[:0], 0
+	p.batch, p.count = p.batch[:0], 0
 	return nil
 }
 
@@ -233,14 +229,4 @@ func (c *conn) receiveConfirm() (highest int64, err error) {
 		err = fmt.Errorf("%w: the publisher is closed", broker.ErrConnectionLost)
 	}
 	return highest, err
-}
-
-// explain prefers the broker's reason to the failed write that followed from it.
-func (p *Publisher) explain(writeErr error) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.failure != nil {
-		return p.failure
-	}
-	return writeErr
 }

@@ -49,6 +49,19 @@ func (c *Client) Read(ctx context.Context, stream string, from, through int64, v
 	}
 }
 
+// Span returns how many offsets lie between a stream's oldest and its end.
+func (c *Client) Span(ctx context.Context, stream string) (span int64, err error) {
+	status, err := c.Status(ctx, stream, nil)
+	if err != nil || status.Empty {
+		return 0, err
+	}
+	err = c.Read(ctx, stream, status.LastChunk, status.LastChunk, func(chunk *Chunk) error {
+		span = chunk.Next - status.First
+		return nil
+	})
+	return span, err
+}
+
 func (c *conn) subscribe(stream string, from int64) error {
 	if _, err := c.call(newRequest(commandVersions).uint32(1).uint16(deliver).uint16(1).uint16(deliverVersion)); err != nil {
 		return err
