@@ -5,8 +5,12 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"slices"
 	"sync"
 )
+
+// frameOverheadBytes is more than either format adds to a block that it cannot shrink.
+const frameOverheadBytes = 256
 
 // block is a stretch of a segment's records on its way to becoming a frame.
 type block struct {
@@ -30,6 +34,7 @@ func (b *block) recycle() {
 
 func (b *block) startCompressing(c compressor) {
 	if c.appendFrame != nil {
+		b.frame = slices.Grow(b.frame, len(b.records)+frameOverheadBytes)
 		b.compressing.Go(func() { b.frame, b.err = c.appendFrame(b.frame, b.records) })
 	}
 }

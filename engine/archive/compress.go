@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/klauspost/compress"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 
@@ -56,21 +57,52 @@ func newCompressor(format config.Compression, level int) (compressor, error) {
 }
 
 func newZstdCompressor(level int) (compressor, error) {
-	speed, encoders := zstd.EncoderLevelFromZstd(level), cores()
-	if speed >= zstd.SpeedBestCompression {
-		encoders = min(encoders, strongEncoders)
+	chosen, err := newZstdEncoder(zstd.EncoderLevelFromZstd(level))
+	if err != nil {
+		return compressor{}, err
 	}
-	encoder, err := zstd.NewWriter(nil,
+	fastest, err := newZstdEncoder(zstd.SpeedFastest)
+	if err != nil {
+		return compressor{}, err
+	}
+	appendFrame := func(dst, block []byte) ([]byte, error) {
+		// In noise only repeats can be saved, which the fastest level finds too.
+		if looksRandom(block) {
+			return fastest.EncodeAll(block, dst), nil
+		}
+		return chosen.EncodeAll(block, dst), nil
+	}
+	return compressor{extension: zstdExtension, appendFrame: appendFrame}, nil
+}
+
+// newZstdEncoder is cheap: an encoder builds its tables when it is first used.
+func newZstdEncoder(speed zstd.EncoderLevel) (*zstd.Encoder, error) {
+	concurrency := cores()
+	if speed >= zstd.SpeedBestCompression {
+		concurrency = min(concurrency, strongEncoders)
+	}
+	return zstd.NewWriter(nil,
 		zstd.WithEncoderLevel(speed),
-		zstd.WithEncoderConcurrency(encoders),
+		zstd.WithEncoderConcurrency(concurrency),
 		zstd.WithWindowSize(blockBytes),
 		zstd.WithEncoderCRC(false), // The manifest's SHA-256 covers every byte.
 	)
-	if err != nil {
-		return compressor{}, fmt.Errorf("set up zstd: %w", err)
+}
+
+// looksRandom reports whether a block is compressed or encrypted data
+// throughout, judging by samples spread over it.
+func looksRandom(block []byte) bool {
+	const samples, sampleBytes, minBitsPerByte = 4, 4 << 10, 7
+	stride := len(block) / samples
+	if stride < 2*sampleBytes {
+		return false // Sampling would cost more than it could save.
 	}
-	appendFrame := func(dst, block []byte) ([]byte, error) { return encoder.EncodeAll(block, dst), nil }
-	return compressor{extension: zstdExtension, appendFrame: appendFrame}, nil
+	for i := range samples {
+		if compress.ShannonEntropyBits(block[i*stride:][:sampleBytes]) < minBitsPerByte*sampleBytes {
+			return false
+		}
+	}
+	return true
 }
 
 var lz4Writers = sync.Pool{New: func() any { return lz4.NewWriter(nil) }}

@@ -118,13 +118,28 @@ func (d *Draft) Commit(ctx context.Context, m *Manifest) (*Backup, error) {
 		manifest.CompletedAt = cmp.Or(manifest.CompletedAt, time.Now().UnixMilli())
 	}
 	data, err := manifest.encode()
+	backup := &Backup{ID: d.id, Manifest: manifest, Checksum: checksumOf(data), archive: d.archive}
+	if err == nil && manifest.Status != Running {
+		err = backup.checkStillStored(ctx)
+	}
 	if err == nil {
 		err = d.writeManifest(ctx, data, manifest.Fingerprint)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("write the manifest of %q: %w", d.id, err)
 	}
-	return &Backup{ID: d.id, Manifest: manifest, Checksum: checksumOf(data), archive: d.archive}, nil
+	return backup, nil
+}
+
+// checkStillStored guards against a prune that took a resumed job for abandoned.
+func (b *Backup) checkStillStored(ctx context.Context) error {
+	damage, err := b.CheckObjects(ctx, b.Manifest.Objects())
+	for _, d := range damage {
+		if d.Kind != Archived {
+			return fmt.Errorf("%q %s, so something else changed it while the job ran; run the job again", d.Key, d.Problem)
+		}
+	}
+	return err
 }
 
 func (d *Draft) writeManifest(ctx context.Context, data []byte, fingerprint string) error {

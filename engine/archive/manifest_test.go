@@ -161,3 +161,14 @@ func TestTheOriginalToolsBackupsListAndDescribeButDoNotRestore(t *testing.T) {
 	_, err = b.Validate(t.Context(), false)
 	wantError(t, err, ErrFormat)
 }
+
+func TestCommitNeverNamesASegmentThatWasPrunedMeanwhile(t *testing.T) {
+	t.Parallel()
+	store := memory.New()
+	d := plainArchive(store).NewDraft("b", WriteOptions{})
+	queue := writeQueue(t, d, "q", messages(1))
+	noError(t, store.Delete(t.Context(), "b/"+queue.Segments[0].Key))
+	_, err := d.Commit(t.Context(), &Manifest{Queues: []Queue{queue}})
+	wantError(t, err, nil, "is missing", "run the job again")
+	wantEqual(t, "keys", keysUnder(t, store, ""), nil)
+}

@@ -25,7 +25,10 @@ type SegmentReader struct {
 	count  int64
 	record Record
 	// large holds a record that does not fit plain's buffer.
-	large   bytes.Buffer
+	large bytes.Buffer
+	// skipLargeBodies is for a caller that only counts, in flat memory.
+	skipLargeBodies bool
+
 	err     error
 	cleanup []func()
 }
@@ -108,17 +111,21 @@ func (r *SegmentReader) read() error {
 	if length > maxRecordBytes {
 		return fmt.Errorf("its length, %d bytes, is more than any message's", length)
 	}
+	if r.count > r.segment.RecordCount {
+		return fmt.Errorf("the manifest counts only %d records", r.segment.RecordCount)
+	}
+	if r.skipLargeBodies && length > readBufferBytes && length <= r.left {
+		if start, _ := r.plain.Peek(readBufferBytes); r.record.decode(start) == nil {
+			r.left -= length
+			_, err := r.plain.Discard(int(length))
+			return err
+		}
+	}
 	data, err := r.take(length)
 	if err != nil {
 		return err
 	}
-	if err := r.record.decode(data); err != nil {
-		return err
-	}
-	if r.count > r.segment.RecordCount {
-		return fmt.Errorf("the manifest counts only %d records", r.segment.RecordCount)
-	}
-	return nil
+	return r.record.decode(data)
 }
 
 // take returns the next n bytes, without a copy if they fit the buffer. Memory

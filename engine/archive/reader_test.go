@@ -76,3 +76,11 @@ func TestForgedSegmentsAreRefusedInLittleMemory(t *testing.T) {
 		}
 	}
 }
+
+func TestCountingRecordsDoesNotHoldLargeBodies(t *testing.T) {
+	data := storedForm(Record{Kind: StreamRecord, Body: make([]byte, 32<<20)}, messages(1)[0])
+	segment := Segment{Object: Object{UncompressedBytes: int64(len(data))}, RecordCount: 2}
+	if allocated := allocatedBy(func() { noError(t, keyring{}.countRecords(segment, bytes.NewReader(data))) }); allocated > 1<<20 {
+		t.Errorf("allocated %d bytes", allocated)
+	}
+}

@@ -162,6 +162,7 @@ func (k keyring) countRecords(segment Segment, stored io.Reader) error {
 		return err
 	}
 	defer func() { _ = reader.Close() }()
+	reader.skipLargeBodies = true
 	for err == nil {
 		_, err = reader.Next()
 	}
