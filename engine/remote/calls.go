@@ -4,6 +4,8 @@ import "terraform-provider-rabbitmqbackup/engine"
 
 // The calls, each documented in package engine.
 var (
+	PlanBackup  = newCall("plan_backup", engine.PlanBackup)
+	Backup      = newCall("backup", engine.Backup)
 	Describe    = newCall("describe", engine.Describe)
 	Validate    = newCall("validate", engine.Validate)
 	Definitions = newCall("definitions", engine.Definitions)
@@ -12,5 +14,5 @@ var (
 )
 
 var served = []handler{
-	Describe, Validate, Definitions, Prune, Destroy,
+	PlanBackup, Backup, Describe, Validate, Definitions, Prune, Destroy,
 }
