@@ -78,6 +78,22 @@ func QueueDepth(ch *amqp.Channel, name string) (int, error) {
 	return queue.Messages, err
 }
 
+// AwaitDepth waits until a queue exists and has exactly want messages ready.
+func (b *Broker) AwaitDepth(ctx context.Context, vhost, queue string, want int) error {
+	return Poll(ctx, func(context.Context) error {
+		return b.WithChannel(vhost, func(ch *amqp.Channel) error {
+			depth, err := QueueDepth(ch, queue)
+			if err == nil && depth != want {
+				err = fmt.Errorf("queue %q has %d messages ready, want %d", queue, depth, want)
+			}
+			return err
+		})
+	})
+}
+
+// FromStart returns the consumer arguments that read a stream from its first message.
+func FromStart() amqp.Table { return amqp.Table{"x-stream-offset": "first"} }
+
 // Publish sends message(0) to message(count-1) and waits until the broker has confirmed them all.
 func Publish(ctx context.Context, ch *amqp.Channel, exchange, key string, count int, message func(int) amqp.Publishing) error {
 	if err := ch.Confirm(false); err != nil {

@@ -1,7 +1,6 @@
 package testbed
 
 import (
-	"fmt"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -58,15 +57,9 @@ func (v *VHost) Depth(tb testing.TB, queue string) (depth int) {
 // WaitDepth waits until a queue exists and has exactly want messages ready.
 func (v *VHost) WaitDepth(tb testing.TB, queue string, want int) {
 	tb.Helper()
-	Eventually(tb, func() error {
-		return v.Broker.WithChannel(v.Name, func(ch *amqp.Channel) error {
-			depth, err := QueueDepth(ch, queue)
-			if err == nil && depth != want {
-				err = fmt.Errorf("queue %q has %d messages ready, want %d", queue, depth, want)
-			}
-			return err
-		})
-	})
+	ctx, cancel := patient()
+	defer cancel()
+	check(tb, v.Broker.AwaitDepth(ctx, v.Name, queue, want))
 }
 
 // Drain waits until a classic or quorum queue holds exactly count messages, and consumes them.
@@ -79,7 +72,7 @@ func (v *VHost) Drain(tb testing.TB, queue string, count int) []amqp.Delivery {
 // ReadStream returns the first count messages of a stream, as AMQP 0-9-1 shows them.
 func (v *VHost) ReadStream(tb testing.TB, stream string, count int) []amqp.Delivery {
 	tb.Helper()
-	return v.consume(tb, stream, count, amqp.Table{"x-stream-offset": "first"})
+	return v.consume(tb, stream, count, FromStart())
 }
 
 func (v *VHost) consume(tb testing.TB, queue string, count int, args amqp.Table) []amqp.Delivery {

@@ -7,9 +7,9 @@ package frames
 import (
 	"bufio"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/url"
 	"strings"
@@ -43,6 +43,7 @@ const (
 	channelClose      method = 20<<16 | 40
 	basicQos          method = basicClass<<16 | 10
 	basicConsume      method = basicClass<<16 | 20
+	basicCancel       method = basicClass<<16 | 30
 	basicPublish      method = basicClass<<16 | 40
 	basicReturn       method = basicClass<<16 | 50
 	basicDeliver      method = basicClass<<16 | 60
@@ -60,13 +61,16 @@ func (m method) channel() uint64 {
 	return 1
 }
 
-type conn struct {
-	in  *bufio.Reader
-	out *bufio.Writer
+// A Conn is a connection with one channel.
+type Conn struct {
+	in    *bufio.Reader
+	out   *bufio.Writer
+	frame decoder
 }
 
-// session calls use on an open channel, and disconnects in good order if it succeeds.
-func session(ctx context.Context, brokerURL string, use func(*conn) error) error {
+// Session calls use on an open channel to the vhost of an amqp:// URL,
+// and disconnects in good order if it succeeds.
+func Session(ctx context.Context, brokerURL string, use func(*Conn) error) error {
 	address, err := url.Parse(brokerURL)
 	if err != nil {
 		return err
@@ -78,7 +82,7 @@ func session(ctx context.Context, brokerURL string, use func(*conn) error) error
 	defer socket.Close()
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
 
-	c := &conn{in: bufio.NewReader(socket), out: bufio.NewWriter(socket)}
+	c := &Conn{in: bufio.NewReaderSize(socket, 2*frameMax), out: bufio.NewWriterSize(socket, frameMax)}
 	if err = c.open(address); err == nil {
 		err = use(c)
 	}
@@ -86,15 +90,16 @@ func session(ctx context.Context, brokerURL string, use func(*conn) error) error
 		return errors.Join(err, ctx.Err())
 	}
 	// Closing the channel first makes the broker act on the last acknowledgements.
-	goodbye := encoder{}.uint(2, 200).short("").uint(4, 0)
-	if err := c.call(channelClose, goodbye); err != nil {
+	if err := c.call(channelClose, goodbye()); err != nil {
 		return err
 	}
-	return c.call(connectionClose, goodbye)
+	return c.call(connectionClose, goodbye())
 }
 
-func (c *conn) open(address *url.URL) error {
-	_, _ = c.out.WriteString("AMQP\x00\x00\x09\x01") // The next flush reports any error.
+func goodbye() encoder { return encoder{}.uint(2, 200).short("").uint(4, 0) }
+
+func (c *Conn) open(address *url.URL) error {
+	c.write([]byte("AMQP\x00\x00\x09\x01"))
 	if _, err := c.expect(connectionStart); err != nil {
 		return err
 	}
@@ -112,37 +117,44 @@ func (c *conn) open(address *url.URL) error {
 	return c.call(channelOpen, encoder{}.short(""))
 }
 
-// write buffers a frame. The flush before the next read reports any error.
-func (c *conn) write(kind, channel uint64, payload []byte) {
-	_, _ = c.out.Write(append(encoder{}.uint(1, kind).uint(2, channel).long(string(payload)), frameEnd))
+func (e encoder) frame(kind, channel uint64, payload []byte) encoder {
+	return append(append(e.uint(1, kind).uint(2, channel).uint(4, uint64(len(payload))), payload...), frameEnd)
 }
 
-func (c *conn) send(m method, args encoder) {
-	c.write(methodFrame, m.channel(), append(encoder{}.uint(4, uint64(m)), args...))
+func (m method) frame(args encoder) encoder {
+	return encoder{}.frame(methodFrame, m.channel(), append(encoder{}.uint(4, uint64(m)), args...))
 }
 
-func (c *conn) read() (kind uint64, payload *decoder, err error) {
+// write buffers data. The flush before the next read reports any error.
+func (c *Conn) write(data []byte) { _, _ = c.out.Write(data) }
+
+func (c *Conn) send(m method, args encoder) { c.write(m.frame(args)) }
+
+// read returns the next frame without copying it, so the payload lasts only until the next read.
+func (c *Conn) read() (kind uint64, payload *decoder, err error) {
 	if err := c.out.Flush(); err != nil {
 		return 0, nil, err
 	}
-	head := decoder{rest: make([]byte, frameOverhead-1)}
-	if _, err := io.ReadFull(c.in, head.rest); err != nil {
+	head, err := c.in.Peek(frameOverhead - 1)
+	if err != nil {
 		return 0, nil, err
 	}
-	kind, _, size := head.uint(1), head.uint(2), head.uint(4)
-	data := make([]byte, size+1)
-	if _, err := io.ReadFull(c.in, data); err != nil {
+	end := len(head) + int(binary.BigEndian.Uint32(head[3:]))
+	data, err := c.in.Peek(end + 1)
+	if err != nil {
 		return 0, nil, err
 	}
-	if data[size] != frameEnd {
+	if data[end] != frameEnd {
 		return 0, nil, errors.New("frame has no end marker")
 	}
-	return kind, &decoder{rest: data[:size]}, nil
+	c.frame = decoder{rest: data[len(head):end]}
+	_, err = c.in.Discard(len(data))
+	return uint64(data[0]), &c.frame, err
 }
 
 // expect returns the arguments of the next method, which must be want. It skips content, and the
 // deliveries that were fetched ahead.
-func (c *conn) expect(want method) (*decoder, error) {
+func (c *Conn) expect(want method) (*decoder, error) {
 	for {
 		kind, args, err := c.read()
 		if err != nil {
@@ -164,7 +176,7 @@ func (c *conn) expect(want method) (*decoder, error) {
 }
 
 // call sends a method and waits for its answer, whose id is always the next one.
-func (c *conn) call(m method, args encoder) error {
+func (c *Conn) call(m method, args encoder) error {
 	c.send(m, args)
 	_, err := c.expect(m + 1)
 	return err

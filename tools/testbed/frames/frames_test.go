@@ -2,6 +2,7 @@ package frames_test
 
 import (
 	"bytes"
+	"errors"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -58,6 +59,28 @@ func TestParseRefusesEveryTruncation(t *testing.T) {
 	for size := range raw {
 		if _, err := frames.Parse(raw[:size]); err == nil {
 			t.Errorf("accepted the first %d of %d bytes", size, len(raw))
+		}
+	}
+}
+
+func TestHoldReturnsAllThatFloodPublished(t *testing.T) {
+	t.Parallel()
+	const count = 4500
+	v := testbed.Source(t).VHost(t)
+	queues := []string{testbed.Classic, testbed.Quorum}
+	for _, queue := range queues {
+		v.Declare(t, queue, queue, nil)
+	}
+	contents := []frames.Content{frames.Prepare(frames.Properties{}.Encode(), []byte("x"))}
+	err := frames.Session(t.Context(), v.URL(), func(c *frames.Conn) error {
+		return errors.Join(c.Flood(queues, count, contents), c.Hold(queues[0], count), c.Hold(queues[1], count))
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, queue := range queues {
+		if last := v.Drain(t, queue, count)[count-1]; !last.Redelivered {
+			t.Errorf("the last message of %s was never held", queue)
 		}
 	}
 }

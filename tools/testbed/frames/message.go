@@ -33,7 +33,7 @@ func (m Message) Parsed(tb testing.TB) Properties {
 // is routed and confirmed.
 func Publish(tb testing.TB, url string, messages ...Message) {
 	tb.Helper()
-	testSession(tb, url, func(c *conn) error {
+	testSession(tb, url, func(c *Conn) error {
 		if err := c.call(confirmSelect, encoder{0}); err != nil {
 			return err
 		}
@@ -51,11 +51,11 @@ func Publish(tb testing.TB, url string, messages ...Message) {
 func Read(tb testing.TB, url, queue string, count int, args ...Field) []Message {
 	tb.Helper()
 	messages := make([]Message, count)
-	testSession(tb, url, func(c *conn) error {
-		if err := c.call(basicQos, encoder{}.uint(4, 0).uint(2, uint64(min(count, 100))).uint(1, 0)); err != nil {
+	testSession(tb, url, func(c *Conn) error {
+		if err := c.prefetch(min(count, 100)); err != nil {
 			return err
 		}
-		if err := c.call(basicConsume, encoder{}.uint(2, 0).short(queue).short("").uint(1, 0).table(args)); err != nil {
+		if err := c.consume(queue, "", args); err != nil {
 			return err
 		}
 		for i := range messages {
@@ -68,30 +68,52 @@ func Read(tb testing.TB, url, queue string, count int, args ...Field) []Message 
 	return messages
 }
 
-func testSession(tb testing.TB, url string, use func(*conn) error) {
+func testSession(tb testing.TB, url string, use func(*Conn) error) {
 	tb.Helper()
 	ctx, cancel := context.WithTimeout(tb.Context(), 2*time.Minute)
 	defer cancel()
-	if err := session(ctx, url, use); err != nil {
+	if err := Session(ctx, url, use); err != nil {
 		tb.Fatal(err)
 	}
 }
 
-func (c *conn) publish(m Message) error {
-	const mandatory = 1
+func (c *Conn) publish(m Message) error {
 	if m.Properties == nil {
 		m.Properties = Properties{}.Encode()
 	}
-	c.send(basicPublish, encoder{}.uint(2, 0).short(m.Exchange).short(m.RoutingKey).uint(1, mandatory))
-	c.write(headerFrame, 1, append(encoder{}.uint(2, basicClass).uint(2, 0).uint(8, uint64(len(m.Body))), m.Properties...))
-	for part := range slices.Chunk(m.Body, frameMax-frameOverhead) {
-		c.write(bodyFrame, 1, part)
-	}
+	c.write(publishFrame(m.Exchange, m.RoutingKey))
+	c.write(Prepare(m.Properties, m.Body))
 	_, err := c.expect(basicAck)
 	return err
 }
 
-func (c *conn) receive(m *Message) error {
+func publishFrame(exchange, key string) []byte {
+	const mandatory = 1
+	return basicPublish.frame(encoder{}.uint(2, 0).short(exchange).short(key).uint(1, mandatory))
+}
+
+// Content is the header and body frames of one message.
+type Content []byte
+
+// Prepare encodes a message's content ahead of time.
+func Prepare(properties, body []byte) Content {
+	header := append(encoder{}.uint(2, basicClass).uint(2, 0).uint(8, uint64(len(body))), properties...)
+	content := encoder{}.frame(headerFrame, 1, header)
+	for part := range slices.Chunk(body, frameMax-frameOverhead) {
+		content = content.frame(bodyFrame, 1, part)
+	}
+	return Content(content)
+}
+
+func (c *Conn) prefetch(count int) error {
+	return c.call(basicQos, encoder{}.uint(4, 0).uint(2, uint64(count)).uint(1, 0))
+}
+
+func (c *Conn) consume(queue, tag string, args Table) error {
+	return c.call(basicConsume, encoder{}.uint(2, 0).short(queue).short(tag).uint(1, 0).table(args))
+}
+
+func (c *Conn) receive(m *Message) error {
 	deliver, err := c.expect(basicDeliver)
 	if err != nil {
 		return err
@@ -107,7 +129,7 @@ func (c *conn) receive(m *Message) error {
 	}
 	header.take(4) // The class and the weight.
 	size := header.uint(8)
-	m.Properties = header.rest
+	m.Properties = slices.Clone(header.rest)
 	for uint64(len(m.Body)) < size {
 		part, err := c.content(bodyFrame)
 		if err != nil {
@@ -119,7 +141,7 @@ func (c *conn) receive(m *Message) error {
 	return nil
 }
 
-func (c *conn) content(want uint64) (*decoder, error) {
+func (c *Conn) content(want uint64) (*decoder, error) {
 	kind, payload, err := c.read()
 	if err == nil && kind != want {
 		err = fmt.Errorf("got a frame of type %d, want %d", kind, want)

@@ -4,6 +4,7 @@ package s3bed
 
 import (
 	"context"
+	"io"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -52,10 +53,26 @@ func LockedBucket(tb testing.TB) string {
 
 func create(tb testing.TB, locked bool) string {
 	tb.Helper()
-	name := testbed.UniqueName("bucket")
-	input := &s3.CreateBucketInput{Bucket: &name, ObjectLockEnabledForBucket: &locked}
-	if _, err := Client(testbed.MinIO(tb)).CreateBucket(tb.Context(), input); err != nil {
+	name, err := CreateBucket(tb.Context(), testbed.MinIO(tb), locked)
+	if err != nil {
 		tb.Fatal(err)
 	}
 	return name
+}
+
+// CreateBucket creates an empty bucket on server and returns its name.
+func CreateBucket(ctx context.Context, server *testbed.ObjectStore, objectLock bool) (string, error) {
+	name := testbed.UniqueName("bucket")
+	_, err := Client(server).CreateBucket(ctx, &s3.CreateBucketInput{Bucket: &name, ObjectLockEnabledForBucket: &objectLock})
+	return name, err
+}
+
+// Get returns the content of an object. A missing one is a [*types.NoSuchKey].
+func Get(ctx context.Context, client *s3.Client, bucket, key string) ([]byte, error) {
+	object, err := client.GetObject(ctx, &s3.GetObjectInput{Bucket: &bucket, Key: &key})
+	if err != nil {
+		return nil, err
+	}
+	defer object.Body.Close()
+	return io.ReadAll(object.Body)
 }

@@ -12,36 +12,28 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"os/signal"
-	"syscall"
+	"path/filepath"
 
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
-func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := dispatch(ctx, os.Args[1:])
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "testbed:", err)
-		os.Exit(1)
-	}
-}
+func main() { testbed.Run("testbed", dispatch) }
 
-func dispatch(ctx context.Context, args []string) error {
+func dispatch(ctx context.Context, dir string) error {
+	args := os.Args[1:]
 	switch {
 	case len(args) == 1 && args[0] == "install":
 		return install(ctx)
 	case len(args) == 2 && args[0] == "path":
 		return printPath(ctx, args[1])
 	case len(args) == 1 && args[0] == "serve":
-		return withBrokers(ctx, func(setting string) error {
+		return withBrokers(ctx, dir, func(setting string) error {
 			fmt.Println("export", setting)
 			<-ctx.Done()
 			return nil
 		})
 	case len(args) > 1 && args[0] == "run":
-		return withBrokers(ctx, func(setting string) error { return run(ctx, setting, args[1:]) })
+		return withBrokers(ctx, dir, func(setting string) error { return run(ctx, setting, args[1:]) })
 	default:
 		return errors.New("usage: testbed install | path COMMAND | serve | run COMMAND [ARGUMENT...]")
 	}
@@ -68,12 +60,12 @@ func printPath(ctx context.Context, command string) error {
 }
 
 // withBrokers calls use with the environment setting that leads tests to the shared brokers.
-func withBrokers(ctx context.Context, use func(setting string) error) (err error) {
-	state, err := os.CreateTemp("", "testbed-*.json")
+func withBrokers(ctx context.Context, dir string, use func(setting string) error) (err error) {
+	state, err := os.Create(filepath.Join(dir, "brokers.json"))
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, testbed.StopShared(), state.Close(), os.Remove(state.Name())) }()
+	defer func() { err = errors.Join(err, testbed.StopShared(), state.Close()) }()
 	if err := testbed.Share(ctx, state); err != nil {
 		return err
 	}
