@@ -1,0 +1,65 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+)
+
+// measureFlag makes this program a small parent for the command that follows. Linux counts a
+// parent's memory into its child's peak, and the benchmark itself holds many messages.
+const measureFlag = "-measure-child"
+
+// measureIfAsked runs the command after measureFlag, prints its sample and exits.
+func measureIfAsked() {
+	if len(os.Args) < 3 || os.Args[1] != measureFlag {
+		return
+	}
+	// The child ends when standard input does, which is when the benchmark gives up or dies.
+	ctx, cancel := context.WithCancel(context.Background())
+	go func() {
+		_, _ = os.Stdin.Read(make([]byte, 1))
+		cancel()
+	}()
+	cmd := exec.CommandContext(ctx, os.Args[2], os.Args[3:]...)
+	cmd.Stderr = os.Stderr
+	start := time.Now()
+	err := cmd.Run()
+	if err == nil {
+		err = json.NewEncoder(os.Stdout).Encode(sample{Elapsed: time.Since(start), PeakBytes: peakBytes(cmd.ProcessState)})
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+// command records the time and peak memory of a program, whose output it discards.
+func (t *trial) command(step string, items int, cmd *exec.Cmd) {
+	t.record(step, items, func() (s sample, err error) {
+		self, err := os.Executable()
+		if err != nil {
+			return s, err
+		}
+		var stderr bytes.Buffer
+		parent := exec.CommandContext(t.ctx, self, append([]string{measureFlag, cmd.Path}, cmd.Args[1:]...)...)
+		parent.Dir, parent.Env, parent.Stderr = cmd.Dir, cmd.Env, &stderr
+		stdin, err := parent.StdinPipe()
+		if err != nil {
+			return s, err
+		}
+		parent.Cancel = stdin.Close
+		out, err := parent.Output()
+		if err != nil {
+			return s, fmt.Errorf("%s %s: %w\n%s", filepath.Base(cmd.Path), cmd.Args[1], err, &stderr)
+		}
+		err = json.Unmarshal(out, &s)
+		return s, err
+	})
+}

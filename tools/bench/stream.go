@@ -1,0 +1,154 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	amqp10 "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/amqp"
+	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/message"
+	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
+
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+)
+
+// streamScenario has targets only for its headline workload, the one that they were set for.
+func streamScenario(w workload) scenario {
+	s := scenario{name: w.String(), run: func(t *trial) {
+		m := t.generate(w)
+		for range t.repeats {
+			t.streamRound(m)
+			t.within("tenth", func() { t.streamRound(m.first(m.count / 10)) })
+		}
+	}}
+	var uncompressed, compressed, restored target
+	if w.headline {
+		uncompressed, compressed, restored = atLeast(2), atLeast(0.8), atLeast(5)
+	}
+	s.compare("backup-uncompressed", "uncompressed", speed, uncompressed, "official client, consuming", "consume")
+	s.compare("backup", "backup", speed, compressed, "compress and hash", "compress")
+	s.compare("restore", "restore", speed, restored, "publish over AMQP 0-9-1", "publish")
+	s.limitMemory(w, "uncompressed", "backup", "restore")
+	if w.headline {
+		s.keepMemoryFlat()
+		s.compareReadBack()
+	}
+	return s
+}
+
+func (t *trial) streamRound(m messages) {
+	t.declare(testbed.Stream, deep)
+	t.fillStream(m)
+	if t.wants("consume") {
+		t.withStreamClient(func(env *stream.Environment) { t.consumeStream(env, m.count) })
+	}
+	if t.wants("uncompressed") {
+		t.backUp("uncompressed", m.count, testbed.Settings{"backup": testbed.Settings{"compression": "none"}})
+		t.clearDisk()
+	}
+	t.compress("compress", m)
+	b := t.backUp("backup", m.count, nil)
+	t.delete(deep)
+	t.restore("restore", b)
+	t.expectDepth(deep, m.count)
+	t.delete(deep)
+	if t.wants("publish") {
+		// Rows compare rates, so the slow baseline can stop early.
+		t.declare(testbed.Stream, deep)
+		t.publish("publish", m.first(t.scaled(200_000)), deep)
+		t.delete(deep)
+	}
+	t.readBack(b)
+	t.clearDisk()
+}
+
+func (t *trial) withStreamClient(use func(*stream.Environment)) {
+	t.do(func() error {
+		// With its default buffers the client stalls on loopback.
+		env, err := stream.NewEnvironment(stream.NewEnvironmentOptions().
+			SetHost(testbed.Host).SetPort(t.broker.StreamPort).SetVHost(t.vhost).
+			SetUser(testbed.Username).SetPassword(testbed.Password).
+			SetReadBuffer(4 * mib).SetWriteBuffer(4 * mib))
+		if err != nil {
+			return err
+		}
+		use(env)
+		return errors.Join(t.err, env.Close())
+	})
+}
+
+// fillStream publishes in batches, as a stream's applications do. A body that no frame of the
+// stream protocol holds goes over AMQP.
+func (t *trial) fillStream(m messages) {
+	const batchBytes = 512 * kib
+	batchSize := min(500, batchBytes/len(m.body(0)))
+	if batchSize == 0 {
+		t.publish("", m, deep)
+		return
+	}
+	t.withStreamClient(func(env *stream.Environment) {
+		t.do(func() error { return t.sendBatches(env, m, batchSize) })
+	})
+}
+
+func (t *trial) sendBatches(env *stream.Environment, m messages, batchSize int) error {
+	producer, err := env.NewProducer(deep, nil)
+	if err != nil {
+		return err
+	}
+	confirmations := producer.NotifyPublishConfirmation()
+	for sent := 0; sent < m.count; {
+		var batch []message.StreamMessage
+		for ; sent < m.count && len(batch) < batchSize; sent++ {
+			batch = append(batch, amqp10.NewMessage(m.body(sent)))
+		}
+		if err := producer.BatchSend(batch); err != nil {
+			return err
+		}
+		if err := t.awaitBatch(confirmations, len(batch)); err != nil {
+			return err
+		}
+	}
+	return producer.Close()
+}
+
+func (t *trial) awaitBatch(confirmations stream.ChannelPublishConfirm, pending int) error {
+	for pending > 0 {
+		select {
+		case statuses, open := <-confirmations:
+			if !open {
+				return errors.New("fill the stream: the producer was closed")
+			}
+			for _, status := range statuses {
+				if !status.IsConfirmed() {
+					return fmt.Errorf("fill the stream: %w", status.GetError())
+				}
+			}
+			pending -= len(statuses)
+		case <-t.ctx.Done():
+			return t.ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (t *trial) consumeStream(env *stream.Environment, count int) {
+	t.time("consume", count, func() error {
+		var seen atomic.Int64
+		done := make(chan struct{})
+		_, err := env.NewConsumer(deep, func(stream.ConsumerContext, *amqp10.Message) {
+			if seen.Add(1) == int64(count) {
+				close(done)
+			}
+		}, stream.NewConsumerOptions().SetOffset(stream.OffsetSpecification{}.First()))
+		if err != nil {
+			return err
+		}
+		select {
+		case <-done:
+			return nil
+		case <-t.ctx.Done():
+			return t.ctx.Err()
+		}
+	})
+}
