@@ -107,6 +107,8 @@ type Stream struct {
 	ConsumerOffsets map[string]int64 `json:"consumer_offsets,omitempty"`
 	// Gaps are offsets that retention removed before they were read.
 	Gaps []Range `json:"gaps,omitempty"`
+	// FilterValuesLost means that entries had filter values that are not in their bytes.
+	FilterValuesLost bool `json:"filter_values_lost,omitempty"`
 }
 
 // Range is a span of times or offsets, both ends included.

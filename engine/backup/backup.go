@@ -60,6 +60,7 @@ func Run(ctx context.Context, job config.Job, store storage.Store, observer even
 	r := &run{
 		source:   source,
 		options:  options,
+		backups:  backups,
 		progress: progress,
 		locks:    newVhostLocks(source, queues),
 		draft: backups.NewDraft(job.BackupID, archive.WriteOptions{
@@ -79,6 +80,7 @@ type run struct {
 	*source
 
 	options     Options
+	backups     *archive.Archive
 	progress    *progress
 	locks       *vhostLocks
 	draft       *archive.Draft
@@ -94,9 +96,17 @@ func (r *run) execute(ctx context.Context, queues []queue) (*Result, error) {
 	if err := r.saveDefinitions(ctx); err != nil {
 		return nil, err
 	}
-	if err := r.captureAll(ctx, queues); err != nil {
+	var err error
+	if r.job.Backup.StopAtCurrentDepth {
+		err = r.captureAll(ctx, queues)
+	} else {
+		err = r.captureAndFollow(ctx, queues)
+		ctx = context.WithoutCancel(ctx) // Being stopped is how it ends.
+	}
+	if err != nil {
 		return nil, err
 	}
+	r.warnAboutStreams()
 	stored, err := r.draft.Commit(ctx, r.manifest())
 	if err != nil {
 		return nil, err

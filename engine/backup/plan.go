@@ -132,8 +132,7 @@ func (s *source) planQueue(ctx context.Context, q queue) (PlannedQueue, error) {
 // rehearse returns the queue's depth, and the error that would keep it from being read.
 func (s *source) rehearse(ctx context.Context, conn *broker.Conn, q queue) (int64, error) {
 	if q.Type == config.Stream {
-		state, err := conn.Inspect(ctx, q.Name)
-		return state.Ready, err
+		return s.rehearseStream(ctx, conn, q)
 	}
 	v, err := s.survey(ctx, conn, q)
 	if err != nil || v.state.Ready == 0 {

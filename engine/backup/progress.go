@@ -89,12 +89,18 @@ func (p *progress) finishQueue(ctx context.Context, q queue, entry archive.Queue
 	if entry.Status != archive.Captured || len(entry.Segments) == 0 {
 		return nil
 	}
-	if found, _ := p.Load(startedKey, new(time.Time)); !found {
-		if err := p.Save(ctx, startedKey, p.started); err != nil {
-			return err
-		}
+	if err := p.begin(ctx); err != nil {
+		return err
 	}
 	return p.Save(ctx, queueKeyPrefix+q.key(), entry)
+}
+
+// begin records the start, before the first work is recorded.
+func (p *progress) begin(ctx context.Context) error {
+	if found, _ := p.Load(startedKey, new(time.Time)); found {
+		return nil
+	}
+	return p.Save(ctx, startedKey, p.started)
 }
 
 // forget follows the manifest, so a failure here does not undo the backup.

@@ -25,6 +25,7 @@ type source struct {
 	catalogue *catalogue
 	ledger    ledger
 	memory    *memoryBudget
+	protocol  protocolChoice
 	warnings  warnings
 }
 

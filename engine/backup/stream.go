@@ -2,10 +2,230 @@ package backup
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/stream"
+	"terraform-provider-rabbitmqbackup/engine/event"
 )
 
-func (r *run) captureStream(_ context.Context, q queue) (archive.Queue, error) {
-	return q.entry(archive.Unread, "this release cannot read streams; leave them out with "+selectionPath+".types"), nil
+const (
+	// Each search for a replica has already dialled many times.
+	maxReplicaSearches = 3
+	maxOutagePoll      = 5 * time.Second
+)
+
+// errReplaced ends the read of a stream whose offsets now mean other messages.
+const errReplaced = refusal("it was deleted and created again during the backup, which holds messages of the old stream only; " +
+	"take another backup under a new backup_id")
+
+// streamCapture is the work on one stream. Reading takes nothing from a stream,
+// so after any failure it goes on from where it was.
+type streamCapture struct {
+	*run
+
+	queue  queue
+	client *stream.Client
+	writer *archive.QueueWriter
+	meter  *streamMeter
+
+	// next is the first offset not yet read. It is certain only once positioned:
+	// until then retention removing the head is no gap.
+	next       int64
+	positioned bool
+	// storedAt is the time of the chunk that holds the offset before next.
+	storedAt int64
+	taken    int64
+
+	// mu guards entry, which the writer adds stored segments to.
+	mu    sync.Mutex
+	entry archive.Queue
+}
+
+// captureStream reads a stream up to its present end.
+func (r *run) captureStream(ctx context.Context, q queue) (archive.Queue, error) {
+	var unusable archive.Protocol
+	if r.streamProtocolOff() {
+		unusable = archive.OverStream
+	}
+	earlier, err := r.progress.unfinishedStream(ctx, r.draft, q, unusable)
+	if err != nil {
+		return archive.Queue{}, err
+	}
+	c := r.newStreamCapture(q, earlier)
+	ctx, release := c.start(ctx, ctx, func(ctx context.Context) error { return r.progress.saveStream(ctx, q, c.snapshot()) })
+	defer release()
+	return c.conclude(ctx, c.catchUp(ctx, func() error { return c.read(ctx, false) }))
+}
+
+// newStreamCapture continues after the segments of earlier, if it has any.
+func (r *run) newStreamCapture(q queue, earlier archive.Queue) *streamCapture {
+	c := &streamCapture{run: r, queue: q, client: r.streamClient(q), entry: q.entry(archive.Captured, "")}
+	c.entry.Stream = &archive.Stream{}
+	if len(earlier.Segments) == 0 {
+		return c
+	}
+	last := earlier.Segments[len(earlier.Segments)-1]
+	c.next, c.positioned = last.Offsets.Last+1, true
+	if last.StoredAt != nil {
+		c.storedAt = last.StoredAt.Last
+	}
+	for _, segment := range earlier.Segments {
+		c.taken += segment.RecordCount
+	}
+	c.entry.Protocol, c.entry.Segments, c.entry.Stream = earlier.Protocol, earlier.Segments, earlier.Stream
+	// Gaps after the last stored message will be met again.
+	c.entry.Stream.Gaps = slices.DeleteFunc(c.entry.Stream.Gaps, func(gap archive.Range) bool { return gap.First >= c.next })
+	if earlier.Reason == undeliveredReason {
+		c.entry.Status, c.entry.Reason = earlier.Status, earlier.Reason
+	}
+	q.events.Log().Info("resuming the stream", "offset", c.next)
+	return c
+}
+
+// start opens the writer, which lasts as long as storing. The context returned
+// is for reading: it ends with ctx, or when the writer fails.
+func (c *streamCapture) start(ctx, storing context.Context, onStored func(context.Context) error) (_ context.Context, release func()) {
+	options := archive.QueueOptions{Throttle: true, OnStored: func(segment archive.Segment) error {
+		c.update(func(entry *archive.Queue) { entry.Segments = append(entry.Segments, segment) })
+		err := onStored(storing)
+		c.queue.events.Emit(event.Event{Kind: event.SegmentStored, Messages: segment.RecordCount, Bytes: segment.SizeBytes})
+		return err
+	}}
+	if stored := c.entry.Segments; len(stored) > 0 {
+		options.FirstSequence = stored[len(stored)-1].Sequence + 1
+	}
+	c.writer = c.draft.NewQueueWriter(storing, c.queue.Vhost, c.queue.Name, options)
+	c.meter = startStreamMeter(c.queue.events)
+
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		<-c.writer.Failed()
+		cancel()
+	}()
+	return ctx, func() {
+		c.writer.Abort()
+		c.meter.stop()
+	}
+}
+
+// catchUp repeats readToEnd until it succeeds, and applies min_messages, as
+// only reading a stream gives its count.
+func (c *streamCapture) catchUp(ctx context.Context, readToEnd func() error) error {
+	err := c.persist(ctx, readToEnd)
+	if err == nil && c.taken < c.job.Source.Queues.MinMessages {
+		return errTooShallow
+	}
+	return err
+}
+
+func (c *streamCapture) read(ctx context.Context, follow bool) error {
+	protocol := c.snapshot().Protocol
+	if protocol == "" {
+		var err error
+		if protocol, err = c.streamProtocol(ctx, c.queue); err != nil {
+			return err
+		}
+		c.update(func(entry *archive.Queue) { entry.Protocol = protocol })
+	}
+	if protocol == archive.OverAMQP {
+		return c.readOverAMQP(ctx, follow)
+	}
+	return c.readChunks(ctx, follow)
+}
+
+// persist tries read again through restarts and failovers. Only a continuous
+// backup waits for ever.
+func (c *streamCapture) persist(ctx context.Context, read func() error) error {
+	outage, poll, searches := time.Now(), outagePoll, 0
+	for {
+		before := c.next
+		err := read()
+		if c.next > before {
+			outage, poll, searches = time.Now(), outagePoll, 0
+		}
+		switch continuous := !c.job.Backup.StopAtCurrentDepth; {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case errors.Is(err, broker.ErrNoReplica):
+			if searches++; searches >= maxReplicaSearches && !(continuous && c.positioned) {
+				return refusal(fmt.Sprintf("%v; point amqp_url at a node that has one, or at a load balancer over all nodes", err))
+			}
+		case !mayPass(err):
+			return err
+		case !continuous && time.Since(outage) > outagePatience:
+			return c.giveUp(ctx, err)
+		}
+		c.queue.events.Log().Info("the stream is out of reach; trying again", "offset", c.next, "cause", err)
+		if err := pause(ctx, poll); err != nil {
+			return err
+		}
+		poll = min(2*poll, maxOutagePoll)
+	}
+}
+
+// giveUp tells a stream that is down from a broker that is.
+func (c *streamCapture) giveUp(ctx context.Context, cause error) error {
+	if errors.Is(cause, broker.ErrUnavailable) && c.reachAMQP(ctx, c.queue) == nil {
+		return cause
+	}
+	return fmt.Errorf("%w: %w; run the job again to resume", errNoBroker, cause)
+}
+
+// conclude stores what has been read, whatever ended the read, and returns the
+// stream's entry. A cause that concerns this stream alone is no error.
+func (c *streamCapture) conclude(ctx context.Context, cause error) (archive.Queue, error) {
+	ctx = context.WithoutCancel(ctx)
+	if _, err := c.writer.Close(); err != nil {
+		return archive.Queue{}, err
+	}
+	c.meter.stop()
+	entry := c.snapshot()
+	switch short, own := shortfall(c.queue, cause); {
+	case cause == nil:
+	case errors.Is(cause, errTooShallow):
+		return entry, errors.Join(c.draft.Discard(ctx, entry.Segments), cause)
+	case errors.Is(cause, stream.ErrCorrupt):
+		return entry, fmt.Errorf("%w; replace the replica that has it, or leave the stream out with %s.exclude", cause, selectionPath)
+	case !own:
+		return entry, cause
+	case len(entry.Segments) == 0:
+		return short, nil
+	default:
+		entry.Status, entry.Reason = archive.Truncated, short.Reason
+	}
+	entry.MessageCount = c.taken
+	return entry, nil
+}
+
+func (c *streamCapture) update(change func(*archive.Queue)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change(&c.entry)
+}
+
+// snapshot returns the entry with the segments stored so far.
+func (c *streamCapture) snapshot() archive.Queue {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entry, details := c.entry, *c.entry.Stream
+	details.Gaps, details.ConsumerOffsets = slices.Clone(details.Gaps), maps.Clone(details.ConsumerOffsets)
+	entry.Segments, entry.Stream = slices.Clip(entry.Segments), &details
+	return entry
+}
+
+// noteGap records that retention has removed the offsets from next up to first.
+func (c *streamCapture) noteGap(first int64) {
+	if c.positioned && first > c.next {
+		gap := archive.Range{First: c.next, Last: first - 1}
+		c.update(func(entry *archive.Queue) { entry.Stream.Gaps = append(entry.Stream.Gaps, gap) })
+		c.queue.events.Log().Info("retention removed offsets before they were read", "first", gap.First, "last", gap.Last)
+	}
+	c.next, c.positioned = max(c.next, first), true
 }

@@ -79,7 +79,7 @@ func (r *streamRead) run(ctx context.Context, c *Conn, stream string, start any)
 		r.mu.Lock()
 		r.over = true
 		r.mu.Unlock()
-		if ch.close(ctx) != nil {
+		if !ch.IsClosed() && ch.close(ctx) != nil {
 			c.Abort()
 		}
 	}()

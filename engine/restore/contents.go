@@ -91,6 +91,7 @@ func (r *restore) selectQueues() {
 			continue
 		}
 		r.checkCaptured(t)
+		r.warnOfStreamCaveats(t)
 		r.transfers = append(r.transfers, t)
 	}
 	slices.SortFunc(r.transfers, func(a, b *transfer) int {

@@ -46,6 +46,10 @@ type queueProgress struct {
 	Consumed bool `json:"consumed,omitempty"`
 	// Absent is a queue that replayed messages do not need, and that was missing.
 	Absent bool `json:"absent,omitempty"`
+	// Numbered is a stream that gets its entries as they are, with publishing ids.
+	Numbered bool `json:"numbered,omitempty"`
+	// StreamStart is an offset at or before its first restored entry.
+	StreamStart int64 `json:"stream_start,omitempty"`
 	// Done means that all are confirmed and nothing of ours is left behind.
 	Done bool `json:"done,omitempty"`
 }

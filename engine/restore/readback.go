@@ -82,7 +82,7 @@ func (r *restore) readable(t *transfer) broker.Queue {
 func (r *restore) readBackObstacle(ctx context.Context, t *transfer, queue broker.Queue) string {
 	switch {
 	case queue.Type == config.Stream:
-		return "it is a stream"
+		return "a stream converts what is sent to it over AMQP 0-9-1"
 	case t.state.Consumers > 0:
 		return "consumers are attached"
 	case r.target.vhosts[t.Target.Vhost].after == nil:
@@ -116,7 +116,7 @@ func (r *restore) digestBackup(ctx context.Context, t *transfer, d *digester) ([
 	editor := r.newEditor(t, new(Delivery))
 	digests := make([]uint64, t.Messages)
 	for i := range digests {
-		record, err := records.next(func() error { return nil })
+		record, err := records.next(neverIdle)
 		if err == nil {
 			err = editor.load(record)
 		}

@@ -69,6 +69,9 @@ type QueueReport struct {
 	// Verified is the check that the queue passed, if any.
 	Verified config.Verification `json:"verified,omitempty"`
 
+	// Offsets is set for a stream that was restored over the stream protocol.
+	Offsets *OffsetMap `json:"offsets,omitempty"`
+
 	Delivery Delivery `json:"delivery"`
 	Notes    []string `json:"notes,omitempty"`
 	Error    string   `json:"error,omitempty"`

@@ -18,7 +18,7 @@ const impersonatorTag = "impersonator"
 
 // checkRights refuses what the target would not let the restoring user publish.
 func (r *restore) checkRights(ctx context.Context, transfers []*transfer) error {
-	transfers = filter(transfers, r.goesOverAMQP)
+	transfers = filter(transfers, func(t *transfer) bool { return !t.progress.Numbered })
 	if len(transfers) == 0 {
 		return nil
 	}

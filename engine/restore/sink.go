@@ -31,9 +31,8 @@ type sink interface {
 // openSink chooses how a transfer is delivered. The sink counts what it sends
 // in t.report.Delivery.
 func (w *worker) openSink(ctx context.Context, t *transfer) (sink, error) {
+	if t.progress.Numbered {
+		return w.openStreamSink(ctx, t)
+	}
 	return w.openQueueSink(ctx, t)
 }
-
-// goesOverAMQP reports whether a transfer's sink publishes through exchanges,
-// so that the plan must check its routes, sizes and user ids.
-func (*restore) goesOverAMQP(*transfer) bool { return true }

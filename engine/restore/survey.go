@@ -84,7 +84,10 @@ func (r *restore) inspectRun(ctx context.Context, conn *broker.Conn, transfers [
 }
 
 // depth is the one source of a target queue's depth, for plans and verification.
-func (*restore) depth(ctx context.Context, conn *broker.Conn, t *transfer) (broker.QueueState, error) {
+func (r *restore) depth(ctx context.Context, conn *broker.Conn, t *transfer) (broker.QueueState, error) {
+	if t.targetType() == config.Stream {
+		return r.streamDepth(ctx, conn, t)
+	}
 	return conn.Depth(ctx, t.Target.Name)
 }
 
@@ -113,11 +116,12 @@ func (r *restore) shortfalls(ctx context.Context, transfers []*transfer) ([]*tra
 // anything does.
 func (r *restore) explainLoss(t *transfer) string {
 	_, ages := limit(t.rules, "max-age")
+	_, bounded := limit(t.rules, "max-length-bytes")
 	switch {
 	case r.settings.PublishMode == config.PublishReplay:
 		return "replayed messages go wherever the target routes them"
 	case t.targetType() == config.Stream:
-		if ages {
+		if ages || bounded && t.progress.Existing > 0 {
 			return "its retention removes old messages"
 		}
 	case t.state.Consumers > 0 || t.progress.Consumed:

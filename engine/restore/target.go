@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -29,6 +30,11 @@ type target struct {
 	door      *vhost
 	version   broker.Version
 	clusterID string
+
+	streamPort      sync.Once
+	streamPortFault error
+	// largestEntry is a size that the stream port is known to take.
+	largestEntry int64
 }
 
 func newTarget(settings config.Broker) (*target, error) {
@@ -79,6 +85,9 @@ func (r *restore) checkQueues(ctx context.Context, transfers []*transfer) error 
 		return err
 	}
 	pending := filter(transfers, func(t *transfer) bool { return t.remaining() > 0 })
+	if err := r.planStreams(ctx, pending); err != nil {
+		return err
+	}
 	r.checkLimits(pending)
 	return r.checkRights(ctx, pending)
 }

@@ -151,6 +151,7 @@ func (r *Report) WriteText(w io.Writer) error {
 		out.table("Queues", queueRows(r.Queues))
 	}
 	out.list("Left out or altered", "~", queueNotes(r.Queues))
+	out.list("Stream offsets", "-", offsetLines(r.Queues))
 	out.list("Checkpoint", "-", r.Checkpoint.lines())
 	out.list("Warnings", "!", r.Warnings)
 	out.list("Not checked", "?", r.Unchecked)

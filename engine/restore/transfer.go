@@ -51,6 +51,9 @@ type transfer struct {
 	// mayHaveLeftover may have a private exchange from a run that was killed.
 	mayHaveLeftover bool
 
+	// sources has the old offsets of a stream that this run sends from its start.
+	sources *sourceOffsets
+
 	report QueueReport
 }
 

@@ -21,10 +21,7 @@ func (r *restore) verify(ctx context.Context) error {
 	var failures []error
 	var unproven []QueueName
 	for _, t := range transfers {
-		err := r.judgeCount(t)
-		if err == nil && t.report.Verified != "" && r.settings.Verify == config.VerifyContent {
-			err = r.verifyContent(ctx, t)
-		}
+		err := r.verifyOne(ctx, t)
 		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
@@ -40,6 +37,16 @@ func (r *restore) verify(ctx context.Context) error {
 		failures = append(failures[:maxNamesInWarning], fmt.Errorf("and %d more queues, which the report names", more))
 	}
 	return errors.Join(failures...)
+}
+
+func (r *restore) verifyOne(ctx context.Context, t *transfer) error {
+	if t.progress.Numbered && t.presence == present {
+		return r.verifyStream(ctx, t)
+	}
+	if err := r.judgeCount(t); err != nil || t.report.Verified == "" || r.settings.Verify != config.VerifyContent {
+		return err
+	}
+	return r.verifyContent(ctx, t)
 }
 
 func (r *restore) judgeCount(t *transfer) error {

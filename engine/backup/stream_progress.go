@@ -1,0 +1,64 @@
+package backup
+
+import (
+	"context"
+	"fmt"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+)
+
+// streamProgress is the checkpoint's entry for an unfinished stream. Each
+// segment has an entry of its own, so that saving one does not rewrite them all.
+type streamProgress struct {
+	Entry    archive.Queue `json:"entry"`
+	Segments int           `json:"segments"`
+}
+
+func streamKey(q queue) string { return "stream/" + q.key() }
+
+func segmentKey(q queue, index int) string { return fmt.Sprint(streamKey(q), "/", index) }
+
+// saveStream records an entry whose last segment is new.
+func (p *progress) saveStream(ctx context.Context, q queue, entry archive.Queue) error {
+	count := len(entry.Segments)
+	if err := p.begin(ctx); err != nil {
+		return err
+	}
+	if err := p.Save(ctx, segmentKey(q, count-1), entry.Segments[count-1]); err != nil {
+		return err
+	}
+	entry.Segments = nil
+	return p.Save(ctx, streamKey(q), streamProgress{Entry: entry, Segments: count})
+}
+
+// unfinishedStream returns what an earlier run stored of the stream, as far as that
+// is intact and was not read over the unusable protocol.
+func (p *progress) unfinishedStream(ctx context.Context, draft *archive.Draft, q queue, unusable archive.Protocol) (archive.Queue, error) {
+	var (
+		saved    streamProgress
+		segments []archive.Segment
+	)
+	if _, err := p.Load(streamKey(q), &saved); err != nil {
+		return archive.Queue{}, err
+	}
+	for index := range saved.Segments {
+		var segment archive.Segment
+		if _, err := p.Load(segmentKey(q, index), &segment); err != nil {
+			return archive.Queue{}, err
+		}
+		intact, err := draft.Has(ctx, []archive.Segment{segment})
+		if err != nil {
+			return archive.Queue{}, err
+		}
+		if !intact || saved.Entry.Protocol == unusable {
+			// The entries from here on will be overwritten, so they must not count meanwhile.
+			if err := p.Save(ctx, streamKey(q), streamProgress{Entry: saved.Entry, Segments: index}); err != nil {
+				return archive.Queue{}, err
+			}
+			break
+		}
+		segments = append(segments, segment)
+	}
+	saved.Entry.Segments = segments
+	return saved.Entry, nil
+}

@@ -1,0 +1,153 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/stream"
+)
+
+const (
+	// streamWindow is below the 50,000 unconfirmed at which the broker stops reading.
+	streamWindow = 40_000
+	// leaderPatience is how long a stream that was just declared may take to elect one.
+	leaderPatience = 30 * time.Second
+	alarmPoll      = time.Second
+)
+
+// streamSink publishes entries as they are. Each has its place in the selection
+// as its number, and the broker drops numbers that it has, so no resume repeats one.
+type streamSink struct {
+	transfer  *transfer
+	publisher *stream.Publisher
+	// resumed is the number before this run's first.
+	resumed      int64
+	sent         atomic.Int64
+	blocked      atomic.Bool
+	stopWatching context.CancelFunc
+}
+
+// publisherName is the same in every run of one attempt, on any machine.
+func (r *restore) publisherName(t *transfer) string {
+	return ownName("restore", r.journal.job.Attempt+t.key())
+}
+
+func (w *worker) openStreamSink(ctx context.Context, t *transfer) (*streamSink, error) {
+	client := w.streamClient(t.Target.Vhost)
+	publisher, err := w.awaitPublisher(ctx, client, t)
+	if err != nil {
+		return nil, err
+	}
+	s := &streamSink{transfer: t, publisher: publisher, resumed: t.report.Resumed}
+	if err := s.locate(ctx, client); err != nil {
+		publisher.Close()
+		return nil, err
+	}
+	if s.resumed == 0 {
+		t.sources = newSourceOffsets(t.queue.Stream)
+	}
+	ctx, s.stopWatching = context.WithCancel(context.WithoutCancel(ctx))
+	go s.watchAlarm(ctx, client, w.logAlarm)
+	return s, nil
+}
+
+func (w *worker) awaitPublisher(ctx context.Context, client *stream.Client, t *transfer) (*stream.Publisher, error) {
+	for deadline, wasBlocked := time.Now().Add(leaderPatience), false; ; {
+		publisher, err := client.NewPublisher(ctx, t.Target.Name, w.publisherName(t), t.largestMessage())
+		blocked := errors.Is(err, stream.ErrBlocked)
+		if blocked != wasBlocked {
+			w.logAlarm("low on disk", blocked)
+			wasBlocked = blocked
+		}
+		if !blocked && (!errors.Is(err, broker.ErrUnavailable) || time.Now().After(deadline)) {
+			return publisher, err
+		}
+		select {
+		case <-time.After(alarmPoll):
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// locate notes where a first run's entries will go, and checks that a later
+// run's stream is still the one that has them.
+func (s *streamSink) locate(ctx context.Context, client *stream.Client) error {
+	t, stored := s.transfer, s.publisher.Stored
+	if stored >= s.resumed && (stored > 0 || t.progress.Existing == 0) {
+		return nil
+	}
+	status, err := client.Status(ctx, t.Target.Name, nil)
+	switch {
+	case err != nil:
+		return err
+	case s.resumed == 0:
+		t.progress.StreamStart = status.LastChunk
+	case status.First == 0: // Otherwise retention has taken the broker's record of us.
+		return fmt.Errorf("the stream has %d of the %d entries that were confirmed, so it is not the one that this job began; "+
+			"delete it to restore it from the start", stored, s.resumed)
+	}
+	return nil
+}
+
+// watchAlarm asks whether a silence is an alarm, which the stream protocol does
+// not announce, but for refusing new publishers.
+func (s *streamSink) watchAlarm(ctx context.Context, client *stream.Client, onAlarm func(reason string, blocked bool)) {
+	ticker := time.NewTicker(alarmPoll)
+	defer ticker.Stop()
+	for seen := int64(-1); ; {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+		confirmed, blocked := s.Confirmed(), false
+		if confirmed == seen && confirmed < s.sent.Load() {
+			trial, err := client.NewPublisher(ctx, s.transfer.Target.Name, trialName, 0)
+			if blocked = errors.Is(err, stream.ErrBlocked); err == nil {
+				trial.Close()
+			}
+		}
+		if seen = confirmed; ctx.Err() == nil && s.blocked.Swap(blocked) != blocked {
+			onAlarm("low on disk", blocked)
+		}
+	}
+}
+
+func (s *streamSink) Publish(ctx context.Context, record *archive.Record) error {
+	if err := s.publisher.Publish(ctx, s.resumed+s.sent.Load()+1, record.Body); err != nil {
+		return err
+	}
+	s.sent.Add(1)
+	s.transfer.report.Delivery.StreamProtocol++
+	if s.resumed == 0 {
+		s.transfer.sources.add(record.Offset)
+	}
+	return nil
+}
+
+func (s *streamSink) Flush(ctx context.Context) error { return s.publisher.Flush(ctx) }
+
+func (s *streamSink) Confirmed() int64 { return max(0, s.publisher.Confirmed()-s.resumed) }
+
+func (s *streamSink) Wait(ctx context.Context, n int64) error {
+	if n <= 0 {
+		return nil
+	}
+	return s.publisher.Wait(ctx, s.resumed+n)
+}
+
+func (s *streamSink) Blocked() bool { return s.blocked.Load() }
+
+func (*streamSink) Window() int64 { return streamWindow }
+
+func (s *streamSink) Close(context.Context) error {
+	s.stopWatching()
+	s.publisher.Close()
+	return nil
+}

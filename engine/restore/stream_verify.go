@@ -1,0 +1,170 @@
+package restore
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/stream"
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
+
+var errAllFound = errors.New("every restored entry has been found")
+
+// placement is where a transfer's entries are in the target. Nothing but the
+// stream itself can tell: confirms carry no offset, and the broker takes up some
+// for its own records.
+type placement struct {
+	publisher string
+	total     int64
+
+	runs        runs
+	last, found int64
+	shared      bool
+	// firstForeign is the offset of the first message that is not ours.
+	firstForeign int64
+	// check, if set, sees each entry of the chunks that have ours.
+	check func(offset int64, entry []byte) error
+}
+
+func (p *placement) add(chunk *stream.Chunk) error {
+	last, _ := chunk.Sequence(p.publisher)
+	ours := min(max(0, last-p.last), chunk.Messages())
+	if ours < chunk.Messages() {
+		p.firstForeign, p.shared = min(p.firstForeign, chunk.First), p.shared || ours > 0
+	}
+	if ours == 0 {
+		return nil
+	}
+	p.runs, p.last, p.found = p.runs.with(run{last - ours + 1, chunk.First, ours}), last, p.found+ours
+	if p.check != nil {
+		if err := chunk.Each(p.check); err != nil {
+			return err
+		}
+	}
+	if last == p.total {
+		return errAllFound
+	}
+	return nil
+}
+
+// verifyStream finds the transfer's entries in the target, and on that basis
+// maps their offsets and carries the consumers' over.
+func (r *restore) verifyStream(ctx context.Context, t *transfer) error {
+	client := r.streamClient(t.Target.Vhost)
+	place := &placement{publisher: r.publisherName(t), total: t.Messages, firstForeign: math.MaxInt64}
+	var compared *comparison
+	if r.settings.Verify == config.VerifyContent {
+		compared = &comparison{records: r.newFeed(ctx, t, 0), left: t.Messages}
+		defer compared.records.close()
+		place.check = compared.check
+	}
+	status, err := client.Status(ctx, t.Target.Name, nil)
+	if err == nil && !status.Empty {
+		err = client.Read(ctx, t.Target.Name, t.progress.StreamStart, status.LastChunk, place.add)
+	}
+	switch {
+	case errors.Is(err, broker.ErrNoReplica):
+		r.warn("stream %s is restored, but its offsets are not mapped, nor its consumers' carried over: %v", t.Target, err)
+		return r.judgeCount(t)
+	case err != nil && !errors.Is(err, errAllFound):
+		return fmt.Errorf("read stream %s back: %w", t.Target, err)
+	}
+
+	t.state.Ready = t.progress.Existing + place.found
+	if err := r.judgeCount(t); err != nil {
+		return err
+	}
+	if compared != nil && t.report.Verified != "" {
+		if compared.left > 0 {
+			return fmt.Errorf("stream %s does not hold entry %d of %d as the backup has it", t.Target, t.Messages-compared.left+1, t.Messages)
+		}
+		t.report.Verified = config.VerifyContent
+	}
+	return r.mapOffsets(ctx, client, t, place)
+}
+
+// comparison looks for a transfer's records, in order, among a stream's entries.
+type comparison struct {
+	records *feed
+	wanted  *archive.Record
+	left    int64
+}
+
+func (c *comparison) check(_ int64, entry []byte) (err error) {
+	if c.wanted == nil && c.left > 0 {
+		if c.wanted, err = c.records.next(neverIdle); err != nil {
+			return err
+		}
+	}
+	if c.wanted != nil && bytes.Equal(entry, c.wanted.Body) {
+		c.wanted = nil
+		c.left--
+	}
+	return nil
+}
+
+func neverIdle() error { return nil }
+
+func (r *restore) mapOffsets(ctx context.Context, client *stream.Client, t *transfer, place *placement) error {
+	if t.sources == nil {
+		if err := r.recallSources(ctx, t); err != nil {
+			return err
+		}
+	}
+	offsets := t.sources.mapTo(place.runs)
+	offsets.Approximate, t.report.Offsets = place.shared, offsets
+	for i := range offsets.Consumers {
+		consumer := &offsets.Consumers[i]
+		if err := carryOver(ctx, client, t, consumer, place.firstForeign); err != nil {
+			return fmt.Errorf("store the offset of consumer %q in stream %s: %w; run the same job again", consumer.Name, t.Target, err)
+		}
+		if consumer.NotStored != "" {
+			r.warn("stream %s: %s", t.Target, consumer)
+		}
+	}
+	return nil
+}
+
+// recallSources reads the backup again, for a transfer that an earlier run began.
+func (r *restore) recallSources(ctx context.Context, t *transfer) error {
+	records := r.newFeed(ctx, t, 0)
+	defer records.close()
+	t.sources = newSourceOffsets(t.queue.Stream)
+	for range t.Messages {
+		record, err := records.next(neverIdle)
+		if err != nil {
+			return err
+		}
+		t.sources.add(record.Offset)
+	}
+	return nil
+}
+
+// carryOver stores a consumer's new offset, unless that would make it skip a message.
+func carryOver(ctx context.Context, client *stream.Client, t *transfer, consumer *ConsumerOffset, firstForeign int64) error {
+	switch {
+	case consumer.Target == nil:
+		consumer.NotStored = "it comes before every restored message; start the consumer from the first"
+		return nil
+	case t.progress.Existing > 0 || firstForeign <= *consumer.Target:
+		consumer.NotStored = "the consumer would skip messages that this job did not put in the stream"
+		return nil
+	}
+	status, err := client.Status(ctx, t.Target.Name, []string{consumer.Name})
+	if err != nil {
+		return err
+	}
+	stored, has := status.Consumers[consumer.Name]
+	if !has {
+		return client.StoreOffset(ctx, t.Target.Name, consumer.Name, *consumer.Target)
+	}
+	if stored != *consumer.Target {
+		consumer.NotStored = fmt.Sprintf("the consumer has stored %d there itself", stored)
+	}
+	return nil
+}
