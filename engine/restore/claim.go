@@ -38,7 +38,9 @@ func (r *restore) claim(ctx context.Context) (release func(), err error) {
 	}
 	switch {
 	case err == nil:
-		return conn.Close, nil
+		// An interrupted job does not wait for a goodbye from a broker that may be silent.
+		stop := context.AfterFunc(ctx, func() { time.AfterFunc(stopPatience, conn.Abort) })
+		return func() { stop(); conn.Close() }, nil
 	case errors.Is(err, broker.ErrExclusive):
 		err = errRunningElsewhere
 	case errors.Is(err, broker.ErrDenied), errors.Is(err, broker.ErrAborted):

@@ -32,7 +32,8 @@ func (r *restore) readContents(ctx context.Context) error {
 	}
 
 	r.prepared = topology.Prepare(document, manifest.Queues, r.settings)
-	if readable {
+	r.lacksDefinitions = r.settings.RestoreDefinitions && document == nil && manifest.Definitions != nil
+	if !r.lacksDefinitions {
 		r.adopt(r.prepared.Problems, r.prepared.Warnings)
 	}
 	if r.settings.RestoreDefinitions && document != nil {

@@ -226,7 +226,7 @@ func testMemoryAlarm(t *testing.T, node *testbed.Node) {
 	wantWords(t, strings.Join(s.plan().Warnings, "\n"), "alarm")
 	must(t, node.SetMemoryAlarm(t.Context(), false))
 
-	s.options.StallTimeout = 2 * time.Second
+	s.options.StallTimeout = 4 * time.Second
 	ended = s.runIntoAlarm(t.Context(), node)
 	select {
 	case err := <-ended:

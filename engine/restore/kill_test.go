@@ -43,9 +43,8 @@ func runTests(m *testing.M) error {
 	if err := os.Setenv("XDG_STATE_HOME", state); err != nil {
 		return err
 	}
-	defer testbed.StopShared()
 	m.Run()
-	return nil
+	return testbed.StopShared()
 }
 
 // runAsChild prints how many messages each step of progress confirmed.
@@ -121,7 +120,7 @@ func TestKilledTwentyTimes(t *testing.T) {
 	s := newScene(t)
 	s.job.Restore.MaxConcurrentQueues = 1
 	// Keeps a fast machine from finishing before the last kill.
-	s.job.Restore.RateLimitMessagesPerSec = 20_000
+	s.job.Restore.RateLimitMessagesPerSec = 10_000
 	s.save(stored{name: "classic", count: count, edit: via("gone", "key")}, stored{name: "quorum", queueType: config.Quorum, count: count})
 
 	random := rand.New(rand.NewPCG(1, 2))

@@ -7,6 +7,8 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
 
+const defaultStreamSegmentBytes = 500_000_000
+
 // limit returns a queue's limit, where a negative one is none.
 func limit(rules definitions.Rules, key string) (int64, bool) {
 	value, set := rules.Limit(key)
@@ -17,10 +19,14 @@ func limit(rules definitions.Rules, key string) (int64, bool) {
 func (r *restore) checkLimits(transfers []*transfer) {
 	var expiring, leased []QueueName
 	for _, t := range transfers {
+		if t.targetType() == config.Stream {
+			r.checkRetention(t)
+			continue
+		}
 		r.checkLength(t)
 		if ttl, set := limit(t.rules, "message-ttl"); set && ttl == 0 && t.state.Consumers == 0 {
 			r.refuseLimit(t, "a message-ttl of 0 and no consumer, so it would discard every message")
-		} else if t.expires() && t.targetType() != config.Stream {
+		} else if t.expires() {
 			expiring = append(expiring, t.Target)
 		}
 		if _, set := limit(t.rules, "expires"); set {
@@ -32,8 +38,12 @@ func (r *restore) checkLimits(transfers []*transfer) {
 }
 
 func (r *restore) checkLength(t *transfer) {
-	// Messages that an earlier run sent unconfirmed count against the limit too.
-	if most, set := limit(t.rules, "max-length"); set && t.state.Ready+t.remaining() > most {
+	// A quorum queue starts to refuse messages only once it is past its limit.
+	var overshoot int64
+	if overflow, _ := t.rules.Setting("overflow"); overflow == "reject-publish" && t.targetType() == config.Quorum {
+		overshoot = 1
+	}
+	if most, set := limit(t.rules, "max-length"); set && t.state.Ready+t.remaining()-overshoot > most {
 		r.refuseLimit(t, fmt.Sprintf("a max-length of %d, but would have to hold %d messages", most, t.state.Ready+t.remaining()))
 	}
 	most, set := limit(t.rules, "max-length-bytes")
@@ -44,6 +54,23 @@ func (r *restore) checkLength(t *transfer) {
 		r.refuseLimit(t, fmt.Sprintf("a max-length-bytes of %d, but would have to hold %d bytes", most, size))
 	} else if t.progress.Existing > 0 {
 		r.skip(fmt.Sprintf("whether max-length-bytes of queue %s leaves room beside the messages already there", t.Target))
+	}
+}
+
+// checkRetention allows for a stream's being trimmed by whole segment files, so
+// that it often holds more than its limit.
+func (r *restore) checkRetention(t *transfer) {
+	most, set := limit(t.rules, "max-length-bytes")
+	segment, sized := limit(t.rules, "stream-max-segment-size-bytes")
+	if !sized {
+		segment = defaultStreamSegmentBytes
+	}
+	switch size := t.bytes(); {
+	case !set || size <= max(most, segment):
+	case size-segment > most:
+		r.refuseLimit(t, fmt.Sprintf("a max-length-bytes of %d, but would have to hold %d bytes", most, size))
+	default:
+		r.warn("stream %s gets %d bytes, and its max-length-bytes is %d: retention may remove the oldest at once", t.Target, size, most)
 	}
 }
 

@@ -17,7 +17,7 @@ type Plan struct {
 	Contents    Contents           `json:"contents"`
 	PublishMode config.PublishMode `json:"publish_mode"`
 
-	// Target is nil when the job has none.
+	// Target is nil if none was checked.
 	Target *Cluster `json:"target,omitempty"`
 	// Changes are what becomes of each definition on that target.
 	Changes []topology.Change `json:"changes,omitempty"`

@@ -188,7 +188,7 @@ func TestTimeWindow(t *testing.T) {
 	want(t, "planned", s.plan().Contents.TotalMessages, last-first+1)
 	want(t, "segments opened", opens.segments.Load(), 2)
 
-	s.interrupt(200)
+	s.interrupt()
 	want(t, "outside the window", s.run().Queues[0].OutsideWindow, 12_000-(last-first+1))
 	for i, number := range testbed.Numbers(s.target.Drain(t, "q", int(last-first+1))) {
 		if number != int(first)+i {
@@ -208,4 +208,17 @@ func TestWindowOnThePublishersClock(t *testing.T) {
 	s.job.Restore.TimeField, s.job.Restore.TimeWindowEnd = config.PublishedAt, new(config.Instant(1_700_000_000_000))
 	wantWords(t, strings.Join(s.run().Warnings, "\n"), "have no timestamp")
 	want(t, "restored", cmp.Diff(testbed.Numbers(s.target.Drain(t, "q", 2)), []int{2, 4}), "")
+}
+
+func TestLimitsThatKeepEverythingAreNoProblem(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.target.Declare(t, "exact", testbed.Classic, amqp.Table{"x-max-length": 10, "x-max-length-bytes": 10})
+	s.target.Declare(t, "overshot", testbed.Quorum, amqp.Table{"x-max-length": 9, "x-overflow": "reject-publish"})
+	s.target.Declare(t, "stream", testbed.Stream, amqp.Table{"x-max-length-bytes": 5})
+	s.save(stored{name: "exact", count: 10}, stored{name: "overshot", count: 10}, stored{name: "stream", count: 10})
+	s.run()
+	s.target.DrainInOrder(t, "exact", 10)
+	s.target.DrainInOrder(t, "overshot", 10)
+	want(t, "the stream's first message", testbed.Number(s.target.ReadStream(t, "stream", 10)[0].Body), 0)
 }

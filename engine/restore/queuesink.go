@@ -55,12 +55,26 @@ func (s *queueSink) Flush(ctx context.Context) error {
 	if err := s.publisher.Flush(ctx); err != nil {
 		return err
 	}
+	// A slow restore would not otherwise hear of a returned message for long.
+	if err := s.failure(ctx); err != nil {
+		return err
+	}
 	if !s.router.tracer.MetAlternate() || time.Since(s.lookedAt) < existenceInterval {
 		return nil
 	}
 	_, err := s.conn.Inspect(ctx, s.transfer.Target.Name)
 	s.lookedAt = time.Now()
 	return err
+}
+
+// failure returns why confirms have stopped, without waiting for any.
+func (s *queueSink) failure(ctx context.Context) error {
+	ended, end := context.WithCancel(context.WithoutCancel(ctx))
+	end()
+	if err := s.Wait(ended, s.publisher.Sent()-s.base); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
 }
 
 func (s *queueSink) Confirmed() int64 { return s.publisher.Confirmed() - s.base }

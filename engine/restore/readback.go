@@ -2,6 +2,7 @@ package restore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"math"
@@ -14,6 +15,8 @@ import (
 
 // leastDeliveryLimit leaves the application a delivery after ours.
 const leastDeliveryLimit = 2
+
+var errBeingBackedUp = errors.New("a backup is reading the vhost")
 
 // verifyContent reads a queue back, leaving it as it was, and finds each of the
 // backup's messages in it. Where that read could do harm, it notes why instead.
@@ -35,6 +38,10 @@ func (r *restore) verifyContent(ctx context.Context, t *transfer) error {
 	}
 	found := make([]uint64, 0, t.state.Ready)
 	err = r.target.pool.Use(ctx, t.Target.Vhost, func(conn *broker.Conn) error {
+		// A backup that ran meanwhile would find the queue empty.
+		if err := conn.Lock(ctx); errors.Is(err, broker.ErrExclusive) {
+			return errBeingBackedUp
+		}
 		options := broker.ReadOptions{MeanSize: t.bytes() / t.Messages, WindowBytes: broker.SafeWindowBytes}
 		_, err := conn.ReadQueue(ctx, queue, t.state, options, func(delivery broker.Delivery) error {
 			digest, err := d.of(delivery.Message)
@@ -43,7 +50,11 @@ func (r *restore) verifyContent(ctx context.Context, t *transfer) error {
 		})
 		return err
 	})
-	if err != nil {
+	switch {
+	case errors.Is(err, errBeingBackedUp), errors.Is(err, broker.ErrDenied):
+		t.note("its content was not read back: %v", err)
+		return nil
+	case err != nil:
 		return fmt.Errorf("read queue %s back: %w", t.Target, err)
 	}
 	// A queue that orders by priority may interleave ours with what it held.

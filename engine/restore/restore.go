@@ -28,6 +28,8 @@ type restore struct {
 	window    archive.Window
 	prepared  *topology.Prepared
 	transfers []*transfer
+	// lacksDefinitions has been refused, as the definitions to restore are unreadable.
+	lacksDefinitions bool
 
 	// These are nil for a job with no target.
 	target  *target
@@ -67,6 +69,10 @@ func (r *restore) makePlan(ctx context.Context, access journalAccess) (err error
 	if r.job.Target == nil {
 		r.plan.Changes = r.prepared.Changes
 		r.skip("everything about the target, as none is given")
+		return nil
+	}
+	if r.lacksDefinitions {
+		r.skip("everything about the target, without the definitions that would set it up")
 		return nil
 	}
 	if r.journal, err = r.openJournal(ctx, r.backup.Checksum, access); err != nil {

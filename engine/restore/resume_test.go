@@ -75,7 +75,7 @@ func TestDeletedQueueStartsAgain(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	s.save(stored{name: "consumed", count: 10}, stored{name: "deleted", count: 5000})
-	s.interrupt(200)
+	s.interrupt()
 	s.deleteQueue("deleted")
 	wantWords(t, strings.Join(s.run().Warnings, "\n"), "restored from the start", `"deleted"`)
 	s.target.DrainInOrder(t, "consumed", 10)
@@ -83,7 +83,7 @@ func TestDeletedQueueStartsAgain(t *testing.T) {
 
 	// So it does in a finished job, whose other queues stay as consumers left them.
 	s.deleteQueue("deleted")
-	s.interrupt(200)
+	s.interrupt()
 	s.run()
 	s.target.DrainInOrder(t, "deleted", 5000)
 	want(t, "depth of the consumed queue", s.target.Depth(t, "consumed"), 0)
@@ -93,7 +93,7 @@ func TestUnexplainedShortfallStopsAResume(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	s.save(stored{name: "q", count: 5000})
-	s.interrupt(200)
+	s.interrupt()
 	s.purge("q")
 	s.fail(`"q"`, "holds 0 messages", "--restart")
 	s.options.Restart = true
@@ -106,7 +106,7 @@ func TestResumeRefusesAQueueThatItDidNotStart(t *testing.T) {
 	s := newScene(t)
 	s.job.Restore.MaxConcurrentQueues = 1
 	s.save(stored{name: "a", count: 5000}, stored{name: "b", count: 10})
-	s.interrupt(200)
+	s.interrupt()
 	s.target.Fill(t, "b", 1)
 	want(t, "problems", len(s.fail(`"b"`, "not empty").Plan.Problems), 1)
 }

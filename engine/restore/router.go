@@ -28,6 +28,8 @@ type router struct {
 
 	// renamed holds the target's names of the exchanges met so far.
 	renamed map[string][]byte
+	// clearances are by those names, and only of exchanges that the target has.
+	clearances map[string]clearance
 	// decisions holds, for an exchange and its keys, whether it will do.
 	decisions map[string]bool
 	keys      [][]byte
@@ -41,7 +43,7 @@ func (r *restore) newRouter(t *transfer, conn *broker.Conn) *router {
 		tracer: v.routes().Tracer(t.Target.Name), counts: &t.report.Delivery,
 		private: privateExchange{endpoint: r.target.endpoint, conn: conn, queue: t.Target, mayExist: t.mayHaveLeftover},
 		source:  []byte(t.Source.Name), target: []byte(t.Target.Name),
-		renamed: map[string][]byte{}, decisions: map[string]bool{},
+		renamed: map[string][]byte{}, clearances: map[string]clearance{}, decisions: map[string]bool{},
 	}
 }
 
@@ -131,5 +133,24 @@ func (r *router) decide(ctx context.Context, exchange []byte) (bool, error) {
 	} else if !r.tracer.OnlyHere(exchange, r.keys) {
 		return false, nil
 	}
-	return r.vhost.mayPublish(ctx, r.conn, exchange, r.keys)
+	return r.mayPublish(ctx, exchange)
+}
+
+func (r *router) mayPublish(ctx context.Context, exchange []byte) (_ bool, err error) {
+	cleared, known := r.clearances[string(exchange)]
+	if !known {
+		if cleared, err = r.vhost.clearanceFor(ctx, r.conn, string(exchange)); err != nil {
+			return false, err
+		}
+		r.clearances[string(exchange)] = cleared
+	}
+	if cleared != someKeys {
+		return cleared == allKeys, nil
+	}
+	for _, key := range r.keys {
+		if allowed, err := r.vhost.mayUseKey(ctx, r.conn, string(exchange), key); !allowed {
+			return false, err
+		}
+	}
+	return true, nil
 }

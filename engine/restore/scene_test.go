@@ -179,18 +179,17 @@ func (s *scene) after(n int64, act func()) {
 
 func (s *scene) unhook() { s.job.Restore.RateLimitMessagesPerSec, s.observer.OnEvent = 0, nil }
 
-// interrupt runs the job until about n messages are published.
-func (s *scene) interrupt(n int64) *restore.Report {
+// interrupt runs the job until a few hundred messages are published.
+func (s *scene) interrupt() {
 	s.t.Helper()
 	ctx, cancel := context.WithCancel(s.t.Context())
 	defer cancel()
-	s.after(n, cancel)
+	s.after(200, cancel)
 	defer s.unhook()
 	report, err := s.try(ctx)
 	if !errors.Is(err, context.Canceled) || report.Status != restore.Interrupted || report.RestoredMessages == report.ExpectedMessages {
 		s.t.Fatalf("the run ended as %s with %d messages and error %v, want it interrupted", report.Status, report.RestoredMessages, err)
 	}
-	return report
 }
 
 // leftovers names what a restore made for itself and is still on the target.

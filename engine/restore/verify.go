@@ -18,6 +18,8 @@ func (r *restore) verify(ctx context.Context) error {
 	if _, err := r.shortfalls(ctx, transfers); err != nil {
 		return fmt.Errorf("verify: %w", err)
 	}
+	// Reading back takes a lock that belongs to one connection.
+	r.target.pool.Close()
 	var failures []error
 	var unproven []QueueName
 	for _, t := range transfers {

@@ -70,7 +70,7 @@ func TestContentVerificationFindsASwappedMessage(t *testing.T) {
 	s := newScene(t)
 	s.job.Restore.Verify = config.VerifyContent
 	s.save(stored{name: "q", count: 4000})
-	s.interrupt(200)
+	s.interrupt()
 	_, _, err := s.target.Channel(t).Get("q", true)
 	must(t, err)
 	s.target.Publish(t, "", "q", 1, func(int) amqp.Publishing { return amqp.Publishing{Body: []byte("forged")} })

@@ -92,18 +92,27 @@ func (v *vhost) rulesOf(t *transfer) definitions.Rules {
 	return definitions.Rules{Queue: topology.RecordedQueue(t.queue)}
 }
 
-// mayPublish reports whether we may publish to the exchange with these keys.
-func (v *vhost) mayPublish(ctx context.Context, conn *broker.Conn, exchangeName []byte, keys [][]byte) (bool, error) {
-	exchange, _ := v.routes().Exchange(string(exchangeName))
-	if allowed, err := v.mayWrite(ctx, conn, exchange.Name); !allowed || exchange.Type != routing.Topic {
-		return allowed, err
+// clearance is what we may publish to an exchange.
+type clearance int
+
+const (
+	noKeys clearance = iota
+	// someKeys is a topic exchange whose keys [vhost.mayUseKey] must pass.
+	someKeys
+	allKeys
+)
+
+func (v *vhost) clearanceFor(ctx context.Context, conn *broker.Conn, name string) (clearance, error) {
+	if allowed, err := v.mayWrite(ctx, conn, name); !allowed {
+		return noKeys, err
 	}
-	for _, key := range keys {
-		if allowed, err := v.mayUseKey(ctx, conn, exchange.Name, key); !allowed {
-			return false, err
-		}
+	if exchange, _ := v.routes().Exchange(name); exchange.Type != routing.Topic {
+		return allKeys, nil
 	}
-	return true, nil
+	if _, restricted := v.after.TopicPermission(v.user, v.name, name); restricted || v.permission == nil {
+		return someKeys, nil
+	}
+	return allKeys, nil
 }
 
 // mayWrite reports whether we have write permission on an exchange. With no
@@ -122,9 +131,9 @@ func (v *vhost) mayWrite(ctx context.Context, conn *broker.Conn, exchange string
 
 func (v *vhost) mayUseKey(ctx context.Context, conn *broker.Conn, exchange string, key []byte) (bool, error) {
 	if v.permission != nil {
-		topics, restricted := v.after.TopicPermission(v.user, v.name, exchange)
+		topics, _ := v.after.TopicPermission(v.user, v.name, exchange)
 		// The broker expands {username} and the like; such a pattern matches no key here.
-		return !restricted || v.after.Permits(topics.Write, string(key)), nil
+		return v.after.Permits(topics.Write, string(key)), nil
 	}
 	return v.remember(route{exchange: exchange, key: string(key), hasKey: true}, func() (bool, error) {
 		return permitted(tryPublish(ctx, conn, exchange, string(key), amqp.Publishing{}))

@@ -86,7 +86,7 @@ type Tracer struct {
 	table *Table
 	queue string
 
-	// reached is the work list, and seen its members.
+	// reached is the work list, and seen all that were ever on it.
 	reached []*exchange
 	seen    map[*exchange]bool
 	matcher matcher
@@ -120,8 +120,11 @@ func (t *Tracer) OnlyHere(exchangeName []byte, keys [][]byte) bool {
 	clear(t.seen)
 	t.reached, t.arrived = t.reached[:0], false
 	t.reach(first)
-	for i := 0; i < len(t.reached); i++ {
-		if !t.pass(t.reached[i], keys) {
+	for len(t.reached) > 0 {
+		last := len(t.reached) - 1
+		next := t.reached[last]
+		t.reached = t.reached[:last]
+		if !t.pass(next, keys) {
 			return false
 		}
 	}

@@ -1,0 +1,196 @@
+package restore_test
+
+import (
+	"bytes"
+	"crypto/rand"
+	"os"
+	"strings"
+	"testing"
+
+	"filippo.io/age"
+	"github.com/google/go-cmp/cmp"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/backup"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+	"terraform-provider-rabbitmqbackup/tools/testbed/frames"
+)
+
+// backUp takes a real backup of a vhost, and sets the job to restore it, with
+// its definitions, into the scene's.
+func (s *scene) backUp(source *testbed.VHost) {
+	s.t.Helper()
+	job := config.Default()
+	job.Mode, job.BackupID, job.Storage, job.Encryption = config.ModeBackup, s.job.BackupID, s.job.Storage, s.job.Encryption
+	job.Source = &config.Source{Broker: accessTo(source), Queues: config.Selection{Vhosts: []string{source.Name}}}
+	result, err := backup.Run(s.t.Context(), job, s.store, event.Observer{}, backup.Options{})
+	must(s.t, err)
+	if s.manifest = result.Manifest; s.manifest.Status != archive.Complete {
+		s.t.Fatalf("the backup is %s: %+v", s.manifest.Status, s.manifest.Queues)
+	}
+	s.job.Restore = config.Default().Restore
+	s.job.Restore.Queues.Vhosts = []string{source.Name}
+	s.job.Restore.VhostMapping = map[string]string{source.Name: s.target.Name}
+}
+
+func TestDeepQueuesComeBackInOrder(t *testing.T) {
+	t.Parallel()
+	const count = 70_000
+	source, s := testbed.Source(t).VHost(t), newScene(t)
+	for _, queueType := range []string{testbed.Classic, testbed.Quorum} {
+		source.Declare(t, queueType, queueType, nil)
+		source.Fill(t, queueType, count)
+	}
+	s.backUp(source)
+	want(t, "restored", s.run().RestoredMessages, 2*count)
+	s.target.DrainInOrder(t, testbed.Classic, count)
+	s.target.DrainInOrder(t, testbed.Quorum, count)
+}
+
+func TestEveryPropertyAndBodyComesBack(t *testing.T) {
+	t.Parallel()
+	large := make([]byte, 15<<20)
+	_, _ = rand.Read(large) // It never fails.
+	for _, queueType := range []string{testbed.Classic, testbed.Quorum} {
+		t.Run(queueType, func(t *testing.T) {
+			t.Parallel()
+			source, s := testbed.Source(t).VHost(t), newScene(t)
+			source.Declare(t, "q", queueType, nil)
+			var sent []frames.Message
+			for _, properties := range frames.Samples(testbed.Username) {
+				for _, body := range [][]byte{nil, {0, 0xff, 0xce, '\n'}} {
+					sent = append(sent, frames.Message{RoutingKey: "q", Properties: properties.Encode(), Body: body})
+				}
+			}
+			sent = append(sent, frames.Message{RoutingKey: "q", Properties: frames.Properties{Headers: frames.EveryType()}.Encode(), Body: large})
+			frames.Publish(t, source.URL(), sent...)
+
+			// A queue that was never read shows what a first delivery looks like.
+			control := testbed.Target(t).VHost(t)
+			control.Declare(t, "q", queueType, nil)
+			frames.Publish(t, control.URL(), sent...)
+			wanted := frames.Read(t, control.URL(), "q", len(sent))
+
+			s.backUp(source)
+			s.run()
+			for i, got := range frames.Read(t, s.target.URL(), "q", len(sent)) {
+				want(t, "difference in properties", cmp.Diff(wanted[i].Parsed(t), got.Parsed(t)), "")
+				want(t, "same body", bytes.Equal(wanted[i].Body, got.Body), true)
+			}
+		})
+	}
+}
+
+func TestDeliveryCountersAreNotReplayed(t *testing.T) {
+	t.Parallel()
+	source, s := testbed.Source(t).VHost(t), newScene(t)
+	source.Declare(t, "q", testbed.Quorum, nil)
+	source.Fill(t, "q", 1)
+	delivery, _, err := source.Channel(t).Get("q", false)
+	must(t, err)
+	must(t, delivery.Reject(true))
+	source.WaitDepth(t, "q", 1)
+
+	s.backUp(source)
+	want(t, "counters removed", s.run().Queues[0].Delivery.CountersRemoved, 1)
+	if headers := frames.Read(t, s.target.URL(), "q", 1)[0].Parsed(t).Headers; headers != nil {
+		t.Errorf("the restored message has headers %v", headers)
+	}
+}
+
+func TestRestoreNeedsOnlyReadAccess(t *testing.T) {
+	t.Parallel()
+	source, s := testbed.Source(t).VHost(t), newScene(t)
+	source.Declare(t, "q", testbed.Classic, nil)
+	source.Fill(t, "q", 3)
+	s.backUp(source)
+	s.store, s.options.SyncByDefault = readOnlyStore{s.store}, true
+	s.fail("rollback_path")
+
+	s.job.Restore.RollbackPath = t.TempDir()
+	report := s.run()
+	s.target.DrainInOrder(t, "q", 3)
+	want(t, "synced to", report.Checkpoint.SyncedTo, "")
+	snapshots, err := os.ReadDir(s.job.Restore.RollbackPath)
+	must(t, err)
+	if len(snapshots) != 1 || !strings.HasSuffix(report.Definitions.Rollback, snapshots[0].Name()) {
+		t.Errorf("the report names %q, and the directory has %v", report.Definitions.Rollback, snapshots)
+	}
+}
+
+func TestOldBrokersBackupReachesANewVhost(t *testing.T) {
+	t.Parallel()
+	source := testbed.Legacy(t).VHost(t)
+	s := sceneOn(t, testbed.Target(t).ExpectVHost(t, testbed.UniqueName("new")))
+	source.Policy(t, "mirrored", ".*", map[string]any{"ha-mode": "all", "max-length": 100})
+	source.Exchange(t, "events", "topic")
+	for _, queue := range []string{"chosen", "other"} {
+		source.Declare(t, queue, testbed.Classic, nil)
+		source.Bind(t, queue, "events", "#")
+	}
+	source.Publish(t, "events", "key", 5, testbed.Numbered(0, 0))
+	s.backUp(source)
+	s.job.Restore.DefinitionsSelection.Queues = []string{"chosen"}
+	s.job.Restore.QueueMapping, s.job.Restore.ExchangeMapping = map[string]string{"chosen": "review"}, map[string]string{"events": "old-events"}
+
+	wantWords(t, textOf(t, s.plan()), "+ create vhost", "ha-mode", "5 messages to publish to 1 queue")
+	s.run()
+	want(t, "exchange", s.target.Drain(t, "review", 5)[4].Exchange, "old-events")
+}
+
+func TestUserWithOneVhostAndNoOtherRights(t *testing.T) {
+	t.Parallel()
+	source, s := testbed.Source(t).VHost(t), newScene(t)
+	source.Exchange(t, "events", "topic")
+	source.Declare(t, "q", testbed.Quorum, nil)
+	source.Bind(t, "q", "events", "#")
+	source.Publish(t, "events", "key", 5, testbed.Numbered(0, 0))
+	s.backUp(source)
+	user := s.target.User(t, testbed.FullAccess, "management")
+	s.job.Target.AMQPURL = config.Secret(s.target.URLFor(user))
+	s.job.Target.ManagementUsername, s.job.Target.ManagementPassword = user.Name, config.Secret(user.Password)
+
+	want(t, "by the original exchange", s.run().Queues[0].Delivery.OriginalExchange, 5)
+	s.target.DrainInOrder(t, "q", 5)
+}
+
+func TestLoginThatTheRestoreCreates(t *testing.T) {
+	t.Parallel()
+	source, s := testbed.Source(t).VHost(t), newScene(t)
+	user := source.User(t, testbed.FullAccess)
+	s.target.Broker.DeleteAfter(t, testbed.Path("users", user.Name))
+	for _, v := range []*testbed.VHost{source, s.target} {
+		v.Declare(t, "q", testbed.Classic, nil)
+		v.Fill(t, "q", 3)
+	}
+	s.backUp(source)
+	s.job.Target.AMQPURL = config.Secret(s.target.URLFor(user))
+
+	// The queue's depth can be seen only once the user exists, which is still before any message.
+	report := s.fail("no message is", `"q"`, "not empty")
+	wantWords(t, strings.Join(report.Unchecked, "\n"), "cannot see until")
+	s.target.DrainInOrder(t, "q", 3)
+	s.run()
+	s.target.DrainInOrder(t, "q", 3)
+}
+
+func TestWrongKeyFailsThePlan(t *testing.T) {
+	t.Parallel()
+	right, err := age.GenerateHybridIdentity()
+	must(t, err)
+	wrong, err := age.GenerateHybridIdentity()
+	must(t, err)
+	source, s := testbed.Source(t).VHost(t), newScene(t)
+	source.Declare(t, "q", testbed.Classic, nil)
+	source.Fill(t, "q", 3)
+	s.job.Encryption.Recipients = []string{right.Recipient().String()}
+	s.backUp(source)
+
+	s.job.Encryption = config.Encryption{Identity: config.Secret(wrong.String())}
+	want(t, "problems", len(s.fail("identity").Plan.Problems), 1)
+	s.job.Encryption.Identity = config.Secret(right.String())
+	s.run()
+	s.target.DrainInOrder(t, "q", 3)
+}

@@ -1,0 +1,275 @@
+package restore_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+)
+
+// A maze is a random topology with random traffic. Many share one vhost.
+type maze struct {
+	*rand.Rand
+
+	exchanges, queues []string
+	// open are the exchanges that take publishes.
+	open []string
+	// byKeys has no exchange that routes by anything else.
+	byKeys bool
+}
+
+func pick[T any](m *maze, from ...T) T { return from[m.IntN(len(from))] }
+
+func (m *maze) key(words ...string) string {
+	key := make([]string, m.IntN(4))
+	for i := range key {
+		key[i] = pick(m, words...)
+	}
+	return strings.Join(key, ".")
+}
+
+func buildMaze(t *testing.T, ch *amqp.Channel, seed uint64) *maze {
+	t.Helper()
+	m := &maze{Rand: rand.New(rand.NewPCG(seed, 0)), byKeys: true}
+	for i := range 4 {
+		m.exchanges = append(m.exchanges, fmt.Sprintf("x%d-%d", seed, i))
+	}
+	for i, name := range m.exchanges {
+		kind, internal, arguments := pick(m, "direct", "direct", "topic", "topic", "topic", "fanout", "headers"), i > 0 && m.IntN(5) == 0, amqp.Table{}
+		if m.IntN(3) == 0 {
+			arguments["alternate-exchange"] = pick(m, m.exchanges...)
+		}
+		must(t, ch.ExchangeDeclare(name, kind, true, false, internal, false, arguments))
+		if m.byKeys = m.byKeys && kind != "headers"; !internal {
+			m.open = append(m.open, name)
+		}
+	}
+	for i := range 3 {
+		m.queues = append(m.queues, fmt.Sprintf("q%d-%d", seed, i))
+		must(t, testbed.DeclareQueue(ch, m.queues[i], testbed.Classic, nil))
+	}
+	for range 9 {
+		source, key, match := pick(m, m.exchanges...), m.key("a", "b", "", "*", "#"), amqp.Table{"colour": pick(m, "red", "blue")}
+		if m.IntN(4) == 0 {
+			must(t, ch.ExchangeBind(pick(m, m.exchanges...), key, source, false, match))
+		} else {
+			must(t, ch.QueueBind(pick(m, m.queues...), key, source, false, match))
+		}
+	}
+	return m
+}
+
+// send publishes messages whose bodies are unique, and say whether they had a BCC.
+func (m *maze) send(t *testing.T, ch *amqp.Channel) {
+	t.Helper()
+	for i := range 60 {
+		exchange, key := pick(m, m.open...), func() string { return m.key("a", "b", "") }
+		if m.IntN(6) == 0 {
+			exchange, key = "", func() string { return pick(m, m.queues...) }
+		}
+		headers := amqp.Table{"colour": pick(m, "red", "blue")}
+		copies := pick(m, "", "", "", "CC", "BCC")
+		if copies != "" {
+			headers[copies] = []any{key()}
+		}
+		body := fmt.Appendf(nil, "%s %d %s", m.queues[0], i, copies)
+		must(t, ch.PublishWithContext(t.Context(), exchange, key(), false, false, amqp.Publishing{Headers: headers, Body: body}))
+	}
+}
+
+type seen struct {
+	Body, Key string
+	Headers   amqp.Table
+}
+
+func see(deliveries []amqp.Delivery) (all []seen) {
+	for _, d := range deliveries {
+		all = append(all, seen{string(d.Body), d.RoutingKey, d.Headers})
+	}
+	return all
+}
+
+func takeAll(t *testing.T, ch *amqp.Channel, queue string) (all []amqp.Delivery) {
+	t.Helper()
+	for {
+		delivery, found, err := ch.Get(queue, true)
+		must(t, err)
+		if !found {
+			return all
+		}
+		all = append(all, delivery)
+	}
+}
+
+func TestEachQueueGetsItsOwnMessagesInRandomTopologies(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		source, s := b.VHost(t), sceneOn(t, b.VHost(t))
+		from, to := source.Channel(t), s.target.Channel(t)
+		must(t, from.Tx())
+		var mazes []*maze
+		for seed := range uint64(25) {
+			mazes = append(mazes, buildMaze(t, from, seed))
+			mazes[seed].send(t, from)
+		}
+		must(t, from.TxCommit())
+		s.backUp(source)
+
+		var ways restore.Delivery
+		for _, q := range s.run().Queues {
+			ways.OriginalExchange += q.Delivery.OriginalExchange
+			ways.DefaultExchange += q.Delivery.DefaultExchange
+			ways.PrivateExchange += q.Delivery.PrivateExchange
+		}
+		if min(ways.OriginalExchange, ways.DefaultExchange, ways.PrivateExchange) < 100 {
+			t.Errorf("the mazes hardly try one of the ways: %+v", ways)
+		}
+		want(t, "leftovers", len(s.leftovers()), 0)
+		for _, m := range mazes {
+			m.compare(t, from, to)
+		}
+	})
+}
+
+func (m *maze) compare(t *testing.T, from, to *amqp.Channel) {
+	t.Helper()
+	var originals, restored []amqp.Delivery
+	copies := map[string]int{}
+	for _, queue := range m.queues {
+		was, now := takeAll(t, from, queue), takeAll(t, to, queue)
+		if diff := cmp.Diff(see(was), see(now)); diff != "" {
+			t.Fatalf("queue %s differs:\n%s", queue, diff)
+		}
+		for _, delivery := range was {
+			copies[string(delivery.Body)]++
+		}
+		originals, restored = append(originals, was...), append(restored, now...)
+	}
+	// The source is the oracle: what reached one queue alone can do so again.
+	for i, was := range originals {
+		body := string(was.Body)
+		if m.byKeys && copies[body] == 1 && !strings.HasSuffix(body, "BCC") && restored[i].Exchange != was.Exchange {
+			t.Errorf("%q came by %q, and went back by %q", body, was.Exchange, restored[i].Exchange)
+		}
+	}
+}
+
+func TestFanoutQueuesKeepTheirOwnDepths(t *testing.T) {
+	t.Parallel()
+	source, s := testbed.Source(t).VHost(t), newScene(t)
+	source.Exchange(t, "all", "fanout")
+	for _, queue := range []string{"a", "b", "c"} {
+		source.Declare(t, queue, testbed.Classic, nil)
+		source.Bind(t, queue, "all", "")
+	}
+	source.Publish(t, "all", "", 10, testbed.Numbered(0, 0))
+	ch := source.Channel(t)
+	for range 4 {
+		_, _, err := ch.Get("b", true)
+		must(t, err)
+	}
+	s.backUp(source)
+	s.run()
+	s.target.DrainInOrder(t, "a", 10)
+	want(t, "difference in b", cmp.Diff(testbed.Numbers(s.target.Drain(t, "b", 6)), []int{4, 5, 6, 7, 8, 9}), "")
+	s.target.DrainInOrder(t, "c", 10)
+}
+
+func TestTargetsOwnSubscribersGetNothing(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.target.Declare(t, "q", testbed.Classic, nil)
+	s.target.Bind(t, "q", "amq.topic", "#")
+	// No export of definitions shows an exclusive queue.
+	ch := s.target.Channel(t)
+	subscriber, err := ch.QueueDeclare("", false, true, true, false, nil)
+	must(t, err)
+	must(t, ch.QueueBind(subscriber.Name, "watched", "amq.topic", false, nil))
+	s.save(stored{name: "q", count: 10, edit: func(i int, record *archive.Record, properties *content.Properties) {
+		via("amq.topic", []string{"watched", "other"}[i%2])(i, record, properties)
+	}})
+	want(t, "ways", s.run().Queues[0].Delivery, restore.Delivery{OriginalExchange: 5, PrivateExchange: 5})
+	s.target.DrainInOrder(t, "q", 10)
+	want(t, "the subscriber's messages", len(takeAll(t, ch, subscriber.Name)), 0)
+}
+
+func TestRestoredMessageDeadLettersAsTheOriginal(t *testing.T) {
+	t.Parallel()
+	source, s := testbed.Source(t).VHost(t), newScene(t)
+	source.Exchange(t, "in", "fanout")
+	source.Exchange(t, "dead", "direct")
+	source.Declare(t, "work", testbed.Classic, amqp.Table{"x-dead-letter-exchange": "dead"})
+	for _, queue := range []string{"audit", "dead-orders"} {
+		source.Declare(t, queue, testbed.Classic, nil)
+	}
+	source.Bind(t, "work", "in", "")
+	source.Bind(t, "audit", "in", "")
+	source.Bind(t, "dead-orders", "dead", "orders")
+	source.Publish(t, "in", "orders", 1, testbed.Numbered(0, 0))
+	s.backUp(source)
+	s.run()
+
+	delivery, _, err := s.target.Channel(t).Get("work", false)
+	must(t, err)
+	must(t, delivery.Reject(false))
+	s.target.DrainInOrder(t, "dead-orders", 1)
+}
+
+func TestDirectModeIgnoresCopyHeaders(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.job.Restore.PublishMode, s.job.Restore.QueueMapping = config.PublishDirect, map[string]string{"q": "renamed"}
+	s.target.Declare(t, "copied", testbed.Classic, nil)
+	s.save(stored{name: "q", count: 4, edit: func(i int, record *archive.Record, properties *content.Properties) {
+		via("amq.direct", "key")(i, record, properties)
+		if i%2 == 1 {
+			copies := content.Value{Kind: content.String, Data: []byte("copied")}.Append(nil)
+			properties.SetHeaders(content.Table(nil).With("CC", content.Value{Kind: content.Array, Data: copies}))
+		}
+	}})
+	want(t, "ways", s.run().Queues[0].Delivery, restore.Delivery{DefaultExchange: 2, PrivateExchange: 2})
+	deliveries := s.target.Drain(t, "renamed", 4)
+	want(t, "in order", slices.IsSorted(testbed.Numbers(deliveries)), true)
+	want(t, "routing key", deliveries[1].RoutingKey, "renamed")
+	want(t, "CC", fmt.Sprint(deliveries[1].Headers), "map[CC:[copied]]")
+	want(t, "the copied queue's depth", s.target.Depth(t, "copied"), 0)
+}
+
+func TestReplayFollowsTheTargetsRoutes(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.job.Restore.PublishMode, s.job.Restore.CreateMissingQueues = config.PublishReplay, false
+	s.save(stored{name: "retired", count: 3, edit: via("old", "key")})
+	s.fail(`exchange "old"`, "missing", "exchange_mapping")
+
+	s.job.Restore.ExchangeMapping = map[string]string{"old": "amq.fanout"}
+	for _, queue := range []string{"a", "b"} {
+		s.target.Declare(t, queue, testbed.Classic, nil)
+		s.target.Bind(t, queue, "amq.fanout", "")
+	}
+	s.run()
+	s.fail("already finished")
+	s.target.DrainInOrder(t, "a", 3)
+	s.target.DrainInOrder(t, "b", 3)
+}
+
+func TestRateLimitCoversAllQueues(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.job.Restore.RateLimitMessagesPerSec = 100
+	s.save(stored{name: "a", count: 55}, stored{name: "b", count: 55})
+	report := s.run()
+	if took := report.FinishedAt.Sub(report.StartedAt); took.Seconds() < 1 {
+		t.Errorf("110 messages at 100 a second took %v", took)
+	}
+}

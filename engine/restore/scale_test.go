@@ -1,0 +1,78 @@
+package restore_test
+
+import (
+	"fmt"
+	"runtime"
+	"testing"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/storage/memory"
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
+)
+
+func shallowQueues(queues, depth int) []stored {
+	all := make([]stored, queues)
+	for i := range all {
+		all[i] = stored{name: fmt.Sprintf("q%05d", i), count: depth}
+	}
+	return all
+}
+
+// allocations counts those of the whole process, so its callers cannot run in parallel.
+func allocations(work func()) float64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	work()
+	runtime.ReadMemStats(&after)
+	return float64(after.Mallocs - before.Mallocs)
+}
+
+func TestPublishingDoesNotAllocatePerMessage(t *testing.T) {
+	const count = 20_000
+	s := newScene(t)
+	s.target.Declare(t, "q", testbed.Classic, nil)
+	s.target.Bind(t, "q", "amq.topic", "order.#")
+	counter := content.Table(nil).With(content.DeliveryCountHeader, content.Value{Kind: content.Uint8, Data: []byte{1}})
+	s.save(stored{name: "q", count: count, edit: func(i int, record *archive.Record, properties *content.Properties) {
+		via("amq.topic", fmt.Sprint("order.", i))(i, record, properties)
+		properties.SetHeaders(counter)
+	}})
+	// What is left is the plan, the cache of routes as it fills, and work per batch.
+	if each := allocations(func() { s.run() }) / count; each >= 1 {
+		t.Errorf("%.2f allocations a message", each)
+	}
+}
+
+func TestPlanGrowsLinearly(t *testing.T) {
+	cost := func(queues int) float64 {
+		s := newScene(t)
+		s.store = memory.New()
+		s.save(shallowQueues(queues, 1)...)
+		return allocations(func() {
+			plan := s.plan()
+			must(t, plan.Err())
+			want(t, "planned", plan.Contents.TotalMessages, int64(queues))
+		})
+	}
+	if small, large := cost(1000), cost(10_000); large > 11*small {
+		t.Errorf("ten times the queues took %.1f times the allocations", large/small)
+	}
+}
+
+func TestManyQueuesShareFewConnections(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	link := proxy.New(t, s.target.Broker.AMQPPort)
+	s.job.Target.AMQPURL = config.Secret(s.target.URLVia(link.Port()))
+	s.store = memory.New()
+	s.save(shallowQueues(150, 10)...)
+	for _, q := range s.run().Queues {
+		want(t, q.Target.Name+"'s depth", *q.Found, 10)
+	}
+	if opened := link.Accepted(); opened > 15 {
+		t.Errorf("150 queues took %d connections", opened)
+	}
+}
