@@ -37,12 +37,16 @@ type Source struct {
 
 // Validate checks the source section.
 func (s Source) Validate() error {
-	f := findings{section: "source"}
-	f.include(s.Broker.Validate("source"))
-	if s.ManagementURL == "" {
-		f.add("management_url", "is missing; queues are found through the management API, such as http://host:15672")
+	return errors.Join(s.ValidateWithManagement("source"), s.Queues.Validate("source.queues"))
+}
+
+// ValidateWithManagement is [Broker.Validate] for work that needs the management API.
+func (b Broker) ValidateWithManagement(path string) error {
+	f := findings{section: path}
+	f.include(b.Validate(path))
+	if b.ManagementURL == "" {
+		f.add("management_url", "is missing; queues and definitions are found through the management API, such as http://host:15672")
 	}
-	f.include(s.Queues.Validate("source.queues"))
 	return f.err()
 }
 

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"filippo.io/age"
 )
 
 // Limits on settings, each far above any sensible value.
@@ -144,21 +142,10 @@ func ValidateLabels(labels map[string]string) error {
 	return f.err()
 }
 
-// Validate checks the keys. It drops age's own errors, which may quote them.
+// Validate checks the keys.
 func (e Encryption) Validate() error {
-	f := findings{section: "encryption"}
-	for i, recipient := range e.Recipients {
-		if _, err := age.ParseRecipients(strings.NewReader(recipient)); err != nil {
-			f.add("recipients", `entry %d is not an age public key; give the one that starts with "age1", `+
-				"which age-keygen -y prints", i+1)
-		}
-	}
-	if e.Identity != "" {
-		if _, err := age.ParseIdentities(strings.NewReader(e.Identity.Reveal())); err != nil {
-			f.add("identity", `is not an age private key; give the text that starts with "AGE-SECRET-KEY-", not a file's path`)
-		}
-	}
-	return f.err()
+	_, _, err := e.Keys()
+	return err
 }
 
 // Validate checks the offset_storage section.

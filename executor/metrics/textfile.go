@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -13,15 +14,16 @@ import (
 )
 
 // Load takes the time of the last success from an earlier run's text file, so
-// that a run that fails does not erase it.
+// that a run that fails does not erase it. Only the file's directory must exist.
 func (m *Metrics) Load(path string) error {
-	file, err := os.Open(path) //nolint:gosec // the user names the file
+	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		_, err = os.Stat(filepath.Dir(path))
+		return err
 	} else if err != nil {
 		return err
 	}
-	defer func() { _ = file.Close() }()
+	defer file.Close()
 
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(file)

@@ -8,10 +8,10 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
-const (
-	timestampPlaceholder = "{timestamp}"
-	timestampLayout      = "20060102T150405Z"
-)
+// Timestamp, in the id of a new backup, stands for the time in UTC.
+const Timestamp = "{timestamp}"
+
+const timestampLayout = "20060102T150405Z"
 
 // placeholder finds an escaped ${, a variable, a stray ${, or the timestamp.
 var placeholder = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_]\w*)\}|\$\{|\{timestamp\}`)
@@ -46,7 +46,7 @@ func (d *decoder) valueOf(placeholder string, at place) string {
 	case "${":
 		d.refuse(at, "has a ${ that does not start a variable; write ${NAME}, with no default, or $${ for the characters themselves")
 		return ""
-	case timestampPlaceholder:
+	case Timestamp:
 		if at.path == "backup_id" && d.options.Mode == config.ModeBackup {
 			return d.options.Now.UTC().Format(timestampLayout)
 		}

@@ -25,7 +25,8 @@ type Options struct {
 	// Unused lists top-level keys that the caller has no need of. They are
 	// left at their defaults, and their variables need not be set.
 	Unused []string
-	// Prepare applies the caller's overrides to the job, and validates it.
+	// Prepare applies the caller's overrides to the job, and returns its faults
+	// as [config.FieldError] values.
 	Prepare func(*config.Job) error
 	// LookupEnv resolves ${NAME}.
 	LookupEnv func(name string) (string, bool)
@@ -82,9 +83,9 @@ func Read(name string, r io.Reader, options Options) (*File, error) {
 	file.settleMetrics()
 
 	faults := d.faults
-	for _, fault := range slices.Concat(file.checkTLS(), file.Locate(options.Prepare(&file.Job))) {
-		if !d.explains(fault.Path) {
-			faults = append(faults, fault)
+	for _, field := range append(file.checkTLS(), config.FieldErrors(options.Prepare(&file.Job))...) {
+		if !d.explains(field.Path) {
+			faults = append(faults, file.Locate(field))
 		}
 	}
 	if len(faults) > 0 {
@@ -106,14 +107,8 @@ func join(faults []*Fault) error {
 	return errors.Join(errs...)
 }
 
-// Locate gives each [config.FieldError] in err its place in the file.
-func (f *File) Locate(err error) []*Fault {
-	var faults []*Fault
-	for _, field := range config.FieldErrors(err) {
-		faults = append(faults, f.fault(field.Path, field.Problem))
-	}
-	return faults
-}
+// Locate gives a fault in a setting its place in the file.
+func (f *File) Locate(field *config.FieldError) *Fault { return f.fault(field.Path, field.Problem) }
 
 // fault points at the setting, or at the nearest section that is written.
 func (f *File) fault(path, problem string) *Fault {
@@ -134,15 +129,20 @@ func (f *File) Warnings() []*Fault {
 	}
 	var warnings []*Fault
 	for _, section := range idle[f.Job.Mode] {
-		if f.has(section) {
-			warnings = append(warnings, f.fault(section, fmt.Sprintf("this section has no effect on a %s", f.Job.Mode)))
+		if !f.has(section) {
+			continue
 		}
+		problem := fmt.Sprintf("this section has no effect on a %s", f.Job.Mode)
+		if f.has(section + ".sync_interval_secs") {
+			problem += ", but for sync_interval_secs"
+		}
+		warnings = append(warnings, f.fault(section, problem))
 	}
 	if f.Job.Mode == config.ModeRestore && f.has("source.queues") && !f.has("restore.queues") {
 		warnings = append(warnings, f.fault("source.queues", "does not limit a restore; restore.queues does"))
 	}
 	for _, warning := range f.Job.Warnings() {
-		warnings = append(warnings, f.fault(warning.Path, warning.Problem))
+		warnings = append(warnings, f.Locate(warning))
 	}
 	return warnings
 }
@@ -157,11 +157,13 @@ func (f *File) settleMetrics() {
 
 // checkTLS refuses to send a password in the clear for someone who named
 // certificates and forgot to enable them.
-func (f *File) checkTLS() []*Fault {
-	var faults []*Fault
+func (f *File) checkTLS() []*config.FieldError {
+	var faults []*config.FieldError
 	check := func(section string, broker config.Broker) {
 		if enabled := section + ".tls.enabled"; broker.HasUnusedCertificates() && !f.has(enabled) {
-			faults = append(faults, f.fault(enabled, "is missing, so the certificates would not be used; set it to true or false"))
+			faults = append(faults, &config.FieldError{
+				Path: enabled, Problem: "is missing, so the certificates would not be used; set it to true or false",
+			})
 		}
 	}
 	if f.Job.Source != nil {

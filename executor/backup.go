@@ -1,0 +1,172 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"terraform-provider-rabbitmqbackup/engine"
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/backup"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/config/jobfile"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/executor/display"
+)
+
+type backupCommand struct {
+	*console
+
+	configPath, backupID string
+	dryRun               bool
+	format               *format
+}
+
+func newBackupCommand(c *console) *cobra.Command {
+	b := &backupCommand{console: c}
+	cmd := &cobra.Command{
+		Use:   "backup --config FILE",
+		Short: "Copy a broker's messages and definitions to storage",
+		Long: `Copy a broker's messages and definitions to storage. The messages stay in their queues.
+
+A queue that cannot be read without harm is left alone and named; the exit code is then 3.
+An unfinished backup resumes when it is run again under the same id.
+
+The smallest configuration:
+
+  mode: backup
+  backup_id: "nightly-{timestamp}"
+  source:
+    amqp_url: "amqp://backup:${RABBITMQ_PASSWORD}@localhost:5672/%2f"
+    management_url: "http://localhost:15672"
+    management_username: backup
+    management_password: "${RABBITMQ_PASSWORD}"
+  storage:
+    backend: filesystem
+    path: ./backups`,
+		Example: `  rabbitmq-backup backup --config backup.yaml --dry-run
+  rabbitmq-backup backup --config backup.yaml
+  rabbitmq-backup backup --config backup.yaml --backup-id before-upgrade --format json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return b.run(cmd.Context()) },
+	}
+	addConfigFlag(cmd, &b.configPath, "the job's YAML `FILE`")
+	cmd.Flags().StringVarP(&b.backupID, "backup-id", "b", "", "use this `ID` in place of the file's, as to resume a run")
+	cmd.Flags().BoolVar(&b.dryRun, "dry-run", false, "list what would be read and refused; take no message and write nothing")
+	b.format = addFormatFlag(cmd)
+	return cmd
+}
+
+func (b *backupCommand) run(ctx context.Context) error {
+	file, err := b.readJobFile(b.configPath, jobfile.Options{
+		Mode:   config.ModeBackup,
+		Unused: replacedBy(map[string]string{"backup_id": b.backupID}),
+		Prepare: func(job *config.Job) error {
+			job.BackupID = cmp.Or(b.backupID, job.BackupID)
+			return job.Validate()
+		},
+	})
+	if err != nil {
+		return err
+	}
+	if b.dryRun {
+		return locate(file, b.plan(ctx, file.Job))
+	}
+	return locate(file, b.take(ctx, file.Job))
+}
+
+func (b *backupCommand) take(ctx context.Context, job config.Job) error {
+	if job.Storage.Backend == config.BackendMemory {
+		b.log().Warn("the memory backend keeps nothing: this backup is gone when the command ends")
+	}
+	var result *backup.Result
+	err := b.watch(ctx, watchedJob{
+		Job:        job,
+		configPath: b.configPath,
+		waitingFor: "the messages being read to go back to their queues, in order",
+		run: func(ctx context.Context, observer event.Observer) (_ time.Time, err error) {
+			if result, err = engine.Backup(ctx, engine.BackupRequest{Job: job}, observer); err != nil {
+				return time.Time{}, err
+			}
+			return time.UnixMilli(result.Manifest.CompletedAt), partial(result.Manifest)
+		},
+	})
+	if result == nil {
+		if exitCode(err) == exitInterrupted {
+			return fmt.Errorf("%w before the backup was finished; to resume it, run again with --backup-id %q", errInterrupted, job.BackupID)
+		}
+		return err
+	}
+	return cmp.Or(b.printResult(result), partial(result.Manifest))
+}
+
+// partial returns errPartial for a backup that lacks messages.
+func partial(m *archive.Manifest) error {
+	short := slices.DeleteFunc(slices.Clone(m.Queues), func(q archive.Queue) bool {
+		return q.Status != archive.Unread && q.Status != archive.Truncated
+	})
+	if len(short) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w: %s of %s not captured whole", errPartial, display.Number(len(short)), display.Count(len(m.Queues), "queue"))
+}
+
+func (b *backupCommand) printResult(result *backup.Result) error {
+	m := result.Manifest
+	report := manifestReport{Manifest: m, Checksum: result.Checksum, AlreadyFinished: result.AlreadyFinished}
+	return b.format.print(b.stdout, report, func(w io.Writer) error {
+		var page display.Page
+		if result.AlreadyFinished {
+			page.Linef("Already finished at %s, and verified again; nothing was read.", display.Time(m.CompletedAt))
+		}
+		page.Linef("Backup %s is %s: %s from %s, %s stored, in %s.", m.BackupID, m.Status,
+			display.Count(m.TotalMessages, "message"), display.Count(len(m.Queues), "queue"), display.Size(m.TotalBytes), took(m))
+		page.Linef("Manifest checksum: %s", result.Checksum)
+		addCaveats(&page, m)
+		return page.Print(w)
+	})
+}
+
+func (b *backupCommand) plan(ctx context.Context, job config.Job) error {
+	return b.call(ctx, func(ctx context.Context, observer event.Observer) error {
+		plan, err := engine.PlanBackup(ctx, engine.BackupRequest{Job: job}, observer)
+		if err != nil {
+			return err
+		}
+		if plan.Finished != nil {
+			return cmp.Or(b.printResult(plan.Finished), partial(plan.Finished.Manifest))
+		}
+		if err := b.format.print(b.stdout, plan, planPage(plan).Print); err != nil {
+			return err
+		}
+		if refused := plan.Refused(); len(refused) > 0 {
+			return fmt.Errorf("%w: a real run would leave %s unread", errPartial, display.Count(len(refused), "queue"))
+		}
+		return nil
+	})
+}
+
+func planPage(plan *backup.Plan) *display.Page {
+	rows := [][]string{{"VHOST", "QUEUE", "TYPE", "MESSAGES", "ACTION"}}
+	var reasons []string
+	for _, q := range plan.Queues {
+		action := "read"
+		if q.Status != archive.Captured {
+			action = map[archive.QueueStatus]string{archive.Unread: "refuse", archive.Skipped: "skip"}[q.Status]
+			reasons = append(reasons, aboutQueue(q.Vhost, q.Name, q.Reason))
+		}
+		rows = append(rows, []string{q.Vhost, q.Name, string(q.QueueType), display.Number(q.Messages), action})
+	}
+	page := new(display.Page)
+	page.Linef("Dry run of backup %s from %s (RabbitMQ %s); no message was taken.", plan.BackupID, plan.SourceCluster, plan.RabbitMQVersion)
+	page.Linef("")
+	page.Table(rows, 3)
+	page.List("Would not be read", reasons)
+	page.List("Warnings", plan.Warnings)
+	return page
+}

@@ -1,0 +1,100 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"golang.org/x/term"
+
+	"terraform-provider-rabbitmqbackup/executor/display"
+)
+
+const progressLogInterval = 10 * time.Second
+
+// console is where a command's results, logs and progress go.
+type console struct {
+	stdout, stderr *os.File
+	// logs is stderr, or the space above the progress bars while they show.
+	logs io.Writer
+
+	verbose   bool
+	logFormat format
+}
+
+func newConsole(stdout, stderr *os.File) *console {
+	return &console{stdout: stdout, stderr: stderr, logs: stderr, logFormat: formatText}
+}
+
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+func (c *console) showsBars() bool {
+	return c.logFormat == formatText && isTerminal(c.stderr) && os.Getenv("TERM") != "dumb"
+}
+
+// rawResults is stdout for JSON in bulk, which is escaped only for a terminal.
+func (c *console) rawResults() io.Writer {
+	if isTerminal(c.stdout) {
+		return display.Escaping(c.stdout)
+	}
+	return c.stdout
+}
+
+func (c *console) log() *slog.Logger {
+	level := slog.LevelInfo
+	if c.verbose {
+		level = slog.LevelDebug
+	}
+	switch {
+	case c.logFormat == formatJSON:
+		return slog.New(slog.NewJSONHandler(display.Escaping(c.logs), &slog.HandlerOptions{Level: level}))
+	case isTerminal(c.stderr):
+		return slog.New(display.NewLogHandler(c.logs, level, time.TimeOnly))
+	}
+	return slog.New(display.NewLogHandler(c.logs, level, time.RFC3339))
+}
+
+// showProgress draws bars on a terminal, and elsewhere logs a line now and then.
+func (c *console) showProgress(progress *display.Progress) (stop func()) {
+	if c.showsBars() {
+		var stopBars func()
+		c.logs, stopBars = progress.Show(c.stderr)
+		return func() {
+			stopBars()
+			c.logs = c.stderr
+		}
+	}
+	log := c.log()
+	ctx, stop := context.WithCancel(context.Background())
+	go func() {
+		for ticks := time.Tick(progressLogInterval); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticks:
+				if summary := progress.Summary(); summary != "" {
+					log.Info(summary)
+				}
+			}
+		}
+	}()
+	return stop
+}
+
+func (c *console) reportError(err error) {
+	if c.logFormat == formatJSON {
+		c.log().Error(err.Error(), "exit_code", exitCode(err))
+		return
+	}
+	label := "Error"
+	if errors.Is(err, errPartial) {
+		label = "Warning"
+	}
+	// Nowhere is left to report a failure of this write.
+	_, _ = fmt.Fprintf(display.Escaping(c.stderr), "%s: %s\n", label, strings.ReplaceAll(err.Error(), "\n", "\n  "))
+}

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"terraform-provider-rabbitmqbackup/engine"
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/executor/display"
+)
+
+// manifestReport is a backup as JSON: its manifest's fields, and its checksum.
+type manifestReport struct {
+	*archive.Manifest
+
+	Checksum        string `json:"manifest_checksum"`
+	AlreadyFinished bool   `json:"already_finished,omitempty"`
+}
+
+func newDescribeCommand(c *console) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "describe --path URL --backup-id ID",
+		Short: "Show what a backup holds",
+		Example: `  rabbitmq-backup describe --path ./backups --backup-id latest
+  rabbitmq-backup describe --path s3://backups/prod --backup-id 2027-q1 --format json > 2027-q1.json`,
+		Args: cobra.NoArgs,
+	}
+	where, format := addBackupFlags(cmd), addFormatFlag(cmd)
+	cmd.RunE = where.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {
+		stored, err := engine.Describe(ctx, job, observer)
+		if err != nil {
+			return err
+		}
+		return format.print(c.stdout, manifestReport{Manifest: stored.Manifest, Checksum: stored.Checksum}, describePage(stored).Print)
+	})
+	return cmd
+}
+
+func describePage(stored *archive.Backup) *display.Page {
+	m := stored.Manifest
+	definitions := "none"
+	if m.Definitions != nil {
+		definitions = display.Size(m.Definitions.SizeBytes)
+	}
+	encrypted := "no"
+	if slices.ContainsFunc(m.Objects(), archive.Object.Encrypted) {
+		encrypted = "yes"
+	}
+	page := new(display.Page)
+	page.Table([][]string{
+		{"Backup", stored.ID},
+		{"Status", string(m.Status)},
+		{"Started", display.Time(m.CreatedAt)},
+		{"Took", took(m)},
+		{"Source", fmt.Sprintf("%s (RabbitMQ %s)", m.SourceCluster, m.RabbitMQVersion)},
+		{"Labels", cmp.Or(display.Labels(m.Labels), "none")},
+		{"Messages", display.Number(m.TotalMessages)},
+		{"Stored", display.Size(m.TotalBytes) + " in " + display.Count(m.TotalSegments, "segment")},
+		{"Definitions", definitions},
+		{"Encrypted", encrypted},
+		{"Written by", programName + " " + m.BackupToolVersion},
+		{"Checksum", stored.Checksum},
+	})
+	page.Linef("")
+	page.Table(queueRows(m.Queues), 4, 5, 6)
+	addCaveats(page, m)
+	if m.FromOriginalTool() {
+		page.List("Note", []string{"the original rabbitmq-backup wrote this backup, and only it can restore the messages"})
+	}
+	return page
+}
+
+func took(m *archive.Manifest) string {
+	if m.CompletedAt == 0 {
+		return "-"
+	}
+	return display.Duration(time.Duration(m.CompletedAt-m.CreatedAt) * time.Millisecond)
+}
+
+func queueRows(queues []archive.Queue) [][]string {
+	rows := [][]string{{"VHOST", "QUEUE", "TYPE", "STATUS", "MESSAGES", "SIZE", "HELD"}}
+	for _, q := range queues {
+		var size int64
+		for _, segment := range q.Segments {
+			size += segment.SizeBytes
+		}
+		rows = append(rows, []string{
+			q.Vhost, q.Name, string(q.QueueType), string(q.Status), display.Number(q.MessageCount), display.Size(size),
+			display.Duration(time.Duration(q.HoldMillis) * time.Millisecond),
+		})
+	}
+	return rows
+}
+
+// addCaveats lists all that a backup lacks, or did beyond reading.
+func addCaveats(page *display.Page, m *archive.Manifest) {
+	var short, notes []string
+	for _, q := range m.Queues {
+		note := func(format string, args ...any) {
+			notes = append(notes, aboutQueue(q.Vhost, q.Name, fmt.Sprintf(format, args...)))
+		}
+		switch q.Status {
+		case archive.Unread, archive.Truncated:
+			short = append(short, aboutQueue(q.Vhost, q.Name, q.Reason))
+		case archive.Skipped:
+			note("skipped: %s", q.Reason)
+		case archive.Captured:
+		}
+		if q.UnseenMessages > 0 {
+			note("the application held %s, which no backup can read", display.Count(q.UnseenMessages, "message"))
+		}
+		if q.RepublishedMessages > 0 {
+			note("%s on the last allowed delivery went back at the tail", display.Count(q.RepublishedMessages, "message"))
+		}
+		if q.Stream != nil {
+			for _, gap := range q.Stream.Gaps {
+				note("retention removed offsets %d to %d before they were read", gap.First, gap.Last)
+			}
+		}
+	}
+	page.List("Not captured whole", short)
+	page.List("Notes", notes)
+	page.List("Warnings", m.Warnings)
+}
+
+func aboutQueue(vhost, name, text string) string {
+	return fmt.Sprintf("%q in vhost %q: %s", name, vhost, text)
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"terraform-provider-rabbitmqbackup/engine"
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/executor/display"
+)
+
+func newExportCommand(c *console) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "export --path URL --backup-id ID",
+		Short: "Write a backup's messages as JSON lines",
+		Long: `Write a backup's messages as JSON lines, with no broker.
+
+A text body is in "body", and any other in "body_base64". Times are epoch milliseconds or
+RFC 3339, and both ends of a window are included.`,
+		Example: `  rabbitmq-backup export --path ./backups --backup-id latest --queue 'orders-*' | jq -r .body
+  rabbitmq-backup export --path ./backups --backup-id 2027-q1 --message-id 7f3a
+  rabbitmq-backup export --path ./backups --backup-id 2027-q1 --output march.jsonl \
+    --time-field timestamp --since 2027-03-01T00:00:00Z --until 2027-03-31T23:59:59Z`,
+		Args: cobra.NoArgs,
+	}
+	where := addBackupFlags(cmd)
+	where.addIdentityFlag(cmd)
+	options := addExportFlags(cmd)
+	output := cmd.Flags().StringP("output", "o", "", "write to this `FILE`, which only you can read, in place of stdout")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		return checkWindow(options.Window, cmd.Flags().Changed("time-field"))
+	}
+	cmd.RunE = where.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {
+		return c.writeOutput(*output, func(w io.Writer) error {
+			result, err := engine.Export(ctx, engine.ExportRequest{Job: job, Options: *options, Output: w}, observer)
+			if err != nil {
+				return reword(err, nameExportFlag)
+			}
+			for _, warning := range result.Warnings {
+				observer.Log().Warn(warning)
+			}
+			observer.Log().Info("exported " + display.Count(result.Messages, "message"))
+			return nil
+		})
+	})
+	return cmd
+}
+
+func addExportFlags(cmd *cobra.Command) *archive.ExportOptions {
+	options, flags := new(archive.ExportOptions), cmd.Flags()
+	instant := func(end **config.Instant) func(string) error {
+		return func(text string) error {
+			*end = new(config.Instant)
+			return (*end).UnmarshalText([]byte(text))
+		}
+	}
+	flags.StringArrayVar(&options.Queues, "queue", nil, "only queues that match this `GLOB` (repeatable)")
+	flags.StringArrayVar(&options.Vhosts, "vhost", nil, "only the vhost of this `NAME` (repeatable)")
+	flags.StringArrayVar(&options.MessageIDs, "message-id", nil, "only messages with this `ID` (repeatable)")
+	flags.Func("since", "no message before this `TIME`", instant(&options.Window.Start))
+	flags.Func("until", "no message after this `TIME`", instant(&options.Window.End))
+	flags.StringVar((*string)(&options.Window.Field), "time-field", string(config.BackedUpAt),
+		"the window's `CLOCK`: backed_up_at, timestamp (the publisher's) or stored_at (streams)")
+	completeWith(cmd, "time-field", string(config.BackedUpAt), string(config.PublishedAt), string(config.StoredAt))
+	return options
+}
+
+func checkWindow(w archive.Window, fieldGiven bool) error {
+	switch {
+	case w.Field != config.BackedUpAt && w.Field != config.PublishedAt && w.Field != config.StoredAt:
+		return usagef("--time-field %q is not known; use backed_up_at, timestamp or stored_at", w.Field)
+	case fieldGiven && w.Unbounded():
+		return usagef("--time-field has no effect without --since or --until")
+	case w.Start != nil && w.End != nil && *w.End < *w.Start:
+		return usagef("--until is before --since, so no message can match; swap them")
+	}
+	return nil
+}
+
+// nameExportFlag words a fault in the selection by the flag that gave it.
+func nameExportFlag(field *config.FieldError) string {
+	flag := map[string]string{"export.include": "--queue", "export.vhosts": "--vhost"}[field.Path]
+	return cmp.Or(flag, field.Path) + ": " + field.Problem
+}

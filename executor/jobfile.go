@@ -1,0 +1,88 @@
+package main
+
+import (
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/config/jobfile"
+)
+
+func addConfigFlag(cmd *cobra.Command, path *string, usage string) {
+	cmd.Flags().StringVarP(path, "config", "c", "", usage)
+	cobra.CheckErr(cmd.MarkFlagFilename("config", "yaml", "yml"))
+}
+
+// readJobFile reads --config, and logs what in it has no effect.
+func (c *console) readJobFile(path string, options jobfile.Options) (*jobfile.File, error) {
+	if path == "" {
+		return nil, usagef("--config is missing; give it the job's YAML file")
+	}
+	input, err := os.Open(path)
+	if err != nil {
+		return nil, usagef("--config: %w", err)
+	}
+	defer input.Close()
+
+	options.LookupEnv, options.Now = os.LookupEnv, time.Now()
+	file, err := jobfile.Read(path, input, options)
+	if err != nil {
+		return nil, &usageError{err}
+	}
+	for _, warning := range file.Warnings() {
+		c.log().Warn(warning.Error())
+	}
+	return file, nil
+}
+
+// allBut lists a job's top-level keys, but for the given ones.
+func allBut(used ...string) []string {
+	var keys []string
+	for _, setting := range config.Settings(reflect.TypeFor[config.Job]()) {
+		if key := config.Key(setting); !slices.Contains(used, key) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// replacedBy lists the keys whose flags were given.
+func replacedBy(flagByKey map[string]string) []string {
+	var keys []string
+	for key, flag := range flagByKey {
+		if flag != "" {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// locate adds its line to each setting that the engine found fault with.
+func locate(file *jobfile.File, err error) error {
+	return reword(err, func(field *config.FieldError) string { return file.Locate(field).Error() })
+}
+
+// reword changes how an error words its faults in settings, and nothing else.
+func reword(err error, word func(*config.FieldError) string) error {
+	var replacements []string
+	for _, field := range config.FieldErrors(err) {
+		replacements = append(replacements, field.Error(), word(field))
+	}
+	if len(replacements) == 0 {
+		return err
+	}
+	return &rewordedError{cause: err, message: strings.NewReplacer(replacements...).Replace(err.Error())}
+}
+
+type rewordedError struct {
+	cause   error
+	message string
+}
+
+func (e *rewordedError) Error() string { return e.message }
+func (e *rewordedError) Unwrap() error { return e.cause }

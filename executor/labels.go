@@ -1,0 +1,40 @@
+package main
+
+import (
+	"errors"
+	"maps"
+	"strings"
+
+	"terraform-provider-rabbitmqbackup/executor/display"
+)
+
+// labelsFlag gathers repeated --label flags. Unlike the flag library's maps, it
+// does not split a value at its commas.
+type labelsFlag map[string]string
+
+func (l *labelsFlag) String() string { return display.Labels(*l) }
+
+func (*labelsFlag) Type() string { return "name=value" }
+
+func (l *labelsFlag) Set(label string) error {
+	name, value, ok := strings.Cut(label, "=")
+	if !ok || name == "" {
+		return errors.New("write name=value")
+	}
+	if _, repeated := (*l)[name]; repeated {
+		return errors.New("a label has one value; give each name once")
+	}
+	*l = labelsFlag{name: value}.over(*l)
+	return nil
+}
+
+// over returns the flags' labels laid over others.
+func (l labelsFlag) over(others map[string]string) map[string]string {
+	if len(l) == 0 {
+		return others
+	}
+	all := map[string]string{}
+	maps.Copy(all, others)
+	maps.Copy(all, l)
+	return all
+}

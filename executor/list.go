@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"terraform-provider-rabbitmqbackup/engine"
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/executor/display"
+)
+
+func newListCommand(c *console) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "list --path URL",
+		Short: "List the backups in storage, newest first",
+		Example: `  rabbitmq-backup list --path ./backups
+  rabbitmq-backup list --path 's3://backups/prod?region=eu-west-1' --label schedule=nightly
+  rabbitmq-backup list --config backup.yaml --format json`,
+		Args: cobra.NoArgs,
+	}
+	where, format := addStorageFlags(cmd), addFormatFlag(cmd)
+	cmd.RunE = where.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {
+		entries, err := engine.List(ctx, job, observer)
+		if err != nil {
+			return err
+		}
+		return format.print(c.stdout, append([]archive.Entry{}, entries...), listPage(entries).Print)
+	})
+	return cmd
+}
+
+func listPage(entries []archive.Entry) *display.Page {
+	page := new(display.Page)
+	if len(entries) == 0 {
+		page.Linef("No backups found. If you expected some, check the directory or bucket, the prefix and the labels.")
+		return page
+	}
+	page.Table(entryRows(entries), 3, 4, 5)
+	var problems []string
+	for _, entry := range entries {
+		if entry.Problem != "" {
+			problems = append(problems, entry.ID+": "+entry.Problem)
+		}
+	}
+	page.List("Unreadable", problems)
+	return page
+}
+
+func entryRows(entries []archive.Entry) [][]string {
+	rows := [][]string{{"ID", "STATUS", "STARTED", "QUEUES", "MESSAGES", "SIZE", "CLUSTER", "LABELS"}}
+	for _, e := range entries {
+		queues, messages := display.Number(e.TotalQueues), display.Number(e.TotalMessages)
+		if e.Status == archive.Unfinished || e.Status == archive.Unreadable {
+			queues, messages = "-", "-"
+		}
+		rows = append(rows, []string{
+			e.ID, string(e.Status), display.Time(e.CreatedAt), queues, messages, display.Size(e.TotalBytes),
+			e.SourceCluster, display.Labels(e.Labels),
+		})
+	}
+	return rows
+}

@@ -1,0 +1,129 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/config/jobfile"
+	"terraform-provider-rabbitmqbackup/engine/event"
+)
+
+const maxIdentityBytes = 1 << 20
+
+// location is the flags of the verbs that read storage and need no broker.
+// What a flag gives, the configuration file need not.
+type location struct {
+	path, configPath string
+	labels           labelsFlag
+
+	backupID, checksum, identityPath string
+
+	// keys are those of the file that the verb has a use for.
+	keys       []string
+	needsOneID bool
+}
+
+func addStorageFlags(cmd *cobra.Command) *location {
+	l := &location{keys: []string{"storage"}}
+	cmd.Flags().StringVarP(&l.path, "path", "p", "", "the storage: a directory, or a file://, s3://, gs://, gcs:// or azure:// `URL`")
+	addConfigFlag(cmd, &l.configPath, "take the storage from a job's YAML `FILE`")
+	cmd.Flags().Var(&l.labels, "label", "consider only backups with this label (repeatable)")
+	return l
+}
+
+func addBackupFlags(cmd *cobra.Command) *location {
+	l := addStorageFlags(cmd)
+	l.keys, l.needsOneID = append(l.keys, "backup_id", "labels", "manifest_checksum"), true
+	cmd.Flags().StringVarP(&l.backupID, "backup-id", "b", "", "the backup's `ID`, or latest")
+	cmd.Flags().StringVar(&l.checksum, "checksum", "", "fail unless the manifest has this checksum, written `sha256:HEX`")
+	completeWith(cmd, "backup-id", config.Latest)
+	return l
+}
+
+func (l *location) addIdentityFlag(cmd *cobra.Command) {
+	l.keys = append(l.keys, "encryption")
+	cmd.Flags().StringVar(&l.identityPath, "identity", "", "the `FILE` with the age private key of an encrypted backup")
+}
+
+// run returns a command's body, which calls work with the job of these flags.
+func (l *location) run(c *console, work func(context.Context, config.Job, event.Observer) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		job, err := l.job(c)
+		if err != nil {
+			return err
+		}
+		return c.call(cmd.Context(), func(ctx context.Context, observer event.Observer) error { return work(ctx, job, observer) })
+	}
+}
+
+// job returns the valid job that the flags describe.
+func (l *location) job(c *console) (config.Job, error) {
+	flags, err := l.fromFlags()
+	if err != nil {
+		return config.Job{}, &usageError{err}
+	}
+	if l.configPath == "" {
+		return flags, l.validate(flags)
+	}
+	replaced := replacedBy(map[string]string{"storage": l.path, "backup_id": l.backupID, "encryption": l.identityPath})
+	unused := append(allBut(l.keys...), replaced...)
+	file, err := c.readJobFile(l.configPath, jobfile.Options{Unused: unused, Prepare: func(job *config.Job) error {
+		job.Storage = cmp.Or(flags.Storage, job.Storage)
+		job.BackupID = cmp.Or(flags.BackupID, job.BackupID)
+		job.ManifestChecksum = cmp.Or(flags.ManifestChecksum, job.ManifestChecksum)
+		job.Encryption.Identity = cmp.Or(flags.Encryption.Identity, job.Encryption.Identity)
+		job.Labels = l.labels.over(job.Labels)
+		return l.validate(*job)
+	}})
+	if err != nil {
+		return config.Job{}, err
+	}
+	return file.Job, nil
+}
+
+func (l *location) fromFlags() (job config.Job, err error) {
+	job = config.Default()
+	job.BackupID, job.ManifestChecksum, job.Labels = l.backupID, l.checksum, l.labels
+	switch {
+	case l.path != "":
+		if job.Storage, err = config.ParseStorageURL(l.path); err != nil {
+			return job, fmt.Errorf("--path: %w", err)
+		}
+	case l.configPath == "":
+		return job, usagef("--path is missing; give the storage's directory or URL, or a job's file with --config")
+	}
+	if l.identityPath != "" {
+		job.Encryption.Identity, err = readIdentity(l.identityPath)
+	}
+	return job, err
+}
+
+func (l *location) validate(job config.Job) error {
+	if l.needsOneID && (job.BackupID == "" || strings.Contains(job.BackupID, jobfile.Timestamp)) {
+		return &config.FieldError{Path: "backup_id", Problem: "no one backup is named; pass --backup-id with an id from list, or latest"}
+	}
+	return job.Validate()
+}
+
+func readIdentity(path string) (config.Secret, error) {
+	if strings.Contains(path, "AGE-SECRET-KEY-") {
+		return "", usagef("--identity takes the path of a file, not the key, which others could read in the process list")
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return "", fmt.Errorf("--identity: %w", err)
+	}
+	defer file.Close()
+	key, err := io.ReadAll(io.LimitReader(file, maxIdentityBytes))
+	if err != nil {
+		return "", fmt.Errorf("--identity: %w", err)
+	}
+	return config.Secret(key), nil
+}

@@ -1,0 +1,67 @@
+// Command rabbitmq-backup backs up a live RabbitMQ and restores it. It reads
+// flags and files, calls the engine, and shows what comes back.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"terraform-provider-rabbitmqbackup/engine"
+)
+
+const programName = "rabbitmq-backup"
+
+func main() { os.Exit(run(os.Args[1:])) }
+
+func run(args []string) int {
+	c := newConsole(os.Stdout, os.Stderr)
+	root := newRootCommand(c)
+	root.SetArgs(args)
+
+	understood := false
+	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }
+	cmd, err := root.ExecuteC()
+	if err != nil && !understood {
+		err = &usageError{fmt.Errorf("%w\nSee '%s --help'", err, cmd.CommandPath())}
+	}
+	if err != nil {
+		c.reportError(err)
+	}
+	return exitCode(err)
+}
+
+func newRootCommand(c *console) *cobra.Command {
+	root := &cobra.Command{
+		Use:   programName,
+		Short: "Back up a live RabbitMQ, and restore it",
+		Long: `Back up a live RabbitMQ without taking anything from it, and restore it exactly.
+
+Results go to stdout; progress and logs go to stderr.
+Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 partial backup, 130 interrupted.`,
+		Example: `  rabbitmq-backup backup --config backup.yaml
+  rabbitmq-backup list --path s3://backups/prod
+  rabbitmq-backup restore --config restore.yaml --dry-run`,
+		Version:       engine.Version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetVersionTemplate("{{.Name}} {{.Version}}\n")
+	root.PersistentFlags().BoolVarP(&c.verbose, "verbose", "v", false, "log each step")
+	root.PersistentFlags().Var(&c.logFormat, "log-format", "how logs are written")
+	completeWith(root, "log-format", formatText, formatJSON)
+	root.AddCommand(
+		newBackupCommand(c),
+		newRestoreCommand(c),
+		newListCommand(c),
+		newDescribeCommand(c),
+		newValidateCommand(c),
+		newExportCommand(c),
+		newPruneCommand(c),
+		newDefinitionsExportCommand(c),
+		newDefinitionsImportCommand(c),
+		newServeCommand(c),
+	)
+	return root
+}

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"terraform-provider-rabbitmqbackup/engine"
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/executor/display"
+)
+
+func newPruneCommand(c *console) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "prune --path URL --keep-last N",
+		Short: "List the backups that a policy lets go; delete them with --apply",
+		Long: `List the backups that a policy lets go; delete them with --apply.
+
+A backup stays if any rule keeps it. Each series (cluster, selection and labels) is counted
+apart, and always keeps its newest complete backup. Days, weeks and months are in UTC.
+An unfinished backup goes only after a day without writes.`,
+		Example: `  rabbitmq-backup prune --path ./backups --keep-last 7
+  rabbitmq-backup prune --path s3://backups/prod --label schedule=nightly \
+    --keep-daily 7 --keep-weekly 4 --keep-monthly 12 --apply`,
+		Args: cobra.NoArgs,
+	}
+	where, format := addStorageFlags(cmd), addFormatFlag(cmd)
+	where.keys = append(where.keys, "labels") // A job's file prunes that job's backups.
+	var keep archive.KeepPolicy
+	cmd.Flags().IntVar(&keep.Last, "keep-last", 0, "keep the `N` newest backups")
+	cmd.Flags().IntVar(&keep.Daily, "keep-daily", 0, "keep the newest backup of each of the last `N` days that have one")
+	cmd.Flags().IntVar(&keep.Weekly, "keep-weekly", 0, "keep the newest backup of each of the last `N` weeks that have one")
+	cmd.Flags().IntVar(&keep.Monthly, "keep-monthly", 0, "keep the newest backup of each of the last `N` months that have one")
+	apply := cmd.Flags().Bool("apply", false, "delete the backups")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if keep.Validate() != nil {
+			return usagef("say what to keep: give --keep-last, --keep-daily, --keep-weekly or --keep-monthly a number above 0, and none a negative one")
+		}
+		return nil
+	}
+	cmd.RunE = where.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {
+		keep.Labels = job.Labels
+		result, err := engine.Prune(ctx, engine.PruneRequest{Job: job, Keep: &keep, Apply: *apply}, observer)
+		if result == nil {
+			return err
+		}
+		return errors.Join(err, format.print(c.stdout, result, prunePage(result, *apply).Print))
+	})
+	return cmd
+}
+
+func prunePage(result *engine.Pruning, applied bool) *display.Page {
+	if len(result.Entries) == 0 {
+		return listPage(nil)
+	}
+	rows := entryRows(result.Entries)
+	rows[0] = slices.Insert(rows[0], 0, "ACTION")
+	var freed int64
+	for i, entry := range result.Entries {
+		action := "keep"
+		switch {
+		case !slices.Contains(result.Expired, entry.ID):
+		case !applied:
+			action, freed = "delete", freed+entry.TotalBytes
+		case slices.Contains(result.Deleted, entry.ID):
+			action, freed = "deleted", freed+entry.TotalBytes
+		default:
+			action = "NOT deleted"
+		}
+		rows[i+1] = slices.Insert(rows[i+1], 0, action)
+	}
+
+	page := new(display.Page)
+	page.Table(rows, 4, 5, 6)
+	page.Linef("")
+	switch {
+	case len(result.Expired) == 0:
+		page.Linef("Nothing to delete.")
+	case applied:
+		page.Linef("Deleted %s, %s.", display.Count(len(result.Deleted), "backup"), display.Size(freed))
+	default:
+		page.Linef("Would delete %s, %s. Run again with --apply to do it.", display.Count(len(result.Expired), "backup"), display.Size(freed))
+	}
+	return page
+}

@@ -1,0 +1,134 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"terraform-provider-rabbitmqbackup/engine"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/config/jobfile"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/restore"
+)
+
+type restoreCommand struct {
+	*console
+
+	configPath, backupID, reportPath string
+	dryRun, restart                  bool
+	format                           *format
+}
+
+func newRestoreCommand(c *console) *cobra.Command {
+	r := &restoreCommand{console: c}
+	cmd := &cobra.Command{
+		Use:   "restore --config FILE",
+		Short: "Restore a backup's definitions and messages into a broker",
+		Long: `Restore a backup's definitions and messages into a broker, and check that they arrived.
+
+Whatever can be known to fail is refused before the first write; --dry-run shows that plan.
+A restore that was stopped resumes when it is run again.
+
+The smallest configuration:
+
+  mode: restore
+  backup_id: latest
+  target:
+    amqp_url: "amqp://restore:${RABBITMQ_PASSWORD}@localhost:5672/%2f"
+    management_url: "http://localhost:15672"
+    management_username: restore
+    management_password: "${RABBITMQ_PASSWORD}"
+  storage:
+    backend: filesystem
+    path: ./backups`,
+		Example: `  rabbitmq-backup restore --config restore.yaml --dry-run
+  rabbitmq-backup restore --config restore.yaml --report incident-412.json
+  rabbitmq-backup restore --config restore.yaml --backup-id before-upgrade --restart`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return r.run(cmd.Context()) },
+	}
+	addConfigFlag(cmd, &r.configPath, "the job's YAML `FILE`")
+	cmd.Flags().StringVarP(&r.backupID, "backup-id", "b", "", "use this `ID`, or latest, in place of the file's")
+	cmd.Flags().BoolVar(&r.dryRun, "dry-run", false, "print the plan and write nothing")
+	cmd.Flags().BoolVar(&r.restart, "restart", false, "ignore the progress of earlier runs; this empties no queue")
+	cmd.Flags().StringVar(&r.reportPath, "report", "", "also write the report, on failure too, to this `FILE`: as text if it ends in .txt, else as JSON")
+	r.format = addFormatFlag(cmd)
+	return cmd
+}
+
+func (r *restoreCommand) run(ctx context.Context) error {
+	file, err := r.readJobFile(r.configPath, jobfile.Options{
+		Mode:   config.ModeRestore,
+		Unused: replacedBy(map[string]string{"backup_id": r.backupID}),
+		Prepare: func(job *config.Job) error {
+			job.BackupID = cmp.Or(r.backupID, job.BackupID)
+			job.Restore.DryRun = job.Restore.DryRun || r.dryRun
+			return job.Validate()
+		},
+	})
+	if err != nil {
+		return err
+	}
+	var reportFile *outputFile
+	if r.reportPath != "" {
+		if reportFile, err = createOutput("--report", r.reportPath); err != nil {
+			return err
+		}
+	}
+	report, err := r.restore(ctx, file.Job)
+	return errors.Join(locate(file, err), r.save(reportFile, report), r.print(report))
+}
+
+// restore always returns a report.
+func (r *restoreCommand) restore(ctx context.Context, job config.Job) (report *restore.Report, err error) {
+	if job.Restore.DryRun || job.Restore.DefinitionsDryRun {
+		job.Metrics = nil // A rehearsal must not pass for a restore.
+	}
+	started := time.Now().UTC()
+	err = r.watch(ctx, watchedJob{
+		Job:        job,
+		configPath: r.configPath,
+		waitingFor: "the broker to confirm what was sent, so that the next run repeats nothing",
+		run: func(ctx context.Context, observer event.Observer) (completed time.Time, err error) {
+			report, err = engine.Restore(ctx, engine.RestoreRequest{Job: job, Options: restore.Options{Restart: r.restart}}, observer)
+			if err == nil && report.Status == restore.Restored {
+				completed = report.FinishedAt
+			}
+			return completed, err
+		},
+	})
+	if report == nil {
+		report = &restore.Report{
+			Status: restore.Failed, Error: err.Error(), StartedAt: started, FinishedAt: time.Now().UTC(),
+			Backup: restore.Origin{ID: job.BackupID}, Target: restore.Cluster{Address: job.Target.Address()},
+			PublishMode: job.Restore.PublishMode, Verify: job.Restore.Verify,
+		}
+	}
+	return report, err
+}
+
+func (r *restoreCommand) print(report *restore.Report) error {
+	return r.format.print(r.stdout, report, report.WriteText)
+}
+
+func (r *restoreCommand) save(file *outputFile, report *restore.Report) error {
+	if file == nil {
+		return nil
+	}
+	form := format(formatJSON)
+	if strings.EqualFold(filepath.Ext(r.reportPath), ".txt") {
+		form = formatText
+	}
+	if err := file.fill(func(w io.Writer) error { return form.print(w, report, report.WriteText) }); err != nil {
+		return fmt.Errorf("the report could not be saved: %w", err)
+	}
+	return nil
+}

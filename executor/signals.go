@@ -1,0 +1,48 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+// Wrappers such as timeout(1) deliver one signal twice: to the process, and to
+// its group. That must not count as the user insisting.
+const signalEcho = 50 * time.Millisecond
+
+// interruptible calls work with a context that the first stop signal cancels,
+// saying what the stop waits for. A second signal ends the process at once.
+func (c *console) interruptible(ctx context.Context, waitingFor string, work func(context.Context) error) error {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	// The watcher lasts as long as the process, so that a signal that comes
+	// after the work cannot cut its report short.
+	log := c.log()
+	go func() {
+		<-signals
+		cancel()
+		first := time.Now()
+		// A stalled terminal must not keep the second signal waiting.
+		go log.Warn("stopping, and waiting for " + waitingFor + "; interrupt again to exit at once")
+		for range signals {
+			if time.Since(first) > signalEcho {
+				os.Exit(exitInterrupted)
+			}
+		}
+	}()
+
+	err := work(ctx)
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("%w: %w", errInterrupted, err)
+	}
+	return err
+}

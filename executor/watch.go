@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/executor/display"
+	"terraform-provider-rabbitmqbackup/executor/metrics"
+)
+
+// call makes an engine call that has logs but no progress to show.
+func (c *console) call(ctx context.Context, work func(context.Context, event.Observer) error) error {
+	return c.interruptible(ctx, "the requests under way", func(ctx context.Context) error {
+		return work(ctx, event.Observer{Logger: c.log()})
+	})
+}
+
+// watchedJob is a backup or a restore, to be run with progress and metrics.
+type watchedJob struct {
+	config.Job
+
+	configPath string
+	// waitingFor is what an interrupt has to wait for.
+	waitingFor string
+	// run returns when the job's work was completed, which is in the past if
+	// an earlier run did it. The zero time leaves that as it was.
+	run func(context.Context, event.Observer) (completed time.Time, err error)
+}
+
+func (c *console) watch(ctx context.Context, job watchedJob) error {
+	// A closed pipe must not kill a job that holds messages.
+	signal.Ignore(syscall.SIGPIPE)
+
+	var progress display.Progress
+	observe := progress.Observe
+	var measured *metrics.Metrics
+	if job.Metrics != nil {
+		measured = metrics.New(job.Mode, filepath.Base(job.configPath))
+		stop, err := c.publish(ctx, measured, *job.Metrics)
+		if err != nil {
+			return err
+		}
+		defer stop()
+		observe = func(e event.Event) {
+			progress.Observe(e)
+			measured.Observe(e)
+		}
+	}
+
+	var completed time.Time
+	stopProgress := c.showProgress(&progress)
+	err := c.interruptible(ctx, job.waitingFor, func(ctx context.Context) (err error) {
+		completed, err = job.run(ctx, event.Observer{Logger: c.log(), OnEvent: observe})
+		return err
+	})
+	stopProgress()
+	if measured != nil {
+		c.record(measured, job.Metrics.Textfile, completed, err)
+	}
+	return err
+}
+
+// publish opens the metrics' outlets before the job starts, so that a fault in
+// them costs nothing.
+func (c *console) publish(ctx context.Context, measured *metrics.Metrics, settings config.Metrics) (stop func(), err error) {
+	if settings.Textfile != "" {
+		if err := measured.Load(settings.Textfile); err != nil {
+			return nil, &config.FieldError{Path: "metrics.textfile", Problem: err.Error() + "; choose another file"}
+		}
+	}
+	if !settings.Enabled {
+		return func() {}, nil
+	}
+	address, stop, err := measured.Serve(ctx, settings)
+	if err != nil {
+		return nil, &config.FieldError{Path: "metrics.port", Problem: err.Error() + "; choose another port or bind_address"}
+	}
+	c.log().Info("serving metrics", "url", "http://"+address.String()+settings.Path)
+	return stop, nil
+}
+
+func (c *console) record(measured *metrics.Metrics, textfile string, completed time.Time, err error) {
+	code := exitCode(err)
+	if code == exitDone && !completed.IsZero() {
+		measured.Succeeded(completed)
+	} else if code == exitFailed || code == exitUsage {
+		measured.Failed()
+	}
+	measured.Ended(code)
+	if textfile == "" {
+		return
+	}
+	// The exit code speaks for the job, whose work stands.
+	if err := measured.Save(textfile); err != nil {
+		c.log().Error("the metrics could not be written", "cause", err)
+	}
+}
