@@ -1,0 +1,183 @@
+package provider
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+
+	"terraform-provider-rabbitmqbackup/engine"
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/backup"
+	"terraform-provider-rabbitmqbackup/engine/checkpoint"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/remote"
+	"terraform-provider-rabbitmqbackup/provider/binding"
+)
+
+const (
+	backupRefused = "Backup refused"
+	backupFailed  = "Backup failed"
+	backupPartial = "The backup is partial"
+	aboutBackup   = "About this backup"
+)
+
+var (
+	// backupScope names the arguments that decide which queues are read.
+	backupScope = []string{"queues", "force_queues", "max_held_bytes", "requeue_strategy", "stream_enabled", "spool_dir"}
+	// backupIdentity names the others that decide whether a stored backup is this job's.
+	backupIdentity = []string{
+		"backup_id", "labels", "triggers", "include_definitions", "stop_at_current_depth", "stream_consumers", "allow_partial",
+	}
+)
+
+// backupSettings are the arguments that the resource and the action share.
+type backupSettings struct {
+	config.Backup
+
+	Queues       config.Selection  `json:"queues"        job:"defines" doc:"The queues to back up. Defaults to all."`
+	Labels       map[string]string `json:"labels"        job:"defines" doc:"Labels to record in the backup, to find it and to keep it by."`
+	AllowPartial bool              `json:"allow_partial" doc:"Accept a backup that had to leave some queues unread. Otherwise it fails the apply, but is kept."`
+}
+
+// backupJob is one backup to plan or take.
+type backupJob struct {
+	backupSettings
+
+	// id is nil if one is to be generated.
+	id       *string
+	triggers map[string]string
+}
+
+func (b backupJob) job(job config.Job, source config.Broker) config.Job {
+	job.Mode, job.Backup, job.Labels, job.Triggers = config.ModeBackup, b.Backup, b.Labels, b.triggers
+	job.Source = &config.Source{Broker: source, Queues: b.Queues}
+	if job.BackupID = newBackupID(); b.id != nil {
+		job.BackupID = *b.id
+	}
+	return job
+}
+
+// newBackupID sorts by time, and differs between jobs that start together.
+func newBackupID() string {
+	const randomLength = 6
+	return "backup-" + time.Now().UTC().Format("20060102T150405Z") + "-" + strings.ToLower(rand.Text()[:randomLength])
+}
+
+func (b backupJob) check() error {
+	var continuous error
+	if !b.StopAtCurrentDepth {
+		continuous = &config.FieldError{Path: "backup.stop_at_current_depth", Problem: "a continuous backup never ends, " +
+			"so neither would the apply; run it with the executor, as rabbitmq-backup backup --config FILE"}
+	}
+	return errors.Join(continuous, sectionFaults(b.job(config.Default(), config.Broker{})))
+}
+
+func (b backupJob) request(c *client) (engine.BackupRequest, error) {
+	if c.settings.Source == (config.Broker{}) {
+		return engine.BackupRequest{}, missingBroker(sourceSection)
+	}
+	job := b.job(c.settings.job(), c.settings.Source)
+	checkpoints := c.settings.Checkpoints
+	// A generated id is never used again, so nothing could resume from the copy.
+	if b.id != nil && checkpoints.Backend == config.CheckpointSQLite && checkpoints.S3Key == "" {
+		checkpoints.S3Key = checkpoint.DefaultRemoteKey
+		job.OffsetStorage = &checkpoints
+	}
+	return engine.BackupRequest{Job: job, Adopt: true}, nil
+}
+
+// dryRun makes the checks that can be made yet, and lists what would be read.
+func (b backupJob) dryRun(ctx context.Context, c *client, unknown binding.Unknown, diags *diag.Diagnostics) {
+	if awaited := slices.Concat(c.unknownSettings(sourceSection), unknown.Only(backupScope...)); len(awaited) > 0 {
+		postpone(diags, "The backup is planned and checked", awaited)
+		return
+	}
+	if awaited := unknown.Only(backupIdentity...); len(awaited) > 0 && b.id != nil {
+		postpone(diags, "Whether the backup's id is free is checked", awaited)
+		b.id = nil
+	}
+	request, err := b.request(c)
+	if report(diags, backupRefused, err) {
+		return
+	}
+	plan, err := call(ctx, c, remote.PlanBackup, request)
+	if report(diags, backupRefused, blameID(err)) {
+		return
+	}
+	warnIgnored(diags, request.Job)
+	if plan.Finished != nil {
+		b.judge(plan.Finished, diags)
+		return
+	}
+	warnOfBackupPlan(diags, plan)
+}
+
+func blameID(err error) error {
+	if errors.Is(err, archive.ErrFinished) {
+		return &config.FieldError{Path: "backup_id", Problem: err.Error()}
+	}
+	return err
+}
+
+func warnOfBackupPlan(diags *diag.Diagnostics, plan *backup.Plan) {
+	var read, unread []string
+	for _, q := range plan.Queues {
+		if q.Status == archive.Captured {
+			read = append(read, fmt.Sprintf("%q in vhost %q (%s): %d ready", q.Name, q.Vhost, q.QueueType, q.Messages))
+		} else {
+			unread = append(unread, fmt.Sprintf("%q in vhost %q: %s", q.Name, q.Vhost, q.Reason))
+		}
+	}
+	warnOf(diags, "The backup will read these queues", read)
+	warnOf(diags, "The backup will not read these queues", unread)
+	warnOf(diags, aboutBackup, plan.Warnings)
+}
+
+// take returns the finished backup, or nil if it failed or is not acceptable.
+func (b backupJob) take(ctx context.Context, c *client, w watch, diags *diag.Diagnostics) *archive.Backup {
+	request, err := b.request(c)
+	if report(diags, backupFailed, err) {
+		return nil
+	}
+	result, err := runJob(ctx, c, remote.Backup, request, w)
+	if report(diags, backupFailed, blameID(err)) {
+		return nil
+	}
+	if b.judge(result, diags); diags.HasError() {
+		return nil
+	}
+	return &archive.Backup{ID: request.Job.BackupID, Manifest: result.Manifest, Checksum: result.Checksum}
+}
+
+// judge says what the user must know of a finished backup.
+func (b backupJob) judge(result *backup.Result, diags *diag.Diagnostics) {
+	m := result.Manifest
+	var short []string
+	for _, q := range m.Queues {
+		if q.Status == archive.Unread || q.Status == archive.Truncated {
+			short = append(short, fmt.Sprintf("%q in vhost %q: %s", q.Name, q.Vhost, q.Reason))
+		}
+	}
+	if m.Status == archive.Partial && !b.AllowPartial {
+		remedy := "allow_partial = true"
+		if b.id == nil {
+			remedy = fmt.Sprintf("backup_id = %q and %s", m.BackupID, remedy)
+		}
+		diags.Append(locate(diag.NewErrorDiagnostic(backupPartial, fmt.Sprintf(
+			"Backup %q is stored, but lacks all or part of:\n%s\n\nTo accept it as it is, set %s. "+
+				"Otherwise remove the causes, and take another under a new id.", m.BackupID, listed(short), remedy)), "allow_partial"))
+		return
+	}
+	if result.AlreadyFinished {
+		diags.AddWarning("Backup adopted", fmt.Sprintf("This job already took backup %q, of cluster %q at %s, so no new one is taken. "+
+			"For a new one, use another backup_id.", m.BackupID, m.SourceCluster, timestamp(m.CreatedAt)))
+	}
+	warnOf(diags, backupPartial, short)
+	warnOf(diags, aboutBackup, m.Warnings)
+}

@@ -1,0 +1,71 @@
+// Package binding derives Terraform schemas and values from tagged Go structs,
+// so that a setting's name, description and default are written only once.
+//
+// It reads the tags that package config documents, and `tf:"required"` or
+// `tf:"computed"` on an input that is more than optional. A null attribute
+// leaves its field as it was, so a struct filled with defaults keeps them.
+package binding
+
+import (
+	"encoding"
+	"iter"
+	"reflect"
+	"strings"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
+
+// field is one attribute of a struct.
+type field struct {
+	name  string
+	tag   reflect.StructTag
+	value reflect.Value
+}
+
+// fields yields a struct's attributes, with those of embedded structs among them.
+func fields(v reflect.Value) iter.Seq[field] {
+	return func(yield func(field) bool) {
+		for info, value := range v.Fields() {
+			if info.Anonymous {
+				for inner := range fields(value) {
+					if !yield(inner) {
+						return
+					}
+				}
+				continue
+			}
+			name, _, _ := strings.Cut(info.Tag.Get("json"), ",")
+			if name != "" && !yield(field{name: name, tag: info.Tag, value: value}) {
+				return
+			}
+		}
+	}
+}
+
+// isText reports whether users write values of type t as strings.
+func isText(t reflect.Type) bool {
+	return t.Kind() == reflect.String || reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
+}
+
+// pointee returns what v points to, or a zero value in place of nil.
+func pointee(v reflect.Value) reflect.Value {
+	if v.Kind() == reflect.Pointer && v.IsNil() {
+		return reflect.Zero(v.Type().Elem())
+	}
+	return reflect.Indirect(v)
+}
+
+// Defining returns a fingerprint of each attribute that defines the job. Two
+// ways to write one job, such as a default spelt out, have the same ones.
+func Defining(model any) map[string]string {
+	fingerprints := map[string]string{}
+	for f := range fields(reflect.ValueOf(model)) {
+		if f.tag.Get("job") == "defines" {
+			// As a struct's field, a list of names counts in any order.
+			alone := reflect.New(reflect.StructOf([]reflect.StructField{{Name: "Value", Type: f.value.Type()}})).Elem()
+			alone.Field(0).Set(f.value)
+			fingerprints[f.name] = config.Fingerprint(alone.Interface())
+		}
+	}
+	return fingerprints
+}

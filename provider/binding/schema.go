@@ -1,0 +1,117 @@
+package binding
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
+
+// Attribute is an attribute of any kind of schema.
+type Attribute = schema.Attribute
+
+// Attributes are a schema's attributes by name.
+type Attributes = map[string]schema.Attribute
+
+// Note returns a sentence to add to the description of the input at a dotted
+// path, or "".
+type Note func(path string, defines, nested bool) string
+
+// Schema returns the attributes of two structs: inputs, whose values are the
+// defaults, and outputs, which are computed. An output with an input's name
+// leaves it an input.
+func Schema(inputs, outputs any, note Note) Attributes {
+	attributes := builder{computed: true}.attributes(reflect.ValueOf(outputs), "")
+	maps.Copy(attributes, builder{note: note}.attributes(reflect.ValueOf(inputs), ""))
+	return attributes
+}
+
+// As converts attributes for the schema of a provider, data source or action.
+// The framework gives each its own name for one and the same interface.
+func As[Attribute any](attributes Attributes) map[string]Attribute {
+	converted := make(map[string]Attribute, len(attributes))
+	for name, attribute := range attributes {
+		converted[name] = attribute.(Attribute) //nolint:forcetypeassert // Every schema is built by a test.
+	}
+	return converted
+}
+
+type builder struct {
+	computed bool
+	note     Note
+}
+
+func (b builder) attributes(v reflect.Value, prefix string) Attributes {
+	attributes := Attributes{}
+	for f := range fields(v) {
+		attributes[f.name] = b.attribute(f, prefix+f.name)
+	}
+	return attributes
+}
+
+func (b builder) attribute(f field, path string) schema.Attribute {
+	v := pointee(f.value)
+	doc := b.describe(f, path)
+	required := f.tag.Get("tf") == "required"
+	optional := !b.computed && !required
+	computed := b.computed || f.tag.Get("tf") == "computed"
+
+	switch t := v.Type(); {
+	case isText(t):
+		secret := t == reflect.TypeFor[config.Secret]()
+		return schema.StringAttribute{Description: doc, Required: required, Optional: optional, Computed: computed, Sensitive: secret}
+	case t.Kind() == reflect.Bool:
+		return schema.BoolAttribute{Description: doc, Required: required, Optional: optional, Computed: computed}
+	case t.Kind() == reflect.Slice:
+		return schema.ListAttribute{Description: doc, Required: required, Optional: optional, Computed: computed, ElementType: typeOf(t.Elem())}
+	case t.Kind() == reflect.Map:
+		return schema.MapAttribute{Description: doc, Required: required, Optional: optional, Computed: computed, ElementType: typeOf(t.Elem())}
+	case t.Kind() == reflect.Struct:
+		return schema.SingleNestedAttribute{Description: doc, Required: required, Optional: optional, Computed: computed, Attributes: b.attributes(v, path+".")}
+	default:
+		return schema.Int64Attribute{Description: doc, Required: required, Optional: optional, Computed: computed}
+	}
+}
+
+func (b builder) describe(f field, path string) string {
+	sentences := []string{f.tag.Get("doc")}
+	nested := pointee(f.value).Kind() == reflect.Struct
+	if !nested && !f.value.IsZero() {
+		sentences = append(sentences, fmt.Sprintf("Defaults to `%v`.", f.value))
+	}
+	if b.note != nil {
+		sentences = append(sentences, b.note(path, f.tag.Get("job") == "defines", nested))
+	}
+	return strings.TrimSpace(strings.Join(sentences, " "))
+}
+
+// typeOf returns the type of a collection's elements. Objects in a list are
+// plain values, not nested attributes, which the framework would plan one by one.
+func typeOf(t reflect.Type) attr.Type {
+	switch {
+	case t.Kind() == reflect.Pointer:
+		return typeOf(t.Elem())
+	case isText(t):
+		return types.StringType
+	case t.Kind() == reflect.Bool:
+		return types.BoolType
+	case t.Kind() == reflect.Slice:
+		return types.ListType{ElemType: typeOf(t.Elem())}
+	case t.Kind() == reflect.Map:
+		return types.MapType{ElemType: typeOf(t.Elem())}
+	case t.Kind() == reflect.Struct:
+		object := types.ObjectType{AttrTypes: map[string]attr.Type{}}
+		for f := range fields(reflect.Zero(t)) {
+			object.AttrTypes[f.name] = typeOf(f.value.Type())
+		}
+		return object
+	default:
+		return types.Int64Type
+	}
+}

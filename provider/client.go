@@ -1,0 +1,79 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/remote"
+	"terraform-provider-rabbitmqbackup/provider/binding"
+)
+
+var errStopping = errors.New("the provider is stopping")
+
+// client is what resources share: the provider block, and the running calls.
+type client struct {
+	settings settings
+	// unknown lists the settings that will not be known until apply.
+	unknown binding.Unknown
+	// claimed holds the checksum of each backup that this run has put in the state.
+	claimed sync.Map
+
+	stopping context.Context //nolint:containedctx // It spans the process, not a call.
+	cancel   context.CancelFunc
+	// running is held for reading by each call.
+	running sync.RWMutex
+}
+
+func newClient() *client {
+	c := &client{}
+	c.stopping, c.cancel = context.WithCancel(context.Background())
+	return c
+}
+
+func (c *client) stop() {
+	c.cancel()
+	c.running.Lock()
+	defer c.running.Unlock()
+}
+
+// unknownSettings returns what is not yet known of the settings that every
+// call needs, and of the further sections.
+func (c *client) unknownSettings(sections ...string) binding.Unknown {
+	return c.unknown.Only(append(sections, storageSection, encryptionSection, executorSection)...)
+}
+
+// target returns the broker to restore into, or nil if the provider has none or
+// does not know it yet.
+func (c *client) target() *config.Broker {
+	if c.settings.Target == (config.Broker{}) || c.unknown.Touches(targetSection) {
+		return nil
+	}
+	return &c.settings.Target
+}
+
+// call makes an engine call where the provider block says, with its logs in
+// Terraform's.
+func call[Request, Result any](ctx context.Context, c *client, op remote.Call[Request, Result], req Request) (Result, error) {
+	return observe(ctx, c, op, req, event.Observer{Logger: slog.New(&logBridge{ctx: ctx})})
+}
+
+func observe[Request, Result any](
+	ctx context.Context, c *client, op remote.Call[Request, Result], req Request, observer event.Observer,
+) (Result, error) {
+	c.running.RLock()
+	defer c.running.RUnlock()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(c.stopping, func() { cancel(errStopping) })()
+
+	result, err := op.Do(ctx, c.settings.Executor, req, observer)
+	if cause := context.Cause(ctx); err != nil && cause != nil && !errors.Is(err, cause) {
+		err = fmt.Errorf("%w: %w", cause, err)
+	}
+	return result, err
+}

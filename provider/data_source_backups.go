@@ -1,0 +1,93 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"terraform-provider-rabbitmqbackup/engine"
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/remote"
+)
+
+var statuses = []archive.Status{archive.Complete, archive.Partial, archive.Running, archive.Unfinished, archive.Unreadable}
+
+type backupsQuery struct {
+	archive.KeepPolicy
+	timed
+
+	Status archive.Status `json:"status" doc:"List only backups that are complete, partial, running, unfinished or unreadable. It has no bearing on expired_ids."`
+}
+
+// policy returns nil if the query has no keep rule.
+func (q backupsQuery) policy() *archive.KeepPolicy {
+	if q.Last == 0 && q.Daily == 0 && q.Weekly == 0 && q.Monthly == 0 {
+		return nil
+	}
+	return &q.KeepPolicy
+}
+
+func (q backupsQuery) check() error {
+	faults := []error{config.ValidateLabels(q.Labels)}
+	if policy := q.policy(); policy != nil {
+		if err := policy.Validate(); err != nil {
+			faults = append(faults, &config.FieldError{Path: "keep_last, keep_daily, keep_weekly or keep_monthly", Problem: err.Error()})
+		}
+	}
+	if q.Status != "" && !slices.Contains(statuses, q.Status) {
+		faults = append(faults, &config.FieldError{Path: "status", Problem: fmt.Sprintf("is %q; it must be one of %q", q.Status, statuses)})
+	}
+	return errors.Join(faults...)
+}
+
+type backupsResults struct {
+	Backups    []catalogueEntry `json:"backups"     doc:"The backups that have the labels and the status, newest first."`
+	IDs        []string         `json:"ids"         doc:"Their ids, in the same order."`
+	ExpiredIDs []string         `json:"expired_ids" doc:"The backups that no keep rule keeps, oldest first; none if there is no rule. A series' newest complete backup and a running one never expire."`
+}
+
+type catalogueEntry struct {
+	overview
+
+	BackupID         string            `json:"backup_id"`
+	Status           string            `json:"status"`
+	Labels           map[string]string `json:"labels"`
+	ManifestChecksum string            `json:"manifest_checksum"`
+	Encrypted        bool              `json:"encrypted"`
+}
+
+func newBackupsSource(c *client) dataSource[backupsQuery, backupsResults] {
+	return dataSource[backupsQuery, backupsResults]{
+		client: c, read: readBackups,
+		model: model[backupsQuery, backupsResults]{
+			name: "backups",
+			description: "The catalogue of backups, and which have expired under a keep policy. Each series (one cluster, " +
+				"selection and set of labels) is counted apart, as by the executor's `prune`.",
+		},
+	}
+}
+
+func readBackups(ctx context.Context, c *client, q backupsQuery) (backupsResults, error) {
+	found, err := call(ctx, c, remote.Prune, engine.PruneRequest{Job: c.settings.job(), Keep: q.policy()})
+	if err != nil {
+		return backupsResults{}, err
+	}
+	results := backupsResults{ExpiredIDs: found.Expired}
+	for _, e := range found.Entries {
+		if !e.HasLabels(q.Labels) || q.Status != "" && e.Status != q.Status {
+			continue
+		}
+		results.IDs = append(results.IDs, e.ID)
+		results.Backups = append(results.Backups, catalogueEntry{
+			BackupID: e.ID, Status: string(e.Status), Labels: e.Labels, ManifestChecksum: e.ManifestChecksum, Encrypted: e.Encrypted,
+			overview: overview{
+				CreatedAt: timestamp(e.CreatedAt), CompletedAt: timestamp(e.CompletedAt),
+				SourceCluster: e.SourceCluster, RabbitMQVersion: e.RabbitMQVersion,
+				TotalQueues: e.TotalQueues, TotalMessages: e.TotalMessages, TotalBytes: e.TotalBytes, TotalSegments: e.TotalSegments,
+			},
+		})
+	}
+	return results, nil
+}

@@ -1,0 +1,136 @@
+package provider
+
+import (
+	"context"
+
+	"terraform-provider-rabbitmqbackup/engine"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/remote"
+)
+
+type definitionsQuery struct {
+	reference
+	timed
+
+	Selection config.DefinitionsSelection `json:"definitions_selection" doc:"The part of the topology to return, chosen as a restore would. Defaults to all."`
+}
+
+type definitionsResults struct {
+	identity
+
+	JSON        string       `json:"json"        doc:"The definitions as the broker imports them, without users and parameters that may hold a secret."`
+	Vhosts      []string     `json:"vhosts"      doc:"The virtual hosts."`
+	Users       []user       `json:"users"       doc:"The users, without their password hashes."`
+	Permissions []permission `json:"permissions" doc:"What each user may do in each virtual host."`
+	Exchanges   []exchange   `json:"exchanges"   doc:"The exchanges."`
+	Queues      []queue      `json:"queues"      doc:"The queues and streams."`
+	Bindings    []route      `json:"bindings"    doc:"The bindings."`
+	Policies    []policy     `json:"policies"    doc:"The policies and operator policies."`
+}
+
+type user struct {
+	Name string   `json:"name"`
+	Tags []string `json:"tags"`
+}
+
+type permission struct {
+	Vhost     string `json:"vhost"`
+	User      string `json:"user"`
+	Configure string `json:"configure"`
+	Write     string `json:"write"`
+	Read      string `json:"read"`
+}
+
+// declared is what queues and exchanges have in common.
+type declared struct {
+	Vhost         string `json:"vhost"`
+	Name          string `json:"name"`
+	Type          string `json:"type"`
+	Durable       bool   `json:"durable"`
+	AutoDelete    bool   `json:"auto_delete"`
+	ArgumentsJSON string `json:"arguments_json"`
+}
+
+type exchange struct {
+	declared
+
+	Internal bool `json:"internal"`
+}
+
+type queue = declared
+
+type route struct {
+	Vhost           string `json:"vhost"`
+	Source          string `json:"source"`
+	Destination     string `json:"destination"`
+	DestinationType string `json:"destination_type"`
+	RoutingKey      string `json:"routing_key"`
+	ArgumentsJSON   string `json:"arguments_json"`
+}
+
+type policy struct {
+	Vhost          string `json:"vhost"`
+	Name           string `json:"name"`
+	Pattern        string `json:"pattern"`
+	ApplyTo        string `json:"apply_to"`
+	Priority       int64  `json:"priority"`
+	Operator       bool   `json:"operator"`
+	DefinitionJSON string `json:"definition_json"`
+}
+
+func newDefinitionsSource(c *client) dataSource[definitionsQuery, definitionsResults] {
+	return dataSource[definitionsQuery, definitionsResults]{
+		client: c, read: readDefinitions,
+		model: model[definitionsQuery, definitionsResults]{
+			name: "definitions",
+			description: "The topology in a backup, as objects and as JSON, to feed other providers. " +
+				"It holds no password hashes and no shovel or federation URIs.",
+		},
+	}
+}
+
+func readDefinitions(ctx context.Context, c *client, q definitionsQuery) (definitionsResults, error) {
+	job := q.job(c.settings.job())
+	job.Restore.DefinitionsSelection = q.Selection
+	found, err := call(ctx, c, remote.Definitions, job)
+	if err != nil {
+		return definitionsResults{}, err
+	}
+	return newDefinitionsResults(found), nil
+}
+
+func newDefinitionsResults(found *engine.Topology) definitionsResults {
+	view := found.View
+	return definitionsResults{
+		identity:    identify(found.BackupID, found.Checksum),
+		JSON:        found.JSON,
+		Vhosts:      each(view.Vhosts, func(v definitions.Vhost) string { return v.Name }),
+		Users:       each(view.Users, func(u definitions.User) user { return user{Name: u.Name, Tags: u.Tags} }),
+		Permissions: each(view.Permissions, func(p definitions.Permission) permission { return permission(p) }),
+		Exchanges: each(view.Exchanges, func(x definitions.Exchange) exchange {
+			return exchange{Internal: x.Internal, declared: declared{
+				Vhost: x.Vhost, Name: x.Name, Type: x.Type,
+				Durable: x.Durable, AutoDelete: x.AutoDelete, ArgumentsJSON: x.Arguments.JSON(),
+			}}
+		}),
+		Queues: each(view.Queues, func(q definitions.Queue) queue {
+			return queue{
+				Vhost: q.Vhost, Name: q.Name, Type: string(q.Type),
+				Durable: q.Durable, AutoDelete: q.AutoDelete, ArgumentsJSON: q.Arguments.JSON(),
+			}
+		}),
+		Bindings: each(view.Bindings, func(b definitions.Binding) route {
+			return route{
+				Vhost: b.Vhost, Source: b.Source, Destination: b.Destination, DestinationType: string(b.DestinationType),
+				RoutingKey: b.RoutingKey, ArgumentsJSON: b.Arguments.JSON(),
+			}
+		}),
+		Policies: each(view.Policies, func(p definitions.Policy) policy {
+			return policy{
+				Vhost: p.Vhost, Name: p.Name, Pattern: p.Pattern, ApplyTo: p.ApplyTo,
+				Priority: p.Priority, Operator: p.Operator, DefinitionJSON: p.Definition.JSON(),
+			}
+		}),
+	}
+}

@@ -1,0 +1,64 @@
+package provider
+
+import (
+	"context"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/remote"
+)
+
+type manifestQuery struct {
+	reference
+	timed
+}
+
+type manifestResults struct {
+	identity
+	manifestSummary
+
+	Status            string            `json:"status"              doc:"complete, partial, or running for a continuous backup."`
+	FormatVersion     int               `json:"format_version"      doc:"The version of the stored format; 0 for a backup by the original tool."`
+	BackupToolVersion string            `json:"backup_tool_version" doc:"The release that took the backup."`
+	AllLabels         map[string]string `json:"all_labels"          doc:"The labels that the backup has."`
+	HasDefinitions    bool              `json:"has_definitions"     doc:"Whether it holds definitions."`
+	Warnings          []string          `json:"warnings"            doc:"The warnings of the job that took it."`
+	Queues            []capturedQueue   `json:"queues"              doc:"Its queues, sorted. Each one's status is complete, partial, unread or skipped, and reason says why it is not complete."`
+}
+
+type capturedQueue struct {
+	Vhost        string `json:"vhost"`
+	Name         string `json:"name"`
+	QueueType    string `json:"queue_type"`
+	Status       string `json:"status"`
+	Reason       string `json:"reason"`
+	MessageCount int64  `json:"message_count"`
+}
+
+func newManifestSource(c *client) dataSource[manifestQuery, manifestResults] {
+	return dataSource[manifestQuery, manifestResults]{
+		client: c, read: readManifest,
+		model: model[manifestQuery, manifestResults]{
+			name:        "manifest",
+			description: "The manifest of one backup, named by its id or as the latest with some labels. It needs no broker and no key.",
+		},
+	}
+}
+
+func readManifest(ctx context.Context, c *client, q manifestQuery) (manifestResults, error) {
+	stored, err := call(ctx, c, remote.Describe, q.job(c.settings.job()))
+	if err != nil {
+		return manifestResults{}, err
+	}
+	m := stored.Manifest
+	return manifestResults{
+		identity: identify(stored.ID, stored.Checksum), manifestSummary: summarize(m),
+		Status: string(m.Status), FormatVersion: m.FormatVersion, BackupToolVersion: m.BackupToolVersion,
+		AllLabels: m.Labels, HasDefinitions: m.Definitions != nil, Warnings: m.Warnings,
+		Queues: each(m.Queues, func(q archive.Queue) capturedQueue {
+			return capturedQueue{
+				Vhost: q.Vhost, Name: q.Name, QueueType: string(q.QueueType),
+				Status: string(q.Status), Reason: q.Reason, MessageCount: q.MessageCount,
+			}
+		}),
+	}, nil
+}

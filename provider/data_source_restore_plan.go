@@ -1,0 +1,72 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"terraform-provider-rabbitmqbackup/engine"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/remote"
+	"terraform-provider-rabbitmqbackup/engine/restore"
+)
+
+type restorePlanQuery struct {
+	reference
+	config.Restore
+	timed
+}
+
+func (q restorePlanQuery) job(job config.Job) config.Job {
+	job = q.reference.job(job)
+	job.Mode, job.Restore = config.ModeRestore, q.Restore
+	return job
+}
+
+func (q restorePlanQuery) check() error {
+	return errors.Join(q.reference.check(), sectionFaults(q.job(config.Default())))
+}
+
+type restorePlanResults struct {
+	identity
+
+	Plan       restoreContents `json:"plan" doc:"What the restore would bring back, and where to."`
+	Restorable bool            `json:"restorable" doc:"Whether the restore would go ahead: true when there are no problems."`
+	Problems   []string        `json:"problems"   doc:"Each reason to refuse the restore, with its remedy."`
+	Warnings   []string        `json:"warnings"   doc:"What would not stop the restore, but should be known."`
+	Unchecked  []string        `json:"unchecked"  doc:"The checks that could not be made, such as all of the target's when the provider has none."`
+	Text       string          `json:"text"       doc:"The whole plan as a diff against the target, for a person to approve."`
+}
+
+func newRestorePlanSource(c *client) dataSource[restorePlanQuery, restorePlanResults] {
+	return dataSource[restorePlanQuery, restorePlanResults]{
+		client: c, needs: []string{targetSection}, read: readRestorePlan,
+		model: model[restorePlanQuery, restorePlanResults]{
+			name: "restore_plan",
+			description: "The dry run of a restore, for a standing check that one could be made now. It writes nothing, " +
+				"and gives the reasons for a refusal as data.",
+			defaults: restorePlanQuery{Restore: config.Default().Restore},
+			omit:     dryRunSettings,
+		},
+	}
+}
+
+func readRestorePlan(ctx context.Context, c *client, q restorePlanQuery) (restorePlanResults, error) {
+	job := q.job(c.settings.job())
+	job.Target = c.target()
+	// The question is about a new restore, whatever has run before.
+	plan, err := call(ctx, c, remote.PlanRestore, engine.RestoreRequest{Job: job, Options: restore.Options{Restart: true}})
+	if err != nil {
+		return restorePlanResults{}, err
+	}
+	var text strings.Builder
+	err = plan.WriteText(&text)
+	results := restorePlanResults{
+		Plan: newPlannedRestore(plan).Plan, identity: identify(plan.Backup.ID, plan.Backup.ManifestChecksum),
+		Restorable: len(plan.Problems) == 0, Warnings: plan.Warnings, Unchecked: plan.Unchecked, Text: text.String(),
+	}
+	for _, problem := range plan.Problems {
+		results.Problems = append(results.Problems, problem.String())
+	}
+	return results, err
+}

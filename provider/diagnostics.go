@@ -1,0 +1,120 @@
+package provider
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/provider/binding"
+)
+
+// maxListed keeps a diagnostic about thousands of queues readable.
+const maxListed = 20
+
+// renames turns the start of a setting's path in a job into its start here. The
+// first that fits is used.
+var renames = [][2]string{
+	{"source.queues", "queues"},
+	{"source", sourceSection},
+	{"target", targetSection},
+	{"backup.", ""},
+	{"restore.", ""},
+}
+
+var providerSections = []string{
+	sourceSection, targetSection, storageSection, encryptionSection, checkpointsSection, executorSection,
+}
+
+// attributeName returns the dotted Terraform name of a job's setting.
+func attributeName(setting string) string {
+	for _, rename := range renames {
+		if rest, ok := strings.CutPrefix(setting, rename[0]); ok {
+			return rename[1] + rest
+		}
+	}
+	return setting
+}
+
+// locate makes a diagnostic point at the attribute for a job's setting. It names
+// the top-level attribute, because Terraform 1.5 can find no other.
+func locate(d diag.Diagnostic, setting string) diag.Diagnostic {
+	root := binding.Root(attributeName(setting))
+	if root == "" || slices.Contains(providerSections, root) {
+		return d
+	}
+	return diag.WithPath(path.Root(root), d)
+}
+
+// explain words a fault in a setting with its Terraform name.
+func explain(field *config.FieldError) string {
+	name := attributeName(field.Path)
+	if slices.Contains(providerSections, binding.Root(name)) {
+		name += " (in the provider block)"
+	}
+	return name + ": " + field.Problem
+}
+
+// report adds an error, if there is one, and says whether it did. Faults in
+// settings each point at their attribute.
+func report(diags *diag.Diagnostics, summary string, err error) bool {
+	if err == nil {
+		return false
+	}
+	rest := err.Error()
+	for _, field := range config.FieldErrors(err) {
+		diags.Append(locate(diag.NewErrorDiagnostic(summary, explain(field)), field.Path))
+		rest = withoutLines(rest, field.Error())
+	}
+	if rest = strings.TrimSpace(rest); rest != "" {
+		diags.AddError(summary, rest)
+	}
+	return true
+}
+
+// withoutLines removes part from text, with whatever precedes it on its line.
+func withoutLines(text, part string) string {
+	before, after, found := strings.Cut(text, part)
+	if !found {
+		return text
+	}
+	return before[:strings.LastIndex(before, "\n")+1] + after
+}
+
+// reportSettings adds the faults of the provider block itself.
+func reportSettings(diags *diag.Diagnostics, err error) {
+	for _, field := range config.FieldErrors(err) {
+		diags.AddAttributeError(path.Root(binding.Root(field.Path)), "Invalid provider setting", field.Error())
+	}
+}
+
+// warnIgnored names the settings that have no effect on a job.
+func warnIgnored(diags *diag.Diagnostics, job config.Job) {
+	for _, field := range job.Warnings() {
+		diags.Append(locate(diag.NewWarningDiagnostic("Setting has no effect", explain(field)), field.Path))
+	}
+}
+
+// warnOf adds one warning that lists the lines, if there are any.
+func warnOf(diags *diag.Diagnostics, summary string, lines []string) {
+	if len(lines) > 0 {
+		diags.AddWarning(summary, listed(lines))
+	}
+}
+
+// postpone says which checks wait for which values.
+func postpone(diags *diag.Diagnostics, checks string, unknown binding.Unknown) {
+	diags.AddWarning("Checks postponed until apply",
+		fmt.Sprintf("Not known yet: %v. %s at apply, before anything is changed.", unknown, checks))
+}
+
+func listed(lines []string) string {
+	text := "- " + strings.Join(lines[:min(len(lines), maxListed)], "\n- ")
+	if len(lines) > maxListed {
+		text += fmt.Sprintf("\n- and %d more", len(lines)-maxListed)
+	}
+	return text
+}

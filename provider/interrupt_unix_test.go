@@ -1,0 +1,191 @@
+//go:build unix
+
+package provider_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
+)
+
+// An ending is a way for an apply to be cut short, given Terraform's process id.
+type ending struct {
+	name string
+	end  func(pid int) error
+}
+
+var (
+	// A terminal interrupts the whole process group.
+	ctrlC = ending{"Ctrl-C", func(pid int) error { return syscall.Kill(-pid, syscall.SIGINT) }}
+	kill  = ending{"kill", func(pid int) error { return syscall.Kill(pid, syscall.SIGKILL) }}
+)
+
+type interruption struct {
+	ending
+	variant variant
+}
+
+func onEachInterruption(t *testing.T, test func(*testing.T, *site, ending), cases ...interruption) {
+	t.Helper()
+	for _, c := range cases {
+		t.Run(c.name+" "+c.variant.String(), func(t *testing.T) {
+			t.Parallel()
+			test(t, newSite(t, c.variant), c.ending)
+		})
+	}
+}
+
+type process struct{ pid, parent, command string }
+
+// processes lists those that are alive.
+func (s *site) processes() (all []process) {
+	s.t.Helper()
+	output, err := exec.CommandContext(s.t.Context(), "ps", "-A", "-ww", "-o", "pid=,ppid=,stat=,args=").Output()
+	s.must(err)
+	for line := range strings.Lines(string(output)) {
+		if f := strings.Fields(line); !strings.HasPrefix(f[2], "Z") {
+			all = append(all, process{pid: f[0], parent: f[1], command: strings.Join(f[3:], " ")})
+		}
+	}
+	return all
+}
+
+func descendants(all []process, pid string) (found []process) {
+	for _, p := range all {
+		if p.parent == pid {
+			found = append(append(found, p), descendants(all, p.pid)...)
+		}
+	}
+	return found
+}
+
+// interrupt starts an apply, ends it once it is under way, and waits until all that it started has exited.
+func (s *site) interrupt(how ending, underWay func() error) {
+	s.t.Helper()
+	var output bytes.Buffer
+	cmd := s.Command(s.t.Context(), "apply", "-json", "-auto-approve")
+	cmd.Stdout, cmd.SysProcAttr = &output, &syscall.SysProcAttr{Setpgid: true}
+	s.must(cmd.Start())
+	testbed.Eventually(s.t, underWay)
+
+	started := descendants(s.processes(), fmt.Sprint(cmd.Process.Pid))
+	wantExecutor := slices.ContainsFunc(s.Env, func(v string) bool { return strings.HasPrefix(v, "RABBITMQBACKUP_EXECUTOR_PATH=") })
+	isExecutor := func(p process) bool { return strings.HasSuffix(p.command, "rabbitmq-backup serve") }
+	if len(started) == 0 || slices.ContainsFunc(started, isExecutor) != wantExecutor || strings.Contains(fmt.Sprint(started), testbed.Password) {
+		s.t.Errorf("unexpected processes or arguments: %v", started)
+	}
+
+	s.must(how.end(cmd.Process.Pid))
+	if err := cmd.Wait(); err == nil {
+		s.t.Fatalf("the apply was not cut short:\n%s", output.String())
+	}
+	testbed.Eventually(s.t, func() error {
+		for _, p := range s.processes() {
+			if slices.ContainsFunc(started, func(q process) bool { return q.pid == p.pid && q.command == p.command }) {
+				return fmt.Errorf("still running: %v", p)
+			}
+		}
+		return nil
+	})
+}
+
+func TestAnInterruptedRestoreResumes(t *testing.T) {
+	t.Parallel()
+	const messages = 1000
+	onEachInterruption(t, func(t *testing.T, s *site, how ending) {
+		t.Helper()
+		s.fill("orders", testbed.Classic, messages)
+		s.target = testbed.Target(t).NamedVHost(t, s.source.Name)
+		s.target.Declare(t, "orders", testbed.Classic, nil)
+		s.configure(backupBlock(), restoreBlock(fromBackup, "rate_limit_messages_per_sec = 10"))
+		s.interrupt(how, func() error {
+			if s.target.Depth(t, "orders") == 0 {
+				return errors.New("nothing has been restored yet")
+			}
+			return nil
+		})
+		if s.attributes(theRestore) != nil {
+			t.Error("the unfinished restore is in the state")
+		}
+
+		s.moveMachine()
+		s.configure(backupBlock(), restoreBlock(fromBackup))
+		s.apply().plans("create " + theRestore).warns("will resume")
+		s.target.DrainInOrder(t, "orders", messages)
+	}, interruption{ctrlC, terraform}, interruption{ctrlC, openTofuRemote}, interruption{kill, oldTerraform}, interruption{kill, terraformRemote})
+}
+
+func TestAnInterruptedBackupLeavesTheSourceWholeAndResumes(t *testing.T) {
+	t.Parallel()
+	const messages, size = 400, 4 << 10
+	onEachInterruption(t, func(t *testing.T, s *site, how ending) {
+		t.Helper()
+		s.fill("early", testbed.Classic, 5)
+		s.source.Declare(t, "late", testbed.Classic, nil)
+		s.source.Publish(t, "", "late", messages, testbed.Numbered(0, size))
+		slow := proxy.New(t, s.source.Broker.AMQPPort)
+		slow.StallAfter(proxy.ToClient, messages*size/2)
+		s.set("SOURCE_AMQP_URL", s.source.URLVia(slow.Port()))
+		log := filepath.Join(s.Dir, "log")
+		s.Env = append(s.Env, "TF_LOG_PROVIDER=INFO", "TF_LOG_PATH="+log)
+
+		s.configure(backupBlock(namedFirst))
+		s.interrupt(how, func() error {
+			if text, _ := os.ReadFile(log); !slow.Stalled() || !bytes.Contains(text, []byte("queues finished: 1")) {
+				return errors.New("the second queue is not yet held alone")
+			}
+			return nil
+		})
+		s.stores()
+		slow.Heal()
+		s.source.WaitDepth(t, "late", messages)
+
+		// A queue that was finished is not read again, so it lacks this message.
+		s.source.Publish(t, "", "early", 1, testbed.Numbered(5, 0))
+		s.moveMachine()
+		s.apply().plans("create " + theBackup)
+		s.has(theBackup, fmt.Sprintf(`{"status": "complete", "total_messages": %d}`, 5+messages))
+		s.source.DrainInOrder(t, "late", messages)
+	}, interruption{ctrlC, oldTerraformRemote}, interruption{ctrlC, openTofu}, interruption{kill, terraform}, interruption{kill, openTofuRemote})
+}
+
+func TestTimeLimitsStopAJobThatThenResumes(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, terraformRemote)
+	s.fill("orders", testbed.Classic, 1000)
+	s.takeBackup()
+
+	s.configure(restoreBlock(namedFirst, "rate_limit_messages_per_sec = 10", `timeouts = { create = "2s" }`))
+	s.apply().fails("Restore failed", "timed out after 2s (timeouts.create)")
+	s.configure(restoreBlock(namedFirst, "rate_limit_messages_per_sec = 1", `timeouts = { no_progress = "200ms" }`))
+	s.apply().fails("Restore failed", "no progress for 200ms")
+	s.configure(restoreBlock(namedFirst))
+	s.apply().succeeds()
+	s.target.DrainInOrder(t, "orders", 1000)
+
+	silent := proxy.New(t, s.source.Broker.AMQPPort)
+	silent.Stall()
+	s.set("SOURCE_AMQP_URL", s.source.URLVia(silent.Port()))
+	s.configure(backupBlock(`timeouts = { read = "300ms" }`))
+	s.plan().fails("timed out after 300ms (timeouts.read)")
+}
+
+func TestAnIncompatibleExecutorIsRefusedByName(t *testing.T) {
+	t.Parallel()
+	s := newBareSite(t, oldTerraform, t.TempDir())
+	executor := filepath.Join(t.TempDir(), "rabbitmq-backup")
+	s.must(os.WriteFile(executor, []byte("#!/bin/sh\necho '{\"protocol\":99,\"version\":\"7.0.0\"}'\nexec cat\n"), 0o700))
+	s.set("EXECUTOR_PATH", executor)
+	s.configure(block(`data "rabbitmqbackup_backups" "it"`))
+	s.plan().fails(executor, "not compatible", "version 7.0.0")
+}

@@ -1,0 +1,116 @@
+package provider_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+)
+
+func TestOnlyDeleteOnDestroyDeletesABackup(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, oldTerraformRemote)
+	s.fill("orders", testbed.Classic, 3)
+	s.configure(backupBlock(namedFirst))
+	s.apply().succeeds()
+
+	s.configure(backupBlock(`backup_id = "second"`, "delete_on_destroy = true"))
+	s.apply().plans("replace " + theBackup)
+	s.stores("first", "second")
+
+	s.configure(backupBlock(`backup_id = "third"`, "delete_on_destroy = true", block("lifecycle", "create_before_destroy = true")))
+	s.apply().plans("replace " + theBackup)
+	s.stores("first", "third")
+
+	// The new resource adopts the backup that the old one would delete.
+	s.apply("-replace="+theBackup).succeeds().warns("not deleted", "adopted")
+	s.stores("first", "third")
+
+	s.apply("-destroy").succeeds()
+	s.stores("first")
+}
+
+func TestAPartialBackupFailsUntilItIsAllowed(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, openTofuRemote)
+	s.fill("orders", testbed.Classic, 3)
+	s.source.Declare(t, "fragile", testbed.Quorum, map[string]any{"x-delivery-limit": 1})
+	s.source.Fill(t, "fragile", 2)
+
+	s.configure(backupBlock(namedFirst))
+	s.apply().warns("will not read", `"fragile"`).fails("partial", `"fragile"`, "allow_partial = true")
+	if s.attributes(theBackup) != nil {
+		t.Error("the failed backup is in the state")
+	}
+
+	s.source.Fill(t, "orders", 1)
+	s.configure(backupBlock(namedFirst, "allow_partial = true"))
+	s.apply().plans("create "+theBackup).warns("Backup adopted").warns("partial", `"fragile"`)
+	s.has(theBackup, `{"status": "partial", "total_messages": 3}`)
+	s.source.DrainInOrder(t, "fragile", 2)
+}
+
+func TestPruneSparesTheNewestCompleteBackup(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, terraformRemote)
+	s.fill("orders", testbed.Classic, 1)
+	take := func(id, schedule, after string) string {
+		return block(fmt.Sprintf(`resource "rabbitmqbackup_backup" %q`, id), fmt.Sprintf("backup_id = %q", id),
+			fmt.Sprintf("labels = { schedule = %q }", schedule), "queues = { vhosts = [VHOST] }", "depends_on = ["+after+"]")
+	}
+	s.configure(take("a", "nightly", ""), take("b", "weekly", "rabbitmqbackup_backup.a"), take("c", "nightly", "rabbitmqbackup_backup.b"),
+		take("d", "weekly", "rabbitmqbackup_backup.c"))
+	s.apply().succeeds()
+	s.loseState()
+
+	prune := func(ids string) string { return block(`resource "rabbitmqbackup_prune" "it"`, "backup_ids = "+ids) }
+	s.configure(prune(`["a", "c"]`))
+	s.plan().fails(`"c" is the newest complete backup`, "at backup_ids =")
+
+	s.configure(prune(`["b", "gone"]`),
+		block(`data "rabbitmqbackup_backups" "all"`, "keep_last = 1"),
+		block(`data "rabbitmqbackup_backups" "nightly"`, "keep_daily = 7", `labels = { schedule = "nightly" }`),
+		block(`data "rabbitmqbackup_backups" "partial"`, `status = "partial"`))
+	listed := s.executorExpires()
+	s.apply().succeeds().warns("not in storage", `"gone"`)
+	s.has("data.rabbitmqbackup_backups.all", `{"ids": ["d", "c", "b", "a"], "expired_ids": ["a", "b"]}`)
+	s.has("data.rabbitmqbackup_backups.all", `{"expired_ids": `+listed+`}`)
+	s.has("data.rabbitmqbackup_backups.nightly", `{"ids": ["c", "a"]}`)
+	s.has("data.rabbitmqbackup_backups.partial", `{"ids": [], "expired_ids": []}`)
+	s.has("rabbitmqbackup_prune.it", `{"deleted_ids": ["b"]}`)
+	s.stores("a", "c", "d")
+}
+
+// executorExpires returns, as JSON, the ids that the executor's prune would delete to keep the last one.
+func (s *site) executorExpires() string {
+	s.t.Helper()
+	output, err := exec.CommandContext(s.t.Context(), testbed.Executor.Path(s.t),
+		"prune", "--path", s.storage, "--keep-last", "1", "--format", "json").Output()
+	s.must(err)
+	var result struct{ Expired json.RawMessage }
+	s.must(json.Unmarshal(output, &result))
+	return string(result.Expired)
+}
+
+func TestTheActionBacksUpWithProgressAndNoState(t *testing.T) {
+	t.Parallel()
+	onEach(t, func(t *testing.T, v variant) {
+		t.Helper()
+		s := newSite(t, v)
+		s.fill("orders", testbed.Classic, 7)
+		s.configure(block(`action "rabbitmqbackup_backup" "now"`, block("config", namedFirst, "queues = { vhosts = [VHOST] }")))
+		invoked := s.apply("-invoke=action.rabbitmqbackup_backup.now").succeeds()
+		for _, line := range []string{"messages: 7; queues finished: 1", checksumOf(s.files()["first/manifest.json"])} {
+			if !strings.Contains(invoked.output, line) {
+				t.Errorf("no progress with %q in:\n%s", line, invoked.output)
+			}
+		}
+		if resources := s.state().Resources; len(resources) > 0 {
+			t.Errorf("the action left %v in the state", resources)
+		}
+		s.source.DrainInOrder(t, "orders", 7)
+	}, terraform, terraformRemote)
+}

@@ -1,0 +1,84 @@
+// Package provider is the Terraform front end: schemas, plans and state. All
+// that it does to a broker or to storage is a call to the engine.
+package provider
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework/action"
+	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/provider"
+	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+
+	"terraform-provider-rabbitmqbackup/engine"
+	"terraform-provider-rabbitmqbackup/provider/binding"
+)
+
+const typeName = "rabbitmqbackup"
+
+// Provider is one configuration of the provider; each alias has its own process.
+type Provider struct {
+	client *client
+}
+
+var _ provider.ProviderWithActions = (*Provider)(nil)
+
+// New returns a provider that is ready to be served.
+func New() *Provider {
+	return &Provider{client: newClient()}
+}
+
+// Stop interrupts the running jobs, and waits until each has stopped safely.
+func (p *Provider) Stop() {
+	p.client.stop()
+}
+
+// Metadata names the provider.
+func (p *Provider) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
+	resp.TypeName, resp.Version = typeName, engine.Version
+}
+
+// Schema describes the provider block.
+func (p *Provider) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {
+	resp.Schema = schema.Schema{
+		Description: "Backs up a live RabbitMQ and restores it. Connections and credentials are set here, " +
+			"or in the environment, and so never reach the state.",
+		Attributes: binding.As[schema.Attribute](binding.Schema(defaultSettings(), struct{}{}, environmentNote)),
+	}
+}
+
+// Configure reads the provider block. It uses no network, because a broker may
+// not exist until part of the apply has run.
+func (p *Provider) Configure(_ context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
+	var err error
+	p.client.settings, p.client.unknown, err = readSettings(req.Config.Raw)
+	reportSettings(&resp.Diagnostics, err)
+}
+
+// Resources lists the resources.
+func (p *Provider) Resources(context.Context) []func() resource.Resource {
+	return []func() resource.Resource{
+		func() resource.Resource { return newBackupResource(p.client) },
+		func() resource.Resource { return newRestoreResource(p.client) },
+		func() resource.Resource { return newPruneResource(p.client) },
+	}
+}
+
+// DataSources lists the data sources.
+func (p *Provider) DataSources(context.Context) []func() datasource.DataSource {
+	return []func() datasource.DataSource{
+		func() datasource.DataSource { return newManifestSource(p.client) },
+		func() datasource.DataSource { return newBackupsSource(p.client) },
+		func() datasource.DataSource { return newDefinitionsSource(p.client) },
+		func() datasource.DataSource { return newRestorePlanSource(p.client) },
+		func() datasource.DataSource { return newValidationSource(p.client) },
+	}
+}
+
+// Actions lists the actions.
+func (p *Provider) Actions(context.Context) []func() action.Action {
+	return []func() action.Action{
+		func() action.Action { return newBackupAction(p.client) },
+	}
+}

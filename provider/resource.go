@@ -1,0 +1,99 @@
+package provider
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+
+	"terraform-provider-rabbitmqbackup/provider/binding"
+)
+
+// stateVersion is the version of every resource's state. A release may add or
+// drop attributes under it, but must upgrade the state to change one.
+const stateVersion = 1
+
+// jobResource is what the resources share. Each runs a job once, in Create, and
+// is from then on a record of it.
+type jobResource[In arguments, Out any] struct {
+	model[In, Out]
+
+	client *client
+}
+
+func (r jobResource[In, Out]) Metadata(_ context.Context, _ resource.MetadataRequest, resp *resource.MetadataResponse) {
+	resp.TypeName = r.typeName()
+}
+
+func (r jobResource[In, Out]) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	resp.Schema = schema.Schema{
+		Version:     stateVersion,
+		Description: r.description,
+		Attributes: r.attributes(func(_ string, defines, _ bool) string {
+			if defines {
+				return "Changing it replaces the resource."
+			}
+			return ""
+		}),
+	}
+}
+
+func (r jobResource[In, Out]) ValidateConfig(_ context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+	r.validate(req.Config.Raw, &resp.Diagnostics)
+}
+
+// Read keeps the record, because dropping it would run the job again.
+func (jobResource[In, Out]) Read(context.Context, resource.ReadRequest, *resource.ReadResponse) {}
+
+// Update stores the new arguments, and runs nothing.
+func (jobResource[In, Out]) Update(_ context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	resp.State.Raw = req.Plan.Raw
+}
+
+// redefinition lists the arguments that make a planned job another than the one
+// in the state.
+type redefinition struct {
+	changed []string
+	// unknown may yet turn out to be as they were.
+	unknown []string
+}
+
+func (r redefinition) paths() (paths path.Paths) {
+	for _, name := range slices.Concat(r.changed, r.unknown) {
+		paths.Append(path.Root(name))
+	}
+	return paths
+}
+
+// planUpdate plans a resource that exists as an update in place, with all that
+// it computed kept, and returns the reasons to replace it instead.
+func (r jobResource[In, Out]) planUpdate(req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) redefinition {
+	resp.Plan.Raw = binding.WithPrior(req.Plan.Raw, req.Config.Raw, req.State.Raw)
+	prior, _ := r.decode(req.State.Raw, &resp.Diagnostics)
+	planned, unknown := r.decode(resp.Plan.Raw, &resp.Diagnostics)
+	before, after := binding.Defining(prior), binding.Defining(planned)
+
+	var reasons redefinition
+	for _, name := range slices.Sorted(maps.Keys(after)) {
+		if unknown.Touches(name) {
+			reasons.unknown = append(reasons.unknown, name)
+		} else if before[name] != after[name] {
+			reasons.changed = append(reasons.changed, name)
+		}
+	}
+	return reasons
+}
+
+// previewWarnings gives a replacement's warnings in its first plan, because
+// Terraform drops those of the second. Errors are left to the second, which
+// alone sees the arguments under ignore_changes as they will be.
+func previewWarnings(diags *diag.Diagnostics, dryRun func(*diag.Diagnostics)) {
+	var found diag.Diagnostics
+	if dryRun(&found); !found.HasError() {
+		diags.Append(found...)
+	}
+}

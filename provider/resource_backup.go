@@ -1,0 +1,208 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/remote"
+	"terraform-provider-rabbitmqbackup/provider/binding"
+)
+
+// The statuses that only a refresh can find.
+const (
+	statusMissing = "missing"
+	statusChanged = "changed"
+)
+
+type backupArguments struct {
+	backupSettings
+
+	BackupID        *string           `json:"backup_id"         job:"defines" tf:"computed" doc:"The backup's name, and its folder in storage. If unset, one is generated, and an interrupted backup starts again instead of resuming."`
+	Triggers        map[string]string `json:"triggers"          job:"defines" doc:"Free values, for taking a new backup on purpose. It needs a new id, so leave backup_id unset or change it too."`
+	DeleteOnDestroy bool              `json:"delete_on_destroy" doc:"Delete the stored backup when the resource is destroyed or replaced. Otherwise it is kept."`
+	Timeouts        jobTimeouts       `json:"timeouts"          doc:"Time limits. By default there is no deadline."`
+}
+
+func (a backupArguments) backup() backupJob {
+	return backupJob{backupSettings: a.backupSettings, id: a.BackupID, triggers: a.Triggers}
+}
+
+func (a backupArguments) check() error { return a.backup().check() }
+
+// backupRecord is the part of the state that the provider reads back.
+type backupRecord struct {
+	ID               string `json:"id"                doc:"The backup's id. It is unknown until the backup has been taken, so a restore that refers to it waits."`
+	BackupID         string `json:"backup_id"`
+	ManifestChecksum string `json:"manifest_checksum" doc:"The SHA-256 of the manifest as it was written, which pins the whole backup."`
+	Status           string `json:"status"            doc:"complete or partial; or, when a refresh finds the manifest so, missing or changed."`
+	Imported         bool   `json:"imported"          doc:"True from an import until the next apply, which accepts the configuration and takes no backup."`
+}
+
+type backupResults struct {
+	backupRecord
+	manifestSummary
+}
+
+func newBackupResults(stored *archive.Backup, imported bool) backupResults {
+	return backupResults{manifestSummary: summarize(stored.Manifest), backupRecord: backupRecord{
+		ID: stored.ID, BackupID: stored.ID, ManifestChecksum: stored.Checksum, Status: string(stored.Manifest.Status), Imported: imported,
+	}}
+}
+
+type backupResource struct {
+	jobResource[backupArguments, backupResults]
+}
+
+var (
+	_ resource.ResourceWithModifyPlan     = backupResource{}
+	_ resource.ResourceWithValidateConfig = backupResource{}
+	_ resource.ResourceWithImportState    = backupResource{}
+)
+
+func newBackupResource(c *client) backupResource {
+	return backupResource{jobResource[backupArguments, backupResults]{client: c, model: model[backupArguments, backupResults]{
+		name: "backup",
+		description: "Takes a backup of the source broker, once, and leaves every message in its queue. The plan lists what " +
+			"would be read. Only a change to what is backed up, or to `triggers`, takes another. The stored backup " +
+			"outlives the resource unless `delete_on_destroy` is set.",
+		defaults: backupArguments{backupSettings: backupSettings{Backup: config.Default().Backup}, Timeouts: defaultJobTimeouts()},
+	}}}
+}
+
+func (r backupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if req.Plan.Raw.IsNull() {
+		return
+	}
+	if req.State.Raw.IsNull() {
+		r.dryRun(ctx, req.Config.Raw, &resp.Diagnostics)
+		return
+	}
+	var record backupRecord
+	recall(req.State.Raw, &record, &resp.Diagnostics)
+	reasons := r.planUpdate(req, resp)
+	if record.Imported {
+		r.acceptImport(record, resp)
+	} else if resp.RequiresReplace = reasons.paths(); len(resp.RequiresReplace) > 0 {
+		previewWarnings(&resp.Diagnostics, func(diags *diag.Diagnostics) { r.dryRun(ctx, req.Config.Raw, diags) })
+	}
+}
+
+func (r backupResource) dryRun(ctx context.Context, configured tftypes.Value, diags *diag.Diagnostics) {
+	in, unknown := r.decode(configured, diags)
+	ctx, cancel := in.Timeouts.Read.limit(ctx, "read")
+	defer cancel()
+	if !diags.HasError() {
+		in.backup().dryRun(ctx, r.client, unknown, diags)
+	}
+}
+
+// acceptImport plans the one update that takes the arguments as they stand. It
+// is planned even if none differs, or a later change would be taken for it.
+func (r backupResource) acceptImport(record backupRecord, resp *resource.ModifyPlanResponse) {
+	if in, _ := r.decode(resp.Plan.Raw, &resp.Diagnostics); in.BackupID == nil || *in.BackupID != record.ID {
+		resp.Diagnostics.AddAttributeError(path.Root("backup_id"), "Another backup was imported",
+			fmt.Sprintf("Set backup_id to %q, the backup that was imported, or leave it unset.", record.ID))
+		return
+	}
+	record.Imported = false
+	resp.Plan.Raw = binding.With(resp.Plan.Raw, record)
+}
+
+// Create returns no state when it fails, so that the next apply resumes.
+func (r backupResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	in, _ := r.decode(req.Plan.Raw, &resp.Diagnostics)
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	ctx, cancel := in.Timeouts.Create.limit(ctx, "create")
+	defer cancel()
+	if stored := in.backup().take(ctx, r.client, watch{stall: in.Timeouts.NoProgress}, &resp.Diagnostics); stored != nil {
+		r.client.claimed.Store(stored.Checksum, true)
+		resp.State.Raw = binding.With(req.Plan.Raw, newBackupResults(stored, false))
+	}
+}
+
+// Read never drops the resource, because that would take the backup again.
+func (r backupResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	var record backupRecord
+	recall(req.State.Raw, &record, &resp.Diagnostics)
+	in, _ := r.decode(req.State.Raw, &resp.Diagnostics)
+	if awaited := r.client.unknownSettings(); len(awaited) > 0 {
+		resp.Diagnostics.AddWarning("Backup not refreshed", fmt.Sprintf("Not known yet: the provider's %v.", awaited))
+		return
+	}
+	ctx, cancel := in.Timeouts.Read.limit(ctx, "read")
+	defer cancel()
+
+	stored, err := call(ctx, r.client, remote.Describe, r.pinned(record))
+	switch {
+	case err == nil:
+		resp.State.Raw = binding.With(req.State.Raw, newBackupResults(stored, record.Imported))
+		return
+	case errors.Is(err, archive.ErrNotFound), errors.Is(err, archive.ErrUnfinished):
+		record.Status = statusMissing
+	case errors.Is(err, archive.ErrChecksum):
+		record.Status = statusChanged
+	default:
+		report(&resp.Diagnostics, "Cannot read the backup", err)
+		return
+	}
+	resp.Diagnostics.AddWarning("The stored backup is "+record.Status, fmt.Sprintf(
+		"%v\n\nThe resource keeps its recorded checksum, and no new backup is taken unless you change backup_id or triggers.", err))
+	resp.State.Raw = binding.With(req.State.Raw, record)
+}
+
+// pinned returns a job that names the recorded backup and no other under its id.
+func (r backupResource) pinned(record backupRecord) config.Job {
+	job := r.client.settings.job()
+	job.BackupID, job.ManifestChecksum = record.ID, record.ManifestChecksum
+	return job
+}
+
+func (r backupResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	var record backupRecord
+	recall(req.State.Raw, &record, &resp.Diagnostics)
+	in, _ := r.decode(req.State.Raw, &resp.Diagnostics)
+	if !in.DeleteOnDestroy || resp.Diagnostics.HasError() {
+		return
+	}
+	const kept = "The stored backup was not deleted"
+	// With create_before_destroy, the replacement may have adopted this very backup.
+	if _, claimed := r.client.claimed.Load(record.ManifestChecksum); claimed {
+		resp.Diagnostics.AddWarning(kept, fmt.Sprintf("Backup %q was adopted in this same apply.", record.ID))
+		return
+	}
+	ctx, cancel := in.Timeouts.Delete.limit(ctx, "delete")
+	defer cancel()
+	if _, err := call(ctx, r.client, remote.Destroy, r.pinned(record)); errors.Is(err, archive.ErrChecksum) {
+		resp.Diagnostics.AddWarning(kept, err.Error())
+	} else {
+		report(&resp.Diagnostics, kept, err)
+	}
+}
+
+func (r backupResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	const summary = "Cannot import the backup"
+	if awaited := r.client.unknownSettings(); len(awaited) > 0 {
+		resp.Diagnostics.AddError(summary, fmt.Sprintf("Not known yet: the provider's %v. Apply what supplies it first.", awaited))
+		return
+	}
+	stored, err := call(ctx, r.client, remote.Describe, r.pinned(backupRecord{ID: req.ID}))
+	if err == nil && stored.Manifest.Status == archive.Running {
+		err = fmt.Errorf("backup %q is continuous and still running; read it with the rabbitmqbackup_manifest data source", stored.ID)
+	}
+	if report(&resp.Diagnostics, summary, err) {
+		return
+	}
+	// This makes the null state an object.
+	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("id"), stored.ID)...)
+	resp.State.Raw = binding.With(resp.State.Raw, newBackupResults(stored, true))
+}

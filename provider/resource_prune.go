@@ -1,0 +1,124 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"terraform-provider-rabbitmqbackup/engine"
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/remote"
+	"terraform-provider-rabbitmqbackup/provider/binding"
+)
+
+type pruneList struct {
+	BackupIDs []string `json:"backup_ids" job:"defines" tf:"required" doc:"The backups to delete. One that is gone already is no error, and a list that only shrinks is no change."`
+}
+
+type pruneTimeouts struct {
+	readTimeout
+
+	Create duration `json:"create" doc:"The longest that deleting may take, such as \"30m\"."`
+}
+
+type pruneArguments struct {
+	pruneList
+
+	Timeouts pruneTimeouts `json:"timeouts" doc:"Time limits. By default there are none."`
+}
+
+func (a pruneArguments) check() error {
+	var faults []error
+	for _, id := range a.BackupIDs {
+		for _, field := range config.FieldErrors(config.ValidateBackupID(id)) {
+			faults = append(faults, &config.FieldError{Path: "backup_ids", Problem: field.Problem})
+		}
+	}
+	return errors.Join(faults...)
+}
+
+type pruneResults struct {
+	DeletedIDs []string `json:"deleted_ids" doc:"The backups that were there, and were deleted."`
+}
+
+type pruneResource struct {
+	jobResource[pruneArguments, pruneResults]
+}
+
+var (
+	_ resource.ResourceWithModifyPlan     = pruneResource{}
+	_ resource.ResourceWithValidateConfig = pruneResource{}
+)
+
+func newPruneResource(c *client) pruneResource {
+	return pruneResource{jobResource[pruneArguments, pruneResults]{client: c, model: model[pruneArguments, pruneResults]{
+		name: "prune",
+		description: "Deletes exactly the listed backups from storage. The plan fails if one is running, or is the newest " +
+			"complete backup of its cluster, selection and labels. Destroying the resource does nothing.",
+	}}}
+}
+
+func (r pruneResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if req.Plan.Raw.IsNull() {
+		return
+	}
+	if req.State.Raw.IsNull() {
+		r.dryRun(ctx, req.Config.Raw, &resp.Diagnostics)
+		return
+	}
+	reasons := r.planUpdate(req, resp)
+	prior, _ := r.decode(req.State.Raw, &resp.Diagnostics)
+	planned, _ := r.decode(req.Config.Raw, &resp.Diagnostics)
+	isNew := func(id string) bool { return !slices.Contains(prior.BackupIDs, id) }
+	// Once deleted, backups leave expired_ids; that must not make the next plan a change.
+	if len(reasons.unknown) == 0 && !slices.ContainsFunc(planned.BackupIDs, isNew) {
+		resp.Plan.Raw = binding.With(resp.Plan.Raw, prior.pruneList)
+		return
+	}
+	resp.RequiresReplace = reasons.paths()
+	previewWarnings(&resp.Diagnostics, func(diags *diag.Diagnostics) { r.dryRun(ctx, req.Config.Raw, diags) })
+}
+
+func (r pruneResource) dryRun(ctx context.Context, configured tftypes.Value, diags *diag.Diagnostics) {
+	in, unknown := r.decode(configured, diags)
+	if awaited := slices.Concat(r.client.unknownSettings(), unknown.Only("backup_ids")); len(awaited) > 0 {
+		postpone(diags, "The backups to delete are checked", awaited)
+		return
+	}
+	ctx, cancel := in.Timeouts.Read.limit(ctx, "read")
+	defer cancel()
+	found, err := call(ctx, r.client, remote.Prune, engine.PruneRequest{Job: r.client.settings.job(), IDs: in.BackupIDs})
+	if err != nil {
+		diags.Append(locate(diag.NewErrorDiagnostic("Prune refused", err.Error()), "backup_ids"))
+		return
+	}
+	stored := each(found.Entries, func(e archive.Entry) string { return e.ID })
+	var absent []string
+	for _, id := range in.BackupIDs {
+		if !slices.Contains(stored, id) {
+			absent = append(absent, fmt.Sprintf("%q; %s", id, config.Suggest(id, stored, "it may have been deleted already")))
+		}
+	}
+	warnOf(diags, "These backups are not in storage", absent)
+}
+
+func (r pruneResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	in, _ := r.decode(req.Plan.Raw, &resp.Diagnostics)
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	ctx, cancel := in.Timeouts.Create.limit(ctx, "create")
+	defer cancel()
+	result, err := call(ctx, r.client, remote.Prune, engine.PruneRequest{Job: r.client.settings.job(), IDs: in.BackupIDs, Apply: true})
+	if !report(&resp.Diagnostics, "Prune failed", err) {
+		resp.State.Raw = binding.With(req.Plan.Raw, pruneResults{DeletedIDs: result.Deleted})
+	}
+}
+
+func (pruneResource) Delete(context.Context, resource.DeleteRequest, *resource.DeleteResponse) {}

@@ -1,0 +1,96 @@
+package provider
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+
+	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+)
+
+const (
+	restoreRefused = "Restore refused"
+	restoreFailed  = "Restore failed"
+	aboutRestore   = "About this restore"
+)
+
+// refuse adds one error for each setting that a plan's problems concern.
+func refuse(diags *diag.Diagnostics, problems []restore.Problem) {
+	var settings []string
+	lines := map[string][]string{}
+	for _, problem := range problems {
+		if lines[problem.Setting] == nil {
+			settings = append(settings, problem.Setting)
+		}
+		lines[problem.Setting] = append(lines[problem.Setting], problem.String())
+	}
+	for _, setting := range settings {
+		diags.Append(locate(diag.NewErrorDiagnostic(restoreRefused, withRestartHint(listed(lines[setting]))), setting))
+	}
+}
+
+func warnOfPlan(diags *diag.Diagnostics, plan *restore.Plan) {
+	warnOf(diags, aboutRestore, plan.Warnings)
+	if plan.Target == nil {
+		return
+	}
+	warnOf(diags, "Checks that could not be made", plan.Unchecked)
+	warnOf(diags, "How the target's definitions differ", describeChanges(plan.Changes))
+	switch {
+	case plan.AlreadyFinished:
+		warnAdopted(diags)
+	case plan.ResumedMessages > 0:
+		diags.AddWarning("The restore will resume", fmt.Sprintf("An earlier run restored %d of %d messages; the apply sends the rest.",
+			plan.ResumedMessages, plan.Contents.TotalMessages))
+	}
+}
+
+func warnAdopted(diags *diag.Diagnostics) {
+	diags.AddWarning("Restore adopted", "This restore has already finished, so it is recorded and nothing is published. "+
+		"To restore again, change triggers.")
+}
+
+// describeChanges puts what is overwritten first, so that no cap hides it.
+func describeChanges(changes []topology.Change) (lines []string) {
+	for _, action := range []topology.Action{topology.Overwrite, topology.Keep, topology.Create} {
+		for _, change := range changes {
+			if change.Action == action {
+				lines = append(lines, change.String())
+			}
+		}
+	}
+	return lines
+}
+
+// reportFailedRestore gives the report too, as there is no state to keep it in.
+func reportFailedRestore(diags *diag.Diagnostics, result *restore.Report, err error) {
+	switch {
+	case result != nil && result.Plan != nil && len(result.Plan.Problems) > 0:
+		refuse(diags, result.Plan.Problems)
+	case result == nil || len(result.Queues) == 0:
+		report(diags, restoreFailed, err)
+	default:
+		var short []string
+		for _, queue := range result.Queues {
+			if queue.Confirmed < queue.Expected {
+				short = append(short, fmt.Sprintf("%v: %d of %d", queue.Target, queue.Confirmed, queue.Expected))
+			}
+		}
+		detail := fmt.Sprintf("%v\n\nThe target has confirmed %d of %d messages. Apply again to resume.",
+			err, result.RestoredMessages, result.ExpectedMessages)
+		if len(short) > 0 {
+			detail += "\n" + listed(short)
+		}
+		diags.AddError(restoreFailed, withRestartHint(detail))
+	}
+}
+
+// withRestartHint adds Terraform's way to a remedy that names the executor's flag.
+func withRestartHint(text string) string {
+	if strings.Contains(text, "--restart") {
+		return text + "\n\nIn Terraform, change triggers to restart."
+	}
+	return text
+}

@@ -1,0 +1,60 @@
+package provider
+
+import "terraform-provider-rabbitmqbackup/engine/restore"
+
+// dryRunSettings are left out of the schemas: terraform plan is the dry run.
+var dryRunSettings = []string{"dry_run", "definitions_dry_run"}
+
+// restoreContents is the plan attribute. It comes from the backup and the
+// configuration alone, because Terraform plans again at apply and requires the
+// same answer.
+type restoreContents struct {
+	TotalMessages int64              `json:"total_messages" doc:"How many messages are restored."`
+	Queues        []transfer         `json:"queues"         doc:"How many messages go from each queue in the backup (source) to which queue (target), sorted by source."`
+	Definitions   *definitionsCounts `json:"definitions"    doc:"The definitions that are restored, whether or not the target has them already. Null if none are."`
+}
+
+type transfer struct {
+	Source      string `json:"source"`
+	SourceVhost string `json:"source_vhost"`
+	Target      string `json:"target"`
+	TargetVhost string `json:"target_vhost"`
+	Messages    int64  `json:"messages"`
+}
+
+type definitionsCounts struct {
+	Vhosts      int      `json:"vhosts"      doc:"How many virtual hosts."`
+	Users       int      `json:"users"       doc:"How many users."`
+	Permissions int      `json:"permissions" doc:"How many permissions."`
+	Exchanges   int      `json:"exchanges"   doc:"How many exchanges."`
+	Queues      int      `json:"queues"      doc:"How many queues."`
+	Bindings    int      `json:"bindings"    doc:"How many bindings."`
+	Policies    int      `json:"policies"    doc:"How many policies."`
+	Parameters  int      `json:"parameters"  doc:"How many parameters."`
+	LeftOut     []string `json:"left_out"    doc:"What the backup has but the restore leaves out."`
+	Changed     []string `json:"changed"     doc:"What is restored in another form than it was backed up."`
+}
+
+// plannedRestore is what a restore's plan makes known.
+type plannedRestore struct {
+	ManifestChecksum string          `json:"manifest_checksum"`
+	Plan             restoreContents `json:"plan" doc:"What the restore brings back, and where to."`
+}
+
+func newPlannedRestore(plan *restore.Plan) plannedRestore {
+	contents := restoreContents{TotalMessages: plan.Contents.TotalMessages}
+	for _, t := range plan.Contents.Queues {
+		contents.Queues = append(contents.Queues, transfer{
+			Source: t.Source.Name, SourceVhost: t.Source.Vhost,
+			Target: t.Target.Name, TargetVhost: t.Target.Vhost,
+			Messages: t.Messages,
+		})
+	}
+	if d := plan.Contents.Definitions; d != nil {
+		contents.Definitions = &definitionsCounts{
+			Vhosts: d.Vhosts, Users: d.Users, Permissions: d.Permissions, Exchanges: d.Exchanges, Queues: d.Queues,
+			Bindings: d.Bindings, Policies: d.Policies, Parameters: d.Parameters, LeftOut: d.LeftOut, Changed: d.Changed,
+		}
+	}
+	return plannedRestore{ManifestChecksum: plan.Backup.ManifestChecksum, Plan: contents}
+}

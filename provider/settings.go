@@ -1,0 +1,99 @@
+package provider
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/remote"
+	"terraform-provider-rabbitmqbackup/provider/binding"
+)
+
+// The sections of the provider block.
+const (
+	sourceSection      = "source_broker"
+	targetSection      = "target_broker"
+	storageSection     = "storage"
+	encryptionSection  = "encryption"
+	checkpointsSection = "offset_storage"
+	executorSection    = "executor"
+)
+
+// settings is the provider block.
+type settings struct {
+	Source      config.Broker        `json:"source_broker"  doc:"The broker to back up."`
+	Target      config.Broker        `json:"target_broker"  doc:"The broker to restore into."`
+	Storage     config.Storage       `json:"storage"        doc:"Where backups are kept. The memory backend is refused."`
+	Encryption  config.Encryption    `json:"encryption"     doc:"Client-side encryption of segments and definitions."`
+	Checkpoints config.OffsetStorage `json:"offset_storage" doc:"Where jobs record their progress. By default that is the user's state directory, with a copy in storage where it is writable, so that another machine can resume."`
+	Executor    remote.Executor      `json:"executor"       doc:"A separate program to run the jobs in. By default they run inside the provider."`
+}
+
+func defaultSettings() settings {
+	return settings{Checkpoints: config.OffsetStorage{Backend: config.CheckpointSQLite}}
+}
+
+// readSettings reads the provider block and the environment, and checks each
+// section that is present and known.
+func readSettings(block tftypes.Value) (settings, binding.Unknown, error) {
+	s := defaultSettings()
+	unknown, err := binding.DecodeWithFallback(block, &s, func(path string) string {
+		return os.Getenv(environmentName(path))
+	})
+	problems := []error{err}
+	check := func(section string, present bool, err error) {
+		if present && !unknown.Touches(section) {
+			problems = append(problems, err)
+		}
+	}
+	check(sourceSection, s.Source != config.Broker{}, s.Source.Validate(sourceSection))
+	check(targetSection, s.Target != config.Broker{}, s.Target.Validate(targetSection))
+	check(storageSection, true, checkStorage(s.Storage))
+	check(encryptionSection, true, s.Encryption.Validate())
+	check(checkpointsSection, true, s.Checkpoints.Validate())
+	return s, unknown, errors.Join(problems...)
+}
+
+func checkStorage(s config.Storage) error {
+	switch s.Backend {
+	case "":
+		return &config.FieldError{Path: "storage.backend", Problem: "is missing; set it to filesystem, s3, gcs or azure, " +
+			"here or in " + environmentName("storage.backend")}
+	case config.BackendMemory:
+		return &config.FieldError{Path: "storage.backend", Problem: "memory keeps nothing once Terraform exits; " +
+			"use filesystem, s3, gcs or azure"}
+	default:
+		return s.Validate()
+	}
+}
+
+// job returns a job with the defaults and what the provider block says of storage.
+func (s settings) job() config.Job {
+	job := config.Default()
+	job.Storage, job.Encryption = s.Storage, s.Encryption
+	if s.Checkpoints != defaultSettings().Checkpoints {
+		job.OffsetStorage = &s.Checkpoints
+	}
+	return job
+}
+
+// environmentName returns the variable behind the setting at a dotted path.
+func environmentName(path string) string {
+	return strings.ToUpper(typeName + "_" + strings.NewReplacer("_broker.", "_", ".", "_").Replace(path))
+}
+
+func environmentNote(path string, _, nested bool) string {
+	if nested {
+		return ""
+	}
+	return "Environment: `" + environmentName(path) + "`."
+}
+
+func missingBroker(section string) error {
+	return fmt.Errorf("the provider block has no %s; add it, or set %s and the variables beside it",
+		section, environmentName(section+".amqp_url"))
+}
