@@ -37,22 +37,33 @@ type Backup struct {
 func (a *Archive) Open(ctx context.Context, ref Ref) (_ *Backup, err error) {
 	id := ref.ID
 	if id == config.Latest {
-		id, err = a.latest(ctx, ref.Labels)
-	} else {
-		err = config.ValidateBackupID(id)
+		if id, err = a.latest(ctx, ref.Labels); err != nil {
+			return nil, err
+		}
 	}
-	if err != nil {
-		return nil, err
-	}
-
-	stored, err := a.store.Stat(ctx, fullKey(id, manifestName))
-	if errors.Is(err, storage.ErrNotFound) {
+	backup, err := a.find(ctx, id, ref.Checksum)
+	if errors.Is(err, ErrNotFound) {
 		return nil, a.explainAbsence(ctx, id)
 	}
+	return backup, err
+}
+
+// Find is Open for a caller that expects no backup. Where there is no manifest
+// it returns ErrNotFound, and spends no requests on explaining why.
+func (a *Archive) Find(ctx context.Context, id string) (*Backup, error) { return a.find(ctx, id, "") }
+
+func (a *Archive) find(ctx context.Context, id, pin string) (*Backup, error) {
+	if err := config.ValidateBackupID(id); err != nil {
+		return nil, err
+	}
+	stored, err := a.store.Stat(ctx, fullKey(id, manifestName))
+	if errors.Is(err, storage.ErrNotFound) {
+		return nil, ErrNotFound
+	}
 	if err != nil {
 		return nil, err
 	}
-	backup, err := a.load(ctx, id, stored, ref.Checksum)
+	backup, err := a.load(ctx, id, stored, pin)
 	if err != nil {
 		return nil, fmt.Errorf("backup %q in %s: %w", id, a.store, err)
 	}

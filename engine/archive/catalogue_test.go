@@ -55,6 +55,9 @@ func TestTheCatalogueHasBackupsAndNothingElse(t *testing.T) {
 	}
 	_, err := a.Open(t.Context(), Ref{ID: "folowing"})
 	wantError(t, err, ErrNotFound, `"following"`)
+	_, err = a.Find(t.Context(), "killed")
+	wantError(t, err, ErrNotFound)
+	wantEqual(t, "found", must(a.Find(t.Context(), "done")).ID, "done")
 	_, err = a.Open(t.Context(), Ref{ID: "../done"})
 	wantError(t, err, nil, "backup_id")
 }

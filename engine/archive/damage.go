@@ -26,7 +26,7 @@ const (
 
 // Damage is one reason why a backup cannot be restored as it is. As an error
 // it matches ErrDamaged.
-type Damage struct {
+type Damage struct { //nolint:errname // It is first of all a line of a report.
 	// Key is relative to the backup's folder.
 	Key  string     `json:"key"`
 	Kind DamageKind `json:"kind"`

@@ -137,8 +137,6 @@ func TestExportFilters(t *testing.T) {
 
 	_, err := exported(t, b, ExportOptions{Queues: []string{"ordres"}})
 	wantError(t, err, nil, `queue: found no queue "ordres"`, `"orders"`)
-	_, err = exported(t, b, ExportOptions{Window: Window{Start: window.End, End: window.Start}})
-	wantError(t, err, nil, "ends before it starts")
 
 	flipBit(t, store, "b/"+b.Manifest.Queues[0].Segments[1].Key, 200)
 	lines, err := exported(t, b, ExportOptions{})

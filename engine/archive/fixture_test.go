@@ -74,7 +74,7 @@ func plainArchive(store storage.Store) *Archive { return must(New(store, config.
 
 // newKey returns the settings of a backup job and of the restore that can read it.
 func newKey() (public, private config.Encryption) {
-	identity := must(age.GenerateX25519Identity())
+	identity := must(age.GenerateX25519Identity()) //nolint:staticcheck // Most keys in use are of this kind.
 	return config.Encryption{Recipients: []string{identity.Recipient().String()}},
 		config.Encryption{Identity: config.Secret(identity.String())}
 }

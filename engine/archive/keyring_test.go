@@ -49,7 +49,8 @@ func TestOnlyTheIdentityReadsAnEncryptedBackup(t *testing.T) {
 
 func TestKeysWorkAsPeopleSaveThem(t *testing.T) {
 	t.Parallel()
-	identity, retired := must(age.GenerateHybridIdentity()), must(age.GenerateX25519Identity())
+	identity := must(age.GenerateHybridIdentity())
+	_, retired := newKey()
 	public := identity.Recipient().String()
 	file := "# created: 2027-01-02T08:00:00Z\n# public key: " + public + "\n" + identity.String() + "\n"
 	store, records := memory.New(), messages(2)
@@ -59,7 +60,7 @@ func TestKeysWorkAsPeopleSaveThem(t *testing.T) {
 		file,
 		"\ufeff" + strings.ReplaceAll(file, "\n", "\r\n"),
 		"  " + strings.ReplaceAll(file, "\n", " \n  "),
-		retired.String() + "\n" + file,
+		retired.Identity.Reveal() + "\n" + file,
 	} {
 		wantRecords(t, must(New(store, config.Encryption{Identity: config.Secret(text)})), "b", records)
 	}

@@ -52,7 +52,8 @@ func Expired(entries []Entry, policy KeepPolicy, now time.Time) []string {
 			}
 			keep = keeps(rules[entry.Series], entry)
 		}
-		if !keep && entry.HasLabels(policy.Labels) && guard.check(entry) == nil {
+		// What a deletion left has lost its labels, and is wanted by no policy.
+		if !keep && (entry.Deleting || entry.HasLabels(policy.Labels)) && guard.check(entry) == nil {
 			expired = append(expired, entry.ID)
 		}
 	}

@@ -73,6 +73,14 @@ func TestWhatAPolicyNeverExpires(t *testing.T) {
 	wantEqual(t, "expired", Expired(entries, KeepPolicy{Last: 1}, today), []string{"2027-01-03T00", "2027-01-05T00", "2027-03-02T22"})
 }
 
+func TestAPolicyWithLabelsFinishesAnInterruptedDeletion(t *testing.T) {
+	t.Parallel()
+	left, abandoned := entryAt("2027-03-03T22", Unfinished), entryAt("2027-01-01T00", Unfinished)
+	left.Deleting = true
+	policy := KeepPolicy{Last: 1, Labels: map[string]string{"env": "prod"}}
+	wantEqual(t, "expired", Expired([]Entry{left, abandoned}, policy, today), []string{left.ID})
+}
+
 func TestSeriesAreCountedApart(t *testing.T) {
 	t.Parallel()
 	a := plainArchive(memory.New())

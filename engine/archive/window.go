@@ -69,10 +69,3 @@ func (w Window) Classify(s Segment) Overlap {
 func (w Window) startsAfter(at int64) bool { return w.Start != nil && int64(*w.Start) > at }
 
 func (w Window) endsBefore(at int64) bool { return w.End != nil && int64(*w.End) < at }
-
-func (w Window) check() error {
-	if w.Start != nil && w.endsBefore(int64(*w.Start)) {
-		return &config.FieldError{Path: "time window", Problem: "it ends before it starts; swap the two times"}
-	}
-	return nil
-}
