@@ -25,9 +25,9 @@ func TestEveryKindOfScenarioMeasuresItsRows(t *testing.T) {
 }
 
 func TestRowsCompareMediansWithTheSlowestBaseline(t *testing.T) {
-	runs := func(seconds ...time.Duration) (samples []sample) {
+	runs := func(seconds ...int) (samples []sample) {
 		for _, s := range seconds {
-			samples = append(samples, sample{Elapsed: s * time.Second, Items: 6000})
+			samples = append(samples, sample{Elapsed: time.Duration(s) * time.Second, Items: 6000})
 		}
 		return samples
 	}

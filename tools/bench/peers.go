@@ -52,6 +52,6 @@ func (t *trial) timePeers(queueType string, m messages) {
 		t.purge(deep)
 		t.command("replay", m.count, exec.CommandContext(t.ctx, rabtap,
 			"pub", "--uri="+uri, dir, "--exchange=", "--routingkey="+deep, "--confirms", "--delay=0s"))
-		t.expectDepth(deep, m.count)
+		t.expectDepth(m.count)
 	})
 }

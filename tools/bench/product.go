@@ -37,8 +37,8 @@ func (t *trial) backUp(step string, items int, overrides testbed.Settings) backu
 	return b
 }
 
-func (t *trial) restore(step string, b backup) {
-	t.executor(step, b, testbed.Settings{"mode": "restore", "target": t.broker.Settings()}, "restore")
+func (t *trial) restore(b backup) {
+	t.executor("restore", b, testbed.Settings{"mode": "restore", "target": t.broker.Settings()}, "restore")
 }
 
 // plan times the dry run of a restore into a vhost that does not exist.

@@ -47,8 +47,8 @@ func (t *trial) queueRound(queueType string, m messages) {
 	t.publish("publish", m, deep)
 	b := t.backUp("backup", m.count, nil)
 	t.delete(deep)
-	t.restore("restore", b)
-	t.expectDepth(deep, m.count)
+	t.restore(b)
+	t.expectDepth(m.count)
 	if t.wants("hold") {
 		t.hold("hold", m.count, deep)
 	}
@@ -71,7 +71,7 @@ func shallowScenario() scenario {
 				t.plan("plan", b)
 			}
 			t.purge(queues...)
-			t.restore("restore", b)
+			t.restore(b)
 			t.hold("hold", m.count, queues...)
 			t.purge(queues...)
 			t.clearDisk()

@@ -82,8 +82,8 @@ func (t *trial) roundTrip(place string, count int, settings testbed.Settings) {
 	t.within(place, func() {
 		b := t.backUp("backup", count, settings)
 		t.delete(deep)
-		t.restore("restore", b)
-		t.expectDepth(deep, count)
+		t.restore(b)
+		t.expectDepth(count)
 	})
 }
 

@@ -49,8 +49,8 @@ func (t *trial) streamRound(m messages) {
 	t.compress("compress", m)
 	b := t.backUp("backup", m.count, nil)
 	t.delete(deep)
-	t.restore("restore", b)
-	t.expectDepth(deep, m.count)
+	t.restore(b)
+	t.expectDepth(m.count)
 	t.delete(deep)
 	if t.wants("publish") {
 		// Rows compare rates, so the slow baseline can stop early.

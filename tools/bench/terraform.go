@@ -20,7 +20,7 @@ func terraformScenario() scenario {
 			t.terraform("backup", m.count, backupResource, backup, "apply", "-auto-approve")
 			t.delete(deep)
 			t.terraform("restore", m.count, restoreResource, testbed.Settings{"backup_id": id}, "apply", "-auto-approve")
-			t.expectDepth(deep, m.count)
+			t.expectDepth(m.count)
 		}
 	}}
 	for _, step := range []string{"backup", "restore"} {

@@ -142,10 +142,10 @@ func (t *trial) purge(queues ...string) {
 }
 
 // expectDepth shows that a restore did all the work that it is credited with.
-func (t *trial) expectDepth(queue string, depth int) {
+func (t *trial) expectDepth(depth int) {
 	t.do(func() error {
 		ctx, cancel := context.WithTimeout(t.ctx, time.Minute)
 		defer cancel()
-		return t.broker.AwaitDepth(ctx, t.vhost, queue, depth)
+		return t.broker.AwaitDepth(ctx, t.vhost, deep, depth)
 	})
 }

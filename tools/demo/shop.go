@@ -98,7 +98,7 @@ func (q queue) digest(ctx context.Context, broker *testbed.Broker) (string, erro
 	hash := sha256.New()
 	err := broker.WithChannel(vhost, func(ch *amqp.Channel) error {
 		return testbed.Consume(ctx, ch, q.name, q.depth, args, func(m amqp.Delivery) {
-			fmt.Fprintln(hash, m.Exchange, m.RoutingKey, m.DeliveryMode, m.ContentType, m.MessageId, m.Headers["customer"], m.Body)
+			fmt.Fprintln(hash, m.Exchange, m.RoutingKey, m.DeliveryMode, m.ContentType, m.MessageId, m.Headers["customer"], string(m.Body))
 		})
 	})
 	return fmt.Sprintf("%x", hash.Sum(nil)), err
