@@ -3,6 +3,8 @@ package archive
 import (
 	"flag"
 	"testing"
+
+	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
 // TestMain seeds the property tests. Pass -rapid.seed=0 for a random seed.
@@ -10,5 +12,5 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("rapid.seed", "1"); err != nil {
 		panic(err)
 	}
-	m.Run()
+	testbed.Main(m)
 }
