@@ -1,0 +1,298 @@
+package backup_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	amqp10 "github.com/Azure/go-amqp"
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/storage/memory"
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+)
+
+// limitedToTwenty gives 3.13 the limit that is the default from 4.0.
+func limitedToTwenty(t *testing.T, b *testbed.Broker) *fixture {
+	t.Helper()
+	f := newFixture(t, b)
+	f.Declare(t, "q", testbed.Quorum, nil)
+	if strings.HasPrefix(b.Version, "3.") {
+		f.Policy(t, "limit", "^q$", map[string]any{"delivery-limit": 20})
+	}
+	return f
+}
+
+// completeRuns backs up so many times, and returns how many were complete.
+func (f *fixture) completeRuns(t *testing.T, runs int, between func()) (complete int, last *archive.Manifest) {
+	t.Helper()
+	for range runs {
+		if last = f.backUp(t); last.Status == archive.Complete {
+			complete++
+		}
+		if between != nil {
+			between()
+		}
+	}
+	return complete, last
+}
+
+// wantWorn drains the queue, which must be in order with no count above most.
+func (f *fixture) wantWorn(t *testing.T, depth int, most int64) {
+	t.Helper()
+	deliveries := f.Drain(t, "q", depth)
+	wantSequence(t, "the source", testbed.Numbers(deliveries), sequence(depth))
+	var highest int64
+	for _, d := range deliveries {
+		count, _ := d.Headers["x-delivery-count"].(int64)
+		highest = max(highest, count)
+	}
+	if highest != most {
+		t.Errorf("the highest delivery count is %d, want %d", highest, most)
+	}
+}
+
+func TestFiftyBackupsLeaveHalfTheDeliveryLimit(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		f := limitedToTwenty(t, b)
+		f.Fill(t, "q", 50)
+
+		complete, last := f.completeRuns(t, 50, nil)
+
+		if complete != 10 {
+			t.Errorf("%d backups were complete, want 10", complete)
+		}
+		wantUnread(t, last, "q", "used 10 of their 20", "rabbitmqctl set_policy")
+		wantWords(t, f.log.String(), "left unread after 8 more", "left unread after 0 more")
+		f.wantWorn(t, 50, 10)
+	})
+}
+
+var printedPolicy = regexp.MustCompile(`--vhost '(.*)' --apply-to (\S+) --priority (\d+) '(.*)' '(.*)' '(.*)'$`)
+
+func TestThePrintedPolicyMakesBackupsCompleteAgain(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		f := newFixture(t, b)
+		f.Declare(t, "q", testbed.Quorum, nil)
+		f.Policy(t, "house-rules", ".*", map[string]any{"delivery-limit": 4, "max-length": 1000})
+		f.Fill(t, "q", 20)
+		_, last := f.completeRuns(t, 3, nil)
+		words := printedPolicy.FindStringSubmatch(entryOf(t, last, "q").Reason)
+		if words == nil {
+			t.Fatalf("no policy in %q", entryOf(t, last, "q").Reason)
+		}
+		wantWords(t, words[6], `"max-length":1000`)
+		priority, _ := strconv.Atoi(words[3])
+
+		b.API(t, http.MethodPut, testbed.Path("policies", words[1], words[4]), map[string]any{
+			"apply-to": words[2], "priority": priority, "pattern": words[5], "definition": json.RawMessage(words[6]),
+		}, nil)
+
+		if complete, _ := f.completeRuns(t, 22, nil); complete != 22 {
+			t.Errorf("%d of 22 backups were complete", complete)
+		}
+		f.DrainInOrder(t, "q", 20)
+	})
+}
+
+func TestGrowthNeverEndsARefusalAndConsumingDoes(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		f := limitedToTwenty(t, b)
+		depth := 0
+		grow := func() {
+			f.Publish(t, "", "q", 3, testbed.Numbered(depth, 0))
+			depth += 3
+		}
+		grow()
+		if complete, _ := f.completeRuns(t, 25, grow); complete != 10 {
+			t.Errorf("%d backups were complete, want 10", complete)
+		}
+		f.wantWorn(t, depth, 10)
+
+		f.Fill(t, "q", 5)
+		if complete, _ := f.completeRuns(t, 5, nil); complete != 5 {
+			t.Errorf("with the worn messages gone, %d of 5 backups were complete", complete)
+		}
+	})
+}
+
+func TestSmallLimitsFromEverySource(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		for limit, wantComplete := range map[int]int{0: 0, 1: 0, 5: 2} {
+			for source, remedy := range map[string]string{"argument": "x-delivery-limit argument", "policy": "set_policy", "operator": "operator policy"} {
+				t.Run(fmt.Sprint(source, limit), func(t *testing.T) {
+					t.Parallel()
+					f := newFixture(t, b)
+					var args amqp.Table
+					switch source {
+					case "argument":
+						args = amqp.Table{"x-delivery-limit": limit}
+					case "policy":
+						f.Policy(t, "p", "^q$", map[string]any{"delivery-limit": limit})
+					default:
+						f.OperatorPolicy(t, "p", "^q$", map[string]any{"delivery-limit": limit})
+					}
+					f.Declare(t, "q", testbed.Quorum, args)
+					f.Fill(t, "q", 10)
+
+					complete, last := f.completeRuns(t, limit+2, nil)
+
+					if complete != wantComplete {
+						t.Errorf("%d backups were complete, want %d", complete, wantComplete)
+					}
+					wantUnread(t, last, "q", remedy)
+					f.wantWorn(t, 10, int64(wantComplete))
+				})
+			}
+		}
+	})
+}
+
+func TestMinusOneIsNoLimitOnlyFromVersionFour(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		f := newFixture(t, b)
+		f.Declare(t, "q", testbed.Quorum, amqp.Table{"x-delivery-limit": -1})
+		f.Fill(t, "q", 10)
+		if m := f.backUp(t); strings.HasPrefix(b.Version, "3.") {
+			wantUnread(t, m, "q", "literally")
+		} else {
+			f.wantCaptured(t, m, "q", 10)
+		}
+		f.DrainInOrder(t, "q", 10)
+	})
+}
+
+func TestAForcedReadOfAQueueWithNoDeliveriesToSpareLosesNothing(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		f := newFixture(t, b)
+		f.Declare(t, "q", testbed.Quorum, amqp.Table{"x-delivery-limit": 0})
+		f.Fill(t, "q", 300)
+		f.job.Backup.ForceQueues = []string{"q"}
+		for range 2 {
+			f.wantCaptured(t, f.backUp(t), "q", 300)
+		}
+		f.DrainInOrder(t, "q", 300)
+	})
+}
+
+func TestAMessageOnItsLastDeliveryIsPublishedBack(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		for name, setUp := range map[string]func(*testing.T, *fixture){
+			"at the head": func(t *testing.T, f *fixture) {
+				f.Publish(t, "events", "order.new", 1, testbed.Numbered(0, 0))
+				f.wear(t, "q", 1, 5, func(int) bool { return true })
+				f.Publish(t, "events", "order.new", 9, testbed.Numbered(1, 0))
+			},
+			"further in": func(t *testing.T, f *fixture) {
+				f.Publish(t, "events", "order.new", 6, testbed.Numbered(0, 0))
+				f.wear(t, "q", 6, 5, func(number int) bool { return number == 5 })
+				f.Publish(t, "events", "order.new", 4, testbed.Numbered(6, 0))
+			},
+		} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				f := newFixture(t, b)
+				f.Exchange(t, "events", "fanout")
+				f.Declare(t, "q", testbed.Quorum, amqp.Table{"x-delivery-limit": 5})
+				f.Declare(t, "sibling", testbed.Classic, nil)
+				f.Bind(t, "q", "events", "")
+				f.Bind(t, "sibling", "events", "")
+				setUp(t, f)
+
+				m := f.backUp(t)
+
+				f.wantCaptured(t, m, "q", 10)
+				if got := entryOf(t, m, "q").RepublishedMessages; got != 1 {
+					t.Errorf("%d messages were published back, want 1", got)
+				}
+				wantWords(t, strings.Join(m.Warnings, "\n"), "last delivery")
+				deliveries := f.Drain(t, "q", 10)
+				wantSequence(t, "the source, sorted,", slices.Sorted(slices.Values(testbed.Numbers(deliveries))), sequence(10))
+				if last := deliveries[9]; last.RoutingKey != "order.new" || last.Redelivered || len(last.Headers) > 0 {
+					t.Errorf("the copy has key %q and headers %v, redelivered: %v", last.RoutingKey, last.Headers, last.Redelivered)
+				}
+				f.DrainInOrder(t, "sibling", 10)
+			})
+		}
+	})
+}
+
+func TestNothingIsLostWhenEachBackupHasStorageOfItsOwn(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		f := limitedToTwenty(t, b)
+		f.Fill(t, "q", 50)
+		for range 45 {
+			f.store = memory.New()
+			f.wantCaptured(t, f.backUp(t), "q", 50)
+		}
+		f.DrainInOrder(t, "q", 50)
+	})
+}
+
+func TestOneMessageThatTheApplicationRetriesCausesNoRefusal(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		f := limitedToTwenty(t, b)
+		for round := range 12 {
+			f.Fill(t, "q", 4)
+			f.wear(t, "q", 4, 11+round%5, func(number int) bool { return number == 3 })
+			f.wantCaptured(t, f.backUp(t), "q", 4)
+			f.Drain(t, "q", 4)
+		}
+	})
+}
+
+func TestAPublishersOwnDeliveryCountIsNotBelieved(t *testing.T) {
+	t.Parallel()
+	f := limitedToTwenty(t, testbed.Source(t))
+	f.Publish(t, "", "q", 3, func(i int) amqp.Publishing {
+		return amqp.Publishing{Body: testbed.Body(i, 0), Headers: amqp.Table{"x-delivery-count": 99}}
+	})
+	if complete, last := f.completeRuns(t, 2, nil); complete != 2 || entryOf(t, last, "q").RepublishedMessages != 0 {
+		t.Errorf("%d backups were complete, the last with %+v", complete, last.Queues)
+	}
+}
+
+func TestAMessageThatAbortsTheReadCostsNoMoreThanHalfTheLimit(t *testing.T) {
+	t.Parallel()
+	f := limitedToTwenty(t, testbed.Source(t))
+	f.Declare(t, "other", testbed.Quorum, amqp.Table{"x-delivery-limit": -1})
+	f.Fill(t, "other", 3)
+	f.Fill(t, "q", 9)
+	conn, err := amqp10.Dial(t.Context(), "amqp://"+testbed.Addr(f.Broker.AMQPPort), &amqp10.ConnOptions{
+		HostName: "vhost:" + f.Name, SASLType: amqp10.SASLTypePlain(testbed.Username, testbed.Password),
+	})
+	must(t, err)
+	defer conn.Close()
+	session, err := conn.NewSession(t.Context(), nil)
+	must(t, err)
+	sender, err := session.NewSender(t.Context(), "/queues/q", nil)
+	must(t, err)
+	must(t, sender.Send(t.Context(), &amqp10.Message{
+		Data: [][]byte{testbed.Body(9, 0)}, ApplicationProperties: map[string]any{"id": amqp10.UUID{1}},
+	}, nil))
+
+	first := f.backUp(t)
+	wantUnread(t, first, "q", "aborted", "541")
+	f.wantCaptured(t, first, "other", 3)
+	complete, last := f.completeRuns(t, 24, func() { f.WaitDepth(t, "q", 10) })
+
+	wantUnread(t, last, "q", "used 10 of their 20")
+	if complete != 0 {
+		t.Errorf("%d backups claimed to be complete", complete)
+	}
+}

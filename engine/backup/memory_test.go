@@ -1,0 +1,115 @@
+package backup_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+)
+
+func TestABrokerWithLittleHeadroomNeverGoesIntoAlarm(t *testing.T) {
+	t.Parallel()
+	const fits, tooDeep = 20_000, 70_000
+	node := testbed.PrivateBroker(t, testbed.Options{})
+	f := newFixture(t, node.Broker)
+	depths := map[string]int{"a": fits, "b": fits, "deep": tooDeep}
+	for name, depth := range depths {
+		f.Declare(t, name, testbed.Classic, nil)
+		f.Publish(t, "", name, depth, testbed.Numbered(0, 1024))
+	}
+	// A restart sheds what filling cost. Then there is room for one queue at a time.
+	must(t, node.Restart(t.Context()))
+	leaveHeadroom(t, f, 240<<20)
+
+	m := f.backUp(t)
+
+	wantUnread(t, m, "deep", "70000 messages", "MiB to spare", "vm_memory_high_watermark")
+	for _, name := range []string{"a", "b"} {
+		f.wantCaptured(t, m, name, fits)
+	}
+	wantWords(t, f.log.String(), "waiting for room")
+	if log, err := node.Log(); err != nil || strings.Contains(log, "vm_memory_high_watermark set") {
+		t.Errorf("the broker raised a memory alarm (%v)", err)
+	}
+	for name, depth := range depths {
+		f.WaitDepth(t, name, depth)
+	}
+}
+
+func leaveHeadroom(t *testing.T, f *fixture, headroom int64) {
+	t.Helper()
+	endpoint, err := broker.NewEndpoint(f.job.Source.Broker)
+	must(t, err)
+	defer endpoint.Close()
+	var limit int64
+	testbed.Eventually(t, func() error {
+		nodes, err := endpoint.Management.Memory(t.Context())
+		if err != nil {
+			return err
+		}
+		if limit == 0 {
+			limit = nodes[0].Used + headroom
+			_, err = f.Broker.Ctl(t.Context(), "set_vm_memory_high_watermark", "absolute", fmt.Sprint(limit))
+			must(t, err)
+		}
+		if nodes[0].Limit != limit {
+			return fmt.Errorf("the limit is reported as %d, want %d", nodes[0].Limit, limit)
+		}
+		return nil
+	})
+}
+
+func TestAFixedBudgetAppliesWhereHeadroomCannotBeRead(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, testbed.Source(t))
+	for name, size := range map[string]int{"small": 10, "large": 16_000} {
+		f.Declare(t, name, testbed.Classic, nil)
+		f.Publish(t, "", name, 100, testbed.Numbered(0, size))
+	}
+	f.loginAs(f.User(t, testbed.FullAccess, "management"))
+	// Enough for either by its depth alone; only reading shows that one is too large.
+	f.job.Backup.MaxHeldBytes = 1 << 20
+
+	m := f.backUp(t)
+
+	f.wantCaptured(t, m, "small", 100)
+	wantUnread(t, m, "large", "monitoring tag", "max_held_bytes")
+	f.DrainInOrder(t, "large", 100)
+}
+
+func TestTheRulesHoldWithManagementMetricsOff(t *testing.T) {
+	t.Parallel()
+	for _, program := range []testbed.Program{testbed.RabbitMQ4, testbed.RabbitMQ3} {
+		t.Run(program.Version, func(t *testing.T) {
+			t.Parallel()
+			node := testbed.PrivateBroker(t, testbed.Options{Program: program, Config: []string{
+				"management_agent.disable_metrics_collector = true", "management.disable_stats = true",
+			}})
+			f := newFixture(t, node.Broker)
+			f.OperatorPolicy(t, "limit", "^q$", map[string]any{"delivery-limit": 6})
+			f.Declare(t, "q", testbed.Quorum, nil)
+			f.Declare(t, "classic", testbed.Classic, nil)
+			f.Declare(t, "bounded", testbed.Classic, amqp.Table{"x-max-length": 250})
+			f.attach(t, "bounded", false)
+			for _, name := range []string{"q", "classic", "bounded"} {
+				f.Fill(t, name, 200)
+			}
+
+			for run := range 8 {
+				m := f.backUp(t)
+				f.wantCaptured(t, m, "classic", 200)
+				wantUnread(t, m, "bounded", "max-length")
+				if run < 3 {
+					f.wantCaptured(t, m, "q", 200)
+				} else {
+					wantUnread(t, m, "q", "used 3 of their 6")
+				}
+			}
+			f.wantWorn(t, 200, 3)
+		})
+	}
+}
