@@ -177,7 +177,7 @@ func (c *capture) admit(ctx context.Context, conn *broker.Conn) (survey, *reserv
 		objection := v.objection()
 		switch {
 		case v.state.Ready == 0 && (objection != nil || !v.mayHideMessages()):
-			return v, nil, nil
+			return v, nil, nil //nolint:nilerr // With nothing to read, there is nothing to object to.
 		case objection != nil:
 			if err := c.ledger.update(ctx, c.queue, v.recorded, v.wear); err != nil {
 				return v, nil, err

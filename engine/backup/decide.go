@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,6 +76,13 @@ func (v survey) objection() error {
 		return err
 	}
 	return v.starvationObjection()
+}
+
+// memoryCost estimates what the read adds to the broker's memory. A measured
+// cost per message, from a read that ran over, raises the estimate.
+func (v survey) memoryCost(measured int64) int64 {
+	const assumedSize = 1 << 10
+	return max(v.state.Ready*measured, v.reader.HoldCost(v.state.Ready, cmp.Or(v.stats.MeanSize(), assumedSize)))
 }
 
 // mayHideMessages reports whether an empty answer needs proof: a quorum queue

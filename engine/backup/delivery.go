@@ -107,7 +107,7 @@ func (v survey) observed(c counts) wear {
 	if c.second.returns > worn.returns {
 		worn = c.second
 	}
-	if c.top.returns == v.wear.Highest && c.ours > worn.returns {
+	if c.top.returns == v.wear.Highest && c.top.returns > c.ours && c.ours > worn.returns {
 		worn = sighting{returns: c.ours, position: c.top.position}
 	}
 	w.Returns, w.Highest, w.Messages = worn.returns+1, c.top.returns+1, max(1, worn.position)

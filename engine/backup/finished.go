@@ -13,9 +13,9 @@ import (
 // the user has asked for such a one to be accepted. It returns nil if the id is
 // free to be taken or resumed.
 func findFinished(ctx context.Context, backups *archive.Archive, job config.Job, options Options) (*Result, error) {
-	stored, err := backups.Open(ctx, archive.Ref{ID: job.BackupID})
+	stored, err := backups.Find(ctx, job.BackupID)
 	switch {
-	case errors.Is(err, archive.ErrNotFound), errors.Is(err, archive.ErrUnfinished):
+	case errors.Is(err, archive.ErrNotFound):
 		return nil, nil //nolint:nilnil // There is no such backup, which is the usual case.
 	case err != nil:
 		return nil, err
@@ -42,7 +42,7 @@ func verify(ctx context.Context, stored *archive.Backup) error {
 		return fmt.Errorf("it could not be verified: %w", err)
 	}
 	if damage := validation.Damage; len(damage) > 0 {
-		return fmt.Errorf("%d of its objects are damaged, first %v", len(damage), damage[0])
+		return fmt.Errorf("%d of its objects are damaged, first %w", len(damage), damage[0])
 	}
 	return nil
 }

@@ -60,7 +60,6 @@ func (r *reading) take(ctx context.Context, conn *broker.Conn, room *reservation
 		Strategy:     settings.RequeueStrategy,
 		GetsInFlight: settings.PrefetchCount,
 		MeanSize:     v.stats.MeanSize(),
-		WindowBytes:  windowBytes,
 		Abandon:      room.guard(guarded),
 	}, func(d broker.Delivery) error {
 		meter.Add(len(d.Body))
@@ -78,7 +77,7 @@ func (r *reading) spool(d broker.Delivery, room *reservation) error {
 	r.bytes += int64(len(d.Body))
 	// Only a classic queue can be let go of part way without harm.
 	if v := &r.survey; v.queue.Type == config.Classic && !v.forced {
-		if r.cost += classicCost(int64(len(d.Body))); !room.cover(r.cost) {
+		if r.cost += v.reader.HoldCost(1, int64(len(d.Body))); !room.cover(r.cost) {
 			return errOverEstimate
 		}
 		if v.state.Consumers > 0 {

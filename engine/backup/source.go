@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -30,6 +31,9 @@ type source struct {
 }
 
 func openSource(ctx context.Context, job config.Job, store storage.Store, observer event.Observer) (*source, error) {
+	if err := archive.CheckSpool(job.Backup.SpoolDir); err != nil {
+		return nil, err
+	}
 	endpoint, err := broker.NewEndpoint(job.Source.Broker)
 	if err != nil {
 		return nil, err

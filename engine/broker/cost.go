@@ -12,13 +12,19 @@ const (
 	quorumWindowCopies = 3
 )
 
-// SafeWindowBytes is the [ReadOptions.WindowBytes] that [HoldCost] assumes.
-const SafeWindowBytes = 16 << 20
+// windowBytes is about how much a quorum queue is asked for at once. It loads
+// all of that into memory, however slowly we read.
+func (q Queue) windowBytes() int64 {
+	if q.SingleActiveConsumer {
+		return 128 << 20 // The fewer windows, the fewer chances for an application to take over.
+	}
+	return 16 << 20
+}
 
-// HoldCost estimates what reading a queue adds to the broker's memory.
-func HoldCost(queueType config.QueueType, depth, meanSize int64) int64 {
-	if queueType == config.Quorum {
-		return depth*quorumHoldOverhead + quorumWindowCopies*min(depth*meanSize, max(meanSize, SafeWindowBytes))
+// HoldCost estimates what reading the queue adds to the broker's memory.
+func (q Queue) HoldCost(depth, meanSize int64) int64 {
+	if q.Type == config.Quorum {
+		return depth*quorumHoldOverhead + quorumWindowCopies*min(depth*meanSize, max(meanSize, q.windowBytes()))
 	}
 	return depth * (classicHoldOverhead + min(meanSize, classicHeldBodyCap))
 }

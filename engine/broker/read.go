@@ -24,8 +24,7 @@ type ReadOptions struct {
 	GetsInFlight int
 	// MeanSize is the expected size of a body, if it is known.
 	MeanSize int64
-	// WindowBytes is about how much a quorum queue is asked for at once. It
-	// loads all of that into memory, however slowly we read.
+	// WindowBytes, if set, is how much a quorum queue is asked for at once.
 	WindowBytes int64
 	// Abandon, when closed, ends the read at once, even if that rotates a quorum queue.
 	Abandon <-chan struct{}

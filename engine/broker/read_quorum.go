@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	defaultWindowBytes = 32 << 20
 	// Windows start small and grow, until the messages' size is known.
 	firstWindow  = 16
 	windowGrowth = 16
+	cautiousSize = 64 << 10
 	// Besides its body, each message on its way costs the broker about this much.
 	deliveryOverhead = 512
 )
@@ -77,7 +77,7 @@ func (h *hold) probe(ctx context.Context) error {
 func (h *hold) readWindows(ctx context.Context) (reached bool, err error) {
 	var before tally
 	for now := h.progress(); now.taken < h.depth; before, now = now, h.progress() {
-		size := min(h.depth-now.taken, h.options.nextWindow(now.taken-before.taken, now.bytes-before.bytes))
+		size := min(h.depth-now.taken, h.nextWindow(now.taken-before.taken, now.bytes-before.bytes))
 		if err := h.openWindow(ctx, int(size)); err != nil {
 			return false, err
 		}
@@ -89,15 +89,20 @@ func (h *hold) readWindows(ctx context.Context) (reached bool, err error) {
 }
 
 // nextWindow sizes a window from the messages and bytes of the one before.
-func (o ReadOptions) nextWindow(messages, bytes int64) int64 {
+func (h *hold) nextWindow(messages, bytes int64) int64 {
+	o := h.options
 	size, ceiling := o.MeanSize, int64(math.MaxUint16)
 	if messages > 0 {
 		size = max(size, bytes/messages)
 	}
-	if o.MeanSize == 0 {
+	switch {
+	case o.MeanSize > 0:
+	case h.queue.SingleActiveConsumer:
+		size = cmp.Or(size, cautiousSize)
+	default:
 		ceiling = min(ceiling, max(firstWindow, messages*windowGrowth))
 	}
-	fits := cmp.Or(o.WindowBytes, defaultWindowBytes) / (size + deliveryOverhead)
+	fits := cmp.Or(o.WindowBytes, h.queue.windowBytes()) / (size + deliveryOverhead)
 	return max(1, min(fits, ceiling))
 }
 
@@ -112,6 +117,7 @@ func (h *hold) openWindow(ctx context.Context, size int) error {
 	}
 	// Only the active consumer is served. Its successor must be first in line
 	// when it goes, or an application that has come meanwhile would take over.
+	// Before 4.0 the line ignores priority, and the read then ends as stalled.
 	active := h.consumers[len(h.consumers)-1]
 	if err := h.subscribe(ctx, size, highestPriority); err != nil {
 		return err

@@ -12,6 +12,8 @@ const (
 	lastPoll  = 250 * time.Millisecond
 	// stallTimeout is how long a queue may keep its ready messages from us.
 	stallTimeout = 30 * time.Second
+	// A single-active-consumer queue that goes quiet has passed to the application, which we are holding up.
+	takeoverTimeout = 5 * time.Second
 	// A queue that has had nothing ready for this many polls is only passing us live traffic.
 	tricklePolls = 20
 )
@@ -78,7 +80,8 @@ func (h *hold) poll(ctx context.Context, w *watch) (dry bool, err error) {
 	if w.emptyPolls >= tricklePolls || quiet && w.emptyPolls >= h.pollsToBelieveEmpty() {
 		return true, nil
 	}
-	if time.Since(w.moved) > stallTimeout {
+	takenOver := h.queue.SingleActiveConsumer && len(h.consumers) > 1 && state.Ready > 0
+	if silence := time.Since(w.moved); silence > stallTimeout || takenOver && silence > takeoverTimeout {
 		return false, ErrStalled
 	}
 	return false, nil

@@ -42,7 +42,7 @@ func (r *restore) verifyContent(ctx context.Context, t *transfer) error {
 		if err := conn.Lock(ctx); errors.Is(err, broker.ErrExclusive) {
 			return errBeingBackedUp
 		}
-		options := broker.ReadOptions{MeanSize: t.bytes() / t.Messages, WindowBytes: broker.SafeWindowBytes}
+		options := broker.ReadOptions{MeanSize: t.bytes() / t.Messages}
 		_, err := conn.ReadQueue(ctx, queue, t.state, options, func(delivery broker.Delivery) error {
 			digest, err := d.of(delivery.Message)
 			found = append(found, digest)
@@ -102,7 +102,7 @@ func (r *restore) readBackObstacle(ctx context.Context, t *transfer, queue broke
 		return "that would use up its delivery limit"
 	case queue.Limited && t.progress.Existing > 0:
 		return "its older messages may be near their delivery limit"
-	case broker.HoldCost(queue.Type, t.state.Ready, t.bytes()/t.Messages) > r.headroom(ctx):
+	case queue.HoldCost(t.state.Ready, t.bytes()/t.Messages) > r.headroom(ctx):
 		return "holding its messages could raise a memory alarm on the target"
 	}
 	return ""

@@ -129,6 +129,9 @@ func (c *Client) unreachable(ctx context.Context, err error) error {
 		return context.Cause(ctx)
 	}
 	remedy := "check management_url, and that the management plugin is running"
+	if strings.HasPrefix(c.base, "https:") {
+		remedy = "check management_url, and whether the broker wants a client certificate (tls.client_cert)"
+	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		remedy = "set tls.ca_cert to the authority that signed the broker's certificate, and use a host name that the certificate lists"
 	}
