@@ -8,8 +8,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-
-	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
 // The values of [Storage.Backend].
@@ -81,7 +79,7 @@ func (s Storage) Validate() error {
 	if len(problems) > 0 {
 		return errors.Join(problems...)
 	}
-	return errors.Join(s.checkPath(), s.checkPrefix(), s.checkEndpoint(), checkBucketName("bucket", s.Bucket),
+	return errors.Join(s.checkPath(), s.checkEndpoint(), checkBucketName("bucket", s.Bucket),
 		checkBucketName("account_name", s.AccountName), checkBucketName("container_name", s.ContainerName))
 }
 
@@ -99,13 +97,6 @@ func (s Storage) checkPath() error {
 		return storageError("path", "is a URL; give a directory, or choose the s3, gcs or azure backend")
 	case s.Path == "~" || strings.HasPrefix(s.Path, "~/"):
 		return storageError("path", "starts with ~, which only a shell expands; write the directory in full")
-	}
-	return nil
-}
-
-func (s Storage) checkPrefix() error {
-	if err := storage.CheckPrefix(s.KeyPrefix()); err != nil {
-		return storageError("prefix", "%q is %v", s.Prefix, err)
 	}
 	return nil
 }

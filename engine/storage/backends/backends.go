@@ -22,6 +22,9 @@ func Open(ctx context.Context, settings config.Storage) (storage.Store, error) {
 	if err := settings.Validate(); err != nil {
 		return nil, err
 	}
+	if err := storage.CheckPrefix(settings.KeyPrefix()); err != nil {
+		return nil, &config.FieldError{Path: "storage.prefix", Problem: fmt.Sprintf("%q is %v", settings.Prefix, err)}
+	}
 	switch settings.Backend {
 	case config.BackendFilesystem:
 		return filesystem.New(settings.Path)

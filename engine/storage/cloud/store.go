@@ -20,8 +20,9 @@ type Store struct {
 	location string
 	prefix   string
 	opts     Options
-	// reached is set once the bucket is known to be there.
-	reached atomic.Bool
+	// reached is set once the service has taken a request, and bucketExists
+	// once a 404 can only be about an object.
+	reached, bucketExists atomic.Bool
 }
 
 // New returns the store under prefix, which is "" or ends in a slash, in the
@@ -67,14 +68,14 @@ func (s *Store) onObject(ctx context.Context, key string, request func(name stri
 		return err
 	}
 	err := s.retry(ctx, func() error { return request(s.prefix + key) })
-	if !errors.Is(err, storage.ErrNotFound) || s.reached.Load() {
+	if !errors.Is(err, storage.ErrNotFound) || s.bucketExists.Load() {
 		return err
 	}
 	// A bucket that refuses to be listed exists too.
 	if _, err := s.page(ctx, Query{Prefix: s.prefix, Limit: 1}); err != nil && !errors.Is(err, storage.ErrDenied) {
 		return err
 	}
-	s.reached.Store(true)
+	s.bucketExists.Store(true)
 	return err
 }
 

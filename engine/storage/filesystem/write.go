@@ -3,6 +3,7 @@ package filesystem
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -154,8 +155,11 @@ func moveIfFree(from, to string) error {
 			_ = os.Remove(from) // What stays is swept by a later run.
 		}
 	}
-	if errors.Is(err, fs.ErrExist) {
+	switch {
+	case errors.Is(err, fs.ErrExist):
 		return storage.ErrExists
+	case isUnsupported(err):
+		return fmt.Errorf("this file system cannot create a file atomically; for a mounted bucket, use the s3, gcs or azure backend: %w", err)
 	}
 	return err
 }

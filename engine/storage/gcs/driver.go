@@ -1,6 +1,7 @@
 package gcs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -54,7 +55,7 @@ func (d driver) Upload(ctx context.Context, upload *cloud.Upload) error {
 }
 
 func (d driver) Download(ctx context.Context, key string, offset int64) (io.ReadCloser, cloud.Info, error) {
-	reader, err := d.bucket.Object(key).ReadCompressed(true).NewRangeReader(ctx, offset, -1)
+	reader, err := d.bucket.Object(key).NewRangeReader(ctx, offset, -1)
 	if err != nil {
 		return nil, cloud.Info{}, translate(err)
 	}
@@ -119,7 +120,8 @@ func translate(err error) error {
 	default:
 		return err
 	}
-	refusal := cloud.Refuse(api.Code, "", api.Message)
+	// A refused download has its reason as a plain body.
+	refusal := cloud.Refuse(api.Code, "", cmp.Or(api.Message, api.Body))
 	if len(api.Errors) > 0 {
 		refusal.Code = api.Errors[0].Reason
 	}
