@@ -130,7 +130,7 @@ func (d driver) Delete(ctx context.Context, key string) error {
 	return translate(err)
 }
 
-// translate turns the SDK's report of a refusal into a [*cloud.Refusal]. It
+// translate turns the SDK's report of a refusal into a [*cloud.RefusalError]. It
 // leaves out the service's message, which can quote the request's signature.
 func translate(err error) error {
 	response, ok := errors.AsType[*azcore.ResponseError](err)

@@ -164,7 +164,7 @@ func TestUnknownCertificateIsRefused(t *testing.T) {
 
 func TestServersTextCannotControlTheTerminal(t *testing.T) {
 	t.Parallel()
-	endpoint := serve(t, func(w http.ResponseWriter, r *http.Request) {
+	endpoint := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.WriteHeader(http.StatusForbidden)
 		_, _ = fmt.Fprintf(w, `{"error":{"code":403,"message":"a\u001b[2J\nb%s"}}`, strings.Repeat("c", 10_000))
 	})

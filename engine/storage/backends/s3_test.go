@@ -148,15 +148,15 @@ func TestS3ArchiveTiersAreNamed(t *testing.T) {
 		"tiered":  {"INTELLIGENT_TIERING", "", "X-Amz-Archive-Status", "ARCHIVE_ACCESS"},
 		"warm":    {class: "INTELLIGENT_TIERING"},
 	}
-	listing := ""
+	var listing strings.Builder
 	for key, object := range objects {
-		listing += fmt.Sprintf("<Contents><Key>%s</Key><LastModified>2020-01-01T00:00:00Z</LastModified>"+
+		fmt.Fprintf(&listing, "<Contents><Key>%s</Key><LastModified>2020-01-01T00:00:00Z</LastModified>"+
 			"<StorageClass>%s</StorageClass><RestoreStatus>%s</RestoreStatus></Contents>", key, object.class, object.listed)
 	}
 	store := open(t, s3Settings(serve(t, func(w http.ResponseWriter, r *http.Request) {
 		switch object, found := objects[path.Base(r.URL.Path)]; {
 		case !found:
-			_, _ = fmt.Fprintf(w, "<ListBucketResult>%s</ListBucketResult>", listing)
+			_, _ = fmt.Fprintf(w, "<ListBucketResult>%s</ListBucketResult>", listing.String())
 		case r.Method == http.MethodGet:
 			refuse(w, r, http.StatusForbidden, "InvalidObjectState", "")
 		default:

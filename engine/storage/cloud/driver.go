@@ -16,7 +16,7 @@ import (
 )
 
 // Driver sends requests to one bucket, through a client from [Options.Client].
-// Its keys include the prefix. It returns a service's refusal as a [*Refusal],
+// Its keys include the prefix. It returns a service's refusal as a [*RefusalError],
 // and may take a missing bucket for a missing object everywhere but in Page.
 type Driver interface {
 	// Upload sends each of its requests through one of upload's methods.

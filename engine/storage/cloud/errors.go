@@ -12,9 +12,9 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
-// Refusal is a service's "no", without the SDK's dump of the request, which
+// RefusalError is a service's "no", without the SDK's dump of the request, which
 // can hold a signature.
-type Refusal struct {
+type RefusalError struct {
 	// Class is one of package storage's errors, or nil.
 	Class error
 	// Transient means that the same request may yet succeed.
@@ -27,8 +27,8 @@ type Refusal struct {
 }
 
 // Refuse returns what a status means in general, for a driver to refine by code.
-func Refuse(status int, code, message string) *Refusal {
-	r := &Refusal{Status: status, Code: code, Message: message}
+func Refuse(status int, code, message string) *RefusalError {
+	r := &RefusalError{Status: status, Code: code, Message: message}
 	switch status {
 	case http.StatusNotFound:
 		r.Class = storage.ErrNotFound
@@ -46,18 +46,18 @@ func Refuse(status int, code, message string) *Refusal {
 }
 
 // Throttle makes r a request to slow down.
-func (r *Refusal) Throttle() {
+func (r *RefusalError) Throttle() {
 	r.Class, r.Transient, r.Remedy = storage.ErrThrottled, true, "try again later, or lower max_concurrent_queues"
 }
 
 // MissBucket makes r say that the bucket does not exist.
-func (r *Refusal) MissBucket() {
+func (r *RefusalError) MissBucket() {
 	r.Class, r.Remedy = storage.ErrNoBucket, "check its name and the endpoint, or create it"
 }
 
-func (r *Refusal) Unwrap() error { return r.Class }
+func (r *RefusalError) Unwrap() error { return r.Class }
 
-func (r *Refusal) Error() string {
+func (r *RefusalError) Error() string {
 	text := strings.TrimSpace(fmt.Sprintf("HTTP %d %.100s", r.Status, oneLine(r.Code)))
 	if message := oneLine(r.Message); message != "" && !errors.Is(r, storage.ErrNotFound) {
 		text += fmt.Sprintf(": %.400s", strings.TrimSuffix(message, "."))
@@ -78,7 +78,7 @@ func oneLine(text string) string {
 
 // blameBucket reads a 404 to a request that needs no object to exist.
 func blameBucket(err error) error {
-	if refusal, ok := errors.AsType[*Refusal](err); ok && errors.Is(refusal, storage.ErrNotFound) {
+	if refusal, ok := errors.AsType[*RefusalError](err); ok && errors.Is(refusal, storage.ErrNotFound) {
 		refusal.MissBucket()
 	}
 	return err
@@ -112,7 +112,7 @@ func essence(err error) error {
 // IsTransient reports whether a request that failed with err may yet succeed.
 // Connections break in too many ways to list, so it lists the exceptions.
 func IsTransient(err error) bool {
-	if refusal, ok := errors.AsType[*Refusal](err); ok {
+	if refusal, ok := errors.AsType[*RefusalError](err); ok {
 		return refusal.Transient
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {

@@ -66,7 +66,7 @@ func (b *backoff) wait(ctx context.Context, failure error) error {
 }
 
 func (b *backoff) limit(failure error) int {
-	_, answered := errors.AsType[*Refusal](failure)
+	_, answered := errors.AsType[*RefusalError](failure)
 	_, anonymous := errors.AsType[*CredentialError](failure)
 	switch {
 	case !IsTransient(failure):

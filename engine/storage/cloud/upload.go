@@ -64,7 +64,7 @@ func (s *Store) write(ctx context.Context, key string, data io.ReaderAt, size in
 	defer upload.data.end()
 
 	err := blameBucket(s.driver.Upload(ctx, upload))
-	refusal, refused := errors.AsType[*Refusal](err)
+	refusal, refused := errors.AsType[*RefusalError](err)
 	taken := errors.Is(err, storage.ErrExists)
 	if mayHaveLanded := upload.retried.Load() || upload.Parts() > 1; !mayHaveLanded || !taken && (!refused || refusal.Transient) {
 		return err

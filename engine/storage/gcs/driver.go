@@ -110,7 +110,7 @@ func (d driver) Delete(ctx context.Context, key string) error {
 	return translate(d.bucket.Object(key).Delete(ctx))
 }
 
-// translate turns the SDK's report of a refusal into a [*cloud.Refusal].
+// translate turns the SDK's report of a refusal into a [*cloud.RefusalError].
 func translate(err error) error {
 	api, ok := errors.AsType[*googleapi.Error](err)
 	switch {

@@ -24,9 +24,9 @@ import (
 )
 
 const (
-	apiPath          = "/storage/v1"
-	defaultEndpoint  = "https://storage.googleapis.com"
-	credentialRemedy = "set service_account_path or GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`"
+	apiPath         = "/storage/v1"
+	defaultEndpoint = "https://storage.googleapis.com"
+	signInRemedy    = "set service_account_path or GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`"
 )
 
 // New returns the store that valid settings name. It uses no network.
@@ -94,7 +94,7 @@ func (find lazyCredentials) Token(ctx context.Context) (token *auth.Token, err e
 		token, err = found.Token(ctx)
 	}
 	if err != nil {
-		return nil, &cloud.CredentialError{Err: err, Remedy: credentialRemedy}
+		return nil, &cloud.CredentialError{Err: err, Remedy: signInRemedy}
 	}
 	return token, nil
 }

@@ -50,7 +50,7 @@ func (d *driver) checkSeesLocks(ctx context.Context, key string) error {
 	_, retentionErr := d.client.GetObjectRetention(ctx, &awss3.GetObjectRetentionInput{Bucket: d.bucket, Key: &key}, d.inRegion)
 	_, holdErr := d.client.GetObjectLegalHold(ctx, &awss3.GetObjectLegalHoldInput{Bucket: d.bucket, Key: &key}, d.inRegion)
 	for _, err := range []error{d.translate(retentionErr), d.translate(holdErr)} {
-		if refusal, ok := errors.AsType[*cloud.Refusal](err); ok && errors.Is(err, storage.ErrDenied) {
+		if refusal, ok := errors.AsType[*cloud.RefusalError](err); ok && errors.Is(err, storage.ErrDenied) {
 			refusal.Remedy = "in a versioned bucket, deleting needs s3:GetObjectRetention and s3:GetObjectLegalHold to tell whether an object is locked"
 			return refusal
 		}

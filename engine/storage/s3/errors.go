@@ -13,7 +13,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/storage/cloud"
 )
 
-// translate turns the SDK's report of a refusal into a [*cloud.Refusal].
+// translate turns the SDK's report of a refusal into a [*cloud.RefusalError].
 func (d *driver) translate(err error) error {
 	response, sent := errors.AsType[*smithyhttp.ResponseError](err)
 	if !sent {
@@ -40,7 +40,7 @@ func (d *driver) translate(err error) error {
 	return refusal
 }
 
-func refine(r *cloud.Refusal) {
+func refine(r *cloud.RefusalError) {
 	switch r.Code {
 	case "NoSuchBucket":
 		r.MissBucket()
@@ -67,6 +67,6 @@ func refine(r *cloud.Refusal) {
 
 // hasStatus reports whether err is a refusal with that HTTP status.
 func hasStatus(err error, status int) bool {
-	refusal, ok := errors.AsType[*cloud.Refusal](err)
+	refusal, ok := errors.AsType[*cloud.RefusalError](err)
 	return ok && refusal.Status == status
 }

@@ -115,7 +115,7 @@ func (d *driver) uploadParts(ctx context.Context, upload *cloud.Upload) error {
 func (d *driver) finishParts(ctx context.Context, upload *cloud.Upload, id *string) error {
 	parts := make([]types.CompletedPart, upload.Parts())
 	err := upload.SendParts(ctx, func(ctx context.Context, part cloud.Part) error {
-		number := new(int32(part.Index + 1)) //nolint:gosec // There are at most 10,000.
+		number := new(int32(part.Index + 1))
 		sent, err := d.client.UploadPart(ctx, &awss3.UploadPartInput{
 			Bucket: d.bucket, Key: &upload.Key, UploadId: id, PartNumber: number,
 			Body: part.Body, ContentLength: new(part.Body.Size()), ContentMD5: contentMD5(part),
