@@ -79,20 +79,16 @@ func (w *worker) awaitPublisher(ctx context.Context, client *stream.Client, t *t
 // run's stream is still the one that has them.
 func (s *streamSink) locate(ctx context.Context, client *stream.Client) error {
 	t, stored := s.transfer, s.publisher.Stored
-	if stored >= s.resumed && (stored > 0 || t.progress.Existing == 0) {
-		return nil
-	}
-	status, err := client.Status(ctx, t.Target.Name, nil)
-	switch {
-	case err != nil:
-		return err
-	case s.resumed == 0:
-		t.progress.StreamStart = status.LastChunk
-	case status.First == 0: // Otherwise retention has taken the broker's record of us.
+	if stored < s.resumed {
 		return fmt.Errorf("the stream has %d of the %d entries that were confirmed, so it is not the one that this job began; "+
 			"delete it to restore it from the start", stored, s.resumed)
 	}
-	return nil
+	if stored > 0 || t.progress.Existing == 0 {
+		return nil
+	}
+	status, err := client.Status(ctx, t.Target.Name, nil)
+	t.progress.StreamStart = status.LastChunk
+	return err
 }
 
 // watchAlarm asks whether a silence is an alarm, which the stream protocol does

@@ -22,9 +22,11 @@ type placement struct {
 	publisher string
 	total     int64
 
-	runs        runs
-	last, found int64
-	shared      bool
+	runs runs
+	// recorded is the highest number that the broker has noted, and last the highest placed.
+	recorded, last int64
+	found          int64
+	shared         bool
 	// firstForeign is the offset of the first message that is not ours.
 	firstForeign int64
 	// check, if set, sees each entry of the chunks that have ours.
@@ -32,8 +34,9 @@ type placement struct {
 }
 
 func (p *placement) add(chunk *stream.Chunk) error {
-	last, _ := chunk.Sequence(p.publisher)
-	ours := min(max(0, last-p.last), chunk.Messages())
+	p.recorded = max(p.recorded, chunk.Sequence(p.publisher))
+	last := p.recorded
+	ours := min(last-p.last, chunk.Messages())
 	if ours < chunk.Messages() {
 		p.firstForeign, p.shared = min(p.firstForeign, chunk.First), p.shared || ours > 0
 	}

@@ -8,10 +8,11 @@ import (
 )
 
 const (
-	chunkMagic  = 0x5
-	userChunk   = 0
-	subBatchBit = 0x80
-	// sequenceTracking tags a named publisher's last id in a chunk's trailer.
+	chunkMagic    = 0x5
+	userChunk     = 0
+	snapshotChunk = 2
+	subBatchBit   = 0x80
+	// sequenceTracking tags a named publisher's last number among the broker's records.
 	sequenceTracking = 0
 )
 
@@ -28,7 +29,7 @@ type Chunk struct {
 	Lag int64
 
 	stream        string
-	user          bool
+	kind          uint8
 	entries       int
 	data, trailer []byte
 	inflater      inflater
@@ -38,7 +39,7 @@ type Chunk struct {
 func (c *Chunk) parse(raw []byte) error {
 	f := fields{rest: raw}
 	magic := f.uint8() >> 4
-	c.user, c.entries = f.uint8() == userChunk, int(f.uint16())
+	c.kind, c.entries = f.uint8(), int(f.uint16())
 	records := int64(f.uint32())
 	c.StoredAt = f.int64()
 	f.take(8) // The leader's epoch.
@@ -65,7 +66,7 @@ func (c *Chunk) parse(raw []byte) error {
 // Messages returns how many the chunk holds. One that only records consumers'
 // offsets takes up an offset, but holds none.
 func (c *Chunk) Messages() int64 {
-	if !c.user {
+	if c.kind != userChunk {
 		return 0
 	}
 	return c.Next - c.First
@@ -74,7 +75,7 @@ func (c *Chunk) Messages() int64 {
 // Each passes every message to visit, with sub-batches unpacked. The bytes are
 // valid until visit returns.
 func (c *Chunk) Each(visit func(offset int64, entry []byte) error) error {
-	if !c.user {
+	if c.kind != userChunk {
 		return nil
 	}
 	f, offset := fields{rest: c.data}, c.First
@@ -125,17 +126,26 @@ func (c *Chunk) visitSubBatch(f *fields, offset *int64, visit func(int64, []byte
 	return nil
 }
 
-// Sequence returns the last publishing id of the named publisher in the chunk,
-// and whether that publisher has anything in it.
-func (c *Chunk) Sequence(publisher string) (int64, bool) {
-	for f := (fields{rest: c.trailer}); len(f.rest) > 0; {
-		kind := f.uint8()
+// Sequence returns the named publisher's last number as the chunk records it,
+// or 0. That is in the chunk that has the entry, but for the one after a
+// snapshot of the broker's records: there it is in the snapshot.
+func (c *Chunk) Sequence(publisher string) int64 {
+	f := fields{rest: c.trailer}
+	if c.kind == snapshotChunk {
+		f.rest = c.data
+		f.take(sizePrefix)
+	}
+	for len(f.rest) > 0 {
+		isSequence := f.uint8() == sequenceTracking
 		name := f.take(uint32(f.uint8()))
-		if id := f.int64(); kind == sequenceTracking && string(name) == publisher && !f.short {
-			return id, true
+		if isSequence && c.kind == snapshotChunk {
+			f.take(8) // The offset of its chunk.
+		}
+		if number := f.int64(); isSequence && string(name) == publisher {
+			return number
 		}
 	}
-	return 0, false
+	return 0
 }
 
 func (c *Chunk) corrupt(offset int64, cause error) error {

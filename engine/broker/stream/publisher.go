@@ -97,6 +97,14 @@ func (c *conn) querySequence(stream, name string) (int64, error) {
 // agree to a client's larger frame size and others do not, without saying so;
 // a frame from a publisher that was never declared tells which, and stores nothing.
 func (c *Client) Takes(ctx context.Context, size int64) (bool, error) {
+	if takes, err := c.tryFrame(ctx, size); takes || err != nil {
+		return takes, err
+	}
+	// A refusal can look like a dropped connection, so it has to happen twice.
+	return c.tryFrame(ctx, size)
+}
+
+func (c *Client) tryFrame(ctx context.Context, size int64) (bool, error) {
 	conn, err := c.dial(ctx, frameFor(size))
 	if err != nil {
 		return false, err

@@ -1,0 +1,309 @@
+package backup_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/message"
+	official "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/storage"
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
+)
+
+// entriesIn returns what a backup holds of a stream.
+func (f *fixture) entriesIn(t *testing.T, id, name string) (entries []streamtest.Entry) {
+	t.Helper()
+	opened, err := f.archive(t).Open(t.Context(), archive.Ref{ID: id})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, segment := range entryOf(t, opened.Manifest, name).Segments {
+		reader, err := opened.OpenSegment(t.Context(), segment, "")
+		for err == nil {
+			var record *archive.Record
+			if record, err = reader.Next(); err == nil {
+				entries = append(entries, streamtest.Entry{Offset: record.Offset, StoredAt: record.StoredAt, Bytes: append([]byte{}, record.Body...)})
+			}
+		}
+		if !errors.Is(err, io.EOF) || reader.Close() != nil {
+			t.Fatal(err)
+		}
+	}
+	return entries
+}
+
+// wantEntries checks bytes, offsets and chunk times.
+func (f *fixture) wantEntries(t *testing.T, m *archive.Manifest, name string, want []streamtest.Entry) {
+	t.Helper()
+	if entry := entryOf(t, m, name); entry.Status != archive.Captured || entry.Protocol != archive.OverStream || entry.MessageCount != int64(len(want)) {
+		t.Fatalf("%q is %s (%s) over %q with %d messages, want %d", name, entry.Status, entry.Reason, entry.Protocol, entry.MessageCount, len(want))
+	}
+	if diff := cmp.Diff(want, f.entriesIn(t, m.BackupID, name), cmpopts.EquateEmpty(), cmp.Comparer(func(a, b streamtest.Entry) bool {
+		return a.Offset == b.Offset && a.StoredAt == b.StoredAt && string(a.Bytes) == string(b.Bytes)
+	})); diff != "" {
+		t.Fatalf("%q (-stream +backup):\n%.2000s", name, diff)
+	}
+}
+
+// keepWriting appends numbered messages to a stream until the test ends.
+func (f *fixture) keepWriting(t *testing.T, name string, first int) {
+	t.Helper()
+	ch, done := f.Channel(t), make(chan struct{})
+	go func() {
+		defer close(done)
+		for ; t.Context().Err() == nil; first += 10 {
+			_ = testbed.Publish(t.Context(), ch, "", name, 10, testbed.Numbered(first, 0)) // It fails only when the test ends.
+		}
+	}()
+	t.Cleanup(func() { <-done })
+}
+
+func TestEveryShapeOfStreamEndsWithItsExactCount(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		f := newFixture(t, b)
+		streamtest.New(t, f.VHost, "empty", nil)
+		batch := streamtest.New(t, f.VHost, "last-chunk-of-100", nil)
+		batch.Append(t, streamtest.Numbered(t, 0, 1, 0)...)
+		batch.AppendBatch(t, official.Compression{}.None(), streamtest.Numbered(t, 1, 100, 0)...)
+		tracked := streamtest.New(t, f.VHost, "ends-in-an-offset", nil)
+		tracked.Append(t, streamtest.Numbered(t, 0, 5, 0)...)
+		tracked.StoreOffset(t, "app", 3)
+		odd := streamtest.New(t, f.VHost, "oddities", nil)
+		odd.AppendOddities(t)
+		f.Declare(t, "queue", testbed.Quorum, nil)
+		f.Fill(t, "queue", 7)
+		f.job.Backup.StreamConsumers = []string{"app", "misspelt"}
+
+		m := f.backUp(t)
+		for _, s := range []streamtest.Stream{batch, tracked, odd} {
+			f.wantEntries(t, m, s.Name, s.Read(t))
+		}
+		f.wantEntries(t, m, "empty", nil)
+		f.wantCaptured(t, m, "queue", 7)
+		if m.Status != archive.Complete || m.TotalMessages != 101+5+30+7 {
+			t.Errorf("the backup is %s with %d messages", m.Status, m.TotalMessages)
+		}
+		if diff := cmp.Diff(map[string]int64{"app": 3}, entryOf(t, m, tracked.Name).Stream.ConsumerOffsets); diff != "" {
+			t.Error(diff)
+		}
+		wantWords(t, strings.Join(m.Warnings, "\n"), `no stored offset of "misspelt"`)
+	})
+}
+
+func TestStreamThatIsStillWrittenEnds(t *testing.T) {
+	t.Parallel()
+	for name, enabled := range map[string]bool{"stream protocol": true, "AMQP": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, testbed.Source(t))
+			s := streamtest.New(t, f.VHost, "live", nil)
+			f.Fill(t, s.Name, 3000)
+			f.keepWriting(t, s.Name, 3000)
+			f.job.Backup.StreamEnabled = &enabled
+
+			m := f.backUp(t)
+			if m.TotalMessages < 3000 {
+				t.Fatalf("the backup has %d messages", m.TotalMessages)
+			}
+			if enabled {
+				f.wantEntries(t, m, s.Name, s.Read(t)[:m.TotalMessages])
+			} else {
+				f.wantCaptured(t, m, s.Name, int(m.TotalMessages))
+			}
+		})
+	}
+}
+
+func TestClosedStreamPortFallsBackToAMQPAndSaysSo(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		f := newFixture(t, b)
+		streamtest.New(t, f.VHost, "empty", nil)
+		deep := streamtest.New(t, f.VHost, "deep", nil)
+		f.Fill(t, deep.Name, 4900)
+		deep.AppendBatch(t, official.Compression{}.None(), streamtest.Numbered(t, 4900, 100, 0)...)
+		deep.StoreOffset(t, "app", 3)
+		f.job.Source.StreamPort = testbed.FreePort(t)
+		wantWords(t, strings.Join(f.plan(t).Warnings, "\n"), "read over AMQP 0-9-1", "source.stream_port")
+
+		m := f.backUp(t)
+		f.wantCaptured(t, m, deep.Name, 5000)
+		f.wantCaptured(t, m, "empty", 0)
+		wantWords(t, strings.Join(m.Warnings, "\n"), "read over AMQP 0-9-1", "source.stream_port")
+		if protocol := entryOf(t, m, deep.Name).Protocol; protocol != archive.OverAMQP {
+			t.Errorf("protocol = %q", protocol)
+		}
+
+		f.job.Backup.StreamEnabled = new(true)
+		if _, err := f.try(t.Context()); err == nil {
+			t.Error("stream_enabled: true fell back too")
+		} else {
+			wantWords(t, err.Error(), "stream_enabled is true", "rabbitmq_stream plugin")
+		}
+	})
+}
+
+func TestCompressedBatchesThatAMQPLeavesOutMakeTheBackupPartial(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, testbed.Source(t))
+	f.job.Backup.StreamEnabled = new(false)
+	middle, tail := streamtest.New(t, f.VHost, "middle", nil), streamtest.New(t, f.VHost, "tail", nil)
+	for _, s := range []streamtest.Stream{middle, tail} {
+		s.Append(t, streamtest.Numbered(t, 0, 3, 0)...)
+		s.AppendBatch(t, official.Compression{}.Gzip(), streamtest.Numbered(t, 3, 10, 0)...)
+	}
+	middle.Append(t, streamtest.Numbered(t, 13, 2, 0)...)
+
+	m := f.backUp(t)
+	for name, count := range map[string]int64{"middle": 5, "tail": 3} {
+		entry := entryOf(t, m, name)
+		if entry.Status != archive.Truncated || entry.MessageCount != count {
+			t.Errorf("%q is %s with %d messages", name, entry.Status, entry.MessageCount)
+		}
+		wantWords(t, entry.Reason, "compressed sub-batches", "stream protocol")
+	}
+}
+
+// failAtSegment runs the job into a store that fails on the given segment.
+func (f *fixture) failAtSegment(t *testing.T, name string) {
+	t.Helper()
+	good := f.store
+	defer func() { f.store = good }()
+	f.store = hookedStore{good, func(_ context.Context, key string) error {
+		if strings.Contains(key, name) {
+			return storage.ErrDenied
+		}
+		return nil
+	}}
+	if _, err := f.try(t.Context()); !errors.Is(err, storage.ErrDenied) {
+		t.Fatalf("got %v, want the store's failure", err)
+	}
+	f.wantNoManifest(t)
+}
+
+func TestStreamResumesAfterItsLastSegment(t *testing.T) {
+	t.Parallel()
+	for name, enabled := range map[string]bool{"stream protocol": true, "AMQP": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, testbed.Source(t))
+			s := streamtest.New(t, f.VHost, "events", nil)
+			s.AppendBatch(t, official.Compression{}.None(), streamtest.Numbered(t, 0, 1000, 100)...)
+			f.job.BackupID, f.job.Backup.SegmentMaxBytes, f.job.Backup.StreamEnabled = testbed.UniqueName("b"), 20_000, &enabled
+			f.failAtSegment(t, "segment-0003")
+
+			f.store = hookedStore{f.store, func(_ context.Context, key string) error {
+				if strings.Contains(key, "segment-0001") || strings.Contains(key, "segment-0002") {
+					t.Errorf("%s is written again", key)
+				}
+				return nil
+			}}
+			if m := f.backUp(t); enabled {
+				f.wantEntries(t, m, s.Name, s.Read(t))
+			} else {
+				f.wantCaptured(t, m, s.Name, 1000)
+			}
+			wantWords(t, f.log.String(), "resuming the stream")
+		})
+	}
+}
+
+func TestHeadRemovedBetweenTwoRunsIsAGap(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, testbed.Source(t))
+	s := streamtest.New(t, f.VHost, "events", map[string]any{"x-max-length-bytes": 200_000, "x-stream-max-segment-size-bytes": 20_000})
+	s.Append(t, streamtest.Numbered(t, 0, 100, 1000)...)
+	before := s.Read(t)
+	f.job.BackupID, f.job.Backup.SegmentMaxBytes = testbed.UniqueName("b"), 20_000
+	f.failAtSegment(t, "segment-0002")
+
+	next := 100
+	for ; s.Status(t).First <= 100; next += 50 {
+		s.Append(t, streamtest.Numbered(t, next, 50, 1000)...)
+	}
+	m := f.backUp(t)
+	entry, kept := entryOf(t, m, s.Name), f.entriesIn(t, m.BackupID, s.Name)
+	firstRun := entry.Segments[0].RecordCount
+	gap := archive.Range{First: firstRun, Last: kept[firstRun].Offset - 1}
+	if diff := cmp.Diff([]archive.Range{gap}, entry.Stream.Gaps); diff != "" || gap.Last < 100 {
+		t.Errorf("gap %v: %s", gap, diff)
+	}
+	if !cmp.Equal(before[:firstRun], kept[:firstRun]) || entry.MessageCount != int64(next)-(gap.Last-gap.First+1) {
+		t.Errorf("%d messages of %d are kept around the gap %v", entry.MessageCount, next, gap)
+	}
+	wantWords(t, strings.Join(m.Warnings, "\n"), "retention removed")
+}
+
+func TestRecreatedStreamIsNotSplicedOntoTheOld(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, testbed.Source(t))
+	s := streamtest.New(t, f.VHost, "events", nil)
+	s.Append(t, streamtest.Numbered(t, 0, 100, 1000)...)
+	f.job.BackupID, f.job.Backup.SegmentMaxBytes = testbed.UniqueName("b"), 20_000
+	f.failAtSegment(t, "segment-0002")
+	f.Broker.API(t, http.MethodDelete, testbed.Path("queues", f.Name, s.Name), nil, nil)
+	streamtest.New(t, f.VHost, s.Name, nil).Append(t, streamtest.Numbered(t, 500, 100, 1000)...)
+
+	entry := entryOf(t, f.backUp(t), s.Name)
+	if entry.Status != archive.Truncated || len(entry.Segments) != 1 {
+		t.Errorf("the stream is %s with %d segments", entry.Status, len(entry.Segments))
+	}
+	wantWords(t, entry.Reason, "created again")
+}
+
+func TestDroppedStreamConnectionCostsNothing(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, testbed.Source(t))
+	s := streamtest.New(t, f.VHost, "events", nil)
+	for first := 0; first < 400; first += 100 {
+		s.Append(t, streamtest.Numbered(t, first, 100, 1000)...)
+	}
+	link := proxy.New(t, f.Broker.StreamPort)
+	link.DropAfter(proxy.ToClient, 250_000)
+	f.job.Source.StreamPort = link.Port()
+	f.wantEntries(t, f.backUp(t), s.Name, s.Read(t))
+	wantWords(t, f.log.String(), "trying again")
+}
+
+func TestStreamsOverTLS(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		f := newFixture(t, b)
+		s := streamtest.New(t, f.VHost, "events", nil)
+		s.AppendOddities(t)
+		f.job.Source.AMQPURL, f.job.Source.StreamPort = config.Secret(b.AMQPTLSURL(f.Name)), b.StreamTLSPort
+		f.job.Source.TLS.CACert = b.Certs.CA
+		f.wantEntries(t, f.backUp(t), s.Name, s.Read(t))
+	})
+}
+
+func TestStreamsThatAreLeftOutOrLackSomething(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, testbed.Source(t))
+	entries := streamtest.Numbered(t, 0, 5, 0)
+	streamtest.New(t, f.VHost, "shallow", nil).Append(t, entries[:4]...)
+	streamtest.New(t, f.VHost, "forbidden", nil).Append(t, entries...)
+	filter := official.NewProducerFilter(func(message.StreamMessage) string { return "emea" })
+	streamtest.New(t, f.VHost, "filtered", nil).AppendWith(t, official.NewProducerOptions().SetFilter(filter), entries...)
+	f.loginAs(f.User(t, testbed.Permissions{Configure: ".*", Write: "^$", Read: "shallow|filtered"}, "management"))
+	f.job.Source.Queues.MinMessages = 5
+
+	m := f.backUp(t)
+	wantUnread(t, m, "forbidden", "read permission")
+	if len(m.Queues) != 2 || entryOf(t, m, "filtered").MessageCount != 5 {
+		t.Errorf("queues = %+v", m.Queues)
+	}
+	wantWords(t, strings.Join(m.Warnings, "\n"), `"filtered"`, "match-unfiltered")
+}
