@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"log"
 	"math/rand/v2"
 	"os"
 	"regexp"
@@ -26,6 +27,7 @@ type options struct {
 
 func main() {
 	measureIfAsked()
+	log.SetOutput(io.Discard) // The stream client logs errors when it closes in good order.
 
 	opts := options{pattern: new(regexp.Regexp)}
 	flag.TextVar(opts.pattern, "run", regexp.MustCompile("."), "measure only the rows that match this `pattern`")

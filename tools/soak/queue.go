@@ -61,10 +61,15 @@ func (q *queue) create(ctx context.Context) error {
 }
 
 // settle waits until the queue answers, has no consumers, and has at least depth messages ready.
+// A stream only has to be readable: no reader can hold its messages, and its counts lag.
 func (q *queue) settle(ctx context.Context, depth int) error {
 	ctx, cancel := context.WithTimeout(ctx, testbed.Patience)
 	defer cancel()
 	return q.retry(ctx, func(ch *amqp.Channel) error {
+		if q.queueType == testbed.Stream {
+			_, err := q.subscribe(ctx, ch, 1)
+			return err
+		}
 		state, err := ch.QueueDeclarePassive(q.name, true, false, false, false, nil)
 		if err == nil && (state.Consumers > 0 || state.Messages < depth) {
 			err = fmt.Errorf("%s has %d consumers and %d of %d messages", q.name, state.Consumers, state.Messages, depth)
