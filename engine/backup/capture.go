@@ -129,7 +129,7 @@ func (c *capture) awaitReturn(ctx context.Context, conn *broker.Conn) error {
 	if c.cutOff == nil {
 		return nil
 	}
-	method, _ := conn.Version.Method(c.queue.forReader(conn.Version), *c.cutOff, c.job.Backup.RequeueStrategy)
+	method, _ := conn.Version.Method(c.queue.rules.Reader(conn.Version), *c.cutOff, c.job.Backup.RequeueStrategy)
 	for deadline := time.Now().Add(outagePatience); time.Now().Before(deadline); {
 		state, err := conn.Depth(ctx, c.queue.Name)
 		if err != nil {

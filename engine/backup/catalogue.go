@@ -2,7 +2,6 @@ package backup
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -89,22 +88,13 @@ func (c *catalogue) fetch(ctx context.Context, vhost string) (map[string]queue, 
 }
 
 func (c *catalogue) policies(ctx context.Context, vhost string) (policySet, error) {
-	var all definitions.Document
-	for path, kind := range map[string]definitions.Kind{
-		"policies":          definitions.KindPolicy,
-		"operator-policies": definitions.KindOperatorPolicy,
-	} {
-		var listed []json.RawMessage
-		if err := c.client.Get(ctx, management.Path(path, vhost), &listed); err != nil {
-			return policySet{}, fmt.Errorf("list %s: %w", path, err)
-		}
-		for _, policy := range listed {
-			fields, err := decodeTable(policy)
-			if err != nil {
-				return policySet{}, fmt.Errorf("read %s: %w", path, err)
-			}
-			all.Objects = append(all.Objects, definitions.Object{Kind: kind, Fields: fields})
-		}
+	listed, err := c.client.Policies(ctx, vhost)
+	if err != nil {
+		return policySet{}, err
 	}
-	return newPolicySet(&all), nil
+	document, err := definitions.Parse(listed)
+	if err != nil {
+		return policySet{}, fmt.Errorf("read the policies: %w", err)
+	}
+	return newPolicySet(document), nil
 }

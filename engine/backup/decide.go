@@ -40,7 +40,7 @@ type survey struct {
 // survey looks at a classic or quorum queue without taking a message.
 func (s *source) survey(ctx context.Context, conn *broker.Conn, q queue) (v survey, err error) {
 	v = survey{
-		queue: q, reader: q.forReader(conn.Version), version: conn.Version,
+		queue: q, reader: q.rules.Reader(conn.Version), version: conn.Version,
 		forced: config.MatchAny(s.job.Backup.ForceQueues, q.Name),
 	}
 	if v.reader.Limited {

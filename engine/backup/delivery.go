@@ -3,11 +3,9 @@ package backup
 import (
 	"fmt"
 
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
-
-// A limit below this has no half to leave the application.
-const smallestLimit = 2
 
 // wear is how much of a quorum queue's delivery limit backups have used. The
 // broker shows a count only on a message that is held, which uses one more, so
@@ -124,7 +122,7 @@ func (v survey) deliveryObjection() error {
 	case limit < 0:
 		return refusal(fmt.Sprintf("RabbitMQ %s takes a delivery limit of %d literally, and one read would drop every message; %s",
 			v.version, limit, v.limitRemedy()))
-	case limit < smallestLimit:
+	case limit < broker.LeastDeliveryLimit:
 		return refusal(fmt.Sprintf("its delivery limit is %d, and a read would use one delivery of every message; %s", limit, v.limitRemedy()))
 	case v.wear.Returns >= v.allowance():
 		return refusal(fmt.Sprintf("its first %d messages have used %d of their %d deliveries, and the rest are left to the application; "+

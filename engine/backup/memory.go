@@ -14,8 +14,6 @@ import (
 )
 
 const (
-	// Reads stop short of the alarm, which blocks every publisher in the cluster.
-	usablePercent = 90
 	// A read is small, and needs no fresh measurement, below this part of the headroom.
 	smallShare     = 8
 	sampleLifetime = 10 * time.Second
@@ -68,7 +66,8 @@ func (b *memoryBudget) refresh(ctx context.Context, cost int64) error {
 	nodes, err := b.measure(ctx)
 	switch {
 	case err == nil && len(nodes) > 0:
-		b.sample, b.released = fullest(nodes), 0
+		node := management.Fullest(nodes)
+		b.sample, b.released = headroom{free: node.Headroom(), ceiling: node.Usable(), node: node.Node}, 0
 	case ctx.Err() != nil, errors.Is(err, management.ErrUnreachable):
 		return err
 	default:
@@ -83,16 +82,6 @@ func (b *memoryBudget) refresh(ctx context.Context, cost int64) error {
 		b.best, b.gained = free, b.sampled
 	}
 	return nil
-}
-
-func fullest(nodes []management.NodeMemory) headroom {
-	least := headroom{free: math.MaxInt64}
-	for _, node := range nodes {
-		if usable := node.Limit / 100 * usablePercent; usable-node.Used < least.free {
-			least = headroom{free: usable - node.Used, ceiling: usable, node: node.Node}
-		}
-	}
-	return least
 }
 
 // check refuses a read that would not fit now, were it the only one.
@@ -188,7 +177,7 @@ func (r *reservation) guard(ctx context.Context) <-chan struct{} {
 	tight := make(chan struct{})
 	go func() {
 		for pause(ctx, memoryPoll) == nil {
-			if nodes, err := r.budget.measure(ctx); err == nil && fullest(nodes).free < 0 {
+			if nodes, err := r.budget.measure(ctx); err == nil && len(nodes) > 0 && management.Fullest(nodes).Headroom() < 0 {
 				close(tight)
 				return
 			}

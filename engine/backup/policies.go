@@ -31,7 +31,7 @@ func (s policySet) rulesOf(listed management.Queue) (rules definitions.Rules, do
 	if err != nil {
 		return rules, "", fmt.Errorf("read the arguments of queue %q: %w", listed.Name, err)
 	}
-	q := definitions.Queue{Vhost: listed.Vhost, Name: listed.Name, Type: listed.Type}
+	q := definitions.Queue{Vhost: listed.Vhost, Name: listed.Name, Type: listed.Type, AutoDelete: listed.AutoDelete}
 	if q.Arguments, err = decodeTable(encoded); err != nil {
 		return rules, "", fmt.Errorf("read the arguments of queue %q: %w", listed.Name, err)
 	}

@@ -41,6 +41,9 @@ func (v Version) DefaultMaxMessageSize() int64 {
 // NoDeliveryLimit is the value that lifts a delivery limit, where one does.
 const NoDeliveryLimit = -1
 
+// LeastDeliveryLimit is the smallest that leaves the application a delivery after a read.
+const LeastDeliveryLimit = 2
+
 // CanLiftDeliveryLimit reports whether [NoDeliveryLimit] means what it says.
 // Before 4.0 it is a limit like any other, which every message has passed.
 func (v Version) CanLiftDeliveryLimit() bool { return v.AtLeast(4, 0) }

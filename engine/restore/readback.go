@@ -5,16 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
-	"math"
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
-
-// leastDeliveryLimit leaves the application a delivery after ours.
-const leastDeliveryLimit = 2
 
 var errBeingBackedUp = errors.New("a backup is reading the vhost")
 
@@ -25,7 +22,7 @@ func (r *restore) verifyContent(ctx context.Context, t *transfer) error {
 		t.report.Verified = config.VerifyContent
 		return nil
 	}
-	queue := r.readable(t)
+	queue := t.rules.Reader(r.target.version)
 	if obstacle := r.readBackObstacle(ctx, t, queue); obstacle != "" {
 		t.note("its content was not read back, as %s", obstacle)
 		return nil
@@ -75,20 +72,6 @@ func (r *restore) verifyContent(ctx context.Context, t *transfer) error {
 	return nil
 }
 
-func (r *restore) readable(t *transfer) broker.Queue {
-	definition := t.rules.Queue
-	queue := broker.Queue{
-		Name: t.Target.Name, Type: definition.Type, AutoDelete: definition.AutoDelete,
-		SingleActiveConsumer: definition.Arguments.Flag("x-single-active-consumer"),
-	}
-	var limits []int64
-	if value, set := t.rules.Limit("delivery-limit"); set {
-		limits = append(limits, value)
-	}
-	queue.DeliveryLimit, queue.Limited = r.target.version.DeliveryLimit(queue.Type, limits...)
-	return queue
-}
-
 // readBackObstacle says why a queue must not be read back, if it must not.
 func (r *restore) readBackObstacle(ctx context.Context, t *transfer, queue broker.Queue) string {
 	switch {
@@ -98,7 +81,7 @@ func (r *restore) readBackObstacle(ctx context.Context, t *transfer, queue broke
 		return "consumers are attached"
 	case r.target.vhosts[t.Target.Vhost].after == nil:
 		return "its type and delivery limit cannot be learned without management access"
-	case queue.Limited && queue.DeliveryLimit < leastDeliveryLimit:
+	case queue.Limited && queue.DeliveryLimit < broker.LeastDeliveryLimit:
 		return "that would use up its delivery limit"
 	case queue.Limited && t.progress.Existing > 0:
 		return "its older messages may be near their delivery limit"
@@ -114,11 +97,7 @@ func (r *restore) headroom(ctx context.Context) int64 {
 	if err != nil || len(nodes) == 0 {
 		return r.job.Backup.MaxHeldBytes
 	}
-	least := int64(math.MaxInt64)
-	for _, node := range nodes {
-		least = min(least, node.Limit/10*9-node.Used)
-	}
-	return least
+	return management.Fullest(nodes).Headroom()
 }
 
 func (r *restore) digestBackup(ctx context.Context, t *transfer, d *digester) ([]uint64, error) {

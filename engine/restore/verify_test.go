@@ -99,3 +99,15 @@ func TestReportIsFitForAnAudit(t *testing.T) {
 	want(t, "status", failed.Status, restore.Failed)
 	wantWords(t, textOf(t, failed), "Restore report: failed", failed.Error)
 }
+
+// RabbitMQ 3 takes a delivery limit of -1 literally, whatever a policy adds.
+func TestContentVerificationSparesAQueueThatOneReadWouldEmpty(t *testing.T) {
+	t.Parallel()
+	s := sceneOn(t, testbed.Legacy(t).VHost(t))
+	s.job.Restore.Verify = config.VerifyContent
+	s.target.Policy(t, "retries", "^q$", map[string]any{"delivery-limit": 10})
+	s.target.Declare(t, "q", testbed.Quorum, map[string]any{"x-delivery-limit": -1})
+	s.save(stored{name: "q", queueType: config.Quorum, count: 10})
+	wantWords(t, strings.Join(s.run().Queues[0].Notes, "\n"), "not read back", "delivery limit")
+	s.target.DrainInOrder(t, "q", 10)
+}

@@ -1,6 +1,7 @@
 package management
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -83,6 +84,18 @@ var ErrNoMemoryFigures = errors.New("the broker's management metrics are off")
 type NodeMemory struct {
 	Node        string
 	Used, Limit int64
+}
+
+// Usable is how much a read may fill. It stops short of the alarm, which blocks
+// every publisher in the cluster.
+func (m NodeMemory) Usable() int64 { return m.Limit / 10 * 9 }
+
+// Headroom is how much of that is free.
+func (m NodeMemory) Headroom() int64 { return m.Usable() - m.Used }
+
+// Fullest returns the node with the least headroom, of at least one.
+func Fullest(nodes []NodeMemory) NodeMemory {
+	return slices.MinFunc(nodes, func(a, b NodeMemory) int { return cmp.Compare(a.Headroom(), b.Headroom()) })
 }
 
 // Memory measures every running node. It needs the monitoring tag.

@@ -81,6 +81,16 @@ func (c *Client) CurrentDefinitions(ctx context.Context, me Identity, vhosts []s
 	return c.encode(ctx, s)
 }
 
+// Policies returns a vhost's policies and operator policies, in the form of an
+// export. Any user of the vhost may read them.
+func (c *Client) Policies(ctx context.Context, vhost string) ([]byte, error) {
+	s, err := c.listAll(ctx, []listing{policyListing(vhost), operatorPolicyListing(vhost)})
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(s.lists())
+}
+
 func unreadable(me Identity) []string {
 	if me.Has(TagAdministrator) {
 		return nil
@@ -98,11 +108,18 @@ func (c *Client) encode(ctx context.Context, s sections) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	export := map[string]any{"rabbit_version": overview.RabbitMQVersion, "rabbitmq_version": overview.RabbitMQVersion}
-	for name, list := range s {
-		export[name] = append(entries{}, list...)
-	}
+	export := s.lists()
+	export["rabbit_version"], export["rabbitmq_version"] = overview.RabbitMQVersion, overview.RabbitMQVersion
 	return json.Marshal(export)
+}
+
+// lists returns the sections with an empty list, not null, where there is nothing.
+func (s sections) lists() map[string]any {
+	lists := map[string]any{}
+	for name, list := range s {
+		lists[name] = append(entries{}, list...)
+	}
+	return lists
 }
 
 // Applications returns the Erlang applications, plugins included, that run on

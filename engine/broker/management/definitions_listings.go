@@ -72,20 +72,29 @@ func clusterListings(me Identity) []listing {
 }
 
 func vhostListings(me Identity, vhost string) []listing {
-	const policyFields = "vhost name pattern apply-to priority definition"
 	listings := []listing{
 		{"queues", Path("queues", vhost), "vhost name type durable auto_delete exclusive arguments", nil},
 		{"exchanges", Path("exchanges", vhost), "vhost name type durable auto_delete internal arguments", declaredExchange},
 		{"bindings", Path("bindings", vhost), "vhost source destination destination_type routing_key arguments", declaredBinding},
-		{"policies", Path("policies", vhost), policyFields, nil},
+		policyListing(vhost),
 	}
 	if !me.Has(TagAdministrator) && !me.Has(TagPolicymaker) {
 		// These are the parameters that any user of the vhost may read.
 		listings = append(listings,
-			listing{"parameters", Path("operator-policies", vhost), policyFields, operatorPolicyParameter},
+			operatorPolicyListing(vhost),
 			listing{"parameters", Path("vhost-limits", vhost), "vhost value", limitsParameter})
 	}
 	return listings
+}
+
+const policyFields = "vhost name pattern apply-to priority definition"
+
+func policyListing(vhost string) listing {
+	return listing{"policies", Path("policies", vhost), policyFields, nil}
+}
+
+func operatorPolicyListing(vhost string) listing {
+	return listing{"parameters", Path("operator-policies", vhost), policyFields, operatorPolicyParameter}
 }
 
 func declaredExchange(e entry) entry {

@@ -172,14 +172,12 @@ func (g *guard) discards(old, now definitions.Rules) string {
 }
 
 func (g *guard) limit(rules definitions.Rules, key string) (int64, bool) {
-	limit, set := rules.Limit(key)
-	switch {
-	case key != "delivery-limit":
-		return limit, set && limit >= 0
-	case set:
-		return g.version.DeliveryLimit(rules.Queue.Type, limit)
+	if key == "delivery-limit" {
+		queue := rules.Reader(g.version)
+		return queue.DeliveryLimit, queue.Limited
 	}
-	return g.version.DeliveryLimit(rules.Queue.Type)
+	limit, set := rules.Limit(key)
+	return limit, set && limit >= 0
 }
 
 func dropsHead(rules definitions.Rules) bool {
