@@ -154,7 +154,7 @@ func (c *streamCapture) persist(ctx context.Context, read func() error) error {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case errors.Is(err, broker.ErrNoReplica):
-			if searches++; searches >= maxReplicaSearches && !(continuous && c.positioned) {
+			if searches++; searches >= maxReplicaSearches && (!continuous || !c.positioned) {
 				return refusal(fmt.Sprintf("%v; point amqp_url at a node that has one, or at a load balancer over all nodes", err))
 			}
 		case !mayPass(err):

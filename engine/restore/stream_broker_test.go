@@ -78,20 +78,19 @@ func testDiskAlarm(t *testing.T, node *testbed.Node) {
 	blocked := s.watchLog("blocked by an alarm")
 	var alarmErr error
 	s.after(1, func() { alarmErr = setLimit("1000000GB") })
-	var running sync.WaitGroup
 	var err error
 	ended := make(chan struct{})
-	running.Go(func() {
+	go func() {
 		defer close(ended)
 		_, err = s.try(t.Context())
-	})
+	}()
 	select {
 	case <-blocked:
 	case <-ended:
 		t.Error("the restore did not say that it was blocked")
 	}
 	clearErr := setLimit("50MB")
-	running.Wait()
+	<-ended
 	must(t, errors.Join(err, alarmErr, clearErr))
 	s.stream("events").MustHold(t, bytesOf(source.Read(t)))
 }
@@ -194,9 +193,16 @@ func TestStreamsOnAClusterWhoseNodesLackReplicas(t *testing.T) {
 			target := streamtest.New(t, s.target, "events", onlyHere)
 			job := s.backupJob(source.VHost)
 			job.Source.Broker, s.job.Target = reach(t, source.VHost), new(reach(t, s.target))
+			advertised := s.watchLog("reading where one is advertised")
 			s.take(job)
 			want(t, "protocol", s.manifest.Queues[0].Protocol, archive.OverStream)
 			report := s.run()
+			select {
+			case <-advertised:
+				want(t, "the way that needs an advertised address", name, "direct")
+			default:
+				want(t, "the way that needs no advertised address", name, "balanced")
+			}
 			target.MustHold(t, entries)
 			wantTrueOffsets(t, report.Queues[0].Offsets, source.Read(t), target.Read(t))
 		})

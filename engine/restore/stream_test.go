@@ -19,7 +19,6 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -35,7 +34,7 @@ func (s *scene) backupJob(source *testbed.VHost) config.Job {
 }
 
 func (s *scene) tryBackup(ctx context.Context, job config.Job) (*backup.Result, error) {
-	return backup.Run(ctx, job, s.store, event.Observer{}, backup.Options{})
+	return backup.Run(ctx, job, s.store, s.observer, backup.Options{})
 }
 
 func (s *scene) take(job config.Job) {

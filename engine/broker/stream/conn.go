@@ -157,7 +157,7 @@ func (c *conn) sendHeartbeats() {
 		case <-c.done:
 			return
 		case <-ticker.C:
-			_ = c.send(newFrame(heartbeat, 1)) // The reader meets the same failure.
+			_ = c.send(newFrame(heartbeat)) // The reader meets the same failure.
 		}
 	}
 }

@@ -72,7 +72,7 @@ func (c *Client) handshake(ctx context.Context, conn *conn, frameMax int) error 
 	if conn.frameMax = int(offer.uint32()); conn.frameMax == 0 {
 		frameMax = 0
 	}
-	if err := conn.send(newFrame(tune, 1).uint32(uint32(max(frameMax, conn.frameMax))).uint32(heartbeatSeconds)); err != nil {
+	if err := conn.send(newFrame(tune).uint32(uint32(max(frameMax, conn.frameMax))).uint32(heartbeatSeconds)); err != nil {
 		return err
 	}
 	if answer, err = conn.call(newRequest(open).string(c.vhost)); err != nil {

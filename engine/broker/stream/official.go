@@ -47,7 +47,7 @@ func (c *Client) Status(ctx context.Context, stream string, consumers []string) 
 		// Each is -1, with an error, if there is no such chunk. A replica may be
 		// behind on either its own last chunk or the committed one.
 		first, _ := stats.FirstOffset()
-		written, _ := stats.LastOffset()
+		written, _ := stats.LastOffset() //nolint:staticcheck // Deprecated for its name: the last chunk is what is wanted.
 		committed, _ := stats.CommittedChunkId()
 		if first < 0 && committed < 0 {
 			return Status{Empty: true}, nil

@@ -74,7 +74,7 @@ func frameFor(entrySize int64) int { return publishHeaderSize + entryOverhead + 
 // declarePublisher asks for the last number only once it is tied to a leader:
 // if a new leader then has less, this publisher fails rather than leave a hole.
 func (c *conn) declarePublisher(stream, name string) (stored int64, err error) {
-	_, err = c.call(newRequest(declarePublisher).uint8(0).string(name).string(stream))
+	_, err = c.call(newRequest(declarePublisher).soleID().string(name).string(stream))
 	if errors.Is(err, refusal(codePreconditionFailed)) {
 		return 0, ErrBlocked
 	}
@@ -113,7 +113,7 @@ func (c *Client) tryFrame(ctx context.Context, size int64) (bool, error) {
 	if conn.frameMax == 0 || frameFor(size) <= conn.frameMax {
 		return true, nil
 	}
-	if err = conn.send(newFrame(publish, 1).uint8(0).uint32(1).int64(0).bytes(make([]byte, conn.frameMax-publishHeaderSize))); err == nil {
+	if err = conn.send(newFrame(publish).soleID().uint32(1).int64(0).bytes(make([]byte, conn.frameMax-publishHeaderSize))); err == nil {
 		_, err = conn.await(publishError)
 	}
 	return err == nil, context.Cause(ctx)
@@ -138,7 +138,7 @@ func (p *Publisher) Publish(ctx context.Context, number int64, entry []byte) err
 	}
 	if p.count == 0 {
 		p.version = max(p.version, version)
-		p.batch = p.batch.begin(publish, p.version).uint8(0).uint32(0)
+		p.batch = p.batch.begin(publish, p.version).soleID().uint32(0)
 	}
 
 	p.batch = p.batch.int64(number)

@@ -9,7 +9,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 )
 
-// Forever, as the end of a read, follows the stream.
+// Forever is the end of a read that follows the stream.
 const Forever = math.MaxInt64
 
 const (
@@ -42,7 +42,7 @@ func (c *Client) Read(ctx context.Context, stream string, from, through int64, v
 			return err
 		}
 		if received%creditStep == 0 {
-			if err := conn.send(newFrame(credit, 1).uint8(0).uint16(creditStep)); err != nil {
+			if err := conn.send(newFrame(credit).soleID().uint16(creditStep)); err != nil {
 				return err
 			}
 		}
@@ -66,7 +66,7 @@ func (c *conn) subscribe(stream string, from int64) error {
 	if _, err := c.call(newRequest(commandVersions).uint32(1).uint16(deliver).uint16(1).uint16(deliverVersion)); err != nil {
 		return err
 	}
-	_, err := c.call(newRequest(subscribe).uint8(0).string(stream).
+	_, err := c.call(newRequest(subscribe).soleID().string(stream).
 		uint16(offsetSpecification).int64(from).uint16(initialCredit).
 		uint32(1).string("chunk_selector").string("all"))
 	return err

@@ -30,16 +30,18 @@ const sizePrefix = 4
 // frame is an outgoing frame under construction.
 type frame []byte
 
-func newFrame(key, version uint16) frame { return frame{}.begin(key, version) }
+func newFrame(key uint16) frame { return frame{}.begin(key, 1) }
 
 // newRequest starts a frame that gets a response. A connection has one request
 // open at most, so the correlation id never varies.
-func newRequest(key uint16) frame { return newFrame(key, 1).uint32(1) }
+func newRequest(key uint16) frame { return newFrame(key).uint32(1) }
 
 // begin starts a frame in the same memory.
 func (f frame) begin(key, version uint16) frame { return f[:0].uint32(0).uint16(key).uint16(version) }
 
-func (f frame) uint8(n uint8) frame   { return append(f, n) }
+// soleID names the connection's one subscription or publisher.
+func (f frame) soleID() frame { return append(f, 0) }
+
 func (f frame) uint16(n uint16) frame { return binary.BigEndian.AppendUint16(f, n) }
 func (f frame) uint32(n uint32) frame { return binary.BigEndian.AppendUint32(f, n) }
 func (f frame) int64(n int64) frame   { return binary.BigEndian.AppendUint64(f, uint64(n)) }

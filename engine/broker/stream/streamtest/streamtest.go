@@ -17,7 +17,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/tools/testbed"
+	"terraform-provider-rabbitmqbackup/tools/testbed" //nolint:depguard // Only tests import this package.
 )
 
 // Settings returns the administrator's settings for the vhost.
