@@ -128,6 +128,9 @@ func (b *backupCommand) printResult(result *backup.Result) error {
 			display.Count(m.TotalMessages, "message"), display.Count(len(m.Queues), "queue"), display.Size(m.TotalBytes), took(m))
 		page.Linef("Manifest checksum: %s", result.Checksum)
 		addCaveats(&page, m)
+		if result.AlreadyFinished || !b.sharesScreen(formatText) {
+			page.List("Warnings", m.Warnings)
+		}
 		return page.Print(w)
 	})
 }
@@ -145,7 +148,8 @@ func (b *backupCommand) plan(ctx context.Context, job config.Job) error {
 			return err
 		}
 		if refused := plan.Refused(); len(refused) > 0 {
-			return fmt.Errorf("%w: a real run would leave %s unread", errPartial, display.Count(len(refused), "queue"))
+			message := "the backup would be partial, with " + display.Count(len(refused), "queue") + " unread"
+			return &rewordedError{cause: errPartial, message: message}
 		}
 		return nil
 	})

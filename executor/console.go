@@ -37,6 +37,12 @@ func (c *console) showsBars() bool {
 	return c.logFormat == formatText && isTerminal(c.stderr) && os.Getenv("TERM") != "dumb"
 }
 
+// sharesScreen reports whether a person sees a result of that format right
+// beside the logs and errors, so that neither need repeat the other.
+func (c *console) sharesScreen(result format) bool {
+	return result == formatText && isTerminal(c.stdout) && isTerminal(c.stderr)
+}
+
 // rawResults is stdout for JSON in bulk, which is escaped only for a terminal.
 func (c *console) rawResults() io.Writer {
 	if isTerminal(c.stdout) {

@@ -71,6 +71,7 @@ func describePage(stored *archive.Backup) *display.Page {
 	page.Linef("")
 	page.Table(queueRows(m.Queues), 4, 5, 6)
 	addCaveats(page, m)
+	page.List("Warnings", m.Warnings)
 	if m.FromOriginalTool() {
 		page.List("Note", []string{"the original rabbitmq-backup wrote this backup, and only it can restore the messages"})
 	}
@@ -127,7 +128,6 @@ func addCaveats(page *display.Page, m *archive.Manifest) {
 	}
 	page.List("Not captured whole", short)
 	page.List("Notes", notes)
-	page.List("Warnings", m.Warnings)
 }
 
 func aboutQueue(vhost, name, text string) string {

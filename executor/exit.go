@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -16,8 +17,8 @@ const (
 )
 
 var (
-	errPartial     = errors.New("the backup is partial")
-	errInterrupted = errors.New("interrupted")
+	errPartial           = errors.New("the backup is partial")
+	errInterrupted error = &rewordedError{cause: context.Canceled, message: "interrupted"}
 )
 
 // usageError is a fault in the command line or the configuration.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"io"
 
@@ -39,7 +38,7 @@ RFC 3339, and both ends of a window are included.`,
 		return c.writeOutput(*output, func(w io.Writer) error {
 			result, err := engine.Export(ctx, engine.ExportRequest{Job: job, Options: *options, Output: w}, observer)
 			if err != nil {
-				return reword(err, nameExportFlag)
+				return reword(err, func(flag *config.FieldError) string { return "--" + flag.Error() })
 			}
 			for _, warning := range result.Warnings {
 				observer.Log().Warn(warning)
@@ -80,10 +79,4 @@ func checkWindow(w archive.Window, fieldGiven bool) error {
 		return usagef("--until is before --since, so no message can match; swap them")
 	}
 	return nil
-}
-
-// nameExportFlag words a fault in the selection by the flag that gave it.
-func nameExportFlag(field *config.FieldError) string {
-	flag := map[string]string{"export.include": "--queue", "export.vhosts": "--vhost"}[field.Path]
-	return cmp.Or(flag, field.Path) + ": " + field.Problem
 }

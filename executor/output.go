@@ -8,54 +8,63 @@ import (
 	"path/filepath"
 )
 
-// outputFile is a file that takes its name only once it is whole. Making it
-// before the work shows a bad path while that costs nothing. Only its owner can
-// read it, as it may hold messages or password hashes.
-type outputFile struct {
-	*os.File
-
-	// path is empty for a pipe or a device, which is written in place.
-	path string
-}
-
-func createOutput(flag, path string) (*outputFile, error) {
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		file, err := os.OpenFile(path, os.O_WRONLY|os.O_TRUNC, 0)
-		if err != nil {
-			return nil, usagef("%s: %w", flag, err)
-		}
-		return &outputFile{File: file}, nil
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
-	if err != nil {
-		return nil, usagef("%s: cannot write %s: %w", flag, path, errors.Unwrap(err))
-	}
-	return &outputFile{File: file, path: path}, nil
-}
-
-// fill writes the file's contents. If that fails, an older file stays as it was.
-func (o *outputFile) fill(write func(io.Writer) error) error {
-	if o.path == "" {
-		return errors.Join(write(o.File), o.Close())
-	}
-	defer os.Remove(o.Name()) // After the rename there is nothing to remove.
-	if err := errors.Join(write(o.File), o.Sync(), o.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(o.Name(), o.path); err != nil {
-		return fmt.Errorf("write %s: %w", o.path, err)
-	}
-	return nil
-}
-
 // writeOutput sends what write produces to the file of --output, or to stdout.
 func (c *console) writeOutput(path string, write func(io.Writer) error) error {
 	if path == "" || path == "-" {
 		return write(c.rawResults())
 	}
-	file, err := createOutput("--output", path)
+	if err := checkWritable("--output", path); err != nil {
+		return err
+	}
+	return writeFile(path, write)
+}
+
+// checkWritable finds a bad path before the work, while that costs nothing.
+func checkWritable(flag, path string) error {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return usagef("%s: %s is a directory; name a file", flag, path)
+	}
+	if isSpecial(path) {
+		return nil
+	}
+	draft, err := createDraft(path)
+	if err != nil {
+		return usagef("%s: %w", flag, err)
+	}
+	return errors.Join(draft.Close(), os.Remove(draft.Name()))
+}
+
+// writeFile replaces a file only once its successor is whole. Only its owner can
+// read the new one, as it may hold messages or password hashes.
+func writeFile(path string, write func(io.Writer) error) error {
+	if isSpecial(path) {
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+		if err != nil {
+			return err
+		}
+		return errors.Join(write(file), file.Close())
+	}
+	draft, err := createDraft(path)
 	if err != nil {
 		return err
 	}
-	return file.fill(write)
+	defer os.Remove(draft.Name()) // After the rename there is nothing to remove.
+	if err := errors.Join(write(draft), draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	return os.Rename(draft.Name(), path)
+}
+
+// isSpecial reports a pipe, device or link, which a rename would destroy.
+func isSpecial(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && !info.Mode().IsRegular()
+}
+
+func createDraft(path string) (*os.File, error) {
+	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	if err != nil {
+		return nil, fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
+	}
+	return draft, nil
 }

@@ -17,6 +17,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config/jobfile"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/executor/display"
 )
 
 type restoreCommand struct {
@@ -50,7 +51,7 @@ The smallest configuration:
     backend: filesystem
     path: ./backups`,
 		Example: `  rabbitmq-backup restore --config restore.yaml --dry-run
-  rabbitmq-backup restore --config restore.yaml --report incident-412.json
+  rabbitmq-backup restore --config restore.yaml --report report.json
   rabbitmq-backup restore --config restore.yaml --backup-id before-upgrade --restart`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return r.run(cmd.Context()) },
@@ -77,14 +78,16 @@ func (r *restoreCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var reportFile *outputFile
 	if r.reportPath != "" {
-		if reportFile, err = createOutput("--report", r.reportPath); err != nil {
+		if err := checkWritable("--report", r.reportPath); err != nil {
 			return err
 		}
 	}
 	report, err := r.restore(ctx, file.Job)
-	return errors.Join(locate(file, err), r.save(reportFile, report), r.print(report))
+	if refusal, ok := errors.AsType[*restore.RefusedError](err); ok && r.sharesScreen(*r.format) {
+		err = fmt.Errorf("the restore is refused for the %s above, and nothing was written", display.Count(len(refusal.Problems), "reason"))
+	}
+	return errors.Join(locate(file, err), r.save(report), r.print(report))
 }
 
 // restore always returns a report.
@@ -119,15 +122,15 @@ func (r *restoreCommand) print(report *restore.Report) error {
 	return r.format.print(r.stdout, report, report.WriteText)
 }
 
-func (r *restoreCommand) save(file *outputFile, report *restore.Report) error {
-	if file == nil {
+func (r *restoreCommand) save(report *restore.Report) error {
+	if r.reportPath == "" {
 		return nil
 	}
 	form := format(formatJSON)
 	if strings.EqualFold(filepath.Ext(r.reportPath), ".txt") {
 		form = formatText
 	}
-	if err := file.fill(func(w io.Writer) error { return form.print(w, report, report.WriteText) }); err != nil {
+	if err := writeFile(r.reportPath, func(w io.Writer) error { return form.print(w, report, report.WriteText) }); err != nil {
 		return fmt.Errorf("the report could not be saved: %w", err)
 	}
 	return nil

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -21,15 +22,15 @@ func (c *console) interruptible(ctx context.Context, waitingFor string, work fun
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
 		signal.Notify(signals, syscall.SIGHUP)
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 
 	// The watcher lasts as long as the process, so that a signal that comes
 	// after the work cannot cut its report short.
 	log := c.log()
 	go func() {
 		<-signals
-		cancel()
+		cancel(errInterrupted)
 		first := time.Now()
 		// A stalled terminal must not keep the second signal waiting.
 		go log.Warn("stopping, and waiting for " + waitingFor + "; interrupt again to exit at once")
@@ -41,7 +42,7 @@ func (c *console) interruptible(ctx context.Context, waitingFor string, work fun
 	}()
 
 	err := work(ctx)
-	if err != nil && ctx.Err() != nil {
+	if err != nil && ctx.Err() != nil && !errors.Is(err, errInterrupted) {
 		return fmt.Errorf("%w: %w", errInterrupted, err)
 	}
 	return err

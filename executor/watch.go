@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"log/slog"
 	"os/signal"
 	"path/filepath"
 	"syscall"
@@ -36,8 +37,6 @@ func (c *console) watch(ctx context.Context, job watchedJob) error {
 	// A closed pipe must not kill a job that holds messages.
 	signal.Ignore(syscall.SIGPIPE)
 
-	var progress display.Progress
-	observe := progress.Observe
 	var measured *metrics.Metrics
 	if job.Metrics != nil {
 		measured = metrics.New(job.Mode, filepath.Base(job.configPath))
@@ -46,16 +45,23 @@ func (c *console) watch(ctx context.Context, job watchedJob) error {
 			return err
 		}
 		defer stop()
-		observe = func(e event.Event) {
-			progress.Observe(e)
-			measured.Observe(e)
-		}
 	}
 
-	var completed time.Time
+	var progress display.Progress
 	stopProgress := c.showProgress(&progress)
+	log := c.log()
+	observer := event.Observer{Logger: log, OnEvent: func(e event.Event) {
+		progress.Observe(e)
+		if measured != nil {
+			measured.Observe(e)
+		}
+		if c.verbose {
+			logStep(log, e)
+		}
+	}}
+	var completed time.Time
 	err := c.interruptible(ctx, job.waitingFor, func(ctx context.Context) (err error) {
-		completed, err = job.run(ctx, event.Observer{Logger: c.log(), OnEvent: observe})
+		completed, err = job.run(ctx, observer)
 		return err
 	})
 	stopProgress()
@@ -63,6 +69,24 @@ func (c *console) watch(ctx context.Context, job watchedJob) error {
 		c.record(measured, job.Metrics.Textfile, completed, err)
 	}
 	return err
+}
+
+// logStep logs the events that mark a step, and leaves out the running counts.
+func logStep(log *slog.Logger, e event.Event) {
+	step := func(message string, args ...any) {
+		log.With("vhost", e.Vhost, "queue", e.Queue).Debug(message, args...)
+	}
+	switch e.Kind {
+	case event.QueueStarted:
+		step("queue started", "type", e.QueueType, "expected", e.Messages)
+	case event.Released:
+		step("messages returned", "held", display.Duration(e.Duration))
+	case event.SegmentStored:
+		step("segment stored", "messages", e.Messages, "bytes", e.Bytes)
+	case event.QueueFinished:
+		step("queue finished", "whole", e.Text == "")
+	default:
+	}
 }
 
 // publish opens the metrics' outlets before the job starts, so that a fault in

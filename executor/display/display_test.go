@@ -69,13 +69,16 @@ func TestBarsFitTheScreenWithThousandsOfQueues(t *testing.T) {
 		t.Errorf("summary = %q", got)
 	}
 	for _, columns := range []int{10, 80, 200} {
-		var out strings.Builder
-		if err := p.drawBars(&out, decor.Statistics{AvailableWidth: columns}); err != nil {
-			t.Fatal(err)
-		}
-		lines := strings.Split(strings.TrimSuffix(out.String(), "\n"), "\n")
-		if len(lines) != mostBars || runewidth.StringWidth(lines[0]) >= columns || strings.Contains(lines[0], "\x1b") {
-			t.Errorf("at %d columns:\n%s", columns, out.String())
+		for _, row := range p.rows() {
+			var out strings.Builder
+			if err := row.Fill(&out, decor.Statistics{AvailableWidth: columns}); err != nil {
+				t.Fatal(err)
+			}
+			// A row that wraps or breaks would leave its old picture on the screen.
+			line, ends := strings.CutSuffix(out.String(), "\n")
+			if !ends || runewidth.StringWidth(line) >= columns || strings.ContainsFunc(line, unicode.IsControl) {
+				t.Errorf("at %d columns: %q", columns, out.String())
+			}
 		}
 	}
 }

@@ -85,23 +85,44 @@ func perSecond(n int64, elapsed time.Duration) int64 {
 func (p *Progress) Show(terminal io.Writer) (above io.Writer, stop func()) {
 	screen := mpb.New(mpb.WithOutput(terminal))
 	summary := decor.Any(func(decor.Statistics) string { return p.Summary() })
-	foot := screen.New(0, mpb.NopStyle(), mpb.PrependDecorators(summary), mpb.BarTopExtender(mpb.BarFillerFunc(p.drawBars)))
-	return screen, func() {
+	foot := screen.New(0, mpb.NopStyle(), mpb.PrependDecorators(summary), mpb.BarTopExtender(p.rows()...))
+	return fromMargin{screen}, func() {
 		foot.Abort(true)
 		screen.Wait()
 	}
 }
 
-func (p *Progress) drawBars(w io.Writer, screen decor.Statistics) error {
-	p.mu.Lock()
-	queues := slices.Clone(p.active[:min(len(p.active), mostBars)])
-	p.mu.Unlock()
-	for _, queue := range queues {
-		if _, err := fmt.Fprintln(w, queue.line(screen.AvailableWidth-1)); err != nil {
+// fromMargin starts each write at the left edge, from which the echo of a key
+// such as Ctrl-C moves the cursor.
+type fromMargin struct{ io.Writer }
+
+func (w fromMargin) Write(line []byte) (int, error) {
+	n, err := w.Writer.Write(append([]byte{'\r'}, line...))
+	return max(0, n-1), err
+}
+
+// rows draw the queues under way, oldest at the top. An idle row takes no line.
+func (p *Progress) rows() []mpb.BarFiller {
+	rows := make([]mpb.BarFiller, mostBars)
+	for i := range rows {
+		// The library stacks rows upwards.
+		rows[mostBars-1-i] = mpb.BarFillerFunc(func(w io.Writer, screen decor.Statistics) (err error) {
+			if queue, ok := p.activeAt(i); ok {
+				_, err = fmt.Fprintln(w, queue.line(screen.AvailableWidth-1))
+			}
 			return err
-		}
+		})
 	}
-	return nil
+	return rows
+}
+
+func (p *Progress) activeAt(i int) (queueProgress, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if i >= len(p.active) {
+		return queueProgress{}, false
+	}
+	return p.active[i], true
 }
 
 func (q queueProgress) line(columns int) string {

@@ -4,11 +4,13 @@ import (
 	"encoding"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/token"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
@@ -193,8 +195,14 @@ func (d *decoder) text(node ast.Node, at place) (string, bool) {
 		d.refuse(at, "must be a single value, not a list or a section; if it is text that starts with [ or {, put quotes around it")
 		return "", false
 	}
+	if node.GetToken().Type == token.StringType && curlyQuoted.MatchString(text) {
+		d.refuse(at, "is in curly quotes, which YAML takes for part of the value; retype them as straight ones")
+		return "", false
+	}
 	return d.expand(text, at)
 }
+
+var curlyQuoted = regexp.MustCompile(`^[“„‘].*[”“’]$`)
 
 // scalarText returns a scalar as it was written, so that 012345 stays 012345.
 func scalarText(node ast.Node) (string, bool) {

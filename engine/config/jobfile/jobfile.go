@@ -75,11 +75,9 @@ func Read(name string, r io.Reader, options Options) (*File, error) {
 	if d.exhausted() {
 		return nil, &Fault{File: name, Problem: "its aliases and variables expand to more than 8 MiB; simplify it"}
 	}
-	if options.Mode != "" && file.Job.Mode != "" && file.Job.Mode != options.Mode {
-		return nil, file.fault("mode", fmt.Sprintf("is %q, but this is the %s command; use another file or command",
-			file.Job.Mode, options.Mode))
+	if err := file.settleMode(options.Mode); err != nil {
+		return nil, err
 	}
-	file.Job.Mode = options.Mode
 	file.settleMetrics()
 
 	faults := d.faults
@@ -145,6 +143,19 @@ func (f *File) Warnings() []*Fault {
 		warnings = append(warnings, f.Locate(warning))
 	}
 	return warnings
+}
+
+// settleMode gives the job the mode that is about to run, unless the file disagrees.
+func (f *File) settleMode(running config.Mode) error {
+	switch written := f.Job.Mode; {
+	case running == "" || written == "" || written == running:
+		f.Job.Mode = running
+		return nil
+	case written == config.ModeBackup || written == config.ModeRestore:
+		return f.fault("mode", fmt.Sprintf("is %q, but this is the %s command; use another file or command", written, running))
+	default:
+		return f.fault("mode", fmt.Sprintf("%q is not known; write exactly backup or restore", written))
+	}
 }
 
 // settleMetrics opens no port for a section that asks only for a text file.

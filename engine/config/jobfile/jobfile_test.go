@@ -1,6 +1,7 @@
 package jobfile_test
 
 import (
+	"errors"
 	"fmt"
 	"net/url"
 	"strings"
@@ -177,6 +178,9 @@ func TestFaultsNameTheirLineAndNoSecret(t *testing.T) {
 		"invalid value":     {minimal + "backup:\n  compression: gzip\n", `line 12: backup.compression: "gzip" is not known`},
 		"missing key":       {edit("  management_username: app\n", ""), "line 6: source.management_username: is missing"},
 		"wrong mode":        {edit("mode: backup", "mode: restore"), `line 1: mode: is "restore", but this is the backup command`},
+		"unknown mode":      {edit("mode: backup", "mode: Backup"), `line 1: mode: "Backup" is not known`},
+		"no-break space":    {edit("  path", "\u00a0\u00a0path"), "line 5: has a no-break space"},
+		"curly quotes":      {withPassword("“hunter2”"), "line 10: source.management_password: is in curly quotes"},
 		"seconds":           {minimal + "restore: {time_window_start: 1712700000}\n", "write 1712700000000"},
 		"no time zone":      {minimal + "restore: {time_window_start: 2025-04-10}\n", "with a time zone"},
 		"bare slash in URL": {edit("app:hunter2", "app:12/hunter2"), "line 7: source.amqp_url: is not a valid URL"},
@@ -193,6 +197,8 @@ func TestFaultsNameTheirLineAndNoSecret(t *testing.T) {
 		"too large":         {minimal + strings.Repeat("#", 1<<20), "larger than 1 MiB"},
 		"too long":          {minimal + strings.Repeat("k: v\n", 20_001), "more than 20000 keys"},
 		"deep brackets":     {minimal + "labels: " + strings.Repeat("[", 10_000), "line 11: is nested far deeper"},
+		"long key":          {minimal + strings.Repeat("k", 301) + ": v\n", "line 11: has a key longer than 300 bytes"},
+		"deep indentation":  {minimal + "a:\n" + strings.Repeat(" ", 41) + "b: c\n", "line 12: is nested far deeper"},
 		"deep dashes":       {strings.Repeat("- ", 10_000), "line 1: is nested far deeper"},
 		"alias bomb":        {aliasBomb(), "expand to more than 8 MiB"},
 		"alias to itself":   {minimal + "labels: &a {<<: *a}\n", "line 11: labels: is a YAML alias with no anchor"},
@@ -214,6 +220,21 @@ func TestNoPasswordIsEverQuoted(t *testing.T) {
 		password := symbols.Draw(t, "before") + "hunter2" + symbols.Draw(t, "after")
 		if _, err := read(withPassword(password)+"backup: {}\n", nil); err != nil && strings.Contains(err.Error(), "unter2") {
 			t.Fatal(err)
+		}
+	})
+}
+
+func TestMangledFilesGiveAJobOrAFault(t *testing.T) {
+	pieces := append(strings.Split("!\"#%&'*,-:<>?[]{|} \t\n", ""), "&a ", "*a ", "<<: ", "- ", "? ", "!!str ", "!!map ", "\n---\n", "\n  ")
+	rapid.Check(t, func(t *rapid.T) {
+		text := minimal + "labels: {a: b}\nencryption:\n  recipients: []\n"
+		for range rapid.IntRange(1, 4).Draw(t, "slips") {
+			at := rapid.IntRange(0, len(text)).Draw(t, "at")
+			text = text[:at] + rapid.SampledFrom(pieces).Draw(t, "piece") + text[at:]
+		}
+		file, err := read(text, nil)
+		if _, isFault := errors.AsType[*jobfile.Fault](err); !isFault && (err != nil || file.Job.Validate() != nil) {
+			t.Fatalf("%v from:\n%s", err, text)
 		}
 	})
 }

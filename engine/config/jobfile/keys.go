@@ -68,7 +68,7 @@ func (d *decoder) merge(node ast.Node, at place) []entry {
 	}
 }
 
-var keyForm = regexp.MustCompile(`^[\pL_][\pL\d_. -]{0,48}$`)
+var keyForm = regexp.MustCompile(`^[A-Za-z_][\w. -]{0,48}$`)
 
 func (d *decoder) reportUnknown(e entry, settings []reflect.StructField, section place) {
 	keys := make([]string, len(settings))

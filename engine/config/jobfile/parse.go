@@ -18,14 +18,18 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// The parser's time is quadratic in a mapping's length and in nesting, so both
-// are limited before it runs.
+// The parser's time is quadratic in a mapping's length, and it keeps each entry's
+// whole path, so length, nesting and keys are limited before it runs.
 const (
 	maxFileBytes = 1 << 20
 	maxEntries   = 20_000
-	maxNesting   = 32
-	maxIndent    = 256
+	maxNesting   = 8
+	maxIndent    = 40
+	maxKeyBytes  = 300
 )
+
+// strayNoBreakSpace finds one where YAML needs a space: in the indentation, or after a key.
+var strayNoBreakSpace = regexp.MustCompile(`^[ -]*(\w+:)?\x{a0}`)
 
 // parse returns the root of the file's one document.
 func parse(name string, r io.Reader) (ast.Node, error) {
@@ -50,6 +54,9 @@ func parseText(text []byte) (ast.Node, *Fault) {
 		number++
 		if !utf8.Valid(line) || bytes.Contains(line, []byte{0}) {
 			return nil, &Fault{Line: number, Problem: "is not UTF-8 text; save the file as UTF-8"}
+		}
+		if strayNoBreakSpace.Match(line) {
+			return nil, &Fault{Line: number, Problem: "has a no-break space, as text copied from a web page does; retype its spaces"}
 		}
 	}
 	// The lexer counts a CRLF after a comment as two lines.
@@ -78,12 +85,18 @@ func checkLimits(tokens token.Tokens) *Fault {
 		case token.SequenceEntryType, token.MappingKeyType:
 			entries++
 			tooDeep = t.Position.Column > maxIndent
-		case token.MappingValueType, token.CollectEntryType, token.TagType, token.AnchorType, token.DocumentHeaderType:
+		case token.MappingValueType:
+			entries++
+			if t.Prev != nil && len(t.Prev.Value) > maxKeyBytes {
+				return &Fault{Line: t.Position.Line, Problem: fmt.Sprintf("has a key longer than %d bytes; shorten it", maxKeyBytes)}
+			}
+			tooDeep = nesting == 0 && t.Prev != nil && t.Prev.Position.IndentNum > maxIndent
+		case token.CollectEntryType, token.TagType, token.AnchorType, token.DocumentHeaderType:
 			entries++
 		default:
 		}
 		if tooDeep {
-			return &Fault{Line: t.Position.Line, Problem: "is nested far deeper than any setting; check the brackets and dashes"}
+			return &Fault{Line: t.Position.Line, Problem: "is nested far deeper than any setting; check the indentation, brackets and dashes"}
 		}
 		if entries > maxEntries {
 			return &Fault{Problem: fmt.Sprintf("has more than %d keys and list items; use patterns in place of long lists", maxEntries)}

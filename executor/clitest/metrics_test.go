@@ -1,0 +1,93 @@
+package clitest
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+)
+
+func queueSample(name string, v *testbed.VHost, queue, queueType string) string {
+	return fmt.Sprintf("rabbitmq_backup_%s{queue=%q,queue_type=%q,vhost=%q} ", name, queue, queueType, v.Name)
+}
+
+func awaitPage(t *testing.T, url, text string) {
+	t.Helper()
+	testbed.Eventually(t, func() error {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
+		must(t, err)
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		page, _ := io.ReadAll(response.Body) // A short page fails the check below.
+		return contains(string(page), text)
+	})
+}
+
+func TestContinuousBackupServesMetricsAndEndsCleanly(t *testing.T) {
+	t.Parallel()
+	s, source := withOrders(t, 3)
+	source.Declare(t, "events", testbed.Stream, nil)
+	source.Fill(t, "events", 10)
+	port := testbed.FreePort(t)
+	s.export("PORT", port)
+	s.write("backup.yaml", backupYAML+`backup: {stop_at_current_depth: false, segment_max_interval_ms: 100}
+metrics:
+  port: ${PORT}
+  bind_address: 127.0.0.1
+  path: /prom
+`)
+	p, site := s.start("backup -c backup.yaml"), "http://"+testbed.Addr(port)
+	awaitPage(t, site+"/prom", queueSample("messages_read_total", source, "events", "stream")+"10\n")
+	awaitPage(t, site+"/prom", queueSample("segments_written_total", source, "events", "stream"))
+	source.Publish(t, "", "events", 5, testbed.Numbered(10, 0))
+	awaitPage(t, site+"/prom", queueSample("messages_read_total", source, "events", "stream")+"15\n")
+	awaitPage(t, site+"/prom", queueSample("stream_lag_messages", source, "events", "stream"))
+	awaitPage(t, site+"/prom", queueSample("hold_seconds", source, "orders", "classic"))
+	awaitPage(t, site+"/health", `{"status":"ok"}`)
+	awaitPage(t, site+"/healthz", `{"status":"ok"}`)
+	awaitPage(t, site+"/", `<a href="/prom">`)
+	awaitPage(t, site+"/metrics", "404")
+	s.run("backup -c backup.yaml -b second", 2, "line 14: metrics.port:", "address already in use")
+
+	p.signal(syscall.SIGTERM)
+	p.wait(0, "complete: 18 messages")
+	s.run("validate -p backups -b latest --deep", 0, "Counted 18 messages")
+}
+
+func TestTextfileKeepsTheLastSuccessThroughAFailure(t *testing.T) {
+	t.Parallel()
+	s, source := withOrders(t, 10)
+	s.write("backup.yaml", backupYAML+"metrics: {textfile: backup.prom}\n")
+	wantNoText(t, s.run("backup -c backup.yaml", 0).stderr.String(), "serving metrics")
+	const job = `{config="backup.yaml",mode="backup"} `
+	first := s.read("backup.prom")
+	wantText(t, first, "errors_total"+job+"0\n", "last_run_exit_code"+job+"0\n",
+		queueSample("messages_read_total", source, "orders", "classic")+"10\n",
+		queueSample("bytes_read_total", source, "orders", "classic")+"10\n",
+		queueSample("segments_written_total", source, "orders", "classic")+"1\n")
+	success := regexp.MustCompile(`last_success_timestamp_seconds\{.*\} \d\.\d+e\+09\n`).FindString(first)
+	if success == "" {
+		t.Fatalf("no time of success in:\n%s", first)
+	}
+
+	// An earlier time shows that it is carried over, not stamped afresh.
+	earlier := "last_success_timestamp_seconds" + job + "1.7e+09\n"
+	s.write("backup.prom", strings.Replace(first, success, earlier, 1))
+	s.run("backup -c backup.yaml -b second --dry-run", 0)
+	s.run("backup -c backup.yaml", 1)
+	wantText(t, s.read("backup.prom"), earlier, "errors_total"+job+"1\n", "last_run_exit_code"+job+"1\n")
+
+	target := s.newTarget()
+	s.restore(restoreYAML+"metrics: {enabled: false, textfile: restore.prom}\n", "")
+	wantText(t, s.read("restore.prom"), `last_success_timestamp_seconds{config="job.yaml",mode="restore"}`,
+		queueSample("messages_published_total", target, "orders", "classic")+"10\n",
+		queueSample("messages_confirmed_total", target, "orders", "classic")+"10\n")
+}

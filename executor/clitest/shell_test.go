@@ -1,0 +1,257 @@
+// Package clitest runs the built rabbitmq-backup as an operator would, against
+// real brokers and object stores.
+package clitest
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+)
+
+func TestMain(m *testing.M) { testbed.Main(m) }
+
+// The sections that most jobs share. Their variables come from shell.use.
+const (
+	sourceYAML = `source:
+  amqp_url: amqp://${SOURCE_USER}:${SOURCE_PASSWORD}@${SOURCE_ADDRESS}/${SOURCE_VHOST}
+  management_url: ${SOURCE_API}
+  management_username: ${SOURCE_USER}
+  management_password: ${SOURCE_PASSWORD}
+  stream_port: ${SOURCE_STREAM_PORT}
+  queues:
+    vhosts: ["${SOURCE_VHOST}"]
+`
+	targetYAML = `target:
+  amqp_url: amqp://${TARGET_USER}:${TARGET_PASSWORD}@${TARGET_ADDRESS}/${TARGET_VHOST}
+  management_url: ${TARGET_API}
+  management_username: ${TARGET_USER}
+  management_password: ${TARGET_PASSWORD}
+  stream_port: ${TARGET_STREAM_PORT}
+`
+	diskYAML = "storage: {backend: filesystem, path: backups}\n"
+
+	// backupYAML ends inside source.queues, and restoreYAML inside restore.
+	backupYAML  = "mode: backup\nbackup_id: first\n" + diskYAML + sourceYAML
+	restoreYAML = "mode: restore\nbackup_id: first\n" + diskYAML + targetYAML + `restore:
+  vhost_mapping:
+    ${SOURCE_VHOST}: ${TARGET_VHOST}
+`
+)
+
+// shell is a working directory, a home and an environment of a test's own.
+type shell struct {
+	t   *testing.T
+	dir string
+	env []string
+}
+
+func newShell(t *testing.T) *shell {
+	t.Helper()
+	s := &shell{t: t, dir: t.TempDir()}
+	s.export("HOME", t.TempDir())
+	s.export("AWS_EC2_METADATA_DISABLED", "true")
+	s.export("AWS_ACCESS_KEY_ID", testbed.S3AccessKey)
+	s.export("AWS_SECRET_ACCESS_KEY", testbed.S3SecretKey)
+	s.export("AWS_ENDPOINT_URL", "http://"+testbed.Addr(testbed.FreePort(t)))
+	return s
+}
+
+// withOrders returns a shell whose source has a queue "orders" of n messages.
+func withOrders(t *testing.T, n int) (*shell, *testbed.VHost) {
+	t.Helper()
+	s, source := newShell(t), testbed.Source(t).VHost(t)
+	s.use("SOURCE", source)
+	source.Declare(t, "orders", testbed.Classic, nil)
+	source.Fill(t, "orders", n)
+	s.write("backup.yaml", backupYAML)
+	s.write("restore.yaml", restoreYAML)
+	return s, source
+}
+
+// newTarget points the shell at an empty vhost on the other broker.
+func (s *shell) newTarget() *testbed.VHost {
+	target := testbed.Target(s.t).VHost(s.t)
+	s.use("TARGET", target)
+	return target
+}
+
+func (s *shell) export(name string, value any) { s.env = append(s.env, fmt.Sprint(name, "=", value)) }
+
+func (s *shell) use(role string, v *testbed.VHost) {
+	s.export(role+"_VHOST", v.Name)
+	s.export(role+"_ADDRESS", testbed.Addr(v.Broker.AMQPPort))
+	s.export(role+"_API", v.Broker.ManagementURL())
+	s.export(role+"_STREAM_PORT", v.Broker.StreamPort)
+	s.login(role, testbed.User{Name: testbed.Username, Password: testbed.Password})
+}
+
+func (s *shell) login(role string, user testbed.User) {
+	s.export(role+"_USER", user.Name)
+	s.export(role+"_PASSWORD", user.Password)
+}
+
+func (s *shell) path(name string) string { return filepath.Join(s.dir, name) }
+
+func (s *shell) write(name, text string) {
+	s.t.Helper()
+	must(s.t, os.MkdirAll(filepath.Dir(s.path(name)), 0o700))
+	must(s.t, os.WriteFile(s.path(name), []byte(text), 0o600))
+}
+
+// file writes a job, and returns the name to give to --config.
+func (s *shell) file(yaml string) string {
+	s.t.Helper()
+	s.write("job.yaml", yaml)
+	return "job.yaml"
+}
+
+func (s *shell) read(name string) string {
+	s.t.Helper()
+	data, err := os.ReadFile(s.path(name))
+	must(s.t, err)
+	return string(data)
+}
+
+func (s *shell) glob(pattern string) []string {
+	s.t.Helper()
+	names, err := fs.Glob(os.DirFS(s.dir), pattern)
+	must(s.t, err)
+	return names
+}
+
+// process is a run of the executor.
+type process struct {
+	t              *testing.T
+	cmd            *exec.Cmd
+	stdout, stderr output
+}
+
+// start runs the executor with the arguments of line, which has no quoting.
+func (s *shell) start(line string) *process {
+	s.t.Helper()
+	return s.startProgram(testbed.Executor.Path(s.t), strings.Fields(line)...)
+}
+
+func (s *shell) startProgram(program string, args ...string) *process {
+	s.t.Helper()
+	p := &process{t: s.t, cmd: exec.CommandContext(s.t.Context(), program, args...)}
+	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = s.dir, s.env, &p.stdout, &p.stderr
+	must(s.t, p.cmd.Start())
+	return p
+}
+
+// run fails the test unless the command exits with code and prints each text.
+func (s *shell) run(line string, code int, texts ...string) *process {
+	s.t.Helper()
+	return s.start(line).wait(code, texts...)
+}
+
+func (p *process) wait(code int, texts ...string) *process {
+	p.t.Helper()
+	watchdog := time.AfterFunc(testbed.Patience, func() { _ = p.cmd.Process.Kill() })
+	defer watchdog.Stop()
+	_ = p.cmd.Wait() // The exit code is checked below.
+	printed := p.stdout.String() + p.stderr.String()
+	if got := p.cmd.ProcessState.ExitCode(); got != code {
+		p.t.Fatalf("%q exited with %d, want %d:\n%s", p.cmd.Args[1:], got, code, printed)
+	}
+	wantText(p.t, printed, texts...)
+	wantNoText(p.t, printed, testbed.Password, testbed.S3SecretKey, testbed.AzureKey, "AGE-SECRET-KEY-1")
+	return p
+}
+
+func (p *process) signal(signal os.Signal) {
+	p.t.Helper()
+	must(p.t, p.cmd.Process.Signal(signal))
+}
+
+func (p *process) awaitLog(text string) {
+	p.t.Helper()
+	testbed.Eventually(p.t, func() error { return contains(p.stderr.String(), text) })
+}
+
+// wantOneError checks that a failure is told once, in one line.
+func (p *process) wantOneError() {
+	p.t.Helper()
+	_, message, found := strings.Cut(p.stderr.String(), "Error: ")
+	if !found || strings.Count(message, "\n") != 1 {
+		p.t.Errorf("want one line of error, got:\n%s", p.stderr.String())
+	}
+}
+
+func decode[T any](t *testing.T, text string) (value T) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(text), &value); err != nil {
+		t.Fatalf("%v in:\n%s", err, text)
+	}
+	return value
+}
+
+// output can be read while a process writes to it.
+type output struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.Write(p)
+}
+
+func (o *output) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.String()
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func contains(text, part string) error {
+	if !strings.Contains(text, part) {
+		return fmt.Errorf("%q is not in:\n%s", part, text)
+	}
+	return nil
+}
+
+func wantText(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err := contains(text, part); err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func wantNoText(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			t.Errorf("%q is in:\n%s", part, text)
+		}
+	}
+}
+
+func wantEqual[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}

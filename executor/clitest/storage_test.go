@@ -1,0 +1,146 @@
+package clitest
+
+import (
+	"io/fs"
+	"os"
+	"strings"
+	"testing"
+
+	"filippo.io/age"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+	"terraform-provider-rabbitmqbackup/tools/testbed/azurebed"
+	"terraform-provider-rabbitmqbackup/tools/testbed/s3bed"
+)
+
+// s3YAML names its endpoint by host name, where the path style is not implied.
+const s3YAML = `storage:
+  backend: s3
+  bucket: ${BUCKET}
+  prefix: site/rabbit/
+  region: us-east-1
+  endpoint: http://localhost:${S3_PORT}
+  path_style: true
+  allow_http: true
+  access_key: ${AWS_ACCESS_KEY_ID}
+  secret_key: ${AWS_SECRET_ACCESS_KEY}
+`
+
+func inStorage(job, storage string) string { return strings.Replace(job, diskYAML, storage, 1) }
+
+func (s *shell) useBucket(bucket string) {
+	s.export("BUCKET", bucket)
+	s.export("S3_PORT", testbed.MinIO(s.t).Port)
+}
+
+func keysIn(t *testing.T, bucket string) (keys []string) {
+	t.Helper()
+	page, err := s3bed.Client(testbed.MinIO(t)).ListObjectsV2(t.Context(), &s3.ListObjectsV2Input{Bucket: &bucket})
+	must(t, err)
+	for _, object := range page.Contents {
+		keys = append(keys, *object.Key)
+	}
+	return keys
+}
+
+// eachFile visits the files under a folder of the shell, by their names within it.
+func (s *shell) eachFile(folder string, visit func(name, content string)) {
+	s.t.Helper()
+	must(s.t, fs.WalkDir(os.DirFS(s.path(folder)), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			visit(name, s.read(folder+"/"+name))
+		}
+		return err
+	}))
+}
+
+func TestObjectLockBucket(t *testing.T) {
+	t.Parallel()
+	s, _ := withOrders(t, 20)
+	bucket := s3bed.LockedBucket(t)
+	s.useBucket(bucket)
+	s.backUp(inStorage(backupYAML, s3YAML), "")
+	s.backUp(inStorage(backupYAML, s3YAML), "-b second")
+	for _, key := range keysIn(t, bucket) {
+		if !strings.HasPrefix(key, "site/rabbit/") {
+			t.Errorf("%s is outside the prefix", key)
+		}
+	}
+	target := s.newTarget()
+	s.restore(inStorage(restoreYAML, s3YAML), "")
+	target.DrainInOrder(t, "orders", 20)
+
+	s.export("AWS_ENDPOINT_URL", testbed.MinIO(t).URL())
+	path := "--path s3://" + bucket + "/site/rabbit"
+	s.run("prune --keep-last 1 --apply "+path, 1, "NOT deleted", "lock")
+	wantEqual(t, "backups", s.listedIDs(path), []string{"second", "first"})
+	s.run("validate -b first --deep "+path, 0, "Counted 20 messages")
+	wantEqual(t, "backups under another prefix", s.listedIDs("--path s3://"+bucket+"/elsewhere"), nil)
+}
+
+func TestBackupCopiedFileByFileRestores(t *testing.T) {
+	t.Parallel()
+	s, source := withOrders(t, 20)
+	const odd = "EU/Orders 100% é"
+	source.Declare(t, odd, testbed.Classic, nil)
+	source.Fill(t, odd, 5)
+	s.export("CHECKSUM", s.backUp(backupYAML, "").Checksum)
+
+	bucket, container := s3bed.Bucket(t), azurebed.Container(t)
+	s.eachFile("backups/first", func(name, content string) {
+		key := "site/rabbit/first/" + name
+		_, err := s3bed.Client(testbed.MinIO(t)).PutObject(t.Context(), &s3.PutObjectInput{
+			Bucket: &bucket, Key: &key, Body: strings.NewReader(content),
+		})
+		must(t, err)
+		_, err = azurebed.Client(t).UploadBuffer(t.Context(), container, key, []byte(content), nil)
+		must(t, err)
+	})
+	must(t, os.RemoveAll(s.path("backups")))
+
+	s.useBucket(bucket)
+	azureYAML := "storage:\n  backend: azure\n  prefix: site/rabbit\n  container_name: " + container +
+		"\n  account_name: " + testbed.AzureAccount + "\n  account_key: " + testbed.AzureKey +
+		"\n  endpoint: " + azurebed.ServiceURL(testbed.Azurite(t).Port) + "\n"
+	for _, storage := range []string{s3YAML, azureYAML} {
+		target := s.newTarget()
+		s.restore(inStorage(restoreYAML, storage)+"manifest_checksum: ${CHECKSUM}\n", "")
+		target.DrainInOrder(t, "orders", 20)
+		target.DrainInOrder(t, odd, 5)
+	}
+}
+
+func TestEncryption(t *testing.T) {
+	t.Parallel()
+	const plain = "card-4111-in-the-clear"
+	s, source := withOrders(t, 0)
+	source.Exchange(t, plain, "direct")
+	source.Publish(t, "", "orders", 10, func(int) amqp.Publishing { return amqp.Publishing{Body: []byte(plain)} })
+	identity, err := age.GenerateX25519Identity()
+	must(t, err)
+	stranger, err := age.GenerateX25519Identity()
+	must(t, err)
+
+	s.backUp(backupYAML+"backup: {compression: none, spool_dir: .}\nencryption: {recipients: ["+identity.Recipient().String()+"]}\n", "")
+	s.eachFile(".", func(name, content string) {
+		if strings.Contains(content, plain) {
+			t.Errorf("%s is readable", name)
+		}
+	})
+	wantEqual(t, "encrypted definitions", len(s.glob("backups/first/definitions/*.age")), 1)
+	s.run("validate -p backups -b first --deep", 0, "is valid")
+	s.run("export -p backups -b first", 1, "identity").wantOneError()
+	s.write("key.txt", "# from age-keygen\r\n"+identity.String()+"\r\n")
+	s.run("validate -p backups -b first --deep --identity key.txt", 0, "Counted 10 messages")
+	s.run("export -p backups -b first --identity key.txt", 0, `"body":"`+plain)
+
+	target := s.newTarget()
+	s.write("restore.yaml", restoreYAML+"encryption:\n  identity: ${KEY}\n")
+	s.export("KEY", stranger)
+	s.run("restore -c restore.yaml --dry-run", 1, "identity")
+	s.export("KEY", identity)
+	s.run("restore -c restore.yaml", 0)
+	wantEqual(t, "last body", string(target.Drain(t, "orders", 10)[9].Body), plain)
+}

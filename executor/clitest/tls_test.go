@@ -1,0 +1,112 @@
+package clitest
+
+import (
+	"strings"
+	"testing"
+
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+)
+
+const (
+	serverTLS = "  tls:\n    enabled: true\n    ca_cert: ${CA}\n"
+	mutualTLS = serverTLS + "    client_cert: ${CLIENT_CERT}\n    client_key: ${CLIENT_KEY}\n"
+)
+
+// useTLS names only TLS ports, so that whatever works has worked over TLS.
+func (s *shell) useTLS(role string, v *testbed.VHost) {
+	s.use(role, v)
+	s.export(role+"_ADDRESS", testbed.Addr(v.Broker.AMQPTLSPort))
+	s.export(role+"_API", v.Broker.ManagementTLSURL())
+	s.export(role+"_STREAM_PORT", v.Broker.StreamTLSPort)
+	s.export("CA", v.Broker.Certs.CA)
+	s.export("CLIENT_CERT", v.Broker.Certs.ClientCert)
+	s.export("CLIENT_KEY", v.Broker.Certs.ClientKey)
+}
+
+func restoreWith(tls string) string {
+	return strings.Replace(restoreYAML, targetYAML, targetYAML+tls, 1)
+}
+
+func roundTripOverTLS(s *shell, source, target *testbed.VHost, tls string) {
+	t := s.t
+	t.Helper()
+	source.Declare(t, "events", testbed.Stream, nil)
+	source.Fill(t, "events", 20)
+	source.Declare(t, "orders", testbed.Quorum, nil)
+	source.Fill(t, "orders", 30)
+
+	s.useTLS("SOURCE", source)
+	taken := s.backUp(backupYAML+tls+"backup: {stream_enabled: true}\n", "")
+	wantEqual(t, "protocol", taken.Queues[0].Protocol, "stream")
+	s.useTLS("TARGET", target)
+	restored := s.restore(restoreWith(tls), "")
+	wantEqual(t, "sent over the stream protocol", restored.Queues[0].Delivery["stream_protocol"], 20)
+	wantEqual(t, "last of the stream", testbed.Numbers(target.ReadStream(t, "events", 20))[19], 19)
+	target.DrainInOrder(t, "orders", 30)
+}
+
+func TestTLS(t *testing.T) {
+	t.Parallel()
+	s, source, target := newShell(t), testbed.Source(t).VHost(t), testbed.Target(t).VHost(t)
+	roundTripOverTLS(s, source, target, serverTLS)
+
+	// Each broker has an authority of its own.
+	s.export("CA", target.Broker.Certs.CA)
+	s.write("backup.yaml", backupYAML+serverTLS)
+	s.run("backup -c backup.yaml -b second", 1, "certificate", "ca_cert").wantOneError()
+	s.export("SOURCE_API", source.Broker.ManagementURL())
+	s.run("backup -c backup.yaml -b second", 1, "certificate", "ca_cert", "management_url: uses http://").wantOneError()
+	s.export("CA", source.Broker.Certs.CA)
+	s.write("restore.yaml", restoreWith(serverTLS))
+	s.run("restore -c restore.yaml --restart", 1, "certificate", "ca_cert")
+	s.run("definitions-export -c restore.yaml", 1, "certificate", "ca_cert").wantOneError()
+}
+
+func TestMutualTLS(t *testing.T) {
+	t.Parallel()
+	node := testbed.PrivateBroker(t, testbed.Options{RequireClientCert: true})
+	s := newShell(t)
+	roundTripOverTLS(s, node.VHost(t), node.VHost(t), mutualTLS)
+
+	s.write("backup.yaml", backupYAML+serverTLS)
+	s.run("backup -c backup.yaml -b second", 1, "client_cert").wantOneError()
+	s.run("definitions-export -c backup.yaml", 1, "client_cert").wantOneError()
+	s.export("SOURCE_API", node.ManagementURL())
+	s.run("backup -c backup.yaml -b second", 1, "client_cert").wantOneError()
+}
+
+// These are the grants that the guide to TLS and users gives.
+func TestLeastPrivilegeUsers(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		s, source := newShell(t), b.VHost(t)
+		source.Exchange(t, "shop", "topic")
+		queues := map[string]string{"orders": testbed.Classic, "payments": testbed.Quorum, "events": testbed.Stream}
+		for name, queueType := range queues {
+			source.Declare(t, name, queueType, nil)
+			source.Bind(t, name, "shop", "#")
+		}
+		source.Publish(t, "shop", "sold", 10, testbed.Numbered(0, 0))
+		const own = `^rabbitmq-backup\.`
+		s.use("SOURCE", source)
+		s.login("SOURCE", source.User(t, testbed.Permissions{Configure: own, Write: `^amq\.default$`, Read: ".*"}, "monitoring"))
+		logs := s.run("backup -c "+s.file(backupYAML), 0, "complete: 30 messages").stderr.String()
+		wantNoText(t, logs, "cannot")
+		s.login("SOURCE", source.User(t, testbed.Permissions{Read: ".*"}, "management"))
+		s.run("backup -b read-only -c "+s.file(backupYAML), 0, "complete: 30 messages")
+
+		// The topology needs all three permissions, but no administrator.
+		target := b.VHost(t)
+		s.use("TARGET", target)
+		s.login("TARGET", target.User(t, testbed.FullAccess, "policymaker"))
+		s.restore(restoreYAML, "")
+		target.DrainInOrder(t, "orders", 10)
+		target.DrainInOrder(t, "payments", 10)
+
+		const again = "  restore_definitions: false\n  queues: {types: [classic, quorum]}\n"
+		s.login("TARGET", target.User(t, testbed.Permissions{Configure: own, Write: ".*", Read: own}, "management"))
+		s.restore(restoreYAML+again, "")
+		target.DrainInOrder(t, "orders", 10)
+		target.DrainInOrder(t, "payments", 10)
+	})
+}
