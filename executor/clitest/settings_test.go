@@ -1,10 +1,15 @@
 package clitest
 
 import (
+	"math/rand/v2"
 	"net/http"
 	"path"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -12,15 +17,25 @@ import (
 func TestBackupSettingsShowInWhatIsStored(t *testing.T) {
 	t.Parallel()
 	s, source := withOrders(t, 0)
-	source.Publish(t, "", "orders", 1000, testbed.Numbered(0, 200))
+	words, random := strings.Fields("order paid shipped held by customer warehouse north south item of twelve"), rand.New(rand.NewPCG(1, 2))
+	source.Publish(t, "", "orders", 300, func(int) (message amqp.Publishing) {
+		for range 150 {
+			message.Body = append(message.Body, words[random.IntN(len(words))]...)
+		}
+		return message
+	})
 	fill(t, source, testbed.Stream, 5, "events")
 	with := func(id, settings string) manifest { return s.backUp(backupYAML+"backup: {"+settings+"}\n", "-b "+id) }
 	extension := func(m manifest) string { return path.Ext(m.Queues[1].Segments[0].Key) }
 
 	usual, lz4, none := with("usual", ""), with("lz4", "compression: lz4"), with("none", "compression: none")
 	wantEqual(t, "extensions", []string{extension(usual), extension(lz4), extension(none)}, []string{".zst", ".lz4", ""})
-	if usual.TotalBytes*2 > none.TotalBytes || lz4.TotalBytes*2 > none.TotalBytes {
+	if max(usual.TotalBytes, lz4.TotalBytes)*3 > none.TotalBytes*2 {
 		t.Errorf("zstd stored %d bytes, lz4 %d, none %d", usual.TotalBytes, lz4.TotalBytes, none.TotalBytes)
+	}
+	fast, small := with("fast", "compression_level: 1"), with("small", "compression_level: 19")
+	if small.TotalBytes*100 > fast.TotalBytes*97 {
+		t.Errorf("level 19 stored %d bytes, and level 1 %d", small.TotalBytes, fast.TotalBytes)
 	}
 	wantEqual(t, "usual protocol", usual.Queues[0].Protocol, "stream")
 
@@ -33,7 +48,7 @@ func TestBackupSettingsShowInWhatIsStored(t *testing.T) {
 	s.run("backup -b kept-nowhere -c "+s.file(inStorage(backupYAML, "storage: {backend: memory}\n")), 0, "keeps nothing")
 	s.run("backup -b forgetful -c "+s.file(backupYAML+"offset_storage: {backend: memory}\n"), 0)
 	wantEqual(t, "checkpoints", s.glob("*.db"), nil)
-	wantEqual(t, "backups", s.listedIDs("-p backups"), strings.Fields("forgetful other none lz4 usual"))
+	wantEqual(t, "backups", s.listedIDs("-p backups"), strings.Fields("forgetful other small fast none lz4 usual"))
 }
 
 func TestRestoreSettingsShowOnTheTarget(t *testing.T) {
@@ -60,6 +75,20 @@ func TestRestoreSettingsShowOnTheTarget(t *testing.T) {
 	s.run("restore -c restore.yaml --restart", 1, "on_nonempty_queue")
 	s.restore(restoreYAML+"  on_nonempty_queue: append\n", "--restart")
 	target.WaitDepth(t, "orders", 6)
+}
+
+func TestOneQueueAtATime(t *testing.T) {
+	t.Parallel()
+	s, source := withOrders(t, 500)
+	fill(t, source, testbed.Classic, 500, "invoices", "mail")
+	s.newTarget()
+	s.write("backup.yaml", backupYAML+"backup: {max_concurrent_queues: 1}\n")
+	s.write("restore.yaml", restoreYAML+"  max_concurrent_queues: 1\n")
+	for _, c := range []struct{ verb, end string }{{"backup", "messages returned"}, {"restore", "queue finished"}} {
+		logs := s.run(c.verb+" -v -c "+c.verb+".yaml", 0).stderr.String()
+		steps := regexp.MustCompile("queue started|"+c.end).FindAllString(logs, -1)
+		wantEqual(t, "steps of the "+c.verb, steps, slices.Repeat([]string{"queue started", c.end}, 3))
+	}
 }
 
 func TestAnyPasswordReachesTheBroker(t *testing.T) {

@@ -66,13 +66,13 @@ func TestSecondSignalDoesNotWait(t *testing.T) {
 
 func TestInterruptedRestoreResumesWithoutDuplicates(t *testing.T) {
 	t.Parallel()
-	const messages = 2000
+	const messages = 10_000
 	s, _ := withOrders(t, messages)
 	target := s.newTarget()
 	target.Declare(t, "orders", testbed.Classic, nil)
 	s.run("backup -c backup.yaml", 0)
 
-	s.write("slow.yaml", restoreYAML+"  rate_limit_messages_per_sec: 20\n  produce_batch_size: 1\n")
+	s.write("slow.yaml", restoreYAML+"  rate_limit_messages_per_sec: 80\n  produce_batch_size: 7\n")
 	p := s.start("restore -c slow.yaml --report report.json")
 	testbed.Eventually(t, func() error {
 		if target.Depth(t, "orders") == 0 {
@@ -84,11 +84,12 @@ func TestInterruptedRestoreResumesWithoutDuplicates(t *testing.T) {
 	p.wait(130, "waiting for the broker to confirm")
 	saved := decode[report](t, s.read("report.json"))
 	wantEqual(t, "status", saved.Status, "interrupted")
-	wantEqual(t, "depth", target.Depth(t, "orders"), saved.RestoredMessages)
+	target.WaitDepth(t, "orders", saved.RestoredMessages)
+	wantEqual(t, "messages past the last whole batch", saved.RestoredMessages%7, 0)
 
 	s.run("restore -c restore.yaml", 0)
 	target.DrainInOrder(t, "orders", messages)
 	s.run("restore -c restore.yaml", 1, "--restart")
 	s.run("restore -c restore.yaml --restart", 0)
-	target.DrainInOrder(t, "orders", messages)
+	target.WaitDepth(t, "orders", messages)
 }

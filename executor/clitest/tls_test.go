@@ -103,10 +103,11 @@ func TestLeastPrivilegeUsers(t *testing.T) {
 		target.DrainInOrder(t, "orders", 10)
 		target.DrainInOrder(t, "payments", 10)
 
-		const again = "  restore_definitions: false\n  queues: {types: [classic, quorum]}\n"
-		s.login("TARGET", target.User(t, testbed.Permissions{Configure: own, Write: ".*", Read: own}, "management"))
+		const again = "  restore_definitions: false\n  on_nonempty_queue: append\n"
+		s.login("TARGET", target.User(t, testbed.Permissions{Configure: own, Write: ".*", Read: own + "|^events$"}, "management"))
 		s.restore(restoreYAML+again, "")
 		target.DrainInOrder(t, "orders", 10)
 		target.DrainInOrder(t, "payments", 10)
+		wantEqual(t, "last of the stream", testbed.Numbers(target.ReadStream(t, "events", 20))[19], 9)
 	})
 }
