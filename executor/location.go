@@ -109,6 +109,9 @@ func (l *location) validate(job config.Job) error {
 	if l.needsOneID && (job.BackupID == "" || strings.Contains(job.BackupID, jobfile.Timestamp)) {
 		return &config.FieldError{Path: "backup_id", Problem: "no one backup is named; pass --backup-id with an id from list, or latest"}
 	}
+	if l.needsOneID && len(l.labels) > 0 && job.BackupID != config.Latest {
+		return &config.FieldError{Path: "backup_id", Problem: "names one backup, so --label has nothing to choose; use latest, or drop --label"}
+	}
 	return job.Validate()
 }
 

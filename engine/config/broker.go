@@ -96,7 +96,7 @@ func (b Broker) Validate(path string) error {
 
 // parseAMQPURL never passes on net/url's errors, which quote the password.
 func (b Broker) parseAMQPURL() (*url.URL, error) {
-	const form = "write amqp://user:password@host:5672/vhost"
+	const form = "write amqp://user:password@host:5672/vhost" //nolint:gosec // It is a form, not a credential.
 	text := b.AMQPURL.Reveal()
 	if text == "" {
 		return nil, errors.New("is missing; " + form)

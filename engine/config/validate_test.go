@@ -103,7 +103,7 @@ func TestEachInvalidSettingIsNamed(t *testing.T) {
 }
 
 func TestSettingsThatDependOnEachOther(t *testing.T) {
-	identity, err := age.GenerateX25519Identity()
+	identity, err := age.GenerateHybridIdentity()
 	if err != nil {
 		t.Fatal(err)
 	}

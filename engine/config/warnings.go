@@ -31,6 +31,9 @@ func (j Job) warnOfRestore(f *findings) {
 	if j.Target != nil {
 		j.Target.warn(f, "target")
 	}
+	if len(j.Labels) > 0 && j.BackupID != Latest {
+		f.add("labels", "have no effect on a restore unless backup_id is latest")
+	}
 	r := j.Restore
 	if r.TimeField != BackedUpAt && r.TimeWindowStart == nil && r.TimeWindowEnd == nil {
 		f.add("restore.time_field", "has no effect without time_window_start or time_window_end")

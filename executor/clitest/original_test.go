@@ -12,10 +12,10 @@ import (
 // These tests use the keys, values and command lines that the original
 // rabbitmq-backup documents for each of its uses, with the test bed's addresses.
 
-// plainSource and plainTarget have only the keys that the original tool has.
+// plainSource and plainTarget have only the keys that the original tool requires.
 var (
-	plainSource = sourceYAML[:strings.Index(sourceYAML, "  stream_port")]
-	plainTarget = targetYAML[:strings.Index(targetYAML, "  stream_port")]
+	plainSource, _, _ = strings.Cut(sourceYAML, "  stream_port")
+	plainTarget, _, _ = strings.Cut(targetYAML, "  stream_port")
 )
 
 func withBucket(t *testing.T) (*shell, *testbed.VHost, string) {

@@ -168,7 +168,7 @@ func (p *process) wait(code int, texts ...string) *process {
 		p.t.Fatalf("%q exited with %d, want %d:\n%s", p.cmd.Args[1:], got, code, printed)
 	}
 	wantText(p.t, printed, texts...)
-	wantNoText(p.t, printed, testbed.Password, testbed.S3SecretKey, testbed.AzureKey, "AGE-SECRET-KEY-1")
+	wantNoText(p.t, printed, testbed.Password, testbed.S3SecretKey, testbed.AzureKey, "AGE-SECRET-KEY-PQ-1")
 	return p
 }
 

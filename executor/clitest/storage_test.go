@@ -118,9 +118,9 @@ func TestEncryption(t *testing.T) {
 	s, source := withOrders(t, 0)
 	source.Exchange(t, plain, "direct")
 	source.Publish(t, "", "orders", 10, func(int) amqp.Publishing { return amqp.Publishing{Body: []byte(plain)} })
-	identity, err := age.GenerateX25519Identity()
+	identity, err := age.GenerateHybridIdentity()
 	must(t, err)
-	stranger, err := age.GenerateX25519Identity()
+	stranger, err := age.GenerateHybridIdentity()
 	must(t, err)
 
 	s.backUp(backupYAML+"backup: {compression: none, spool_dir: .}\nencryption: {recipients: ["+identity.Recipient().String()+"]}\n", "")

@@ -50,6 +50,10 @@ func TestTLS(t *testing.T) {
 	s, source, target := newShell(t), testbed.Source(t).VHost(t), testbed.Target(t).VHost(t)
 	roundTripOverTLS(s, source, target, serverTLS)
 
+	s.export("SOURCE_API", "https://"+testbed.Addr(source.Broker.ManagementPort))
+	s.run("definitions-export -c "+s.file(backupYAML+serverTLS), 1, "management_url").wantOneError()
+	s.useTLS("SOURCE", source)
+
 	// Each broker has an authority of its own.
 	s.export("CA", target.Broker.Certs.CA)
 	s.write("backup.yaml", backupYAML+serverTLS)

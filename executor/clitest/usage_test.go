@@ -23,6 +23,7 @@ func TestBadUsageExitsWithTwo(t *testing.T) {
 		"list -p ftp://host":                    `scheme "ftp" is unknown`,
 		"list -p . -f yaml":                     "use text or json",
 		"list -p . --label nightly":             "write name=value",
+		"describe -p . -b a --label k=v":        "--label",
 		"describe -p .":                         "pass --backup-id",
 		"describe -c nightly.yaml":              "pass --backup-id",
 		"describe -p . -b ../up":                "backup_id",

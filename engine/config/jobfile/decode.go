@@ -27,7 +27,7 @@ type decoder struct {
 	options Options
 	aliases map[*ast.AliasNode]ast.Node
 	spent   int
-	faults  []*Fault
+	faults  []*Error
 	// unread has the settings that were written but could not be read.
 	unread map[string]bool
 }
@@ -49,7 +49,7 @@ func (p place) child(key string, line int) place {
 func (d *decoder) exhausted() bool { return d.spent > decodeBudget }
 
 func (d *decoder) report(at place, format string, args ...any) {
-	d.faults = append(d.faults, &Fault{File: d.file.name, Line: at.line, Path: at.path, Problem: fmt.Sprintf(format, args...)})
+	d.faults = append(d.faults, &Error{File: d.file.name, Line: at.line, Path: at.path, Problem: fmt.Sprintf(format, args...)})
 }
 
 // refuse reports a value that could not be read.

@@ -8,7 +8,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
-// Timestamp, in the id of a new backup, stands for the time in UTC.
+// Timestamp stands for the time in UTC, in the id of a new backup.
 const Timestamp = "{timestamp}"
 
 const timestampLayout = "20060102T150405Z"

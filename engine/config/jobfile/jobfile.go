@@ -42,8 +42,8 @@ type File struct {
 	lines map[string]int
 }
 
-// Fault is a mistake at a place in a file.
-type Fault struct {
+// Error is a mistake at a place in a file.
+type Error struct {
 	File string
 	// Line is 0 for what the file lacks altogether.
 	Line int
@@ -52,7 +52,7 @@ type Fault struct {
 	Problem string
 }
 
-func (f *Fault) Error() string {
+func (f *Error) Error() string {
 	place := f.File
 	if f.Line > 0 {
 		place += fmt.Sprintf(": line %d", f.Line)
@@ -63,7 +63,7 @@ func (f *Fault) Error() string {
 	return place + ": " + f.Problem
 }
 
-// Read returns the job in r, or every [Fault] of it, joined. name is for messages.
+// Read returns the job in r, or each of its faults as an [Error], joined. name is for messages.
 func Read(name string, r io.Reader, options Options) (*File, error) {
 	root, err := parse(name, r)
 	if err != nil {
@@ -73,7 +73,7 @@ func Read(name string, r io.Reader, options Options) (*File, error) {
 	d := newDecoder(file, root, options)
 	d.decode(root, reflect.ValueOf(&file.Job).Elem(), place{line: 1})
 	if d.exhausted() {
-		return nil, &Fault{File: name, Problem: "its aliases and variables expand to more than 8 MiB; simplify it"}
+		return nil, &Error{File: name, Problem: "its aliases and variables expand to more than 8 MiB; simplify it"}
 	}
 	if err := file.settleMode(options.Mode); err != nil {
 		return nil, err
@@ -92,9 +92,9 @@ func Read(name string, r io.Reader, options Options) (*File, error) {
 	return file, nil
 }
 
-func join(faults []*Fault) error {
+func join(faults []*Error) error {
 	const mostShown = 50
-	slices.SortStableFunc(faults, func(a, b *Fault) int { return cmp.Compare(a.Line, b.Line) })
+	slices.SortStableFunc(faults, func(a, b *Error) int { return cmp.Compare(a.Line, b.Line) })
 	var errs []error
 	for _, fault := range faults[:min(len(faults), mostShown)] {
 		errs = append(errs, fault)
@@ -106,26 +106,26 @@ func join(faults []*Fault) error {
 }
 
 // Locate gives a fault in a setting its place in the file.
-func (f *File) Locate(field *config.FieldError) *Fault { return f.fault(field.Path, field.Problem) }
+func (f *File) Locate(field *config.FieldError) *Error { return f.fault(field.Path, field.Problem) }
 
 // fault points at the setting, or at the nearest section that is written.
-func (f *File) fault(path, problem string) *Fault {
+func (f *File) fault(path, problem string) *Error {
 	written := path
 	for written != "" && !f.has(written) {
 		written = written[:max(0, strings.LastIndex(written, "."))]
 	}
-	return &Fault{File: f.name, Line: f.lines[written], Path: path, Problem: problem}
+	return &Error{File: f.name, Line: f.lines[written], Path: path, Problem: problem}
 }
 
 func (f *File) has(path string) bool { return f.lines[path] > 0 }
 
 // Warnings lists what is written in the file but will have no effect.
-func (f *File) Warnings() []*Fault {
+func (f *File) Warnings() []*Error {
 	idle := map[config.Mode][]string{
 		config.ModeBackup:  {"target", "restore"},
 		config.ModeRestore: {"source", "backup"},
 	}
-	var warnings []*Fault
+	var warnings []*Error
 	for _, section := range idle[f.Job.Mode] {
 		if !f.has(section) {
 			continue

@@ -153,11 +153,12 @@ restore:
 }
 
 func aliasBomb() string {
-	text := minimal + "a0: &a0 {k: v}\n"
+	var text strings.Builder
+	text.WriteString(minimal + "a0: &a0 {k: v}\n")
 	for i := 1; i < 40; i++ {
-		text += fmt.Sprintf("a%d: &a%[1]d {<<: [*a%d, *a%[2]d]}\n", i, i-1)
+		fmt.Fprintf(&text, "a%d: &a%[1]d {<<: [*a%d, *a%[2]d]}\n", i, i-1)
 	}
-	return text + "labels: *a39\n"
+	return text.String() + "labels: *a39\n"
 }
 
 func TestFaultsNameTheirLineAndNoSecret(t *testing.T) {
@@ -233,7 +234,7 @@ func TestMangledFilesGiveAJobOrAFault(t *testing.T) {
 			text = text[:at] + rapid.SampledFrom(pieces).Draw(t, "piece") + text[at:]
 		}
 		file, err := read(text, nil)
-		if _, isFault := errors.AsType[*jobfile.Fault](err); !isFault && (err != nil || file.Job.Validate() != nil) {
+		if _, isFault := errors.AsType[*jobfile.Error](err); !isFault && (err != nil || file.Job.Validate() != nil) {
 			t.Fatalf("%v from:\n%s", err, text)
 		}
 	})

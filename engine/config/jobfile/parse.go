@@ -45,18 +45,18 @@ func parse(name string, r io.Reader) (ast.Node, error) {
 	return root, nil
 }
 
-func parseText(text []byte) (ast.Node, *Fault) {
+func parseText(text []byte) (ast.Node, *Error) {
 	if len(text) > maxFileBytes {
-		return nil, &Fault{Problem: "is larger than 1 MiB; use patterns in place of long lists"}
+		return nil, &Error{Problem: "is larger than 1 MiB; use patterns in place of long lists"}
 	}
 	number := 0
 	for line := range bytes.Lines(text) {
 		number++
 		if !utf8.Valid(line) || bytes.Contains(line, []byte{0}) {
-			return nil, &Fault{Line: number, Problem: "is not UTF-8 text; save the file as UTF-8"}
+			return nil, &Error{Line: number, Problem: "is not UTF-8 text; save the file as UTF-8"}
 		}
 		if strayNoBreakSpace.Match(line) {
-			return nil, &Fault{Line: number, Problem: "has a no-break space, as text copied from a web page does; retype its spaces"}
+			return nil, &Error{Line: number, Problem: "has a no-break space, as text copied from a web page does; retype its spaces"}
 		}
 	}
 	// The lexer counts a CRLF after a comment as two lines.
@@ -71,7 +71,7 @@ func parseText(text []byte) (ast.Node, *Fault) {
 	return onlyDocument(file)
 }
 
-func checkLimits(tokens token.Tokens) *Fault {
+func checkLimits(tokens token.Tokens) *Error {
 	entries, nesting := 0, 0
 	for _, t := range tokens {
 		tooDeep := false
@@ -88,7 +88,7 @@ func checkLimits(tokens token.Tokens) *Fault {
 		case token.MappingValueType:
 			entries++
 			if t.Prev != nil && len(t.Prev.Value) > maxKeyBytes {
-				return &Fault{Line: t.Position.Line, Problem: fmt.Sprintf("has a key longer than %d bytes; shorten it", maxKeyBytes)}
+				return &Error{Line: t.Position.Line, Problem: fmt.Sprintf("has a key longer than %d bytes; shorten it", maxKeyBytes)}
 			}
 			tooDeep = nesting == 0 && t.Prev != nil && t.Prev.Position.IndentNum > maxIndent
 		case token.CollectEntryType, token.TagType, token.AnchorType, token.DocumentHeaderType:
@@ -96,10 +96,10 @@ func checkLimits(tokens token.Tokens) *Fault {
 		default:
 		}
 		if tooDeep {
-			return &Fault{Line: t.Position.Line, Problem: "is nested far deeper than any setting; check the indentation, brackets and dashes"}
+			return &Error{Line: t.Position.Line, Problem: "is nested far deeper than any setting; check the indentation, brackets and dashes"}
 		}
 		if entries > maxEntries {
-			return &Fault{Problem: fmt.Sprintf("has more than %d keys and list items; use patterns in place of long lists", maxEntries)}
+			return &Error{Problem: fmt.Sprintf("has more than %d keys and list items; use patterns in place of long lists", maxEntries)}
 		}
 	}
 	return nil
@@ -109,29 +109,29 @@ func checkLimits(tokens token.Tokens) *Fault {
 var quotedInput = regexp.MustCompile(`(?s)(escape character|tag character|YAML version) ["'].*|(header option):.*`)
 
 // syntaxFault keeps the parser's message, but not the excerpt that it prints.
-func syntaxFault(err error) *Fault {
+func syntaxFault(err error) *Error {
 	const remedy = "; indent with spaces, put a space after each colon, and put single quotes around a value with symbols in it"
 	syntax, ok := errors.AsType[yaml.Error](err)
 	if !ok || syntax.GetToken() == nil {
-		return &Fault{Problem: "is not valid YAML" + remedy}
+		return &Error{Problem: "is not valid YAML" + remedy}
 	}
 	cause := strings.ReplaceAll(quotedInput.ReplaceAllString(syntax.GetMessage(), "$1$2"), "'\t'", "TAB")
-	return &Fault{Line: syntax.GetToken().Position.Line, Problem: "is not valid YAML (" + cause + ")" + remedy}
+	return &Error{Line: syntax.GetToken().Position.Line, Problem: "is not valid YAML (" + cause + ")" + remedy}
 }
 
-func onlyDocument(file *ast.File) (ast.Node, *Fault) {
+func onlyDocument(file *ast.File) (ast.Node, *Error) {
 	var root ast.Node
 	for _, document := range file.Docs {
 		switch {
 		case document.Body == nil || document.Body.Type() == ast.DirectiveType:
 		case root != nil:
-			return nil, &Fault{Line: lineOf(document.Body), Problem: "starts a second YAML document; keep one job in a file"}
+			return nil, &Error{Line: lineOf(document.Body), Problem: "starts a second YAML document; keep one job in a file"}
 		default:
 			root = document.Body
 		}
 	}
 	if root == nil {
-		return nil, &Fault{Problem: "is empty; rabbitmq-backup backup --help shows an example"}
+		return nil, &Error{Problem: "is empty; rabbitmq-backup backup --help shows an example"}
 	}
 	return root, nil
 }
