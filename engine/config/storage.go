@@ -67,7 +67,7 @@ func (s Storage) Validate() error {
 
 	var problems []error
 	for field, value := range reflect.ValueOf(s).Fields() {
-		name, backends := storageFieldName(field), strings.Fields(field.Tag.Get("backends"))
+		name, backends := Key(field), strings.Fields(field.Tag.Get("backends"))
 		switch {
 		case value.IsZero() && slices.Contains(required, name):
 			problems = append(problems, storageError(name, "is required by the %s backend", s.Backend))
@@ -130,11 +130,6 @@ func checkBucketName(field, name string) error {
 		return storageError(field, "must be a bare name of letters, digits, dots, dashes and underscores; a folder goes in prefix")
 	}
 	return nil
-}
-
-func storageFieldName(field reflect.StructField) string {
-	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-	return name
 }
 
 func storageError(field, format string, args ...any) error {

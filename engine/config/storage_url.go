@@ -107,7 +107,7 @@ func directoryAt(location *url.URL) (Storage, error) {
 func (s *Storage) setOption(name string, values []string) error {
 	for field, value := range reflect.ValueOf(s).Elem().Fields() {
 		switch {
-		case storageFieldName(field) != name:
+		case Key(field) != name:
 			continue
 		case field.Type == reflect.TypeFor[Secret]():
 			return errors.New("is a secret, which others could read in a URL; use its environment variable or a configuration file")
