@@ -23,8 +23,9 @@ func through(t *testing.T, settings config.Storage, f fault) config.Storage {
 	target, err := url.Parse(settings.Endpoint)
 	must(t, err)
 	transport := quick().Transport
-	transport.DisableCompression = true
-	t.Cleanup(transport.CloseIdleConnections)
+	// Reusing a connection that the service is closing would add a fault that
+	// the test did not ask for.
+	transport.DisableKeepAlives, transport.DisableCompression = true, true
 	service := &httputil.ReverseProxy{
 		Transport: transport,
 		ErrorLog:  log.New(io.Discard, "", 0),
