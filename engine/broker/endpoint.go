@@ -68,6 +68,9 @@ func NewEndpoint(settings config.Broker) (*Endpoint, error) {
 		Username: uri.Username, Password: config.Secret(uri.Password), Vhost: uri.Vhost,
 		CertificateLogin: len(uri.AuthMechanism) > 0 && strings.EqualFold(uri.AuthMechanism[0], "external"),
 	}
+	if e.CertificateLogin && address.User == nil {
+		e.Username = "" // The broker takes it from the certificate; it is not the URL's default, "guest".
+	}
 	if settings.UsesTLS() {
 		e.TLS = tlsConfig.Clone()
 		e.TLS.ServerName = cmp.Or(uri.ServerName, uri.Host)

@@ -1,7 +1,9 @@
 package definitions
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -66,6 +68,14 @@ func VhostKey(name string) Key { return Key{Kind: KindVhost, Name: name} }
 
 // UserKey returns the key of a user.
 func UserKey(name string) Key { return Key{Kind: KindUser, Name: name} }
+
+// Compare orders keys for reading: by vhost, then as in [Kinds], then by name.
+func (k Key) Compare(other Key) int {
+	kinds := Kinds()
+	return cmp.Or(
+		cmp.Compare(k.Vhost, other.Vhost), cmp.Compare(slices.Index(kinds, k.Kind), slices.Index(kinds, other.Kind)),
+		cmp.Compare(k.Name, other.Name), cmp.Compare(k.Qualifier, other.Qualifier))
+}
 
 func (k Key) String() string {
 	preposition := ""

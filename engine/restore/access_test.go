@@ -102,3 +102,47 @@ func TestWithoutManagementAccess(t *testing.T) {
 	s.target.DrainInOrder(t, "q", 5)
 	want(t, "the bystander's depth", s.target.Depth(t, "bystander"), 0)
 }
+
+func TestQueueThatNeedsAForbiddenPrivateExchangeFailsThePlan(t *testing.T) {
+	t.Parallel()
+	eachView(t, func(t *testing.T, s *scene, login func(testbed.Permissions, ...string) testbed.User) {
+		t.Helper()
+		for queue, key := range map[string]string{"allowed": "both", "shares": "both", "alone": "own"} {
+			s.target.Declare(t, queue, testbed.Classic, nil)
+			s.target.Bind(t, queue, "amq.direct", key)
+		}
+		s.save(
+			stored{name: "allowed", count: 5, edit: via("amq.direct", "both")},
+			stored{name: "alone", count: 5, edit: via("amq.direct", "own")},
+			stored{name: "shares", count: 5, edit: via("amq.direct", "both")})
+		login(testbed.Permissions{Configure: ".*", Read: ".*", Write: `^(allowed|amq\.direct|rabbitmq-backup\..*)$`})
+		want(t, "problems", len(s.fail(`"shares"`, "lacks the permission").Plan.Problems), 1)
+
+		s.job.Restore.Queues.Exclude = []string{"shares"}
+		s.run()
+		s.target.DrainInOrder(t, "allowed", 5)
+		s.target.DrainInOrder(t, "alone", 5)
+		want(t, "the depth of the queue left out", s.target.Depth(t, "shares"), 0)
+	})
+}
+
+// The firehose shows every message that the broker routes, also in a transaction.
+func TestPlanRoutesNoMessage(t *testing.T) {
+	t.Parallel()
+	eachView(t, func(t *testing.T, s *scene, login func(testbed.Permissions, ...string) testbed.User) {
+		t.Helper()
+		s.target.Broker.API(t, "PUT", testbed.Path("vhosts", s.target.Name), map[string]bool{"tracing": true}, nil)
+		s.target.Declare(t, "firehose", testbed.Classic, nil)
+		s.target.Bind(t, "firehose", "amq.rabbitmq.trace", "publish.#")
+		s.target.Declare(t, "q", testbed.Classic, nil)
+		s.target.Bind(t, "q", "amq.fanout", "")
+		s.save(stored{name: "q", count: 1, edit: via("amq.fanout", "key")})
+		login(testbed.FullAccess)
+		for _, mode := range []config.PublishMode{config.PublishExchange, config.PublishReplay} {
+			s.job.Restore.PublishMode = mode
+			must(t, s.plan().Err())
+		}
+		s.target.Publish(t, "amq.fanout", "marker", 1, testbed.Numbered(0, 0))
+		want(t, "the only traced message", fmt.Sprint(s.target.Drain(t, "firehose", 1)[0].Headers["routing_keys"]), "[marker]")
+	})
+}

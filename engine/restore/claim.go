@@ -8,7 +8,12 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
+
+// A claim keeps a job from running on two machines at once, which the lock on
+// its checkpoint cannot. It is an exclusive queue, so it ends with its
+// connection however the process ends.
 
 // claimPatience lets the broker notice that a killed run's connection is gone.
 const claimPatience = 5 * time.Second
@@ -16,39 +21,65 @@ const claimPatience = 5 * time.Second
 var errRunningElsewhere = errors.New("the same job is already running against this target; " +
 	"wait for it, or, if its machine has died, a minute for the broker to notice")
 
-// claim keeps the job from running on two machines at once, which the lock on
-// its checkpoint cannot. The claim is an exclusive queue, so it ends with its
-// connection however the process ends.
+func (r *restore) claimQueue() QueueName {
+	return QueueName{Vhost: r.transfers[0].Target.Vhost, Name: ownName("running", r.fingerprint(r.backup.Checksum, nil))}
+}
+
+// checkUnclaimed returns errRunningElsewhere if another run has the claim.
+func (r *restore) checkUnclaimed(ctx context.Context) error {
+	if len(r.transfers) == 0 {
+		return nil
+	}
+	queue := r.claimQueue()
+	v := r.target.vhosts[queue.Vhost]
+	if !v.open || v.after != nil && !v.after.Has(definitions.QueueKey(queue.Vhost, queue.Name)) {
+		return nil
+	}
+	return r.target.pool.Use(ctx, queue.Vhost, func(conn *broker.Conn) error {
+		err := whenUnclaimed(func() error {
+			_, err := conn.Inspect(ctx, queue.Name)
+			return err
+		})
+		if errors.Is(err, broker.ErrNotFound) || errors.Is(err, broker.ErrDenied) || errors.Is(err, broker.ErrUnavailable) {
+			return nil
+		}
+		return err
+	})
+}
+
 func (r *restore) claim(ctx context.Context) (release func(), err error) {
-	conn, err := r.target.endpoint.Dial(ctx, r.transfers[0].Target.Vhost)
+	queue := r.claimQueue()
+	conn, err := r.target.endpoint.Dial(ctx, queue.Vhost)
 	if err != nil {
 		return nil, err
 	}
-	name := ownName("running", r.journal.identity)
-	for deadline := time.Now().Add(claimPatience); ; {
-		err = conn.Do(ctx, func(ch *amqp.Channel) error {
+	err = whenUnclaimed(func() error {
+		return conn.Do(ctx, func(ch *amqp.Channel) error {
 			const durable, autoDelete, exclusive, noWait = false, false, true, false
-			_, err := ch.QueueDeclare(name, durable, autoDelete, exclusive, noWait, amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeClassic})
+			_, err := ch.QueueDeclare(queue.Name, durable, autoDelete, exclusive, noWait, amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeClassic})
 			return err
 		})
-		if !errors.Is(err, broker.ErrExclusive) || time.Now().After(deadline) {
-			break
-		}
-		time.Sleep(recountInterval)
-	}
-	switch {
-	case err == nil:
+	})
+	if err == nil {
 		// An interrupted job does not wait for a goodbye from a broker that may be silent.
 		stop := context.AfterFunc(ctx, func() { time.AfterFunc(stopPatience, conn.Abort) })
 		return func() { stop(); conn.Close() }, nil
-	case errors.Is(err, broker.ErrExclusive):
-		err = errRunningElsewhere
-	case errors.Is(err, broker.ErrDenied), errors.Is(err, broker.ErrAborted):
-		// A user who may only publish, or a vhost at its limit of queues.
-		r.skip("whether the same job is running on another machine: " + err.Error())
-		conn.Close()
-		return func() {}, nil
 	}
 	conn.Close()
+	if errors.Is(err, broker.ErrDenied) || errors.Is(err, broker.ErrAborted) || errors.Is(err, broker.ErrUnavailable) {
+		// A user who may only publish, a vhost at its limit of queues, or a claim left on a dead node.
+		r.skip("whether the same job is running on another machine: " + err.Error())
+		return func() {}, nil
+	}
 	return nil, err
+}
+
+// whenUnclaimed repeats a request for as long as a dead run's claim may linger.
+func whenUnclaimed(request func() error) error {
+	for deadline := time.Now().Add(claimPatience); time.Now().Before(deadline); time.Sleep(recountInterval) {
+		if err := request(); !errors.Is(err, broker.ErrExclusive) {
+			return err
+		}
+	}
+	return errRunningElsewhere
 }

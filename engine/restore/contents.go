@@ -40,17 +40,18 @@ func (r *restore) readContents(ctx context.Context) error {
 		r.plan.Contents.Definitions = &r.prepared.Summary
 	}
 	r.selectQueues()
+	r.checkUnrecorded()
 	intact, err := r.checkObjects(ctx)
 	if err != nil {
 		return err
 	}
-	if readable && intact {
+	if r.readable = readable && intact; r.readable {
 		if err := r.measureStraddlers(ctx); err != nil {
 			return err
 		}
 	}
 	r.total()
-	if readable && intact {
+	if r.readable {
 		r.checkWindow()
 	}
 	return nil
@@ -98,7 +99,27 @@ func (r *restore) selectQueues() {
 	slices.SortFunc(r.transfers, func(a, b *transfer) int {
 		return cmp.Or(cmp.Compare(a.Source.Vhost, b.Source.Vhost), cmp.Compare(a.Source.Name, b.Source.Name))
 	})
-	r.warnOf(skipped, "left out, as they belonged to a client's connection")
+	r.warnOf(skipped, "these queues are left out, as they belonged to a client's connection")
+}
+
+// checkUnrecorded keeps a queue that the backup never read from passing for an
+// empty one: definitions cover more than the queues that a backup selects.
+func (r *restore) checkUnrecorded() {
+	var unread []QueueName
+	for _, key := range slices.SortedFunc(slices.Values(r.prepared.Unrecorded), definitions.Key.Compare) {
+		queue := QueueName{Vhost: key.Vhost, Name: key.Name}
+		if !r.settings.AllowPartial && slices.Contains(r.settings.Queues.Include, queue.Name) && !r.hasTransferFrom(queue.Name) {
+			r.refuse("restore.allow_partial", fmt.Sprintf("the backup did not select queue %s, and has only its definition", queue),
+				"use a backup that has its messages, or set allow_partial: true")
+		} else {
+			unread = append(unread, queue)
+		}
+	}
+	r.warnOf(unread, "these queues get no messages, as the backup did not select them")
+}
+
+func (r *restore) hasTransferFrom(name string) bool {
+	return slices.ContainsFunc(r.transfers, func(t *transfer) bool { return t.Source.Name == name })
 }
 
 func (r *restore) checkCaptured(t *transfer) {

@@ -35,7 +35,7 @@ func TestQueueDeletedDuringTheRestore(t *testing.T) {
 			s.target.Bind(t, "spare", "amq.fanout", "")
 			must(t, s.target.Channel(t).ExchangeDeclare("spills", "direct", true, false, false, false, amqp.Table{"alternate-exchange": "amq.fanout"}))
 			s.target.Bind(t, "doomed", "spills", "key")
-			s.save(stored{name: "doomed", count: 20_000, edit: edit})
+			s.save(stored{name: "doomed", count: 8000, edit: edit})
 			s.after(200, func() { s.deleteQueue("doomed") })
 
 			report := s.fail(`queue "doomed"`)
@@ -43,9 +43,10 @@ func TestQueueDeletedDuringTheRestore(t *testing.T) {
 			if q := report.Queues[0]; q.Error == "" || q.Confirmed == q.Expected {
 				t.Errorf("the queue's report is %+v", q)
 			}
+			want(t, "the depth of the alternate's queue", s.target.Depth(t, "spare"), 0)
 			s.unhook()
 			s.run()
-			s.target.DrainInOrder(t, "doomed", 20_000)
+			s.target.DrainInOrder(t, "doomed", 8000)
 		})
 	}
 }
@@ -111,6 +112,27 @@ func TestLostConnectionFailsAndResumes(t *testing.T) {
 	}
 }
 
+// Each wait for a silent broker adds to the time that an interrupt takes.
+func TestInterruptDoesNotDialASilentBroker(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	link := proxy.New(t, s.target.Broker.AMQPPort)
+	s.job.Target.AMQPURL = config.Secret(s.target.URLVia(link.Port()))
+	s.save(stored{name: "q", count: 8000, edit: via("gone", "key")})
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	dialled := link.Accepted()
+	s.after(200, func() {
+		link.Stall()
+		dialled = link.Accepted()
+		interrupt()
+	})
+	report, _ := s.try(ctx)
+	want(t, "status", report.Status, restore.Interrupted)
+	want(t, "connections", link.Accepted(), dialled)
+	wantWords(t, strings.Join(report.Queues[0].Notes, "\n"), "sent but not confirmed", "left for the next run")
+}
+
 func TestDamagedSegmentIsNotPublished(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
@@ -170,13 +192,17 @@ func (w *logWatch) Write(line []byte) (int, error) {
 // The cases share a broker that each of them disturbs, so they take turns.
 func TestOnADisturbedBroker(t *testing.T) {
 	t.Parallel()
-	node := testbed.PrivateBroker(t, testbed.Options{Config: []string{"max_message_size = 100000"}})
+	node := testbed.PrivateBroker(t, testbed.Options{Config: []string{
+		"max_message_size = 100000", "deprecated_features.permit.transient_nonexcl_queues = false",
+	}})
 	for _, c := range []struct {
 		name string
 		run  func(*testing.T, *testbed.Node)
 	}{
 		{"memory alarm", testMemoryAlarm},
 		{"configured message size", testConfiguredMessageSize},
+		{"no transient queues", testTransientQueueIsMadeDurable},
+		{"another cluster's id", testClonedCluster},
 		{"rebuilt at the same address", testRebuiltCluster},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.run(t, node) })
@@ -224,6 +250,9 @@ func testMemoryAlarm(t *testing.T, node *testbed.Node) {
 	}
 	want(t, "leftovers", len(s.leftovers()), 0)
 	wantWords(t, strings.Join(s.plan().Warnings, "\n"), "alarm")
+	limited := sceneOn(t, node.VHost(t))
+	limited.save(stored{name: "q", count: 1, edit: withText(content.UserID, "someone")})
+	want(t, "status during an alarm", limited.fail("impersonator").Status, restore.Refused)
 	must(t, node.SetMemoryAlarm(t.Context(), false))
 
 	s.options.StallTimeout = 4 * time.Second

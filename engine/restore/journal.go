@@ -12,11 +12,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
-const (
-	checkpointFile = "restore.db"
-	defaultSyncKey = ".checkpoints/restore"
-	jobKey         = "job"
-)
+const jobKey = "job"
 
 // jobProgress is the checkpoint's entry for the job as a whole.
 type jobProgress struct {
@@ -64,8 +60,12 @@ const (
 // journal is a restore's checkpoint.
 type journal struct {
 	saved *checkpoint.Checkpoint
-	// identity is the job's fingerprint.
-	identity string
+	// signpost is the address's checkpoint, if saved is filed under a cluster.
+	signpost *checkpoint.Checkpoint
+	// cluster is the target as it is now, and home as saved is filed.
+	cluster, home clusterIdentity
+	// replaced means that another cluster was at this address when the job last ran.
+	replaced bool
 	job      jobProgress
 	// void means that what is saved no longer counts, and is to be dropped.
 	void bool
@@ -74,49 +74,14 @@ type journal struct {
 	report       CheckpointReport
 }
 
-// openJournal finds the job by what defines it. The target counts by address:
-// that needs no live broker, holds no password, and unlike a cluster's name
-// and id it is not cloned by importing definitions.
-func (r *restore) openJournal(ctx context.Context, manifestChecksum string, access journalAccess) (_ *journal, err error) {
-	j := &journal{identity: config.Fingerprint("restore", manifestChecksum, r.job.Target.Address(), r.settings, r.job.Triggers)}
-	options := checkpoint.Options{
-		Path:     cmp.Or(r.settings.CheckpointState, chosenDBPath(r.job.OffsetStorage)),
-		ReadOnly: access == readOnly, Exclusive: true, Log: r.observer.Log(),
-	}
-	if options.Path == "" {
-		if options.Path, err = checkpoint.DefaultPath(checkpointFile); err != nil {
-			return nil, err
-		}
-	}
-	j.report = CheckpointReport{Path: options.Path, DuplicateBound: duplicateBound}
-	if r.job.OffsetStorage != nil {
-		options.RemoteKey = r.job.OffsetStorage.S3Key
-	}
-	if options.RemoteKey == "" && r.options.SyncByDefault {
-		options.RemoteKey, options.RemoteOptional, j.syncOptional = defaultSyncKey, true, true
-	}
-	if options.RemoteKey != "" {
-		options.Remote, options.SyncInterval = r.store, r.job.SyncInterval()
-		j.report.SyncedTo, j.report.SyncedBoundSecs = options.RemoteKey, options.SyncInterval.Seconds()
-	}
-	if j.saved, err = checkpoint.Open(ctx, j.identity, options); err != nil {
-		return nil, err
-	}
-	return j, nil
-}
-
-// chosenDBPath returns offset_storage.db_path, unless it is only the default.
-func chosenDBPath(offsets *config.OffsetStorage) string {
-	if offsets == nil || offsets.DBPath == config.DefaultOffsetStorage().DBPath {
-		return ""
-	}
-	return offsets.DBPath
-}
-
 func (j *journal) load() error {
 	_, err := j.saved.Load(jobKey, &j.job)
 	j.job.Behind = j.job.Behind || j.job.Running && j.report.SyncedTo != ""
 	j.report.Resumed = j.job.Attempt != ""
+	if was, now := j.job.ClusterID, j.cluster.ID; was != "" && now != "" && was != now {
+		j.replaced = true
+		j.ignore()
+	}
 	return err
 }
 
@@ -124,7 +89,15 @@ func (j *journal) load() error {
 func (j *journal) ignore() { j.job, j.void, j.report.Resumed = jobProgress{}, true, false }
 
 // begin records all that the plan found, before anything on the target changes.
-func (j *journal) begin(ctx context.Context, clusterID string, transfers []*transfer) error {
+func (j *journal) begin(ctx context.Context, transfers []*transfer) error {
+	if j.signpost != nil {
+		if err := j.signpost.Save(ctx, clusterKey, j.home); err != nil {
+			return err
+		}
+		if err := j.closeSignpost(ctx); err != nil {
+			return err
+		}
+	}
 	if j.void {
 		if err := j.saved.Forget(ctx); err != nil {
 			return err
@@ -132,7 +105,7 @@ func (j *journal) begin(ctx context.Context, clusterID string, transfers []*tran
 		j.void = false
 	}
 	job := &j.job
-	job.Attempt, job.ClusterID, job.Running = cmp.Or(job.Attempt, rand.Text()), cmp.Or(clusterID, job.ClusterID), true
+	job.Attempt, job.ClusterID, job.Running = cmp.Or(job.Attempt, rand.Text()), cmp.Or(j.cluster.ID, job.ClusterID), true
 	job.Existing, job.Redo = map[string]int64{}, map[string]bool{}
 	for _, t := range transfers {
 		if t.progress.Existing > 0 {
@@ -168,7 +141,17 @@ func (j *journal) end(ctx context.Context, finished bool) error {
 	return j.saved.Save(ctx, jobKey, j.job)
 }
 
-func (j *journal) close(ctx context.Context) error { return j.saved.Close(ctx) }
+func (j *journal) closeSignpost(ctx context.Context) error {
+	signpost := j.signpost
+	if j.signpost = nil; signpost == nil {
+		return nil
+	}
+	return signpost.Close(ctx)
+}
+
+func (j *journal) close(ctx context.Context) error {
+	return errors.Join(j.closeSignpost(ctx), j.saved.Close(ctx))
+}
 
 // Forget drops a restore's checkpoint and its synced copy, so that the same job
 // can run again. It needs no broker, nor the backup if job.ManifestChecksum is set.
@@ -184,9 +167,13 @@ func Forget(ctx context.Context, job config.Job, store storage.Store, options Op
 		}
 		checksum = r.backup.Checksum
 	}
-	j, err := r.openJournal(ctx, checksum, readWrite)
+	j, err := r.openJournal(ctx, checksum, clusterIdentity{}, readWrite)
 	if err != nil {
 		return err
 	}
-	return errors.Join(j.saved.Forget(ctx), j.close(ctx))
+	// The signpost goes last, or a second try could not find the rest.
+	if err = j.saved.Forget(ctx); err == nil && j.signpost != nil {
+		err = j.signpost.Forget(ctx)
+	}
+	return errors.Join(err, j.close(ctx))
 }

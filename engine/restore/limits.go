@@ -34,14 +34,14 @@ func (r *restore) checkLimits(transfers []*transfer) {
 		}
 	}
 	r.warnOf(expiring, "TTLs start again when the messages are restored")
-	r.warnOf(leased, "deleted with their messages unless a consumer comes before they expire")
+	r.warnOf(leased, "these queues expire, with their messages, unless a consumer comes in time")
 }
 
 func (r *restore) checkLength(t *transfer) {
-	// A quorum queue starts to refuse messages only once it is past its limit.
-	var overshoot int64
+	// A quorum queue starts to refuse messages only once one has taken it past its limit.
+	var overshoot, overshootBytes int64
 	if overflow, _ := t.rules.Setting("overflow"); overflow == "reject-publish" && t.targetType() == config.Quorum {
-		overshoot = 1
+		overshoot, overshootBytes = 1, t.largestMessage()
 	}
 	if most, set := limit(t.rules, "max-length"); set && t.state.Ready+t.remaining()-overshoot > most {
 		r.refuseLimit(t, fmt.Sprintf("a max-length of %d, but would have to hold %d messages", most, t.state.Ready+t.remaining()))
@@ -50,7 +50,7 @@ func (r *restore) checkLength(t *transfer) {
 	if !set {
 		return
 	}
-	if size := t.bytes(); size > most {
+	if size := t.bytes(); size-overshootBytes > most {
 		r.refuseLimit(t, fmt.Sprintf("a max-length-bytes of %d, but would have to hold %d bytes", most, size))
 	} else if t.progress.Existing > 0 {
 		r.skip(fmt.Sprintf("whether max-length-bytes of queue %s leaves room beside the messages already there", t.Target))

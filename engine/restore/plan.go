@@ -16,6 +16,8 @@ type Plan struct {
 	Backup      Origin             `json:"backup"`
 	Contents    Contents           `json:"contents"`
 	PublishMode config.PublishMode `json:"publish_mode"`
+	// Window is nil if messages of any time are restored.
+	Window *Window `json:"time_window,omitempty"`
 
 	// Target is nil if none was checked.
 	Target *Cluster `json:"target,omitempty"`
@@ -31,6 +33,29 @@ type Plan struct {
 	Warnings []string  `json:"warnings,omitempty"`
 	// Unchecked names the checks that could not be made, and why.
 	Unchecked []string `json:"unchecked,omitempty"`
+}
+
+// Window is the time from which messages are restored, with both ends included.
+type Window struct {
+	Field config.TimeField `json:"field"`
+	// Start and End are in RFC 3339 form, or empty for an open end.
+	Start string `json:"start,omitempty"`
+	End   string `json:"end,omitempty"`
+}
+
+func windowOf(settings config.Restore) *Window {
+	start, end := settings.TimeWindowStart, settings.TimeWindowEnd
+	if start == nil && end == nil {
+		return nil
+	}
+	window := &Window{Field: settings.TimeField}
+	if start != nil {
+		window.Start = instant(int64(*start))
+	}
+	if end != nil {
+		window.End = instant(int64(*end))
+	}
+	return window
 }
 
 // Origin identifies the backup that is restored.

@@ -71,7 +71,9 @@ func (p *privateExchange) remove(ctx context.Context) (err error) {
 		return nil
 	}
 	conn, name := p.conn, privateExchangeName(p.queue.Name)
-	if ctx.Err() != nil || conn.IsClosed() || conn.Blocked() {
+	if errors.Is(context.Cause(ctx), errSilent) {
+		err = errSilent // A stop has waited long enough for it.
+	} else if ctx.Err() != nil || conn.IsClosed() || conn.Blocked() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 		defer cancel()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
@@ -12,10 +11,6 @@ import (
 
 // duplicateBound is the most messages that a queue gets twice after a kill.
 const duplicateBound = 2000
-
-// existenceInterval is how often a queue is looked for while an alternate
-// exchange would hide its deletion.
-const existenceInterval = 250 * time.Millisecond
 
 // queueSink publishes over AMQP 0-9-1. All of a queue's messages share one
 // channel, so their order holds whichever exchange each takes.
@@ -26,8 +21,7 @@ type queueSink struct {
 	editor   *editor
 	router   *router
 	// base is what the channel had sent for earlier queues.
-	base     int64
-	lookedAt time.Time
+	base int64
 }
 
 func (w *worker) openQueueSink(ctx context.Context, t *transfer) (*queueSink, error) {
@@ -37,7 +31,7 @@ func (w *worker) openQueueSink(ctx context.Context, t *transfer) (*queueSink, er
 	}
 	return &queueSink{
 		line: l, transfer: t, editor: w.newEditor(t, &t.report.Delivery), router: w.newRouter(t, l.conn),
-		base: l.publisher.Sent(), lookedAt: time.Now(),
+		base: l.publisher.Sent(),
 	}, nil
 }
 
@@ -56,15 +50,7 @@ func (s *queueSink) Flush(ctx context.Context) error {
 		return err
 	}
 	// A slow restore would not otherwise hear of a returned message for long.
-	if err := s.failure(ctx); err != nil {
-		return err
-	}
-	if !s.router.tracer.MetAlternate() || time.Since(s.lookedAt) < existenceInterval {
-		return nil
-	}
-	_, err := s.conn.Inspect(ctx, s.transfer.Target.Name)
-	s.lookedAt = time.Now()
-	return err
+	return s.failure(ctx)
 }
 
 // failure returns why confirms have stopped, without waiting for any.

@@ -34,6 +34,7 @@ type Report struct {
 	FinishedAt  time.Time           `json:"finished_at"`
 	PublishMode config.PublishMode  `json:"publish_mode"`
 	Verify      config.Verification `json:"verify"`
+	Window      *Window             `json:"time_window,omitempty"`
 
 	ExpectedMessages int64 `json:"expected_messages"`
 	// RestoredMessages were confirmed by the target, in this run or before it.

@@ -28,6 +28,8 @@ type restore struct {
 	window    archive.Window
 	prepared  *topology.Prepared
 	transfers []*transfer
+	// readable means that the selected segments are in storage, and can be decrypted.
+	readable bool
 	// lacksDefinitions has been refused, as the definitions to restore are unreadable.
 	lacksDefinitions bool
 
@@ -53,7 +55,7 @@ func newRestore(job config.Job, store storage.Store, observer event.Observer, op
 	return &restore{
 		job: job, settings: job.Restore, options: options, store: store, observer: observer,
 		window: archive.Window{Field: job.Restore.TimeField, Start: job.Restore.TimeWindowStart, End: job.Restore.TimeWindowEnd},
-		plan:   Plan{Backup: Origin{ID: job.BackupID}, PublishMode: job.Restore.PublishMode},
+		plan:   Plan{Backup: Origin{ID: job.BackupID}, PublishMode: job.Restore.PublishMode, Window: windowOf(job.Restore)},
 	}
 }
 
@@ -75,19 +77,26 @@ func (r *restore) makePlan(ctx context.Context, access journalAccess) (err error
 		r.skip("everything about the target, without the definitions that would set it up")
 		return nil
 	}
-	if r.journal, err = r.openJournal(ctx, r.backup.Checksum, access); err != nil {
-		return err
-	}
 	if r.target, err = newTarget(*r.job.Target); err != nil {
 		return err
 	}
-	switch err := r.checkTarget(ctx); {
-	case ctx.Err() != nil:
-		return context.Cause(ctx)
-	case err != nil:
+	r.plan.Target = &Cluster{Address: r.job.Target.Address()}
+	cluster, err := identifyCluster(ctx, r.target.endpoint.Management)
+	if err != nil {
+		return r.refuseTarget(ctx, err)
+	}
+	if r.journal, err = r.openJournal(ctx, r.backup.Checksum, cluster, access); err != nil {
+		return err
+	}
+	return r.refuseTarget(ctx, r.checkTarget(ctx))
+}
+
+// refuseTarget makes a failure to check the target one of the plan's problems.
+func (r *restore) refuseTarget(ctx context.Context, err error) error {
+	if err != nil && ctx.Err() == nil {
 		r.refuse("target", err.Error(), "")
 	}
-	return nil
+	return context.Cause(ctx)
 }
 
 func (r *restore) openBackup(ctx context.Context) error {

@@ -15,9 +15,8 @@ func (r *restore) recall() error {
 	if err := j.load(); err != nil {
 		return err
 	}
-	if was, now := j.job.ClusterID, r.target.clusterID; was != "" && now != "" && was != now {
-		r.warn("the cluster at %s has been rebuilt since this job last ran, so the job starts again", r.plan.Target.Address)
-		j.ignore()
+	if j.replaced && !j.report.Resumed {
+		r.warn("the cluster at %s has been rebuilt or replaced since this job last ran, so the job starts again", r.plan.Target.Address)
 	}
 	if r.options.Restart {
 		j.ignore()
@@ -71,7 +70,7 @@ func (r *restore) checkFinished() bool {
 
 // checkDepths compares each queue with what the job has put there.
 func (r *restore) checkDepths(ctx context.Context, transfers []*transfer) error {
-	var consumed []QueueName
+	var consumed, appended []QueueName
 	for _, t := range transfers {
 		switch {
 		case t.presence == absent:
@@ -79,11 +78,15 @@ func (r *restore) checkDepths(ctx context.Context, transfers []*transfer) error 
 		case t.presence == present && !t.started:
 			r.checkEmpty(t)
 		}
+		if t.progress.Existing > 0 && t.remaining() > 0 {
+			appended = append(appended, t.Target)
+		}
 		if t.state.Consumers > 0 && t.remaining() > 0 {
 			t.progress.Consumed = true
 			consumed = append(consumed, t.Target)
 		}
 	}
+	r.warnOf(appended, "the messages go behind those already there, which may include the same ones")
 	r.warnOf(consumed, "consumers are attached, and get the messages as they arrive")
 
 	short, err := r.shortfalls(ctx, filter(transfers, func(t *transfer) bool { return t.started }))

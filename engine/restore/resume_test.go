@@ -131,7 +131,7 @@ func TestSameJobRunsOnceAtATime(t *testing.T) {
 	if !errors.Is(here, checkpoint.ErrBusy) {
 		t.Errorf("a second run on this machine gave %v", here)
 	}
-	if elsewhere == nil || !strings.Contains(elsewhere.Error(), "already running") {
+	if !errors.As(elsewhere, new(*restore.RefusedError)) || !strings.Contains(elsewhere.Error(), "already running") {
 		t.Errorf("a second run on another machine gave %v", elsewhere)
 	}
 	s.target.DrainInOrder(t, "q", 2000)

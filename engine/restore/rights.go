@@ -11,7 +11,6 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/restore/routing"
 )
 
 const impersonatorTag = "impersonator"
@@ -22,21 +21,16 @@ func (r *restore) checkRights(ctx context.Context, transfers []*transfer) error 
 	if len(transfers) == 0 {
 		return nil
 	}
-	err := r.target.withTrials(ctx, r.target.door, func(ctx context.Context, conn *broker.Conn) error {
+	err := r.withTrials(ctx, r.target.door, func(ctx context.Context, conn *broker.Conn) error {
 		if err := r.checkSizes(ctx, conn, transfers); err != nil {
 			return err
 		}
 		return r.checkUserIDs(ctx, conn, transfers)
 	})
-	if err == nil {
-		err = r.checkWays(ctx, transfers)
+	if err != nil {
+		return err
 	}
-	if errors.Is(err, errBlocked) {
-		r.warn("the target has a memory or disk alarm; the restore waits until it clears")
-		r.skip("message sizes and the right to publish, while the target has an alarm")
-		return nil
-	}
-	return err
+	return r.checkWays(ctx, transfers)
 }
 
 func (r *restore) checkSizes(ctx context.Context, conn *broker.Conn, transfers []*transfer) error {
@@ -52,7 +46,7 @@ func (r *restore) checkSizes(ctx context.Context, conn *broker.Conn, transfers [
 			return err
 		}
 	} else {
-		r.skip("the target's max_message_size, as no vhost can be opened yet; its default is assumed")
+		r.skip("the target's max_message_size, as nothing can be published there yet; its default is assumed")
 	}
 	for _, t := range transfers {
 		if size := t.largestMessage(); size > most {
@@ -85,10 +79,8 @@ func (r *restore) checkUserIDs(ctx context.Context, conn *broker.Conn, transfers
 }
 
 func (r *restore) mayImpersonate(ctx context.Context, conn *broker.Conn, other string) (bool, error) {
-	if after := r.target.topology.After(); after != nil {
-		if user, known := after.User(r.target.endpoint.Username); known {
-			return slices.Contains(user.Tags, impersonatorTag), nil
-		}
+	if tags, known := r.target.topology.Tags(r.target.endpoint.Username); known {
+		return slices.Contains(tags, impersonatorTag), nil
 	}
 	if conn != nil {
 		err := tryPublish(ctx, conn, "", trialName, amqp.Publishing{UserId: other})
@@ -128,48 +120,50 @@ func (r *restore) checkWays(ctx context.Context, transfers []*transfer) error {
 		if v.permission != nil {
 			err = checkAll(ctx, nil)
 		} else {
-			err = r.target.withTrials(ctx, v, checkAll)
+			err = r.withTrials(ctx, v, checkAll)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	var atRisk []QueueName
-	for _, t := range filter(transfers, func(t *transfer) bool { return t.lacksPrivate }) {
-		atRisk = append(atRisk, t.Target)
-	}
-	r.warnOf(atRisk, "a message that its exchange or CC header would also take elsewhere stops the restore, unless you "+privateRemedy)
 	return nil
 }
 
 // checkOwnWay refuses a queue that needs a private exchange and cannot have one.
+// Only the messages' keys and headers tell whether it does, so they are read.
 func (r *restore) checkOwnWay(ctx context.Context, conn *broker.Conn, v *vhost, t *transfer) error {
-	if allowed, err := v.mayUsePrivate(ctx, conn, t.Target.Name); allowed || err != nil {
+	if allowed, err := v.mayUsePrivate(ctx, conn, t.Target.Name); allowed || err != nil || !r.readable {
 		return err
 	}
-	exchanges, alternative := r.exchangesOf(t), ", or set publish_mode: direct-to-queue"
-	if r.settings.PublishMode == config.PublishDirect {
-		exchanges = []string{""}
-	}
-	for _, name := range exchanges {
-		allowed, err := v.mayWrite(ctx, conn, name)
+	records := r.newFeed(ctx, t, t.progress.Confirmed)
+	defer records.close()
+	editor, router := r.newEditor(t, new(Delivery)), r.newRouter(t, conn)
+	for range t.remaining() {
+		record, err := records.next(neverIdle)
 		if err != nil {
 			return err
 		}
-		exchange, known := v.routes().Exchange(name)
-		if allowed && (name == "" || known && !exchange.Internal && routing.Predictable(exchange.Type)) {
-			continue
+		if err := editor.load(record); err != nil {
+			return err
 		}
-		if name == "" {
-			name, alternative = "amq.default", `, or write on "amq.default"`
+		if suits, err := router.retarget(ctx, &editor.message, editor.properties.Headers()); err != nil {
+			return err
+		} else if !suits {
+			r.refuseWay(v, t, string(editor.message.Exchange))
+			break
 		}
-		r.refuse("target.amqp_url",
-			fmt.Sprintf("user %q lacks the permission to deliver to queue %s: exchange %q cannot be used, nor a private one", v.user, t.Target, name),
-			privateRemedy+alternative)
-		return nil
 	}
-	t.lacksPrivate = true
 	return nil
+}
+
+func (r *restore) refuseWay(v *vhost, t *transfer, exchange string) {
+	alternative := ", or set publish_mode: direct-to-queue"
+	if exchange == "" {
+		exchange, alternative = "amq.default", `, or, if no message has a CC header, write on "amq.default"`
+	}
+	r.refuse("target.amqp_url",
+		fmt.Sprintf("user %q lacks the permission to deliver to queue %s alone: exchange %q cannot be used for that, nor a private one", v.user, t.Target, exchange),
+		privateRemedy+alternative)
 }
 
 func (r *restore) checkReplay(ctx context.Context, conn *broker.Conn, v *vhost, t *transfer) error {

@@ -14,17 +14,18 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 	"terraform-provider-rabbitmqbackup/tools/testbed/frames"
 )
 
 // backUp takes a real backup of a vhost, and sets the job to restore it, with
 // its definitions, into the scene's.
-func (s *scene) backUp(source *testbed.VHost) {
+func (s *scene) backUp(source *testbed.VHost, only ...string) {
 	s.t.Helper()
 	job := config.Default()
 	job.Mode, job.BackupID, job.Storage, job.Encryption = config.ModeBackup, s.job.BackupID, s.job.Storage, s.job.Encryption
-	job.Source = &config.Source{Broker: accessTo(source), Queues: config.Selection{Vhosts: []string{source.Name}}}
+	job.Source = &config.Source{Broker: accessTo(source), Queues: config.Selection{Vhosts: []string{source.Name}, Include: only}}
 	result, err := backup.Run(s.t.Context(), job, s.store, event.Observer{}, backup.Options{})
 	must(s.t, err)
 	if s.manifest = result.Manifest; s.manifest.Status != archive.Complete {
@@ -193,4 +194,36 @@ func TestWrongKeyFailsThePlan(t *testing.T) {
 	s.job.Encryption.Identity = config.Secret(right.String())
 	s.run()
 	s.target.DrainInOrder(t, "q", 3)
+}
+
+func TestQueueThatTheBackupDidNotSelectDoesNotPassForEmpty(t *testing.T) {
+	t.Parallel()
+	source, s := testbed.Source(t).VHost(t), newScene(t)
+	for _, queue := range []string{"orders", "payments"} {
+		source.Declare(t, queue, testbed.Classic, nil)
+		source.Fill(t, queue, 3)
+	}
+	s.backUp(source, "orders")
+	wantWords(t, strings.Join(s.plan().Warnings, "\n"), "get no messages", `"payments"`)
+	s.job.Restore.Queues.Include = []string{"payments"}
+	want(t, "status", s.fail(`"payments"`, "only its definition", "allow_partial").Status, restore.Refused)
+}
+
+func TestPlanShowsWhatAnApproverMustKnow(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.target.Declare(t, "orders", testbed.Quorum, map[string]any{"x-max-length": 50})
+	s.target.Bind(t, "orders", "amq.fanout", "")
+	s.target.Fill(t, "orders", 3)
+	s.backUp(s.target)
+	s.job.Restore.TimeWindowStart = new(config.Instant(1_000_000_000_000))
+	s.job.Restore.OnNonemptyQueue = config.NonemptyAppend
+	show := func() string {
+		var text strings.Builder
+		must(t, s.plan().WriteText(&text))
+		return text.String()
+	}
+	wantWords(t, show(), "backed_up_at from 2001-09-09T01:46:40.000Z", "behind those already there")
+	s.job.Restore.QueueMapping = map[string]string{"orders": "review"}
+	wantWords(t, show(), `: quorum, {"x-max-length": 50}`, "new messages published there will reach it too")
 }

@@ -49,19 +49,9 @@ func (r *restore) newRouter(t *transfer, conn *broker.Conn) *router {
 
 // address turns a message's original exchange and key into those to publish it with.
 func (r *router) address(ctx context.Context, m *broker.Message, headers content.Table) error {
-	if r.mode == config.PublishDirect || len(m.Exchange) == 0 && bytes.Equal(m.RoutingKey, r.source) {
-		m.Exchange, m.RoutingKey = nil, r.target
-	}
-	m.Exchange = r.rename(m.Exchange)
-	suits := r.mode == config.PublishReplay
-	if !suits {
-		var err error
-		r.collectKeys(m.RoutingKey, headers)
-		if suits, err = r.suits(ctx, m.Exchange); err != nil {
-			return err
-		}
-	}
-	switch {
+	switch suits, err := r.retarget(ctx, m, headers); {
+	case err != nil:
+		return err
 	case !suits:
 		if err := r.private.ensure(ctx); err != nil {
 			return err
@@ -74,6 +64,19 @@ func (r *router) address(ctx context.Context, m *broker.Message, headers content
 		r.counts.OriginalExchange++
 	}
 	return nil
+}
+
+// retarget gives a message the target's names, and reports whether its exchange will do.
+func (r *router) retarget(ctx context.Context, m *broker.Message, headers content.Table) (bool, error) {
+	if r.mode == config.PublishDirect || len(m.Exchange) == 0 && bytes.Equal(m.RoutingKey, r.source) {
+		m.Exchange, m.RoutingKey = nil, r.target
+	}
+	m.Exchange = r.rename(m.Exchange)
+	if r.mode == config.PublishReplay {
+		return true, nil
+	}
+	r.collectKeys(m.RoutingKey, headers)
+	return r.suits(ctx, m.Exchange)
 }
 
 func (r *router) rename(exchange []byte) []byte {

@@ -26,6 +26,14 @@ type maze struct {
 	open []string
 	// byKeys has no exchange that routes by anything else.
 	byKeys bool
+	// spills has the exchanges with an alternate, and onward those bound to each.
+	spills map[string]bool
+	onward map[string][]string
+}
+
+// maySpill reports whether a message published to the exchange can meet one with an alternate.
+func (m *maze) maySpill(exchange string, hops int) bool {
+	return m.spills[exchange] || hops > 0 && slices.ContainsFunc(m.onward[exchange], func(next string) bool { return m.maySpill(next, hops-1) })
 }
 
 func pick[T any](m *maze, from ...T) T { return from[m.IntN(len(from))] }
@@ -40,14 +48,14 @@ func (m *maze) key(words ...string) string {
 
 func buildMaze(t *testing.T, ch *amqp.Channel, seed uint64) *maze {
 	t.Helper()
-	m := &maze{Rand: rand.New(rand.NewPCG(seed, 0)), byKeys: true}
+	m := &maze{Rand: rand.New(rand.NewPCG(seed, 0)), byKeys: true, spills: map[string]bool{}, onward: map[string][]string{}}
 	for i := range 4 {
 		m.exchanges = append(m.exchanges, fmt.Sprintf("x%d-%d", seed, i))
 	}
 	for i, name := range m.exchanges {
 		kind, internal, arguments := pick(m, "direct", "direct", "topic", "topic", "topic", "fanout", "headers"), i > 0 && m.IntN(5) == 0, amqp.Table{}
 		if m.IntN(3) == 0 {
-			arguments["alternate-exchange"] = pick(m, m.exchanges...)
+			arguments["alternate-exchange"], m.spills[name] = pick(m, m.exchanges...), true
 		}
 		must(t, ch.ExchangeDeclare(name, kind, true, false, internal, false, arguments))
 		if m.byKeys = m.byKeys && kind != "headers"; !internal {
@@ -61,7 +69,9 @@ func buildMaze(t *testing.T, ch *amqp.Channel, seed uint64) *maze {
 	for range 9 {
 		source, key, match := pick(m, m.exchanges...), m.key("a", "b", "", "*", "#"), amqp.Table{"colour": pick(m, "red", "blue")}
 		if m.IntN(4) == 0 {
-			must(t, ch.ExchangeBind(pick(m, m.exchanges...), key, source, false, match))
+			destination := pick(m, m.exchanges...)
+			m.onward[source] = append(m.onward[source], destination)
+			must(t, ch.ExchangeBind(destination, key, source, false, match))
 		} else {
 			must(t, ch.QueueBind(pick(m, m.queues...), key, source, false, match))
 		}
@@ -158,7 +168,8 @@ func (m *maze) compare(t *testing.T, from, to *amqp.Channel) {
 	// The source is the oracle: what reached one queue alone can do so again.
 	for i, was := range originals {
 		body := string(was.Body)
-		if m.byKeys && copies[body] == 1 && !strings.HasSuffix(body, "BCC") && restored[i].Exchange != was.Exchange {
+		certain := m.byKeys && !m.maySpill(was.Exchange, len(m.exchanges)) && !strings.HasSuffix(body, "BCC")
+		if certain && copies[body] == 1 && restored[i].Exchange != was.Exchange {
 			t.Errorf("%q came by %q, and went back by %q", body, was.Exchange, restored[i].Exchange)
 		}
 	}

@@ -68,7 +68,7 @@ func (r *restore) run(ctx context.Context, report *Report) error {
 	for _, warning := range r.plan.Warnings {
 		r.observer.Log().WarnContext(ctx, warning)
 	}
-	if err := r.journal.begin(ctx, r.target.clusterID, r.transfers); err != nil {
+	if err := r.journal.begin(ctx, r.transfers); err != nil {
 		return err
 	}
 	var err error
@@ -105,6 +105,7 @@ func (r *restore) deliver(ctx context.Context) error {
 		return err
 	}
 	defer release()
+	defer r.renewLeases(ctx)()
 	if err := r.checkHidden(ctx); err != nil {
 		return err
 	}
@@ -141,6 +142,7 @@ func (r *restore) checkHidden(ctx context.Context) error {
 func (r *restore) complete(report *Report) {
 	report.FinishedAt = time.Now().UTC()
 	report.Backup, report.Warnings, report.Unchecked = r.plan.Backup, r.plan.Warnings, r.plan.Unchecked
+	report.Window = r.plan.Window
 	if r.plan.Target != nil {
 		report.Target = *r.plan.Target
 	} else if r.job.Target != nil {

@@ -74,6 +74,7 @@ type stored struct {
 	queueType config.QueueType
 	status    archive.QueueStatus
 	arguments map[string]json.RawMessage
+	transient bool
 	count     int
 	// edit changes a numbered, persistent message that came by the default exchange.
 	edit func(i int, record *archive.Record, properties *content.Properties)
@@ -98,7 +99,7 @@ func (s *scene) save(queues ...stored) {
 	for _, q := range queues {
 		queue := archive.Queue{
 			Vhost: s.target.Name, Name: q.name, QueueType: config.Classic, Status: archive.Captured,
-			Durable: true, Arguments: q.arguments, Protocol: archive.OverAMQP, Segments: s.write(draft, q),
+			Durable: !q.transient, Arguments: q.arguments, Protocol: archive.OverAMQP, Segments: s.write(draft, q),
 		}
 		if q.queueType != "" {
 			queue.QueueType = q.queueType

@@ -3,6 +3,7 @@ package restore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 )
@@ -17,6 +18,8 @@ const (
 	blockedStopPatience = 1500 * time.Millisecond
 	blockedLogInterval  = 15 * time.Second
 )
+
+var errSilent = errors.New("the target has stopped answering")
 
 // supervise returns the context for calls to the broker. It outlives stop
 // while confirms keep coming, and ends when they have stalled. Meanwhile the
@@ -50,8 +53,11 @@ func (p *pump) watch(ctx, stop context.Context) error {
 		case confirmed > seen || !stopping && stop.Err() != nil:
 			progressAt, seen, stopping = now, confirmed, stop.Err() != nil
 		case stopping:
-			if quiet > stopPatience || blocked && quiet > blockedStopPatience {
+			if blocked && quiet > blockedStopPatience {
 				return context.Cause(stop)
+			}
+			if quiet > stopPatience {
+				return fmt.Errorf("%w, and %w", context.Cause(stop), errSilent)
 			}
 		case blocked || confirmed == p.sent.Load():
 			progressAt = now

@@ -11,7 +11,6 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
-	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
@@ -27,9 +26,10 @@ type target struct {
 	// vhosts are those that get queues.
 	vhosts map[string]*vhost
 	// door is a vhost that the restoring user can open now, if there is one.
-	door      *vhost
-	version   broker.Version
-	clusterID string
+	door    *vhost
+	version broker.Version
+	// alarmed means that an alarm has blocked a trial.
+	alarmed bool
 
 	streamPort      sync.Once
 	streamPortFault error
@@ -52,14 +52,16 @@ func (t *target) close() {
 
 // checkTarget makes the part of the plan that depends on the live broker.
 func (r *restore) checkTarget(ctx context.Context) (err error) {
-	r.plan.Target = &Cluster{Address: r.job.Target.Address()}
 	if r.target.topology, err = topology.NewPlan(ctx, r.target.endpoint, r.prepared, r.settings); err != nil {
 		return err
 	}
 	if err := r.openVhosts(ctx); err != nil {
 		return err
 	}
-	if err := r.identifyCluster(ctx); err != nil {
+	if err := r.describeCluster(ctx); err != nil {
+		return err
+	}
+	if err := r.checkUnclaimed(ctx); err != nil {
 		return err
 	}
 	if err := r.survey(ctx, r.transfers); err != nil {
@@ -154,30 +156,18 @@ func (r *restore) admitVhost(ctx context.Context, v *vhost) error {
 	return nil
 }
 
-// identifyCluster reads what tells this cluster from one built in its place.
-func (r *restore) identifyCluster(ctx context.Context) error {
+// describeCluster asks the management API which broker this is, if no vhost could tell.
+func (r *restore) describeCluster(ctx context.Context) error {
 	client := r.target.endpoint.Management
-	if client == nil {
+	if client == nil || r.target.door != nil {
 		return nil
 	}
-	if r.target.door == nil {
-		overview, err := client.Overview(ctx)
-		if err != nil {
-			return err
-		}
-		r.plan.Target.Name, r.plan.Target.Version = overview.ClusterName, overview.RabbitMQVersion
-		if r.target.version, err = broker.ParseVersion(overview.RabbitMQVersion); err != nil {
-			return err
-		}
+	overview, err := client.Overview(ctx)
+	if err != nil {
+		return err
 	}
-	var id struct {
-		Value string `json:"value"`
-	}
-	err := client.Get(ctx, management.Path("global-parameters", "internal_cluster_id"), &id)
-	if management.IsDenied(err) || management.IsNotFound(err) {
-		return nil
-	}
-	r.target.clusterID = id.Value
+	r.plan.Target.Name, r.plan.Target.Version = overview.ClusterName, overview.RabbitMQVersion
+	r.target.version, err = broker.ParseVersion(overview.RabbitMQVersion)
 	return err
 }
 

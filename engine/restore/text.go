@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strconv"
@@ -53,6 +54,12 @@ func (p *page) ends(backup Origin, target *Cluster) {
 	}
 }
 
+func (p *page) window(w *Window) {
+	if w != nil {
+		p.linef("Window:   %s from %s to %s", w.Field, cmp.Or(w.Start, "the first message"), cmp.Or(w.End, "the last message"))
+	}
+}
+
 func (p *page) writeTo(w io.Writer) error {
 	_, err := io.WriteString(w, p.String())
 	return err
@@ -76,6 +83,7 @@ func (p *Plan) WriteText(w io.Writer) error {
 	out.linef("Restore plan")
 	out.ends(p.Backup, p.Target)
 	out.linef("Mode:     %s", p.PublishMode)
+	out.window(p.Window)
 	if len(p.Changes) > 0 {
 		out.include(&topology.Diff{Changes: p.Changes})
 	}
@@ -142,7 +150,8 @@ func (r *Report) WriteText(w io.Writer) error {
 	var out page
 	out.linef("Restore report: %s", strings.ReplaceAll(string(r.Status), "_", " "))
 	out.ends(r.Backup, &r.Target)
-	out.linef("Mode:     %s, verified by %s", r.PublishMode, r.Verify)
+	out.linef("Mode:     %s (verify: %s)", r.PublishMode, r.Verify)
+	out.window(r.Window)
 	out.linef("Time:     %s to %s", r.StartedAt.Format(time.RFC3339), r.FinishedAt.Format(time.RFC3339))
 	if r.Definitions != nil {
 		out.include(r.Definitions)

@@ -38,9 +38,6 @@ type transfer struct {
 	// that the backup recorded.
 	rules definitions.Rules
 
-	// lacksPrivate cannot have a private exchange, and may not need one.
-	lacksPrivate bool
-
 	// started has an entry in the checkpoint that counts.
 	started  bool
 	progress queueProgress

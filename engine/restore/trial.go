@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"regexp"
@@ -22,8 +23,8 @@ var trialName = ownName("restore", "")
 
 var errBlocked = errors.New("the target has a resource alarm")
 
-// tryPublish publishes in a transaction that it rolls back. The broker checks
-// the message's size, the permissions and its user_id, and delivers nothing.
+// tryPublish publishes in a transaction that it rolls back, so no queue gets the
+// message. It is routed all the same, and the firehose sees it.
 func tryPublish(ctx context.Context, conn *broker.Conn, exchange, key string, message amqp.Publishing) error {
 	return conn.Do(ctx, func(ch *amqp.Channel) error {
 		if err := ch.Tx(); err != nil {
@@ -36,25 +37,37 @@ func tryPublish(ctx context.Context, conn *broker.Conn, exchange, key string, me
 	})
 }
 
+// tryInvalidPublish has the broker check a message's size and the permission
+// on the exchange, and then refuse it before any routing: some types of exchange
+// keep what they route.
+func tryInvalidPublish(ctx context.Context, conn *broker.Conn, exchange string, size int64) error {
+	const invalid = "rabbitmq-backup trial"
+	err := tryPublish(ctx, conn, exchange, trialName, amqp.Publishing{Expiration: invalid, Body: make([]byte, size)})
+	if says(err, invalid) {
+		return nil
+	}
+	return err
+}
+
 // mayWriteByTrial can tell for an exchange that is yet to be created, since the
 // broker checks the permission first.
 func mayWriteByTrial(ctx context.Context, conn *broker.Conn, exchange string) (bool, error) {
-	err := tryPublish(ctx, conn, exchange, trialName, amqp.Publishing{})
+	err := tryInvalidPublish(ctx, conn, exchange, 0)
 	if errors.Is(err, broker.ErrNotFound) || says(err, "access to topic") {
 		return true, nil
 	}
 	return permitted(err)
 }
 
-// mayUsePrivateByTrial removes a binding and an exchange that do not exist,
-// which takes the same permissions as making them.
-func mayUsePrivateByTrial(ctx context.Context, conn *broker.Conn, queue string) (bool, error) {
-	allowed, err := permitted(conn.Do(ctx, func(ch *amqp.Channel) error {
-		if err := ch.QueueUnbind(queue, "", trialName, nil); err != nil {
-			return err
-		}
-		return ch.ExchangeDelete(trialName, false, false)
-	}))
+// mayBindByTrial removes a binding that does not exist, which takes the same
+// permissions as binding the queue to its private exchange.
+func mayBindByTrial(ctx context.Context, conn *broker.Conn, queue string) (bool, error) {
+	return permitted(conn.Do(ctx, func(ch *amqp.Channel) error { return ch.QueueUnbind(queue, "", trialName, nil) }))
+}
+
+// mayOwnExchangeByTrial removes an exchange that does not exist, and publishes to it.
+func mayOwnExchangeByTrial(ctx context.Context, conn *broker.Conn) (bool, error) {
+	allowed, err := permitted(conn.Do(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(trialName, false, false) }))
 	if !allowed {
 		return false, err
 	}
@@ -67,12 +80,22 @@ func says(err error, words string) bool {
 	return ok && strings.Contains(refusal.Reason, words)
 }
 
-// withTrials lends trials a connection, and ends them with errBlocked rather
-// than let a plan wait for an alarm to clear. It lends nil for a closed vhost.
-func (t *target) withTrials(ctx context.Context, v *vhost, trials func(context.Context, *broker.Conn) error) error {
-	if v == nil || !v.open {
-		return trials(ctx, nil)
+// withTrials lends checks a connection for their trials, or nil if the vhost is
+// closed. Rather than wait for an alarm to clear, it runs them again with nil.
+func (r *restore) withTrials(ctx context.Context, v *vhost, checks func(context.Context, *broker.Conn) error) error {
+	if v != nil && v.open && !r.target.alarmed {
+		problems := r.plan.Problems
+		if err := r.target.untilBlocked(ctx, v, checks); !errors.Is(err, errBlocked) {
+			return err
+		}
+		r.target.alarmed, r.plan.Problems = true, problems
+		r.warn("the target has a memory or disk alarm; the restore waits until it clears")
+		r.skip("any permission to publish that the management API does not show, while the target has an alarm")
 	}
+	return checks(ctx, nil)
+}
+
+func (t *target) untilBlocked(ctx context.Context, v *vhost, trials func(context.Context, *broker.Conn) error) error {
 	return t.pool.Use(ctx, v.name, func(conn *broker.Conn) error {
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
@@ -90,7 +113,7 @@ func (t *target) withTrials(ctx context.Context, v *vhost, trials func(context.C
 		// An alarm blocks every connection that has ever published, and this one
 		// may be wanted for inspections.
 		conn.Close()
-		return err
+		return cmp.Or(context.Cause(ctx), err)
 	})
 }
 
@@ -100,7 +123,7 @@ var sizeRefusal = regexp.MustCompile(`message size \d+ is larger than (?:configu
 // maxMessageSize returns the broker's limit if size is past it, and else size.
 // No API shows the limit.
 func maxMessageSize(ctx context.Context, conn *broker.Conn, size int64) (int64, error) {
-	err := tryPublish(ctx, conn, "", trialName, amqp.Publishing{Body: make([]byte, size)})
+	err := tryInvalidPublish(ctx, conn, "", size)
 	if err == nil || errors.Is(err, broker.ErrDenied) {
 		// The size is checked before the permission.
 		return size, nil

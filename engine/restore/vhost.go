@@ -171,8 +171,10 @@ func (v *vhost) mayUsePrivate(ctx context.Context, conn *broker.Conn, queue stri
 	if conn == nil {
 		return true, nil
 	}
-	// One trial stands for the vhost's queues, as each costs the broker a transaction.
-	return v.remember(route{exchange: trialName}, func() (bool, error) { return mayUsePrivateByTrial(ctx, conn, queue) })
+	if allowed, err := v.remember(route{exchange: trialName}, func() (bool, error) { return mayOwnExchangeByTrial(ctx, conn) }); !allowed {
+		return false, err
+	}
+	return mayBindByTrial(ctx, conn, queue)
 }
 
 // permitted turns a trial's outcome into an answer.

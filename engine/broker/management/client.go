@@ -26,12 +26,12 @@ const (
 
 // Client calls one cluster's management API. It is safe for concurrent use.
 type Client struct {
-	// Username is the user that the calls are made as.
+	// Username and Password are the login that the calls are made with.
 	Username string
+	Password config.Secret
 
-	base     string
-	password config.Secret
-	http     *http.Client
+	base string
+	http *http.Client
 }
 
 // New returns a client of the broker's API. It does not touch the network.
@@ -42,7 +42,7 @@ func New(broker config.Broker, tlsConfig *tls.Config) *Client {
 	return &Client{
 		Username: broker.ManagementUsername,
 		base:     strings.TrimSuffix(strings.TrimRight(broker.ManagementURL, "/"), "/api"),
-		password: broker.ManagementPassword,
+		Password: broker.ManagementPassword,
 		http:     &http.Client{Transport: transport, Timeout: requestTimeout},
 	}
 }
@@ -116,7 +116,7 @@ func (c *Client) newRequest(ctx context.Context, method, path string, body any) 
 	if err != nil {
 		return nil, fmt.Errorf("build request: %w", err)
 	}
-	request.SetBasicAuth(c.Username, c.password.Reveal())
+	request.SetBasicAuth(c.Username, c.Password.Reveal())
 	request.Header.Set("Content-Type", "application/json")
 	return request, nil
 }

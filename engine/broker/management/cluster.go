@@ -33,18 +33,54 @@ func (c *Client) ClusterName(ctx context.Context, overview Overview) (string, er
 	if id, _, _ := strings.Cut(overview.Node, "@"); !strings.HasPrefix(overview.ClusterName, id+"@") {
 		return overview.ClusterName, nil
 	}
-	var nodes []struct{ Name string }
-	if err := c.Get(ctx, "/nodes?disable_stats=true&columns=name", &nodes); err != nil && !IsDenied(err) {
+	nodes, err := c.nodeNames(ctx)
+	if len(nodes) <= 1 {
+		return overview.ClusterName, err
+	}
+	return nodes[0], nil
+}
+
+// FirstNode returns the least name among the nodes, running or not, or "" if
+// the user may not list them.
+func (c *Client) FirstNode(ctx context.Context) (string, error) {
+	nodes, err := c.nodeNames(ctx)
+	if len(nodes) == 0 {
 		return "", err
 	}
-	if len(nodes) <= 1 {
-		return overview.ClusterName, nil
+	return nodes[0], nil
+}
+
+func (c *Client) nodeNames(ctx context.Context) ([]string, error) {
+	var nodes entries
+	if err := c.Get(ctx, "/nodes?disable_stats=true&columns=name", &nodes); err != nil && !IsDenied(err) {
+		return nil, err
 	}
-	name := nodes[0].Name
-	for _, node := range nodes {
-		name = min(name, node.Name)
+	return slices.Sorted(slices.Values(nodes.texts("name"))), nil
+}
+
+// ClusterID returns the id that the cluster gave itself when it was formed, or
+// "" if the user may not read it.
+func (c *Client) ClusterID(ctx context.Context) (string, error) {
+	var parameter entry
+	err := c.Get(ctx, Path("global-parameters", "internal_cluster_id"), &parameter)
+	if IsDenied(err) || IsNotFound(err) {
+		return "", nil
 	}
-	return name, nil
+	return parameter.text("value"), err
+}
+
+// RefusesTransientQueues reports whether only exclusive queues may be
+// transient, as is the default from 4.3.
+func (c *Client) RefusesTransientQueues(ctx context.Context) (bool, error) {
+	var features entries
+	if err := c.getPatiently(ctx, "/deprecated-features", &features); err != nil && !IsNotFound(err) && !IsDenied(err) {
+		return false, err
+	}
+	return slices.ContainsFunc(features, func(feature entry) bool {
+		// Older releases give the default alone, not what is configured.
+		state := cmp.Or(feature.text("state"), feature.text("deprecation_phase"))
+		return feature.text("name") == "transient_nonexcl_queues" && !strings.HasPrefix(state, "permitted")
+	}), nil
 }
 
 // Identity is a user and their tags.

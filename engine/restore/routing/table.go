@@ -75,8 +75,8 @@ func (t *Table) Exchange(name string) (Exchange, bool) {
 	return t.exchanges[name].Exchange, true
 }
 
-// Predictable reports whether an exchange of this type routes by keys alone.
-func Predictable(exchangeType string) bool {
+// predictable reports whether an exchange of this type routes by keys alone.
+func predictable(exchangeType string) bool {
 	return exchangeType == Direct || exchangeType == Topic || exchangeType == Fanout
 }
 
@@ -91,8 +91,8 @@ type Tracer struct {
 	seen    map[*exchange]bool
 	matcher matcher
 	arrived bool
-	// spare is set once a route has passed an exchange with an alternate.
-	spare bool
+	// spares are the alternates that the message passed by.
+	spares []*exchange
 }
 
 // Tracer returns a tracer for messages that belong in the queue.
@@ -102,7 +102,7 @@ func (t *Table) Tracer(queue string) *Tracer {
 
 // OnlyHere reports whether a message published to the exchange with these
 // keys (its routing key and any CC and BCC keys) is certain to reach the
-// tracer's queue and no other.
+// tracer's queue and no other, and no other even if that queue is deleted.
 func (t *Tracer) OnlyHere(exchangeName []byte, keys [][]byte) bool {
 	if t.table == nil {
 		return false
@@ -118,8 +118,22 @@ func (t *Tracer) OnlyHere(exchangeName []byte, keys [][]byte) bool {
 		}
 	}
 	clear(t.seen)
-	t.reached, t.arrived = t.reached[:0], false
+	t.reached, t.spares, t.arrived = t.reached[:0], t.spares[:0], false
 	t.reach(first)
+	if !t.trace(keys) || !t.arrived {
+		return false
+	}
+	// With the queue go its bindings, and the alternates take over. Tracing may find more of them.
+	for i := 0; i < len(t.spares); i++ { //nolint:intrange // The list grows.
+		if t.reach(t.spares[i]); !t.trace(keys) {
+			return false
+		}
+	}
+	return true
+}
+
+// trace empties the work list, and reports whether no other queue was reached.
+func (t *Tracer) trace(keys [][]byte) bool {
 	for len(t.reached) > 0 {
 		last := len(t.reached) - 1
 		next := t.reached[last]
@@ -128,20 +142,15 @@ func (t *Tracer) OnlyHere(exchangeName []byte, keys [][]byte) bool {
 			return false
 		}
 	}
-	return t.arrived
+	return true
 }
-
-// MetAlternate reports whether any route so far has passed an exchange with an
-// alternate. Were the queue deleted, such a route would not return messages.
-func (t *Tracer) MetAlternate() bool { return t.spare }
 
 // pass follows a message through one exchange, and reports whether it is
 // still certain to reach no other queue.
 func (t *Tracer) pass(e *exchange, keys [][]byte) bool {
-	if !Predictable(e.Type) {
+	if !predictable(e.Type) {
 		return false
 	}
-	t.spare = t.spare || e.Alternate != nil
 	matched := false
 	for _, key := range keys {
 		for _, bindings := range t.matches(e, key) {
@@ -151,10 +160,14 @@ func (t *Tracer) pass(e *exchange, keys [][]byte) bool {
 			}
 		}
 	}
-	if matched || e.Alternate == nil {
+	if e.Alternate == nil {
 		return true
 	}
-	t.reach(t.table.exchanges[*e.Alternate])
+	if alternate := t.table.exchanges[*e.Alternate]; matched {
+		t.spares = append(t.spares, alternate)
+	} else {
+		t.reach(alternate)
+	}
 	return *e.Alternate != ""
 }
 

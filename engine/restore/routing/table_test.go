@@ -44,6 +44,7 @@ func TestOnlyHere(t *testing.T) {
 			{Source: "own", Destination: "q"},
 			{Source: "headers", Destination: "q"},
 			{Source: "leaks", Destination: "q", Key: "mine"},
+			{Source: "spills", Destination: "q", Key: "mine"},
 		})
 	tracer := table.Tracer("q")
 	for _, c := range []struct {
@@ -64,7 +65,8 @@ func TestOnlyHere(t *testing.T) {
 		{"chain with a cycle", "direct", keys("chain"), true},
 		{"chain into a headers exchange", "direct", keys("opaque"), false},
 		{"alternate leads here", "spills", keys("x"), true},
-		{"alternate unused", "leaks", keys("mine"), true},
+		{"alternate that would take over from a deleted queue", "leaks", keys("mine"), false},
+		{"alternate that leads nowhere else", "spills", keys("mine"), true},
 		{"alternate of a later exchange", "direct", keys("leak"), false},
 		{"default exchange as alternate", "to default", keys("q"), false},
 		{"key that is not text", "own", keys("\xff"), false},

@@ -73,7 +73,7 @@ func (p *Plan) Apply(ctx context.Context, saveRollback func(snapshot []byte) (lo
 			result.Rollback, err = saveRollback(snapshot)
 		}
 		if err != nil {
-			return result, fmt.Errorf("save the rollback snapshot: %w", err)
+			return result, err
 		}
 	}
 

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -116,11 +117,12 @@ func (d *Diff) Err() error {
 func (d *Diff) WriteText(w io.Writer) error {
 	var totals []string
 	var lines strings.Builder
+	changes := slices.SortedStableFunc(slices.Values(d.Changes), func(a, b Change) int { return a.Object.Compare(b.Object) })
 	for _, a := range actions {
 		if count := d.Count(a.action); count > 0 {
 			totals = append(totals, fmt.Sprintf("%s %d", a.words, count))
 		}
-		for _, c := range d.Changes {
+		for _, c := range changes {
 			if c.Action == a.action {
 				lines.WriteString("  " + c.String() + "\n")
 			}
@@ -164,6 +166,9 @@ func (g *groups) add(key definitions.Key, format string, args ...any) {
 	sentence := fmt.Sprintf(format, args...)
 	if g.members == nil {
 		g.members = map[string][]definitions.Key{}
+	}
+	if members := g.members[sentence]; len(members) > 0 && members[len(members)-1] == key {
+		return
 	}
 	if g.members[sentence] == nil {
 		g.order = append(g.order, sentence)

@@ -101,7 +101,13 @@ func Import(ctx context.Context, endpoint *broker.Endpoint, file []byte, vhost s
 	}
 	var saveRollback func([]byte) (string, error)
 	if settings.RollbackPath != "" {
-		saveRollback = func(snapshot []byte) (string, error) { return saveSnapshot(settings.RollbackPath, snapshot) }
+		saveRollback = func(snapshot []byte) (string, error) {
+			location, err := saveSnapshot(settings.RollbackPath, snapshot)
+			if err != nil {
+				return "", fmt.Errorf("save the rollback snapshot: %w; set rollback_path to a writable directory", err)
+			}
+			return location, nil
+		}
 	}
 	result, err := plan.Apply(ctx, saveRollback, observer)
 	result.Warnings = slices.Concat(prepared.Warnings, result.Warnings)

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -47,6 +48,9 @@ func NewPlan(ctx context.Context, endpoint *broker.Endpoint, prepared *Prepared,
 	}
 	p := newPlan(t, prepared, settings)
 	p.client = endpoint.Management
+	if !t.isAdministrator() {
+		return p, p.checkRights(ctx, endpoint)
+	}
 	return p, nil
 }
 
@@ -60,6 +64,18 @@ func (p *Plan) After() *definitions.Topology { return p.after }
 
 // SeesPermissions reports whether Before and After have users and permissions.
 func (p *Plan) SeesPermissions() bool { return p.target.isAdministrator() }
+
+// Tags returns the tags that a user will have, if they can be seen.
+func (p *Plan) Tags(name string) (tags []string, known bool) {
+	switch {
+	case p.after == nil:
+		return nil, false
+	case name == p.target.manager.Name:
+		return p.target.manager.Tags, true
+	}
+	user, known := p.after.User(name)
+	return user.Tags, known
+}
 
 func newPlan(t target, prepared *Prepared, settings config.Restore) *Plan {
 	p := &Plan{
@@ -141,7 +157,7 @@ func (p *Plan) write(o definitions.Object, detail string) {
 	if p.before.Has(key) {
 		action = Overwrite
 	}
-	p.note(action, key, "%s", detail)
+	p.note(action, key, "%s", cmp.Or(detail, o.Outline()))
 	p.writes = append(p.writes, o)
 	p.written[key] = true
 }
@@ -162,10 +178,11 @@ func (p *Plan) planEndpoint(o definitions.Object) {
 	if !p.prepared.whole {
 		// The rest of the restore reports a missing vhost.
 		if p.before.HasVhost(o.Vhost()) && !p.before.Has(o.Key()) {
-			p.write(o, "")
+			p.write(p.fitQueue(o), "")
 		}
 		return
 	}
+	o = p.fitQueue(o)
 	switch differences := p.differences(o); {
 	case differences == "":
 	case p.settings.OnConflict == config.ConflictKeep:
@@ -199,46 +216,5 @@ func (p *Plan) planParameter(o definitions.Object) {
 		if p.settings.OnConflict != config.ConflictKeep {
 			p.warn("%s stays as it is on the target (%s); on_conflict: overwrite lets an administrator replace it", o, differences)
 		}
-	}
-}
-
-// warnOfEffects tells what follows from the plan but is in none of its lines.
-func (p *Plan) warnOfEffects() {
-	var effects groups
-	for _, key := range endpoints(p.target.current) {
-		if was, now := governance(p.before, key), governance(p.after, key); was != now {
-			effects.add(key, "is on the target with %s, and will have %s", was, now)
-		}
-	}
-	intended := p.prepared.wanted.Topology()
-	for _, o := range p.writes {
-		key := o.Key()
-		if was, now := governance(intended, key), governance(p.after, key); was != now && p.prepared.whole {
-			effects.add(key, "will have %s on the target, not %s", now, was)
-		}
-		if name, ok := p.overflowExchange(o); ok && !p.after.Has(definitions.ExchangeKey(key.Vhost, name)) {
-			effects.add(key, "passes messages on to exchange %q, which is neither restored nor on the target, so they will be dropped", name)
-		}
-		if limit, ok := o.Fields.Table("value").Int("max-connections"); ok && o.Component() == definitions.ComponentLimits &&
-			p.prepared.receiving[key.Vhost] && limit >= 0 && limit <= int64(p.settings.MaxConcurrentQueues) {
-			effects.add(key, "allows %d connections, which may be too few for the restore; lower max_concurrent_queues", limit)
-		}
-		if o.IsLink() {
-			effects.add(key, "starts as soon as it is written, and takes messages from its source")
-		}
-	}
-	p.Warnings = append(p.Warnings, effects.warnings()...)
-}
-
-// overflowExchange returns a queue's dead-letter exchange, or an exchange's
-// alternate.
-func (p *Plan) overflowExchange(o definitions.Object) (string, bool) {
-	switch o.Kind {
-	case definitions.KindQueue:
-		return p.after.Setting(o.Queue(), "dead-letter-exchange")
-	case definitions.KindExchange:
-		return p.after.AlternateExchange(o.Exchange())
-	default:
-		return "", false
 	}
 }

@@ -15,6 +15,9 @@ type Prepared struct {
 
 	Summary Summary
 	Mapping definitions.Mapping
+	// Unrecorded are the selected queues that the definitions have and the
+	// manifest does not, by their keys in the backup.
+	Unrecorded []definitions.Key
 
 	// selected has the queues to bring back, by their keys in the backup.
 	selected map[definitions.Key]bool
@@ -23,6 +26,8 @@ type Prepared struct {
 	// vhosts are all that the restore touches; receiving, those with queues to fill.
 	vhosts    []string
 	receiving map[string]bool
+	// renamed has the queues and exchanges that get another name.
+	renamed map[definitions.Key]bool
 	// whole is false if only missing queues are created, and nothing is compared.
 	whole bool
 }
@@ -45,7 +50,7 @@ type Summary struct {
 // Prepare applies a restore's selections and mappings to a backup's definitions,
 // which may be nil, and its manifest's queues. It needs no broker.
 func Prepare(doc *definitions.Document, recorded []archive.Queue, settings config.Restore) *Prepared {
-	p := &Prepared{whole: settings.RestoreDefinitions && doc != nil}
+	p := &Prepared{whole: settings.RestoreDefinitions && doc != nil, renamed: map[definitions.Key]bool{}}
 	if doc == nil {
 		doc = &definitions.Document{}
 		if settings.RestoreDefinitions {
@@ -149,7 +154,9 @@ func (p *Prepared) findDestinations(chosen *definitions.Document, manifest map[d
 	for _, o := range chosen.All(definitions.KindQueue) {
 		p.selected[o.Key()] = true
 		vhost := p.Mapping.Vhost(o.Vhost())
-		if _, ok := manifest[o.Key()]; ok && !p.receiving[vhost] {
+		if _, ok := manifest[o.Key()]; !ok {
+			p.Unrecorded = append(p.Unrecorded, o.Key())
+		} else if !p.receiving[vhost] {
 			p.receiving[vhost] = true
 			p.vhosts = append(p.vhosts, vhost)
 		}

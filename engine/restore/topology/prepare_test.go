@@ -73,6 +73,11 @@ func TestMistakesInSettingsComeAtOnce(t *testing.T) {
 		`would both become "audit"`, `only the broker may name a queue "amq.feed"`, `did you mean "sales"?`, `would both become "one"`)
 	omits(t, p.Err(), "deleted")
 
+	unusable := prepareShop(t, func(r *config.Restore) {
+		r.QueueMapping, r.ExchangeMapping = map[string]string{"orders": "review\n"}, map[string]string{"sales": "amq.sales"}
+	})
+	mentions(t, unusable.Err(), "line break", `only the broker may name an exchange "amq.sales"`)
+
 	disjoint := prepareShop(t, func(r *config.Restore) {
 		r.Queues.Include, r.DefinitionsSelection.Queues = []string{"audit"}, []string{"orders"}
 	})

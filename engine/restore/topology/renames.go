@@ -32,6 +32,7 @@ func (p *Prepared) checkMappings(source, chosen *definitions.Document, recorded 
 }
 
 func (p *Prepared) checkKeys(kind definitions.Kind, mapping map[string]string, known, used []string) {
+	const unreserved = `choose a name that does not start with "amq."`
 	slices.Sort(known)
 	slices.Sort(used)
 	for _, name := range slices.Sorted(maps.Keys(mapping)) {
@@ -42,8 +43,12 @@ func (p *Prepared) checkKeys(kind definitions.Kind, mapping map[string]string, k
 			p.refuse(mappingPath(kind), fmt.Sprintf("the backup has no %s %q", kind, name),
 				config.Suggest(name, known, "a key is the name in the backup, and its value the name on the target"))
 		case kind == definitions.KindQueue && definitions.Reserved(mapping[name]):
-			p.refuse(mappingPath(kind), fmt.Sprintf("only the broker may name a queue %q", mapping[name]),
-				`choose a name that does not start with "amq."`)
+			p.refuse(mappingPath(kind), fmt.Sprintf("only the broker may name a queue %q", mapping[name]), unreserved)
+		case kind == definitions.KindExchange && definitions.Reserved(mapping[name]) && !definitions.Builtin(mapping[name]):
+			p.refuse(mappingPath(kind), fmt.Sprintf("only the broker may name an exchange %q", mapping[name]), unreserved)
+		case kind != definitions.KindVhost && strings.ContainsAny(mapping[name], "\r\n"):
+			// An import keeps them, while AMQP strips them and so finds another object.
+			p.refuse(mappingPath(kind), fmt.Sprintf("no client can use the name %q", mapping[name]), "take the line break out")
 		case !isUsed:
 			p.warn("%s: %s %q is in the backup but not selected", mappingPath(kind), kind, name)
 		}
@@ -90,6 +95,7 @@ func (p *Prepared) noteRenames(chosen *definitions.Document) {
 	}
 	for _, key := range append(keys, endpoints(chosen)...) {
 		if mapped := p.Mapping.Key(key); mapped.Name != key.Name {
+			p.renamed[mapped] = true
 			p.note(Changed, mapped, "it is %q in the backup", key.Name)
 		}
 	}

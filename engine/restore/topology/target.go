@@ -16,7 +16,9 @@ type target struct {
 	exchangeTypes []string
 	// applications are the running plugins, or empty if they cannot be listed.
 	applications []string
-	manager      management.Identity
+	// durableOnly means that the broker refuses transient queues.
+	durableOnly bool
+	manager     management.Identity
 	// publisher is the AMQP login.
 	publisher string
 	current   *definitions.Document
@@ -42,6 +44,11 @@ func readTarget(ctx context.Context, endpoint *broker.Endpoint, prepared *Prepar
 	}
 	if slices.ContainsFunc(prepared.wanted.Objects, needsPlugin) {
 		if t.applications, err = client.Applications(ctx); err != nil && !management.IsDenied(err) {
+			return t, err
+		}
+	}
+	if slices.ContainsFunc(prepared.wanted.Objects, isTransientQueue) {
+		if t.durableOnly, err = client.RefusesTransientQueues(ctx); err != nil {
 			return t, err
 		}
 	}

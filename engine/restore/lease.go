@@ -1,0 +1,48 @@
+package restore
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+)
+
+// shortestRenewal keeps a queue that expires at once from costing the broker much.
+const shortestRenewal = 100 * time.Millisecond
+
+// renewLeases keeps queues with "expires" in use until stop is called.
+// Publishing does not, so a long restore would outlive them.
+func (r *restore) renewLeases(ctx context.Context) (stop func()) {
+	leased, interval := map[string][]string{}, time.Minute
+	for _, t := range r.transfers {
+		if millis, set := limit(t.rules, "expires"); set && t.Messages > 0 && !t.settled {
+			leased[t.Target.Vhost] = append(leased[t.Target.Vhost], t.Target.Name)
+			interval = min(interval, max(shortestRenewal, time.Duration(millis/3)*time.Millisecond))
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var renewing sync.WaitGroup
+	for vhost, queues := range leased {
+		renewing.Go(func() { r.renew(ctx, vhost, queues, interval) })
+	}
+	return func() { cancel(); renewing.Wait() }
+}
+
+func (r *restore) renew(ctx context.Context, vhost string, queues []string, interval time.Duration) {
+	pool := r.target.endpoint.NewPool()
+	defer pool.Close()
+	for ticks := time.Tick(interval); ctx.Err() == nil; {
+		for _, queue := range queues {
+			// A queue that is lost all the same fails its own transfer.
+			_ = pool.Use(ctx, vhost, func(conn *broker.Conn) error {
+				_, err := conn.Inspect(ctx, queue)
+				return err
+			})
+		}
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+		}
+	}
+}
