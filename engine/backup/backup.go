@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -22,6 +23,8 @@ type Options struct {
 	ToolVersion string `json:"tool_version"`
 	// Adopt accepts a finished backup of this same job in place of taking one.
 	Adopt bool `json:"adopt"`
+	// OutagePatience is how long to wait for a broker or a queue that is down; 0 is a minute.
+	OutagePatience time.Duration `json:"outage_patience,omitempty"`
 }
 
 // Result is a finished backup. One that is partial is a result, not an error.
@@ -85,6 +88,9 @@ type run struct {
 	locks       *vhostLocks
 	draft       *archive.Draft
 	definitions *archive.Object
+	// outwaited means that a queue has stayed down. A lost node may have a
+	// thousand more, which cannot each be waited for.
+	outwaited atomic.Bool
 
 	mu      sync.Mutex
 	entries []archive.Queue

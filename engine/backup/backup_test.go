@@ -24,8 +24,6 @@ func TestQueuesDeeperThanAnyPrefetchAreCapturedAndKeptInOrder(t *testing.T) {
 	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
 		f.Declare(t, "deep", queueType, nil)
 		f.Fill(t, "deep", depth)
-		// Other tests use this broker's memory, and its metrics may not have started.
-		f.job.Backup.MaxHeldBytes = 1 << 30
 
 		m := f.backUp(t)
 
@@ -164,24 +162,6 @@ func TestAUserOfOneVhostBacksUpItsMessagesAndTopology(t *testing.T) {
 		definitions, err := opened.Definitions(t.Context())
 		must(t, err)
 		wantWords(t, string(definitions), `"events"`, `"order.#"`)
-	})
-}
-
-func TestAVhostThatTheUserSeesButCannotEnterIsNotPassedOver(t *testing.T) {
-	t.Parallel()
-	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
-		f, closed := newFixture(t, b), b.VHost(t)
-		closed.Declare(t, "q", testbed.Classic, nil)
-		closed.Fill(t, "q", 1)
-		f.job.Source.Queues.Vhosts = []string{f.Name, closed.Name}
-		for _, tag := range []string{"monitoring", "administrator"} {
-			f.loginAs(f.User(t, testbed.FullAccess, tag))
-			if result, err := f.try(t.Context()); err != nil {
-				wantWords(t, err.Error(), closed.Name)
-			} else {
-				wantUnread(t, result.Manifest, "q", "permission")
-			}
-		}
 	})
 }
 

@@ -1,9 +1,11 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
@@ -17,6 +19,9 @@ const (
 	// outagePatience is how long a broker may take to come back.
 	outagePatience = time.Minute
 	outagePoll     = 500 * time.Millisecond
+	// returnPatience is how long the broker may hold a dead reader's messages: three
+	// missed heartbeats, or from 4.3 a minute after the reader's node was lost.
+	returnPatience = 90 * time.Second
 	// A queue whose spool is no larger lets the next be read while it uploads.
 	smallSpool = 1 << 20
 )
@@ -63,22 +68,25 @@ func (r *run) captureQueue(ctx context.Context, q queue, endTurn, leaveVhost fun
 
 func (c *capture) readWithRecovery(ctx context.Context) (*reading, error) {
 	var outage time.Time
+	var announce sync.Once
 	for {
 		readsBefore := c.reads
-		read, connected, err := c.attempt(ctx)
+		read, answered, err := c.attempt(ctx)
 		if c.reads > readsBefore || outage.IsZero() {
 			outage = time.Now()
 		}
+		queueIsDown := answered && errors.Is(err, broker.ErrUnavailable)
 		switch {
 		case err == nil, ctx.Err() != nil:
 			return read, err
 		case errors.Is(err, errOverEstimate) && c.reads < maxReads:
 			continue
-		case !mayPass(err):
+		case !mayPass(err), queueIsDown && c.reads == 0 && c.outwaited.Load():
 			return nil, err
-		case c.reads < maxReads && time.Since(outage) < outagePatience:
-			c.queue.events.Log().Debug("trying again", "cause", err)
-		case connected && errors.Is(err, broker.ErrUnavailable):
+		case c.reads < maxReads && time.Since(outage) < cmp.Or(c.options.OutagePatience, outagePatience):
+			announce.Do(func() { c.queue.events.Log().Info("waiting for the queue to come back", "cause", err) })
+		case queueIsDown:
+			c.outwaited.Store(true)
 			return nil, err
 		default:
 			return nil, fmt.Errorf("%w: %w; run the job again to resume", errNoBroker, err)
@@ -94,25 +102,22 @@ func mayPass(err error) bool {
 	return errors.Is(err, broker.ErrConnectionLost) || errors.Is(err, broker.ErrUnavailable) || errors.Is(err, management.ErrUnreachable)
 }
 
-func (c *capture) attempt(ctx context.Context) (read *reading, connected bool, err error) {
-	if c.queue, err = c.catalogue.refresh(ctx, c.queue); err != nil {
-		return nil, false, err
-	}
-	if err := c.locks.enter(ctx, c.queue.Vhost); err != nil {
-		return nil, false, asOutage(err)
-	}
-	err = c.pool.Use(ctx, c.queue.Vhost, func(conn *broker.Conn) (err error) {
-		connected = true
-		if err := c.awaitReturn(ctx, conn); err != nil {
+// attempt reports whether the broker answered, in which case any trouble is the queue's or its vhost's.
+func (c *capture) attempt(ctx context.Context) (read *reading, answered bool, err error) {
+	if err = c.locks.enter(ctx, c.queue.Vhost); err == nil {
+		err = c.pool.Use(ctx, c.queue.Vhost, func(conn *broker.Conn) (err error) {
+			answered = true
+			if err := c.awaitReturn(ctx, conn); err != nil {
+				return err
+			}
+			read, err = c.decideAndRead(ctx, conn)
 			return err
-		}
-		read, err = c.decideAndRead(ctx, conn)
-		return err
-	})
-	if !connected {
-		err = asOutage(err)
+		})
 	}
-	return read, connected, err
+	if !answered {
+		return nil, broker.IsVhostRefusal(err), asOutage(err)
+	}
+	return read, true, err
 }
 
 // asOutage keeps a vhost that is still starting from looking like an aborted read.
@@ -130,7 +135,7 @@ func (c *capture) awaitReturn(ctx context.Context, conn *broker.Conn) error {
 		return nil
 	}
 	method, _ := conn.Version.Method(c.queue.rules.Reader(conn.Version), *c.cutOff, c.job.Backup.RequeueStrategy)
-	for deadline := time.Now().Add(outagePatience); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(returnPatience); time.Now().Before(deadline); {
 		state, err := conn.Depth(ctx, c.queue.Name)
 		if err != nil {
 			return err
@@ -147,42 +152,34 @@ func (c *capture) awaitReturn(ctx context.Context, conn *broker.Conn) error {
 	return nil
 }
 
-// decideAndRead takes no message until every rule has agreed, and the attempt is in the ledger.
+// decideAndRead takes no message until every rule has agreed.
 func (c *capture) decideAndRead(ctx context.Context, conn *broker.Conn) (*reading, error) {
 	v, room, err := c.admit(ctx, conn)
 	if err != nil {
 		return nil, err
 	}
-	read := &reading{capture: c, survey: v, ledgered: v.recorded}
+	read := &reading{capture: c, survey: v}
 	if room == nil {
 		return read, nil
 	}
 	defer room.release()
-	if v.reader.Limited && v.state.Ready > 0 {
-		read.ledgered = v.attempted()
-		if err := c.ledger.update(ctx, c.queue, v.recorded, read.ledgered); err != nil {
-			return nil, err
-		}
-	}
 	return read, read.take(ctx, conn, room)
 }
 
 // admit applies the rules. It returns no reservation for an empty queue that needs no reading.
 func (c *capture) admit(ctx context.Context, conn *broker.Conn) (survey, *reservation, error) {
 	for {
-		v, err := c.survey(ctx, conn, c.queue)
+		v, err := c.surveyAlone(ctx, conn)
 		if err != nil {
 			return v, nil, err
 		}
 		objection := v.objection()
 		switch {
 		case v.state.Ready == 0 && (objection != nil || !v.mayHideMessages()):
-			return v, nil, nil //nolint:nilerr // With nothing to read, there is nothing to object to.
+			// With nothing to read, there is nothing to object to.
+			return v, nil, c.ledger.update(ctx, c.queue, v.recorded, v.wear)
 		case objection != nil:
-			if err := c.ledger.update(ctx, c.queue, v.recorded, v.wear); err != nil {
-				return v, nil, err
-			}
-			return v, nil, objection
+			return v, nil, cmp.Or(c.ledger.update(ctx, c.queue, v.recorded, v.wear), objection)
 		case v.forced || v.state.Ready == 0:
 			return v, c.memory.force(v.memoryCost(0)), nil
 		}
@@ -198,4 +195,22 @@ func (c *capture) admit(ctx context.Context, conn *broker.Conn) (survey, *reserv
 		// The queue may have changed meanwhile, so decide again now that there is room.
 		room.cancel()
 	}
+}
+
+// surveyAlone surveys the queue as it is now, once no other backup holds its messages.
+func (c *capture) surveyAlone(ctx context.Context, conn *broker.Conn) (v survey, err error) {
+	announce := sync.OnceFunc(func() { c.queue.events.Log().Info("waiting for another backup to release the queue") })
+	for deadline := time.Now().Add(returnPatience); time.Now().Before(deadline); {
+		if c.queue, err = c.catalogue.refresh(ctx, c.queue); err != nil {
+			return v, err
+		}
+		if v, err = c.survey(ctx, conn, c.queue); err != nil || !v.heldByAnotherBackup() {
+			return v, err
+		}
+		announce()
+		if err := pause(ctx, outagePoll); err != nil {
+			return v, err
+		}
+	}
+	return v, refusal("another backup is holding its messages; take this one when that has ended")
 }

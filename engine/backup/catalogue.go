@@ -36,13 +36,17 @@ func newCatalogue(client *management.Client, observer event.Observer) *catalogue
 }
 
 func (c *catalogue) list(ctx context.Context, vhost string) ([]queue, error) {
-	queues, err := c.current(ctx, vhost)
+	queues, err := c.current(ctx, vhost, listingLifetime)
 	return slices.Collect(maps.Values(queues)), err
 }
 
 // refresh returns the queue as it is now, in a job that may have run for hours.
 func (c *catalogue) refresh(ctx context.Context, q queue) (queue, error) {
-	queues, err := c.current(ctx, q.Vhost)
+	lifetime := listingLifetime
+	if q.homeIsDown() {
+		lifetime = time.Second // It is being waited for.
+	}
+	queues, err := c.current(ctx, q.Vhost, lifetime)
 	if err != nil && !management.IsNotFound(err) {
 		return q, err
 	}
@@ -52,12 +56,12 @@ func (c *catalogue) refresh(ctx context.Context, q queue) (queue, error) {
 	return q, broker.ErrNotFound
 }
 
-func (c *catalogue) current(ctx context.Context, vhost string) (map[string]queue, error) {
+func (c *catalogue) current(ctx context.Context, vhost string, lifetime time.Duration) (map[string]queue, error) {
 	entry, _ := c.listings.LoadOrStore(vhost, &listing{})
 	l := entry.(*listing) //nolint:forcetypeassert // Nothing else is stored.
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if time.Since(l.fetched) > listingLifetime {
+	if time.Since(l.fetched) > lifetime {
 		queues, err := c.fetch(ctx, vhost)
 		if err != nil {
 			return nil, err

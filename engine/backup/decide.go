@@ -2,13 +2,14 @@ package backup
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
+	"strings"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
-	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
@@ -22,48 +23,6 @@ func (r refusal) Error() string { return string(r) }
 
 const orForce = "or name the queue in backup.force_queues to accept the risk"
 
-// A queue this shallow is read before its metrics would have arrived.
-const shallowDepth = 100
-
-// survey is what is known about a queue just before it is read.
-type survey struct {
-	queue   queue
-	reader  broker.Queue
-	version broker.Version
-	state   broker.QueueState
-	stats   management.QueueStats
-	forced  bool
-	// recorded is the ledger's entry, and wear that entry brought up to date.
-	recorded, wear wear
-}
-
-// survey looks at a classic or quorum queue without taking a message.
-func (s *source) survey(ctx context.Context, conn *broker.Conn, q queue) (v survey, err error) {
-	v = survey{
-		queue: q, reader: q.rules.Reader(conn.Version), version: conn.Version,
-		forced: config.MatchAny(s.job.Backup.ForceQueues, q.Name),
-	}
-	if v.reader.Limited {
-		if v.recorded, err = s.ledger.load(ctx, q); err != nil {
-			return v, err
-		}
-	}
-	if v.state, err = conn.Depth(ctx, q.Name); err != nil {
-		return v, err
-	}
-	if v.state.Ready < s.job.Source.Queues.MinMessages {
-		return v, errTooShallow
-	}
-	if v.state.Ready > shallowDepth || v.state.Consumers > 0 || v.recorded.Returns > 0 {
-		v.stats, err = s.endpoint.Management.QueueStats(ctx, q.Vhost, q.Name)
-		if err != nil && !management.IsNotFound(err) {
-			return v, err
-		}
-	}
-	v.wear = v.recorded.updated(v)
-	return v, nil
-}
-
 // objection says why the queue must not be read, were it to have messages.
 func (v survey) objection() error {
 	if _, safe := v.version.Method(v.reader, v.state, ""); !safe {
@@ -75,29 +34,22 @@ func (v survey) objection() error {
 	if err := v.deliveryObjection(); err != nil {
 		return err
 	}
-	return v.starvationObjection()
-}
-
-// memoryCost estimates what the read adds to the broker's memory. A measured
-// cost per message, from a read that ran over, raises the estimate.
-func (v survey) memoryCost(measured int64) int64 {
-	const assumedSize = 1 << 10
-	return max(v.state.Ready*measured, v.reader.HoldCost(v.state.Ready, cmp.Or(v.stats.MeanSize(), assumedSize)))
-}
-
-// mayHideMessages reports whether an empty answer needs proof: a quorum queue
-// with no leader gives the same one.
-func (v survey) mayHideMessages() bool {
-	return v.queue.Type == config.Quorum && v.state == broker.QueueState{}
-}
-
-// unseen is how many messages the application holds. The figure lags, and may
-// still count an earlier backup's, so it must fit what is known now.
-func (v survey) unseen() int64 {
-	if v.state.Consumers > 0 || v.stats.Ready == v.state.Ready {
-		return v.stats.Unacknowledged
+	if v.version.ReturnIsDelayed(v.reader) {
+		return refusal(fmt.Sprintf("its delayed-retry-type is %q, so a read would put every message off, and newer ones would pass; "+
+			"use type \"failed\" with a delivery limit, %s", v.reader.DelayedRetry, orForce))
 	}
-	return 0
+	return cmp.Or(v.timeoutObjection(), v.starvationObjection())
+}
+
+// timeoutObjection finds a quorum queue whose read the broker would cut off, which rotates it.
+func (v survey) timeoutObjection() error {
+	millis, _ := v.queue.rules.Limit("consumer-timeout")
+	longest := v.version.LongestHold(time.Duration(millis) * time.Millisecond)
+	if v.queue.Type != config.Quorum || v.expectedHold() <= longest {
+		return nil
+	}
+	return refusal(fmt.Sprintf("reading it could take %v, and the consumer timeout would cut that off after %v; raise its consumer-timeout, %s",
+		v.expectedHold(), longest, orForce))
 }
 
 // ruledOut gives the entry of a queue that is never read, whatever its state.
@@ -105,6 +57,9 @@ func ruledOut(q queue) (archive.Queue, bool) {
 	switch {
 	case q.Exclusive:
 		return q.entry(archive.Skipped, "it is exclusive: only its own connection can read it, and it ends with that connection"), true
+	case len(q.Name) > content.MaxText || strings.ContainsAny(q.Name, "\r\n"):
+		return q.entry(archive.Unread, fmt.Sprintf("AMQP 0-9-1 cannot name a queue with a line break or more than %d bytes; "+
+			"move its messages to another, or leave it out with %s.exclude", content.MaxText, selectionPath)), true
 	case q.Type != config.Classic && q.Type != config.Quorum:
 		return q.entry(archive.Unread, fmt.Sprintf("no safe way is known to read a queue of type %q; leave it out with %s.types", q.Type, selectionPath)), true
 	default:
@@ -126,7 +81,7 @@ func shortfall(q queue, err error) (archive.Queue, bool) {
 	case errors.Is(err, broker.ErrDenied):
 		return q.entry(archive.Unread, fmt.Sprintf("%v; the user needs read permission on the queue, or leave it out with %s.exclude", err, selectionPath)), true
 	case errors.Is(err, broker.ErrUnavailable):
-		return q.entry(archive.Unread, fmt.Sprintf("%v; bring its node back and take another backup", err)), true
+		return q.entry(archive.Unread, fmt.Sprintf("%v; take another backup once its node and vhost are up", err)), true
 	case errors.Is(err, broker.ErrAborted), errors.Is(err, broker.ErrExclusive):
 		return q.entry(archive.Unread, fmt.Sprintf("the read was aborted, and is not tried again in this run: %v; "+
 			"the broker's log has the cause, often a message published over AMQP 1.0 that it cannot convert, "+

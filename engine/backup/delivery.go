@@ -28,34 +28,36 @@ type wear struct {
 // allowance is how many returns backups may cause.
 func (v survey) allowance() int64 { return v.reader.DeliveryLimit / 2 }
 
+// expectsLastDelivery reports whether the last read left a message that the next return would drop.
+func (v survey) expectsLastDelivery() bool {
+	return v.version.ReturnCounts(v.reader) && v.wear.Returns > 0 && v.wear.Highest == v.reader.DeliveryLimit
+}
+
 // updated applies what has happened to the queue since the wear was recorded.
 func (w wear) updated(v survey) wear {
 	free := !v.version.ReturnCounts(v.reader)
-	if w.Returns == 0 || free && !w.Free {
+	if w.Returns == 0 || free && !w.Free || v.state == (broker.QueueState{}) && v.unseen() == 0 {
 		return wear{}
 	}
-	depth, acks := v.state.Ready+v.unseen(), v.stats.Traffic.Acks
-	if w.Depth-depth >= w.Messages || acks-w.Acks >= w.Messages {
+	depth, acks := v.state.Ready+v.unseen(), v.acks()
+	if w.Depth-depth >= w.Messages || w.Acks != unknownAcks && acks-w.Acks >= w.Messages {
 		// Those behind them are less worn, by how much only a read can tell.
 		return wear{Returns: max(0, min(w.Returns, v.allowance())-1), Messages: max(1, depth), Depth: depth, Acks: acks, Free: free}
 	}
 	w.Depth = max(w.Depth, depth)
-	if acks > 0 {
-		w.Acks = min(w.Acks, acks) // A node's counters start again with it.
+	if w.Acks == unknownAcks || acks > 0 && acks < w.Acks { // A node's counters start again with it.
+		w.Acks = acks
 	}
 	return w
 }
 
-// attempted is the wear if the read is never heard of again.
+// attempted is the wear if the read is never heard of again. One that is cut
+// off rotates the queue, so the most worn messages could then be anywhere.
 func (v survey) attempted() wear {
-	w := wear{
-		Returns: v.wear.Returns + 1, Highest: v.wear.Highest + 1, Messages: v.wear.Messages,
-		Depth: v.state.Ready, Acks: v.stats.Traffic.Acks, Free: !v.version.ReturnCounts(v.reader),
+	return wear{
+		Returns: v.wear.Returns + 1, Highest: v.wear.Highest + 1, Messages: max(1, v.state.Ready),
+		Depth: v.state.Ready, Acks: v.acks(), Free: !v.version.ReturnCounts(v.reader),
 	}
-	if v.wear.Returns == 0 {
-		w.Messages = max(1, v.state.Ready)
-	}
-	return w
 }
 
 // counts gathers the delivery counts that a read sees.
@@ -124,6 +126,9 @@ func (v survey) deliveryObjection() error {
 			v.version, limit, v.limitRemedy()))
 	case limit < broker.LeastDeliveryLimit:
 		return refusal(fmt.Sprintf("its delivery limit is %d, and a read would use one delivery of every message; %s", limit, v.limitRemedy()))
+	case v.noRescue != nil:
+		return refusal(fmt.Sprintf("one of its messages is on its last delivery, and a read would drop it, because it could not be published back (%v); "+
+			"give the user write permission on amq.default and wait for any alarm to clear, or %s", v.noRescue, v.limitRemedy()))
 	case v.wear.Returns >= v.allowance():
 		return refusal(fmt.Sprintf("its first %d messages have used %d of their %d deliveries, and the rest are left to the application; "+
 			"it is read again once those are consumed, or %s", v.wear.Messages, v.wear.Returns, limit, v.limitRemedy()))

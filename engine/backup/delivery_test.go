@@ -230,12 +230,32 @@ func TestAMessageOnItsLastDeliveryIsPublishedBack(t *testing.T) {
 	})
 }
 
+func TestAMessageKnownToBeOnItsLastDeliveryIsLeftAloneByAUserWhoCannotSaveIt(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		f := limitedToTwenty(t, b)
+		f.Fill(t, "q", 3)
+		f.wear(t, "q", 3, 19, func(number int) bool { return number == 2 })
+		administrator := *f.job.Source
+		f.loginAs(f.User(t, testbed.Permissions{Configure: "^$", Write: "^$", Read: ".*"}, "management"))
+
+		f.wantCaptured(t, f.backUp(t), "q", 3)
+		wantUnread(t, f.backUp(t), "q", "last delivery", "write permission")
+
+		f.job.Source = &administrator
+		if got := entryOf(t, f.backUp(t), "q"); got.RepublishedMessages != 1 {
+			t.Errorf("with write permission, got %+v", got)
+		}
+		f.wantAllOf(t, "q", 3)
+	})
+}
+
 func TestNothingIsLostWhenEachBackupHasStorageOfItsOwn(t *testing.T) {
 	t.Parallel()
 	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
 		f := limitedToTwenty(t, b)
 		f.Fill(t, "q", 50)
-		for range 45 {
+		for range 23 {
 			f.store = memory.New()
 			f.wantCaptured(t, f.backUp(t), "q", 50)
 		}

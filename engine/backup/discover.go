@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -57,16 +58,22 @@ func (s *source) discover(ctx context.Context) ([]queue, error) {
 	return queues, nil
 }
 
+// listQueues passes over a vhost that the user sees but may not enter, as one
+// without the monitoring tag would not see it, unless the job names it.
 func (s *source) listQueues(ctx context.Context, vhosts []string) ([]queue, error) {
-	listings := make([][]queue, len(vhosts))
+	listings, user := make([][]queue, len(vhosts)), s.endpoint.Management.Username
+	named := len(s.job.Source.Queues.Vhosts) > 0
+	var closed atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrentListings)
 	for i, vhost := range vhosts {
 		group.Go(func() (err error) {
 			listings[i], err = s.catalogue.list(ctx, vhost)
 			switch {
-			case management.IsDenied(err):
-				return fmt.Errorf("list the queues of vhost %q: %w; or name the vhosts to back up in %s.vhosts", vhost, err, selectionPath)
+			case management.IsDenied(err) && !named:
+				closed.Add(1)
+				s.warn(fmt.Sprintf("vhost %q is not backed up, because user %q has no permissions on it; grant some, or name the vhosts to back up in %s.vhosts",
+					vhost, user, selectionPath))
 			case err != nil && !management.IsNotFound(err): // Not found was deleted since it was listed.
 				return fmt.Errorf("list the queues of vhost %q: %w", vhost, err)
 			}
@@ -74,5 +81,8 @@ func (s *source) listQueues(ctx context.Context, vhosts []string) ([]queue, erro
 		})
 	}
 	err := group.Wait()
+	if err == nil && !named && closed.Load() == int64(len(vhosts)) {
+		err = fmt.Errorf("user %q has permissions on no vhost; grant some with `rabbitmqctl set_permissions`", user)
+	}
 	return slices.Concat(listings...), err
 }

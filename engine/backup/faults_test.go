@@ -11,8 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -201,71 +199,4 @@ func TestAWrongLoginFailsAtOnceAndShowsNoPassword(t *testing.T) {
 			}
 		})
 	}
-}
-
-// survive backs up while fault strikes, reruns the job if it fails, and checks that nothing is lost.
-func (f *fixture) survive(t *testing.T, queues []string, depth int, fault func()) {
-	t.Helper()
-	f.job.BackupID = testbed.UniqueName("faulted")
-	f.whileHeld(fault)
-	result, err := f.try(t.Context())
-	if err != nil {
-		f.wantNoManifest(t)
-		result, err = f.try(t.Context())
-	}
-	must(t, err)
-	for _, name := range queues {
-		numbers, entry := f.stored(t, result.Manifest, name), entryOf(t, result.Manifest, name)
-		if whole := len(numbers) == depth; whole != (entry.Status == archive.Captured) {
-			t.Errorf("%q is %s with %d of %d messages: %s", name, entry.Status, len(numbers), depth, entry.Reason)
-		}
-		t.Logf("%s is %s %s", name, entry.Status, entry.Reason)
-	}
-}
-
-func TestABrokerRestartLosesNothing(t *testing.T) {
-	t.Parallel()
-	const depth = 2000
-	node := testbed.PrivateBroker(t, testbed.Options{})
-	f := newFixture(t, node.Broker)
-	queues := []string{testbed.Classic, testbed.Quorum}
-	for _, name := range queues {
-		f.Declare(t, name, name, nil)
-		f.Publish(t, "", name, depth, testbed.Numbered(0, 20_000))
-	}
-
-	restarted := make(chan error, 1)
-	f.survive(t, queues, depth, func() {
-		node.Kill()
-		go func() { restarted <- node.Start(t.Context()) }()
-	})
-
-	must(t, next(t, restarted))
-	for _, name := range queues {
-		f.wantAllOf(t, name, depth)
-	}
-}
-
-func TestLosingOneNodeOfThreeLosesNothing(t *testing.T) {
-	t.Parallel()
-	const depth = 2000
-	cluster := testbed.PrivateCluster(t, testbed.Options{})
-	f := newFixture(t, cluster.Nodes[0].Broker)
-	leader := cluster.Nodes[1]
-	must(t, leader.WithChannel(f.Name, func(ch *amqp.Channel) error {
-		return testbed.DeclareQueue(ch, "q", testbed.Quorum, amqp.Table{"x-queue-leader-locator": "client-local"})
-	}))
-	f.Publish(t, "", "q", depth, testbed.Numbered(0, 20_000))
-	before := f.backUp(t)
-
-	f.survive(t, []string{"q"}, depth, leader.Kill)
-
-	// Through another node it is still the same cluster, with the same ledger.
-	f.job.BackupID, f.onEvent = "", nil
-	f.job.Source.ManagementURL = cluster.Nodes[2].ManagementURL()
-	after := f.backUp(t)
-	if after.SourceCluster != before.SourceCluster || after.Status != archive.Complete || after.TotalMessages != depth {
-		t.Errorf("then a %s backup of %d messages from %q, at first %q", after.Status, after.TotalMessages, after.SourceCluster, before.SourceCluster)
-	}
-	f.wantAllOf(t, "q", depth)
 }

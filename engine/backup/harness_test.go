@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/backup"
@@ -47,6 +48,8 @@ type fixture struct {
 	store   storage.Store
 	onEvent func(event.Event)
 	log     logBuffer
+	// patience is for outages that a test does not mean to end.
+	patience time.Duration
 }
 
 func newFixture(t *testing.T, b *testbed.Broker) *fixture {
@@ -78,7 +81,7 @@ func (f *fixture) try(ctx context.Context) (*backup.Result, error) {
 		job.BackupID = testbed.UniqueName("backup")
 	}
 	observer := event.Observer{Logger: slog.New(slog.NewTextHandler(&f.log, nil)), OnEvent: f.onEvent}
-	return backup.Run(ctx, job, f.store, observer, backup.Options{ToolVersion: "test"})
+	return backup.Run(ctx, job, f.store, observer, backup.Options{ToolVersion: "test", OutagePatience: f.patience})
 }
 
 func (f *fixture) backUp(t *testing.T) *archive.Manifest {
@@ -88,6 +91,29 @@ func (f *fixture) backUp(t *testing.T) *archive.Manifest {
 		t.Fatalf("backup failed: %v\n%s", err, f.log.String())
 	}
 	return result.Manifest
+}
+
+// backUpMeanwhile starts a backup. The channel closes without a manifest if it fails.
+func (f *fixture) backUpMeanwhile(t *testing.T) <-chan *archive.Manifest {
+	t.Helper()
+	manifests := make(chan *archive.Manifest, 1)
+	go func() {
+		defer close(manifests)
+		if result, err := f.try(t.Context()); err == nil {
+			manifests <- result.Manifest
+		}
+	}()
+	return manifests
+}
+
+func (f *fixture) awaitLog(t *testing.T, words string) {
+	t.Helper()
+	testbed.Eventually(t, func() error {
+		if log := f.log.String(); !strings.Contains(log, words) {
+			return errors.New(words + " is not in the log: " + log)
+		}
+		return nil
+	})
 }
 
 func (f *fixture) plan(t *testing.T) *backup.Plan {

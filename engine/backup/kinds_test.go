@@ -104,16 +104,24 @@ func TestAPriorityQueueDeliversAsIfThereHadBeenNoBackup(t *testing.T) {
 
 func TestAnExpiringQueueOutlivesAHoldLongerThanItsLease(t *testing.T) {
 	t.Parallel()
-	const lease = 4 * time.Second
+	const lease = time.Second
 	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
-		f.Declare(t, "q", queueType, amqp.Table{"x-expires": lease.Milliseconds()})
+		f.Declare(t, "q", queueType, nil)
 		f.Fill(t, "q", 20)
-		f.whileHeld(func() { <-time.After(lease + time.Second) })
+		// The lease runs only during the hold, so that a slow machine cannot let it lapse.
+		f.whileHeld(func() {
+			f.Policy(t, "lease", "^q$", map[string]any{"expires": lease.Milliseconds()})
+			<-time.After(lease + quorumTick)
+			f.Policy(t, "lease", "^q$", map[string]any{"expires": time.Hour.Milliseconds()})
+		})
 		m := f.backUp(t)
 		f.DrainInOrder(t, "q", 20)
 		f.wantCaptured(t, m, "q", 20)
 	})
 }
+
+// quorumTick is how often a quorum queue looks at its lease.
+const quorumTick = 5 * time.Second
 
 func TestQueuesThatDiscardAreReadOnlyWhenTheHoldCannotMakeThem(t *testing.T) {
 	t.Parallel()
@@ -156,13 +164,13 @@ func TestQueuesThatDiscardAreReadOnlyWhenTheHoldCannotMakeThem(t *testing.T) {
 func TestAShortTTLWithAConsumerIsLeftUnreadUnlessForced(t *testing.T) {
 	t.Parallel()
 	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
-		// At this depth a TTL is short that still outlasts the test.
-		const depth = 30_000
+		const depth = 20
 		f.Declare(t, "q", queueType, nil)
-		f.Policy(t, "ttl", "^q$", map[string]any{"message-ttl": 69_000})
 		f.attach(t, "q", false)
 		f.Fill(t, "q", depth)
-		wantUnread(t, f.backUp(t), "q", "expire after 1m9s")
+		// Set afterwards, it counts for the rule but cannot expire these messages.
+		f.Policy(t, "ttl", "^q$", map[string]any{"message-ttl": 9000})
+		wantUnread(t, f.backUp(t), "q", "expire after 9s")
 		f.job.Backup.ForceQueues = []string{"q"}
 		wantSequence(t, "the forced backup", f.stored(t, f.backUp(t), "q"), sequence(depth)[1:])
 	})

@@ -77,7 +77,7 @@ func TestAQueueThatGoesDuringTheReadDoesNotHangIt(t *testing.T) {
 			eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
 				f.Declare(t, "q", queueType, nil)
 				// More than sockets and windows hold, so that the read cannot have it all yet.
-				f.Publish(t, "", "q", depth, testbed.Numbered(0, 20_000))
+				f.Publish(t, "", "q", depth, testbed.Numbered(0, map[string]int{testbed.Classic: 20_000}[queueType]))
 				ch := f.Channel(t)
 				f.whileHeld(func() {
 					if _, err := act(ch); err != nil {
@@ -107,8 +107,8 @@ func TestMessagesAreBackBeforeStorageHasTakenOneSegment(t *testing.T) {
 		f.Declare(t, "q", queueType, nil)
 		f.Publish(t, "", "q", depth, testbed.Numbered(0, 2000))
 		f.job.Backup.SegmentMaxBytes = 20_000
-		held, storageWakes := make(chan struct{}), make(chan struct{})
-		f.whileHeld(func() { close(held) })
+		held, storageWakes := make(chan struct{}, 1), make(chan struct{})
+		f.whileHeld(func() { held <- struct{}{} })
 		f.store = hookedStore{Store: f.store, beforeCreate: func(ctx context.Context, _ string) error {
 			select {
 			case <-storageWakes:
@@ -117,15 +117,9 @@ func TestMessagesAreBackBeforeStorageHasTakenOneSegment(t *testing.T) {
 				return ctx.Err()
 			}
 		}}
-		manifests := make(chan *archive.Manifest, 1)
-		go func() {
-			defer close(manifests)
-			if result, err := f.try(t.Context()); err == nil {
-				manifests <- result.Manifest
-			}
-		}()
+		manifests := f.backUpMeanwhile(t)
 
-		<-held
+		next(t, held)
 		f.WaitDepth(t, "q", depth)
 		f.DrainInOrder(t, "q", depth)
 		close(storageWakes)

@@ -2,15 +2,9 @@ package backup
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"math"
 	"sync"
 	"time"
-
-	"github.com/dustin/go-humanize"
-
-	"terraform-provider-rabbitmqbackup/engine/broker/management"
 )
 
 const (
@@ -23,13 +17,15 @@ const (
 	leastGain  = 4 << 20
 	// Where memory cannot be measured, a released read's cost is taken to halve in this time.
 	releaseHalfLife = 10 * time.Second
+	// This much is lost in a node's own ups and downs, so even a full one is asked for it.
+	negligibleCost = 1 << 20
 )
 
 // memoryBudget shares the broker's headroom among the reads under way.
 type memoryBudget struct {
-	measure func(context.Context) ([]management.NodeMemory, error)
-	// fixed stands in for the headroom where that cannot be measured.
-	fixed int64
+	gauge *gauge
+	// deciding is held while the broker is asked. mu never is: a read under way needs it.
+	deciding sync.Mutex
 
 	mu      sync.Mutex
 	sample  headroom
@@ -41,86 +37,103 @@ type memoryBudget struct {
 	gained time.Time
 }
 
-// headroom is the fullest node's.
-type headroom struct {
-	free int64
-	// ceiling is what no amount of waiting can pass.
-	ceiling int64
-	// node is "" if the budget is the fixed one.
-	node string
+func newMemoryBudget(figures memoryFigures, fixed int64) *memoryBudget {
+	return &memoryBudget{gauge: &gauge{figures: figures, fixed: fixed}, best: math.MinInt64}
 }
 
-func newMemoryBudget(measure func(context.Context) ([]management.NodeMemory, error), fixed int64) *memoryBudget {
-	return &memoryBudget{measure: measure, fixed: fixed, best: math.MinInt64}
+func (b *memoryBudget) available() int64 {
+	return max(b.sample.free-b.released, min(negligibleCost, b.gauge.fixed)) - b.reserved
 }
-
-func (b *memoryBudget) available() int64 { return b.sample.free - b.reserved - b.released }
 
 // refresh measures again if the sample is too old for a read of this cost.
 func (b *memoryBudget) refresh(ctx context.Context, cost int64) error {
-	age := time.Since(b.sampled)
-	small := cost+b.reserved+b.released <= b.sample.free/smallShare
+	b.mu.Lock()
+	age, released := time.Since(b.sampled), b.released
+	small := cost+b.reserved+released <= b.sample.free/smallShare
+	b.mu.Unlock()
 	if age < memoryPoll || small && age < sampleLifetime {
 		return nil
 	}
-	nodes, err := b.measure(ctx)
-	switch {
-	case err == nil && len(nodes) > 0:
-		node := management.Fullest(nodes)
-		b.sample, b.released = headroom{free: node.Headroom(), ceiling: node.Usable(), node: node.Node}, 0
-	case ctx.Err() != nil, errors.Is(err, management.ErrUnreachable):
+	sample, err := b.gauge.read(ctx)
+	if err != nil {
 		return err
-	default:
-		b.sample = headroom{free: b.fixed, ceiling: b.fixed}
-		if errors.Is(err, management.ErrNoMemoryFigures) {
-			b.sample.ceiling = math.MaxInt64 // A node that has just started has none yet.
-		}
-		b.released = int64(float64(b.released) * math.Exp2(-age.Seconds()/releaseHalfLife.Seconds()))
 	}
-	b.sampled = time.Now()
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.sample, b.sampled = sample, time.Now()
+	b.released -= released // A real sample includes it.
+	if left := int64(float64(released) * math.Exp2(-age.Seconds()/releaseHalfLife.Seconds())); sample.node == "" && left > leastGain {
+		b.released += left
+	}
 	if free := b.available(); free-leastGain > b.best {
 		b.best, b.gained = free, b.sampled
 	}
 	return nil
 }
 
+// hopeless reports whether a read that does not fit would wait in vain.
+func (b *memoryBudget) hopeless(cost int64) bool {
+	switch s := b.sample; {
+	case s.provisional:
+		return false
+	case cost > s.ceiling:
+		return true
+	case s.node == "" && s.free >= 0: // The fixed budget always comes back whole.
+		return false
+	default:
+		return b.reserved == 0 && time.Since(b.gained) > settleTime
+	}
+}
+
 // check refuses a read that would not fit now, were it the only one.
 func (b *memoryBudget) check(ctx context.Context, depth, cost int64) error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if err := b.refresh(ctx, 0); err != nil || cost <= b.sample.free {
-		return err
-	}
-	return b.refusal(depth, cost)
+	return b.decide(ctx, cost, func() (bool, error) {
+		if fits := cost <= b.available(); fits || b.sample.provisional {
+			return fits, nil
+		}
+		return false, b.sample.refusal(depth, cost)
+	})
 }
 
 // reserve waits until the read fits, and refuses it when waiting cannot help.
-func (b *memoryBudget) reserve(ctx context.Context, depth, cost int64, onWait func()) (*reservation, error) {
-	for onWait = sync.OnceFunc(onWait); ; onWait() {
-		if r, err := b.tryReserve(ctx, depth, cost); r != nil || err != nil {
-			return r, err
+func (b *memoryBudget) reserve(ctx context.Context, depth, cost int64, onWait func()) (room *reservation, err error) {
+	onWait = sync.OnceFunc(onWait)
+	err = b.decide(ctx, cost, func() (bool, error) {
+		switch {
+		case cost <= b.available():
+			b.reserved += cost
+			room = &reservation{budget: b, size: cost, large: cost > max(negligibleCost, b.sample.free/smallShare)}
+			return true, nil
+		case b.hopeless(cost):
+			return false, b.sample.refusal(depth, cost)
+		default:
+			onWait()
+			return false, nil
 		}
-		if err := pause(ctx, memoryPoll); err != nil {
-			return nil, err
-		}
-	}
+	})
+	return room, err
 }
 
-func (b *memoryBudget) tryReserve(ctx context.Context, depth, cost int64) (*reservation, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if err := b.refresh(ctx, cost); err != nil {
-		return nil, err
+// decide calls verdict, under the lock and with fresh figures, until it is done or fails.
+func (b *memoryBudget) decide(ctx context.Context, cost int64, verdict func() (done bool, err error)) error {
+	once := func() (bool, error) {
+		b.deciding.Lock()
+		defer b.deciding.Unlock()
+		if err := b.refresh(ctx, cost); err != nil {
+			return false, err
+		}
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		return verdict()
 	}
-	switch {
-	case cost <= b.available():
-		b.reserved += cost
-		large := b.sample.node != "" && cost > b.sample.free/smallShare
-		return &reservation{budget: b, size: cost, large: large}, nil
-	case cost > b.sample.ceiling, b.reserved == 0 && time.Since(b.gained) > settleTime:
-		return nil, b.refusal(depth, cost)
-	default:
-		return nil, nil //nolint:nilnil // Not yet.
+	for {
+		if done, err := once(); done || err != nil {
+			return err
+		}
+		if err := pause(ctx, memoryPoll); err != nil {
+			return err
+		}
 	}
 }
 
@@ -129,42 +142,29 @@ func (b *memoryBudget) force(cost int64) *reservation {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.reserved += cost
-	return &reservation{budget: b, size: cost, forced: true}
+	return &reservation{budget: b, size: cost}
 }
-
-func (b *memoryBudget) refusal(depth, cost int64) error {
-	need := fmt.Sprintf("holding its %d messages would take about %s of the broker's memory", depth, size(cost))
-	if b.sample.node == "" {
-		return refusal(fmt.Sprintf("%s, and with the headroom unknown reads are limited to %s; give the management user the monitoring tag "+
-			"and turn management metrics on, raise backup.max_held_bytes, %s", need, size(b.fixed), orForce))
-	}
-	return refusal(fmt.Sprintf("%s, and node %s has %s to spare below its alarm; raise vm_memory_high_watermark or let the queue drain, %s",
-		need, b.sample.node, size(b.sample.free), orForce))
-}
-
-func size(bytes int64) string { return humanize.IBytes(uint64(max(0, bytes))) }
 
 // reservation is one read's share of the budget.
 type reservation struct {
-	budget        *memoryBudget
-	size          int64
-	large, forced bool
+	budget *memoryBudget
+	size   int64
+	large  bool
 }
 
 // cover makes the reservation at least cost, and reports whether there was room.
 func (r *reservation) cover(cost int64) bool {
-	if cost <= r.size || r.forced {
+	if cost <= r.size {
 		return true
 	}
-	const step = 1 << 20
-	b, more := r.budget, cost-r.size+step
+	b, more := r.budget, cost-r.size
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if more > b.available() {
 		return false
 	}
 	b.reserved += more
-	r.size += more
+	r.size = cost
 	return true
 }
 
@@ -177,7 +177,7 @@ func (r *reservation) guard(ctx context.Context) <-chan struct{} {
 	tight := make(chan struct{})
 	go func() {
 		for pause(ctx, memoryPoll) == nil {
-			if nodes, err := r.budget.measure(ctx); err == nil && len(nodes) > 0 && management.Fullest(nodes).Headroom() < 0 {
+			if now, err := r.budget.gauge.read(ctx); err == nil && now.free < 0 {
 				close(tight)
 				return
 			}
@@ -200,7 +200,9 @@ func (r *reservation) release() {
 	defer b.mu.Unlock()
 	b.reserved -= r.size
 	b.released += r.size
-	b.best, b.gained = math.MinInt64, time.Now()
+	if r.size > leastGain {
+		b.best, b.gained = math.MinInt64, time.Now()
+	}
 }
 
 func pause(ctx context.Context, d time.Duration) error {

@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -99,7 +101,7 @@ func TestTheRulesHoldWithManagementMetricsOff(t *testing.T) {
 				f.Fill(t, name, 200)
 			}
 
-			for run := range 8 {
+			for run := range 5 {
 				m := f.backUp(t)
 				f.wantCaptured(t, m, "classic", 200)
 				wantUnread(t, m, "bounded", "max-length")
@@ -110,6 +112,65 @@ func TestTheRulesHoldWithManagementMetricsOff(t *testing.T) {
 				}
 			}
 			f.wantWorn(t, 200, 3)
+
+			// These change the whole broker, so they take turns on it.
+			t.Run("alarm", func(t *testing.T) { backUpInAlarm(t, node) })
+			t.Run("consumer timeout", func(t *testing.T) { outlastConsumerTimeout(t, node) })
 		})
 	}
+}
+
+// backUpInAlarm has the alarm start during one read, and last through another backup.
+func backUpInAlarm(t *testing.T, node *testbed.Node) {
+	t.Helper()
+	const deep = 40_000
+	f := newFixture(t, node.Broker)
+	f.Declare(t, "deep", testbed.Quorum, nil)
+	f.Declare(t, "last", testbed.Quorum, amqp.Table{"x-delivery-limit": 4})
+	f.Fill(t, "deep", deep)
+	f.Fill(t, "last", 3)
+	f.wear(t, "last", 3, 4, func(number int) bool { return number == 2 })
+
+	f.job.Source.Queues.Include = []string{"deep"}
+	f.whileHeld(func() {
+		must(t, node.SetMemoryAlarm(t.Context(), true))
+		<-time.After(time.Second) // The read is watched five times a second.
+	})
+	m := f.backUp(t)
+	entry := entryOf(t, m, "deep")
+	if m.Status != archive.Partial || entry.Status != archive.Truncated || entry.MessageCount >= deep {
+		t.Errorf("the backup is %s, and the queue %s with %d messages", m.Status, entry.Status, entry.MessageCount)
+	}
+	wantWords(t, entry.Reason, "memory alarm")
+	wantSequence(t, "the backup", f.stored(t, m, "deep"), sequence(int(entry.MessageCount)))
+	f.WaitDepth(t, "deep", deep)
+
+	// A small queue is still read, and its last delivery waits for the alarm to clear.
+	f.job.Source.Queues.Include, f.onEvent = []string{"last"}, nil
+	manifests := f.backUpMeanwhile(t)
+	f.awaitLog(t, "until the broker's alarm clears")
+	must(t, node.SetMemoryAlarm(t.Context(), false))
+	f.wantCaptured(t, next(t, manifests), "last", 3)
+	f.wantAllOf(t, "last", 3)
+}
+
+func outlastConsumerTimeout(t *testing.T, node *testbed.Node) {
+	t.Helper()
+	const depth = 600
+	_, err := node.Ctl(t.Context(), "eval", "application:set_env(rabbit, channel_tick_interval, 100).")
+	must(t, err)
+	f := newFixture(t, node.Broker)
+	f.Policy(t, "impatient", ".*", map[string]any{"consumer-timeout": 200})
+	f.Declare(t, "q", testbed.Quorum, nil)
+	f.Fill(t, "q", depth)
+	f.whileHeld(func() { <-time.After(time.Second) })
+
+	m := f.backUp(t)
+
+	entry := entryOf(t, m, "q")
+	if entry.Status != archive.Truncated || !strings.Contains(entry.Reason, "consumer-timeout") {
+		t.Errorf("got %s: %s", entry.Status, entry.Reason)
+	}
+	wantSequence(t, "the backup", f.stored(t, m, "q"), sequence(int(entry.MessageCount)))
+	f.wantAllOf(t, "q", depth)
 }

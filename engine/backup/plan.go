@@ -123,6 +123,9 @@ func (s *source) planQueue(ctx context.Context, q queue) (PlannedQueue, error) {
 		planned.Messages, err = s.rehearse(ctx, conn, q)
 		return err
 	})
+	if broker.IsVhostRefusal(err) {
+		err = asOutage(err)
+	}
 	if entry, short := shortfall(q, err); short {
 		planned.Status, planned.Reason, err = entry.Status, entry.Reason, nil
 	}

@@ -3,6 +3,7 @@ package backup
 import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/event"
 )
@@ -27,6 +28,9 @@ func (q queue) entry(status archive.QueueStatus, reason string) archive.Queue {
 		Status: status, Reason: reason,
 	}
 }
+
+// homeIsDown has to come from the listing: over AMQP the broker takes a minute to say so.
+func (q queue) homeIsDown() bool { return q.Type == config.Classic && q.State == "down" }
 
 // key names the queue in a checkpoint.
 func (q queue) key() string { return archive.QueueKey(q.Vhost, q.Name) }

@@ -21,8 +21,6 @@ const errOverEstimate = refusal("its messages take more of the broker's memory t
 type reading struct {
 	capture *capture
 	survey  survey
-	// ledgered is what the ledger says now.
-	ledgered wear
 
 	writer *archive.QueueWriter
 	// stored belongs to the writer's goroutine until the writer has ended.
@@ -34,10 +32,17 @@ type reading struct {
 	shortBecause string
 }
 
-// take holds, spools and releases the queue's messages.
+// take holds, spools and releases the queue's messages, once the attempt is in the ledger.
 func (r *reading) take(ctx context.Context, conn *broker.Conn, room *reservation) error {
 	c, v := r.capture, r.survey
 	settings := c.job.Backup
+	ledgered := v.recorded
+	if v.reader.Limited && v.state.Ready > 0 {
+		ledgered = v.attempted()
+		if err := c.ledger.update(ctx, c.queue, v.recorded, ledgered); err != nil {
+			return err
+		}
+	}
 	if method, _ := v.version.Method(v.reader, v.state, settings.RequeueStrategy); method.Override != "" && v.state.Ready > 0 {
 		c.queue.events.Log().Info("overriding requeue_strategy", "asked", settings.RequeueStrategy, "using", method.Return, "because", method.Override)
 	}
@@ -61,6 +66,12 @@ func (r *reading) take(ctx context.Context, conn *broker.Conn, room *reservation
 		GetsInFlight: settings.PrefetchCount,
 		MeanSize:     v.stats.MeanSize(),
 		Abandon:      room.guard(guarded),
+		OnBlocked: func(reason string, blocked bool) {
+			if blocked {
+				c.queue.events.Log().Warn("holding the queue until the broker's alarm clears: a message on its last delivery "+
+					"must be published back, and stopping now would drop it", "alarm", reason)
+			}
+		},
 	}, func(d broker.Delivery) error {
 		meter.Add(len(d.Body))
 		return r.spool(d, room)
@@ -69,6 +80,9 @@ func (r *reading) take(ctx context.Context, conn *broker.Conn, room *reservation
 	c.held += outcome.Held
 	c.queue.events.Emit(event.Event{Kind: event.Released, Duration: outcome.Held})
 	c.reportRescue(outcome.Rescue)
+	if err == nil {
+		err = r.recordWear(ctx, ledgered)
+	}
 	return r.conclude(ctx, err)
 }
 
@@ -77,7 +91,7 @@ func (r *reading) spool(d broker.Delivery, room *reservation) error {
 	r.bytes += int64(len(d.Body))
 	// Only a classic queue can be let go of part way without harm.
 	if v := &r.survey; v.queue.Type == config.Classic && !v.forced {
-		if r.cost += v.reader.HoldCost(1, int64(len(d.Body))); !room.cover(r.cost) {
+		if r.cost += v.version.HoldCost(v.reader, 1, max(1, int64(len(d.Body)))); !room.cover(r.cost) {
 			return errOverEstimate
 		}
 		if v.state.Consumers > 0 {
@@ -96,6 +110,19 @@ func (r *reading) spool(d broker.Delivery, room *reservation) error {
 	})
 }
 
+// recordWear comes before the vhost is left, or it could overwrite the next backup's entry.
+func (r *reading) recordWear(ctx context.Context, ledgered wear) error {
+	c, v := r.capture, r.survey
+	if !v.reader.Limited {
+		return nil
+	}
+	after := v.observed(r.counts)
+	if warning, due := v.wearWarning(after); due && r.counts.seen > 0 {
+		c.warnAbout(c.queue, warning)
+	}
+	return c.ledger.update(ctx, c.queue, ledgered, after)
+}
+
 // conclude keeps what was read if it is a true beginning of the queue, and else drops it.
 func (r *reading) conclude(ctx context.Context, err error) error {
 	switch {
@@ -109,6 +136,10 @@ func (r *reading) conclude(ctx context.Context, err error) error {
 		r.shortBecause = fmt.Sprintf("it delivered only %d of %d messages, as when its leader changes or another consumer takes it over; "+
 			"take another backup", r.counts.seen, r.survey.state.Ready)
 		return nil
+	case errors.Is(err, broker.ErrHeldTooLong):
+		r.shortBecause = fmt.Sprintf("the broker's consumer timeout ended the read after %d of %d messages; "+
+			"raise the queue's consumer-timeout", r.counts.seen, r.survey.state.Ready)
+		return nil
 	case errors.Is(err, errOverEstimate):
 		r.capture.measuredCost = r.cost/r.counts.seen + 1
 	case errors.Is(err, broker.ErrConnectionLost):
@@ -121,7 +152,7 @@ func (r *reading) conclude(ctx context.Context, err error) error {
 	return err
 }
 
-// store finishes the upload and the ledger's entry, with the messages back in their queue.
+// store finishes the upload, with the messages back in their queue.
 func (r *reading) store(ctx context.Context) (entry archive.Queue, err error) {
 	c, v := r.capture, r.survey
 	entry = c.queue.entry(archive.Captured, r.shortBecause)
@@ -130,19 +161,9 @@ func (r *reading) store(ctx context.Context) (entry archive.Queue, err error) {
 		entry.Status = archive.Truncated
 	}
 	if r.writer != nil {
-		if entry.Segments, err = r.writer.Close(); err != nil {
-			return entry, err
-		}
+		entry.Segments, err = r.writer.Close()
 	}
-	if !v.reader.Limited || entry.Status != archive.Captured {
-		return entry, nil
-	}
-
-	after := v.observed(r.counts)
-	if warning, due := v.wearWarning(after); due && r.counts.seen > 0 {
-		c.warnAbout(c.queue, warning)
-	}
-	return entry, c.ledger.update(ctx, c.queue, r.ledgered, after)
+	return entry, err
 }
 
 func (c *capture) reportRescue(rescue broker.Rescue) {

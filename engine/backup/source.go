@@ -41,7 +41,7 @@ func openSource(ctx context.Context, job config.Job, store storage.Store, observ
 	s := &source{
 		job: job, observer: observer, endpoint: endpoint, pool: endpoint.NewPool(),
 		catalogue: newCatalogue(endpoint.Management, observer),
-		memory:    newMemoryBudget(endpoint.Management.Memory, job.Backup.MaxHeldBytes),
+		memory:    newMemoryBudget(endpoint.Management, job.Backup.MaxHeldBytes),
 	}
 	if err := s.identify(ctx); err != nil {
 		s.close()
@@ -52,8 +52,10 @@ func openSource(ctx context.Context, job config.Job, store storage.Store, observ
 }
 
 func (s *source) identify(ctx context.Context) error {
-	// A wrong password or address fails the job here, and not queue by queue.
-	if err := s.pool.Use(ctx, s.homeVhost(), func(*broker.Conn) error { return nil }); err != nil {
+	// A wrong password or address fails the job here, and not queue by queue. The
+	// user need have no access to "/", which is what a URL without a vhost means.
+	err := s.pool.Use(ctx, s.endpoint.Vhost, func(*broker.Conn) error { return nil })
+	if err != nil && (s.endpoint.Vhost != "/" || !broker.IsVhostRefusal(err)) {
 		return err
 	}
 	overview, err := s.endpoint.Management.Overview(ctx)
@@ -68,15 +70,6 @@ func (s *source) identify(ctx context.Context) error {
 	}
 	s.cluster, err = s.endpoint.Management.ClusterName(ctx, overview)
 	return err
-}
-
-// homeVhost is where the login is tried. The URL's vhost selects nothing, and
-// "/" is what a URL without one means, so the user need have no access to it.
-func (s *source) homeVhost() string {
-	if selected := s.job.Source.Queues.Vhosts; s.endpoint.Vhost == "/" && len(selected) > 0 && !slices.Contains(selected, "/") {
-		return selected[0]
-	}
-	return s.endpoint.Vhost
 }
 
 func (s *source) close() {

@@ -1,6 +1,10 @@
 package broker
 
-import "terraform-provider-rabbitmqbackup/engine/config"
+import (
+	"cmp"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
 
 // What holding messages costs the broker, rounded up from measurements on 4.2 and 3.13.
 const (
@@ -10,21 +14,27 @@ const (
 	quorumHoldOverhead = 1 << 10
 	// A quorum queue loads a window's bodies at once, and they are copied on their way out.
 	quorumWindowCopies = 3
+	// assumedSize stands in for a mean size that is not known.
+	assumedSize = 1 << 10
 )
 
 // windowBytes is about how much a quorum queue is asked for at once. It loads
-// all of that into memory, however slowly we read.
-func (q Queue) windowBytes() int64 {
-	if q.SingleActiveConsumer {
-		return 128 << 20 // The fewer windows, the fewer chances for an application to take over.
+// all of that into memory, however slowly we read. Bodies that are larger than
+// was expected come in more windows, and so cost no more than was estimated.
+func (v Version) windowBytes(q Queue, depth, meanSize int64) int64 {
+	if v.mayBeTakenOver(q) {
+		return 128 << 20 // The fewer windows, the fewer chances.
 	}
-	return 16 << 20
+	return min(max(depth*(cmp.Or(meanSize, assumedSize)+deliveryOverhead), 1<<20), 16<<20)
 }
 
-// HoldCost estimates what reading the queue adds to the broker's memory.
-func (q Queue) HoldCost(depth, meanSize int64) int64 {
+// HoldCost estimates what reading the queue adds to the broker's memory. A
+// meanSize of 0 is unknown.
+func (v Version) HoldCost(q Queue, depth, meanSize int64) int64 {
+	size := cmp.Or(meanSize, assumedSize)
 	if q.Type == config.Quorum {
-		return depth*quorumHoldOverhead + quorumWindowCopies*min(depth*meanSize, max(meanSize, q.windowBytes()))
+		window := max(size, v.windowBytes(q, depth, size))
+		return depth*quorumHoldOverhead + quorumWindowCopies*min(depth*size, window)
 	}
-	return depth * (classicHoldOverhead + min(meanSize, classicHeldBodyCap))
+	return depth * (classicHoldOverhead + min(size, classicHeldBodyCap))
 }

@@ -23,6 +23,8 @@ var (
 	ErrExclusive = errors.New("in exclusive use")
 	// ErrConnectionLost means that the network failed or the node went away.
 	ErrConnectionLost = errors.New("connection lost")
+	// ErrHeldTooLong means that the broker's consumer timeout took the messages back.
+	ErrHeldTooLong = errors.New("held for too long")
 	// ErrAborted means that the broker ended the work for any other reason.
 	ErrAborted = errors.New("aborted by the broker")
 )
@@ -51,6 +53,8 @@ func classOf(err *amqp.Error) error {
 		return ErrUnavailable
 	case err.Code == amqp.PreconditionFailed && says("running replica on the local node"):
 		return ErrNoReplica
+	case err.Code == amqp.PreconditionFailed && says("delivery acknowledgement on channel"):
+		return ErrHeldTooLong
 	case err.Code == amqp.ResourceLocked, err.Code == amqp.AccessRefused && says("in exclusive use"):
 		return ErrExclusive
 	case err.Code == amqp.NotAllowed && strings.HasSuffix(err.Reason, " not found"):
@@ -76,6 +80,13 @@ func (f *failure) Error() string {
 
 func (f *failure) Unwrap() []error { return []error{f.class, f.cause} }
 
+// IsVhostRefusal reports whether a dial got past the login, and failed only
+// because its vhost is missing, down, full or closed to the user.
+func IsVhostRefusal(dialErr error) bool {
+	cause, answered := errors.AsType[*amqp.Error](dialErr)
+	return answered && cause.Server && (cause.Code == amqp.NotAllowed || cause.Code == amqp.InternalError)
+}
+
 // dialError says why a connection could not be opened, and what to do.
 func (e *Endpoint) dialError(vhost string, cause error) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](cause)
@@ -88,8 +99,8 @@ func (e *Endpoint) dialError(vhost string, cause error) error {
 		cause = &failure{class: ErrDenied, cause: amqp.ErrCredentials}
 		remedy = "correct them in amqp_url"
 	case errors.Is(cause, amqp.ErrVhost):
-		cause = fmt.Errorf("%w: the vhost is missing or closed to this user", ErrDenied)
-		remedy = "create it, or grant permissions with `rabbitmqctl set_permissions`"
+		cause = fmt.Errorf("%w: it was closed after the login, with no reason given", ErrConnectionLost)
+		remedy = "check that the broker is running, and that the vhost exists and the user has permissions on it"
 	case answered && refusal.Server:
 		cause = classify(cause)
 		remedy = "check that the vhost exists and that the user has permissions on it"

@@ -11,6 +11,8 @@ type Queue struct {
 	// DeliveryLimit counts only if Limited; see [Version.DeliveryLimit].
 	DeliveryLimit int64
 	Limited       bool
+	// DelayedRetry is which returns a quorum queue puts off, from 4.3: "all", "failed" or "returned".
+	DelayedRetry string
 }
 
 // Return is how held messages go back to their queue.
@@ -75,6 +77,16 @@ func classicMethod(q Queue, state QueueState, strategy config.RequeueStrategy) M
 		m.Return = ByReject
 	}
 	return m
+}
+
+// ReturnIsDelayed reports whether the queue would treat a read's return as a
+// retry: it then hides the messages for a while, and lets newer ones pass.
+func (v Version) ReturnIsDelayed(q Queue) bool {
+	if q.Type != config.Quorum || !v.nackIsFree() {
+		return false
+	}
+	// A limited queue is nacked, and any other gets its messages back as failed.
+	return q.DelayedRetry == "all" || q.DelayedRetry == "returned" && q.Limited || q.DelayedRetry == "failed" && !q.Limited
 }
 
 // ReturnCounts reports whether a finished read of the queue uses up one of

@@ -62,6 +62,20 @@ func TestFromFourThreeOnlyALimitedQuorumQueueIsNacked(t *testing.T) {
 	}
 }
 
+func TestFromFourThreeADelayedRetryCanCatchAReturn(t *testing.T) {
+	t.Parallel()
+	for kind, want := range map[string]struct{ limited, unlimited bool }{
+		"": {}, "disabled": {}, "all": {true, true}, "returned": {limited: true}, "failed": {unlimited: true},
+	} {
+		for limited, delayed := range map[bool]bool{true: want.limited, false: want.unlimited} {
+			q := broker.Queue{Type: config.Quorum, Limited: limited, DelayedRetry: kind}
+			if version(t, "4.3.5").ReturnIsDelayed(q) != delayed || version(t, "4.2.5").ReturnIsDelayed(q) {
+				t.Errorf("%+v: want delayed to be %v on 4.3, and false on 4.2", q, delayed)
+			}
+		}
+	}
+}
+
 func TestAnUnreadableVersionIsRefused(t *testing.T) {
 	t.Parallel()
 	if _, err := broker.ParseVersion("main"); err == nil {

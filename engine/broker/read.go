@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -26,6 +27,9 @@ type ReadOptions struct {
 	MeanSize int64
 	// WindowBytes, if set, is how much a quorum queue is asked for at once.
 	WindowBytes int64
+	// OnBlocked hears when an alarm starts and stops holding up the copy of a
+	// message on its last delivery. The hold lasts until the copy is safe.
+	OnBlocked func(reason string, blocked bool)
 	// Abandon, when closed, ends the read at once, even if that rotates a quorum queue.
 	Abandon <-chan struct{}
 }
@@ -65,19 +69,14 @@ func (c *Conn) ReadQueue(ctx context.Context, q Queue, state QueueState, options
 	defer context.AfterFunc(ctx, func() { h.stop(context.Cause(ctx)) })()
 	// Cancelling a request would drop the connection with the read half done.
 	steady := context.WithoutCancel(ctx)
-	h.rescuer = newRescuer(steady, c, q.Name)
+	h.rescuer = &rescuer{ctx: steady, source: c, queue: q.Name, onBlocked: options.OnBlocked}
 
 	start := time.Now()
 	readErr := h.read(steady)
 	h.stop(nil)
 	rescue, releaseErr := h.release(steady)
 	reading := Reading{Held: time.Since(start), Rescue: rescue}
-	for _, err := range []error{h.progress().stopped, readErr, releaseErr} {
-		if err != nil {
-			return reading, err
-		}
-	}
-	return reading, nil
+	return reading, cmp.Or(h.progress().stopped, readErr, releaseErr)
 }
 
 // hold is one read of one queue. Messages arrive on the connection's goroutine;

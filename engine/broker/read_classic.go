@@ -5,9 +5,13 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
+
+// ConsumerTagPrefix starts the tag of every consumer that holds a queue's messages.
+const ConsumerTagPrefix = "rabbitmq-backup-"
 
 const (
 	// At the lowest priority we get only what the application has no room for.
@@ -15,6 +19,9 @@ const (
 	highestPriority = math.MaxInt32
 
 	defaultGetsInFlight = 256
+	// The consumer timeout is for applications that forget to acknowledge. From
+	// 4.3 ours replaces the queue's, which would cut a long hold off part way.
+	consumerTimeout = 24 * time.Hour
 )
 
 // subscribe adds a consumer on the newest channel. Tags have a fixed width,
@@ -22,11 +29,13 @@ const (
 func (h *hold) subscribe(ctx context.Context, prefetch int, priority int32) error {
 	c := consumer{
 		channel: h.channel(),
-		tag:     fmt.Sprintf("rabbitmq-backup-%010d", len(h.consumers)),
+		tag:     fmt.Sprintf("%s%010d", ConsumerTagPrefix, len(h.consumers)),
 		after:   h.progress().lastTag,
 	}
 	h.consumers = append(h.consumers, c)
-	return c.channel.subscribe(ctx, h.queue.Name, c.tag, prefetch, amqp.Table{"x-priority": priority})
+	return c.channel.subscribe(ctx, h.queue.Name, c.tag, prefetch, amqp.Table{
+		"x-priority": priority, "x-consumer-timeout": consumerTimeout.Milliseconds(),
+	})
 }
 
 // readClassic needs no prefetch limit: a classic queue sends no faster than we read.

@@ -8,9 +8,8 @@ import (
 )
 
 const (
-	// Windows start small and grow, until the messages' size is known.
-	firstWindow  = 16
-	windowGrowth = 16
+	// Windows start at one message and grow: metrics lag, so only reading shows the size.
+	windowGrowth = 8
 	cautiousSize = 64 << 10
 	// Besides its body, each message on its way costs the broker about this much.
 	deliveryOverhead = 512
@@ -90,19 +89,17 @@ func (h *hold) readWindows(ctx context.Context) (reached bool, err error) {
 
 // nextWindow sizes a window from the messages and bytes of the one before.
 func (h *hold) nextWindow(messages, bytes int64) int64 {
-	o := h.options
+	o, v := h.options, h.conn.Version
 	size, ceiling := o.MeanSize, int64(math.MaxUint16)
 	if messages > 0 {
 		size = max(size, bytes/messages)
 	}
-	switch {
-	case o.MeanSize > 0:
-	case h.queue.SingleActiveConsumer:
+	if v.mayBeTakenOver(h.queue) {
 		size = cmp.Or(size, cautiousSize)
-	default:
-		ceiling = min(ceiling, max(firstWindow, messages*windowGrowth))
+	} else {
+		ceiling = min(ceiling, messages*windowGrowth)
 	}
-	fits := cmp.Or(o.WindowBytes, h.queue.windowBytes()) / (size + deliveryOverhead)
+	fits := cmp.Or(o.WindowBytes, v.windowBytes(h.queue, h.depth, o.MeanSize)) / (size + deliveryOverhead)
 	return max(1, min(fits, ceiling))
 }
 

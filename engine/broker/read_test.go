@@ -73,6 +73,29 @@ func TestAQuorumQueueThatWasCountedShortIsReadWhole(t *testing.T) {
 	})
 }
 
+func TestAQuorumQueueOfLargeBodiesIsAskedForFewAtATime(t *testing.T) {
+	t.Parallel()
+	const depth, size = 20, 600 << 10
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		v := b.VHost(t)
+		v.Declare(t, "q", testbed.Quorum, nil)
+		v.Publish(t, "", "q", depth, testbed.Numbered(0, size))
+		observer := dial(t, v)
+		var seen, mostAhead int64
+		// The mean is of other messages, as lagging metrics may give.
+		_, err := dial(t, v).ReadQueue(t.Context(), broker.Queue{Name: "q", Type: config.Quorum}, broker.QueueState{Ready: depth},
+			broker.ReadOptions{MeanSize: 10}, func(broker.Delivery) error {
+				state, err := observer.Depth(t.Context(), "q")
+				mostAhead = max(mostAhead, depth-state.Ready-seen)
+				seen++
+				return err
+			})
+		if err != nil || seen != depth || mostAhead != 1 {
+			t.Errorf("read %d messages, with up to %d on their way at once: %v", seen, mostAhead, err)
+		}
+	})
+}
+
 // No 4.3 broker is at hand. On 4.2 a nack also keeps a limited queue's order,
 // so the steps can be run there, though not shown to be free.
 func TestTheStepsForFourThreeReturnEachMessageOnceAndInOrder(t *testing.T) {

@@ -77,10 +77,10 @@ func (h *hold) poll(ctx context.Context, w *watch) (dry bool, err error) {
 	} else {
 		w.emptyPolls = 0
 	}
-	if w.emptyPolls >= tricklePolls || quiet && w.emptyPolls >= h.pollsToBelieveEmpty() {
+	if w.emptyPolls >= tricklePolls || quiet && w.emptyPolls >= h.pollsToBelieveEmpty(h.depth-answers) {
 		return true, nil
 	}
-	takenOver := h.queue.SingleActiveConsumer && len(h.consumers) > 1 && state.Ready > 0
+	takenOver := h.conn.Version.mayBeTakenOver(h.queue) && len(h.consumers) > 1 && state.Ready > 0
 	if silence := time.Since(w.moved); silence > stallTimeout || takenOver && silence > takeoverTimeout {
 		return false, ErrStalled
 	}
@@ -88,14 +88,16 @@ func (h *hold) poll(ctx context.Context, w *watch) (dry bool, err error) {
 }
 
 // pollsToBelieveEmpty allows for a quorum queue's leader counting messages as
-// ours before the local replica has sent them.
-func (h *hold) pollsToBelieveEmpty() int {
+// ours before the local replica has sent them. Only a few missing messages are
+// readily put down to the application.
+func (h *hold) pollsToBelieveEmpty(missing int64) int {
+	const few = 100
 	switch {
 	case h.queue.Type != config.Quorum:
 		return 2
-	case h.others > 0:
+	case h.others > 0 && missing <= few:
 		return 4
 	default:
-		return 8
+		return 12
 	}
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -88,22 +89,30 @@ func (h *hold) nack(ctx context.Context, last uint64) error {
 
 func (h *hold) closeChannels(ctx context.Context) error {
 	for i, ch := range h.channels {
-		if err := ch.close(ctx); err != nil {
-			return err
-		}
+		var err error
 		if h.queue.Type == config.Quorum && h.progress().taken > 0 {
-			if err := h.awaitReturn(ctx, i); err != nil {
-				return err
-			}
+			err = h.closeAndAwaitReturn(ctx, i)
+		} else {
+			err = ch.close(ctx)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// awaitReturn waits for a quorum queue to drop a closed channel's consumers,
+// closeAndAwaitReturn waits for a quorum queue to drop a closed channel's consumers,
 // which is the step that returns their messages. Until then it looks empty to
 // the next reader, and the next channel's messages could overtake.
-func (h *hold) awaitReturn(ctx context.Context, channelIndex int) error {
+func (h *hold) closeAndAwaitReturn(ctx context.Context, channelIndex int) error {
+	ch := h.channels[channelIndex]
+	// The application may have added consumers since the read began.
+	before, err := ch.inspect(ctx, h.queue.Name)
+	if err = cmp.Or(err, ch.close(ctx)); err != nil {
+		return err
+	}
+	others := max(h.others, before.Consumers-len(h.consumers))
 	remaining := max(0, len(h.consumers)-(channelIndex+1)*h.conn.Version.consumersPerChannel())
 	deadline := time.Now().Add(returnPatience)
 	for pause := time.Millisecond; ; pause = min(2*pause, lastPoll) {
@@ -112,8 +121,8 @@ func (h *hold) awaitReturn(ctx context.Context, channelIndex int) error {
 			return err
 		}
 		taken := h.progress().taken
-		allBack := remaining == 0 && state.Ready >= taken && state.Consumers < h.others+len(h.consumers)
-		if allBack || state.Consumers <= h.others+remaining || time.Now().After(deadline) {
+		allBack := remaining == 0 && state.Ready >= taken && state.Consumers < others+len(h.consumers)
+		if allBack || state.Consumers <= others+remaining || time.Now().After(deadline) {
 			return h.checkNoneMissed(state, taken)
 		}
 		time.Sleep(pause)

@@ -1,15 +1,22 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"sync"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/broker/content"
 )
+
+const rescuePrefix = "rabbitmq-backup.return."
+
+// ErrBlocked means that the broker takes no messages for now.
+var ErrBlocked = errors.New("an alarm blocks publishers")
 
 // Rescue is what became of messages found on their last delivery, which the
 // broker would drop on their return.
@@ -33,9 +40,10 @@ type receipt struct {
 // rescuer publishes copies of such messages to their own queue. It has its own
 // connection, so that an alarm cannot block the one that holds the originals.
 type rescuer struct {
-	ctx    context.Context //nolint:containedctx // Messages arrive through a callback.
-	source *Conn
-	queue  string
+	ctx       context.Context //nolint:containedctx // Messages arrive through a callback.
+	source    *Conn
+	queue     string
+	onBlocked func(reason string, blocked bool)
 
 	mu        sync.Mutex
 	conn      *Conn
@@ -47,8 +55,25 @@ type rescuer struct {
 	outcome  Rescue
 }
 
-func newRescuer(ctx context.Context, source *Conn, queue string) *rescuer {
-	return &rescuer{ctx: ctx, source: source, queue: queue}
+// CheckRescue returns the reason why a message on its last delivery could not
+// be published back now, if there is one. It publishes to no queue.
+func (c *Conn) CheckRescue(ctx context.Context) error {
+	conn, err := c.endpoint.Dial(ctx, c.vhost)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	publisher, err := conn.NewPublisher(ctx, func(reason string, _ bool) { fail(fmt.Errorf("%w: %s", ErrBlocked, reason)) })
+	if err != nil {
+		return err
+	}
+	nowhere := &Message{RoutingKey: []byte(rescuePrefix + rand.Text()), Properties: new(content.Properties).Append(nil)}
+	if err = cmp.Or(publisher.Publish(ctx, nowhere), publisher.Flush(ctx), publisher.Wait(ctx, 1)); errors.Is(err, ErrUnroutable) {
+		return nil
+	}
+	return err
 }
 
 func (r *rescuer) used() bool {
@@ -79,7 +104,7 @@ func (r *rescuer) connect() (err error) {
 	if r.conn, err = r.source.endpoint.Dial(r.ctx, r.source.vhost); err != nil {
 		return err
 	}
-	exchange := "rabbitmq-backup.return." + rand.Text()
+	exchange := rescuePrefix + rand.Text()
 	err = r.conn.Do(r.ctx, func(ch *amqp.Channel) error {
 		if err := ch.ExchangeDeclare(exchange, amqp.ExchangeFanout, false, true, false, false, nil); err != nil {
 			return err
@@ -91,7 +116,7 @@ func (r *rescuer) connect() (err error) {
 	} else if !errors.Is(err, ErrDenied) {
 		return err
 	}
-	r.publisher, err = r.conn.NewPublisher(r.ctx, nil)
+	r.publisher, err = r.conn.NewPublisher(r.ctx, r.onBlocked)
 	return err
 }
 

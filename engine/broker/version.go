@@ -1,7 +1,9 @@
 package broker
 
 import (
+	"cmp"
 	"fmt"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
@@ -72,6 +74,20 @@ func (v Version) DeliveryLimit(queueType config.QueueType, values ...int64) (lim
 
 // nackIsFree reports whether basic.nack leaves a delivery count alone.
 func (v Version) nackIsFree() bool { return v.AtLeast(4, 3) }
+
+// LongestHold is how long a consumer can count on keeping its messages, given
+// the queue's consumer timeout, which is 0 if it has none of its own.
+func (v Version) LongestHold(queueTimeout time.Duration) time.Duration {
+	const defaultTimeout, checkedEvery = 30 * time.Minute, time.Minute
+	if v.AtLeast(4, 3) {
+		return consumerTimeout
+	}
+	return max(cmp.Or(queueTimeout, defaultTimeout), checkedEvery)
+}
+
+// mayBeTakenOver reports whether an application that attaches during a read gets
+// the rest of the queue. From 4.0 our next consumer can outrank it.
+func (v Version) mayBeTakenOver(q Queue) bool { return q.SingleActiveConsumer && !v.AtLeast(4, 0) }
 
 // consumersPerChannel is how many quorum consumers a closing channel returns
 // in order. Before 4.0 the broker walks a map, which is sorted up to 32 keys.

@@ -85,7 +85,7 @@ func (r *restore) readBackObstacle(ctx context.Context, t *transfer, queue broke
 		return "that would use up its delivery limit"
 	case queue.Limited && t.progress.Existing > 0:
 		return "its older messages may be near their delivery limit"
-	case queue.HoldCost(t.state.Ready, t.bytes()/t.Messages) > r.headroom(ctx):
+	case r.target.version.HoldCost(queue, t.state.Ready, t.bytes()/t.Messages) > r.headroom(ctx):
 		return "holding its messages could raise a memory alarm on the target"
 	}
 	return ""

@@ -17,6 +17,9 @@ type Queue struct {
 	AutoDelete bool                       `json:"auto_delete"`
 	Exclusive  bool                       `json:"exclusive"`
 	Arguments  map[string]json.RawMessage `json:"arguments"`
+	// Node is a classic queue's home, and State is "down" while that is.
+	Node  string `json:"node"`
+	State string `json:"state"`
 
 	// From 4.0 the broker names the policies in force. Before, EffectivePolicy is nil.
 	Policy          string          `json:"policy"`
@@ -26,7 +29,7 @@ type Queue struct {
 
 // Queues lists a virtual host's queues.
 func (c *Client) Queues(ctx context.Context, vhost string) ([]Queue, error) {
-	const query = "?disable_stats=true&columns=vhost,name,type,durable,auto_delete,exclusive,arguments," +
+	const query = "?disable_stats=true&columns=vhost,name,type,durable,auto_delete,exclusive,arguments,node,state," +
 		"policy,operator_policy,effective_policy_definition"
 	var queues []Queue
 	err := c.Get(ctx, Path("queues", vhost)+query, &queues)
@@ -36,10 +39,19 @@ func (c *Client) Queues(ctx context.Context, vhost string) ([]Queue, error) {
 // QueueStats are a queue's metrics. They are seconds old, and all zero for a
 // new queue or where metrics are off: hints, never a depth.
 type QueueStats struct {
-	Ready          int64 `json:"messages_ready"`
-	ReadyBytes     int64 `json:"message_bytes_ready"`
-	Unacknowledged int64 `json:"messages_unacknowledged"`
-	Traffic        struct {
+	// Messages is nil if there are no metrics.
+	Messages       *int64 `json:"messages"`
+	Ready          int64  `json:"messages_ready"`
+	ReadyBytes     int64  `json:"message_bytes_ready"`
+	Unacknowledged int64  `json:"messages_unacknowledged"`
+	// Delayed are waiting for a retry, from 4.3. No reader is given them.
+	Delayed   int64 `json:"messages_delayed"`
+	Consumers []struct {
+		Tag string `json:"consumer_tag"`
+		// Status is "suspected_down" for one whose node is lost.
+		Status string `json:"activity_status"`
+	} `json:"consumer_details"`
+	Traffic struct {
 		Acks       int64 `json:"ack"`
 		Publishing struct {
 			PerSecond float64 `json:"rate"`
@@ -47,12 +59,12 @@ type QueueStats struct {
 	} `json:"message_stats"`
 }
 
-// MeanSize returns the mean body size of the ready messages, or 0 if it is unknown.
+// MeanSize returns the mean body size of the ready messages, rounded up, or 0 if it is unknown.
 func (s QueueStats) MeanSize() int64 {
 	if s.Ready == 0 {
 		return 0
 	}
-	return max(1, s.ReadyBytes/s.Ready)
+	return s.ReadyBytes/s.Ready + 1
 }
 
 // QueueStats returns one queue's metrics.

@@ -1,0 +1,111 @@
+package backup_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+)
+
+// survive backs up while fault strikes, reruns the job if it fails, and checks that the manifest is true.
+func (f *fixture) survive(t *testing.T, queues []string, depth int, fault func()) {
+	t.Helper()
+	f.job.BackupID = testbed.UniqueName("faulted")
+	f.whileHeld(fault)
+	result, err := f.try(t.Context())
+	if err != nil {
+		f.wantNoManifest(t)
+		result, err = f.try(t.Context())
+	}
+	must(t, err)
+	for _, name := range queues {
+		numbers, entry := f.stored(t, result.Manifest, name), entryOf(t, result.Manifest, name)
+		if whole := len(numbers) == depth; whole != (entry.Status == archive.Captured) {
+			t.Errorf("%q is %s with %d of %d messages: %s", name, entry.Status, len(numbers), depth, entry.Reason)
+		}
+	}
+	f.job.BackupID, f.onEvent = "", nil
+}
+
+func TestABrokerRestartLosesNothing(t *testing.T) {
+	t.Parallel()
+	const depth = 2000
+	node := testbed.PrivateBroker(t, testbed.Options{})
+	f := newFixture(t, node.Broker)
+	queues := []string{testbed.Classic, testbed.Quorum}
+	for _, name := range queues {
+		f.Declare(t, name, name, nil)
+		f.Fill(t, name, depth)
+	}
+
+	restarted := make(chan error, 1)
+	f.survive(t, queues, depth, func() {
+		node.Kill()
+		go func() { restarted <- node.Start(t.Context()) }()
+	})
+
+	must(t, next(t, restarted))
+	for _, name := range queues {
+		f.wantAllOf(t, name, depth)
+	}
+}
+
+func TestLosingOneNodeOfThreeLosesNothing(t *testing.T) {
+	t.Parallel()
+	const depth, homeless = 2000, 4
+	cluster := testbed.PrivateCluster(t, testbed.Options{})
+	f, doomed := newFixture(t, cluster.Nodes[0].Broker), cluster.Nodes[1]
+	declareOnDoomed := func(name, queueType string, args amqp.Table) {
+		args["x-queue-leader-locator"] = "client-local"
+		must(t, doomed.WithChannel(f.Name, func(ch *amqp.Channel) error { return testbed.DeclareQueue(ch, name, queueType, args) }))
+	}
+	declareOnDoomed("q", testbed.Quorum, amqp.Table{})
+	f.Fill(t, "q", depth)
+	// With its only member down it answers as an empty queue does, and its limit rules out a trial read.
+	declareOnDoomed("down-quorum", testbed.Quorum, amqp.Table{"x-quorum-initial-group-size": 1, "x-delivery-limit": 1})
+	f.Fill(t, "down-quorum", 5)
+	for i := range homeless {
+		declareOnDoomed(fmt.Sprint("down-", i), testbed.Classic, amqp.Table{})
+	}
+	f.job.Source.Queues.Include = []string{"q"}
+	before := f.backUp(t)
+
+	f.survive(t, []string{"q"}, depth, doomed.Kill)
+
+	// Through another node it is still the same cluster, with the same ledger.
+	f.job.Source.ManagementURL = cluster.Nodes[2].ManagementURL()
+	after := f.backUp(t)
+	if after.SourceCluster != before.SourceCluster || after.Status != archive.Complete || after.TotalMessages != depth {
+		t.Errorf("then a %s backup of %d messages from %q, at first %q", after.Status, after.TotalMessages, after.SourceCluster, before.SourceCluster)
+	}
+
+	// Only the first of the queues that went with the node is waited for.
+	f.job.Source.Queues.Include, f.job.Backup.MaxConcurrentQueues, f.patience = nil, 1, 2*time.Second
+	logged := len(f.log.String())
+	m := f.backUp(t)
+	wantUnread(t, m, "down-quorum", "no leader")
+	for i := range homeless {
+		wantUnread(t, m, fmt.Sprint("down-", i), "once its node")
+	}
+	if waits := strings.Count(f.log.String()[logged:], "waiting for the queue"); waits != 1 {
+		t.Errorf("%d queues were waited for", waits)
+	}
+
+	// With the node that is dialled down, the job fails, and resumes through another.
+	f.job.BackupID, f.job.Source.Queues.Include = "moved", []string{"q"}
+	reachable := f.job.Source.AMQPURL
+	f.job.Source.AMQPURL = config.Secret(f.URLVia(doomed.AMQPPort))
+	_, err := f.try(t.Context())
+	wantWords(t, fmt.Sprint(err), "broker is running")
+	f.job.Source.AMQPURL = reachable
+	if m := f.backUp(t); m.TotalMessages != depth {
+		t.Errorf("the rerun has %d messages", m.TotalMessages)
+	}
+	f.wantAllOf(t, "q", depth)
+}

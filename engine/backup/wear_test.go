@@ -1,0 +1,143 @@
+package backup
+
+import (
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
+
+// modelQueue is a limited quorum queue and its ledger.
+type modelQueue struct {
+	version broker.Version
+	limit   int64
+	// returns is each message's delivery count, from the head.
+	returns []int64
+	acks    int64
+	ledger  wear
+}
+
+func (q *modelQueue) publish(n int) { q.returns = append(q.returns, make([]int64, n)...) }
+
+func (q *modelQueue) consume(n int) {
+	q.returns = q.returns[n:]
+	q.acks += int64(n)
+}
+
+// backUp is cut off after cutAt messages, unless that is negative. It reports whether the queue was read.
+func (q *modelQueue) backUp(metrics bool, cutAt int) bool {
+	depth := int64(len(q.returns))
+	v := survey{
+		queue:   queue{Queue: management.Queue{Type: config.Quorum}},
+		reader:  broker.Queue{Type: config.Quorum, Limited: true, DeliveryLimit: q.limit},
+		version: q.version, state: broker.QueueState{Ready: depth},
+	}
+	if metrics {
+		v.stats.Messages, v.stats.Traffic.Acks = &depth, q.acks
+	}
+	v.wear = q.ledger.updated(v)
+	if q.ledger = v.wear; depth == 0 || v.deliveryObjection() != nil {
+		return depth == 0
+	}
+	if q.ledger = v.attempted(); cutAt >= 0 {
+		q.giveBack(cutAt)
+		return true
+	}
+	seen := counts{ours: v.wear.Returns}
+	for _, returns := range q.returns {
+		seen.add(returns)
+	}
+	if q.ledger = v.observed(seen); q.version.ReturnCounts(v.reader) {
+		q.giveBack(len(q.returns))
+	}
+	return true
+}
+
+// giveBack returns the first n messages, which go behind earlier returns.
+func (q *modelQueue) giveBack(n int) {
+	taken, rest := slices.Clone(q.returns[:n]), q.returns[n:]
+	for i := range taken {
+		taken[i]++
+	}
+	fresh := slices.Index(rest, 0)
+	if fresh < 0 {
+		fresh = len(rest)
+	}
+	q.returns = slices.Concat(rest[:fresh], taken, rest[fresh:])
+}
+
+var (
+	fourTwo   = broker.Version{Major: 4, Minor: 2}
+	fourThree = broker.Version{Major: 4, Minor: 3}
+)
+
+func TestNoHistoryWearsAMessagePastHalfItsLimit(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		q := modelQueue{
+			version: rapid.SampledFrom([]broker.Version{fourTwo, fourThree}).Draw(t, "version"),
+			limit:   rapid.Int64Range(0, 9).Draw(t, "limit"),
+			acks:    rapid.Int64Range(0, 50).Draw(t, "earlier acks"),
+		}
+		some := func(t *rapid.T) int { return rapid.IntRange(0, len(q.returns)).Draw(t, "messages") }
+		metrics := func(t *rapid.T) bool { return rapid.Bool().Draw(t, "metrics") }
+		t.Repeat(map[string]func(*rapid.T){
+			"publish": func(t *rapid.T) { q.publish(rapid.IntRange(1, 4).Draw(t, "messages")) },
+			"consume": func(t *rapid.T) { q.consume(some(t)) },
+			"back up": func(t *rapid.T) { q.backUp(metrics(t), -1) },
+			"cut off": func(t *rapid.T) { q.backUp(metrics(t), some(t)) },
+			"": func(t *rapid.T) {
+				if slices.ContainsFunc(q.returns, func(returns int64) bool { return returns > q.limit/2 }) {
+					t.Fatalf("got %+v", q)
+				}
+			},
+		})
+
+		q.consume(len(q.returns))
+		if q.backUp(false, -1); q.ledger != (wear{}) {
+			t.Fatalf("an empty queue still has wear: %+v", q.ledger)
+		}
+	})
+}
+
+func TestAQueueThatTurnsOverBetweenBackupsIsNeverRefused(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		// Without metrics nothing shows the turnover but a read, so there must be room for a second.
+		metrics, leastLimit := rapid.Bool().Draw(t, "metrics"), map[bool]int64{true: 2, false: 4}
+		q := modelQueue{version: fourTwo, limit: rapid.Int64Range(leastLimit[metrics], 20).Draw(t, "limit")}
+		for run := range 30 {
+			q.publish(rapid.IntRange(1, 9).Draw(t, "depth"))
+			if !q.backUp(metrics, -1) {
+				t.Fatalf("run %d was refused: %+v", run, q)
+			}
+			q.consume(len(q.returns))
+		}
+	})
+}
+
+func TestARefusalEndsWithAHigherLimitOrAVersionWhereReturnsAreFree(t *testing.T) {
+	t.Parallel()
+	q := modelQueue{version: fourTwo, limit: 20}
+	q.publish(5)
+	wantReads := func(when string, want int) {
+		got := 0
+		for range 50 {
+			if q.backUp(true, -1) {
+				got++
+			}
+		}
+		if got != want {
+			t.Errorf("%s, %d of 50 backups read the queue, want %d", when, got, want)
+		}
+	}
+	wantReads("at first", 10)
+	q.limit = 30
+	wantReads("with a higher limit", 5)
+	q.version = fourThree
+	wantReads("on 4.3", 50)
+}
