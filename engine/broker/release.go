@@ -122,7 +122,9 @@ func (h *hold) closeAndAwaitReturn(ctx context.Context, channelIndex int) error 
 		}
 		taken := h.progress().taken
 		allBack := remaining == 0 && state.Ready >= taken && state.Consumers < others+len(h.consumers)
-		if allBack || state.Consumers <= others+remaining || time.Now().After(deadline) {
+		// A waiting single active consumer is not counted until it takes our place.
+		handedOver := remaining == 0 && h.queue.SingleActiveConsumer && state.Ready > before.Ready
+		if allBack || handedOver || state.Consumers <= others+remaining || time.Now().After(deadline) {
 			return h.checkNoneMissed(state, taken)
 		}
 		time.Sleep(pause)
