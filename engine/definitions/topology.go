@@ -107,6 +107,13 @@ func (t *Topology) TopicPermission(user, vhost, exchange string) (Permission, bo
 	return o.Permission(), ok
 }
 
+// VhostLimit returns a vhost's "max-connections" or "max-queues", if it has one.
+func (t *Topology) VhostLimit(vhost, key string) (int64, bool) {
+	o, _ := t.Find(Object{KindParameter, Table{"vhost": vhost, "component": ComponentLimits, "name": "limits"}}.Key())
+	limit, set := o.Fields.Table("value").Int(key)
+	return limit, set && limit >= 0
+}
+
 // Permits reports whether a permission's pattern covers a name. The broker
 // reads the empty pattern as "nothing".
 func (t *Topology) Permits(pattern, name string) bool {

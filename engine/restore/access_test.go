@@ -146,3 +146,21 @@ func TestPlanRoutesNoMessage(t *testing.T) {
 		want(t, "the only traced message", fmt.Sprint(s.target.Drain(t, "firehose", 1)[0].Headers["routing_keys"]), "[marker]")
 	})
 }
+
+func TestRestoreKeepsWithinAConnectionLimit(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.job.Restore.MaxConcurrentQueues, s.job.Restore.RateLimitMessagesPerSec = 16, 1000
+	var queues []stored
+	for i := range 16 {
+		queues = append(queues, stored{name: fmt.Sprint(i), count: 100})
+	}
+	s.save(queues...)
+	allow := func(n int) {
+		s.target.Broker.API(t, "PUT", testbed.Path("vhost-limits", s.target.Name, "max-connections"), map[string]int{"value": n}, nil)
+	}
+	allow(2)
+	want(t, "status", s.fail("max-connections").Status, restore.Refused)
+	allow(12)
+	want(t, "restored", s.run().RestoredMessages, 1600)
+}

@@ -227,3 +227,25 @@ func TestPlanShowsWhatAnApproverMustKnow(t *testing.T) {
 	s.job.Restore.QueueMapping = map[string]string{"orders": "review"}
 	wantWords(t, show(), `: quorum, {"x-max-length": 50}`, "new messages published there will reach it too")
 }
+
+func TestDefinitionsSelectionLimitsTheMessages(t *testing.T) {
+	t.Parallel()
+	source, s := testbed.Source(t).VHost(t), newScene(t)
+	source.Exchange(t, "all", "fanout")
+	for _, queue := range []string{"orders", "audit"} {
+		source.Declare(t, queue, testbed.Classic, nil)
+		source.Bind(t, queue, "all", "")
+	}
+	source.Publish(t, "all", "", 3, testbed.Numbered(0, 0))
+	s.backUp(source)
+	s.job.Restore.DefinitionsSelection.Queues = []string{"orders"}
+	want(t, "restored", s.run().RestoredMessages, 3)
+	s.target.DrainInOrder(t, "orders", 3)
+	var queues []struct{ Name string }
+	s.target.Broker.API(t, "GET", testbed.Path("queues", s.target.Name)+"?disable_stats=true", nil, &queues)
+	for _, queue := range queues {
+		if queue.Name == "audit" {
+			t.Error("the queue that was not selected is on the target")
+		}
+	}
+}

@@ -52,7 +52,7 @@ func (r *restore) survey(ctx context.Context, transfers []*transfer) error {
 // inspect sets each transfer's presence and state.
 func (r *restore) inspect(ctx context.Context, transfers []*transfer) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(inspectors)
+	group.SetLimit(min(inspectors, r.target.connections))
 	for len(transfers) > 0 {
 		vhost, n := transfers[0].Target.Vhost, 1
 		for n < min(len(transfers), inspectionsRun) && transfers[n].Target.Vhost == vhost {

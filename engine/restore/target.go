@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 
@@ -28,6 +29,8 @@ type target struct {
 	// door is a vhost that the restoring user can open now, if there is one.
 	door    *vhost
 	version broker.Version
+	// connections is how many may be used side by side for one task.
+	connections int
 	// alarmed means that an alarm has blocked a trial.
 	alarmed bool
 
@@ -42,7 +45,7 @@ func newTarget(settings config.Broker) (*target, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &target{endpoint: endpoint, pool: endpoint.NewPool(), vhosts: map[string]*vhost{}}, nil
+	return &target{endpoint: endpoint, pool: endpoint.NewPool(), vhosts: map[string]*vhost{}, connections: math.MaxInt}, nil
 }
 
 func (t *target) close() {
@@ -99,6 +102,7 @@ func (r *restore) openVhosts(ctx context.Context) error {
 		if r.target.vhosts[t.Target.Vhost] == nil {
 			v := r.target.newVhost(t.Target.Vhost)
 			r.target.vhosts[v.name] = v
+			r.fitConnections(v)
 			if err := r.admitVhost(ctx, v); err != nil {
 				return err
 			}
@@ -111,6 +115,25 @@ func (r *restore) openVhosts(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// fitConnections keeps to half of a vhost's limit. The rest is for the claim,
+// for connections that the broker still counts, and for applications.
+func (r *restore) fitConnections(v *vhost) {
+	// A claim, a publisher, and one that has just been closed.
+	const least = 3
+	if v.after == nil {
+		return
+	}
+	most, limited := v.after.VhostLimit(v.name, "max-connections")
+	if !limited {
+		return
+	}
+	r.target.connections = min(r.target.connections, int(max(1, most/2)))
+	if most < least {
+		r.refuse("", fmt.Sprintf("vhost %q has a max-connections of %d, and a restore needs %d", v.name, most, least),
+			"set a higher limit on the target's vhost, which the restore then keeps")
+	}
 }
 
 // knock opens a vhost, and learns from it which broker this is.

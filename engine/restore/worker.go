@@ -42,7 +42,7 @@ type assignment struct {
 // failure stops the other queues as cleanly as an interrupt does.
 func (r *restore) publishAll(ctx context.Context) error {
 	pending := filter(r.transfers, func(t *transfer) bool { return t.Messages > 0 && !t.progress.Done })
-	workers := min(r.settings.MaxConcurrentQueues, len(pending))
+	workers := min(r.settings.MaxConcurrentQueues, r.target.connections, len(pending))
 	prototype := worker{restore: r, batchSize: int64(r.settings.ProduceBatchSize)}
 	if limit := r.settings.RateLimitMessagesPerSec; limit > 0 {
 		prototype.batchSize = min(prototype.batchSize, int64(max(1, limit/batchesPerSecond)))

@@ -19,7 +19,9 @@ import (
 
 const (
 	// A large import or export keeps the broker busy for minutes.
-	requestTimeout  = 10 * time.Minute
+	requestTimeout = 10 * time.Minute
+	// The calls that a job starts with cost the broker nothing.
+	promptTimeout   = time.Minute
 	idleConnections = 16
 	maxErrorBytes   = 4 << 10
 )
@@ -63,6 +65,15 @@ func Path(names ...string) string {
 // Get decodes the JSON at path into result.
 func (c *Client) Get(ctx context.Context, path string, result any) error {
 	return c.call(ctx, http.MethodGet, path, nil, result)
+}
+
+// getPromptly is Get for a small answer, so that an API that has stopped
+// answering is not waited for as long as an export is.
+func (c *Client) getPromptly(ctx context.Context, path string, result any) error {
+	silence := fmt.Errorf("%w at %s: no answer in %v; check the broker's health and the network", ErrUnreachable, c.base, promptTimeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, promptTimeout, silence)
+	defer cancel()
+	return c.Get(ctx, path, result)
 }
 
 // Put sends body, as JSON, to path.

@@ -22,7 +22,7 @@ type Overview struct {
 // Overview returns the cluster's name, version and exchange types.
 func (c *Client) Overview(ctx context.Context) (Overview, error) {
 	var overview Overview
-	err := c.Get(ctx, "/overview?disable_stats=true", &overview)
+	err := c.getPromptly(ctx, "/overview?disable_stats=true", &overview)
 	return overview, err
 }
 
@@ -62,7 +62,7 @@ func (c *Client) nodeNames(ctx context.Context) ([]string, error) {
 // "" if the user may not read it.
 func (c *Client) ClusterID(ctx context.Context) (string, error) {
 	var parameter entry
-	err := c.Get(ctx, Path("global-parameters", "internal_cluster_id"), &parameter)
+	err := c.getPromptly(ctx, Path("global-parameters", "internal_cluster_id"), &parameter)
 	if IsDenied(err) || IsNotFound(err) {
 		return "", nil
 	}
@@ -95,7 +95,7 @@ func (i Identity) Has(tag string) bool { return slices.Contains(i.Tags, tag) }
 // Whoami returns the user that the client calls as.
 func (c *Client) Whoami(ctx context.Context) (Identity, error) {
 	var identity Identity
-	err := c.Get(ctx, "/whoami", &identity)
+	err := c.getPromptly(ctx, "/whoami", &identity)
 	return identity, err
 }
 

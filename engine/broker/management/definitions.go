@@ -143,13 +143,13 @@ func (c *Client) getPatiently(ctx context.Context, path string, result any) erro
 }
 
 // Retry repeats, for some seconds, a call that got no answer or a server error.
-// The call must be safe to repeat.
+// The call must be safe to repeat. One that timed out has had its time.
 func Retry(ctx context.Context, call func() error) error {
 	const firstPause, lastPause = 100 * time.Millisecond, 4 * time.Second
 	for pause := firstPause; ; pause *= 2 {
 		err := call()
 		status, answered := errors.AsType[*StatusError](err)
-		if err == nil || pause > lastPause || answered && status.Code < http.StatusInternalServerError {
+		if err == nil || pause > lastPause || errors.Is(err, context.DeadlineExceeded) || answered && status.Code < http.StatusInternalServerError {
 			return err
 		}
 		select {

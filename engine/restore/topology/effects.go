@@ -19,10 +19,6 @@ func (p *Plan) warnOfEffects() {
 		if name, ok := p.overflowExchange(o); ok && !p.after.Has(definitions.ExchangeKey(key.Vhost, name)) {
 			effects.add(key, "passes messages on to exchange %q, which is neither restored nor on the target, so they will be dropped", name)
 		}
-		if limit, ok := o.Fields.Table("value").Int("max-connections"); ok && o.Component() == definitions.ComponentLimits &&
-			p.prepared.receiving[key.Vhost] && limit >= 0 && limit <= int64(p.settings.MaxConcurrentQueues) {
-			effects.add(key, "allows %d connections, which may be too few for the restore; lower max_concurrent_queues", limit)
-		}
 		if o.Kind == definitions.KindBinding && p.prepared.renamed[o.Binding().To()] && p.before.Has(o.Binding().From()) {
 			effects.add(o.Binding().To(), "is bound to an exchange that the target already has, so new messages published there will reach it too")
 		}

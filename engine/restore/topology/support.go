@@ -170,10 +170,8 @@ func (c checker) queueLimits() {
 			added[o.Vhost()]++
 		}
 	}
-	for _, o := range c.target.current.All(definitions.KindParameter) {
-		vhost := o.Vhost()
-		limit, limited := o.Fields.Table("value").Int("max-queues")
-		if o.Component() == definitions.ComponentLimits && limited && limit >= 0 && added[vhost] > 0 && present[vhost]+added[vhost] > limit {
+	for _, vhost := range c.prepared.vhosts {
+		if limit, limited := c.before.VhostLimit(vhost, "max-queues"); limited && added[vhost] > 0 && present[vhost]+added[vhost] > limit {
 			c.refuse("", fmt.Sprintf("vhost %q allows %d queues, has %d and would get %d more", vhost, limit, present[vhost], added[vhost]),
 				"raise its max-queues limit, or select fewer queues")
 		}
