@@ -3,6 +3,7 @@ package restore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -36,18 +37,26 @@ func (r *restore) checkUnclaimed(ctx context.Context) error {
 		return nil
 	}
 	return r.target.pool.Use(ctx, queue.Vhost, func(conn *broker.Conn) error {
-		err := whenUnclaimed(func() error {
-			_, err := conn.Inspect(ctx, queue.Name)
-			return err
-		})
-		if errors.Is(err, broker.ErrNotFound) || errors.Is(err, broker.ErrDenied) || errors.Is(err, broker.ErrUnavailable) {
+		err := whenUnclaimed(func() error { return conn.CheckUnowned(ctx, queue.Name) })
+		if errors.Is(err, broker.ErrDenied) || errors.Is(err, broker.ErrUnavailable) {
+			r.forgoClaim(err)
 			return nil
 		}
 		return err
 	})
 }
 
+// forgoClaim lets the job run without one: its user may only publish, its vhost
+// is at its limit of queues, or the last run's claim is on a node that is down.
+func (r *restore) forgoClaim(cause error) {
+	r.target.unclaimable = true
+	r.skip(fmt.Sprintf("whether the same job is running on another machine, as queue %s cannot be had: %v", r.claimQueue(), cause))
+}
+
 func (r *restore) claim(ctx context.Context) (release func(), err error) {
+	if r.target.unclaimable {
+		return func() {}, nil
+	}
 	queue := r.claimQueue()
 	conn, err := r.target.endpoint.Dial(ctx, queue.Vhost)
 	if err != nil {
@@ -67,8 +76,7 @@ func (r *restore) claim(ctx context.Context) (release func(), err error) {
 	}
 	conn.Close()
 	if errors.Is(err, broker.ErrDenied) || errors.Is(err, broker.ErrAborted) || errors.Is(err, broker.ErrUnavailable) {
-		// A user who may only publish, a vhost at its limit of queues, or a claim left on a dead node.
-		r.skip("whether the same job is running on another machine: " + err.Error())
+		r.forgoClaim(err)
 		return func() {}, nil
 	}
 	return nil, err

@@ -170,9 +170,9 @@ func balance(t *testing.T, ports ...int) int {
 	return int(netip.MustParseAddrPort(listener.Addr().String()).Port())
 }
 
-func TestStreamsOnAClusterWhoseNodesLackReplicas(t *testing.T) {
-	t.Parallel()
-	nodes := testbed.PrivateCluster(t, testbed.Options{}).Nodes
+func testStreamsWhereNodesLackReplicas(t *testing.T, cluster *testbed.Cluster) {
+	t.Helper()
+	nodes := cluster.Nodes
 	onlyHere := map[string]any{"x-initial-cluster-size": 1, "x-queue-leader-locator": "client-local"}
 	source := filledStream(t, nodes[0].VHost(t), 500, onlyHere)
 	entries := bytesOf(source.Read(t))

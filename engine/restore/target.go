@@ -31,6 +31,8 @@ type target struct {
 	version broker.Version
 	// connections is how many may be used side by side for one task.
 	connections int
+	// unclaimable means that the job has to run without a claim.
+	unclaimable bool
 	// alarmed means that an alarm has blocked a trial.
 	alarmed bool
 

@@ -33,7 +33,7 @@ func (p *Prepared) adjust(doc *definitions.Document, settings config.Restore) *d
 			continue
 		}
 		o, wasUntyped := o.Pinned()
-		if wasUntyped {
+		if wasUntyped && p.whole {
 			pinned[o.Vhost()]++
 		}
 		adjusted.Objects = append(adjusted.Objects, o)
