@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/checkpoint"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -36,6 +37,8 @@ type jobProgress struct {
 // queueProgress is the entry for one queue, made before its first message.
 type queueProgress struct {
 	Existing int64 `json:"existing,omitempty"`
+	// StartedAt is when the first message was about to be sent.
+	StartedAt time.Time `json:"started_at,omitzero"`
 	// Confirmed counts, from the first, the selected messages that are stored.
 	Confirmed int64 `json:"confirmed"`
 	// Consumed means that a consumer was seen, which explains any shortfall.

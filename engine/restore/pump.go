@@ -6,6 +6,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -36,6 +37,9 @@ type pump struct {
 // pump publishes until the queue is complete or stop ends. It then waits for
 // the confirms still due, so that stopping causes no duplicates.
 func (w *worker) pump(stop context.Context, t *transfer, records *feed, events event.Queue) (err error) {
+	if t.progress.StartedAt.IsZero() {
+		t.progress.StartedAt = time.Now().UTC()
+	}
 	if err := w.journal.saved.Save(stop, t.key(), t.progress); err != nil {
 		return err
 	}

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/checkpoint"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -155,4 +157,18 @@ func TestSyncByDefault(t *testing.T) {
 	must(t, restore.Forget(t.Context(), s.job, s.store, s.options))
 	must(t, os.Rename(backup+"-away", backup))
 	want(t, "finished, once forgotten", s.plan().AlreadyFinished, false)
+}
+
+func TestTTLThatCannotHaveStruckExplainsNoShortfall(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.target.OperatorPolicy(t, "one day", ".*", map[string]any{"message-ttl": 86_400_000})
+	s.save(stored{name: "q", count: 5000, edit: func(i int, record *archive.Record, properties *content.Properties) {
+		if i == 0 {
+			withText(content.Expiration, "86400000")(i, record, properties)
+		}
+	}})
+	s.interrupt()
+	s.purge("q")
+	s.fail(`"q"`, "holds 0 messages", "--restart")
 }

@@ -126,7 +126,7 @@ func (r *restore) explainLoss(t *transfer) string {
 		}
 	case t.state.Consumers > 0 || t.progress.Consumed:
 		return "consumers have been attached"
-	case t.expires():
+	case t.missing() <= t.mayHaveExpired():
 		return "its messages have a TTL"
 	}
 	return ""

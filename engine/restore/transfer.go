@@ -2,7 +2,9 @@ package restore
 
 import (
 	"fmt"
+	"math"
 	"slices"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
@@ -103,6 +105,21 @@ func (t *transfer) describeShortfall() string {
 func (t *transfer) expires() bool {
 	_, set := limit(t.rules, "message-ttl")
 	return set || slices.ContainsFunc(t.parts, func(p part) bool { return p.ExpiringCount > 0 })
+}
+
+// mayHaveExpired is the most messages that TTLs can have removed by now.
+func (t *transfer) mayHaveExpired() (most int64) {
+	if ttl, set := limit(t.rules, "message-ttl"); set {
+		// Half allows for an earlier run's clock.
+		if time.Since(t.progress.StartedAt).Milliseconds() >= ttl/2 {
+			return math.MaxInt64
+		}
+		most = t.progress.Existing
+	}
+	for i := range t.parts {
+		most += t.parts[i].ExpiringCount
+	}
+	return most
 }
 
 // mayVanish reports whether the broker may delete the queue by itself.
