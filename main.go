@@ -10,8 +10,7 @@ import (
 	"os/signal"
 	"syscall"
 
-	framework "github.com/hashicorp/terraform-plugin-framework/provider"
-	"github.com/hashicorp/terraform-plugin-framework/providerserver"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6/tf6server"
 
 	"terraform-provider-rabbitmqbackup/provider"
 )
@@ -28,8 +27,11 @@ func main() {
 	p := provider.New()
 	go exitWhenAbandoned(p)
 
-	err := providerserver.Serve(context.Background(), func() framework.Provider { return p },
-		providerserver.ServeOpts{Address: address, Debug: *debug})
+	var options []tf6server.ServeOpt
+	if *debug {
+		options = append(options, tf6server.WithManagedDebug())
+	}
+	err := tf6server.Serve(address, p.Server, options...)
 	p.Stop()
 	if err != nil {
 		log.Fatal(err)
@@ -39,7 +41,11 @@ func main() {
 // exitWhenAbandoned stops the running jobs safely and exits, once Terraform has
 // died or the system asks. The plugin server would serve nobody for ever.
 func exitWhenAbandoned(p *provider.Provider) {
-	ctx, abandon := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGHUP)
+	signals := []os.Signal{syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signals = append(signals, syscall.SIGHUP)
+	}
+	ctx, abandon := signal.NotifyContext(context.Background(), signals...)
 	go func() {
 		waitForParent()
 		abandon()

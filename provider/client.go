@@ -23,7 +23,8 @@ type client struct {
 	// claimed holds the checksum of each backup that this run has put in the state.
 	claimed sync.Map
 
-	stopping context.Context //nolint:containedctx // It spans the process, not a call.
+	// stopping ends when the process must exit.
+	stopping context.Context
 	cancel   context.CancelFunc
 	// running is held for reading by each call.
 	running sync.RWMutex

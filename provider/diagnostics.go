@@ -112,9 +112,16 @@ func postpone(diags *diag.Diagnostics, checks string, unknown binding.Unknown) {
 }
 
 func listed(lines []string) string {
-	text := "- " + strings.Join(lines[:min(len(lines), maxListed)], "\n- ")
-	if len(lines) > maxListed {
-		text += fmt.Sprintf("\n- and %d more", len(lines)-maxListed)
+	if len(lines) == 1 {
+		return lines[0]
 	}
-	return text
+	return "• " + strings.Join(capped(lines, maxListed), "\n• ")
+}
+
+// capped returns the first lines, and then one that counts the rest.
+func capped(lines []string, limit int) []string {
+	if len(lines) <= limit {
+		return lines
+	}
+	return append(lines[:limit:limit], fmt.Sprintf("and %d more", len(lines)-limit))
 }

@@ -168,6 +168,8 @@ func TestUnknownValuesAnywhere(t *testing.T) {
 			block(`resource "rabbitmqbackup_backup" "it"`, `backup_id = "of-${local.later.name}"`,
 				`queues = { vhosts = [VHOST], include = [local.later.name] }`, `labels = { queue = local.later.name }`,
 				`compression_level = local.later.count`, `stop_at_current_depth = local.later.yes`) +
+			block(`resource "rabbitmqbackup_backup" "fleeting"`, `backup_id = "fleeting"`, `queues = { vhosts = [VHOST] }`,
+				`triggers = { name = local.later.name }`, "delete_on_destroy = true", "depends_on = ["+theBackup+"]") +
 			restoreBlock(fromBackup, `queue_mapping = { (local.later.name) = "copy" }`, `max_concurrent_queues = local.later.count`,
 				`triggers = { name = local.later.name }`, `timeouts = { create = local.later.time }`)
 	}
@@ -176,7 +178,7 @@ func TestUnknownValuesAnywhere(t *testing.T) {
 
 	s.configure(configuration(1))
 	s.apply().succeeds().warns("postponed", "storage")
-	s.stores("of-orders")
+	s.stores("fleeting", "of-orders")
 	s.target.DrainInOrder(t, "copy", 5)
 
 	// Terraform must plan replacements, but the values turn out the same, and so nothing runs.
@@ -184,5 +186,6 @@ func TestUnknownValuesAnywhere(t *testing.T) {
 	s.configure(configuration(2))
 	s.apply().succeeds().warns("Backup not refreshed").warns("Backup adopted").warns("Restore adopted")
 	s.has(theBackup, `{"total_messages": 5}`)
+	s.has("rabbitmqbackup_backup.fleeting", `{"total_messages": 5}`)
 	s.targetHolds("copy", 0)
 }

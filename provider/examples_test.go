@@ -30,6 +30,7 @@ func (s *site) elsewhere(v variant) *site {
 	other := newBareSite(s.t, v, s.storage)
 	other.source, other.target = s.source, s.target
 	other.connect("TARGET", s.target)
+	other.set("TARGET_AMQP_URL", s.target.Broker.AMQPURL("/"))
 	return other
 }
 
@@ -124,8 +125,8 @@ func TestRunbookMigration(t *testing.T) {
 	s.apply(fmt.Sprintf("-var=vhosts=[%q]", s.source.Name)).succeeds()
 
 	s.outputs("moved_messages", "50")
-	if changed := string(s.state().Outputs["changed_definitions"].Value); !strings.Contains(changed, "ha-mode") {
-		t.Errorf("the plan's changes do not name the mirroring key: %s", changed)
+	if report := string(s.state().Outputs["report"].Value); !strings.Contains(report, "ha-mode") {
+		t.Errorf("the report does not name the mirroring key: %s", report)
 	}
 	var policy struct{ Definition json.RawMessage }
 	s.target.Broker.API(t, "GET", testbed.Path("policies", s.target.Name, "mirrored"), nil, &policy)

@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-testing/helper/resource"
 	"github.com/hashicorp/terraform-plugin-testing/plancheck"
@@ -36,7 +35,7 @@ func TestImportAcceptsTheConfigurationOnce(t *testing.T) {
 	}
 	resource.UnitTest(t, resource.TestCase{
 		ProtoV6ProviderFactories: map[string]func() (tfprotov6.ProviderServer, error){
-			"rabbitmqbackup": providerserver.NewProtocol6WithError(provider.New()),
+			"rabbitmqbackup": func() (tfprotov6.ProviderServer, error) { return provider.New().Server(), nil },
 		},
 		Steps: []resource.TestStep{
 			{Config: configuration(), ResourceName: theBackup, ImportState: true, ImportStateId: "first", ImportStatePersist: true},

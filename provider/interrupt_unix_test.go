@@ -18,16 +18,14 @@ import (
 	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
 
-// An ending is a way for an apply to be cut short, given Terraform's process id.
-type ending struct {
-	name string
-	end  func(pid int) error
-}
+// An ending is a way for an apply to be cut short.
+type ending string
 
-var (
-	// A terminal interrupts the whole process group.
-	ctrlC = ending{"Ctrl-C", func(pid int) error { return syscall.Kill(-pid, syscall.SIGINT) }}
-	kill  = ending{"kill", func(pid int) error { return syscall.Kill(pid, syscall.SIGKILL) }}
+const (
+	ctrlC ending = "Ctrl-C"
+	kill  ending = "kill"
+	// killBoth takes the provider with Terraform, as a second Ctrl-C does in the end.
+	killBoth ending = "kill of both"
 )
 
 type interruption struct {
@@ -38,7 +36,7 @@ type interruption struct {
 func onEachInterruption(t *testing.T, test func(*testing.T, *site, ending), cases ...interruption) {
 	t.Helper()
 	for _, c := range cases {
-		t.Run(c.name+" "+c.variant.String(), func(t *testing.T) {
+		t.Run(string(c.ending)+" "+c.variant.String(), func(t *testing.T) {
 			t.Parallel()
 			test(t, newSite(t, c.variant), c.ending)
 		})
@@ -69,11 +67,20 @@ func descendants(all []process, pid string) (found []process) {
 	return found
 }
 
-// interrupt starts an apply, ends it once it is under way, and waits until all that it started has exited.
-func (s *site) interrupt(how ending, underWay func() error) {
+func (s *site) logged(text string) error {
+	if log, _ := os.ReadFile(filepath.Join(s.Dir, "log")); !bytes.Contains(log, []byte(text)) {
+		return fmt.Errorf("%q has not been logged", text)
+	}
+	return nil
+}
+
+// interrupt starts an apply, ends it once it is under way, calls ended, and waits
+// until all that the apply started has exited.
+func (s *site) interrupt(how ending, underWay func() error, ended func()) {
 	s.t.Helper()
 	var output bytes.Buffer
 	cmd := s.Command(s.t.Context(), "apply", "-json", "-auto-approve")
+	cmd.Env = append(slices.Clone(cmd.Env), "TF_LOG_PROVIDER=INFO", "TF_LOG_PATH="+filepath.Join(s.Dir, "log"))
 	cmd.Stdout, cmd.SysProcAttr = &output, &syscall.SysProcAttr{Setpgid: true}
 	s.must(cmd.Start())
 	testbed.Eventually(s.t, underWay)
@@ -85,7 +92,17 @@ func (s *site) interrupt(how ending, underWay func() error) {
 		s.t.Errorf("unexpected processes or arguments: %v", started)
 	}
 
-	s.must(how.end(cmd.Process.Pid))
+	switch how {
+	case ctrlC:
+		// A terminal interrupts the whole process group.
+		s.must(syscall.Kill(-cmd.Process.Pid, syscall.SIGINT))
+		testbed.Eventually(s.t, func() error { return s.logged("stopping the job") })
+	case kill:
+		s.must(cmd.Process.Kill())
+	case killBoth:
+		s.must(syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL))
+	}
+	ended()
 	if err := cmd.Wait(); err == nil {
 		s.t.Fatalf("the apply was not cut short:\n%s", output.String())
 	}
@@ -113,7 +130,7 @@ func TestAnInterruptedRestoreResumes(t *testing.T) {
 				return errors.New("nothing has been restored yet")
 			}
 			return nil
-		})
+		}, func() {})
 		if s.attributes(theRestore) != nil {
 			t.Error("the unfinished restore is in the state")
 		}
@@ -122,7 +139,8 @@ func TestAnInterruptedRestoreResumes(t *testing.T) {
 		s.configure(backupBlock(), restoreBlock(fromBackup))
 		s.apply().plans("create " + theRestore).warns("will resume")
 		s.target.DrainInOrder(t, "orders", messages)
-	}, interruption{ctrlC, terraform}, interruption{ctrlC, openTofuRemote}, interruption{kill, oldTerraform}, interruption{kill, terraformRemote})
+	}, interruption{ctrlC, terraform}, interruption{ctrlC, openTofuRemote}, interruption{kill, oldTerraform},
+		interruption{killBoth, terraformRemote})
 }
 
 func TestAnInterruptedBackupLeavesTheSourceWholeAndResumes(t *testing.T) {
@@ -131,31 +149,35 @@ func TestAnInterruptedBackupLeavesTheSourceWholeAndResumes(t *testing.T) {
 	onEachInterruption(t, func(t *testing.T, s *site, how ending) {
 		t.Helper()
 		s.fill("early", testbed.Classic, 5)
-		s.source.Declare(t, "late", testbed.Classic, nil)
-		s.source.Publish(t, "", "late", messages, testbed.Numbered(0, size))
+		for _, queue := range []string{"held", "last"} {
+			s.source.Declare(t, queue, testbed.Quorum, nil)
+			s.source.Publish(t, "", queue, messages, testbed.Numbered(0, size))
+		}
 		slow := proxy.New(t, s.source.Broker.AMQPPort)
 		slow.StallAfter(proxy.ToClient, messages*size/2)
 		s.set("SOURCE_AMQP_URL", s.source.URLVia(slow.Port()))
-		log := filepath.Join(s.Dir, "log")
-		s.Env = append(s.Env, "TF_LOG_PROVIDER=INFO", "TF_LOG_PATH="+log)
 
-		s.configure(backupBlock(namedFirst))
+		s.configure(backupBlock(namedFirst, "max_concurrent_queues = 1"))
 		s.interrupt(how, func() error {
-			if text, _ := os.ReadFile(log); !slow.Stalled() || !bytes.Contains(text, []byte("queues finished: 1")) {
-				return errors.New("the second queue is not yet held alone")
+			if !slow.Stalled() {
+				return errors.New("the second queue is not held yet")
 			}
-			return nil
+			return s.logged("queues finished: 1")
+		}, func() {
+			// The held queue can be read to its end, but a job that went on could not finish.
+			slow.Heal()
+			slow.StallAfter(proxy.ToClient, messages*size)
 		})
 		s.stores()
 		slow.Heal()
-		s.source.WaitDepth(t, "late", messages)
+		s.source.WaitDepth(t, "held", messages)
 
 		// A queue that was finished is not read again, so it lacks this message.
 		s.source.Publish(t, "", "early", 1, testbed.Numbered(5, 0))
 		s.moveMachine()
 		s.apply().plans("create " + theBackup)
-		s.has(theBackup, fmt.Sprintf(`{"status": "complete", "total_messages": %d}`, 5+messages))
-		s.source.DrainInOrder(t, "late", messages)
+		s.has(theBackup, fmt.Sprintf(`{"status": "complete", "total_messages": %d}`, 5+2*messages))
+		s.source.DrainInOrder(t, "held", messages)
 	}, interruption{ctrlC, oldTerraformRemote}, interruption{ctrlC, openTofu}, interruption{kill, terraform}, interruption{kill, openTofuRemote})
 }
 

@@ -10,7 +10,8 @@ import (
 
 // logBridge writes the engine's logs to Terraform's.
 type logBridge struct {
-	ctx   context.Context //nolint:containedctx // tflog keeps its logger there, and the engine logs without one.
+	// ctx holds tflog's logger; the engine logs without a context.
+	ctx   context.Context
 	attrs []slog.Attr
 }
 

@@ -50,7 +50,7 @@ func testBackupThenRestore(t *testing.T, v variant) {
 	s.configure(provider, backupBlock(namedFirst), restoreBlock(fromBackup),
 		block(`data "rabbitmqbackup_manifest" "it"`, namedFirst),
 		block(`output "queues"`, "value = "+theRestore+".plan.queues"))
-	planned := s.plan("-out=saved").plans("create "+theRestore).warns("definitions differ", `create queue "orders"`)
+	planned := s.plan("-out=saved").plans("create "+theRestore).warns("definitions on this target", `create queue "orders"`)
 	shown := s.MustRun(t, "show", "-no-color", "saved")
 	for _, want := range []string{`total_messages = 500`, `messages = 300`, `target = "orders"`} {
 		if !strings.Contains(strings.Join(strings.Fields(shown), " "), want) {

@@ -42,6 +42,9 @@ func runJob[Request, Result any](
 	reporting.Go(func() { done.report(ctx, w.show) })
 	defer reporting.Wait()
 	defer cancel(nil)
+	defer context.AfterFunc(ctx, func() {
+		tflog.Info(ctx, "stopping the job; held messages are returned, and progress is recorded")
+	})()
 
 	return observe(ctx, c, op, req, event.Observer{
 		Logger: slog.New(&logBridge{ctx: ctx}),

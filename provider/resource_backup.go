@@ -37,6 +37,8 @@ func (a backupArguments) backup() backupJob {
 
 func (a backupArguments) check() error { return a.backup().check() }
 
+func (a backupArguments) names(id string) bool { return a.BackupID != nil && *a.BackupID == id }
+
 // backupRecord is the part of the state that the provider reads back.
 type backupRecord struct {
 	ID               string `json:"id"                doc:"The backup's id. It is unknown until the backup has been taken, so a restore that refers to it waits."`
@@ -90,9 +92,16 @@ func (r backupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	reasons := r.planUpdate(req, resp)
 	if record.Imported {
 		r.acceptImport(record, resp)
-	} else if resp.RequiresReplace = reasons.paths(); len(resp.RequiresReplace) > 0 {
-		previewWarnings(&resp.Diagnostics, func(diags *diag.Diagnostics) { r.dryRun(ctx, req.Config.Raw, diags) })
+		return
 	}
+	if resp.RequiresReplace = reasons.paths(); len(resp.RequiresReplace) == 0 {
+		return
+	}
+	// Under the same id, the replacement can only adopt this backup or be refused.
+	if in, _ := r.decode(req.Config.Raw, &resp.Diagnostics); in.names(record.ID) {
+		mayBeUnchanged.set(ctx, resp.Private, &resp.Diagnostics)
+	}
+	previewWarnings(&resp.Diagnostics, func(diags *diag.Diagnostics) { r.dryRun(ctx, req.Config.Raw, diags) })
 }
 
 func (r backupResource) dryRun(ctx context.Context, configured tftypes.Value, diags *diag.Diagnostics) {
@@ -107,7 +116,7 @@ func (r backupResource) dryRun(ctx context.Context, configured tftypes.Value, di
 // acceptImport plans the one update that takes the arguments as they stand. It
 // is planned even if none differs, or a later change would be taken for it.
 func (r backupResource) acceptImport(record backupRecord, resp *resource.ModifyPlanResponse) {
-	if in, _ := r.decode(resp.Plan.Raw, &resp.Diagnostics); in.BackupID == nil || *in.BackupID != record.ID {
+	if in, _ := r.decode(resp.Plan.Raw, &resp.Diagnostics); !in.names(record.ID) {
 		resp.Diagnostics.AddAttributeError(path.Root("backup_id"), "Another backup was imported",
 			fmt.Sprintf("Set backup_id to %q, the backup that was imported, or leave it unset.", record.ID))
 		return
@@ -171,7 +180,7 @@ func (r backupResource) Delete(ctx context.Context, req resource.DeleteRequest, 
 	var record backupRecord
 	recall(req.State.Raw, &record, &resp.Diagnostics)
 	in, _ := r.decode(req.State.Raw, &resp.Diagnostics)
-	if !in.DeleteOnDestroy || resp.Diagnostics.HasError() {
+	if !in.DeleteOnDestroy || mayBeUnchanged.isSet(ctx, req.Private, &resp.Diagnostics) || resp.Diagnostics.HasError() {
 		return
 	}
 	const kept = "The stored backup was not deleted"

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
+	"github.com/hashicorp/terraform-plugin-log/tflog"
 
 	"terraform-provider-rabbitmqbackup/engine"
 	"terraform-provider-rabbitmqbackup/engine/archive"
@@ -19,19 +20,6 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/provider/binding"
 )
-
-// Terraform hands private state from the first plan of a replacement to the
-// second, which has no prior state, and then to Delete. These are its markers.
-const (
-	// hasRun is in the state of every restore.
-	hasRun = "has_run"
-	// redefined marks a replacement by what is, or may be, another job.
-	redefined = "redefined"
-	// mayBeUnchanged marks one that only unknown values call for.
-	mayBeUnchanged = "may_be_unchanged"
-)
-
-var marker = []byte("true")
 
 // restoreTuning names the arguments that have no bearing on a dry run.
 var restoreTuning = []string{
@@ -107,16 +95,12 @@ func (r restoreResource) request(in restoreArguments) engine.RestoreRequest {
 }
 
 func (r restoreResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	marked := func(key string) bool {
-		value, diags := req.Private.GetKey(ctx, key)
-		resp.Diagnostics.Append(diags...)
-		return value != nil
-	}
 	switch {
 	case req.Plan.Raw.IsNull():
 	case req.State.Raw.IsNull():
 		// With -replace, the same job's checkpoint will be gone by the time it runs.
-		plan := r.dryRun(ctx, req.Config.Raw, marked(hasRun) && !marked(redefined), &resp.Diagnostics)
+		restart := hasRun.isSet(ctx, req.Private, &resp.Diagnostics) && !redefined.isSet(ctx, req.Private, &resp.Diagnostics)
+		plan := r.dryRun(ctx, req.Config.Raw, restart, &resp.Diagnostics)
 		// A continuous backup may grow before the apply.
 		if plan != nil && plan.Backup.Status != archive.Running {
 			resp.Plan.Raw = binding.With(req.Plan.Raw, newPlannedRestore(plan))
@@ -138,9 +122,9 @@ func (r restoreResource) planExisting(ctx context.Context, req resource.ModifyPl
 		}
 		return
 	}
-	resp.Diagnostics.Append(resp.Private.SetKey(ctx, redefined, marker)...)
+	redefined.set(ctx, resp.Private, &resp.Diagnostics)
 	if len(reasons.changed) == 0 {
-		resp.Diagnostics.Append(resp.Private.SetKey(ctx, mayBeUnchanged, marker)...)
+		mayBeUnchanged.set(ctx, resp.Private, &resp.Diagnostics)
 	}
 	previewWarnings(&resp.Diagnostics, func(diags *diag.Diagnostics) { r.dryRun(ctx, req.Config.Raw, false, diags) })
 }
@@ -154,7 +138,7 @@ func (r restoreResource) dryRun(ctx context.Context, configured tftypes.Value, r
 		postpone(diags, "The restore is planned and checked", awaited)
 		return nil
 	}
-	// Without these the checkpoint cannot be found, and the target's depths not judged.
+	// The target's depths cannot be judged without the job's checkpoint.
 	if awaited := r.client.unknown.Only(targetSection, checkpointsSection); len(awaited) > 0 {
 		postpone(diags, "The target broker is checked", awaited)
 		request.Job.Target = nil
@@ -164,6 +148,7 @@ func (r restoreResource) dryRun(ctx context.Context, configured tftypes.Value, r
 	if diags.HasError() {
 		return nil
 	}
+	// Unknown triggers, such as timestamp(), are taken to make a new job.
 	request.Options.Restart = restart || unknown.Touches("triggers")
 
 	ctx, cancel := in.Timeouts.Read.limit(ctx, "read")
@@ -196,7 +181,7 @@ func (r restoreResource) Create(ctx context.Context, req resource.CreateRequest,
 	defer cancel()
 
 	state, request := req.Plan.Raw, r.request(in)
-	if !binding.Known(state, "plan") {
+	if !binding.Known(state, planAttribute) {
 		offline := request
 		offline.Job.Target = nil
 		plan, err := call(ctx, r.client, remote.PlanRestore, offline)
@@ -208,6 +193,7 @@ func (r restoreResource) Create(ctx context.Context, req resource.CreateRequest,
 
 	result, err := runJob(ctx, r.client, remote.Restore, request, watch{stall: in.Timeouts.NoProgress})
 	if err != nil {
+		tflog.Error(ctx, "the restore failed", map[string]any{"report": result})
 		reportFailedRestore(&resp.Diagnostics, result, err)
 		return
 	}
@@ -219,7 +205,7 @@ func (r restoreResource) Create(ctx context.Context, req resource.CreateRequest,
 	if err != nil {
 		resp.Diagnostics.AddWarning("The restore finished, but its report is lost", err.Error())
 	}
-	resp.Diagnostics.Append(resp.Private.SetKey(ctx, hasRun, marker)...)
+	hasRun.set(ctx, resp.Private, &resp.Diagnostics)
 	resp.State.Raw = binding.With(state, restoreOutcome{
 		ID: in.BackupID, TargetAddress: request.Job.Target.Address(),
 		RestoredMessages: result.RestoredMessages, ReportJSON: string(text),
@@ -228,12 +214,13 @@ func (r restoreResource) Create(ctx context.Context, req resource.CreateRequest,
 
 func (r restoreResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	// If the unknown values turn out unchanged, the checkpoint is what prevents a replay.
-	keep, diags := req.Private.GetKey(ctx, mayBeUnchanged)
-	resp.Diagnostics.Append(diags...)
+	if mayBeUnchanged.isSet(ctx, req.Private, &resp.Diagnostics) {
+		return
+	}
 	var prior restoreOutcome
 	recall(req.State.Raw, &prior, &resp.Diagnostics)
 	in, _ := r.decode(req.State.Raw, &resp.Diagnostics)
-	if keep != nil || resp.Diagnostics.HasError() {
+	if resp.Diagnostics.HasError() {
 		return
 	}
 	// The provider may point elsewhere by now, where the checkpoint is another job's.

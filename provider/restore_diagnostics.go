@@ -37,7 +37,7 @@ func warnOfPlan(diags *diag.Diagnostics, plan *restore.Plan) {
 		return
 	}
 	warnOf(diags, "Checks that could not be made", plan.Unchecked)
-	warnOf(diags, "How the target's definitions differ", describeChanges(plan.Changes))
+	warnOf(diags, "What becomes of the definitions on this target", describeChanges(plan.Changes))
 	switch {
 	case plan.AlreadyFinished:
 		warnAdopted(diags)
@@ -52,9 +52,9 @@ func warnAdopted(diags *diag.Diagnostics) {
 		"To restore again, change triggers.")
 }
 
-// describeChanges puts what is overwritten first, so that no cap hides it.
+// describeChanges puts the surprises first, so that the cap does not hide them.
 func describeChanges(changes []topology.Change) (lines []string) {
-	for _, action := range []topology.Action{topology.Overwrite, topology.Keep, topology.Create} {
+	for _, action := range []topology.Action{topology.Overwrite, topology.Changed, topology.LeftOut, topology.Keep, topology.Create} {
 		for _, change := range changes {
 			if change.Action == action {
 				lines = append(lines, change.String())
@@ -64,7 +64,7 @@ func describeChanges(changes []topology.Change) (lines []string) {
 	return lines
 }
 
-// reportFailedRestore gives the report too, as there is no state to keep it in.
+// reportFailedRestore says how far the job got, as there is no state to keep that in.
 func reportFailedRestore(diags *diag.Diagnostics, result *restore.Report, err error) {
 	switch {
 	case result != nil && result.Plan != nil && len(result.Plan.Problems) > 0:
@@ -78,7 +78,7 @@ func reportFailedRestore(diags *diag.Diagnostics, result *restore.Report, err er
 				short = append(short, fmt.Sprintf("%v: %d of %d", queue.Target, queue.Confirmed, queue.Expected))
 			}
 		}
-		detail := fmt.Sprintf("%v\n\nThe target has confirmed %d of %d messages. Apply again to resume.",
+		detail := fmt.Sprintf("%v\n\nThe target has confirmed %d of %d messages. The next apply resumes from there.",
 			err, result.RestoredMessages, result.ExpectedMessages)
 		if len(short) > 0 {
 			detail += "\n" + listed(short)

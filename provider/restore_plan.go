@@ -2,6 +2,12 @@ package provider
 
 import "terraform-provider-rabbitmqbackup/engine/restore"
 
+const (
+	planAttribute = "plan"
+	// maxPlanLines bounds a list of strings, which Terraform diffs in quadratic time.
+	maxPlanLines = 200
+)
+
 // dryRunSettings are left out of the schemas: terraform plan is the dry run.
 var dryRunSettings = []string{"dry_run", "definitions_dry_run"}
 
@@ -10,16 +16,16 @@ var dryRunSettings = []string{"dry_run", "definitions_dry_run"}
 // same answer.
 type restoreContents struct {
 	TotalMessages int64              `json:"total_messages" doc:"How many messages are restored."`
-	Queues        []transfer         `json:"queues"         doc:"How many messages go from each queue in the backup (source) to which queue (target), sorted by source."`
+	Queues        []transfer         `json:"queues"         doc:"Where the messages of each queue go, sorted by source."`
 	Definitions   *definitionsCounts `json:"definitions"    doc:"The definitions that are restored, whether or not the target has them already. Null if none are."`
 }
 
 type transfer struct {
-	Source      string `json:"source"`
-	SourceVhost string `json:"source_vhost"`
-	Target      string `json:"target"`
-	TargetVhost string `json:"target_vhost"`
-	Messages    int64  `json:"messages"`
+	Source      string `json:"source" doc:"The queue's name in the backup."`
+	SourceVhost string `json:"source_vhost" doc:"Its virtual host there."`
+	Target      string `json:"target" doc:"Its name on the target."`
+	TargetVhost string `json:"target_vhost" doc:"Its virtual host there."`
+	Messages    int64  `json:"messages" doc:"How many of its messages are restored."`
 }
 
 type definitionsCounts struct {
@@ -31,8 +37,8 @@ type definitionsCounts struct {
 	Bindings    int      `json:"bindings"    doc:"How many bindings."`
 	Policies    int      `json:"policies"    doc:"How many policies."`
 	Parameters  int      `json:"parameters"  doc:"How many parameters."`
-	LeftOut     []string `json:"left_out"    doc:"What the backup has but the restore leaves out."`
-	Changed     []string `json:"changed"     doc:"What is restored in another form than it was backed up."`
+	LeftOut     []string `json:"left_out"    doc:"What the backup has but the restore leaves out: the first 200. The report has all."`
+	Changed     []string `json:"changed"     doc:"What is restored in another form than it was backed up, on any target: the first 200. What only this target calls for is in a warning."`
 }
 
 // plannedRestore is what a restore's plan makes known.
@@ -53,7 +59,8 @@ func newPlannedRestore(plan *restore.Plan) plannedRestore {
 	if d := plan.Contents.Definitions; d != nil {
 		contents.Definitions = &definitionsCounts{
 			Vhosts: d.Vhosts, Users: d.Users, Permissions: d.Permissions, Exchanges: d.Exchanges, Queues: d.Queues,
-			Bindings: d.Bindings, Policies: d.Policies, Parameters: d.Parameters, LeftOut: d.LeftOut, Changed: d.Changed,
+			Bindings: d.Bindings, Policies: d.Policies, Parameters: d.Parameters,
+			LeftOut: capped(d.LeftOut, maxPlanLines), Changed: capped(d.Changed, maxPlanLines),
 		}
 	}
 	return plannedRestore{ManifestChecksum: plan.Backup.ManifestChecksum, Plan: contents}

@@ -88,3 +88,14 @@ func Known(object tftypes.Value, name string) bool {
 	attributes, _ := split(object)
 	return attributes[name].IsKnown()
 }
+
+// Swap returns a copy of an object with one attribute replaced, and the value
+// that it had. The zero value stands for null.
+func Swap(object tftypes.Value, name string, value tftypes.Value) (swapped, old tftypes.Value) {
+	attributes, types := split(object)
+	if value.IsNull() {
+		value = tftypes.NewValue(types[name], nil)
+	}
+	old, attributes[name] = attributes[name], value
+	return tftypes.NewValue(object.Type(), attributes), old
+}

@@ -3,7 +3,8 @@
 //
 // It reads the tags that package config documents, and `tf:"required"` or
 // `tf:"computed"` on an input that is more than optional. A null attribute
-// leaves its field as it was, so a struct filled with defaults keeps them.
+// leaves its field as it was, so a struct filled with defaults keeps them. Maps
+// hold strings; lists hold strings or, in outputs, structs.
 package binding
 
 import (

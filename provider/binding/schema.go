@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
@@ -37,7 +36,7 @@ func Schema(inputs, outputs any, note Note) Attributes {
 func As[Attribute any](attributes Attributes) map[string]Attribute {
 	converted := make(map[string]Attribute, len(attributes))
 	for name, attribute := range attributes {
-		converted[name] = attribute.(Attribute) //nolint:forcetypeassert // Every schema is built by a test.
+		converted[name] = attribute.(Attribute)
 	}
 	return converted
 }
@@ -68,10 +67,15 @@ func (b builder) attribute(f field, path string) schema.Attribute {
 		return schema.StringAttribute{Description: doc, Required: required, Optional: optional, Computed: computed, Sensitive: secret}
 	case t.Kind() == reflect.Bool:
 		return schema.BoolAttribute{Description: doc, Required: required, Optional: optional, Computed: computed}
+	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Struct:
+		// Terraform compares nested attributes by index. A plain list it diffs in
+		// quadratic time, at every plan, even if nothing has changed.
+		element := schema.NestedAttributeObject{Attributes: b.attributes(reflect.Zero(t.Elem()), path+".")}
+		return schema.ListNestedAttribute{Description: doc, Required: required, Optional: optional, Computed: computed, NestedObject: element}
 	case t.Kind() == reflect.Slice:
-		return schema.ListAttribute{Description: doc, Required: required, Optional: optional, Computed: computed, ElementType: typeOf(t.Elem())}
+		return schema.ListAttribute{Description: doc, Required: required, Optional: optional, Computed: computed, ElementType: types.StringType}
 	case t.Kind() == reflect.Map:
-		return schema.MapAttribute{Description: doc, Required: required, Optional: optional, Computed: computed, ElementType: typeOf(t.Elem())}
+		return schema.MapAttribute{Description: doc, Required: required, Optional: optional, Computed: computed, ElementType: types.StringType}
 	case t.Kind() == reflect.Struct:
 		return schema.SingleNestedAttribute{Description: doc, Required: required, Optional: optional, Computed: computed, Attributes: b.attributes(v, path+".")}
 	default:
@@ -89,29 +93,4 @@ func (b builder) describe(f field, path string) string {
 		sentences = append(sentences, b.note(path, f.tag.Get("job") == "defines", nested))
 	}
 	return strings.TrimSpace(strings.Join(sentences, " "))
-}
-
-// typeOf returns the type of a collection's elements. Objects in a list are
-// plain values, not nested attributes, which the framework would plan one by one.
-func typeOf(t reflect.Type) attr.Type {
-	switch {
-	case t.Kind() == reflect.Pointer:
-		return typeOf(t.Elem())
-	case isText(t):
-		return types.StringType
-	case t.Kind() == reflect.Bool:
-		return types.BoolType
-	case t.Kind() == reflect.Slice:
-		return types.ListType{ElemType: typeOf(t.Elem())}
-	case t.Kind() == reflect.Map:
-		return types.MapType{ElemType: typeOf(t.Elem())}
-	case t.Kind() == reflect.Struct:
-		object := types.ObjectType{AttrTypes: map[string]attr.Type{}}
-		for f := range fields(reflect.Zero(t)) {
-			object.AttrTypes[f.name] = typeOf(f.value.Type())
-		}
-		return object
-	default:
-		return types.Int64Type
-	}
 }

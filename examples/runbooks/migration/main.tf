@@ -32,6 +32,7 @@ output "moved_messages" {
   value = rabbitmqbackup_restore.new_cluster.restored_messages
 }
 
-output "changed_definitions" {
-  value = rabbitmqbackup_restore.new_cluster.plan.definitions.changed
+output "report" {
+  description = "Lists each definition that was changed or left out."
+  value       = rabbitmqbackup_restore.new_cluster.report_json
 }
