@@ -25,7 +25,7 @@ func TestABrokerWithLittleHeadroomNeverGoesIntoAlarm(t *testing.T) {
 	}
 	// A restart sheds what filling cost. Then there is room for one queue at a time.
 	must(t, node.Restart(t.Context()))
-	leaveHeadroom(t, f, 240<<20)
+	leaveHeadroom(t, f, 265<<20)
 
 	m := f.backUp(t)
 

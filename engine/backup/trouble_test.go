@@ -6,7 +6,9 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -83,7 +85,7 @@ func TestAVhostThatTakesNoConnectionsLeavesTheOthersCaptured(t *testing.T) {
 	})
 }
 
-func TestMetricsThatFailDoNotFailTheBackup(t *testing.T) {
+func TestMetricsThatFailAndListingsThatFalterDoNotFailTheBackup(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, testbed.Source(t))
 	f.Declare(t, "q", testbed.Classic, nil)
@@ -91,8 +93,12 @@ func TestMetricsThatFailDoNotFailTheBackup(t *testing.T) {
 	api, err := url.Parse(f.Broker.ManagementURL())
 	must(t, err)
 	forward := httputil.NewSingleHostReverseProxy(api)
+	var asked sync.Map
 	broken := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasSuffix(r.URL.Path, "/q") || strings.HasSuffix(r.URL.Path, "/memory") {
+		// A node that has just started fails to list nodes.
+		_, again := asked.LoadOrStore(r.URL.String(), true)
+		listing := slices.Contains([]string{"/api/nodes", "/api/vhosts", "/api/queues/" + f.Name}, r.URL.Path)
+		if listing && !again || strings.HasSuffix(r.URL.Path, "/q") || strings.HasSuffix(r.URL.Path, "/memory") {
 			w.WriteHeader(http.StatusInternalServerError)
 			return
 		}

@@ -52,7 +52,7 @@ func (c *Client) FirstNode(ctx context.Context) (string, error) {
 
 func (c *Client) nodeNames(ctx context.Context) ([]string, error) {
 	var nodes entries
-	if err := c.Get(ctx, "/nodes?disable_stats=true&columns=name", &nodes); err != nil && !IsDenied(err) {
+	if err := c.getPatiently(ctx, "/nodes?disable_stats=true&columns=name", &nodes); err != nil && !IsDenied(err) {
 		return nil, err
 	}
 	return slices.Sorted(slices.Values(nodes.texts("name"))), nil
@@ -102,7 +102,7 @@ func (c *Client) Whoami(ctx context.Context) (Identity, error) {
 // Vhosts returns the sorted names of the virtual hosts that the user can see.
 func (c *Client) Vhosts(ctx context.Context) ([]string, error) {
 	var vhosts []struct{ Name string }
-	if err := c.Get(ctx, "/vhosts?disable_stats=true&columns=name", &vhosts); err != nil {
+	if err := c.getPatiently(ctx, "/vhosts?disable_stats=true&columns=name", &vhosts); err != nil {
 		return nil, err
 	}
 	names := make([]string, len(vhosts))

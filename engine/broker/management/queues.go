@@ -32,7 +32,7 @@ func (c *Client) Queues(ctx context.Context, vhost string) ([]Queue, error) {
 	const query = "?disable_stats=true&columns=vhost,name,type,durable,auto_delete,exclusive,arguments,node,state," +
 		"policy,operator_policy,effective_policy_definition"
 	var queues []Queue
-	err := c.Get(ctx, Path("queues", vhost)+query, &queues)
+	err := c.getPatiently(ctx, Path("queues", vhost)+query, &queues)
 	return queues, err
 }
 
