@@ -58,7 +58,7 @@ func (r *run) captureQueue(ctx context.Context, q queue, endTurn, leaveVhost fun
 		if read.bytes <= smallSpool {
 			endTurn()
 		}
-		entry, err = read.store(ctx)
+		entry, err = read.store()
 	} else if short, ok := shortfall(c.queue, err); ok {
 		entry, err = short, nil
 	}

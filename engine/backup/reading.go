@@ -153,7 +153,7 @@ func (r *reading) conclude(ctx context.Context, err error) error {
 }
 
 // store finishes the upload, with the messages back in their queue.
-func (r *reading) store(ctx context.Context) (entry archive.Queue, err error) {
+func (r *reading) store() (entry archive.Queue, err error) {
 	c, v := r.capture, r.survey
 	entry = c.queue.entry(archive.Captured, r.shortBecause)
 	entry.Protocol, entry.UnseenMessages, entry.MessageCount = archive.OverAMQP, v.unseen(), r.counts.seen

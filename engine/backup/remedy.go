@@ -14,7 +14,7 @@ func (v survey) limitRemedy() string {
 	holds := func(limit int64, set bool) bool { return set && (limit >= 0 || !v.version.CanLiftDeliveryLimit()) }
 	switch {
 	case holds(rules.Queue.Arguments.Int("x-" + deliveryLimitKey)):
-		return "no policy can lift the queue's x-delivery-limit argument, so move to a queue declared without it, " + orForce
+		return "move to a queue declared without the x-delivery-limit argument, which no policy can lift, " + orForce
 	case holds(rules.Operator.Definition.Int(deliveryLimitKey)):
 		return fmt.Sprintf("take %s out of operator policy %q for this queue, %s", deliveryLimitKey, rules.Operator.Name, orForce)
 	default:
