@@ -72,7 +72,7 @@ func observe[Request, Result any](
 	defer cancel(nil)
 	defer context.AfterFunc(c.stopping, func() { cancel(errStopping) })()
 
-	result, err := op.Do(ctx, c.settings.Executor, req, observer)
+	result, err := op.Do(ctx, remote.Executor(c.settings.Executor), req, observer)
 	if cause := context.Cause(ctx); err != nil && cause != nil && !errors.Is(err, cause) {
 		err = fmt.Errorf("%w: %w", cause, err)
 	}

@@ -13,6 +13,8 @@ import (
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
+func newServer() (tfprotov6.ProviderServer, error) { return provider.New().Server(), nil }
+
 // This test is not parallel, because terraform-plugin-testing is set up through the environment.
 func TestImportAcceptsTheConfigurationOnce(t *testing.T) {
 	s := newSite(t, terraform)
@@ -34,9 +36,7 @@ func TestImportAcceptsTheConfigurationOnce(t *testing.T) {
 		return resource.ConfigPlanChecks{PreApply: []plancheck.PlanCheck{plancheck.ExpectResourceAction(theBackup, action)}}
 	}
 	resource.UnitTest(t, resource.TestCase{
-		ProtoV6ProviderFactories: map[string]func() (tfprotov6.ProviderServer, error){
-			"rabbitmqbackup": func() (tfprotov6.ProviderServer, error) { return provider.New().Server(), nil },
-		},
+		ProtoV6ProviderFactories: map[string]func() (tfprotov6.ProviderServer, error){"rabbitmqbackup": newServer},
 		Steps: []resource.TestStep{
 			{Config: configuration(), ResourceName: theBackup, ImportState: true, ImportStateId: "first", ImportStatePersist: true},
 			{Config: configuration(`backup_id = "other"`), ExpectError: regexp.MustCompile("Another backup was imported")},

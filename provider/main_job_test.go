@@ -116,9 +116,9 @@ func TestEncryptedBackupInS3(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, openTofuRemote)
 	s.fill("orders", testbed.Classic, 50)
-	key, err := age.GenerateX25519Identity()
+	key, err := age.GenerateHybridIdentity()
 	s.must(err)
-	wrongKey, err := age.GenerateX25519Identity()
+	wrongKey, err := age.GenerateHybridIdentity()
 	s.must(err)
 
 	s.set("STORAGE_PATH", "")

@@ -39,7 +39,7 @@ func TestNothingRunsAgainByAccident(t *testing.T) {
 			restoreBlock(fromBackup, `publish_mode = "exchange"`, `queues = { include = [] }`,
 				`max_concurrent_queues = 1`, `rate_limit_messages_per_sec = 5`, `timeouts = { create = "1h" }`)
 		s.configure(tuned)
-		s.apply().plans("update "+theBackup, "update "+theRestore)
+		s.apply().plans("update "+theBackup, "update "+theRestore).warns("does not run again")
 		if diff := cmp.Diff(before, s.files()); diff != "" || report != s.text(theRestore, "report_json") {
 			t.Errorf("an update changed the report or storage:\n%s", diff)
 		}

@@ -113,13 +113,7 @@ func (r restoreResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 func (r restoreResource) planExisting(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	reasons := r.planUpdate(req, resp)
 	if resp.RequiresReplace = reasons.paths(); len(resp.RequiresReplace) == 0 {
-		var prior restoreOutcome
-		recall(req.State.Raw, &prior, &resp.Diagnostics)
-		if target := r.client.target(); target != nil && target.Address() != prior.TargetAddress {
-			resp.Diagnostics.AddWarning("The provider now points at another broker", fmt.Sprintf(
-				"Backup %q was restored into %s, but target_broker is now %s. Nothing is restored there unless you change triggers.",
-				prior.ID, prior.TargetAddress, target.Address()))
-		}
+		r.warnNothingRuns(req.State.Raw, resp.Plan.Raw, &resp.Diagnostics)
 		return
 	}
 	redefined.set(ctx, resp.Private, &resp.Diagnostics)
@@ -127,6 +121,21 @@ func (r restoreResource) planExisting(ctx context.Context, req resource.ModifyPl
 		mayBeUnchanged.set(ctx, resp.Private, &resp.Diagnostics)
 	}
 	previewWarnings(&resp.Diagnostics, func(diags *diag.Diagnostics) { r.dryRun(ctx, req.Config.Raw, false, diags) })
+}
+
+// warnNothingRuns speaks up where a user might expect the restore to run again.
+func (r restoreResource) warnNothingRuns(state, planned tftypes.Value, diags *diag.Diagnostics) {
+	var prior restoreOutcome
+	recall(state, &prior, diags)
+	if target := r.client.target(); target != nil && target.Address() != prior.TargetAddress {
+		diags.AddWarning("The provider now points at another broker", fmt.Sprintf(
+			"Backup %q was restored into %s, but target_broker is now %s. Nothing is restored there unless you change triggers.",
+			prior.ID, prior.TargetAddress, target.Address()))
+	}
+	if !planned.Equal(state) {
+		diags.AddWarning("The restore does not run again",
+			"It has finished, so the new arguments are only recorded. To restore again with them, change triggers.")
+	}
 }
 
 // dryRun makes the checks that can be made yet. It returns nil if they fail, or

@@ -9,7 +9,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/remote"
 	"terraform-provider-rabbitmqbackup/provider/binding"
 )
 
@@ -30,7 +29,11 @@ type settings struct {
 	Storage     config.Storage       `json:"storage"        doc:"Where backups are kept. The memory backend is refused."`
 	Encryption  config.Encryption    `json:"encryption"     doc:"Client-side encryption of segments and definitions."`
 	Checkpoints config.OffsetStorage `json:"offset_storage" doc:"Where jobs record their progress. By default that is the user's state directory, with a copy in storage where it is writable, so that another machine can resume."`
-	Executor    remote.Executor      `json:"executor"       doc:"A separate program to run the jobs in. By default they run inside the provider."`
+	Executor    executorSettings     `json:"executor"       doc:"A separate program to run the jobs in. By default they run inside the provider."`
+}
+
+type executorSettings struct {
+	Path string `json:"path" tf:"required" doc:"The rabbitmq-backup program: a path, or a name to find in PATH."`
 }
 
 func defaultSettings() settings {

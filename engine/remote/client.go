@@ -26,7 +26,8 @@ const (
 
 // Executor names the program that runs calls.
 type Executor struct {
-	Path string `json:"path" doc:"The rabbitmq-backup program: a path, or a name to find in PATH."`
+	// Path is a file's path, or a name to find in PATH.
+	Path string
 }
 
 // process is a running executor.

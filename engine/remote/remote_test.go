@@ -20,13 +20,13 @@ import (
 
 var (
 	sampleEvent = event.Event{Kind: event.Read, Vhost: "/", Queue: "orders\n", QueueType: config.Quorum, Messages: 3}
-	sampleFault = &config.FieldError{Path: "restore.queues.include", Problem: "matches nothing"}
+	errSample   = &config.FieldError{Path: "restore.queues.include", Problem: "matches nothing"}
 
 	// failing reports and logs, then returns both a result and an error.
 	failing = newCall("failing", func(_ context.Context, job config.Job, o event.Observer) (config.Job, error) {
 		o.OnEvent(sampleEvent)
 		o.Log().With("queue", "orders").Warn("careful", "url", job.Target.AMQPURL)
-		return job, errors.Join(fmt.Errorf("open: %w", archive.ErrNotFound), sampleFault)
+		return job, errors.Join(fmt.Errorf("open: %w", archive.ErrNotFound), errSample)
 	})
 	// waiting runs until it is stopped, and then has work to finish.
 	waiting = newCall("waiting", func(ctx context.Context, _ struct{}, o event.Observer) (string, error) {
@@ -98,10 +98,10 @@ func TestBothWaysGiveTheSameAnswer(t *testing.T) {
 			if !errors.Is(err, archive.ErrNotFound) || errors.Is(err, archive.ErrChecksum) {
 				t.Errorf("error %v matches other sentinels than it did", err)
 			}
-			if diff := cmp.Diff([]*config.FieldError{sampleFault}, config.FieldErrors(err)); diff != "" {
+			if diff := cmp.Diff([]*config.FieldError{errSample}, config.FieldErrors(err)); diff != "" {
 				t.Errorf("field errors (-want +got):\n%s", diff)
 			}
-			wantError(t, err, "open: "+archive.ErrNotFound.Error()+"\n"+sampleFault.Error())
+			wantError(t, err, "open: "+archive.ErrNotFound.Error()+"\n"+errSample.Error())
 			if diff := cmp.Diff([]event.Event{sampleEvent}, events); diff != "" {
 				t.Errorf("events (-want +got):\n%s", diff)
 			}
