@@ -13,6 +13,7 @@ import (
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
+//nolint:unparam // terraform-plugin-testing sets the signature.
 func newServer() (tfprotov6.ProviderServer, error) { return provider.New().Server(), nil }
 
 // This test is not parallel, because terraform-plugin-testing is set up through the environment.
