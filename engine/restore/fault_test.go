@@ -17,6 +17,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
@@ -213,7 +214,8 @@ func TestOnADisturbedBroker(t *testing.T) {
 func (s *scene) runIntoAlarm(ctx context.Context, node *testbed.Node) <-chan error {
 	s.t.Helper()
 	blocked, ended := s.watchLog("blocked by an alarm"), make(chan error, 1)
-	s.after(200, func() {
+	// Raising it is slow, and at this event holds up no message that looks sent.
+	s.afterEvents(event.Confirmed, 1, func() {
 		if err := node.SetMemoryAlarm(ctx, true); err != nil {
 			s.t.Error(err)
 		}
@@ -232,6 +234,11 @@ func (s *scene) runIntoAlarm(ctx context.Context, node *testbed.Node) <-chan err
 
 func testMemoryAlarm(t *testing.T, node *testbed.Node) {
 	t.Helper()
+	t.Cleanup(func() {
+		if t.Failed() {
+			must(t, node.SetMemoryAlarm(context.WithoutCancel(t.Context()), false))
+		}
+	})
 	const count = 12_000
 	s := sceneOn(t, node.VHost(t))
 	s.save(stored{name: "q", count: count, edit: via("gone", "key")})

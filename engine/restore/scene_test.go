@@ -165,14 +165,16 @@ func (s *scene) fail(words ...string) *restore.Report {
 
 // after calls act once, in the job's own goroutine, when n messages have been
 // published. The job is paced, so that it is still publishing then.
-func (s *scene) after(n int64, act func()) {
+func (s *scene) after(n int64, act func()) { s.afterEvents(event.Published, n, act) }
+
+func (s *scene) afterEvents(kind event.Kind, n int64, act func()) {
 	s.job.Restore.RateLimitMessagesPerSec = 4000
-	var published atomic.Int64
+	var counted atomic.Int64
 	s.observer.OnEvent = func(e event.Event) {
-		if e.Kind != event.Published {
+		if e.Kind != kind {
 			return
 		}
-		if total := published.Add(e.Messages); total >= n && total-e.Messages < n {
+		if total := counted.Add(e.Messages); total >= n && total-e.Messages < n {
 			act()
 		}
 	}

@@ -3,7 +3,10 @@ package management
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -42,5 +45,21 @@ func TestSilentAPIIsGivenUp(t *testing.T) {
 				t.Errorf("the %s ended after %v with %v, want it unreachable within %v", name, time.Since(start), err, c.within)
 			}
 		})
+	}
+}
+
+func TestNodeThatIsStillBootingIsAskedAgain(t *testing.T) {
+	t.Parallel()
+	var asked atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if asked.Add(1) == 1 {
+			w.WriteHeader(http.StatusInternalServerError)
+			return
+		}
+		_, _ = io.WriteString(w, `[{"name": "rabbit@b"}, {"name": "rabbit@a"}]`)
+	}))
+	defer server.Close()
+	if node, err := New(config.Broker{ManagementURL: server.URL}, nil).FirstNode(t.Context()); node != "rabbit@a" || err != nil {
+		t.Errorf("FirstNode = %q, %v, want rabbit@a", node, err)
 	}
 }
