@@ -29,8 +29,8 @@ type vhostLock struct {
 	// pending counts the vhost's queues that may yet be held.
 	pending int
 	conn    *broker.Conn
-	// forbidden means that this user may not declare the lock.
-	forbidden bool
+	// forgone means that this user may not declare the lock, or that it is on a node that is down.
+	forgone bool
 }
 
 func newVhostLocks(source *source, queues []queue) *vhostLocks {
@@ -51,7 +51,7 @@ func (v *vhostLocks) enter(ctx context.Context, vhost string) (err error) {
 	lock := v.vhosts[vhost]
 	lock.mu.Lock()
 	defer lock.mu.Unlock()
-	if lock.forbidden || lock.conn != nil && !lock.conn.IsClosed() {
+	if lock.forgone || lock.conn != nil && !lock.conn.IsClosed() {
 		return nil
 	}
 	lock.drop()
@@ -61,8 +61,8 @@ func (v *vhostLocks) enter(ctx context.Context, vhost string) (err error) {
 	if err = v.claim(ctx, lock.conn, vhost); err != nil {
 		lock.drop()
 	}
-	if errors.Is(err, broker.ErrDenied) || errors.Is(err, broker.ErrAborted) {
-		lock.forbidden = true
+	if errors.Is(err, broker.ErrDenied) || errors.Is(err, broker.ErrAborted) || errors.Is(err, broker.ErrUnavailable) {
+		lock.forgone = true
 		v.source.observer.Log().Info("cannot lock the vhost, so no other backup may read it meanwhile", "vhost", vhost, "cause", err)
 		return nil
 	}
@@ -75,6 +75,10 @@ func (v *vhostLocks) claim(ctx context.Context, conn *broker.Conn, vhost string)
 	})
 	for deadline := time.Now().Add(lockPatience); time.Now().Before(deadline); announce() {
 		if err := conn.Lock(ctx); !errors.Is(err, broker.ErrExclusive) {
+			return err
+		}
+		// The lock of a backup whose node died stays until that node is back.
+		if err := conn.CheckUnowned(ctx, broker.LockQueue); err != nil && !errors.Is(err, broker.ErrExclusive) {
 			return err
 		}
 		if err := pause(ctx, lockPoll); err != nil {

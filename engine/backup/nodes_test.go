@@ -76,7 +76,17 @@ func TestLosingOneNodeOfThreeLosesNothing(t *testing.T) {
 	f.job.Source.Queues.Include = []string{"q"}
 	before := f.backUp(t)
 
-	f.survive(t, []string{"q"}, depth, doomed.Kill)
+	// The node dies under two reads: it leads the queue of one, and the other has dialled it.
+	stranded := newFixture(t, f.Broker)
+	stranded.Declare(t, "q", testbed.Quorum, nil)
+	stranded.Fill(t, "q", depth)
+	stranded.job.BackupID, stranded.patience = "moved", time.Second
+	stranded.job.Source.AMQPURL = config.Secret(stranded.URLVia(doomed.AMQPPort))
+	stranded.whileHeld(doomed.Kill)
+	f.survive(t, []string{"q"}, depth, func() {
+		_, err := stranded.try(t.Context())
+		wantWords(t, fmt.Sprint(err), "run the job again")
+	})
 
 	// Through another node it is still the same cluster, with the same ledger.
 	f.job.Source.ManagementURL = cluster.Nodes[2].ManagementURL()
@@ -97,15 +107,9 @@ func TestLosingOneNodeOfThreeLosesNothing(t *testing.T) {
 		t.Errorf("%d queues were waited for", waits)
 	}
 
-	// With the node that is dialled down, the job fails, and resumes through another.
-	f.job.BackupID, f.job.Source.Queues.Include = "moved", []string{"q"}
-	reachable := f.job.Source.AMQPURL
-	f.job.Source.AMQPURL = config.Secret(f.URLVia(doomed.AMQPPort))
-	_, err := f.try(t.Context())
-	wantWords(t, fmt.Sprint(err), "broker is running")
-	f.job.Source.AMQPURL = reachable
-	if m := f.backUp(t); m.TotalMessages != depth {
-		t.Errorf("the rerun has %d messages", m.TotalMessages)
-	}
+	// The job that had dialled the node resumes through another, past the lock that it left there.
+	stranded.job.Source.AMQPURL, stranded.onEvent = config.Secret(stranded.URL()), nil
+	stranded.wantCaptured(t, stranded.backUp(t), "q", depth)
+	stranded.wantAllOf(t, "q", depth)
 	f.wantAllOf(t, "q", depth)
 }
