@@ -15,6 +15,8 @@ export CGO_ENABLED := 0
 # tools' own included, so that they all share one build cache.
 export GOFLAGS := $(shell go env GOFLAGS) -tags=disable_grpc_modules
 export CHECKPOINT_DISABLE := 1
+# Property tests draw the same cases on every run; 0 draws new ones.
+export RAPID_SEED ?= 1
 
 LDFLAGS     = -s -w -X $(MODULE)/engine.Version=$(VERSION) -X main.address=$(PROVIDER_ADDRESS)
 TESTBED    := go run ./tools/testbed/cmd/testbed
