@@ -43,6 +43,8 @@ func TestABrokerRestartLosesNothing(t *testing.T) {
 		f.Declare(t, name, name, nil)
 		f.Fill(t, name, depth)
 	}
+	// A lone node that is killed forgets a quorum queue declared just before, backup or no backup.
+	must(t, node.Restart(t.Context()))
 
 	restarted := make(chan error, 1)
 	f.survive(t, queues, depth, func() {
