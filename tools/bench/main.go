@@ -10,6 +10,7 @@ import (
 	"io"
 	"log"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"regexp"
 	"runtime"
@@ -73,6 +74,9 @@ func run(ctx context.Context, dir string, opts options, out, progress io.Writer)
 	if err != nil {
 		return err
 	}
+	if err := awaitMetrics(ctx, node.Broker); err != nil {
+		return errors.Join(err, node.Close())
+	}
 	b := &bench{options: opts, broker: node.Broker, root: dir, rows: rows, samples: results{}, progress: progress}
 	var errs []error
 	for _, s := range scenarios() {
@@ -84,4 +88,18 @@ func run(ctx context.Context, dir string, opts options, out, progress io.Writer)
 		node.Version, runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), opts.scale, opts.repeats, opts.seed)
 	writeTable(out, rows, b.samples)
 	return errors.Join(append(errs, node.Close(), ctx.Err())...)
+}
+
+// awaitMetrics waits for a new node's first report. Until then a large backup waits to learn its memory limit.
+func awaitMetrics(ctx context.Context, broker *testbed.Broker) error {
+	return testbed.Poll(ctx, func(ctx context.Context) error {
+		var nodes []struct {
+			MemoryLimit int64 `json:"mem_limit"`
+		}
+		err := broker.Call(ctx, http.MethodGet, testbed.Path("nodes"), nil, &nodes)
+		if err == nil && (len(nodes) == 0 || nodes[0].MemoryLimit == 0) {
+			err = errors.New("the node has not reported its memory limit")
+		}
+		return err
+	})
 }

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
 	amqp10 "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/amqp"
 	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/message"
 	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
@@ -50,7 +53,7 @@ func (t *trial) streamRound(m messages) {
 	b := t.backUp("backup", m.count, nil)
 	t.delete(deep)
 	t.restore(b)
-	t.expectDepth(m.count)
+	t.expectStreamLength(m.count)
 	t.delete(deep)
 	if t.wants("publish") {
 		// Rows compare rates, so the slow baseline can stop early.
@@ -60,6 +63,24 @@ func (t *trial) streamRound(m messages) {
 	}
 	t.readBack(b)
 	t.clearDisk()
+}
+
+// expectStreamLength allows for the offsets that the broker uses to note publishing ids, one per file of the stream.
+func (t *trial) expectStreamLength(count int) {
+	const bookkeeping = 10
+	t.do(func() error {
+		ctx, cancel := context.WithTimeout(t.ctx, time.Minute)
+		defer cancel()
+		return testbed.Poll(ctx, func(context.Context) error {
+			return t.broker.WithChannel(t.vhost, func(ch *amqp.Channel) error {
+				length, err := testbed.QueueDepth(ch, deep)
+				if err == nil && (length < count || length > count+bookkeeping) {
+					err = fmt.Errorf("the stream has %d offsets, want %d", length, count)
+				}
+				return err
+			})
+		})
+	})
 }
 
 func (t *trial) withStreamClient(use func(*stream.Environment)) {
