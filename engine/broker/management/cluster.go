@@ -33,7 +33,7 @@ func (c *Client) ClusterName(ctx context.Context, overview Overview) (string, er
 	if id, _, _ := strings.Cut(overview.Node, "@"); !strings.HasPrefix(overview.ClusterName, id+"@") {
 		return overview.ClusterName, nil
 	}
-	nodes, err := c.nodeNames(ctx)
+	nodes, err := c.NodeNames(ctx)
 	if len(nodes) <= 1 {
 		return overview.ClusterName, err
 	}
@@ -43,14 +43,15 @@ func (c *Client) ClusterName(ctx context.Context, overview Overview) (string, er
 // FirstNode returns the least name among the nodes, running or not, or "" if
 // the user may not list them.
 func (c *Client) FirstNode(ctx context.Context) (string, error) {
-	nodes, err := c.nodeNames(ctx)
+	nodes, err := c.NodeNames(ctx)
 	if len(nodes) == 0 {
 		return "", err
 	}
 	return nodes[0], nil
 }
 
-func (c *Client) nodeNames(ctx context.Context) ([]string, error) {
+// NodeNames returns the sorted nodes, running or not; none if the user may not list them.
+func (c *Client) NodeNames(ctx context.Context) ([]string, error) {
 	var nodes entries
 	if err := c.getPatiently(ctx, "/nodes?disable_stats=true&columns=name", &nodes); err != nil && !IsDenied(err) {
 		return nil, err

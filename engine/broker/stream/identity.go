@@ -21,13 +21,22 @@ type clusterNames struct {
 }
 
 // recognize looks for the name at the AMQP port. In a cluster that was never
-// named each node gives its own name, so behind a balancer that takes a few tries.
+// named each node gives its own name, and a balancer may send the two ports to
+// different nodes: the list of nodes tells then, or else a few more tries.
 func (n *clusterNames) recognize(ctx context.Context, cluster string) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for attempt := 0; !slices.Contains(n.seen, cluster); attempt++ {
-		if attempt == balancerAttempts || attempt > 0 && !isNodeName(cluster) {
+		switch {
+		case attempt == 0:
+		case !isNodeName(cluster) || !isNodeName(n.seen[0]):
 			return fmt.Errorf("%w: %q answers there, and %q at amqp_url", ErrOtherCluster, cluster, n.seen[0])
+		case attempt == 1 && n.isMember(ctx, cluster):
+			n.seen = append(n.seen, cluster)
+			return nil
+		case attempt == balancerAttempts:
+			return fmt.Errorf("%w: %q answers there, and %q at amqp_url; if they are nodes of one cluster, "+
+				"give that a cluster_name, or the management user the monitoring tag", ErrOtherCluster, cluster, n.seen[0])
 		}
 		conn, err := n.endpoint.Dial(ctx, n.vhost)
 		if err != nil {
@@ -35,10 +44,31 @@ func (n *clusterNames) recognize(ctx context.Context, cluster string) error {
 		}
 		conn.Close()
 		if !slices.Contains(n.seen, conn.Cluster) {
-			n.seen = append(n.seen, conn.Cluster)
+			n.seen = slices.Insert(n.seen, 0, conn.Cluster)
 		}
 	}
 	return nil
+}
+
+// isMember reports whether one of the cluster's nodes would go by the name. That
+// has the machine's full name, where the node's own has a short one, or "localhost".
+func (n *clusterNames) isMember(ctx context.Context, name string) bool {
+	if n.endpoint.Management == nil {
+		return false
+	}
+	nodes, _ := n.endpoint.Management.NodeNames(ctx) // Without them, dialling again decides.
+	id, machine := splitNodeName(name)
+	_, dialledMachine := splitNodeName(n.seen[0])
+	return slices.ContainsFunc(nodes, func(node string) bool {
+		nodeID, nodeMachine := splitNodeName(node)
+		return nodeID == id && (nodeMachine == machine || nodeMachine == "localhost" && machine == dialledMachine)
+	})
+}
+
+func splitNodeName(name string) (id, machine string) {
+	id, host, _ := strings.Cut(name, "@")
+	machine, _, _ = strings.Cut(strings.ToLower(host), ".")
+	return id, machine
 }
 
 // recognizeReplica takes the cluster's word for a node that has only its own name to give.
