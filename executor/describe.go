@@ -126,6 +126,9 @@ func addCaveats(page *display.Page, m *archive.Manifest) {
 			}
 		}
 	}
+	if m.ContinuedAs != "" {
+		notes = append(notes, fmt.Sprintf("the continuous backup went on as %q", m.ContinuedAs))
+	}
 	page.List("Not captured whole", short)
 	page.List("Notes", notes)
 }

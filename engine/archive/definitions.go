@@ -31,7 +31,7 @@ func (d *Draft) PutDefinitions(ctx context.Context, document []byte) (*Object, e
 		return nil, fmt.Errorf("the definitions are larger than the limit of %d MiB; back up fewer vhosts at a time", maxDefinitionsBytes>>20)
 	}
 	stem := fullKey(d.id, definitionsFolder+"definitions")
-	object, err := putDocument(ctx, d.archive.store, stem, ".json", document, d.archive.keys.recipients)
+	object, err := putDocument(ctx, d.archive.store, stem, &d.definitionsTaken, ".json", document, d.archive.keys.recipients)
 	if err != nil {
 		return nil, fmt.Errorf("store the definitions: %w", err)
 	}
@@ -52,7 +52,7 @@ func (b *Backup) PutRollback(ctx context.Context, document []byte, localDir stri
 		store, folder = local, ""
 	}
 	stem := folder + "rollback-before-import-" + time.Now().UTC().Format("20060102T150405Z")
-	object, err := putDocument(ctx, store, stem, "", document, b.archive.keys.snapshotAudience())
+	object, err := putDocument(ctx, store, stem, new(int), "", document, b.archive.keys.snapshotAudience())
 	if err != nil {
 		return "", fmt.Errorf("save the rollback snapshot: %w; set rollback_path to a writable local directory", err)
 	}
@@ -60,19 +60,19 @@ func (b *Backup) PutRollback(ctx context.Context, document []byte, localDir stri
 }
 
 // putDocument creates stem+extension, or else the first free of stem-2+extension,
-// stem-3+extension and so on.
-func putDocument(ctx context.Context, store storage.Store, stem, extension string, document []byte, to audience) (*Object, error) {
+// stem-3+extension and so on. It counts the names that are taken, and passes over those.
+func putDocument(ctx context.Context, store storage.Store, stem string, taken *int, extension string, document []byte, to audience) (*Object, error) {
 	data, err := pack(document, to)
 	if err != nil {
 		return nil, err
 	}
 	extension += zstdExtension + to.extension()
 	key := stem + extension
-	for next := 2; ; next++ {
-		if err = storage.CreateBytes(ctx, store, key, data); !errors.Is(err, storage.ErrExists) {
-			break
+	for err = storage.ErrExists; errors.Is(err, storage.ErrExists); *taken++ {
+		if *taken > 0 {
+			key = fmt.Sprintf("%s-%d%s", stem, *taken+1, extension)
 		}
-		key = fmt.Sprintf("%s-%d%s", stem, next, extension)
+		err = storage.CreateBytes(ctx, store, key, data)
 	}
 	if err != nil {
 		return nil, err

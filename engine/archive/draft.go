@@ -37,7 +37,7 @@ func (o WriteOptions) withDefaults() WriteOptions {
 }
 
 // Draft is a backup being written. It is safe for concurrent use, but for
-// Commit, whose calls must not overlap.
+// Commit and PutDefinitions, neither of which may overlap itself.
 type Draft struct {
 	archive     *Archive
 	id          string
@@ -49,6 +49,10 @@ type Draft struct {
 	spool       *spool
 	// blockSlots bounds the blocks between Append and the spool, over all queues.
 	blockSlots chan struct{}
+	// definitionsTaken counts the names for the definitions that are not free.
+	definitionsTaken int
+	// runningHead is how the running manifest that this draft last wrote begins.
+	runningHead []byte
 	// err is why nothing can be written.
 	err error
 }
@@ -120,10 +124,12 @@ func (d *Draft) Commit(ctx context.Context, m *Manifest) (*Backup, error) {
 	data, err := manifest.encode()
 	backup := &Backup{ID: d.id, Manifest: manifest, Checksum: checksumOf(data), archive: d.archive}
 	if err == nil && manifest.Status != Running {
-		err = backup.checkStillStored(ctx)
+		if err = backup.CheckStillStored(ctx); err != nil {
+			err = fmt.Errorf("%w; run the job again", err)
+		}
 	}
 	if err == nil {
-		err = d.writeManifest(ctx, data, manifest.Fingerprint)
+		err = d.writeManifest(ctx, data, manifest)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("write the manifest of %q: %w", d.id, err)
@@ -131,19 +137,49 @@ func (d *Draft) Commit(ctx context.Context, m *Manifest) (*Backup, error) {
 	return backup, nil
 }
 
-// checkStillStored guards against a prune that took a resumed job for abandoned.
-func (b *Backup) checkStillStored(ctx context.Context) error {
+// CheckStillStored guards against a prune that took a resumed job for abandoned.
+func (b *Backup) CheckStillStored(ctx context.Context) error {
 	damage, err := b.CheckObjects(ctx, b.Manifest.Objects())
 	for _, d := range damage {
 		if d.Kind != Archived {
-			return fmt.Errorf("%q %s, so something else changed it while the job ran; run the job again", d.Key, d.Problem)
+			return fmt.Errorf("%q %s, so something else has changed it", d.Key, d.Problem)
 		}
 	}
 	return err
 }
 
-func (d *Draft) writeManifest(ctx context.Context, data []byte, fingerprint string) error {
-	store, key := d.archive.store, fullKey(d.id, manifestName)
+func (d *Draft) writeManifest(ctx context.Context, data []byte, m *Manifest) (err error) {
+	key := fullKey(d.id, manifestName)
+	if d.isAsLeft(ctx, key) {
+		err = storage.PutBytes(ctx, d.archive.store, key, data)
+	} else {
+		err = d.claimManifest(ctx, key, data, m.Fingerprint)
+	}
+	if d.runningHead = nil; err == nil && m.Status == Running {
+		head, _, _ := bytes.Cut(data, []byte("\n  \"total_messages\""))
+		d.runningHead = bytes.Clone(head)
+	}
+	return err
+}
+
+// isAsLeft spares a continuous backup the reading of its whole manifest before
+// each rewrite: the status and the fingerprint come first.
+func (d *Draft) isAsLeft(ctx context.Context, key string) bool {
+	if d.runningHead == nil {
+		return false
+	}
+	body, err := d.archive.store.Open(ctx, key)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = body.Close() }()
+	head := make([]byte, len(d.runningHead))
+	_, err = io.ReadFull(body, head)
+	return err == nil && bytes.Equal(head, d.runningHead)
+}
+
+func (d *Draft) claimManifest(ctx context.Context, key string, data []byte, fingerprint string) error {
+	store := d.archive.store
 	if err := storage.CreateBytes(ctx, store, key, data); !errors.Is(err, storage.ErrExists) {
 		return err
 	}

@@ -41,7 +41,9 @@ type Manifest struct {
 	Labels            map[string]string `json:"labels,omitempty"`
 	Selection         config.Selection  `json:"selection"`
 	// Fingerprint identifies the job that took the backup.
-	Fingerprint   string `json:"fingerprint"`
+	Fingerprint string `json:"fingerprint"`
+	// ContinuedAs is the id of the cycle in which a continuous backup went on.
+	ContinuedAs   string `json:"continued_as,omitempty"`
 	TotalMessages int64  `json:"total_messages"`
 	// TotalBytes is the stored size of all segments.
 	TotalBytes    int64    `json:"total_bytes"`

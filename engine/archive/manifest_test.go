@@ -70,6 +70,38 @@ func TestOnlyItsOwnJobReplacesARunningManifest(t *testing.T) {
 	wantEqual(t, "kept", must(a.Open(t.Context(), Ref{ID: "b"})).Manifest.CreatedAt, 4)
 }
 
+func TestRewritingARunningManifestNeitherReadsItAllNorUndoesAFinish(t *testing.T) {
+	t.Parallel()
+	store := &countingReads{Store: memory.New()}
+	a := plainArchive(store)
+	d, running := a.NewDraft("b", WriteOptions{}), &Manifest{Status: Running, Fingerprint: "mine", Warnings: []string{strings.Repeat("x", 1<<20)}}
+	for range 3 {
+		must(d.Commit(t.Context(), running))
+	}
+	if store.bytes > 10_000 {
+		t.Errorf("rewriting read %d bytes", store.bytes)
+	}
+	must(a.NewDraft("b", WriteOptions{}).Commit(t.Context(), &Manifest{Fingerprint: "mine"}))
+	_, err := d.Commit(t.Context(), running)
+	wantError(t, err, ErrFinished)
+}
+
+type countingReads struct {
+	storage.Store
+
+	bytes int
+}
+
+func (c *countingReads) Write(p []byte) (int, error) {
+	c.bytes += len(p)
+	return len(p), nil
+}
+
+func (c *countingReads) Open(ctx context.Context, key string) (io.ReadCloser, error) {
+	body, err := c.Store.Open(ctx, key)
+	return io.NopCloser(io.TeeReader(body, c)), err
+}
+
 // retrying repeats each create, as a client does that lost the first answer.
 type retrying struct{ storage.Store }
 

@@ -33,7 +33,7 @@ func (m *Manifest) derive() *Manifest {
 func (q *Queue) derive() {
 	q.Status = cmp.Or(q.Status, Captured)
 	q.Segments = append([]Segment{}, q.Segments...)
-	q.MessageCount, q.FirstMessageTimestamp, q.LastMessageTimestamp = q.recordCount(), nil, nil
+	q.MessageCount, q.FirstMessageTimestamp, q.LastMessageTimestamp = q.RecordCount(), nil, nil
 	var captured *Range
 	for _, segment := range q.Segments {
 		captured = captured.extend(segment.BackedUpAt.First).extend(segment.BackedUpAt.Last)
@@ -43,7 +43,8 @@ func (q *Queue) derive() {
 	}
 }
 
-func (q *Queue) recordCount() (count int64) {
+// RecordCount returns how many messages the segments hold.
+func (q *Queue) RecordCount() (count int64) {
 	for _, segment := range q.Segments {
 		count += segment.RecordCount
 	}
@@ -57,7 +58,7 @@ func (m *Manifest) contradictions() []Damage {
 		damage = append(damage, Damage{Key: manifestName, Kind: Inconsistent, Problem: fmt.Sprintf(format, args...)})
 	}
 	for _, queue := range m.Queues {
-		if count := queue.recordCount(); count != queue.MessageCount {
+		if count := queue.RecordCount(); count != queue.MessageCount {
 			report("counts %d messages in queue %q of vhost %q, and %d in its segments", queue.MessageCount, queue.Name, queue.Vhost, count)
 		}
 	}

@@ -25,6 +25,7 @@ type Options struct {
 	Adopt bool `json:"adopt"`
 	// OutagePatience is how long to wait for a broker or a queue that is down; 0 is a minute.
 	OutagePatience time.Duration `json:"outage_patience,omitempty"`
+	Pace           Pace          `json:"pace,omitzero"`
 }
 
 // Result is a finished backup. One that is partial is a result, not an error.
@@ -42,10 +43,29 @@ func Run(ctx context.Context, job config.Job, store storage.Store, observer even
 	if err != nil {
 		return nil, err
 	}
+	result, err := runCycle(ctx, backups, job, store, observer, options)
+	for err == nil && result.Manifest.ContinuedAs != "" && ctx.Err() == nil {
+		observer.Log().Info("the cycle is finished, and the next begins", "backup_id", result.Manifest.BackupID,
+			"status", result.Manifest.Status, "next", result.Manifest.ContinuedAs)
+		result, err = runCycle(ctx, backups, job, store, observer, options)
+		for mayPass(err) && pause(ctx, maxOutagePoll) == nil {
+			observer.Log().Warn("the broker is out of reach; trying again", "cause", err)
+			result, err = runCycle(ctx, backups, job, store, observer, options)
+		}
+	}
+	return result, err
+}
+
+func runCycle(ctx context.Context, backups *archive.Archive, job config.Job, store storage.Store, observer event.Observer, options Options) (*Result, error) {
+	cycle, err := findCycle(ctx, backups, job)
+	if err != nil {
+		return nil, err
+	}
+	job.BackupID = cycle.id
 	if earlier, err := findFinished(ctx, backups, job, options); err != nil || earlier != nil {
 		return earlier, err
 	}
-	source, err := openSource(ctx, job, store, observer)
+	source, err := openSource(ctx, job, cycle, store, observer)
 	if err != nil {
 		return nil, err
 	}
@@ -82,18 +102,21 @@ func Run(ctx context.Context, job config.Job, store storage.Store, observer even
 type run struct {
 	*source
 
-	options     Options
-	backups     *archive.Archive
-	progress    *progress
-	locks       *vhostLocks
-	draft       *archive.Draft
-	definitions *archive.Object
+	options  Options
+	backups  *archive.Archive
+	progress *progress
+	locks    *vhostLocks
+	draft    *archive.Draft
 	// outwaited means that a queue has stayed down. A lost node may have a
 	// thousand more, which cannot each be waited for.
 	outwaited atomic.Bool
 
-	mu      sync.Mutex
-	entries []archive.Queue
+	// continuedAs is the next cycle's id, once this one is over.
+	continuedAs string
+
+	mu          sync.Mutex
+	definitions *archive.Object
+	entries     []archive.Queue
 }
 
 func (r *run) execute(ctx context.Context, queues []queue) (*Result, error) {
@@ -132,8 +155,14 @@ func (r *run) saveDefinitions(ctx context.Context) error {
 	for _, note := range notes {
 		r.warn(note)
 	}
-	r.definitions, err = r.draft.PutDefinitions(ctx, exported)
-	return err
+	stored, err := r.draft.PutDefinitions(ctx, exported)
+	if err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.definitions = stored
+	return nil
 }
 
 // uploadsPerReader is how many small queues may be uploading for each one being read.
@@ -173,7 +202,7 @@ func (r *run) captureOrReuse(ctx context.Context, q queue, endTurn func()) error
 	case reused:
 		q.events.Log().Info("reusing the queue from the checkpoint", "messages", entry.MessageCount)
 	case q.Type == config.Stream:
-		entry, err = r.captureStream(ctx, q)
+		entry, err = r.captureStream(ctx, q, endTurn)
 	default:
 		entry, err = r.captureQueue(ctx, q, endTurn, leaveVhost)
 	}
@@ -217,6 +246,7 @@ func (r *run) manifest() *archive.Manifest {
 		Labels:            r.job.Labels,
 		Selection:         r.job.Source.Queues,
 		Fingerprint:       r.job.BackupFingerprint(),
+		ContinuedAs:       r.continuedAs,
 		Warnings:          r.warnings.sorted(),
 		Definitions:       r.definitions,
 		Queues:            append([]archive.Queue{}, r.entries...),

@@ -67,6 +67,8 @@ func ruledOut(q queue) (archive.Queue, bool) {
 	}
 }
 
+const deletedReason = "it was deleted during the backup"
+
 // shortfall gives the entry of a queue that err concerns alone. It reports
 // false for an error that fails the whole job.
 func shortfall(q queue, err error) (archive.Queue, bool) {
@@ -77,7 +79,7 @@ func shortfall(q queue, err error) (archive.Queue, bool) {
 	case errors.Is(err, errNoBroker):
 		return archive.Queue{}, false
 	case errors.Is(err, broker.ErrNotFound):
-		return q.entry(archive.Skipped, "it was deleted during the backup"), true
+		return q.entry(archive.Skipped, deletedReason), true
 	case errors.Is(err, broker.ErrDenied):
 		return q.entry(archive.Unread, fmt.Sprintf("%v; the user needs read permission on the queue, or leave it out with %s.exclude", err, selectionPath)), true
 	case errors.Is(err, broker.ErrUnavailable):

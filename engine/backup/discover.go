@@ -22,13 +22,7 @@ const (
 // discover returns the selected queues, sorted by vhost and name.
 func (s *source) discover(ctx context.Context) ([]queue, error) {
 	selection := s.job.Source.Queues
-	vhosts, err := s.endpoint.Management.Vhosts(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("list vhosts: %w", err)
-	}
-	queues, err := s.listQueues(ctx, slices.DeleteFunc(slices.Clone(vhosts), func(vhost string) bool {
-		return len(selection.Vhosts) > 0 && !slices.Contains(selection.Vhosts, vhost)
-	}))
+	vhosts, queues, err := s.listVhosts(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -37,16 +31,15 @@ func (s *source) discover(ctx context.Context) ([]queue, error) {
 	for i, q := range queues {
 		refs[i] = config.QueueRef{Vhost: q.Vhost, Name: q.Name, Type: q.Type}
 	}
-	if err := selection.Check(selectionPath, vhosts, refs); err != nil {
-		return nil, err
+	missing := selection.Check(selectionPath, vhosts, refs)
+	if missing != nil && !s.cycle.continues {
+		return nil, missing
 	}
-	for _, unmatched := range config.FieldErrors(selection.CheckExclude(selectionPath, refs)) {
+	for _, unmatched := range append(config.FieldErrors(missing), config.FieldErrors(selection.CheckExclude(selectionPath, refs))...) {
 		s.warn(unmatched.Error())
 	}
 
-	queues = slices.DeleteFunc(queues, func(q queue) bool {
-		return q.Name == broker.LockQueue || !selection.Matches(q.Vhost, q.Name, q.Type)
-	})
+	queues = slices.DeleteFunc(queues, func(q queue) bool { return !s.selects(q) })
 	for _, pattern := range s.job.Backup.ForceQueues {
 		if !slices.ContainsFunc(queues, func(q queue) bool { return config.MatchAny([]string{pattern}, q.Name) }) {
 			s.warn(fmt.Sprintf("backup.force_queues: %q matches no selected queue; correct it or remove it", pattern))
@@ -56,6 +49,22 @@ func (s *source) discover(ctx context.Context) ([]queue, error) {
 		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Name, b.Name))
 	})
 	return queues, nil
+}
+
+func (s *source) selects(q queue) bool {
+	return q.Name != broker.LockQueue && s.job.Source.Queues.Matches(q.Vhost, q.Name, q.Type)
+}
+
+// listVhosts returns every vhost, and all the queues of the selected ones.
+func (s *source) listVhosts(ctx context.Context) (vhosts []string, queues []queue, err error) {
+	if vhosts, err = s.endpoint.Management.Vhosts(ctx); err != nil {
+		return nil, nil, fmt.Errorf("list vhosts: %w", err)
+	}
+	selected := s.job.Source.Queues.Vhosts
+	queues, err = s.listQueues(ctx, slices.DeleteFunc(slices.Clone(vhosts), func(vhost string) bool {
+		return len(selected) > 0 && !slices.Contains(selected, vhost)
+	}))
+	return vhosts, queues, err
 }
 
 // listQueues passes over a vhost that the user sees but may not enter, as one

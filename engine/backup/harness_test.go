@@ -50,6 +50,7 @@ type fixture struct {
 	log     logBuffer
 	// patience is for outages that a test does not mean to end.
 	patience time.Duration
+	pace     backup.Pace
 }
 
 func newFixture(t *testing.T, b *testbed.Broker) *fixture {
@@ -81,7 +82,7 @@ func (f *fixture) try(ctx context.Context) (*backup.Result, error) {
 		job.BackupID = testbed.UniqueName("backup")
 	}
 	observer := event.Observer{Logger: slog.New(slog.NewTextHandler(&f.log, nil)), OnEvent: f.onEvent}
-	return backup.Run(ctx, job, f.store, observer, backup.Options{ToolVersion: "test", OutagePatience: f.patience})
+	return backup.Run(ctx, job, f.store, observer, backup.Options{ToolVersion: "test", OutagePatience: f.patience, Pace: f.pace})
 }
 
 func (f *fixture) backUp(t *testing.T) *archive.Manifest {

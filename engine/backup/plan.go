@@ -55,7 +55,11 @@ func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer 
 	if err != nil {
 		return nil, err
 	}
-	if job.BackupID != "" {
+	cycle, err := findCycle(ctx, backups, job)
+	if err != nil {
+		return nil, err
+	}
+	if job.BackupID = cycle.id; job.BackupID != "" {
 		earlier, err := findFinished(ctx, backups, job, options)
 		if err != nil {
 			return nil, err
@@ -67,7 +71,7 @@ func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer 
 	}
 	// The plan has the warnings, so logging them too would show each twice.
 	observer.Logger = nil
-	source, err := openSource(ctx, job, store, observer)
+	source, err := openSource(ctx, job, cycle, store, observer)
 	if err != nil {
 		return nil, err
 	}

@@ -17,6 +17,7 @@ import (
 // to decide about its queues.
 type source struct {
 	job      config.Job
+	cycle    cycle
 	observer event.Observer
 	endpoint *broker.Endpoint
 	pool     *broker.Pool
@@ -30,7 +31,7 @@ type source struct {
 	warnings  warnings
 }
 
-func openSource(ctx context.Context, job config.Job, store storage.Store, observer event.Observer) (*source, error) {
+func openSource(ctx context.Context, job config.Job, cycle cycle, store storage.Store, observer event.Observer) (*source, error) {
 	if err := archive.CheckSpool(job.Backup.SpoolDir); err != nil {
 		return nil, err
 	}
@@ -39,7 +40,7 @@ func openSource(ctx context.Context, job config.Job, store storage.Store, observ
 		return nil, err
 	}
 	s := &source{
-		job: job, observer: observer, endpoint: endpoint, pool: endpoint.NewPool(),
+		job: job, cycle: cycle, observer: observer, endpoint: endpoint, pool: endpoint.NewPool(),
 		catalogue: newCatalogue(endpoint.Management, observer),
 		memory:    newMemoryBudget(endpoint.Management, job.Backup.MaxHeldBytes),
 	}
@@ -77,29 +78,28 @@ func (s *source) close() {
 	s.endpoint.Close()
 }
 
-// warn logs something that the user should know, and keeps it for the manifest.
+// warn logs, once, something that the user should know, and keeps it for the manifest.
 func (s *source) warn(text string) {
-	s.observer.Log().Warn(text)
-	s.warnings.add(text)
+	if s.warnings.add(text) {
+		s.observer.Log().Warn(text)
+	}
 }
 
 func (s *source) warnAbout(q queue, text string) {
 	s.warn(fmt.Sprintf("queue %q in vhost %q: %s", q.Name, q.Vhost, text))
 }
 
-type warnings struct {
-	mu    sync.Mutex
-	texts []string
+type warnings struct{ texts sync.Map }
+
+func (w *warnings) add(text string) (isNew bool) {
+	_, known := w.texts.LoadOrStore(text, true)
+	return !known
 }
 
-func (w *warnings) add(text string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.texts = append(w.texts, text)
-}
-
-func (w *warnings) sorted() []string {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return slices.Compact(slices.Sorted(slices.Values(w.texts)))
+func (w *warnings) sorted() (texts []string) {
+	for text := range w.texts.Range {
+		texts = append(texts, text.(string)) //nolint:forcetypeassert // Nothing else is stored.
+	}
+	slices.Sort(texts)
+	return texts
 }

@@ -1,12 +1,15 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
@@ -21,9 +24,26 @@ const (
 	maxOutagePoll      = 5 * time.Second
 )
 
-// errReplaced ends the read of a stream whose offsets now mean other messages.
-const errReplaced = refusal("it was deleted and created again during the backup, which holds messages of the old stream only; " +
-	"take another backup under a new backup_id")
+// These end the read of a stream whose offsets now mean nothing, or other messages.
+const (
+	errDeleted  = refusal("it was deleted during the backup, which lacks whatever was written after the last message that it has")
+	errReplaced = refusal("it was deleted and created again during the backup, which holds messages of the old stream only; " +
+		"the next backup will have the new one")
+)
+
+// isGone reports whether the entry is of a stream that no longer exists, whatever has its name now.
+func isGone(entry archive.Queue) bool {
+	return entry.Reason == string(errDeleted) || entry.Reason == string(errReplaced)
+}
+
+// markDeleted concludes the entry of a stream that the broker no longer has.
+func markDeleted(entry archive.Queue) archive.Queue {
+	entry.Status, entry.Reason = archive.Truncated, string(errDeleted)
+	if len(entry.Segments) == 0 {
+		entry.Status, entry.Reason = archive.Skipped, deletedReason
+	}
+	return entry
+}
 
 // streamCapture is the work on one stream. Reading takes nothing from a stream,
 // so after any failure it goes on from where it was.
@@ -34,14 +54,20 @@ type streamCapture struct {
 	client *stream.Client
 	writer *archive.QueueWriter
 	meter  *streamMeter
+	// endTurn lets another queue be read, while this one only waits.
+	endTurn func()
 
 	// next is the first offset not yet read. It is certain only once positioned:
 	// until then retention removing the head is no gap.
 	next       int64
 	positioned bool
-	// storedAt is the time of the chunk that holds the offset before next.
-	storedAt int64
+	// storedBy is a time by which the broker had the offset before next.
+	storedBy int64
 	taken    int64
+	// attached is set while a read is under way that has recognized the stream.
+	attached atomic.Bool
+	// fileRoom is the least that still fits in the file that is read over AMQP, of fileBytes.
+	fileRoom, fileBytes int64
 
 	// mu guards entry, which the writer adds stored segments to.
 	mu    sync.Mutex
@@ -49,7 +75,7 @@ type streamCapture struct {
 }
 
 // captureStream reads a stream up to its present end.
-func (r *run) captureStream(ctx context.Context, q queue) (archive.Queue, error) {
+func (r *run) captureStream(ctx context.Context, q queue, endTurn func()) (archive.Queue, error) {
 	var unusable archive.Protocol
 	if r.streamProtocolOff() {
 		unusable = archive.OverStream
@@ -59,6 +85,7 @@ func (r *run) captureStream(ctx context.Context, q queue) (archive.Queue, error)
 		return archive.Queue{}, err
 	}
 	c := r.newStreamCapture(q, earlier)
+	c.endTurn = endTurn
 	ctx, release := c.start(ctx, ctx, func(ctx context.Context) error { return r.progress.saveStream(ctx, q, c.snapshot()) })
 	defer release()
 	return c.conclude(ctx, c.catchUp(ctx, func() error { return c.read(ctx, false) }))
@@ -66,19 +93,18 @@ func (r *run) captureStream(ctx context.Context, q queue) (archive.Queue, error)
 
 // newStreamCapture continues after the segments of earlier, if it has any.
 func (r *run) newStreamCapture(q queue, earlier archive.Queue) *streamCapture {
-	c := &streamCapture{run: r, queue: q, client: r.streamClient(q), entry: q.entry(archive.Captured, "")}
+	c := &streamCapture{
+		run: r, queue: q, client: r.streamClient(q), endTurn: func() {},
+		fileBytes: q.rules.StreamFileBytes(), entry: q.entry(archive.Captured, ""),
+	}
 	c.entry.Stream = &archive.Stream{}
 	if len(earlier.Segments) == 0 {
+		c.fileRoom = c.fileBytes
 		return c
 	}
 	last := earlier.Segments[len(earlier.Segments)-1]
-	c.next, c.positioned = last.Offsets.Last+1, true
-	if last.StoredAt != nil {
-		c.storedAt = last.StoredAt.Last
-	}
-	for _, segment := range earlier.Segments {
-		c.taken += segment.RecordCount
-	}
+	c.next, c.positioned, c.taken = last.Offsets.Last+1, true, earlier.RecordCount()
+	c.storedBy = cmp.Or(last.StoredAt, &last.BackedUpAt).Last
 	c.entry.Protocol, c.entry.Segments, c.entry.Stream = earlier.Protocol, earlier.Segments, earlier.Stream
 	// Gaps after the last stored message will be met again.
 	c.entry.Stream.Gaps = slices.DeleteFunc(c.entry.Stream.Gaps, func(gap archive.Range) bool { return gap.First >= c.next })
@@ -143,6 +169,10 @@ func (c *streamCapture) read(ctx context.Context, follow bool) error {
 // persist tries read again through restarts and failovers. Only a continuous
 // backup waits for ever.
 func (c *streamCapture) persist(ctx context.Context, read func() error) error {
+	continuous, level := !c.job.Backup.StopAtCurrentDepth, slog.LevelInfo
+	if continuous {
+		level = slog.LevelWarn
+	}
 	outage, poll, searches := time.Now(), outagePoll, 0
 	for {
 		before := c.next
@@ -150,23 +180,40 @@ func (c *streamCapture) persist(ctx context.Context, read func() error) error {
 		if c.next > before {
 			outage, poll, searches = time.Now(), outagePoll, 0
 		}
-		switch continuous := !c.job.Backup.StopAtCurrentDepth; {
+		switch {
+		case err == nil:
+			return nil
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case errors.Is(err, broker.ErrNoReplica):
-			if searches++; searches >= maxReplicaSearches && (!continuous || !c.positioned) {
-				return refusal(fmt.Sprintf("%v; point amqp_url at a node that has one, or at a load balancer over all nodes", err))
+		case c.mayPass(err):
+			if !continuous && time.Since(outage) > cmp.Or(c.options.OutagePatience, outagePatience) {
+				return c.giveUp(ctx, err)
 			}
-		case !mayPass(err):
+		case !errors.Is(err, broker.ErrNoReplica):
 			return err
-		case !continuous && time.Since(outage) > outagePatience:
-			return c.giveUp(ctx, err)
+		case searches+1 >= maxReplicaSearches:
+			return refusal(fmt.Sprintf("%v; point amqp_url at a node that has one, or at a load balancer over all nodes", err))
+		default:
+			searches++
 		}
-		c.queue.events.Log().Info("the stream is out of reach; trying again", "offset", c.next, "cause", err)
+		c.queue.events.Log().Log(ctx, level, "the stream is out of reach; trying again", "offset", c.next, "cause", err)
 		if err := pause(ctx, poll); err != nil {
 			return err
 		}
 		poll = min(2*poll, maxOutagePoll)
+	}
+}
+
+// mayPass reports whether err is worth waiting out. For a stream that has been
+// followed, so is a refusal: a login backend or a vhost may be down.
+func (c *streamCapture) mayPass(err error) bool {
+	switch {
+	case errors.Is(err, broker.ErrNoReplica), errors.Is(err, broker.ErrDenied):
+		return !c.job.Backup.StopAtCurrentDepth && c.positioned
+	case errors.Is(err, stream.ErrOtherCluster):
+		return true // The port was this cluster's when it was chosen.
+	default:
+		return mayPass(err)
 	}
 }
 
@@ -182,6 +229,10 @@ func (c *streamCapture) giveUp(ctx context.Context, cause error) error {
 // stream's entry. A cause that concerns this stream alone is no error.
 func (c *streamCapture) conclude(ctx context.Context, cause error) (archive.Queue, error) {
 	ctx = context.WithoutCancel(ctx)
+	if errors.Is(cause, errTooShallow) {
+		c.writer.Abort()
+		return archive.Queue{}, errors.Join(c.draft.Discard(ctx, c.snapshot().Segments), cause)
+	}
 	if _, err := c.writer.Close(); err != nil {
 		return archive.Queue{}, err
 	}
@@ -189,14 +240,14 @@ func (c *streamCapture) conclude(ctx context.Context, cause error) (archive.Queu
 	entry := c.snapshot()
 	switch short, own := shortfall(c.queue, cause); {
 	case cause == nil:
-	case errors.Is(cause, errTooShallow):
-		return entry, errors.Join(c.draft.Discard(ctx, entry.Segments), cause)
 	case errors.Is(cause, stream.ErrCorrupt):
 		return entry, fmt.Errorf("%w; replace the replica that has it, or leave the stream out with %s.exclude", cause, selectionPath)
 	case !own:
 		return entry, cause
 	case len(entry.Segments) == 0:
 		return short, nil
+	case errors.Is(cause, broker.ErrNotFound):
+		entry = markDeleted(entry)
 	default:
 		entry.Status, entry.Reason = archive.Truncated, short.Reason
 	}
@@ -221,9 +272,14 @@ func (c *streamCapture) snapshot() archive.Queue {
 }
 
 // noteGap records that retention has removed the offsets from next up to first.
+// Where a cycle starts, those count that the one before does not hold either.
 func (c *streamCapture) noteGap(first int64) {
-	if c.positioned && first > c.next {
-		gap := archive.Range{First: c.next, Last: first - 1}
+	from, known := c.next, c.positioned
+	if !known {
+		from, known = c.cycle.reached[c.queue.key()]
+	}
+	if known && first > from {
+		gap := archive.Range{First: from, Last: first - 1}
 		c.update(func(entry *archive.Queue) { entry.Stream.Gaps = append(entry.Stream.Gaps, gap) })
 		c.queue.events.Log().Info("retention removed offsets before they were read", "first", gap.First, "last", gap.Last)
 	}

@@ -9,8 +9,17 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 )
 
-// A load balancer may lead to a node with a replica the next time.
-const balancerAttempts = 10
+const (
+	// A load balancer may lead to a node with a replica the next time.
+	balancerAttempts = 10
+	// streamCountLag is more than the five seconds at which a stream's count is refreshed.
+	streamCountLag = 6 * time.Second
+
+	// A stream's file is full at this many chunks, if not at its size.
+	chunksPerFile = 256_000
+	// storedOverhead is more than a stream adds to a message.
+	storedOverhead = 512
+)
 
 const undeliveredReason = "some of its offsets were not delivered over AMQP 0-9-1, which cannot tell stored consumer offsets " +
 	"from the compressed sub-batches that it leaves out; back it up over the stream protocol"
@@ -33,51 +42,93 @@ func (c *streamCapture) readOverAMQP(ctx context.Context, follow bool) (err erro
 }
 
 func (c *streamCapture) consume(ctx context.Context, conn *broker.Conn, follow bool) error {
-	end, err := conn.StreamEnd(ctx, c.queue.Name)
-	through := end
+	if err := c.checkSameStream(ctx, conn); err != nil {
+		return err
+	}
+	end, count, err := c.measure(ctx, conn)
+	through, empty := end, end < 0 && count == 0
 	switch {
 	case err != nil:
 		return err
-	case end >= 0 && end < c.next-1:
+	case (empty || end >= 0) && end < c.next-1:
 		return errReplaced
 	case follow:
 		through = broker.UntilStopped
 	case end < 0:
+		// The last chunk has messages, and gave none.
 		through = broker.UntilDrained
 	}
-	state, err := conn.Inspect(ctx, c.queue.Name)
-	if err != nil {
-		return err
+	c.meter.begin(count - c.taken)
+	if empty && !follow {
+		c.positioned = true
+		return nil
 	}
-	c.meter.begin(state.Ready - c.taken)
 
 	// The last message is read again: if it is gone, what is missing is retention's doing.
-	resuming := true
+	mayBeTrimmed := c.queue.rules.Trims()
 	err = conn.ReadStream(ctx, c.queue.Name, max(0, c.next-1), through, c.job.Backup.PrefetchCount, func(offset int64, m *broker.Message) error {
-		if resuming {
+		if mayBeTrimmed {
 			c.noteGap(offset)
-			resuming = false
+			mayBeTrimmed = false
 		}
 		return c.takeMessage(offset, m, max(0, end-offset))
 	})
-	if err == nil && end < 0 && (c.taken > 0 || state.Ready > 1) {
-		// The last chunk has messages, and gave none.
+	if err == nil && end < 0 {
 		c.noteUndelivered()
 	}
 	return err
+}
+
+// checkSameStream fails if an offset that has been read was written since.
+func (c *streamCapture) checkSameStream(ctx context.Context, conn *broker.Conn) error {
+	// The clocks of nodes differ a little, as do those of the machines that run the job.
+	const skew = time.Second
+	if c.taken == 0 {
+		return nil
+	}
+	first, err := conn.FirstStoredWithin(ctx, c.queue.Name, time.Since(time.UnixMilli(c.storedBy))-skew)
+	if err == nil && first >= 0 && first < c.next {
+		return errReplaced
+	}
+	return err
+}
+
+// measure returns the stream's last offset, or -1, and its rough count. Silence
+// alone does not make it empty: the count has to agree, once that is fresh.
+func (c *streamCapture) measure(ctx context.Context, conn *broker.Conn) (end, count int64, _ error) {
+	freshAt := time.Now().Add(streamCountLag)
+	state, err := conn.Inspect(ctx, c.queue.Name)
+	if err != nil {
+		return 0, 0, err
+	}
+	if end, err = conn.StreamEnd(ctx, c.queue.Name); err != nil || end >= 0 || state.Ready > 0 {
+		return end, state.Ready, err
+	}
+	c.endTurn()
+	if err := pause(ctx, time.Until(freshAt)); err != nil {
+		return 0, 0, err
+	}
+	if state, err = conn.Inspect(ctx, c.queue.Name); err == nil && state.Ready > 0 {
+		end, err = conn.StreamEnd(ctx, c.queue.Name)
+	}
+	return end, state.Ready, err
 }
 
 func (c *streamCapture) takeMessage(offset int64, m *broker.Message, lag int64) error {
 	switch skipped := offset - c.next; {
 	case skipped < 0:
 		return nil
-	case skipped > 1: // A single one is what the broker's own bookkeeping takes.
+	case skipped == 1 && c.fileRoom <= 0:
+		// The broker takes one offset for itself whenever it starts a file.
+		c.fileRoom = c.fileBytes
+	case skipped > 0:
 		c.noteUndelivered()
 	}
-	c.next, c.taken = offset+1, c.taken+1
+	c.fileRoom -= int64(len(m.Body)+len(m.Properties)+len(m.Exchange)+len(m.RoutingKey)) + storedOverhead + c.fileBytes/chunksPerFile
+	c.next, c.positioned, c.storedBy, c.taken = offset+1, true, time.Now().UnixMilli(), c.taken+1
 	c.meter.add(1, len(m.Body), lag)
 	return c.writer.Append(&archive.Record{
-		Kind: archive.QueueRecord, CapturedAt: time.Now().UnixMilli(),
+		Kind: archive.QueueRecord, CapturedAt: c.storedBy,
 		Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: m.Properties, Body: m.Body,
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,121 +18,162 @@ import (
 const (
 	// Some object stores take one write a second to the same key.
 	manifestInterval = time.Second
-	// offsetsTimeout bounds the refresh of consumers' offsets, which an outage must not hold up.
-	offsetsTimeout = 3 * time.Second
+	// A long manifest is rewritten less often, which keeps that under 1 MB a second.
+	manifestIntervalPerSegment = time.Millisecond
+	// lastReadTimeout is within the time that supervisors leave before they kill.
+	lastReadTimeout = 20 * time.Second
 
 	errStoppedEarly = refusal("the backup was stopped before it had caught up with the stream")
 )
 
-// following is a continuous backup. Its running manifest is its checkpoint, so
-// that any machine can restore or resume it after a kill.
+// following is one cycle of a continuous backup. Its running manifest is its
+// checkpoint, so that any machine can restore or resume it after a kill.
 type following struct {
 	*run
 
-	captures []*streamCapture
+	pace      Pace
+	followers errgroup.Group
+	// stop ends every read.
+	stop context.CancelFunc
 	// catchingUp applies max_concurrent_queues; streams that have caught up cost little.
 	catchingUp *semaphore.Weighted
 	changed    chan struct{}
-	// dropped holds the captures that min_messages has left out.
-	dropped sync.Map
+
+	// moving is held while a stream passes between captures and the run's entries.
+	moving   sync.Mutex
+	captures map[string]*streamCapture
 }
 
 func isStream(q queue) bool { return q.Type == config.Stream }
 
-// captureAndFollow captures queues once, then follows streams until ctx ends,
-// which is its normal end.
+// captureAndFollow captures queues once, then follows streams until the cycle
+// is over or ctx ends, which is its normal end.
 func (r *run) captureAndFollow(ctx context.Context, queues []queue) error {
-	earlier, err := r.runningEntries(ctx)
+	earlier, err := r.resumeCycle(ctx)
 	if err != nil {
 		return err
 	}
-	f := &following{run: r, catchingUp: semaphore.NewWeighted(int64(r.job.Backup.MaxConcurrentQueues)), changed: make(chan struct{}, 1)}
+	f := &following{
+		run: r, pace: r.options.Pace.withDefaults(), captures: map[string]*streamCapture{},
+		catchingUp: semaphore.NewWeighted(int64(r.job.Backup.MaxConcurrentQueues)), changed: make(chan struct{}, 1),
+	}
 	var uncaptured []queue
 	for _, q := range queues {
-		switch entry, found := earlier[q.key()]; {
-		case isStream(q) && entry.Protocol == archive.OverStream && r.streamProtocolOff():
-			return fmt.Errorf("backup %q began over the stream protocol; unset backup.stream_enabled to resume it", r.job.BackupID)
-		case isStream(q) && (!found || entry.QueueType == config.Stream):
-			f.captures = append(f.captures, r.newStreamCapture(q, entry))
-		case found && entry.Status != archive.Unread:
+		entry, found := earlier[q.key()]
+		switch resumes := isStream(q) && entry.QueueType == config.Stream && !isGone(entry); {
+		case found && !resumes && entry.Status != archive.Unread && entry.Status != archive.Skipped:
 			r.locks.leave(q)
 			continue
-		default:
+		case !isStream(q):
 			uncaptured = append(uncaptured, q)
+		case entry.Protocol == archive.OverStream && r.streamProtocolOff():
+			return fmt.Errorf("backup %q began over the stream protocol; unset backup.stream_enabled to resume it", r.job.BackupID)
+		default:
+			f.enlist(q, entry)
 		}
 		delete(earlier, q.key())
 	}
 	// What is left was captured once, or is no longer on the broker.
 	for _, entry := range earlier {
+		if entry.QueueType == config.Stream && !isGone(entry) {
+			entry = markDeleted(entry)
+		}
 		r.entries = append(r.entries, entry)
 	}
 	if err := r.captureAll(ctx, uncaptured); err != nil {
 		return err
 	}
-	if len(f.captures) == 0 {
+	if len(f.captures) == 0 && !r.cycle.continues {
 		r.warn("backup.stop_at_current_depth is false, but no stream is selected, so there is nothing to follow")
 		return nil
 	}
-	return f.followAll(ctx)
+	return f.followAll(ctx, queues)
 }
 
-// runningEntries returns the queues of the manifest that an earlier run left.
-func (r *run) runningEntries(ctx context.Context) (map[string]archive.Queue, error) {
-	entries := map[string]archive.Queue{}
-	stored, err := r.backups.Open(ctx, archive.Ref{ID: r.job.BackupID})
-	switch {
-	case errors.Is(err, archive.ErrNotFound), errors.Is(err, archive.ErrUnfinished):
-		return entries, nil
-	case err != nil:
-		return nil, err
-	case stored.Manifest.SourceCluster != r.cluster:
-		return nil, idTaken(r.job, fmt.Sprintf("by a continuous backup of cluster %q", stored.Manifest.SourceCluster))
-	}
-	r.progress.started = time.UnixMilli(stored.Manifest.CreatedAt)
-	for _, warning := range stored.Manifest.Warnings {
-		r.warnings.add(warning)
-	}
-	for _, entry := range stored.Manifest.Queues {
-		entries[archive.QueueKey(entry.Vhost, entry.Name)] = entry
-	}
-	return entries, nil
-}
-
-func (f *following) followAll(ctx context.Context) error {
-	if err := f.commitRunning(ctx); err != nil {
+func (f *following) followAll(ctx context.Context, listed []queue) error {
+	// What has been read is still stored after the stop.
+	storing := context.WithoutCancel(ctx)
+	if _, err := f.draft.Commit(ctx, f.runningManifest()); err != nil {
 		return err
 	}
 	f.observer.Log().Info("following streams until stopped", "streams", len(f.captures))
-	// What has been read is still stored after the stop.
-	storing := context.WithoutCancel(ctx)
-	reading, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
+	reading, stop := context.WithCancel(ctx)
+	defer stop()
+	f.stop = stop
 
-	var followers, manifests errgroup.Group
+	f.moving.Lock()
 	for _, c := range f.captures {
-		followers.Go(func() error { return failing(fail, f.follow(reading, storing, c)) })
+		f.start(reading, c)
 	}
+	f.moving.Unlock()
+	var manifests errgroup.Group
 	ended := make(chan struct{})
-	manifests.Go(func() error { return failing(fail, f.keepManifest(storing, ended)) })
-	err := followers.Wait()
+	manifests.Go(func() error { return f.stopOn(f.keepManifest(storing, ended)) })
+
+	over := f.watch(reading, listed)
+	stop()
+	err := f.followers.Wait()
 	close(ended)
 	if err = errors.Join(err, manifests.Wait()); err != nil {
 		// The job can resume, so the manifest stays running, with all that was stored.
-		_ = f.commitRunning(storing) // The first failure is the one to report.
+		_, _ = f.draft.Commit(storing, f.runningManifest()) // The first failure is the one to report.
+		return fmt.Errorf("%w; run the job again to resume", err)
 	}
-	return err
+	if over && ctx.Err() == nil {
+		f.continuedAs = archive.NextCycle(f.job.BackupID)
+	}
+	return nil
 }
 
-func failing(fail context.CancelCauseFunc, err error) error {
+func (f *following) stopOn(err error) error {
 	if err != nil {
-		fail(err)
+		f.stop()
 	}
 	return err
 }
 
-func (f *following) follow(reading, storing context.Context, c *streamCapture) error {
+// enlist puts a stream in the running manifest, in place of any entry of that name.
+func (f *following) enlist(q queue, earlier archive.Queue) *streamCapture {
+	c := f.newStreamCapture(q, earlier)
+	f.moving.Lock()
+	defer f.moving.Unlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.entries = slices.DeleteFunc(f.entries, func(entry archive.Queue) bool { return entry.Vhost == q.Vhost && entry.Name == q.Name })
+	f.captures[q.key()] = c
+	return c
+}
+
+func (f *following) isFollowed(q queue) bool {
+	f.moving.Lock()
+	defer f.moving.Unlock()
+	return f.captures[q.key()] != nil
+}
+
+func (f *following) start(reading context.Context, c *streamCapture) {
+	f.followers.Go(func() error {
+		entry, err := f.follow(reading, c)
+		if err != nil && !errors.Is(err, errTooShallow) {
+			return f.stopOn(fmt.Errorf("back up stream %q in vhost %q: %w", c.queue.Name, c.queue.Vhost, err))
+		}
+		f.moving.Lock()
+		defer f.moving.Unlock()
+		delete(f.captures, c.queue.key())
+		if err == nil {
+			if reading.Err() == nil {
+				c.queue.events.Log().Warn("the stream is no longer followed", "reason", entry.Reason)
+			}
+			f.record(c.queue, entry)
+			f.announce()
+		}
+		return nil
+	})
+}
+
+func (f *following) follow(reading context.Context, c *streamCapture) (archive.Queue, error) {
+	storing := context.WithoutCancel(reading)
 	ctx, release := c.start(reading, storing, func(ctx context.Context) error {
-		c.refreshOffsets(ctx)
+		c.refreshConsumers(ctx)
 		f.announce()
 		return nil
 	})
@@ -148,37 +190,29 @@ func (f *following) follow(reading, storing context.Context, c *streamCapture) e
 	switch {
 	case err == nil:
 		f.announce()
-		if err = c.persist(ctx, func() error { return c.read(ctx, true) }); reading.Err() != nil {
-			err = nil
-			c.refreshOffsets(storing)
+		if err = c.persist(ctx, func() error { return c.read(ctx, true) }); isStop(reading, err) {
+			err = c.readLast(storing)
 		}
-	case reading.Err() != nil:
+	case isStop(reading, err):
 		err = errStoppedEarly
 	}
-
-	entry, err := c.conclude(ctx, err)
-	switch {
-	case err == nil:
-		f.record(c.queue, entry)
-	case errors.Is(err, errTooShallow):
-		f.dropped.Store(c, true)
-	default:
-		return fmt.Errorf("back up stream %q in vhost %q: %w", c.queue.Name, c.queue.Vhost, err)
-	}
-	f.announce()
-	return nil
+	return c.conclude(ctx, err)
 }
 
-// refreshOffsets may fail: older offsets only make consumers read some messages again.
-func (c *streamCapture) refreshOffsets(ctx context.Context) {
-	if len(c.job.Backup.StreamConsumers) == 0 || c.snapshot().Protocol != archive.OverStream {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, offsetsTimeout)
+func isStop(ctx context.Context, err error) bool {
+	return ctx.Err() != nil && errors.Is(err, context.Cause(ctx))
+}
+
+// readLast takes what the stream had at the stop. A follower may be behind, or
+// in an outage, so only this shows that the backup is complete.
+func (c *streamCapture) readLast(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, lastReadTimeout, errStoppedEarly)
 	defer cancel()
-	if _, err := c.refreshStatus(ctx); err != nil {
-		c.queue.events.Log().Debug("keeping the consumers' earlier offsets", "cause", err)
+	err := c.read(ctx, false)
+	if c.mayPass(err) {
+		return refusal(fmt.Sprintf("%v, which was out of reach: %v; take another backup once it is back", errStoppedEarly, err))
 	}
+	return err
 }
 
 func (f *following) announce() {
@@ -195,29 +229,28 @@ func (f *following) keepManifest(ctx context.Context, ended <-chan struct{}) err
 			return nil
 		case <-f.changed:
 		}
-		if err := f.commitRunning(ctx); err != nil {
+		manifest := f.runningManifest()
+		if _, err := f.draft.Commit(ctx, manifest); err != nil {
 			return err
 		}
 		select {
 		case <-ended:
 			return nil
-		case <-time.After(manifestInterval):
+		case <-time.After(max(manifestInterval, time.Duration(countSegments(manifest))*manifestIntervalPerSegment)):
 		}
 	}
 }
 
-func (f *following) commitRunning(ctx context.Context) error {
+func (f *following) runningManifest() *archive.Manifest {
+	f.moving.Lock()
+	defer f.moving.Unlock()
 	manifest := f.manifest()
 	manifest.Status, manifest.CompletedAt = archive.Running, 0
-	concluded := map[string]bool{}
-	for _, entry := range manifest.Queues {
-		concluded[archive.QueueKey(entry.Vhost, entry.Name)] = true
-	}
 	for _, c := range f.captures {
-		if _, dropped := f.dropped.Load(c); !dropped && !concluded[c.queue.key()] {
-			manifest.Queues = append(manifest.Queues, c.snapshot())
+		// The segments of one that is short of min_messages may yet be deleted.
+		if entry := c.snapshot(); entry.RecordCount() >= f.job.Source.Queues.MinMessages {
+			manifest.Queues = append(manifest.Queues, entry)
 		}
 	}
-	_, err := f.draft.Commit(ctx, manifest)
-	return err
+	return manifest
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"sync/atomic"
@@ -16,6 +15,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
+	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
 
 func (f *fixture) makeContinuous() {
@@ -47,16 +47,25 @@ func (f *fixture) follow(t *testing.T) (stop func() *archive.Manifest) {
 	}
 }
 
-// awaitRunning waits for a running manifest with so many messages.
-func (f *fixture) awaitRunning(t *testing.T, messages int64) (m *archive.Manifest) {
+// awaitRunning waits for the job's last cycle to be running, with so many messages.
+func (f *fixture) awaitRunning(t *testing.T, messages int64) {
+	t.Helper()
+	f.awaitManifest(t, func(m *archive.Manifest) bool { return m.Status == archive.Running && m.TotalMessages == messages })
+}
+
+func (f *fixture) awaitManifest(t *testing.T, wanted func(*archive.Manifest) bool) (m *archive.Manifest) {
 	t.Helper()
 	testbed.Eventually(t, func() error {
-		opened, err := f.archive(t).Open(t.Context(), archive.Ref{ID: f.job.BackupID})
+		id, err := f.archive(t).LastCycle(t.Context(), f.job.BackupID)
+		if err != nil {
+			return err
+		}
+		opened, err := f.archive(t).Open(t.Context(), archive.Ref{ID: id})
 		if err != nil {
 			return fmt.Errorf("%w\n%s", err, f.log.String())
 		}
-		if m = opened.Manifest; m.Status != archive.Running || m.TotalMessages != messages {
-			return fmt.Errorf("the manifest is %s with %d messages, want %d\n%s", m.Status, m.TotalMessages, messages, f.log.String())
+		if m = opened.Manifest; !wanted(m) {
+			return fmt.Errorf("%s is %s with %d messages\n%s", id, m.Status, m.TotalMessages, f.log.String())
 		}
 		return nil
 	})
@@ -87,13 +96,8 @@ func TestContinuousBackupFollowsMoreStreamsThanItReadsAtOnce(t *testing.T) {
 			s.Append(t, streamtest.Numbered(t, 10, 20, 0)...)
 		}
 		f.awaitRunning(t, 75)
-		b.API(t, http.MethodDelete, testbed.Path("queues", f.Name, "doomed"), nil, nil)
-		testbed.Eventually(t, func() error {
-			if entry := entryOf(t, f.awaitRunning(t, 75), "doomed"); entry.Status != archive.Truncated {
-				return fmt.Errorf("the deleted stream is %s", entry.Status)
-			}
-			return nil
-		})
+		f.deleteStream(t, "doomed")
+		f.awaitManifest(t, func(m *archive.Manifest) bool { return entryOf(t, m, "doomed").Status == archive.Truncated })
 		streams[0].StoreOffset(t, "app", 12)
 
 		m := stop()
@@ -186,4 +190,57 @@ func TestKilledContinuousBackupIsWholeAndResumesWithoutItsCheckpoint(t *testing.
 	if m.Status != archive.Complete || m.CreatedAt != left.Manifest.CreatedAt {
 		t.Errorf("the backup is %s, created at %d and not %d", m.Status, m.CreatedAt, left.Manifest.CreatedAt)
 	}
+}
+
+func TestStoppingReadsToTheEndOrSaysThatItCouldNot(t *testing.T) {
+	t.Parallel()
+	for name, reachable := range map[string]bool{"behind": true, "in an outage": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, testbed.Source(t))
+			f.makeContinuous()
+			s := streamtest.New(t, f.VHost, "events", nil)
+			f.Fill(t, s.Name, 10)
+			link := proxy.New(t, f.Broker.StreamPort)
+			f.job.Source.StreamPort = link.Port()
+			stop := f.follow(t)
+			f.awaitRunning(t, 10)
+			link.Refuse()
+			link.DropAll()
+			f.awaitLog(t, "out of reach")
+			f.Fill(t, s.Name, 5)
+
+			if reachable {
+				link.Heal()
+				f.wantEntries(t, stop(), s.Name, s.Read(t))
+				return
+			}
+			m := stop()
+			if m.Status != archive.Partial || m.TotalMessages != 10 {
+				t.Errorf("the backup is %s with %d messages", m.Status, m.TotalMessages)
+			}
+			wantWords(t, entryOf(t, m, s.Name).Reason, "before it had caught up", "out of reach", "take another backup")
+		})
+	}
+}
+
+func TestContinuousBackupOutlastsARefusal(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, testbed.Source(t))
+	f.makeContinuous()
+	s := streamtest.New(t, f.VHost, "events", nil)
+	f.Fill(t, s.Name, 10)
+	user, link := f.User(t, testbed.FullAccess, "management"), proxy.New(t, f.Broker.StreamPort)
+	f.loginAs(user)
+	f.job.Source.StreamPort = link.Port()
+	stop := f.follow(t)
+	f.awaitRunning(t, 10)
+
+	f.Grant(t, user.Name, testbed.Permissions{Configure: ".*", Write: ".*", Read: "^$"})
+	link.DropAll()
+	f.awaitLog(t, "lacks permission")
+	f.Grant(t, user.Name, testbed.FullAccess)
+	f.Fill(t, s.Name, 5)
+	f.awaitRunning(t, 15)
+	f.wantEntries(t, stop(), s.Name, s.Read(t))
 }

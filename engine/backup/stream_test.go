@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -126,56 +127,6 @@ func TestStreamThatIsStillWrittenEnds(t *testing.T) {
 	}
 }
 
-func TestClosedStreamPortFallsBackToAMQPAndSaysSo(t *testing.T) {
-	t.Parallel()
-	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
-		f := newFixture(t, b)
-		streamtest.New(t, f.VHost, "empty", nil)
-		deep := streamtest.New(t, f.VHost, "deep", nil)
-		f.Fill(t, deep.Name, 4900)
-		deep.AppendBatch(t, official.Compression{}.None(), streamtest.Numbered(t, 4900, 100, 0)...)
-		deep.StoreOffset(t, "app", 3)
-		f.job.Source.StreamPort = testbed.FreePort(t)
-		wantWords(t, strings.Join(f.plan(t).Warnings, "\n"), "read over AMQP 0-9-1", "source.stream_port")
-
-		m := f.backUp(t)
-		f.wantCaptured(t, m, deep.Name, 5000)
-		f.wantCaptured(t, m, "empty", 0)
-		wantWords(t, strings.Join(m.Warnings, "\n"), "read over AMQP 0-9-1", "source.stream_port")
-		if protocol := entryOf(t, m, deep.Name).Protocol; protocol != archive.OverAMQP {
-			t.Errorf("protocol = %q", protocol)
-		}
-
-		f.job.Backup.StreamEnabled = new(true)
-		if _, err := f.try(t.Context()); err == nil {
-			t.Error("stream_enabled: true fell back too")
-		} else {
-			wantWords(t, err.Error(), "stream_enabled is true", "rabbitmq_stream plugin")
-		}
-	})
-}
-
-func TestCompressedBatchesThatAMQPLeavesOutMakeTheBackupPartial(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t, testbed.Source(t))
-	f.job.Backup.StreamEnabled = new(false)
-	middle, tail := streamtest.New(t, f.VHost, "middle", nil), streamtest.New(t, f.VHost, "tail", nil)
-	for _, s := range []streamtest.Stream{middle, tail} {
-		s.Append(t, streamtest.Numbered(t, 0, 3, 0)...)
-		s.AppendBatch(t, official.Compression{}.Gzip(), streamtest.Numbered(t, 3, 10, 0)...)
-	}
-	middle.Append(t, streamtest.Numbered(t, 13, 2, 0)...)
-
-	m := f.backUp(t)
-	for name, count := range map[string]int64{"middle": 5, "tail": 3} {
-		entry := entryOf(t, m, name)
-		if entry.Status != archive.Truncated || entry.MessageCount != count {
-			t.Errorf("%q is %s with %d messages", name, entry.Status, entry.MessageCount)
-		}
-		wantWords(t, entry.Reason, "compressed sub-batches", "stream protocol")
-	}
-}
-
 // failAtSegment runs the job into a store that fails on the given segment.
 func (f *fixture) failAtSegment(t *testing.T, name string) {
 	t.Helper()
@@ -246,21 +197,46 @@ func TestHeadRemovedBetweenTwoRunsIsAGap(t *testing.T) {
 	wantWords(t, strings.Join(m.Warnings, "\n"), "retention removed")
 }
 
+func (f *fixture) deleteStream(t *testing.T, name string) {
+	t.Helper()
+	f.Broker.API(t, http.MethodDelete, testbed.Path("queues", f.Name, name), nil, nil)
+}
+
 func TestRecreatedStreamIsNotSplicedOntoTheOld(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, testbed.Source(t))
-	s := streamtest.New(t, f.VHost, "events", nil)
-	s.Append(t, streamtest.Numbered(t, 0, 100, 1000)...)
-	f.job.BackupID, f.job.Backup.SegmentMaxBytes = testbed.UniqueName("b"), 20_000
-	f.failAtSegment(t, "segment-0002")
-	f.Broker.API(t, http.MethodDelete, testbed.Path("queues", f.Name, s.Name), nil, nil)
-	streamtest.New(t, f.VHost, s.Name, nil).Append(t, streamtest.Numbered(t, 500, 100, 1000)...)
+	for name, c := range map[string]struct {
+		streamProtocol, recreated bool
+	}{"stream protocol": {true, true}, "AMQP": {false, true}, "AMQP, only longer": {false, false}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+				f := newFixture(t, b)
+				s := streamtest.New(t, f.VHost, "events", nil)
+				f.Publish(t, "", s.Name, 100, testbed.Numbered(0, 1000))
+				f.job.BackupID, f.job.Backup.SegmentMaxBytes, f.job.Backup.StreamEnabled = testbed.UniqueName("b"), 20_000, &c.streamProtocol
+				f.failAtSegment(t, "segment-0002")
+				if !c.streamProtocol {
+					time.Sleep(2 * time.Second) // AMQP tells the streams apart by time, and no more finely than this.
+				}
+				if c.recreated {
+					f.deleteStream(t, s.Name)
+					streamtest.New(t, f.VHost, s.Name, nil)
+				}
+				f.Publish(t, "", s.Name, 100, testbed.Numbered(100, 1000))
 
-	entry := entryOf(t, f.backUp(t), s.Name)
-	if entry.Status != archive.Truncated || len(entry.Segments) != 1 {
-		t.Errorf("the stream is %s with %d segments", entry.Status, len(entry.Segments))
+				m := f.backUp(t)
+				if !c.recreated {
+					f.wantCaptured(t, m, s.Name, 200)
+					return
+				}
+				entry := entryOf(t, m, s.Name)
+				if entry.Status != archive.Truncated || len(entry.Segments) != 1 {
+					t.Errorf("the stream is %s with %d segments", entry.Status, len(entry.Segments))
+				}
+				wantWords(t, entry.Reason, "created again")
+			})
+		})
 	}
-	wantWords(t, entry.Reason, "created again")
 }
 
 func TestDroppedStreamConnectionCostsNothing(t *testing.T) {

@@ -25,8 +25,8 @@ const (
 	defaultStreamPrefetch = 2000
 	streamPollInterval    = 50 * time.Millisecond
 	// AMQP 0-9-1 has no way to say that a stream has nothing for a new consumer,
-	// so this alone is judged by silence; longer if the stream's count says
-	// that it is not empty.
+	// so that is judged by silence; longer if the stream's count says that it
+	// has something.
 	emptyStreamSilence   = time.Second
 	countedStreamSilence = 10 * time.Second
 )
@@ -48,6 +48,23 @@ func (c *Conn) StreamEnd(ctx context.Context, stream string) (int64, error) {
 	}
 }
 
+// FirstStoredWithin returns the offset of the first message that the broker has
+// stored in the given time before now, rounded down to seconds, or -1.
+func (c *Conn) FirstStoredWithin(ctx context.Context, stream string, age time.Duration) (int64, error) {
+	first := int64(-1)
+	if age < time.Second {
+		return first, nil
+	}
+	r := &streamRead{through: UntilDrained, prefetch: 1, silence: emptyStreamSilence, visit: func(offset int64, _ *Message) error {
+		if first < 0 {
+			first = offset
+		}
+		return nil
+	}}
+	err := r.run(ctx, c, stream, fmt.Sprintf("%ds", age/time.Second))
+	return first, err
+}
+
 // ReadStream passes visit the messages at offsets from to through. The broker
 // converts them, and leaves out compressed sub-batches. A prefetch of 0 is the default.
 func (c *Conn) ReadStream(ctx context.Context, stream string, from, through int64, prefetch int, visit func(offset int64, m *Message) error) error {
@@ -60,8 +77,10 @@ type streamRead struct {
 	through     int64
 	prefetch    int
 	acknowledge bool
-	visit       func(int64, *Message) error
-	wake        chan struct{}
+	// silence ends a read that has had nothing. If 0, the stream's count decides.
+	silence time.Duration
+	visit   func(int64, *Message) error
+	wake    chan struct{}
 
 	mu       sync.Mutex
 	received uint64
@@ -88,9 +107,9 @@ func (r *streamRead) run(ctx context.Context, c *Conn, stream string, start any)
 	if err != nil {
 		return err
 	}
-	silence := emptyStreamSilence
-	if state.Ready > 0 {
-		silence = countedStreamSilence
+	silence := cmp.Or(r.silence, countedStreamSilence)
+	if state.Ready == 0 {
+		silence = emptyStreamSilence
 	}
 	cancelled := ch.NotifyCancel(make(chan string, 1))
 	if err := ch.subscribe(ctx, stream, "rabbitmq-backup", r.prefetch, amqp.Table{content.StreamOffsetHeader: start}); err != nil {

@@ -142,6 +142,21 @@ func (r Rules) Limit(key string) (int64, bool) {
 	return -1, true
 }
 
+// Trims reports whether retention may remove a stream's oldest messages.
+func (r Rules) Trims() bool {
+	_, ages := r.Limit("max-age")
+	_, bounded := r.Limit("max-length-bytes")
+	return ages || bounded
+}
+
+// StreamFileBytes returns the size at which a stream starts a new file.
+func (r Rules) StreamFileBytes() int64 {
+	if size, set := r.Limit("stream-max-segment-size-bytes"); set && size > 0 {
+		return size
+	}
+	return 500_000_000
+}
+
 // Setting merges a policy key that is text, such as "overflow", with the
 // argument of that name.
 func (r Rules) Setting(key string) (string, bool) {

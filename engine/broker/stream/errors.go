@@ -27,6 +27,7 @@ const (
 	codeLoopbackUser       = 0x0b
 	codeVhostAccess        = 0x0c
 	codeFrameTooLarge      = 0x0e
+	codeInternalError      = 0x0f
 	codeAccessRefused      = 0x10
 	codePreconditionFailed = 0x11
 	codeNoPublisher        = 0x12
@@ -51,6 +52,8 @@ func (r refusal) meaning() (text string, class error) {
 		return "the stream does not exist", broker.ErrNotFound
 	case codeNotAvailable, codeNoPublisher:
 		return "the stream is not available: it was deleted, or its leader or replica is down", broker.ErrUnavailable
+	case codeInternalError:
+		return "the broker met an internal error, as it may while a node starts or stops; its log has the cause", broker.ErrUnavailable
 	case codeMechanism, codeAuthentication, codeLoopbackUser:
 		return "the login was refused; correct the user and password in amqp_url", broker.ErrDenied
 	case codeVhostAccess:

@@ -1,0 +1,82 @@
+package backup
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
+
+// watch follows the streams that appear on the broker, until ctx ends or the
+// cycle is over. It reports whether the cycle is.
+func (f *following) watch(ctx context.Context, listed []queue) (over bool) {
+	defined := streamKeys(listed)
+	for pause(ctx, f.pace.LookEvery) == nil {
+		fresh, replaced, err := f.look(ctx, defined)
+		if err != nil && ctx.Err() == nil {
+			f.observer.Log().Warn("cannot look for new streams; trying again", "cause", err)
+		}
+		full := countSegments(f.runningManifest()) >= f.pace.CycleSegments
+		if full || replaced && time.Since(f.progress.started) >= f.pace.ShortestCycle {
+			// Taking every turn lets the streams that are catching up finish first.
+			turns := int64(f.job.Backup.MaxConcurrentQueues)
+			return f.catchingUp.Acquire(ctx, turns) == nil
+		}
+		for _, q := range fresh {
+			f.start(ctx, f.enlist(q, archive.Queue{}))
+		}
+	}
+	return false
+}
+
+// look returns the selected streams that are not in the backup, and whether
+// one has taken the name of another that is. It stores the definitions again if
+// they lack a stream.
+func (f *following) look(ctx context.Context, defined map[string]bool) (fresh []queue, replaced bool, err error) {
+	// Taken first, so that a stream which is deleted meanwhile does not look replaced.
+	entries := map[string]archive.Queue{}
+	for _, entry := range f.runningManifest().Queues {
+		entries[archive.QueueKey(entry.Vhost, entry.Name)] = entry
+	}
+	f.catalogue.listings.Clear()
+	_, listed, err := f.listVhosts(ctx)
+	if err != nil {
+		return nil, false, err
+	}
+	streams := slices.DeleteFunc(listed, func(q queue) bool { return !isStream(q) || !f.selects(q) })
+	if slices.ContainsFunc(streams, func(q queue) bool { return !defined[q.key()] }) {
+		if err := f.saveDefinitions(ctx); err != nil {
+			return nil, false, err
+		}
+		clear(defined)
+	}
+	for _, q := range streams {
+		defined[q.key()] = true
+		switch entry, found := entries[q.key()]; {
+		case f.isFollowed(q):
+		case !found, entry.Status == archive.Skipped:
+			fresh = append(fresh, q)
+		case isGone(entry), entry.QueueType != config.Stream:
+			f.warnAbout(q, "a new stream has taken its name, and goes into the next cycle of this backup")
+			replaced = true
+		}
+	}
+	return fresh, replaced, nil
+}
+
+func streamKeys(queues []queue) map[string]bool {
+	keys := map[string]bool{}
+	for _, q := range queues {
+		keys[q.key()] = isStream(q)
+	}
+	return keys
+}
+
+func countSegments(m *archive.Manifest) (n int) {
+	for i := range m.Queues {
+		n += len(m.Queues[i].Segments)
+	}
+	return n
+}
