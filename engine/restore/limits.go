@@ -7,8 +7,6 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
 
-const defaultStreamSegmentBytes = 500_000_000
-
 // limit returns a queue's limit, where a negative one is none.
 func limit(rules definitions.Rules, key string) (int64, bool) {
 	value, set := rules.Limit(key)
@@ -61,10 +59,7 @@ func (r *restore) checkLength(t *transfer) {
 // that it often holds more than its limit.
 func (r *restore) checkRetention(t *transfer) {
 	most, set := limit(t.rules, "max-length-bytes")
-	segment, sized := limit(t.rules, "stream-max-segment-size-bytes")
-	if !sized {
-		segment = defaultStreamSegmentBytes
-	}
+	segment := t.rules.StreamFileBytes()
 	switch size := t.bytes(); {
 	case !set || size <= max(most, segment):
 	case size-segment > most:

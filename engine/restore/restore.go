@@ -127,6 +127,9 @@ func (r *restore) checkSettings() {
 	if r.backup.Manifest.Status == archive.Running {
 		r.warn("the backup is still running: this restores it up to its last stored segment, and cannot be resumed once it has grown")
 	}
+	if next := r.backup.Manifest.ContinuedAs; next != "" {
+		r.warn("this cycle of a continuous backup has ended: newer messages are in %q, or in a later cycle", next)
+	}
 	if r.settings.PublishMode == config.PublishReplay && r.settings.Verify == config.VerifyContent {
 		r.warn("verify: content has no effect with publish_mode: replay, where the target decides which queues get what")
 	}

@@ -10,7 +10,7 @@ import (
 
 // recall sets each transfer's progress from the checkpoint and from what
 // became of its queue since.
-func (r *restore) recall() error {
+func (r *restore) recall(ctx context.Context) error {
 	j := r.journal
 	if err := j.load(); err != nil {
 		return err
@@ -33,7 +33,11 @@ func (r *restore) recall() error {
 			continue
 		}
 		t.started, t.progress, t.settled = found, saved, j.job.Finished && !j.job.Redo[t.key()]
-		if t.presence == absent && !saved.Absent {
+		recreated, err := r.recallStream(ctx, t)
+		if err != nil {
+			return err
+		}
+		if recreated || t.presence == absent && !saved.Absent {
 			if t.startsOver = found; found {
 				deleted = append(deleted, t.Target)
 			}

@@ -31,6 +31,7 @@ func TestStreamsOnABrokerOfTheirOwn(t *testing.T) {
 	t.Run("corrupt chunk", func(t *testing.T) { testCorruptChunk(t, node) })
 	t.Run("disk alarm", func(t *testing.T) { testDiskAlarm(t, node) })
 	t.Run("continuous backup through a crash", func(t *testing.T) { testFollowThroughCrash(t, node) })
+	t.Run("stalled stream over AMQP", func(t *testing.T) { testStalledStreamIsNotEmpty(t, node) })
 	t.Run("plugin off", func(t *testing.T) { testPluginOff(t, node) })
 }
 
@@ -129,6 +130,25 @@ func testFollowThroughCrash(t *testing.T, node *testbed.Node) {
 	must(t, followErr)
 }
 
+// A stream whose writer stalls is as silent as an empty one, and its count is
+// zero until the broker next refreshes it, which is held up here too.
+func testStalledStreamIsNotEmpty(t *testing.T, node *testbed.Node) {
+	const (
+		holdCount = `sys:suspend(rabbit_osiris_metrics).`
+		stall     = `{ok, Q} = rabbit_amqqueue:lookup(rabbit_misc:r(<<%q>>, queue, <<"events">>)), Writer = amqqueue:get_pid(Q), sys:suspend(Writer),
+			[timer:apply_after(3000, sys, resume, [Process]) || Process <- [Writer, rabbit_osiris_metrics]].`
+	)
+	_, err := node.Ctl(t.Context(), "eval", holdCount)
+	must(t, err)
+	source, s := filledStream(t, node.VHost(t), 10, nil), newScene(t)
+	job := s.backupJob(source.VHost)
+	job.Backup.StreamEnabled = new(false)
+	_, err = node.Ctl(t.Context(), "eval", fmt.Sprintf(stall, source.VHost.Name))
+	must(t, err)
+	s.take(job)
+	want(t, "messages", s.manifest.TotalMessages, 10)
+}
+
 func testPluginOff(t *testing.T, node *testbed.Node) {
 	_, err := node.Ctl(t.Context(), "eval", "application:stop(rabbitmq_stream).")
 	must(t, err)
@@ -187,7 +207,14 @@ func testStreamsWhereNodesLackReplicas(t *testing.T, cluster *testbed.Cluster) {
 		access.StreamPort = balance(t, nodes[2].StreamPort, nodes[1].StreamPort, nodes[0].StreamPort)
 		return access
 	}
-	for name, reach := range map[string]func(*testing.T, *testbed.VHost) config.Broker{"direct": direct, "balanced": balanced} {
+	// A balancer that keeps each client to one node may choose another for each port.
+	sticky := func(t *testing.T, v *testbed.VHost) config.Broker {
+		t.Helper()
+		access := direct(t, v)
+		access.StreamPort = nodes[0].StreamPort
+		return access
+	}
+	for name, reach := range map[string]func(*testing.T, *testbed.VHost) config.Broker{"direct": direct, "balanced": balanced, "sticky": sticky} {
 		t.Run(name, func(t *testing.T) {
 			s := sceneOn(t, nodes[0].VHost(t))
 			target := streamtest.New(t, s.target, "events", onlyHere)
@@ -201,13 +228,25 @@ func testStreamsWhereNodesLackReplicas(t *testing.T, cluster *testbed.Cluster) {
 			case <-advertised:
 				want(t, "the way that needs an advertised address", name, "direct")
 			default:
-				want(t, "the way that needs no advertised address", name, "balanced")
+				want(t, "needs no advertised address", name != "direct", true)
 			}
 			target.MustHold(t, entries)
 			wantTrueOffsets(t, report.Queues[0].Offsets, source.Read(t), target.Read(t))
 		})
 	}
 
+	t.Run("balanced, without the list of nodes", func(t *testing.T) {
+		access := balanced(t, source.VHost)
+		access.ManagementURL = ""
+		for range nodes {
+			must(t, streamtest.Client(t, access).Probe(t.Context()))
+		}
+	})
+	t.Run("another cluster's port", func(t *testing.T) {
+		access := balanced(t, source.VHost)
+		access.StreamPort = testbed.Source(t).StreamPort
+		want(t, "refused", errors.Is(streamtest.Client(t, access).Probe(t.Context()), stream.ErrOtherCluster), true)
+	})
 	t.Run("AMQP", func(t *testing.T) {
 		s := newScene(t)
 		job := s.backupJob(source.VHost)

@@ -68,6 +68,38 @@ func (r *restore) streamDepth(ctx context.Context, conn *broker.Conn, t *transfe
 	return state, context.Cause(ctx)
 }
 
+// recallStream asks a stream how many entries it has from this job, which it
+// knows better than the checkpoint. It reports whether the stream is a new and
+// empty one, in place of the one that the job began.
+func (r *restore) recallStream(ctx context.Context, t *transfer) (recreated bool, _ error) {
+	unrecorded := !t.started && r.journal.job.Behind && t.queue.Protocol == archive.OverStream
+	if t.presence != present || t.targetType() != config.Stream || !t.progress.Numbered && !unrecorded || r.streamPortFault(ctx) != nil {
+		return false, context.Cause(ctx)
+	}
+	stored, err := r.streamClient(t.Target.Vhost).Sequence(ctx, t.Target.Name, r.publisherName(t))
+	switch {
+	case errors.Is(err, broker.ErrDenied):
+		return false, nil // The check of rights says so, if they are still needed.
+	case err != nil:
+		return false, fmt.Errorf("look at stream %s: %w", t.Target, err)
+	case unrecorded && stored > 0:
+		t.started, t.progress = true, queueProgress{Numbered: true, Existing: r.journal.job.Existing[t.key()]}
+	case stored == 0 && t.state.Ready == 0:
+		return t.progress.Confirmed+t.progress.Existing > 0, nil
+	case stored < t.progress.Confirmed && t.remaining() > 0:
+		r.refuse("", describeReplaced(t, stored), replacedRemedy)
+		t.presence = unusable
+	}
+	return false, nil
+}
+
+const replacedRemedy = "delete it to restore it from the start, or add to it with --restart and on_nonempty_queue: append"
+
+func describeReplaced(t *transfer, stored int64) string {
+	return fmt.Sprintf("stream %s has had %d of the %d entries that were confirmed, so it is not the one that this job began",
+		t.Target, stored, t.progress.Confirmed)
+}
+
 // planStreams decides which transfers go over the stream protocol, and says
 // what the others lose.
 func (r *restore) planStreams(ctx context.Context, transfers []*transfer) error {

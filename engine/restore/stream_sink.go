@@ -80,8 +80,7 @@ func (w *worker) awaitPublisher(ctx context.Context, client *stream.Client, t *t
 func (s *streamSink) locate(ctx context.Context, client *stream.Client) error {
 	t, stored := s.transfer, s.publisher.Stored
 	if stored < s.resumed {
-		return fmt.Errorf("the stream has %d of the %d entries that were confirmed, so it is not the one that this job began; "+
-			"delete it to restore it from the start", stored, s.resumed)
+		return fmt.Errorf("%s; %s", describeReplaced(t, stored), replacedRemedy)
 	}
 	if stored > 0 || t.progress.Existing == 0 {
 		return nil

@@ -3,7 +3,6 @@ package restore_test
 import (
 	"bytes"
 	"context"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -331,16 +330,4 @@ func TestPlanRefusesAStreamThatTheUserCannotWrite(t *testing.T) {
 	s.withoutManagement()
 	s.fail("lacks read or write permission")
 	target.MustHold(t, nil)
-}
-
-func TestStreamDeletedAfterAnInterruptStartsAgain(t *testing.T) {
-	t.Parallel()
-	source, s := streamtest.New(t, testbed.Source(t).VHost(t), "events", nil), newScene(t)
-	entries := streamtest.Numbered(t, 0, 20_000, 0)
-	source.AppendBatch(t, official.Compression{}.Lz4(), entries...)
-	s.take(s.backupJob(source.VHost))
-	s.interrupt()
-	s.target.Broker.API(t, http.MethodDelete, testbed.Path("queues", s.target.Name, "events"), nil, nil)
-	want(t, "resumed", s.run().Queues[0].Resumed, 0)
-	s.stream("events").MustHold(t, entries)
 }

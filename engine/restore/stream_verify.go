@@ -78,6 +78,15 @@ func (r *restore) verifyStream(ctx context.Context, t *transfer) error {
 		return fmt.Errorf("read stream %s back: %w", t.Target, err)
 	}
 
+	if place.found < t.Messages && t.rules.Trims() {
+		// Retention would explain the shortfall, but only in the stream that was filled.
+		switch stored, err := client.Sequence(ctx, t.Target.Name, place.publisher); {
+		case err != nil:
+			return fmt.Errorf("read stream %s back: %w", t.Target, err)
+		case stored < t.Messages:
+			return fmt.Errorf("%s; %s", describeReplaced(t, stored), replacedRemedy)
+		}
+	}
 	t.state.Ready = t.progress.Existing + place.found
 	if err := r.judgeCount(t); err != nil {
 		return err

@@ -72,7 +72,7 @@ func (r *restore) checkTarget(ctx context.Context) (err error) {
 	if err := r.survey(ctx, r.transfers); err != nil {
 		return err
 	}
-	if err := r.recall(); err != nil {
+	if err := r.recall(ctx); err != nil {
 		return err
 	}
 	if r.checkFinished() {

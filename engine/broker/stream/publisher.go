@@ -84,6 +84,16 @@ func (c *conn) declarePublisher(stream, name string) (stored int64, err error) {
 	return c.querySequence(stream, name)
 }
 
+// Sequence returns the last number that the stream has from the named publisher, or 0.
+func (c *Client) Sequence(ctx context.Context, stream, name string) (int64, error) {
+	conn, err := c.dial(ctx, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer conn.close()
+	return conn.querySequence(stream, name)
+}
+
 func (c *conn) querySequence(stream, name string) (int64, error) {
 	answer, err := c.call(newRequest(querySequence).string(name).string(stream))
 	if err != nil {
