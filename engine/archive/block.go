@@ -62,7 +62,7 @@ func (s *spooler) add(b *block) (_ *spooledSegment, err error) {
 	}
 	if s.data == nil {
 		s.data, s.digest = &spooled{spool: s.draft.spool}, sha256.New()
-		if s.out, err = s.draft.archive.keys.recipients.encrypt(io.MultiWriter(s.digest, s.data)); err != nil {
+		if s.out, err = s.draft.archive.keys.recipients.encrypt(hashingWriter{s.digest, s.data}); err != nil {
 			return nil, err
 		}
 	}
@@ -86,4 +86,21 @@ func (s *spooler) discard() {
 	if s.data != nil {
 		s.data.release()
 	}
+}
+
+// hashingWriter hashes a large write while it is being made: either can fill a core.
+type hashingWriter struct {
+	digest hash.Hash
+	out    io.Writer
+}
+
+func (w hashingWriter) Write(p []byte) (int, error) {
+	if len(p) < blockBytes/2 {
+		w.digest.Write(p)
+		return w.out.Write(p)
+	}
+	var hashing sync.WaitGroup
+	defer hashing.Wait()
+	hashing.Go(func() { w.digest.Write(p) })
+	return w.out.Write(p)
 }

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+
+	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
 const (
@@ -78,6 +80,9 @@ func (s *spool) createFile() (*os.File, error) {
 	if err := os.MkdirAll(s.dir, privateFolder); err != nil {
 		return nil, s.failure(err)
 	}
+	if file, err := createNameless(s.dir); err == nil {
+		return file, nil
+	}
 	file, err := createTransient(filepath.Join(s.dir, "rabbitmq-backup-spool-"+rand.Text()))
 	return file, s.failure(err)
 }
@@ -97,6 +102,8 @@ type spooled struct {
 	in     *spoolFile
 	start  int64
 	size   int64
+	// fillsFile means that in holds this segment alone, and always will.
+	fillsFile bool
 }
 
 func (s *spooled) Write(p []byte) (int, error) {
@@ -142,7 +149,17 @@ func (s *spooled) finish() {
 	s.in.size = s.start + s.size
 	if s.in.size < spoolFileBytes*int64(s.spool.openFiles) {
 		s.spool.appendable = append(s.spool.appendable, s.in)
+	} else {
+		s.fillsFile = s.start == 0
 	}
+}
+
+// forStorage returns the finished segment, as a file to keep if it has one to itself.
+func (s *spooled) forStorage() io.ReaderAt {
+	if s.fillsFile {
+		return storage.Sealed{File: s.in.file}
+	}
+	return s.reader()
 }
 
 func (s *spooled) reader() *io.SectionReader {

@@ -136,7 +136,7 @@ func (u *uploader) create(ctx context.Context, batch []*spooledSegment) (int, er
 		segment.Sequence, segment.Key = u.next, u.folder+segmentName(u.next)+u.draft.extension
 		u.next++
 		sending.Go(func() {
-			errs[i] = store.Create(ctx, fullKey(u.draft.id, segment.Key), segment.data.reader(), segment.SizeBytes)
+			errs[i] = store.Create(ctx, fullKey(u.draft.id, segment.Key), segment.data.forStorage(), segment.SizeBytes)
 		})
 	}
 	sending.Wait()

@@ -7,11 +7,16 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"sync"
 )
 
 // ErrTooLarge means that an object is past the limit given to ReadAll.
 var ErrTooLarge = errors.New("too large")
+
+// Sealed is data that fills a private, nameless file, which nothing will write to
+// again. A store on the same file system may keep the file in place of a copy.
+type Sealed struct{ *os.File }
 
 // CreateBytes is [Store.Create] for data in memory.
 func CreateBytes(ctx context.Context, store Store, key string, data []byte) error {

@@ -2,6 +2,7 @@ package filesystem
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -47,19 +48,31 @@ func (s *Store) write(ctx context.Context, key string, data io.ReaderAt, size in
 	}
 	s.sweep.Do(s.removeAbandoned)
 
-	partial, err := s.createPartial()
-	if err != nil {
-		return err
-	}
-	err = fill(ctx, partial, data, size)
+	partial, err := s.stage(ctx, data, size)
 	if err == nil {
-		err = s.publish(partial.Name(), path, move)
+		err = s.publish(partial, path, move)
 	}
 	if err != nil {
-		_ = os.Remove(partial.Name()) // What stays is swept by a later run.
+		_ = os.Remove(partial) // What stays is swept by a later run.
 		return err
 	}
 	return s.syncFolders(filepath.Dir(path))
+}
+
+// stage puts the data on disk in a partial file, whose name it returns on failure too.
+func (s *Store) stage(ctx context.Context, data io.ReaderAt, size int64) (string, error) {
+	if sealed, ok := data.(storage.Sealed); ok && ctx.Err() == nil {
+		// It fails across file systems, and a copy is made instead.
+		if name := filepath.Join(s.root, partialPrefix+rand.Text()); linkNameless(sealed.File, name) == nil {
+			// A spool file may be old enough to pass for abandoned.
+			return name, errors.Join(os.Chtimes(name, time.Time{}, time.Now()), sealed.Sync())
+		}
+	}
+	file, err := s.createPartial()
+	if err != nil {
+		return "", err
+	}
+	return file.Name(), fill(ctx, file, data, size)
 }
 
 func (s *Store) createPartial() (*os.File, error) {
