@@ -88,6 +88,20 @@ func TestS3TakesRegionEndpointAndTokenWhereTheyAreGiven(t *testing.T) {
 	must(t, err)
 }
 
+func TestS3SettingsComeBeforeTheEnvironment(t *testing.T) {
+	endpoint := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if !strings.Contains(r.Header.Get("Authorization"), "/eu-north-1/") || r.URL.Path != "/bucket/site/key" {
+			w.WriteHeader(http.StatusForbidden)
+		}
+	})
+	unused := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("the environment's endpoint was used") })
+	environment{"AWS_REGION": "ap-south-1", "AWS_DEFAULT_REGION": "ap-south-1", "AWS_ENDPOINT_URL": unused}.set(t)
+	settings := s3Settings(endpoint, "bucket")
+	settings.Region, settings.Prefix = "eu-north-1", "site"
+	_, err := open(t, settings).Stat(t.Context(), "key")
+	must(t, err)
+}
+
 func TestAzureKeysAndSignatures(t *testing.T) {
 	container := newBucket(t, config.BackendAzure)
 	signed, err := azurebed.Client(t).ServiceClient().NewContainerClient(container.ContainerName).GetSASURL(
@@ -105,6 +119,7 @@ func TestAzureKeysAndSignatures(t *testing.T) {
 		"settings before environment": {"", config.Secret(token), environment{"AZURE_STORAGE_KEY": wrongKey}},
 		"first key variable":          {"", "", environment{"AZURE_STORAGE_KEY": testbed.AzureKey, "AZURE_STORAGE_ACCOUNT_KEY": wrongKey}},
 		"second key variable":         {"", "", environment{"AZURE_STORAGE_ACCOUNT_KEY": testbed.AzureKey, "AZURE_STORAGE_SAS_TOKEN": wrongToken}},
+		"signature before principal":  {"", "", environment{"AZURE_STORAGE_SAS_TOKEN": token, "AZURE_CLIENT_SECRET": "incomplete"}},
 		"signature variable":          {"", "", environment{"AZURE_STORAGE_SAS_TOKEN": token}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -186,3 +186,14 @@ func TestBucketsRegionIsFoundOrNamed(t *testing.T) {
 	_, err = open(t, settings).Stat(t.Context(), "key")
 	must(t, err)
 }
+
+// A service that knows only the first version of the call pages by markers.
+func TestAListingThatCannotBeContinuedIsAnError(t *testing.T) {
+	t.Parallel()
+	endpoint := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = w.Write([]byte(`<ListBucketResult><IsTruncated>true</IsTruncated><NextMarker>old/</NextMarker>
+			<CommonPrefixes><Prefix>old/</Prefix></CommonPrefixes></ListBucketResult>`))
+	})
+	_, err := open(t, s3Settings(endpoint, "bucket")).Folders(t.Context(), "")
+	wantMessage(t, err, "cut short", "ListObjectsV2")
+}
