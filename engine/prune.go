@@ -48,7 +48,8 @@ func Prune(ctx context.Context, req PruneRequest, _ event.Observer) (*Pruning, e
 		result.Expired = archive.Expired(result.Entries, *req.Keep, time.Now())
 	}
 	if !req.Apply {
-		return result, archive.CheckDelete(result.Entries, result.Expired, time.Now())
+		_, err = backups.Deletable(ctx, result.Entries, result.Expired)
+		return result, err
 	}
 	result.Deleted, err = backups.Delete(ctx, result.Expired)
 	return result, err

@@ -51,7 +51,7 @@ func (b *Backup) PutRollback(ctx context.Context, document []byte, localDir stri
 		}
 		store, folder = local, ""
 	}
-	stem := folder + "rollback-before-import-" + time.Now().UTC().Format("20060102T150405Z")
+	stem := folder + rollbackStem + time.Now().UTC().Format("20060102T150405Z")
 	object, err := putDocument(ctx, store, stem, new(int), "", document, b.archive.keys.snapshotAudience())
 	if err != nil {
 		return "", fmt.Errorf("save the rollback snapshot: %w; set rollback_path to a writable local directory", err)

@@ -11,8 +11,8 @@ import (
 )
 
 // Delete removes backups, and returns the ids of those it removed; one that is
-// gone already is no error. If [CheckDelete] refuses any, it removes none. One
-// that fails or is locked does not stop the others.
+// gone already is no error. If any is protected, it removes none. One that
+// fails, is locked or has no sound successor does not stop the others.
 func (a *Archive) Delete(ctx context.Context, ids []string) ([]string, error) {
 	for _, id := range ids {
 		if err := config.ValidateBackupID(id); err != nil {
@@ -23,21 +23,58 @@ func (a *Archive) Delete(ctx context.Context, ids []string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := CheckDelete(entries, ids, time.Now()); err != nil {
-		return nil, err
-	}
-
+	deletable, err := a.Deletable(ctx, entries, ids)
+	errs := []error{err}
 	var deleted []string
-	var errs []error
-	for _, entry := range named(entries, ids) {
-		err := a.remove(ctx, entry.ID)
+	for _, id := range deletable {
+		err := a.remove(ctx, id)
 		if err == nil {
-			deleted = append(deleted, entry.ID)
+			deleted = append(deleted, id)
 		} else if errs = append(errs, err); ctx.Err() != nil {
 			break
 		}
 	}
 	return deleted, errors.Join(errs...)
+}
+
+// Deletable returns those of ids that [Archive.Delete] would try to remove from
+// the catalogue entries, and why it would leave any other that is there.
+func (a *Archive) Deletable(ctx context.Context, entries []Entry, ids []string) ([]string, error) {
+	guard, chosen := newGuard(entries, time.Now()), named(entries, ids)
+	if err := guard.checkAll(chosen); err != nil {
+		return nil, err
+	}
+	var deletable []string
+	var errs []error
+	sound := map[string]bool{}
+	for _, entry := range chosen {
+		successor, found := guard.newest[entry.Series]
+		if _, checked := sound[successor.ID]; found && !checked {
+			err := a.checkSuccessor(ctx, successor)
+			sound[successor.ID], errs = err == nil, append(errs, err)
+		}
+		if !found || sound[successor.ID] {
+			deletable = append(deletable, entry.ID)
+		}
+	}
+	return deletable, errors.Join(errs...)
+}
+
+// checkSuccessor makes sure that the backup for which older ones are given up
+// still has its files. They may be the last that can be restored.
+func (a *Archive) checkSuccessor(ctx context.Context, entry Entry) error {
+	if entry.FormatVersion == 0 {
+		return nil // The original tool's files cannot be checked.
+	}
+	successor, err := a.find(ctx, entry.ID, "")
+	if err == nil {
+		err = successor.checkStored(ctx)
+	}
+	if damage, ok := errors.AsType[*Damage](err); ok {
+		return fmt.Errorf("%w: the backups of the series of %q stay, because in that newest complete one %q %s; take a new backup first",
+			ErrProtected, entry.ID, damage.Key, damage.Problem)
+	}
+	return err
 }
 
 // Destroy removes the one backup whose manifest has the given checksum, even

@@ -147,3 +147,21 @@ func TestDestroyTakesExactlyThePinnedBackup(t *testing.T) {
 	noError(t, a.Destroy(t.Context(), "new", newest.Checksum))
 	wantEqual(t, "another job's files", len(keysUnder(t, store, "new/")), 1)
 }
+
+func TestOlderBackupsStayWhileTheNewestLacksAFile(t *testing.T) {
+	t.Parallel()
+	store := series(t)
+	a := plainArchive(store)
+	for i, id := range []string{"other-old", "other-new"} {
+		commitEmpty(t, a, id, Manifest{SourceCluster: "other", CreatedAt: int64(i + 1)})
+	}
+	noError(t, store.Delete(t.Context(), "new/queues/%2f/orders/segment-0002"))
+
+	deleted, err := a.Delete(t.Context(), []string{"oldest", "old", "other-old"})
+	wantError(t, err, ErrProtected, `"new"`, "segment-0002", "is missing", "take a new backup")
+	wantEqual(t, "deleted", deleted, []string{"other-old"})
+	wantRecords(t, a, "old", messages(3))
+
+	writeBackup(t, a, "newer", WriteOptions{}, messages(1))
+	wantEqual(t, "deleted after a new backup", must(a.Delete(t.Context(), []string{"oldest", "new"})), []string{"new", "oldest"})
+}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -93,6 +94,28 @@ func (d *Draft) Discard(ctx context.Context, segments []Segment) error {
 	})
 }
 
+// DiscardUnencrypted deletes what an earlier run without recipients left in the
+// folder of an encrypted backup. It takes the finished backup because, until
+// there is one, a racing job's manifest could yet name those files.
+func (d *Draft) DiscardUnencrypted(ctx context.Context, committed *Backup) error {
+	if len(d.encryptedTo) == 0 {
+		return nil
+	}
+	inUse := map[string]bool{}
+	for _, object := range committed.Manifest.Objects() {
+		inUse[object.Key] = true
+	}
+	var errs []error
+	for stored, err := range d.archive.contents(ctx, d.id) {
+		left := Object{Key: relativeKey(d.id, stored.Key)}
+		if err == nil && !left.Encrypted() && !inUse[left.Key] && !strings.HasPrefix(left.Key, definitionsFolder+rollbackStem) {
+			err = d.archive.store.Delete(ctx, stored.Key)
+		}
+		errs = append(errs, err)
+	}
+	return cmp.Or(errs...)
+}
+
 // Has reports whether an earlier run's segments can be reused: they are stored,
 // match their checksums, and are encrypted to this run's recipients.
 func (d *Draft) Has(ctx context.Context, segments []Segment) (bool, error) {
@@ -139,11 +162,9 @@ func (d *Draft) Commit(ctx context.Context, m *Manifest) (*Backup, error) {
 
 // CheckStillStored guards against a prune that took a resumed job for abandoned.
 func (b *Backup) CheckStillStored(ctx context.Context) error {
-	damage, err := b.CheckObjects(ctx, b.Manifest.Objects())
-	for _, d := range damage {
-		if d.Kind != Archived {
-			return fmt.Errorf("%q %s, so something else has changed it", d.Key, d.Problem)
-		}
+	err := b.checkStored(ctx)
+	if damage, ok := errors.AsType[*Damage](err); ok {
+		return fmt.Errorf("%q %s, so something else has changed it", damage.Key, damage.Problem)
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 const (
 	manifestName      = "manifest.json"
 	definitionsFolder = "definitions/"
+	rollbackStem      = "rollback-before-import-"
 	queuesFolder      = "queues/"
 	// deletionMarker tells what a deletion left from what a job is still writing.
 	deletionMarker = queuesFolder + ".deleting"

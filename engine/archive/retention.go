@@ -13,7 +13,8 @@ const abandonedAfter = 24 * time.Hour
 
 // KeepPolicy says which backups of each series to keep. A backup stays if any
 // rule keeps it. Days, ISO weeks and months are in UTC, and count only if they
-// have a backup.
+// have a backup. One whose newest backup is partial also keeps its newest
+// complete one.
 type KeepPolicy struct {
 	Last    int               `json:"keep_last,omitempty" doc:"Keep this many of the newest backups of each series."`
 	Daily   int               `json:"keep_daily,omitempty" doc:"Keep the newest backup of each of this many days (UTC) that have one."`
@@ -34,8 +35,8 @@ func (p KeepPolicy) Validate() error {
 	return nil
 }
 
-// Expired returns the ids that the policy does not keep and that [CheckDelete]
-// allows, oldest first. An invalid policy expires nothing, and none expires a
+// Expired returns the ids that the policy does not keep and that no rule
+// protects, oldest first. An invalid policy expires nothing, and none expires a
 // backup whose series is unknown: an unreadable one, or the original tool's.
 func Expired(entries []Entry, policy KeepPolicy, now time.Time) []string {
 	if policy.Validate() != nil {
@@ -61,11 +62,14 @@ func Expired(entries []Entry, policy KeepPolicy, now time.Time) []string {
 	return expired
 }
 
-// keepRule keeps the first backup that it is shown of each period.
+// keepRule keeps the first backup that it is shown of each period, and the
+// first complete one: a partial backup may lack the very queue that is wanted.
 type keepRule struct {
 	periodOf func(Entry) string
 	left     int
 	last     string
+	// wantsComplete means that the last period has kept only a partial backup.
+	wantsComplete bool
 }
 
 func (p KeepPolicy) rules() []keepRule {
@@ -82,22 +86,15 @@ func (p KeepPolicy) rules() []keepRule {
 func keeps(rules []keepRule, entry Entry) (kept bool) {
 	for i := range rules {
 		rule := &rules[i]
-		if period := rule.periodOf(entry); rule.left > 0 && period != rule.last {
-			rule.left, rule.last, kept = rule.left-1, period, true
+		period, complete := rule.periodOf(entry), entry.Status == Complete
+		switch {
+		case period != rule.last && rule.left > 0:
+			rule.left, rule.last, rule.wantsComplete, kept = rule.left-1, period, !complete, true
+		case period == rule.last && rule.wantsComplete && complete:
+			rule.wantsComplete, kept = false, true
 		}
 	}
 	return kept
-}
-
-// CheckDelete returns ErrProtected, with the reason, for each of ids that must
-// stay. An id that is not among entries is gone already, which is no error.
-func CheckDelete(entries []Entry, ids []string, now time.Time) error {
-	guard := newGuard(entries, now)
-	var errs []error
-	for _, entry := range named(entries, ids) {
-		errs = append(errs, guard.check(entry))
-	}
-	return errors.Join(errs...)
 }
 
 // named returns the entries that have one of ids.
@@ -124,6 +121,15 @@ func newGuard(entries []Entry, now time.Time) guard {
 		}
 	}
 	return g
+}
+
+// checkAll returns ErrProtected, with the reason, for each entry that must stay.
+func (g guard) checkAll(entries []Entry) error {
+	var errs []error
+	for _, entry := range entries {
+		errs = append(errs, g.check(entry))
+	}
+	return errors.Join(errs...)
 }
 
 func (g guard) check(entry Entry) error {

@@ -108,7 +108,7 @@ func TestPruningIsAllowedAndSettlesAtOnce(t *testing.T) {
 			entries = append(entries, entryAt(today.Add(-time.Duration(age)*time.Hour).Format("2006-01-02T15"), status))
 		}
 		expired := Expired(entries, policy, today)
-		if err := CheckDelete(entries, expired, today); err != nil {
+		if err := newGuard(entries, today).checkAll(named(entries, expired)); err != nil {
 			t.Fatal(err)
 		}
 		left := slices.DeleteFunc(entries, func(e Entry) bool { return slices.Contains(expired, e.ID) })
@@ -116,4 +116,17 @@ func TestPruningIsAllowedAndSettlesAtOnce(t *testing.T) {
 			t.Fatalf("a second prune would take %v", again)
 		}
 	})
+}
+
+func TestAPartialBackupDoesNotDisplaceItsPeriodsCompleteOne(t *testing.T) {
+	t.Parallel()
+	entries := []Entry{
+		entryAt("2026-12-31T00", Complete),
+		entryAt("2027-01-28T00", Complete),
+		entryAt("2027-01-29T00", Complete),
+		entryAt("2027-01-30T00", Partial),
+		entryAt("2027-01-31T00", Partial),
+		entryAt("2027-02-01T00", Complete),
+	}
+	wantEqual(t, "expired", Expired(entries, KeepPolicy{Monthly: 2}, today), []string{"2026-12-31T00", "2027-01-28T00", "2027-01-30T00"})
 }

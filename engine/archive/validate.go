@@ -89,6 +89,16 @@ func (b *Backup) CheckObjects(ctx context.Context, objects []Object) ([]Damage, 
 	return damage, nil
 }
 
+// checkStored returns the first object that is missing or of the wrong size, as
+// a [*Damage]. One in an archive tier is still there.
+func (b *Backup) checkStored(ctx context.Context) error {
+	damage, err := b.CheckObjects(ctx, b.Manifest.Objects())
+	if i := slices.IndexFunc(damage, func(d Damage) bool { return d.Kind != Archived }); i >= 0 {
+		return &damage[i]
+	}
+	return err
+}
+
 // contentCheck is the deep check of one object.
 type contentCheck struct {
 	object  Object
