@@ -62,7 +62,7 @@ func runCycle(ctx context.Context, backups *archive.Archive, job config.Job, sto
 		return nil, err
 	}
 	job.BackupID = cycle.id
-	if earlier, err := findFinished(ctx, backups, job, options); err != nil || earlier != nil {
+	if earlier, err := findFinished(ctx, backups, job, observer.Log(), options); err != nil || earlier != nil {
 		return earlier, err
 	}
 	source, err := openSource(ctx, job, cycle, store, observer)
@@ -141,6 +141,10 @@ func (r *run) execute(ctx context.Context, queues []queue) (*Result, error) {
 		return nil, err
 	}
 	r.progress.forget(ctx)
+	if err := r.draft.DiscardUnencrypted(ctx, stored); err != nil {
+		r.observer.Log().Warn("the backup is finished, but its folder may hold unencrypted files of an earlier run; "+
+			"delete its segments and definitions that do not end in .age", "cause", err)
+	}
 	return &Result{Manifest: stored.Manifest, Checksum: stored.Checksum}, nil
 }
 
@@ -238,7 +242,7 @@ func (r *run) manifest() *archive.Manifest {
 	defer r.mu.Unlock()
 	return &archive.Manifest{
 		BackupID:          r.job.BackupID,
-		CreatedAt:         r.progress.started.UnixMilli(),
+		CreatedAt:         r.progress.createdAt(r.entries),
 		CompletedAt:       time.Now().UnixMilli(),
 		SourceCluster:     r.cluster,
 		RabbitMQVersion:   r.version.Text,

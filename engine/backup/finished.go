@@ -4,15 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
 // findFinished returns the backup under the job's id, if it is this job's and
 // the user has asked for such a one to be accepted. It returns nil if the id is
 // free to be taken or resumed.
-func findFinished(ctx context.Context, backups *archive.Archive, job config.Job, options Options) (*Result, error) {
+func findFinished(ctx context.Context, backups *archive.Archive, job config.Job, log *slog.Logger, options Options) (*Result, error) {
 	stored, err := backups.Find(ctx, job.BackupID)
 	switch {
 	case errors.Is(err, archive.ErrNotFound):
@@ -25,11 +28,34 @@ func findFinished(ctx context.Context, backups *archive.Archive, job config.Job,
 		return nil, nil //nolint:nilnil // A continuous backup resumes.
 	case !options.Adopt && job.OffsetStorage == nil:
 		return nil, idTaken(job, "and a finished backup never changes")
+	case len(job.Encryption.Recipients) > 0 && slices.ContainsFunc(stored.Manifest.Objects(), func(o archive.Object) bool { return !o.Encrypted() }):
+		return nil, idTaken(job, "by a backup that is not encrypted")
+	}
+	// The fingerprint leaves out the broker, so jobs of two clusters can share one.
+	switch cluster, err := clusterOf(ctx, job.Source.Broker); {
+	case err != nil:
+		log.Warn(fmt.Sprintf("the finished backup is of cluster %q, and the source cannot be asked whether it is that one",
+			stored.Manifest.SourceCluster), "cause", err)
+	case cluster != stored.Manifest.SourceCluster:
+		return nil, idTaken(job, fmt.Sprintf("by a backup of cluster %q, where the source is %q", stored.Manifest.SourceCluster, cluster))
 	}
 	if err := verify(ctx, stored); err != nil {
 		return nil, fmt.Errorf("backup %q is already finished, but %w; take another under a new backup_id", job.BackupID, err)
 	}
 	return &Result{Manifest: stored.Manifest, Checksum: stored.Checksum, AlreadyFinished: true}, nil
+}
+
+func clusterOf(ctx context.Context, source config.Broker) (string, error) {
+	endpoint, err := broker.NewEndpoint(source)
+	if err != nil {
+		return "", err
+	}
+	defer endpoint.Close()
+	overview, err := endpoint.Management.Overview(ctx)
+	if err != nil {
+		return "", err
+	}
+	return endpoint.Management.ClusterName(ctx, overview)
 }
 
 func idTaken(job config.Job, how string) error {

@@ -60,7 +60,7 @@ func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer 
 		return nil, err
 	}
 	if job.BackupID = cycle.id; job.BackupID != "" {
-		earlier, err := findFinished(ctx, backups, job, options)
+		earlier, err := findFinished(ctx, backups, job, observer.Log(), options)
 		if err != nil {
 			return nil, err
 		}

@@ -15,7 +15,6 @@ import (
 
 const (
 	defaultCheckpointFile = "backup.db"
-	startedKey            = "started"
 	queueKeyPrefix        = "queue/"
 )
 
@@ -25,7 +24,7 @@ type progress struct {
 	*checkpoint.Checkpoint
 
 	log *slog.Logger
-	// started is when the first run under this id began.
+	// started is when this run began, or the running backup that it continues.
 	started time.Time
 }
 
@@ -53,10 +52,6 @@ func openProgress(ctx context.Context, s *source, store storage.Store) (*progres
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the checkpoint of backup %q: %w", s.job.BackupID, err)
-	}
-	if _, err := p.Load(startedKey, &p.started); err != nil {
-		p.close(ctx)
-		return nil, err
 	}
 	return p, nil
 }
@@ -89,18 +84,19 @@ func (p *progress) finishQueue(ctx context.Context, q queue, entry archive.Queue
 	if entry.Status != archive.Captured || len(entry.Segments) == 0 {
 		return nil
 	}
-	if err := p.begin(ctx); err != nil {
-		return err
-	}
 	return p.Save(ctx, queueKeyPrefix+q.key(), entry)
 }
 
-// begin records the start, before the first work is recorded.
-func (p *progress) begin(ctx context.Context) error {
-	if found, _ := p.Load(startedKey, new(time.Time)); found {
-		return nil
+// createdAt is the age of the oldest thing in a backup of these queues. An earlier
+// run counts only by what is reused of it, or a fresh backup would sort among old ones.
+func (p *progress) createdAt(queues []archive.Queue) int64 {
+	oldest := p.started.UnixMilli()
+	for _, q := range queues {
+		if len(q.Segments) > 0 {
+			oldest = min(oldest, q.Segments[0].BackedUpAt.First)
+		}
 	}
-	return p.Save(ctx, startedKey, p.started)
+	return oldest
 }
 
 // forget follows the manifest, so a failure here does not undo the backup.

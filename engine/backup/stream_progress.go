@@ -21,9 +21,6 @@ func segmentKey(q queue, index int) string { return fmt.Sprint(streamKey(q), "/"
 // saveStream records an entry whose last segment is new.
 func (p *progress) saveStream(ctx context.Context, q queue, entry archive.Queue) error {
 	count := len(entry.Segments)
-	if err := p.begin(ctx); err != nil {
-		return err
-	}
 	if err := p.Save(ctx, segmentKey(q, count-1), entry.Segments[count-1]); err != nil {
 		return err
 	}
