@@ -81,5 +81,6 @@ func (b Backup) Validate() error {
 		f.add("max_held_bytes", "%d would let no message be read; use a positive size", b.MaxHeldBytes)
 	}
 	checkNames(&f, "force_queues", b.ForceQueues)
+	localPath(&f, "spool_dir", b.SpoolDir)
 	return f.err()
 }

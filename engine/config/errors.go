@@ -69,6 +69,13 @@ func notNegative[N int | int64](f *findings, key string, value N) {
 	}
 }
 
+// localPath refuses a ~ that would become a directory of that name.
+func localPath(f *findings, key, path string) {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		f.add(key, "starts with ~, which only a shell expands; write the path in full")
+	}
+}
+
 func among[S ~string](f *findings, key string, value S, choices ...S) {
 	if slices.Contains(choices, value) {
 		return

@@ -140,6 +140,9 @@ func (r Restore) Validate() error {
 	inRange(&f, "produce_batch_size", r.ProduceBatchSize, 1, maxBatchSize)
 	notNegative(&f, "rate_limit_messages_per_sec", r.RateLimitMessagesPerSec)
 	inRange(&f, "checkpoint_interval_secs", r.CheckpointIntervalSecs, 1, maxIntervalSecs)
+	localPath(&f, "checkpoint_state", r.CheckpointState)
+	localPath(&f, "rollback_path", r.RollbackPath)
+	localPath(&f, "spool_dir", r.SpoolDir)
 	return f.err()
 }
 

@@ -92,13 +92,12 @@ func (s Storage) KeyPrefix() string {
 }
 
 func (s Storage) checkPath() error {
-	switch {
-	case strings.Contains(s.Path, "://"):
-		return storageError("path", "is a URL; give a directory, or choose the s3, gcs or azure backend")
-	case s.Path == "~" || strings.HasPrefix(s.Path, "~/"):
-		return storageError("path", "starts with ~, which only a shell expands; write the directory in full")
+	f := findings{section: "storage"}
+	if strings.Contains(s.Path, "://") {
+		f.add("path", "is a URL; give a directory, or choose the s3, gcs or azure backend")
 	}
-	return nil
+	localPath(&f, "path", s.Path)
+	return f.err()
 }
 
 // checkEndpoint never quotes the endpoint, which may wrongly hold a secret.

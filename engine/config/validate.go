@@ -155,6 +155,7 @@ func (o OffsetStorage) Validate() error {
 	if o.Backend == CheckpointMemory && o.S3Key != "" {
 		f.add("s3_key", "the memory backend keeps nothing to sync; use sqlite, or remove s3_key")
 	}
+	localPath(&f, "db_path", o.DBPath)
 	outside := func(part string) bool { return part == "" || part == "." || part == ".." }
 	if o.S3Key != "" && slices.ContainsFunc(strings.Split(o.S3Key, "/"), outside) {
 		f.add("s3_key", "%q is not a key inside the storage; write one like state/offsets.db", o.S3Key)
@@ -169,6 +170,7 @@ var metricsPathForm = regexp.MustCompile(`^/[\w.~/-]+$`)
 func (m Metrics) Validate() error {
 	f := findings{section: "metrics"}
 	inRange(&f, "port", m.Port, 0, math.MaxUint16)
+	localPath(&f, "textfile", m.Textfile)
 	if !metricsPathForm.MatchString(m.Path) || m.Path == "/health" || m.Path == "/healthz" {
 		f.add("path", "%q cannot be served; write one like /metrics, other than /, /health and /healthz", m.Path)
 	}

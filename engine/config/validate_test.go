@@ -148,3 +148,17 @@ func TestOffsetStorageSyncIntervalWins(t *testing.T) {
 		t.Errorf("intervals are %s and %s, want 7s and 9s", inherited, job.SyncInterval())
 	}
 }
+
+func TestNoPathMakesADirectoryNamedTilde(t *testing.T) {
+	for mode, paths := range map[config.Mode][]string{
+		config.ModeBackup:  {"backup.spool_dir", "offset_storage.db_path", "metrics.textfile"},
+		config.ModeRestore: {"restore.spool_dir", "restore.checkpoint_state", "restore.rollback_path"},
+	} {
+		for _, path := range paths {
+			faults := config.FieldErrors(jobWith(t, mode, setting(path, `"~/state"`)).Validate())
+			if len(faults) != 1 || faults[0].Path != path {
+				t.Errorf("%s: got %v", path, faults)
+			}
+		}
+	}
+}

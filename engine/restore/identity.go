@@ -78,9 +78,10 @@ func (j *journal) findHome() (atAddress bool, err error) {
 }
 
 func (r *restore) checkpointOptions(j *journal, access journalAccess) (options checkpoint.Options, err error) {
+	offsets := cmp.Or(r.job.OffsetStorage, new(config.OffsetStorage))
 	options = checkpoint.Options{
-		Path:     cmp.Or(r.settings.CheckpointState, chosenDBPath(r.job.OffsetStorage)),
-		ReadOnly: access == readOnly, Exclusive: true, Log: r.observer.Log(),
+		Path:     cmp.Or(r.settings.CheckpointState, offsets.DBPath),
+		ReadOnly: access == readOnly, Exclusive: true, RemoteKey: offsets.S3Key, Log: r.observer.Log(),
 	}
 	if options.Path == "" {
 		if options.Path, err = checkpoint.DefaultPath(checkpointFile); err != nil {
@@ -88,9 +89,6 @@ func (r *restore) checkpointOptions(j *journal, access journalAccess) (options c
 		}
 	}
 	j.report = CheckpointReport{Path: options.Path, DuplicateBound: duplicateBound}
-	if r.job.OffsetStorage != nil {
-		options.RemoteKey = r.job.OffsetStorage.S3Key
-	}
 	if options.RemoteKey == "" && r.options.SyncByDefault {
 		options.RemoteKey, options.RemoteOptional, j.syncOptional = defaultSyncKey, true, true
 	}
@@ -99,12 +97,4 @@ func (r *restore) checkpointOptions(j *journal, access journalAccess) (options c
 		j.report.SyncedTo, j.report.SyncedBoundSecs = options.RemoteKey, options.SyncInterval.Seconds()
 	}
 	return options, nil
-}
-
-// chosenDBPath returns offset_storage.db_path, unless it is only the default.
-func chosenDBPath(offsets *config.OffsetStorage) string {
-	if offsets == nil || offsets.DBPath == config.DefaultOffsetStorage().DBPath {
-		return ""
-	}
-	return offsets.DBPath
 }

@@ -164,7 +164,7 @@ func TestKilledJobResumesOnAnotherMachine(t *testing.T) {
 	t.Parallel()
 	const count = 6000
 	s := newScene(t)
-	s.job.OffsetStorage = new(config.DefaultOffsetStorage())
+	s.job.OffsetStorage = &config.OffsetStorage{Backend: config.CheckpointSQLite}
 	s.job.OffsetStorage.S3Key, s.job.OffsetStorage.SyncIntervalSecs = ".state/offsets.db", 1
 	s.job.Restore.MaxConcurrentQueues, s.job.Restore.RateLimitMessagesPerSec = 1, 2000
 	s.save(stored{name: "a", count: count}, stored{name: "b", count: count, edit: via("gone", "key")})
@@ -185,7 +185,7 @@ func TestKilledJobResumesOnAnotherMachine(t *testing.T) {
 func TestQueueStartedAfterTheLastSyncResumes(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
-	s.job.OffsetStorage = new(config.DefaultOffsetStorage())
+	s.job.OffsetStorage = &config.OffsetStorage{Backend: config.CheckpointSQLite}
 	s.job.OffsetStorage.S3Key, s.job.OffsetStorage.SyncIntervalSecs = ".state/offsets.db", 3600
 	s.job.Restore.RateLimitMessagesPerSec = 500
 	s.save(stored{name: "q", count: 3000})

@@ -137,7 +137,7 @@ func (r *restore) checkSettings() {
 	switch {
 	case offsets != nil && offsets.Backend == config.CheckpointMemory:
 		r.warn("offset_storage.backend: memory is overridden, since a restore always keeps its checkpoint")
-	case chosenDBPath(offsets) != "" && r.settings.CheckpointState != "":
+	case offsets != nil && offsets.DBPath != "" && r.settings.CheckpointState != "":
 		r.warn("offset_storage.db_path has no effect, since restore.checkpoint_state is set")
 	}
 }

@@ -79,9 +79,10 @@ func Read(name string, r io.Reader, options Options) (*File, error) {
 		return nil, err
 	}
 	file.settleMetrics()
+	file.settleCheckpoint()
 
 	faults := d.faults
-	for _, field := range append(file.checkTLS(), config.FieldErrors(options.Prepare(&file.Job))...) {
+	for _, field := range slices.Concat(file.checkTLS(), file.checkSafeguards(), config.FieldErrors(options.Prepare(&file.Job))) {
 		if !d.explains(field.Path) {
 			faults = append(faults, file.Locate(field))
 		}
@@ -142,6 +143,13 @@ func (f *File) Warnings() []*Error {
 	for _, warning := range f.Job.Warnings() {
 		warnings = append(warnings, f.Locate(warning))
 	}
+	if offsets := f.Job.OffsetStorage; f.Job.SyncInterval() != config.Default().SyncInterval() && (offsets == nil || offsets.S3Key == "") {
+		path := "offset_storage.sync_interval_secs"
+		if !f.has(path) {
+			path = "backup.sync_interval_secs"
+		}
+		warnings = append(warnings, f.fault(path, "has no effect without offset_storage.s3_key, as nothing is synced"))
+	}
 	return warnings
 }
 
@@ -164,6 +172,31 @@ func (f *File) settleMetrics() {
 	if f.Job.Metrics != nil && f.has("metrics.textfile") && !slices.ContainsFunc(server, f.has) {
 		f.Job.Metrics.Enabled = false
 	}
+}
+
+// settleCheckpoint keeps a restore's progress in the state directory unless the
+// file names a place: a run from another working directory must find it.
+func (f *File) settleCheckpoint() {
+	if f.Job.Mode == config.ModeRestore && f.Job.OffsetStorage != nil && !f.has("offset_storage.db_path") {
+		f.Job.OffsetStorage.DBPath = ""
+	}
+}
+
+// checkSafeguards refuses one that is written but empty, as a variable or a
+// template leaves it. The job would go without, and seem to have succeeded.
+func (f *File) checkSafeguards() []*config.FieldError {
+	var faults []*config.FieldError
+	if f.has("manifest_checksum") && f.Job.ManifestChecksum == "" {
+		faults = append(faults, &config.FieldError{
+			Path: "manifest_checksum", Problem: "is empty, so any backup would pass; fill it in or remove it",
+		})
+	}
+	if keys := f.Job.Encryption; f.Job.Mode == config.ModeBackup && f.has("encryption") && len(keys.Recipients) == 0 && keys.Identity == "" {
+		faults = append(faults, &config.FieldError{
+			Path: "encryption.recipients", Problem: "is empty, so the backup would not be encrypted; add a public key, or remove the section",
+		})
+	}
+	return faults
 }
 
 // checkTLS refuses to send a password in the clear for someone who named

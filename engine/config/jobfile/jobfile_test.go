@@ -186,10 +186,12 @@ func TestFaultsNameTheirLineAndNoSecret(t *testing.T) {
 		"no time zone":      {minimal + "restore: {time_window_start: 2025-04-10}\n", "with a time zone"},
 		"bare slash in URL": {edit("app:hunter2", "app:12/hunter2"), "line 7: source.amqp_url: is not a valid URL"},
 		"forgotten TLS":     {minimal + "  tls: {ca_cert: ca.pem}\n", "line 11: source.tls.enabled: is missing"},
+		"empty pin":         {minimal + "manifest_checksum: ''\n", "line 11: manifest_checksum: is empty"},
+		"no recipients":     {minimal + "encryption:\n  recipients:\n  # - age1\n", "line 11: encryption.recipients: is empty"},
 		"password as alias": {withPassword("*hunter2"), "line 10: source.management_password: is a YAML alias"},
 		"password as tag":   {withPassword("!hunter2 x"), "line 10: source.management_password: has a YAML tag"},
 		"password as block": {withPassword("|hunter2"), "line 10: is not valid YAML"},
-		"password as key":   {minimal + "encryption: {hunter2}\n", "line 11: encryption: has an unknown key"},
+		"password as key":   {minimal + "  tls: {hunter2}\n", "line 11: source.tls: has an unknown key"},
 		"open quote":        {withPassword(`"hunter2`), "line 10: is not valid YAML"},
 		"tab":               {edit("  management_password", "\tmanagement_password"), "line 10: is not valid YAML"},
 		"Latin-1":           {withPassword("hunter2\xe9"), "line 10: is not UTF-8"},
@@ -253,7 +255,7 @@ func TestAllFaultsAtOnceInOrder(t *testing.T) {
 
 func TestIdleSettingsAreWarnedOf(t *testing.T) {
 	file, err := read(minimal+"  tls: {enabled: false, ca_cert: ca.pem}\nrestore: {dry_run: false}\n"+
-		"backup: {compression: lz4, compression_level: 9}\n", nil)
+		"backup: {compression: lz4, compression_level: 9}\noffset_storage: {sync_interval_secs: 5}\n", nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -261,7 +263,7 @@ func TestIdleSettingsAreWarnedOf(t *testing.T) {
 	for _, warning := range file.Warnings() {
 		got = append(got, fmt.Sprint(warning.Line, " ", warning.Path))
 	}
-	if diff := cmp.Diff([]string{"12 restore", "11 source.tls", "13 backup.compression_level"}, got); diff != "" {
+	if diff := cmp.Diff([]string{"12 restore", "11 source.tls", "13 backup.compression_level", "14 offset_storage.sync_interval_secs"}, got); diff != "" {
 		t.Error(diff)
 	}
 }
