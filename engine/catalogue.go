@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"slices"
 
@@ -11,13 +12,19 @@ import (
 )
 
 // List returns the backups in the job's storage that have its labels, newest first.
-func List(ctx context.Context, job config.Job, _ event.Observer) ([]archive.Entry, error) {
+func List(ctx context.Context, job config.Job, observer event.Observer) ([]archive.Entry, error) {
 	backups, err := openArchive(ctx, job)
 	if err != nil {
 		return nil, err
 	}
 	entries, err := backups.List(ctx)
-	return slices.DeleteFunc(entries, func(e archive.Entry) bool { return !e.HasLabels(job.Labels) }), err
+	return slices.DeleteFunc(entries, func(e archive.Entry) bool {
+		leftOut := !e.HasLabels(job.Labels)
+		if leftOut && e.Status == archive.Unreadable {
+			observer.Log().Warn(fmt.Sprintf("backup %q is left out, as its labels cannot be read: %s", e.ID, e.Problem))
+		}
+		return leftOut
+	}), err
 }
 
 // Describe returns the manifest of the backup that the job names by its id, or

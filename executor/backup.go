@@ -118,7 +118,7 @@ func partial(m *archive.Manifest) error {
 
 func (b *backupCommand) printResult(result *backup.Result) error {
 	m := result.Manifest
-	report := manifestReport{Manifest: m, Checksum: result.Checksum, AlreadyFinished: result.AlreadyFinished}
+	report := manifestReport{Manifest: m, ID: m.BackupID, Checksum: result.Checksum, AlreadyFinished: result.AlreadyFinished}
 	return b.format.print(b.stdout, report, func(w io.Writer) error {
 		var page display.Page
 		if result.AlreadyFinished {

@@ -20,6 +20,8 @@ import (
 type manifestReport struct {
 	*archive.Manifest
 
+	// ID is the name to ask for, which in a copy is not the manifest's own.
+	ID              string `json:"backup_id"`
 	Checksum        string `json:"manifest_checksum"`
 	AlreadyFinished bool   `json:"already_finished,omitempty"`
 }
@@ -38,7 +40,7 @@ func newDescribeCommand(c *console) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return format.print(c.stdout, manifestReport{Manifest: stored.Manifest, Checksum: stored.Checksum}, describePage(stored).Print)
+		return format.print(c.stdout, manifestReport{Manifest: stored.Manifest, ID: stored.ID, Checksum: stored.Checksum}, describePage(stored).Print)
 	})
 	return cmd
 }

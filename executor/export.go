@@ -38,7 +38,12 @@ RFC 3339, and both ends of a window are included.`,
 		return c.writeOutput(*output, func(w io.Writer) error {
 			result, err := engine.Export(ctx, engine.ExportRequest{Job: job, Options: *options, Output: w}, observer)
 			if err != nil {
-				return reword(err, func(flag *config.FieldError) string { return "--" + flag.Error() })
+				return reword(err, func(field *config.FieldError) string {
+					if cmd.Flags().Lookup(field.Path) == nil {
+						return field.Error()
+					}
+					return "--" + field.Error()
+				})
 			}
 			for _, warning := range result.Warnings {
 				observer.Log().Warn(warning)
@@ -61,6 +66,7 @@ func addExportFlags(cmd *cobra.Command) *archive.ExportOptions {
 	flags.StringArrayVar(&options.Queues, "queue", nil, "only queues that match this `GLOB` (repeatable)")
 	flags.StringArrayVar(&options.Vhosts, "vhost", nil, "only the vhost of this `NAME` (repeatable)")
 	flags.StringArrayVar(&options.MessageIDs, "message-id", nil, "only messages with this `ID` (repeatable)")
+	flags.StringVar(&options.SpoolDir, "spool-dir", "", "verify segments in this `DIRECTORY`, in place of the system's temporary one")
 	flags.Func("since", "no message before this `TIME`", instant(&options.Window.Start))
 	flags.Func("until", "no message after this `TIME`", instant(&options.Window.End))
 	flags.StringVar((*string)(&options.Window.Field), "time-field", string(config.BackedUpAt),

@@ -3,8 +3,10 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"strings"
 
@@ -95,6 +97,10 @@ func (l *location) fromFlags() (job config.Job, err error) {
 	case l.path != "":
 		if job.Storage, err = config.ParseStorageURL(l.path); err != nil {
 			return job, fmt.Errorf("--path: %w", err)
+		}
+		// A slip, or a volume that is not mounted, must not pass for an empty store.
+		if _, err := os.Stat(job.Storage.Path); job.Storage.Path != "" && errors.Is(err, fs.ErrNotExist) {
+			return job, fmt.Errorf("--path: there is no directory %q; give the one that holds the backups", job.Storage.Path)
 		}
 	case l.configPath == "":
 		return job, usagef("--path is missing; give the storage's directory or URL, or a job's file with --config")

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"terraform-provider-rabbitmqbackup/engine"
 )
@@ -21,7 +22,10 @@ func run(args []string) int {
 	root.SetArgs(args)
 
 	understood := false
-	root.PersistentPreRun = func(*cobra.Command, []string) { understood = true }
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		understood = true
+		return checkNoneEmpty(cmd.Flags())
+	}
 	cmd, err := root.ExecuteC()
 	if err != nil && !understood {
 		err = &usageError{fmt.Errorf("%w\nSee '%s --help'", err, cmd.CommandPath())}
@@ -30,6 +34,17 @@ func run(args []string) int {
 		c.reportError(err)
 	}
 	return exitCode(err)
+}
+
+// checkNoneEmpty refuses what an unset shell variable leaves. Taken for an absent
+// flag, it would skip a check, or choose the file's backup or storage instead.
+func checkNoneEmpty(flags *pflag.FlagSet) (err error) {
+	flags.Visit(func(flag *pflag.Flag) {
+		if flag.Value.Type() == "string" && flag.Value.String() == "" {
+			err = usagef("--%s is empty; give it a value, or leave it out", flag.Name)
+		}
+	})
+	return err
 }
 
 func newRootCommand(c *console) *cobra.Command {

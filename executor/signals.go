@@ -42,7 +42,8 @@ func (c *console) interruptible(ctx context.Context, waitingFor string, work fun
 	}()
 
 	err := work(ctx)
-	if err != nil && ctx.Err() != nil && !errors.Is(err, errInterrupted) {
+	// Any other error is a failure of its own, such as that of a last write.
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil && !errors.Is(err, errInterrupted) {
 		return fmt.Errorf("%w: %w", errInterrupted, err)
 	}
 	return err

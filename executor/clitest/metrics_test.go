@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"testing"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -89,5 +91,27 @@ func TestTextfileKeepsTheLastSuccessThroughAFailure(t *testing.T) {
 	s.restore(restoreYAML+"metrics: {enabled: false, textfile: restore.prom}\n", "")
 	wantText(t, s.read("restore.prom"), `last_success_timestamp_seconds{config="job.yaml",mode="restore"}`,
 		queueSample("messages_published_total", target, "orders", "classic")+"10\n",
-		queueSample("messages_confirmed_total", target, "orders", "classic")+"10\n")
+		queueSample("messages_confirmed_total", target, "orders", "classic")+"10\n",
+		queueSample("messages_failed_total", target, "orders", "classic")+"0\n")
+}
+
+func TestARefusedMessageIsCounted(t *testing.T) {
+	t.Parallel()
+	s, _ := withOrders(t, 10)
+	s.run("backup -c backup.yaml", 0)
+	target := s.newTarget()
+	target.Declare(t, "orders", testbed.Classic, amqp.Table{"x-max-length": 4, "x-overflow": "reject-publish"})
+
+	// Without management access the plan cannot see the limit.
+	s.run("restore -c "+s.file("backup_id: first\n"+diskYAML+`target:
+  amqp_url: amqp://${TARGET_USER}:${TARGET_PASSWORD}@${TARGET_ADDRESS}/${TARGET_VHOST}
+restore:
+  restore_definitions: false
+  vhost_mapping: {"${SOURCE_VHOST}": "${TARGET_VHOST}"}
+metrics: {textfile: restore.prom}
+`), 1, "length limit")
+	const job = `{config="job.yaml",mode="restore"} `
+	left := s.read("restore.prom")
+	wantText(t, left, queueSample("messages_failed_total", target, "orders", "classic")+"1\n", "last_run_exit_code"+job+"1\n")
+	wantNoText(t, left, "last_success", "errors_total"+job+"0\n")
 }

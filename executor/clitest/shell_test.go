@@ -131,6 +131,17 @@ func (s *shell) glob(pattern string) []string {
 	return names
 }
 
+// awaitFiles waits until some file matches pattern.
+func (s *shell) awaitFiles(pattern string) {
+	s.t.Helper()
+	testbed.Eventually(s.t, func() error {
+		if len(s.glob(pattern)) == 0 {
+			return fmt.Errorf("no file matches %s", pattern)
+		}
+		return nil
+	})
+}
+
 // process is a run of the executor.
 type process struct {
 	t              *testing.T

@@ -93,3 +93,15 @@ func TestInterruptedRestoreResumesWithoutDuplicates(t *testing.T) {
 	s.run("restore -c restore.yaml --restart", 0)
 	target.WaitDepth(t, "orders", messages)
 }
+
+func TestAContinuousBackupThatCannotEndSaysWhy(t *testing.T) {
+	t.Parallel()
+	s, source := withOrders(t, 3)
+	fill(t, source, testbed.Stream, 5, "events")
+	p := s.start("backup -v -c " + s.file(backupYAML+"backup: {stop_at_current_depth: false}\n"))
+	p.awaitLog("queue finished")
+	s.awaitFiles("backups/first/manifest.json")
+	must(t, os.Remove(s.path(s.glob("backups/first/queues/*/orders/*")[0])))
+	p.signal(syscall.SIGTERM)
+	p.wait(1, "write the manifest", "is missing")
+}

@@ -12,6 +12,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 	"terraform-provider-rabbitmqbackup/tools/testbed/azurebed"
+	"terraform-provider-rabbitmqbackup/tools/testbed/gcsbed"
 	"terraform-provider-rabbitmqbackup/tools/testbed/s3bed"
 )
 
@@ -143,4 +144,53 @@ func TestEncryption(t *testing.T) {
 	s.export("KEY", identity)
 	s.run("restore -c restore.yaml", 0)
 	wantEqual(t, "last body", string(target.Drain(t, "orders", 10)[9].Body), plain)
+}
+
+func TestEveryCommandOnGCSAndAzure(t *testing.T) {
+	t.Parallel()
+	gcs, container := gcsbed.New(t), azurebed.Container(t)
+	azure := azurebed.ServiceURL(testbed.Azurite(t).Port)
+	for name, c := range map[string]struct{ storage, path string }{
+		"gcs": {
+			"backend: gcs, bucket: " + gcs.Bucket + ", endpoint: '" + gcs.URL() + "'",
+			"gs://" + gcs.Bucket + "/site?endpoint=" + gcs.URL(),
+		},
+		"azure": {
+			"backend: azure, container_name: " + container + ", account_name: " + testbed.AzureAccount + ", endpoint: '" + azure + "'",
+			"azure://" + container + "/site?account_name=" + testbed.AzureAccount + "&endpoint=" + azure,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s, _ := withOrders(t, 20)
+			s.export("AZURE_STORAGE_KEY", testbed.AzureKey)
+			storage := "storage: {prefix: site/, " + c.storage + "}\noffset_storage: {s3_key: state/offsets.db}\n"
+			path := " --path " + c.path
+			s.backUp(inStorage(backupYAML, storage), "-b older")
+			s.backUp(inStorage(backupYAML, storage), "")
+			s.run("prune --keep-last 1 --apply"+path, 0, "Deleted 1 backup")
+			wantEqual(t, "backups", s.listedIDs(path), []string{"first"})
+			s.run("validate -b latest --deep"+path, 0, "Counted 20 messages")
+			s.run("export -b first"+path, 0, `"body":"19"`)
+			s.run("describe -b older"+path, 1, "no such backup")
+			s.run("list"+strings.Replace(path, "://", "://absent-", 1), 1, "no such bucket")
+
+			target := s.newTarget()
+			s.restore(inStorage(restoreYAML, storage), "")
+			target.DrainInOrder(t, "orders", 20)
+			s.export("HOME", t.TempDir()) // Another machine has only the synced checkpoint.
+			s.run("restore -c job.yaml", 1, "already finished")
+		})
+	}
+}
+
+func TestCopiedAndUnreadableBackupsAreNotMistaken(t *testing.T) {
+	t.Parallel()
+	s, _ := withOrders(t, 1)
+	s.backUp(backupYAML+"labels: {schedule: nightly}\n", "")
+	must(t, os.CopyFS(s.path("backups/kept"), os.DirFS(s.path("backups/first"))))
+	wantEqual(t, "id", decode[manifest](t, s.run("describe -p backups -b kept -f json", 0).stdout.String()).ID, "kept")
+
+	s.write("backups/first/manifest.json", "{")
+	s.run("list -p backups --label schedule=nightly", 0, `backup "first" is left out`)
 }

@@ -91,6 +91,7 @@ func (m *Metrics) Observe(e event.Event) {
 		m.streamLag.WithLabelValues(queue...).Set(float64(e.Messages))
 	case event.Published:
 		add(m.published, e.Messages)
+		add(m.rejected, 0) // An alert on an increase needs the zero before it.
 	case event.Confirmed:
 		add(m.confirmed, e.Messages)
 	case event.Rejected:
