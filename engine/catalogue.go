@@ -29,12 +29,16 @@ func List(ctx context.Context, job config.Job, observer event.Observer) ([]archi
 
 // Describe returns the manifest of the backup that the job names by its id, or
 // as the latest with its labels, and pins by its manifest checksum.
-func Describe(ctx context.Context, job config.Job, _ event.Observer) (*archive.Backup, error) {
+func Describe(ctx context.Context, job config.Job, observer event.Observer) (*archive.Backup, error) {
 	backups, err := openArchive(ctx, job)
 	if err != nil {
 		return nil, err
 	}
-	return backups.Open(ctx, archive.Ref{ID: job.BackupID, Labels: job.Labels, Checksum: job.ManifestChecksum})
+	stored, err := backups.Open(ctx, archive.Ref{ID: job.BackupID, Labels: job.Labels, Checksum: job.ManifestChecksum})
+	if err == nil && stored.Caveat != "" {
+		observer.Log().Warn(stored.Caveat)
+	}
+	return stored, err
 }
 
 // ValidateRequest names a backup as for [Describe].

@@ -48,12 +48,12 @@ An unfinished backup goes only after a day without writes.`,
 		if result == nil {
 			return err
 		}
-		return errors.Join(err, format.print(c.stdout, result, prunePage(result, *apply).Print))
+		return errors.Join(err, format.print(c.stdout, result, prunePage(result, *apply, err != nil).Print))
 	})
 	return cmd
 }
 
-func prunePage(result *engine.Pruning, applied bool) *display.Page {
+func prunePage(result *engine.Pruning, applied, failed bool) *display.Page {
 	if len(result.Entries) == 0 {
 		return listPage(nil)
 	}
@@ -82,6 +82,8 @@ func prunePage(result *engine.Pruning, applied bool) *display.Page {
 		page.Linef("Nothing to delete.")
 	case applied:
 		page.Linef("Deleted %s, %s.", display.Count(len(result.Deleted), "backup"), display.Size(freed))
+	case failed:
+		page.Linef("The policy lets %s go, but not all can be deleted.", display.Count(len(result.Expired), "backup"))
 	default:
 		page.Linef("Would delete %s, %s. Run again with --apply to do it.", display.Count(len(result.Expired), "backup"), display.Size(freed))
 	}

@@ -28,6 +28,8 @@ type Backup struct {
 	Manifest *Manifest `json:"manifest"`
 	// Checksum is that of the manifest's stored bytes, and pins the whole backup.
 	Checksum string `json:"manifest_checksum"`
+	// Caveat, if set, says why the latest backup may be older than expected.
+	Caveat string `json:"-"`
 
 	archive *Archive
 }
@@ -35,15 +37,18 @@ type Backup struct {
 // Open reads a backup's manifest. Its errors include ErrNotFound,
 // ErrUnfinished, ErrChecksum, ErrDamaged and ErrFormat.
 func (a *Archive) Open(ctx context.Context, ref Ref) (_ *Backup, err error) {
-	id := ref.ID
+	id, caveat := ref.ID, ""
 	if id == config.Latest {
-		if id, err = a.latest(ctx, ref.Labels); err != nil {
+		if id, caveat, err = a.latest(ctx, ref.Labels); err != nil {
 			return nil, err
 		}
 	}
 	backup, err := a.find(ctx, id, ref.Checksum)
 	if errors.Is(err, ErrNotFound) {
 		return nil, a.explainAbsence(ctx, id)
+	}
+	if err == nil {
+		backup.Caveat = caveat
 	}
 	return backup, err
 }

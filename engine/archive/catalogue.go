@@ -185,11 +185,12 @@ func (a *Archive) contents(ctx context.Context, id string) iter.Seq2[storage.Obj
 }
 
 // latest returns the id of the newest finished backup with the labels. It does
-// not step over an unreadable one, which may be that very backup.
-func (a *Archive) latest(ctx context.Context, labels map[string]string) (string, error) {
+// not step over an unreadable one, which may be that very backup. The caveat
+// names a newer backup that is not finished.
+func (a *Archive) latest(ctx context.Context, labels map[string]string) (id, caveat string, err error) {
 	entries, err := a.List(ctx)
 	if err != nil {
-		return "", err
+		return "", "", err
 	}
 	remedy := "check the storage's path or prefix"
 	if len(entries) > 0 {
@@ -197,17 +198,21 @@ func (a *Archive) latest(ctx context.Context, labels map[string]string) (string,
 	}
 	for _, entry := range entries {
 		if entry.Status == Unreadable {
-			return "", fmt.Errorf("%w: %q may be the latest in %s, and cannot be read, so name a backup by its id: %s",
+			return "", "", fmt.Errorf("%w: %q may be the latest in %s, and cannot be read, so name a backup by its id: %s",
 				ErrDamaged, entry.ID, a.store, entry.Problem)
 		}
 		if entry.Finished() && entry.HasLabels(labels) {
-			return entry.ID, nil
+			return entry.ID, caveat, nil
+		}
+		// An unfinished backup has no labels to tell whose it is.
+		if caveat == "" && !entry.Deleting && (entry.Status == Unfinished || entry.Status == Running && entry.HasLabels(labels)) {
+			caveat = fmt.Sprintf("latest passes over %q, which is newer but %s", entry.ID, entry.Status)
 		}
 	}
 	if len(labels) > 0 {
-		return "", fmt.Errorf("%w: %s has no finished backup with the labels %q; %s", ErrNotFound, a.store, labelList(labels), remedy)
+		return "", "", fmt.Errorf("%w: %s has no finished backup with the labels %q; %s", ErrNotFound, a.store, labelList(labels), remedy)
 	}
-	return "", fmt.Errorf("%w: %s has no finished backup; %s", ErrNotFound, a.store, remedy)
+	return "", "", fmt.Errorf("%w: %s has no finished backup; %s", ErrNotFound, a.store, remedy)
 }
 
 func labelList(labels map[string]string) []string {

@@ -108,6 +108,9 @@ func (r *restore) openBackup(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if r.backup.Caveat != "" {
+		r.warn("%s", r.backup.Caveat)
+	}
 	manifest := r.backup.Manifest
 	r.plan.Backup = Origin{
 		ID: r.backup.ID, ManifestChecksum: r.backup.Checksum, Status: manifest.Status, CreatedAt: manifest.CreatedAt,

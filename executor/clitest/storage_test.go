@@ -194,3 +194,19 @@ func TestCopiedAndUnreadableBackupsAreNotMistaken(t *testing.T) {
 	s.write("backups/first/manifest.json", "{")
 	s.run("list -p backups --label schedule=nightly", 0, `backup "first" is left out`)
 }
+
+func TestANewestBackupThatLostFilesIsNamed(t *testing.T) {
+	t.Parallel()
+	s, _ := withOrders(t, 1)
+	s.backUp(backupYAML, "")
+	second := s.backUp(backupYAML, "-b second")
+	must(t, os.Remove(s.path("backups/second/"+second.Queues[0].Segments[0].Key)))
+	s.run("prune -p backups --keep-last 1", 1, "not all can be deleted", "is missing")
+	s.run("prune -p backups --keep-last 1 --apply", 1, "NOT deleted")
+
+	must(t, os.Remove(s.path("backups/second/manifest.json")))
+	const caveat = `latest passes over "second", which is newer but unfinished`
+	s.run("validate -p backups -b latest", 0, "Backup first", caveat)
+	s.newTarget()
+	s.run("restore -c restore.yaml -b latest --dry-run", 0, caveat)
+}
