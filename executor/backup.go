@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -110,10 +111,17 @@ func partial(m *archive.Manifest) error {
 	short := slices.DeleteFunc(slices.Clone(m.Queues), func(q archive.Queue) bool {
 		return q.Status != archive.Unread && q.Status != archive.Truncated
 	})
-	if len(short) == 0 {
+	var lacks []string
+	if len(short) > 0 {
+		lacks = append(lacks, fmt.Sprintf("%s of %s not captured whole", display.Number(len(short)), display.Count(len(m.Queues), "queue")))
+	}
+	if len(m.UnreadVhosts) > 0 {
+		lacks = append(lacks, display.Count(len(m.UnreadVhosts), "vhost")+" unread")
+	}
+	if len(lacks) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%w: %s of %s not captured whole", errPartial, display.Number(len(short)), display.Count(len(m.Queues), "queue"))
+	return fmt.Errorf("%w: %s", errPartial, strings.Join(lacks, ", and "))
 }
 
 func (b *backupCommand) printResult(result *backup.Result) error {
@@ -147,17 +155,27 @@ func (b *backupCommand) plan(ctx context.Context, job config.Job) error {
 		if err := b.format.print(b.stdout, plan, planPage(plan).Print); err != nil {
 			return err
 		}
-		if refused := plan.Refused(); len(refused) > 0 {
-			message := "the backup would be partial, with " + display.Count(len(refused), "queue") + " unread"
-			return &rewordedError{cause: errPartial, message: message}
-		}
-		return nil
+		return wouldBePartial(plan)
 	})
+}
+
+func wouldBePartial(plan *backup.Plan) error {
+	var unread []string
+	if refused := plan.Refused(); len(refused) > 0 {
+		unread = append(unread, display.Count(len(refused), "queue"))
+	}
+	if len(plan.UnreadVhosts) > 0 {
+		unread = append(unread, display.Count(len(plan.UnreadVhosts), "vhost"))
+	}
+	if len(unread) == 0 {
+		return nil
+	}
+	return &rewordedError{cause: errPartial, message: "the backup would be partial, with " + strings.Join(unread, " and ") + " unread"}
 }
 
 func planPage(plan *backup.Plan) *display.Page {
 	rows := [][]string{{"VHOST", "QUEUE", "TYPE", "MESSAGES", "ACTION"}}
-	var reasons []string
+	reasons := aboutVhosts(plan.UnreadVhosts)
 	for _, q := range plan.Queues {
 		action := "read"
 		if q.Status != archive.Captured {

@@ -104,7 +104,8 @@ func queueRows(queues []archive.Queue) [][]string {
 
 // addCaveats lists all that a backup lacks, or did beyond reading.
 func addCaveats(page *display.Page, m *archive.Manifest) {
-	var short, notes []string
+	short := aboutVhosts(m.UnreadVhosts)
+	var notes []string
 	for _, q := range m.Queues {
 		note := func(format string, args ...any) {
 			notes = append(notes, aboutQueue(q.Vhost, q.Name, fmt.Sprintf(format, args...)))
@@ -133,6 +134,13 @@ func addCaveats(page *display.Page, m *archive.Manifest) {
 	}
 	page.List("Not captured whole", short)
 	page.List("Notes", notes)
+}
+
+func aboutVhosts(unread []archive.UnreadVhost) (lines []string) {
+	for _, vhost := range unread {
+		lines = append(lines, vhost.String())
+	}
+	return lines
 }
 
 func aboutQueue(vhost, name, text string) string {

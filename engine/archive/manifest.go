@@ -4,6 +4,7 @@ package archive
 
 import (
 	"encoding/json"
+	"fmt"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
@@ -50,8 +51,19 @@ type Manifest struct {
 	TotalSegments int      `json:"total_segments"`
 	Warnings      []string `json:"warnings,omitempty"`
 	Definitions   *Object  `json:"definitions,omitempty"`
-	Queues        []Queue  `json:"queues"`
+	// UnreadVhosts make the backup partial.
+	UnreadVhosts []UnreadVhost `json:"unread_vhosts,omitempty"`
+	Queues       []Queue       `json:"queues"`
 }
+
+// UnreadVhost is a selected vhost whose queues could not even be listed.
+type UnreadVhost struct {
+	Name string `json:"name"`
+	// Reason gives the cause and the remedy.
+	Reason string `json:"reason"`
+}
+
+func (v UnreadVhost) String() string { return fmt.Sprintf("vhost %q: %s", v.Name, v.Reason) }
 
 // QueueStatus says how much of one queue a backup holds.
 type QueueStatus string

@@ -253,6 +253,7 @@ func (r *run) manifest() *archive.Manifest {
 		ContinuedAs:       r.continuedAs,
 		Warnings:          r.warnings.sorted(),
 		Definitions:       r.definitions,
+		UnreadVhosts:      r.unreadVhosts(),
 		Queues:            append([]archive.Queue{}, r.entries...),
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -67,8 +68,8 @@ func (s *source) listVhosts(ctx context.Context) (vhosts []string, queues []queu
 	return vhosts, queues, err
 }
 
-// listQueues passes over a vhost that the user sees but may not enter, as one
-// without the monitoring tag would not see it, unless the job names it.
+// listQueues records a vhost that the user sees but may not enter as unread. If
+// the job names it, that is an error.
 func (s *source) listQueues(ctx context.Context, vhosts []string) ([]queue, error) {
 	listings, user := make([][]queue, len(vhosts)), s.endpoint.Management.Username
 	named := len(s.job.Source.Queues.Vhosts) > 0
@@ -81,8 +82,7 @@ func (s *source) listQueues(ctx context.Context, vhosts []string) ([]queue, erro
 			switch {
 			case management.IsDenied(err) && !named:
 				closed.Add(1)
-				s.warn(fmt.Sprintf("vhost %q is not backed up, because user %q has no permissions on it; grant some, or name the vhosts to back up in %s.vhosts",
-					vhost, user, selectionPath))
+				s.closedVhosts.Store(vhost, true)
 			case err != nil && !management.IsNotFound(err): // Not found was deleted since it was listed.
 				return fmt.Errorf("list the queues of vhost %q: %w", vhost, err)
 			}
@@ -94,4 +94,14 @@ func (s *source) listQueues(ctx context.Context, vhosts []string) ([]queue, erro
 		err = fmt.Errorf("user %q has permissions on no vhost; grant some with `rabbitmqctl set_permissions`", user)
 	}
 	return slices.Concat(listings...), err
+}
+
+func (s *source) unreadVhosts() (unread []archive.UnreadVhost) {
+	reason := fmt.Sprintf("user %q has no permissions on it; grant some with `rabbitmqctl set_permissions`, "+
+		"or name the vhosts to back up in %s.vhosts", s.endpoint.Management.Username, selectionPath)
+	for vhost := range s.closedVhosts.Range {
+		unread = append(unread, archive.UnreadVhost{Name: fmt.Sprint(vhost), Reason: reason})
+	}
+	slices.SortFunc(unread, func(a, b archive.UnreadVhost) int { return cmp.Compare(a.Name, b.Name) })
+	return unread
 }

@@ -22,7 +22,9 @@ type Plan struct {
 	// Finished is the backup that this job has already taken, which a run would accept.
 	Finished *Result        `json:"finished,omitempty"`
 	Queues   []PlannedQueue `json:"queues"`
-	Warnings []string       `json:"warnings,omitempty"`
+	// UnreadVhosts would make the backup partial.
+	UnreadVhosts []archive.UnreadVhost `json:"unread_vhosts,omitempty"`
+	Warnings     []string              `json:"warnings,omitempty"`
 }
 
 // PlannedQueue is one selected queue.
@@ -82,7 +84,7 @@ func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer 
 	}
 	return &Plan{
 		BackupID: job.BackupID, SourceCluster: source.cluster, RabbitMQVersion: source.version.Text,
-		Queues: queues, Warnings: source.warnings.sorted(),
+		Queues: queues, UnreadVhosts: source.unreadVhosts(), Warnings: source.warnings.sorted(),
 	}, nil
 }
 

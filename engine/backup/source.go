@@ -29,6 +29,8 @@ type source struct {
 	memory    *memoryBudget
 	protocol  protocolChoice
 	warnings  warnings
+	// closedVhosts has the name of each vhost that the user may not enter.
+	closedVhosts sync.Map
 }
 
 func openSource(ctx context.Context, job config.Job, cycle cycle, store storage.Store, observer event.Observer) (*source, error) {

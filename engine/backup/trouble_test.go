@@ -52,7 +52,10 @@ func TestAVhostThatTheUserSeesButCannotEnterIsNamed(t *testing.T) {
 		wantWords(t, fmt.Sprint(err), closed.Name, "permissions")
 		f.job.Source.Queues.Vhosts = nil
 		m = f.backUp(t)
-		wantWords(t, strings.Join(m.Warnings, "\n"), closed.Name+`" is not backed up`)
+		if m.Status != archive.Partial {
+			t.Errorf("the backup is %s without vhost %s", m.Status, closed.Name)
+		}
+		wantWords(t, fmt.Sprint(m.UnreadVhosts), closed.Name, "set_permissions")
 		f.wantCaptured(t, m, "fine", 3)
 	})
 }

@@ -41,6 +41,7 @@ func (r *restore) readContents(ctx context.Context) error {
 	}
 	r.selectQueues()
 	r.checkUnrecorded()
+	r.checkUnreadVhosts()
 	intact, err := r.checkObjects(ctx)
 	if err != nil {
 		return err
@@ -116,6 +117,21 @@ func (r *restore) checkUnrecorded() {
 		}
 	}
 	r.warnOf(unread, "these queues get no messages, as the backup did not select them")
+}
+
+// checkUnreadVhosts keeps a restore of everything from passing without them.
+func (r *restore) checkUnreadVhosts() {
+	for _, vhost := range r.backup.Manifest.UnreadVhosts {
+		omits := func(vhosts []string) bool { return len(vhosts) > 0 && !slices.Contains(vhosts, vhost.Name) }
+		cause := fmt.Sprintf("the backup did not capture vhost %q (%q)", vhost.Name, vhost.Reason)
+		switch {
+		case omits(r.settings.Queues.Vhosts), omits(r.settings.DefinitionsSelection.Vhosts):
+		case r.settings.AllowPartial:
+			r.warn("%s", cause)
+		default:
+			r.refuse("restore.allow_partial", cause, "set allow_partial: true to restore what it has, or name the others in restore.queues.vhosts")
+		}
+	}
 }
 
 func (r *restore) hasTransferFrom(name string) bool {

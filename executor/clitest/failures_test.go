@@ -100,6 +100,18 @@ func TestDamagedSegmentIsFoundAndNeverPublished(t *testing.T) {
 	source.DrainInOrder(t, "orders", 100)
 }
 
+func TestAVhostThatCannotBeEnteredExitsWithThree(t *testing.T) {
+	t.Parallel()
+	s, source := withOrders(t, 5)
+	s.login("SOURCE", source.User(t, testbed.FullAccess, "monitoring"))
+	everything, _, _ := strings.Cut(backupYAML, "  queues:")
+	s.write("backup.yaml", everything)
+
+	s.run("backup -c backup.yaml --dry-run", 3, "Would not be read", `vhost "/"`, "set_permissions", "would be partial")
+	s.run("backup -c backup.yaml", 3, "is partial: 5 messages", `vhost "/"`, "source.queues.vhosts")
+	s.run("describe -p backups -b first", 0, "partial", `vhost "/"`)
+}
+
 func TestPartialBackupExitsWithThree(t *testing.T) {
 	t.Parallel()
 	s, source := withOrders(t, 5)
