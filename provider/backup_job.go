@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -24,6 +25,7 @@ const (
 	backupRefused = "Backup refused"
 	backupFailed  = "Backup failed"
 	backupPartial = "The backup is partial"
+	backupKept    = "The stored backup was not deleted"
 	aboutBackup   = "About this backup"
 )
 
@@ -89,7 +91,7 @@ func (b backupJob) request(c *client) (engine.BackupRequest, error) {
 		checkpoints.S3Key = checkpoint.DefaultRemoteKey
 		job.OffsetStorage = &checkpoints
 	}
-	return engine.BackupRequest{Job: job, Adopt: true}, nil
+	return engine.BackupRequest{Job: job, Adopt: true, GeneratedID: b.id == nil, AllowPartial: b.AllowPartial}, nil
 }
 
 // dryRun makes the checks that can be made yet, and lists what would be read.
@@ -98,13 +100,15 @@ func (b backupJob) dryRun(ctx context.Context, c *client, unknown binding.Unknow
 		postpone(diags, "The backup is planned and checked", awaited)
 		return
 	}
-	if awaited := unknown.Only(backupIdentity...); len(awaited) > 0 && b.id != nil {
-		postpone(diags, "Whether the backup's id is free is checked", awaited)
-		b.id = nil
-	}
 	request, err := b.request(c)
 	if report(diags, backupRefused, err) {
 		return
+	}
+	if awaited := unknown.Only(backupIdentity...); len(awaited) > 0 {
+		if b.id != nil || awaited.Touches("backup_id") {
+			postpone(diags, "Whether the backup's id is free is checked", awaited)
+		}
+		request.Job.BackupID, request.GeneratedID = newBackupID(), false
 	}
 	plan, err := call(ctx, c, remote.PlanBackup, request)
 	if report(diags, backupRefused, blameID(err)) {
@@ -112,10 +116,11 @@ func (b backupJob) dryRun(ctx context.Context, c *client, unknown binding.Unknow
 	}
 	warnIgnored(diags, request.Job)
 	if plan.Finished != nil {
+		c.handovers.planAdoption(plan.Finished.Checksum, diags)
 		b.judge(plan.Finished, diags)
 		return
 	}
-	warnOfBackupPlan(diags, plan)
+	b.warnOfPlan(plan, diags)
 }
 
 func blameID(err error) error {
@@ -125,8 +130,9 @@ func blameID(err error) error {
 	return err
 }
 
-func warnOfBackupPlan(diags *diag.Diagnostics, plan *backup.Plan) {
-	var read, unread []string
+func (b backupJob) warnOfPlan(plan *backup.Plan, diags *diag.Diagnostics) {
+	var read []string
+	unread := each(plan.UnreadVhosts, archive.UnreadVhost.String)
 	for _, q := range plan.Queues {
 		if q.Status == archive.Captured {
 			read = append(read, fmt.Sprintf("%q in vhost %q (%s): %d ready", q.Name, q.Vhost, q.QueueType, q.Messages))
@@ -136,6 +142,10 @@ func warnOfBackupPlan(diags *diag.Diagnostics, plan *backup.Plan) {
 	}
 	warnOf(diags, "The backup will read these queues", read)
 	warnOf(diags, "The backup will not read these queues", unread)
+	if len(plan.Refused())+len(plan.UnreadVhosts) > 0 && !b.AllowPartial {
+		diags.AddWarning("The backup will be partial", "It will be stored, but the apply will fail. "+
+			"Remove the causes, leave those queues out, or set allow_partial = true.")
+	}
 	warnOf(diags, aboutBackup, plan.Warnings)
 }
 
@@ -152,26 +162,26 @@ func (b backupJob) take(ctx context.Context, c *client, w watch, diags *diag.Dia
 	if b.judge(result, diags); diags.HasError() {
 		return nil
 	}
-	return &archive.Backup{ID: request.Job.BackupID, Manifest: result.Manifest, Checksum: result.Checksum}
+	c.handovers.claim(result.Checksum)
+	return &archive.Backup{ID: *cmp.Or(b.id, &result.Manifest.BackupID), Manifest: result.Manifest, Checksum: result.Checksum}
 }
 
 // judge says what the user must know of a finished backup.
 func (b backupJob) judge(result *backup.Result, diags *diag.Diagnostics) {
 	m := result.Manifest
-	var short []string
+	short := each(m.UnreadVhosts, archive.UnreadVhost.String)
 	for _, q := range m.Queues {
 		if q.Status == archive.Unread || q.Status == archive.Truncated {
 			short = append(short, fmt.Sprintf("%q in vhost %q: %s", q.Name, q.Vhost, q.Reason))
 		}
 	}
 	if m.Status == archive.Partial && !b.AllowPartial {
-		remedy := "allow_partial = true"
+		remedy := "set allow_partial = true. Otherwise remove the causes, and take another under a new backup_id"
 		if b.id == nil {
-			remedy = fmt.Sprintf("backup_id = %q and %s", m.BackupID, remedy)
+			remedy = "set allow_partial = true and apply within a day. Otherwise remove the causes, and apply again"
 		}
 		diags.Append(locate(diag.NewErrorDiagnostic(backupPartial, fmt.Sprintf(
-			"Backup %q is stored, but lacks all or part of:\n%s\n\nTo accept it as it is, set %s. "+
-				"Otherwise remove the causes, and take another under a new id.", m.BackupID, listed(short), remedy)), "allow_partial"))
+			"Backup %q is stored, but lacks all or part of:\n%s\n\nTo accept it as it is, %s.", m.BackupID, listed(short), remedy)), "allow_partial"))
 		return
 	}
 	if result.AlreadyFinished {

@@ -20,8 +20,9 @@ type client struct {
 	settings settings
 	// unknown lists the settings that will not be known until apply.
 	unknown binding.Unknown
-	// claimed holds the checksum of each backup that this run has put in the state.
-	claimed sync.Map
+
+	handovers    handovers
+	predecessors predecessors
 
 	// stopping ends when the process must exit.
 	stopping context.Context

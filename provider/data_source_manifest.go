@@ -16,13 +16,14 @@ type manifestResults struct {
 	identity
 	manifestSummary
 
-	Status            string            `json:"status"              doc:"complete, partial, or running for a continuous backup."`
-	FormatVersion     int               `json:"format_version"      doc:"The version of the stored format; 0 for a backup by the original tool."`
-	BackupToolVersion string            `json:"backup_tool_version" doc:"The release that took the backup."`
-	AllLabels         map[string]string `json:"all_labels"          doc:"The labels that the backup has."`
-	HasDefinitions    bool              `json:"has_definitions"     doc:"Whether it holds definitions."`
-	Warnings          []string          `json:"warnings"            doc:"The warnings of the job that took it."`
-	Queues            []capturedQueue   `json:"queues"              doc:"Its queues, sorted. Each one's status is complete, partial, unread or skipped, and reason says why it is not complete."`
+	Status            string                `json:"status"              doc:"complete, partial, or running for a continuous backup."`
+	FormatVersion     int                   `json:"format_version"      doc:"The version of the stored format; 0 for a backup by the original tool."`
+	BackupToolVersion string                `json:"backup_tool_version" doc:"The release that took the backup."`
+	AllLabels         map[string]string     `json:"all_labels"          doc:"The labels that the backup has."`
+	HasDefinitions    bool                  `json:"has_definitions"     doc:"Whether it holds definitions."`
+	Warnings          []string              `json:"warnings"            doc:"The warnings of the job that took it."`
+	UnreadVhosts      []archive.UnreadVhost `json:"unread_vhosts" doc:"The virtual hosts that it could not enter, which make it partial, each with the reason."`
+	Queues            []capturedQueue       `json:"queues"              doc:"Its queues, sorted. Each one's status is complete, partial, unread or skipped, and reason says why it is not complete."`
 }
 
 type capturedQueue struct {
@@ -53,7 +54,7 @@ func readManifest(ctx context.Context, c *client, q manifestQuery) (manifestResu
 	return manifestResults{
 		identity: identify(stored.ID, stored.Checksum), manifestSummary: summarize(m),
 		Status: string(m.Status), FormatVersion: m.FormatVersion, BackupToolVersion: m.BackupToolVersion,
-		AllLabels: m.Labels, HasDefinitions: m.Definitions != nil, Warnings: m.Warnings,
+		AllLabels: m.Labels, HasDefinitions: m.Definitions != nil, Warnings: m.Warnings, UnreadVhosts: m.UnreadVhosts,
 		Queues: each(m.Queues, func(q archive.Queue) capturedQueue {
 			return capturedQueue{
 				Vhost: q.Vhost, Name: q.Name, QueueType: string(q.QueueType),

@@ -7,10 +7,13 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/provider/binding"
 )
+
+const noEffect = "Setting has no effect"
 
 // maxListed keeps a diagnostic about thousands of queues readable.
 const maxListed = 20
@@ -94,7 +97,16 @@ func reportSettings(diags *diag.Diagnostics, err error) {
 // warnIgnored names the settings that have no effect on a job.
 func warnIgnored(diags *diag.Diagnostics, job config.Job) {
 	for _, field := range job.Warnings() {
-		diags.Append(locate(diag.NewWarningDiagnostic("Setting has no effect", explain(field)), field.Path))
+		diags.Append(locate(diag.NewWarningDiagnostic(noEffect, explain(field)), field.Path))
+	}
+}
+
+// warnOfEmpty names the only trace of a misspelt key in a nested attribute:
+// Terraform drops such a key before the provider sees it.
+func warnOfEmpty(diags *diag.Diagnostics, configured tftypes.Value) {
+	for _, name := range binding.EmptyObjects(configured) {
+		diags.AddAttributeWarning(path.Root(binding.Root(name)), noEffect,
+			name+" sets nothing. Check the spelling of its keys, as Terraform drops any that it does not know.")
 	}
 }
 

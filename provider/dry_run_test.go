@@ -184,7 +184,7 @@ func TestUnknownValuesAnywhere(t *testing.T) {
 	// Terraform must plan replacements, but the values turn out the same, and so nothing runs.
 	s.source.Fill(t, "orders", 1)
 	s.configure(configuration(2))
-	s.apply().succeeds().warns("Backup not refreshed").warns("Backup adopted").warns("Restore adopted")
+	s.apply().succeeds().warns("Backup not refreshed").warns("backup does not run again").warns("restore does not run again")
 	s.has(theBackup, `{"total_messages": 5}`)
 	s.has("rabbitmqbackup_backup.fleeting", `{"total_messages": 5}`)
 	s.targetHolds("copy", 0)

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -22,9 +23,10 @@ import (
 type ending string
 
 const (
-	ctrlC ending = "Ctrl-C"
-	kill  ending = "kill"
-	// killBoth takes the provider with Terraform, as a second Ctrl-C does in the end.
+	ctrlC      ending = "Ctrl-C"
+	ctrlCTwice ending = "Ctrl-C twice"
+	kill       ending = "kill"
+	// killBoth takes the provider with Terraform.
 	killBoth ending = "kill of both"
 )
 
@@ -74,6 +76,10 @@ func (s *site) logged(text string) error {
 	return nil
 }
 
+func (s *site) usesExecutor() bool {
+	return slices.ContainsFunc(s.Env, func(v string) bool { return strings.HasPrefix(v, "RABBITMQBACKUP_EXECUTOR_PATH=") })
+}
+
 // interrupt starts an apply, ends it once it is under way, calls ended, and waits
 // until all that the apply started has exited.
 func (s *site) interrupt(how ending, underWay func() error, ended func()) {
@@ -86,14 +92,13 @@ func (s *site) interrupt(how ending, underWay func() error, ended func()) {
 	testbed.Eventually(s.t, underWay)
 
 	started := descendants(s.processes(), fmt.Sprint(cmd.Process.Pid))
-	wantExecutor := slices.ContainsFunc(s.Env, func(v string) bool { return strings.HasPrefix(v, "RABBITMQBACKUP_EXECUTOR_PATH=") })
 	isExecutor := func(p process) bool { return strings.HasSuffix(p.command, "rabbitmq-backup serve") }
-	if len(started) == 0 || slices.ContainsFunc(started, isExecutor) != wantExecutor || strings.Contains(fmt.Sprint(started), testbed.Password) {
+	if len(started) == 0 || slices.ContainsFunc(started, isExecutor) != s.usesExecutor() || strings.Contains(fmt.Sprint(started), testbed.Password) {
 		s.t.Errorf("unexpected processes or arguments: %v", started)
 	}
 
 	switch how {
-	case ctrlC:
+	case ctrlC, ctrlCTwice:
 		// A terminal interrupts the whole process group.
 		s.must(syscall.Kill(-cmd.Process.Pid, syscall.SIGINT))
 		testbed.Eventually(s.t, func() error { return s.logged("stopping the job") })
@@ -102,8 +107,14 @@ func (s *site) interrupt(how ending, underWay func() error, ended func()) {
 	case killBoth:
 		s.must(syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL))
 	}
+	wait := sync.OnceValue(cmd.Wait)
+	if how == ctrlCTwice {
+		// Terraform must exit while the job is still stuck.
+		s.must(syscall.Kill(-cmd.Process.Pid, syscall.SIGINT))
+		_ = wait() // It is checked below.
+	}
 	ended()
-	if err := cmd.Wait(); err == nil {
+	if err := wait(); err == nil {
 		s.t.Fatalf("the apply was not cut short:\n%s", output.String())
 	}
 	testbed.Eventually(s.t, func() error {
@@ -174,11 +185,25 @@ func TestAnInterruptedBackupLeavesTheSourceWholeAndResumes(t *testing.T) {
 
 		// A queue that was finished is not read again, so it lacks this message.
 		s.source.Publish(t, "", "early", 1, testbed.Numbered(5, 0))
-		s.moveMachine()
+		// With no executor to read on, the second Ctrl-C kills the job: its checkpoint
+		// is not copied to storage, and the queue can be rotated.
+		killed := how == ctrlCTwice && !s.usesExecutor()
+		if !killed {
+			s.moveMachine()
+		}
 		s.apply().plans("create " + theBackup)
 		s.has(theBackup, fmt.Sprintf(`{"status": "complete", "total_messages": %d}`, 5+2*messages))
-		s.source.DrainInOrder(t, "held", messages)
-	}, interruption{ctrlC, oldTerraformRemote}, interruption{ctrlC, openTofu}, interruption{kill, terraform}, interruption{kill, openTofuRemote})
+		held := testbed.Numbers(s.source.Drain(t, "held", messages))
+		if killed {
+			slices.Sort(held)
+		}
+		for i, number := range held {
+			if number != i {
+				t.Fatalf("the source has message %d in place %d", number, i)
+			}
+		}
+	}, interruption{ctrlC, oldTerraformRemote}, interruption{ctrlC, openTofu}, interruption{kill, terraform}, interruption{kill, openTofuRemote},
+		interruption{ctrlCTwice, terraform}, interruption{ctrlCTwice, oldTerraformRemote})
 }
 
 func TestTimeLimitsStopAJobThatThenResumes(t *testing.T) {

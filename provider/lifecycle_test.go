@@ -3,9 +3,11 @@ package provider_test
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -51,6 +53,54 @@ func TestAPartialBackupFailsUntilItIsAllowed(t *testing.T) {
 	s.apply().plans("create "+theBackup).warns("Backup adopted").warns("partial", `"fragile"`)
 	s.has(theBackup, `{"status": "partial", "total_messages": 3}`)
 	s.source.DrainInOrder(t, "fragile", 2)
+}
+
+func TestAPartialBackupUnderAGeneratedIDIsAdoptedOnce(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, terraformRemote)
+	s.fill("orders", testbed.Classic, 3)
+	s.source.Declare(t, "fragile", testbed.Quorum, map[string]any{"x-delivery-limit": 1})
+	s.source.Fill(t, "fragile", 2)
+	s.configure(backupBlock())
+	s.apply().warns("the apply will fail").fails("partial", "allow_partial = true")
+
+	s.source.Fill(t, "orders", 1)
+	s.moveMachine()
+	s.configure(backupBlock("allow_partial = true"))
+	note, yesterday := s.glob(".refused/*")[0], time.Now().Add(-25*time.Hour)
+	s.must(os.Chtimes(note, yesterday, yesterday))
+	s.plan().succeeds().warns("will read", "4 ready")
+	s.must(os.Chtimes(note, time.Now(), time.Now()))
+	s.apply().succeeds().warns("Backup adopted")
+	s.has(theBackup, `{"status": "partial", "total_messages": 3}`)
+	s.stores(s.text(theBackup, "id"))
+
+	s.apply("-replace=" + theBackup).succeeds()
+	s.has(theBackup, `{"status": "partial", "total_messages": 4}`)
+}
+
+func TestAVhostThatCannotBeEnteredMakesTheBackupPartial(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, openTofuRemote)
+	s.fill("orders", testbed.Classic, 3)
+	user := s.source.User(t, testbed.FullAccess, "monitoring")
+	s.set("SOURCE_AMQP_URL", s.source.URLFor(user))
+	s.set("SOURCE_MANAGEMENT_USERNAME", user.Name)
+	s.set("SOURCE_MANAGEMENT_PASSWORD", user.Password)
+	everything := func(lines ...string) string { return block(`resource "rabbitmqbackup_backup" "it"`, lines...) }
+
+	s.configure(everything(namedFirst))
+	s.apply().warns("will not read", `vhost "/"`, "set_permissions").fails("partial", `vhost "/"`, "queues.vhosts")
+
+	accepted := everything(namedFirst, "allow_partial = true")
+	s.configure(accepted, restoreBlock(namedFirst))
+	s.plan().fails(`did not capture vhost "/"`, "allow_partial")
+	s.configure(accepted, restoreBlock(fromBackup, "queues = { vhosts = [VHOST] }"),
+		block(`data "rabbitmqbackup_manifest" "it"`, namedFirst),
+		block(`output "unread"`, `value = data.rabbitmqbackup_manifest.it.unread_vhosts[0].name`))
+	s.apply().succeeds()
+	s.outputs("unread", `"/"`)
+	s.target.DrainInOrder(t, "orders", 3)
 }
 
 func TestPruneSparesTheNewestCompleteBackup(t *testing.T) {

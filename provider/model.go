@@ -58,6 +58,7 @@ func (m model[In, Out]) validate(configured tftypes.Value, diags *diag.Diagnosti
 		}
 	}
 	report(diags, invalidSetting, errors.Join(faults...))
+	warnOfEmpty(diags, configured)
 }
 
 // sectionFaults validates a job, but for what the provider block supplies.

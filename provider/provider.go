@@ -54,6 +54,8 @@ func (p *Provider) Configure(_ context.Context, req provider.ConfigureRequest, r
 	var err error
 	p.client.settings, p.client.unknown, err = readSettings(req.Config.Raw)
 	reportSettings(&resp.Diagnostics, err)
+	warnOfEmpty(&resp.Diagnostics, req.Config.Raw)
+	warnOf(&resp.Diagnostics, noEffect, strayVariables())
 }
 
 // Resources lists the resources.

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"cmp"
+	"errors"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
@@ -10,12 +11,12 @@ import (
 type reference struct {
 	BackupID         *string           `json:"backup_id"         tf:"computed" doc:"The backup. If unset, it is the latest finished one, partial or not."`
 	Labels           map[string]string `json:"labels"            doc:"Labels that the latest backup must have."`
-	ManifestChecksum string            `json:"manifest_checksum" tf:"computed" doc:"Refuse a backup whose manifest does not have this checksum. If unset, it is the checksum that was found."`
+	ManifestChecksum *string           `json:"manifest_checksum" tf:"computed" doc:"Refuse a backup whose manifest does not have this checksum. If unset, it is the checksum that was found."`
 }
 
 func (r reference) job(job config.Job) config.Job {
 	job.BackupID = *cmp.Or(r.BackupID, new(config.Latest))
-	job.Labels, job.ManifestChecksum = r.Labels, r.ManifestChecksum
+	job.Labels, job.ManifestChecksum = r.Labels, *cmp.Or(r.ManifestChecksum, new(""))
 	return job
 }
 
@@ -26,8 +27,16 @@ func (r reference) check() error {
 	case job.BackupID != config.Latest && len(r.Labels) > 0:
 		return &config.FieldError{Path: "labels", Problem: "choose among backups, but backup_id names one; remove either"}
 	default:
-		return sectionFaults(job)
+		return errors.Join(checkPin(r.ManifestChecksum), sectionFaults(job))
 	}
+}
+
+// checkPin refuses an empty pin, which a job would take for none.
+func checkPin(checksum *string) error {
+	if checksum != nil && *checksum == "" {
+		return &config.FieldError{Path: "manifest_checksum", Problem: "is empty, and would pin nothing; give the checksum, or null"}
+	}
+	return nil
 }
 
 // identity is the backup that a reference turned out to mean.

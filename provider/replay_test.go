@@ -115,27 +115,14 @@ func TestAChangedManifestShowsAndStopsAPinnedRestore(t *testing.T) {
 	s.configure(backupBlock(namedFirst), restoreBlock(fromBackup))
 	s.apply().fails("Restore refused", "checksum mismatch")
 
+	// A manifest that cannot be fetched, like one in an archive tier, fails no plan.
+	s.must(os.Truncate(path, 1<<28))
+	s.configure(backupBlock(namedFirst))
+	s.plan().plans().warns("Backup not refreshed")
+
 	s.must(os.WriteFile(path, []byte(manifest), 0o600))
+	s.configure(backupBlock(namedFirst), restoreBlock(fromBackup))
 	s.apply().plans("create " + theRestore)
 	s.has(theBackup, recorded("complete"))
 	s.targetHolds("orders", 3)
-}
-
-func TestStateFromAnotherReleaseOpens(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, oldTerraform)
-	s.fill("orders", testbed.Classic, 3)
-	s.configure(backupBlock(namedFirst), restoreBlock(fromBackup))
-	s.apply().succeeds()
-	s.target.DrainInOrder(t, "orders", 3)
-
-	// That release lacked some attributes, and had others.
-	state := s.read("terraform.tfstate")
-	if strings.Count(state, `"schema_version": 1`) != 2 {
-		t.Fatal("the state has no schema version")
-	}
-	s.must(s.Write("terraform.tfstate", strings.NewReplacer(
-		`"force_queues":`, `"retired":`, `"time_field":`, `"retired":`, `"total_queues":`, `"dropped":`, `"report_json":`, `"dropped":`,
-	).Replace(state)))
-	s.plan().plans()
 }

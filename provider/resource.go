@@ -2,11 +2,8 @@ package provider
 
 import (
 	"context"
-	"maps"
-	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 
@@ -54,38 +51,11 @@ func (jobResource[In, Out]) Update(_ context.Context, req resource.UpdateRequest
 	resp.State.Raw = req.Plan.Raw
 }
 
-// redefinition lists the arguments that make a planned job another than the one
-// in the state.
-type redefinition struct {
-	changed []string
-	// unknown may yet turn out to be as they were.
-	unknown []string
-}
-
-func (r redefinition) paths() (paths path.Paths) {
-	for _, name := range slices.Concat(r.changed, r.unknown) {
-		paths.Append(path.Root(name))
-	}
-	return paths
-}
-
 // planUpdate plans a resource that exists as an update in place, with all that
 // it computed kept, and returns the reasons to replace it instead.
 func (r jobResource[In, Out]) planUpdate(req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) redefinition {
 	resp.Plan.Raw = binding.WithPrior(req.Plan.Raw, req.Config.Raw, req.State.Raw)
-	prior, _ := r.decode(req.State.Raw, &resp.Diagnostics)
-	planned, unknown := r.decode(resp.Plan.Raw, &resp.Diagnostics)
-	before, after := binding.Defining(prior), binding.Defining(planned)
-
-	var reasons redefinition
-	for _, name := range slices.Sorted(maps.Keys(after)) {
-		if unknown.Touches(name) {
-			reasons.unknown = append(reasons.unknown, name)
-		} else if before[name] != after[name] {
-			reasons.changed = append(reasons.changed, name)
-		}
-	}
-	return reasons
+	return r.compare(req.Config.Raw, req.State.Raw, &resp.Diagnostics)
 }
 
 // previewWarnings gives a replacement's warnings in its first plan, because

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
@@ -37,7 +36,9 @@ func (a backupArguments) backup() backupJob {
 
 func (a backupArguments) check() error { return a.backup().check() }
 
-func (a backupArguments) names(id string) bool { return a.BackupID != nil && *a.BackupID == id }
+func (a backupArguments) mayName(id string, unknown binding.Unknown) bool {
+	return unknown.Touches("backup_id") || a.BackupID != nil && *a.BackupID == id
+}
 
 // backupRecord is the part of the state that the provider reads back.
 type backupRecord struct {
@@ -80,15 +81,21 @@ func newBackupResource(c *client) backupResource {
 }
 
 func (r backupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	if req.Plan.Raw.IsNull() {
-		return
-	}
 	if req.State.Raw.IsNull() {
-		r.dryRun(ctx, req.Config.Raw, &resp.Diagnostics)
+		if !r.willInherit(req.Config.Raw, &resp.Diagnostics) {
+			r.dryRun(ctx, req.Config.Raw, &resp.Diagnostics)
+		}
+		if resp.Diagnostics.HasError() { // Create will not be called.
+			r.finishDestroy(ctx, req.Config.Raw, &resp.Diagnostics)
+		}
 		return
 	}
 	var record backupRecord
 	recall(req.State.Raw, &record, &resp.Diagnostics)
+	if req.Plan.Raw.IsNull() {
+		r.client.handovers.planDestroy(record.ManifestChecksum, &resp.Diagnostics)
+		return
+	}
 	reasons := r.planUpdate(req, resp)
 	if record.Imported {
 		r.acceptImport(record, resp)
@@ -97,9 +104,9 @@ func (r backupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	if resp.RequiresReplace = reasons.paths(); len(resp.RequiresReplace) == 0 {
 		return
 	}
-	// Under the same id, the replacement can only adopt this backup or be refused.
-	if in, _ := r.decode(req.Config.Raw, &resp.Diagnostics); in.names(record.ID) {
-		mayBeUnchanged.set(ctx, resp.Private, &resp.Diagnostics)
+	// Another job under the same id is refused, which must not cost the old backup.
+	if in, unknown := r.decode(req.Config.Raw, &resp.Diagnostics); len(reasons.changed) == 0 || in.mayName(record.ID, unknown) {
+		reasons.postponeDestroy(ctx, resp)
 	}
 	previewWarnings(&resp.Diagnostics, func(diags *diag.Diagnostics) { r.dryRun(ctx, req.Config.Raw, diags) })
 }
@@ -113,28 +120,16 @@ func (r backupResource) dryRun(ctx context.Context, configured tftypes.Value, di
 	}
 }
 
-// acceptImport plans the one update that takes the arguments as they stand. It
-// is planned even if none differs, or a later change would be taken for it.
-func (r backupResource) acceptImport(record backupRecord, resp *resource.ModifyPlanResponse) {
-	if in, _ := r.decode(resp.Plan.Raw, &resp.Diagnostics); !in.names(record.ID) {
-		resp.Diagnostics.AddAttributeError(path.Root("backup_id"), "Another backup was imported",
-			fmt.Sprintf("Set backup_id to %q, the backup that was imported, or leave it unset.", record.ID))
-		return
-	}
-	record.Imported = false
-	resp.Plan.Raw = binding.With(resp.Plan.Raw, record)
-}
-
 // Create returns no state when it fails, so that the next apply resumes.
 func (r backupResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	in, _ := r.decode(req.Plan.Raw, &resp.Diagnostics)
-	if resp.Diagnostics.HasError() {
+	if resp.Diagnostics.HasError() || r.inherit(req, resp) {
 		return
 	}
+	defer r.finishDestroy(ctx, req.Config.Raw, &resp.Diagnostics)
 	ctx, cancel := in.Timeouts.Create.limit(ctx, "create")
 	defer cancel()
 	if stored := in.backup().take(ctx, r.client, watch{stall: in.Timeouts.NoProgress}, &resp.Diagnostics); stored != nil {
-		r.client.claimed.Store(stored.Checksum, true)
 		resp.State.Raw = binding.With(req.Plan.Raw, newBackupResults(stored, false))
 	}
 }
@@ -160,6 +155,10 @@ func (r backupResource) Read(ctx context.Context, req resource.ReadRequest, resp
 		record.Status = statusMissing
 	case errors.Is(err, archive.ErrChecksum):
 		record.Status = statusChanged
+	case errors.Is(err, archive.ErrDamaged):
+		// A manifest in an archive tier must not fail every plan from then on.
+		resp.Diagnostics.AddWarning("Backup not refreshed", err.Error())
+		return
 	default:
 		report(&resp.Diagnostics, "Cannot read the backup", err)
 		return
@@ -177,41 +176,53 @@ func (r backupResource) pinned(record backupRecord) config.Job {
 }
 
 func (r backupResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
-	var record backupRecord
-	recall(req.State.Raw, &record, &resp.Diagnostics)
-	in, _ := r.decode(req.State.Raw, &resp.Diagnostics)
-	if !in.DeleteOnDestroy || mayBeUnchanged.isSet(ctx, req.Private, &resp.Diagnostics) || resp.Diagnostics.HasError() {
-		return
-	}
-	const kept = "The stored backup was not deleted"
-	// With create_before_destroy, the replacement may have adopted this very backup.
-	if _, claimed := r.client.claimed.Load(record.ManifestChecksum); claimed {
-		resp.Diagnostics.AddWarning(kept, fmt.Sprintf("Backup %q was adopted in this same apply.", record.ID))
-		return
-	}
-	ctx, cancel := in.Timeouts.Delete.limit(ctx, "delete")
-	defer cancel()
-	if _, err := call(ctx, r.client, remote.Destroy, r.pinned(record)); errors.Is(err, archive.ErrChecksum) {
-		resp.Diagnostics.AddWarning(kept, err.Error())
-	} else {
-		report(&resp.Diagnostics, kept, err)
+	if !r.setAside(ctx, req, &resp.Diagnostics) {
+		report(&resp.Diagnostics, backupKept, r.destroy(ctx, req.State.Raw, &resp.Diagnostics))
 	}
 }
 
-func (r backupResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
-	const summary = "Cannot import the backup"
-	if awaited := r.client.unknownSettings(); len(awaited) > 0 {
-		resp.Diagnostics.AddError(summary, fmt.Sprintf("Not known yet: the provider's %v. Apply what supplies it first.", awaited))
-		return
+// destroy deletes the stored backup, if the state asks for that.
+func (r backupResource) destroy(ctx context.Context, state tftypes.Value, diags *diag.Diagnostics) error {
+	var record backupRecord
+	recall(state, &record, diags)
+	in, _ := r.decode(state, diags)
+	if !in.DeleteOnDestroy || diags.HasError() {
+		return nil
 	}
-	stored, err := call(ctx, r.client, remote.Describe, r.pinned(backupRecord{ID: req.ID}))
-	if err == nil && stored.Manifest.Status == archive.Running {
-		err = fmt.Errorf("backup %q is continuous and still running; read it with the rabbitmqbackup_manifest data source", stored.ID)
+	// With create_before_destroy, the replacement may have adopted this very backup.
+	if r.client.handovers.isClaimed(record.ManifestChecksum) {
+		diags.AddWarning(backupKept, fmt.Sprintf("Backup %q was adopted in this same apply.", record.ID))
+		return nil
 	}
-	if report(&resp.Diagnostics, summary, err) {
-		return
+	ctx, cancel := in.Timeouts.Delete.limit(ctx, "delete")
+	defer cancel()
+	_, err := call(ctx, r.client, remote.Destroy, r.pinned(record))
+	if errors.Is(err, archive.ErrChecksum) {
+		diags.AddWarning(backupKept, err.Error())
+		return nil
 	}
-	// This makes the null state an object.
-	resp.Diagnostics.Append(resp.State.SetAttribute(ctx, path.Root("id"), stored.ID)...)
-	resp.State.Raw = binding.With(resp.State.Raw, newBackupResults(stored, true))
+	return err
+}
+
+// finishDestroy does what Delete left to Create. It only warns, as an error
+// would taint the new backup.
+func (r backupResource) finishDestroy(ctx context.Context, configured tftypes.Value, diags *diag.Diagnostics) {
+	possible, _ := r.findPredecessors(configured, diags)
+	for _, old := range possible {
+		in, _ := r.decode(old.state, diags)
+		var err error
+		switch {
+		case !in.DeleteOnDestroy:
+		case diags.HasError():
+			err = errors.New("its replacement failed")
+		case len(possible) > 1:
+			err = errors.New("several resources that differ only in unknown values are being replaced at once")
+		case r.client.predecessors.take(old):
+			err = r.destroy(ctx, old.state, diags)
+		}
+		if err != nil {
+			diags.AddWarning(backupKept, fmt.Sprintf("Backup %q stays: %v. If no resource records it, delete it with rabbitmqbackup_prune.",
+				*in.BackupID, err))
+		}
+	}
 }

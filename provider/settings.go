@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
@@ -87,6 +88,22 @@ func (s settings) job() config.Job {
 // environmentName returns the variable behind the setting at a dotted path.
 func environmentName(path string) string {
 	return strings.ToUpper(typeName + "_" + strings.NewReplacer("_broker.", "_", ".", "_").Replace(path))
+}
+
+// strayVariables describes the provider's environment variables that are no setting.
+func strayVariables() (lines []string) {
+	var known []string
+	_, _ = binding.DecodeWithFallback(tftypes.Value{}, new(settings), func(path string) string { // Nothing is parsed.
+		known = append(known, environmentName(path))
+		return ""
+	})
+	for _, variable := range slices.Sorted(slices.Values(os.Environ())) {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, environmentName("")) && !slices.Contains(known, name) {
+			lines = append(lines, fmt.Sprintf("The environment variable %s is not one of the provider's; %s",
+				name, config.Suggest(name, known, "correct its name or unset it")))
+		}
+	}
+	return lines
 }
 
 func environmentNote(path string, _, nested bool) string {

@@ -15,6 +15,7 @@ func TestFaultsPointAtTheirAttribute(t *testing.T) {
 			block(`resource "rabbitmqbackup_backup" "it"`, `backup_id = "a/b"`, `compression = "gzip"`, "stop_at_current_depth = false",
 				`queues = { types = ["lazy"] }`, `timeouts = { create = "soon" }`, `force_queues = [null]`),
 			restoreBlock(`backup_id = "latest"`, `manifest_checksum = "abc"`, `time_window_start = "yesterday"`, "max_concurrent_queues = 0"),
+			block(`resource "rabbitmqbackup_restore" "unpinned"`, namedFirst, `manifest_checksum = ""`, `queues = { includes = ["a"] }`),
 			block(`resource "rabbitmqbackup_prune" "it"`, `backup_ids = ["../up"]`),
 			block(`data "rabbitmqbackup_manifest" "it"`, namedFirst, `labels = { a = "b" }`),
 			block(`data "rabbitmqbackup_backups" "it"`, `status = "good"`, "keep_last = -1"))
@@ -27,6 +28,8 @@ func TestFaultsPointAtTheirAttribute(t *testing.T) {
 			fails("null", "at force_queues =").
 			fails("rabbitmqbackup_manifest", `at backup_id = "latest"`).
 			fails("sha256:", "at manifest_checksum =").
+			fails("pin nothing", `at manifest_checksum = ""`).
+			warns("queues sets nothing", "at queues = { includes").
 			fails("RFC 3339", "at time_window_start =").
 			fails("at max_concurrent_queues =").
 			fails("at backup_ids =").
@@ -40,8 +43,10 @@ func TestTheProviderBlockIsChecked(t *testing.T) {
 	t.Parallel()
 	s := newBareSite(t, oldTerraform, t.TempDir())
 	resources := block(`resource "rabbitmqbackup_backup" "it"`) + restoreBlock(namedFirst)
-	s.configure(resources)
-	s.plan().fails("no source_broker", "RABBITMQBACKUP_SOURCE_AMQP_URL").fails("no target_broker")
+	s.set("ENCRYPTION_RECIPIENT", "age1")
+	s.configure(resources, block(`provider "rabbitmqbackup"`, `encryption = { recipient = ["age1"] }`))
+	s.plan().fails("no source_broker", "RABBITMQBACKUP_SOURCE_AMQP_URL").fails("no target_broker").
+		warns("encryption sets nothing").warns(`did you mean "RABBITMQBACKUP_ENCRYPTION_RECIPIENTS"`)
 
 	s.set("SOURCE_AMQP_URL", "http://user:hunter2@"+testbed.Host)
 	s.set("TARGET_STREAM_PORT", "many")

@@ -3,8 +3,10 @@ package binding
 import (
 	"encoding"
 	"errors"
+	"maps"
 	"math/big"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -26,6 +28,26 @@ func DecodeWithFallback(object tftypes.Value, model any, fallback func(path stri
 	d := decoder{fallback: fallback}
 	d.object(object, reflect.ValueOf(model).Elem(), "")
 	return d.unknown, errors.Join(d.problems...)
+}
+
+// EmptyObjects returns the dotted paths of the nested objects that are present
+// but set nothing.
+func EmptyObjects(object tftypes.Value) (paths []string) {
+	attributes, _ := split(object)
+	for _, name := range slices.Sorted(maps.Keys(attributes)) {
+		v := attributes[name]
+		if !v.Type().Is(tftypes.Object{}) || v.IsNull() || !v.IsKnown() {
+			continue
+		}
+		inner, _ := split(v)
+		if maps.DeleteFunc(inner, func(_ string, v tftypes.Value) bool { return v.IsNull() }); len(inner) == 0 {
+			paths = append(paths, name)
+		}
+		for _, path := range EmptyObjects(v) {
+			paths = append(paths, name+"."+path)
+		}
+	}
+	return paths
 }
 
 type decoder struct {

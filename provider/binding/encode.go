@@ -83,10 +83,10 @@ func content(v reflect.Value, t tftypes.Type) any {
 	}
 }
 
-// Known reports whether an object's attribute has a value yet.
-func Known(object tftypes.Value, name string) bool {
+// Get returns one attribute of an object.
+func Get(object tftypes.Value, name string) tftypes.Value {
 	attributes, _ := split(object)
-	return attributes[name].IsKnown()
+	return attributes[name]
 }
 
 // Swap returns a copy of an object with one attribute replaced, and the value

@@ -1,0 +1,137 @@
+package provider
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/remote"
+	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/provider/binding"
+)
+
+// restoreTuning names the arguments that have no bearing on a dry run.
+var restoreTuning = []string{
+	"timeouts", "max_concurrent_queues", "produce_batch_size", "rate_limit_messages_per_sec",
+	"checkpoint_interval_secs", "publisher_confirms", "spool_dir",
+}
+
+func (r restoreResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	switch {
+	case req.Plan.Raw.IsNull():
+		in, _ := r.decode(req.State.Raw, &resp.Diagnostics)
+		r.client.handovers.planDestroy(in.work(*in.ManifestChecksum), &resp.Diagnostics)
+	case req.State.Raw.IsNull():
+		r.planNew(ctx, req, resp)
+	default:
+		r.planExisting(ctx, req, resp)
+	}
+}
+
+func (r restoreResource) planNew(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	var plan *restore.Plan
+	if r.willInherit(req.Config.Raw, &resp.Diagnostics) {
+		// Nothing will run, so this only repeats what the first plan may have shown.
+		in, _ := r.decode(req.Config.Raw, &resp.Diagnostics)
+		plan, _ = r.planOffline(ctx, in)
+	} else {
+		// With -replace, the same job's checkpoint will be gone by the time it runs.
+		hasRun, diags := req.Private.GetKey(ctx, hasRunKey)
+		resp.Diagnostics.Append(diags...)
+		plan = r.dryRun(ctx, req.Config.Raw, hasRun != nil, &resp.Diagnostics)
+	}
+	// A continuous backup may grow before the apply.
+	if plan != nil && plan.Backup.Status != archive.Running {
+		resp.Plan.Raw = binding.With(req.Plan.Raw, newPlannedRestore(plan))
+	}
+}
+
+func (r restoreResource) planOffline(ctx context.Context, in restoreArguments) (*restore.Plan, error) {
+	request := r.request(in)
+	request.Job.Target = nil
+	return call(ctx, r.client, remote.PlanRestore, request)
+}
+
+func (r restoreResource) planExisting(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	reasons := r.planUpdate(req, resp)
+	if resp.RequiresReplace = reasons.paths(); len(resp.RequiresReplace) == 0 {
+		r.warnNothingRuns(req.State.Raw, resp.Plan.Raw, &resp.Diagnostics)
+		return
+	}
+	resp.Diagnostics.Append(resp.Private.SetKey(ctx, hasRunKey, nil)...)
+	var plan *restore.Plan
+	previewWarnings(&resp.Diagnostics, func(diags *diag.Diagnostics) { plan = r.dryRun(ctx, req.Config.Raw, false, diags) })
+
+	// Another id may name a copy of the same backup. Then the checkpoint must stay.
+	prior, _ := r.decode(req.State.Raw, &resp.Diagnostics)
+	mayBeCopy := slices.Equal(reasons.changed, []string{"backup_id"}) && (plan == nil || plan.Backup.ManifestChecksum == *prior.ManifestChecksum)
+	if len(reasons.changed) == 0 || mayBeCopy {
+		reasons.postponeDestroy(ctx, resp)
+	}
+}
+
+// warnNothingRuns speaks up where a user might expect the restore to run again.
+func (r restoreResource) warnNothingRuns(state, planned tftypes.Value, diags *diag.Diagnostics) {
+	var prior restoreOutcome
+	recall(state, &prior, diags)
+	if target := r.client.target(); target != nil && target.Address() != prior.TargetAddress {
+		diags.AddWarning("The provider now points at another broker", fmt.Sprintf(
+			"Backup %q was restored into %s, but target_broker is now %s. Nothing is restored there unless you change triggers.",
+			prior.ID, prior.TargetAddress, target.Address()))
+	}
+	if !planned.Equal(state) {
+		diags.AddWarning("The restore does not run again",
+			"It has finished, so the new arguments are only recorded. To restore again with them, change triggers.")
+	}
+}
+
+// dryRun makes the checks that can be made yet. It returns nil if they fail, or
+// if the restore's contents are not known.
+func (r restoreResource) dryRun(ctx context.Context, configured tftypes.Value, restart bool, diags *diag.Diagnostics) *restore.Plan {
+	in, unknown := r.decode(configured, diags)
+	request := r.request(in)
+	if awaited := slices.Concat(r.client.unknownSettings(), unknown.Except(restoreTuning...).Except("triggers")); len(awaited) > 0 {
+		postpone(diags, "The restore is planned and checked", awaited)
+		return nil
+	}
+	// The target's depths cannot be judged without the job's checkpoint.
+	if awaited := r.client.unknown.Only(targetSection, checkpointsSection); len(awaited) > 0 {
+		postpone(diags, "The target broker is checked", awaited)
+		request.Job.Target = nil
+	} else if request.Job.Target == nil {
+		report(diags, restoreRefused, missingBroker(targetSection))
+	}
+	if diags.HasError() {
+		return nil
+	}
+	// Unknown triggers, such as timestamp(), are taken to make a new job.
+	request.Options.Restart = restart || unknown.Touches("triggers")
+
+	ctx, cancel := in.Timeouts.Read.limit(ctx, "read")
+	defer cancel()
+	plan, err := call(ctx, r.client, remote.PlanRestore, request)
+	if errors.Is(err, archive.ErrNotFound) {
+		err = &config.FieldError{Path: "backup_id", Problem: err.Error() +
+			". If this apply takes that backup, refer to the id of its rabbitmqbackup_backup resource"}
+	}
+	if report(diags, restoreRefused, err) {
+		return nil
+	}
+	if plan.AlreadyFinished {
+		r.client.handovers.planAdoption(in.work(plan.Backup.ManifestChecksum), diags)
+	}
+	refuse(diags, plan.Problems)
+	warnIgnored(diags, request.Job)
+	warnOfPlan(diags, plan)
+	if diags.HasError() {
+		return nil
+	}
+	return plan
+}
