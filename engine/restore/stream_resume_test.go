@@ -92,7 +92,7 @@ func TestRetentionDoesNotExplainAStreamReplacedDuringTheRestore(t *testing.T) {
 func TestStreamStartedAfterTheLastSyncResumesWithoutRepeats(t *testing.T) {
 	t.Parallel()
 	s, entries := sceneWithStream(t, 3000, nil)
-	s.job.OffsetStorage = new(config.DefaultOffsetStorage())
+	s.job.OffsetStorage = &config.OffsetStorage{Backend: config.CheckpointSQLite}
 	s.job.OffsetStorage.S3Key, s.job.OffsetStorage.SyncIntervalSecs = ".state/offsets.db", 3600
 	s.job.Restore.RateLimitMessagesPerSec = 200
 	s.signalChild(1, 0, os.Kill, "XDG_STATE_HOME="+t.TempDir())
