@@ -15,8 +15,8 @@ import (
 type Pace struct {
 	// LookEvery is how often it looks for new streams, and whether its cycle is over.
 	LookEvery time.Duration `json:"look_every,omitempty"`
-	// CycleSegments ends a cycle. It bounds the manifest, which is held in
-	// memory and rewritten, at about a quarter of the largest that can be read.
+	// CycleSegments is how many segments of new messages end a cycle. It bounds the
+	// manifest, which is held in memory and rewritten.
 	CycleSegments int `json:"cycle_segments,omitempty"`
 	// ShortestCycle keeps a stream that is replaced again and again from having
 	// every queue and stream read as often.

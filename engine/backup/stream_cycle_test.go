@@ -80,9 +80,9 @@ func TestAFullManifestEndsTheCycleAndTheNextIsWhole(t *testing.T) {
 	s := streamtest.New(t, f.VHost, "events", nil)
 	f.Declare(t, "queue", testbed.Classic, nil)
 	f.Fill(t, "queue", 5)
-	// Only a stream that gets messages while it is followed has more than one segment.
-	f.job.Backup.SegmentMaxIntervalMs = 500
+	f.job.Backup.SegmentMaxIntervalMs = 500 // The queue's messages must share a segment.
 	stop := f.follow(t)
+	f.awaitRunning(t, 5)
 	for i := range 2 {
 		s.Append(t, streamtest.Numbered(t, i, 1, 0)...)
 		f.awaitRunning(t, int64(5+i+1))
@@ -101,6 +101,21 @@ func TestAFullManifestEndsTheCycleAndTheNextIsWhole(t *testing.T) {
 	}
 	if _, err := f.try(t.Context()); !errors.Is(err, archive.ErrFinished) {
 		t.Errorf("the job that was stopped began again, with %v", err)
+	}
+}
+
+func TestABacklogAloneDoesNotEndTheCycle(t *testing.T) {
+	t.Parallel()
+	f := continuousFixture(t)
+	f.pace.CycleSegments, f.job.Backup.SegmentMaxBytes = 4, 1
+	streamtest.New(t, f.VHost, "old", nil).Append(t, streamtest.Numbered(t, 0, 6, 0)...)
+	stop := f.follow(t)
+	f.awaitRunning(t, 6)
+	// Following this one shows that the job has had a look.
+	f.Fill(t, streamtest.New(t, f.VHost, "new", nil).Name, 1)
+	f.awaitRunning(t, 7)
+	if m := stop(); m.BackupID != f.job.BackupID {
+		t.Errorf("the job went on as %q", m.BackupID)
 	}
 }
 

@@ -18,8 +18,7 @@ func (f *following) watch(ctx context.Context, listed []queue) (over bool) {
 		if err != nil && ctx.Err() == nil {
 			f.observer.Log().Warn("cannot look for new streams; trying again", "cause", err)
 		}
-		full := countSegments(f.runningManifest()) >= f.pace.CycleSegments
-		if full || replaced && time.Since(f.progress.started) >= f.pace.ShortestCycle {
+		if f.isFull() || replaced && time.Since(f.progress.started) >= f.pace.ShortestCycle {
 			// Taking every turn lets the streams that are catching up finish first.
 			turns := int64(f.job.Backup.MaxConcurrentQueues)
 			return f.catchingUp.Acquire(ctx, turns) == nil
@@ -29,6 +28,20 @@ func (f *following) watch(ctx context.Context, listed []queue) (over bool) {
 		}
 	}
 	return false
+}
+
+// isFull leaves out the segments of the streams' backlog, as far as the manifest's
+// limit allows: the next cycle would only store them again.
+func (f *following) isFull() bool {
+	manifest, recent := f.runningManifest(), 0
+	for _, entry := range manifest.Queues {
+		for i := range entry.Segments {
+			if storedAt := entry.Segments[i].StoredAt; storedAt == nil || storedAt.Last >= manifest.CreatedAt {
+				recent++
+			}
+		}
+	}
+	return recent >= f.pace.CycleSegments || countSegments(manifest) >= f.pace.CycleSegments*5/2
 }
 
 // look returns the selected streams that are not in the backup, and whether
