@@ -71,7 +71,7 @@ type QueueStatus string
 // The states of a queue. Truncated and Unread make the backup partial.
 const (
 	Captured QueueStatus = "complete"
-	// Truncated holds the queue's first messages only.
+	// Truncated holds a queue's first messages only, or a stream with some missing.
 	Truncated QueueStatus = "partial"
 	Unread    QueueStatus = "unread"
 	// Skipped had nothing that a restore could bring back, like an exclusive queue.

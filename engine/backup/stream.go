@@ -31,6 +31,8 @@ const (
 		"the next backup will have the new one")
 )
 
+const gapReason = "retention removed some of its messages before they were read; lengthen its retention, or back it up sooner"
+
 // isGone reports whether the entry is of a stream that no longer exists, whatever has its name now.
 func isGone(entry archive.Queue) bool {
 	return entry.Reason == string(errDeleted) || entry.Reason == string(errReplaced)
@@ -240,6 +242,9 @@ func (c *streamCapture) conclude(ctx context.Context, cause error) (archive.Queu
 	entry := c.snapshot()
 	switch short, own := shortfall(c.queue, cause); {
 	case cause == nil:
+		if entry.Status == archive.Captured && len(entry.Stream.Gaps) > 0 {
+			entry.Status, entry.Reason = archive.Truncated, gapReason
+		}
 	case errors.Is(cause, stream.ErrCorrupt):
 		return entry, fmt.Errorf("%w; replace the replica that has it, or leave the stream out with %s.exclude", cause, selectionPath)
 	case !own:

@@ -21,8 +21,8 @@ const (
 	storedOverhead = 512
 )
 
-const undeliveredReason = "some of its offsets were not delivered over AMQP 0-9-1, which cannot tell stored consumer offsets " +
-	"from the compressed sub-batches that it leaves out; back it up over the stream protocol"
+const undeliveredReason = "some of its offsets were not delivered over AMQP 0-9-1, which cannot tell stored consumer offsets, " +
+	"or what retention has just removed, from the compressed sub-batches that it leaves out; back it up over the stream protocol"
 
 // readOverAMQP reads a stream's messages as the broker converts them.
 func (c *streamCapture) readOverAMQP(ctx context.Context, follow bool) (err error) {

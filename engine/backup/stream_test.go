@@ -194,7 +194,10 @@ func TestHeadRemovedBetweenTwoRunsIsAGap(t *testing.T) {
 	if !cmp.Equal(before[:firstRun], kept[:firstRun]) || entry.MessageCount != int64(next)-(gap.Last-gap.First+1) {
 		t.Errorf("%d messages of %d are kept around the gap %v", entry.MessageCount, next, gap)
 	}
-	wantWords(t, strings.Join(m.Warnings, "\n"), "retention removed")
+	if m.Status != archive.Partial {
+		t.Errorf("the backup is %s", m.Status)
+	}
+	wantWords(t, entry.Reason, "retention removed", "lengthen")
 }
 
 func (f *fixture) deleteStream(t *testing.T, name string) {
