@@ -95,14 +95,14 @@ func (b backupJob) request(c *client) (engine.BackupRequest, error) {
 }
 
 // dryRun makes the checks that can be made yet, and lists what would be read.
-func (b backupJob) dryRun(ctx context.Context, c *client, unknown binding.Unknown, diags *diag.Diagnostics) {
+func (b backupJob) dryRun(ctx context.Context, c *client, unknown binding.Unknown, diags *diag.Diagnostics) (adopts bool) {
 	if awaited := slices.Concat(c.unknownSettings(sourceSection), unknown.Only(backupScope...)); len(awaited) > 0 {
 		postpone(diags, "The backup is planned and checked", awaited)
-		return
+		return false
 	}
 	request, err := b.request(c)
 	if report(diags, backupRefused, err) {
-		return
+		return false
 	}
 	if awaited := unknown.Only(backupIdentity...); len(awaited) > 0 {
 		if b.id != nil || awaited.Touches("backup_id") {
@@ -112,15 +112,16 @@ func (b backupJob) dryRun(ctx context.Context, c *client, unknown binding.Unknow
 	}
 	plan, err := call(ctx, c, remote.PlanBackup, request)
 	if report(diags, backupRefused, blameID(err)) {
-		return
+		return false
 	}
 	warnIgnored(diags, request.Job)
 	if plan.Finished != nil {
 		c.handovers.planAdoption(plan.Finished.Checksum, diags)
 		b.judge(plan.Finished, diags)
-		return
+		return true
 	}
 	b.warnOfPlan(plan, diags)
+	return false
 }
 
 func blameID(err error) error {

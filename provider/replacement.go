@@ -19,9 +19,15 @@ import (
 // destroys the old resource before the value is known. So Delete only sets the old
 // state aside, and Create inherits it if the job turns out the same.
 
-// postponedKey is in the private state, which Terraform hands from the first plan
-// of a replacement to the second, and then to Delete. It lists the causes.
-const postponedKey = "redefined"
+// Terraform hands these keys of the private state from the first plan of a
+// replacement to the second, which has no prior state, and then to Delete.
+const (
+	// sameJobKey is true if nothing defining changes, so that a replacement was
+	// asked for with -replace. A tainted resource has no first plan to set it.
+	sameJobKey = "same_job"
+	// postponedKey lists the causes of a replacement whose Delete is left to Create.
+	postponedKey = "postponed"
+)
 
 // redefinition lists the arguments that make a job another than the one in a state.
 type redefinition struct {
@@ -39,6 +45,22 @@ func (r redefinition) postponeDestroy(ctx context.Context, resp *resource.Modify
 	names, err := json.Marshal(r.names())
 	if !report(&resp.Diagnostics, "Cannot plan the replacement", err) {
 		resp.Diagnostics.Append(resp.Private.SetKey(ctx, postponedKey, names)...)
+	}
+}
+
+// firstPlan says, in a plan with no prior state, whether it is the second of a
+// replacement, and whether that is by the same job.
+func firstPlan(ctx context.Context, req resource.ModifyPlanRequest, diags *diag.Diagnostics) (made, sameJob bool) {
+	value, found := req.Private.GetKey(ctx, sameJobKey)
+	diags.Append(found...)
+	return value != nil, string(value) == "true"
+}
+
+// keepAdopted makes good a plan's promise to adopt. A tainted resource is planned
+// as if it were new, yet its Delete would remove what the plan found.
+func keepAdopted(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	if made, _ := firstPlan(ctx, req, &resp.Diagnostics); !made {
+		redefinition{}.postponeDestroy(ctx, resp)
 	}
 }
 
@@ -139,8 +161,8 @@ func (r jobResource[In, Out]) inherit(req resource.CreateRequest, resp *resource
 	for _, old := range same {
 		if r.client.predecessors.take(old) {
 			resp.State.Raw = binding.WithPrior(req.Plan.Raw, req.Config.Raw, old.state)
-			resp.Diagnostics.AddWarning("The "+r.name+" does not run again", "The values that were unknown at plan turned out "+
-				"as they were, so the earlier "+r.name+" is kept. For a new one, change triggers.")
+			resp.Diagnostics.AddWarning("The "+r.name+" does not run again",
+				"The resource that this one replaces ran the very same job, so its results are kept. For a new "+r.name+", change triggers.")
 			return true
 		}
 	}

@@ -107,3 +107,26 @@ func TestCreateBeforeDestroyKeepsAnAdoptedCheckpoint(t *testing.T) {
 	}
 	s.targetHolds("orders", 0)
 }
+
+func TestATaintedResourceDoesWhatItsPlanSays(t *testing.T) {
+	t.Parallel()
+	onEach(t, func(t *testing.T, v variant) {
+		t.Helper()
+		s := newSite(t, v)
+		s.fill("orders", testbed.Classic, 3)
+		s.configure(backupBlock(namedFirst, "delete_on_destroy = true"), restoreBlock(fromBackup))
+		s.apply().succeeds()
+		s.target.DrainInOrder(t, "orders", 3)
+		s.source.Fill(t, "orders", 1)
+
+		s.MustRun(t, "taint", theRestore)
+		s.apply().plans("replace " + theRestore).warns("Restore adopted")
+		s.MustRun(t, "taint", theBackup)
+		s.apply().succeeds().warns("Backup adopted")
+		s.has(theBackup, `{"total_messages": 3}`)
+		s.targetHolds("orders", 0)
+
+		s.apply("-replace=" + theBackup).succeeds()
+		s.targetHolds("orders", 4)
+	}, terraform, oldTerraform)
+}

@@ -78,6 +78,17 @@ func TestLostStateAdoptsBothJobsOnAnotherMachine(t *testing.T) {
 	}
 }
 
+func TestAnotherClustersBackupIsNotAdopted(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, terraform)
+	s.takeBackup()
+	s.connect("SOURCE", testbed.Target(t).NamedVHost(t, s.source.Name))
+	s.plan().fails(`"first" is taken`, "of cluster", "at backup_id =")
+
+	s.set("SOURCE_MANAGEMENT_URL", "http://"+testbed.Addr(testbed.FreePort(t)))
+	s.plan().succeeds().warns("Backup adopted")
+}
+
 func TestTriggersTakeABackupUnderANewID(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, openTofu)

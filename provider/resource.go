@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -53,9 +54,12 @@ func (jobResource[In, Out]) Update(_ context.Context, req resource.UpdateRequest
 
 // planUpdate plans a resource that exists as an update in place, with all that
 // it computed kept, and returns the reasons to replace it instead.
-func (r jobResource[In, Out]) planUpdate(req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) redefinition {
+func (r jobResource[In, Out]) planUpdate(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) redefinition {
 	resp.Plan.Raw = binding.WithPrior(req.Plan.Raw, req.Config.Raw, req.State.Raw)
-	return r.compare(req.Config.Raw, req.State.Raw, &resp.Diagnostics)
+	reasons := r.compare(req.Config.Raw, req.State.Raw, &resp.Diagnostics)
+	sameJob := strconv.AppendBool(nil, len(reasons.names()) == 0)
+	resp.Diagnostics.Append(resp.Private.SetKey(ctx, sameJobKey, sameJob)...)
+	return reasons
 }
 
 // previewWarnings gives a replacement's warnings in its first plan, because

@@ -82,8 +82,8 @@ func newBackupResource(c *client) backupResource {
 
 func (r backupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	if req.State.Raw.IsNull() {
-		if !r.willInherit(req.Config.Raw, &resp.Diagnostics) {
-			r.dryRun(ctx, req.Config.Raw, &resp.Diagnostics)
+		if !r.willInherit(req.Config.Raw, &resp.Diagnostics) && r.dryRun(ctx, req.Config.Raw, &resp.Diagnostics) {
+			keepAdopted(ctx, req, resp)
 		}
 		if resp.Diagnostics.HasError() { // Create will not be called.
 			r.finishDestroy(ctx, req.Config.Raw, &resp.Diagnostics)
@@ -96,7 +96,7 @@ func (r backupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 		r.client.handovers.planDestroy(record.ManifestChecksum, &resp.Diagnostics)
 		return
 	}
-	reasons := r.planUpdate(req, resp)
+	reasons := r.planUpdate(ctx, req, resp)
 	if record.Imported {
 		r.acceptImport(record, resp)
 		return
@@ -111,13 +111,11 @@ func (r backupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	previewWarnings(&resp.Diagnostics, func(diags *diag.Diagnostics) { r.dryRun(ctx, req.Config.Raw, diags) })
 }
 
-func (r backupResource) dryRun(ctx context.Context, configured tftypes.Value, diags *diag.Diagnostics) {
+func (r backupResource) dryRun(ctx context.Context, configured tftypes.Value, diags *diag.Diagnostics) (adopts bool) {
 	in, unknown := r.decode(configured, diags)
 	ctx, cancel := in.Timeouts.Read.limit(ctx, "read")
 	defer cancel()
-	if !diags.HasError() {
-		in.backup().dryRun(ctx, r.client, unknown, diags)
-	}
+	return !diags.HasError() && in.backup().dryRun(ctx, r.client, unknown, diags)
 }
 
 // Create returns no state when it fails, so that the next apply resumes.

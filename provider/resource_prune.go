@@ -72,7 +72,7 @@ func (r pruneResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 		r.dryRun(ctx, req.Config.Raw, &resp.Diagnostics)
 		return
 	}
-	reasons := r.planUpdate(req, resp)
+	reasons := r.planUpdate(ctx, req, resp)
 	prior, _ := r.decode(req.State.Raw, &resp.Diagnostics)
 	planned, _ := r.decode(req.Config.Raw, &resp.Diagnostics)
 	isNew := func(id string) bool { return !slices.Contains(prior.BackupIDs, id) }

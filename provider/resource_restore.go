@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource"
-	"github.com/hashicorp/terraform-plugin-go/tftypes"
 	"github.com/hashicorp/terraform-plugin-log/tflog"
 
 	"terraform-provider-rabbitmqbackup/engine"
@@ -18,10 +17,6 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/provider/binding"
 )
-
-// hasRunKey is in the private state of every restore. Terraform hands that to the
-// second plan of a replacement, where it means that the job is the same.
-const hasRunKey = "has_run"
 
 type restoreArguments struct {
 	config.Restore
@@ -99,19 +94,13 @@ func (r restoreResource) request(in restoreArguments) engine.RestoreRequest {
 // and its checkpoint with it.
 func (r restoreResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	in, _ := r.decode(req.Plan.Raw, &resp.Diagnostics)
-	if !resp.Diagnostics.HasError() && !r.inherit(req, resp) {
-		r.run(ctx, in, req.Plan.Raw, resp)
+	if resp.Diagnostics.HasError() || r.inherit(req, resp) {
+		return
 	}
-	if !resp.Diagnostics.HasError() {
-		resp.Diagnostics.Append(resp.Private.SetKey(ctx, hasRunKey, []byte("true"))...)
-	}
-}
-
-func (r restoreResource) run(ctx context.Context, in restoreArguments, state tftypes.Value, resp *resource.CreateResponse) {
 	ctx, cancel := in.Timeouts.Create.limit(ctx, "create")
 	defer cancel()
 
-	request := r.request(in)
+	state, request := req.Plan.Raw, r.request(in)
 	if !binding.Get(state, planAttribute).IsKnown() {
 		plan, err := r.planOffline(ctx, in)
 		if report(&resp.Diagnostics, restoreRefused, err) {

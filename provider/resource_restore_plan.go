@@ -40,12 +40,16 @@ func (r restoreResource) planNew(ctx context.Context, req resource.ModifyPlanReq
 	if r.willInherit(req.Config.Raw, &resp.Diagnostics) {
 		// Nothing will run, so this only repeats what the first plan may have shown.
 		in, _ := r.decode(req.Config.Raw, &resp.Diagnostics)
-		plan, _ = r.planOffline(ctx, in)
+		if offline, err := r.planOffline(ctx, in); err == nil && len(offline.Problems) == 0 {
+			plan = offline
+		}
 	} else {
 		// With -replace, the same job's checkpoint will be gone by the time it runs.
-		hasRun, diags := req.Private.GetKey(ctx, hasRunKey)
-		resp.Diagnostics.Append(diags...)
-		plan = r.dryRun(ctx, req.Config.Raw, hasRun != nil, &resp.Diagnostics)
+		_, restart := firstPlan(ctx, req, &resp.Diagnostics)
+		plan = r.dryRun(ctx, req.Config.Raw, restart, &resp.Diagnostics)
+		if plan != nil && plan.AlreadyFinished {
+			keepAdopted(ctx, req, resp)
+		}
 	}
 	// A continuous backup may grow before the apply.
 	if plan != nil && plan.Backup.Status != archive.Running {
@@ -60,12 +64,11 @@ func (r restoreResource) planOffline(ctx context.Context, in restoreArguments) (
 }
 
 func (r restoreResource) planExisting(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	reasons := r.planUpdate(req, resp)
+	reasons := r.planUpdate(ctx, req, resp)
 	if resp.RequiresReplace = reasons.paths(); len(resp.RequiresReplace) == 0 {
 		r.warnNothingRuns(req.State.Raw, resp.Plan.Raw, &resp.Diagnostics)
 		return
 	}
-	resp.Diagnostics.Append(resp.Private.SetKey(ctx, hasRunKey, nil)...)
 	var plan *restore.Plan
 	previewWarnings(&resp.Diagnostics, func(diags *diag.Diagnostics) { plan = r.dryRun(ctx, req.Config.Raw, false, diags) })
 
