@@ -82,8 +82,11 @@ func (s *source) listQueues(ctx context.Context, vhosts []string) ([]queue, erro
 			switch {
 			case management.IsDenied(err) && !named:
 				closed.Add(1)
-				s.closedVhosts.Store(vhost, true)
-			case err != nil && !management.IsNotFound(err): // Not found was deleted since it was listed.
+				s.closedVhosts.LoadOrStore(vhost, s.watching)
+			case err == nil:
+				// One that was closed only to the search for new streams has cost nothing.
+				s.closedVhosts.CompareAndDelete(vhost, true)
+			case !management.IsNotFound(err): // Not found was deleted since it was listed.
 				return fmt.Errorf("list the queues of vhost %q: %w", vhost, err)
 			}
 			return nil

@@ -31,6 +31,8 @@ type source struct {
 	warnings  warnings
 	// closedVhosts has the name of each vhost that the user may not enter.
 	closedVhosts sync.Map
+	// watching means that queues have been captured, and listings only look for new streams.
+	watching bool
 }
 
 func openSource(ctx context.Context, job config.Job, cycle cycle, store storage.Store, observer event.Observer) (*source, error) {

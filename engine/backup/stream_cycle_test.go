@@ -3,6 +3,7 @@ package backup_test
 import (
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -70,6 +71,32 @@ func TestStreamsThatAppearOrGrowLaterAreFollowed(t *testing.T) {
 	definitions, err := f.open(t, m.BackupID).Definitions(t.Context())
 	if err != nil || len(m.Queues) != 3 || !strings.Contains(string(definitions), later.Name) {
 		t.Errorf("%d queues, and the definitions (%v) are %s", len(m.Queues), err, definitions)
+	}
+}
+
+func TestAVhostThatOpensLateIsFollowedAndNotLeftUnread(t *testing.T) {
+	t.Parallel()
+	f := continuousFixture(t)
+	user := f.User(t, testbed.FullAccess, "monitoring")
+	f.loginAs(user)
+	f.job.Source.Queues.Vhosts = nil
+	f.Fill(t, streamtest.New(t, f.VHost, "first", nil).Name, 1)
+	stop := f.follow(t)
+	f.awaitRunning(t, 1)
+
+	late := f.Broker.VHost(t)
+	late.Fill(t, streamtest.New(t, late, "late", nil).Name, 1)
+	isLate := func(vhost archive.UnreadVhost) bool { return vhost.Name == late.Name }
+	published := int64(1)
+	f.awaitManifest(t, func(m *archive.Manifest) bool {
+		f.Fill(t, "first", 1) // This has the manifest written again.
+		published++
+		return slices.ContainsFunc(m.UnreadVhosts, isLate)
+	})
+	late.Grant(t, user.Name, testbed.FullAccess)
+	f.awaitRunning(t, published+1)
+	if m := stop(); slices.ContainsFunc(m.UnreadVhosts, isLate) {
+		t.Errorf("%q is still unread", late.Name)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 // watch follows the streams that appear on the broker, until ctx ends or the
 // cycle is over. It reports whether the cycle is.
 func (f *following) watch(ctx context.Context, listed []queue) (over bool) {
+	f.watching = true
 	defined := streamKeys(listed)
 	for pause(ctx, f.pace.LookEvery) == nil {
 		fresh, replaced, err := f.look(ctx, defined)
