@@ -73,11 +73,10 @@ func newBatch() *batch { return &batch{changes: map[string]json.RawMessage{}} }
 
 // Checkpoint is one job's progress. It is safe for concurrent use.
 type Checkpoint struct {
-	opts       Options
-	job        string
-	local      *database
-	unlock     func() error
-	fromRemote bool
+	opts   Options
+	job    string
+	local  *database
+	unlock func() error
 
 	// The locks are taken in this order.
 	syncing    sync.Mutex // Held for an upload; guards synced.
@@ -124,10 +123,6 @@ func Open(ctx context.Context, job string, opts Options) (_ *Checkpoint, err err
 	}
 	return c, nil
 }
-
-// FromRemote reports whether Open took the progress from the synced copy,
-// which may be a sync interval behind the work that was done.
-func (c *Checkpoint) FromRemote() bool { return c.fromRemote }
 
 // Load decodes what was saved under key, and reports whether anything was.
 func (c *Checkpoint) Load(key string, into any) (bool, error) {

@@ -60,7 +60,6 @@ func (c *Checkpoint) reconcile(ctx context.Context, syncedTo string) error {
 	if remote.Revision <= c.saved.Revision {
 		return nil
 	}
-	c.fromRemote = len(remote.Entries) > 0
 	if err := c.replace(ctx, remote); err != nil || c.opts.ReadOnly {
 		return c.failure("update", err)
 	}

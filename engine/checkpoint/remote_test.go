@@ -51,13 +51,10 @@ func run(t *testing.T, job string, opts checkpoint.Options, n int) {
 	must(t, errors.Join(c.Save(t.Context(), "n", n), c.Close(t.Context())))
 }
 
-func wantResume(t *testing.T, job string, opts checkpoint.Options, n int, fromRemote bool) {
+func wantResume(t *testing.T, job string, opts checkpoint.Options, n int) {
 	t.Helper()
 	c := open(t, job, opts)
 	want(t, c, "n", n)
-	if c.FromRemote() != fromRemote {
-		t.Errorf("FromRemote() = %v, want %v", c.FromRemote(), fromRemote)
-	}
 	must(t, c.Close(t.Context()))
 }
 
@@ -66,16 +63,16 @@ func TestTheNewerCopyWins(t *testing.T) {
 	here, there := machine(t, remote), machine(t, remote)
 	run(t, "job", here, 1)
 	run(t, "another job", here, 100)
-	wantResume(t, "job", here, 1, false)
-	wantResume(t, "job", there, 1, true)
+	wantResume(t, "job", here, 1)
+	wantResume(t, "job", there, 1)
 
 	run(t, "job", there, 2)
-	wantResume(t, "job", here, 2, true)
+	wantResume(t, "job", here, 2)
 
 	run(t, "job", checkpoint.Options{Path: here.Path}, 3)
-	wantResume(t, "job", here, 3, false)
-	wantResume(t, "job", there, 3, true)
-	wantResume(t, "another job", there, 100, true)
+	wantResume(t, "job", here, 3)
+	wantResume(t, "job", there, 3)
+	wantResume(t, "another job", there, 100)
 }
 
 func TestASlowClockStillSupersedes(t *testing.T) {
@@ -83,7 +80,7 @@ func TestASlowClockStillSupersedes(t *testing.T) {
 	here, there := machine(t, remote), machine(t, remote)
 	run(t, "job", here, 1)
 	synctest.Test(t, func(t *testing.T) { run(t, "job", there, 2) }) // It is the year 2000 in there.
-	wantResume(t, "job", here, 2, true)
+	wantResume(t, "job", here, 2)
 }
 
 func TestChangesSyncWithinTheIntervalAndAfterAnInterrupt(t *testing.T) {
@@ -95,7 +92,7 @@ func TestChangesSyncWithinTheIntervalAndAfterAnInterrupt(t *testing.T) {
 		must(t, c.Save(t.Context(), "n", 1))
 		time.Sleep(opts.SyncInterval)
 		synctest.Wait()
-		wantResume(t, "job", plan, 1, true)
+		wantResume(t, "job", plan, 1)
 
 		time.Sleep(10 * opts.SyncInterval)
 		if puts := remote.puts.Load(); puts != 1 {
@@ -105,7 +102,7 @@ func TestChangesSyncWithinTheIntervalAndAfterAnInterrupt(t *testing.T) {
 		interrupted, cancel := context.WithCancel(t.Context())
 		cancel()
 		must(t, errors.Join(c.Save(interrupted, "n", 2), c.Close(interrupted)))
-		wantResume(t, "job", plan, 2, true)
+		wantResume(t, "job", plan, 2)
 	})
 }
 
@@ -117,8 +114,8 @@ func TestForgetReachesOtherMachines(t *testing.T) {
 		c := open(t, "job", there)
 		must(t, errors.Join(c.Forget(t.Context()), c.Close(t.Context())))
 
-		wantResume(t, "job", there, 0, false)
-		wantResume(t, "job", here, 0, false)
+		wantResume(t, "job", there, 0)
+		wantResume(t, "job", here, 0)
 		if keys := storagetest.Keys(t, remote, ""); len(keys) != objectsLeft {
 			t.Errorf("with deletion failing by %v, storage holds %q", deleteErr, keys)
 		}
@@ -146,7 +143,7 @@ func TestUnwritableStorageIsToldApartAndKeepsLocalProgress(t *testing.T) {
 			t.Errorf("%+v: Close returned %v", tc, err)
 		}
 		remote.putErr = nil
-		wantResume(t, "job", opts, 1, false)
+		wantResume(t, "job", opts, 1)
 	}
 }
 

@@ -34,6 +34,3 @@ func New(tb testing.TB) *Server {
 	server.CreateBucketWithOpts(fakestorage.CreateBucketOpts{Name: bucket})
 	return &Server{Server: server, Port: port, Bucket: bucket}
 }
-
-// Endpoint returns the base URL of the JSON API.
-func (s *Server) Endpoint() string { return s.URL() + "/storage/v1/" }
