@@ -133,6 +133,9 @@ func (c *Conn) Abort() {
 	_ = c.socket.Close()
 }
 
+// MaxChannels is how many channels the broker lets the connection have.
+func (c *Conn) MaxChannels() int { return int(c.client.Config.ChannelMax) }
+
 // IsClosed reports whether the connection has ended.
 func (c *Conn) IsClosed() bool { return c.aborted.Load() || c.client.IsClosed() }
 

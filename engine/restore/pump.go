@@ -26,6 +26,12 @@ type pump struct {
 	events   event.Queue
 	meter    *event.Meter
 
+	// supervised is for calls to the broker, until release is called.
+	supervised context.Context
+	release    func()
+	// err is why the queue will not be complete.
+	err error
+
 	// The counts are of this run.
 	sent   atomic.Int64
 	saving sync.Mutex
@@ -34,31 +40,22 @@ type pump struct {
 	strideStart, strideSize int64
 }
 
-// pump publishes until the queue is complete or stop ends. It then waits for
-// the confirms still due, so that stopping causes no duplicates.
-func (w *worker) pump(stop context.Context, t *transfer, records *feed, events event.Queue) (err error) {
+// startPump publishes until all is sent or stop ends. The caller then drains
+// the pump, so that stopping causes no duplicates, and finishes it.
+func (w *worker) startPump(stop context.Context, t *transfer, records *feed, events event.Queue) (_ *pump, err error) {
 	if t.progress.StartedAt.IsZero() {
 		t.progress.StartedAt = time.Now().UTC()
 	}
 	if err := w.journal.saved.Save(stop, t.key(), t.progress); err != nil {
-		return err
+		return nil, err
 	}
 	p := &pump{worker: w, transfer: t, events: events, meter: events.Meter(event.Published)}
 	if p.sink, err = w.openSink(stop, t); err != nil {
-		return err
+		return nil, err
 	}
-	ctx, release := p.supervise(stop)
-	err = p.send(ctx, stop, records)
-	if drainErr := p.drain(ctx); drainErr != nil && (err == nil || isStop(stop, err)) {
-		err = drainErr
-	}
-	closeErr := p.sink.Close(ctx)
-	release()
-	if err != nil && closeErr != nil {
-		t.note("%v", closeErr)
-	}
-	err = cmp.Or(err, closeErr)
-	return errors.Join(err, p.conclude(ctx, err))
+	p.supervised, p.release = p.supervise(stop)
+	p.err = p.send(p.supervised, stop, records)
+	return p, nil
 }
 
 func (p *pump) send(ctx, stop context.Context, records *feed) error {
@@ -126,12 +123,27 @@ func (p *pump) stride(ctx context.Context, size int) error {
 	return p.sink.Wait(ctx, due)
 }
 
-func (p *pump) drain(ctx context.Context) error {
+// drain waits for the confirms still due.
+func (p *pump) drain(stop context.Context) {
 	p.meter.Flush()
-	if err := p.sink.Flush(ctx); err != nil {
-		return err
+	err := p.sink.Flush(p.supervised)
+	if err == nil {
+		err = p.sink.Wait(p.supervised, p.sent.Load())
 	}
-	return p.sink.Wait(ctx, p.sent.Load())
+	if err != nil && (p.err == nil || isStop(stop, p.err)) {
+		p.err = err
+	}
+}
+
+// finish closes the sink, and records and returns the queue's outcome.
+func (p *pump) finish() error {
+	closeErr := p.sink.Close(p.supervised)
+	p.release()
+	if p.err != nil && closeErr != nil {
+		p.transfer.note("%v", closeErr)
+	}
+	err := cmp.Or(p.err, closeErr)
+	return errors.Join(err, p.conclude(p.supervised, err))
 }
 
 // save records what is confirmed by now, if that is more than before.

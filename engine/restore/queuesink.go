@@ -15,7 +15,8 @@ const duplicateBound = 2000
 // queueSink publishes over AMQP 0-9-1. All of a queue's messages share one
 // channel, so their order holds whichever exchange each takes.
 type queueSink struct {
-	*line
+	conn      *broker.Conn
+	publisher *broker.Publisher
 
 	transfer *transfer
 	editor   *editor
@@ -25,13 +26,13 @@ type queueSink struct {
 }
 
 func (w *worker) openQueueSink(ctx context.Context, t *transfer) (*queueSink, error) {
-	l, err := w.lineTo(ctx, t.Target.Vhost)
+	publisher, err := w.publisherIn(ctx, t.Target.Vhost)
 	if err != nil {
 		return nil, err
 	}
 	return &queueSink{
-		line: l, transfer: t, editor: w.newEditor(t, &t.report.Delivery), router: w.newRouter(t, l.conn),
-		base: l.publisher.Sent(),
+		conn: w.line.conn, publisher: publisher, base: publisher.Sent(),
+		transfer: t, editor: w.newEditor(t, &t.report.Delivery), router: w.newRouter(t, w.line.conn),
 	}, nil
 }
 

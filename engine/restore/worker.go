@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -11,8 +12,15 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/event"
 )
 
-// batchesPerSecond keeps a rate limit smooth.
-const batchesPerSecond = 10
+const (
+	// batchesPerSecond keeps a rate limit smooth.
+	batchesPerSecond = 10
+	// A shallow queue is sent in less time than its confirms take to come, so a
+	// worker sends up to maxUnsettled of them before it waits.
+	shallowMessages = 100
+	shallowBytes    = 256 << 10
+	maxUnsettled    = 16
+)
 
 // worker restores one queue after another, over one connection while they
 // share a vhost.
@@ -23,13 +31,16 @@ type worker struct {
 	// limiter is shared by all workers, and nil if there is no limit.
 	limiter *rate.Limiter
 	line    *line
+	// unsettled have sent all that they will, and have yet to be drained.
+	unsettled []*pump
 }
 
-// line is a connection with a channel to publish on.
+// line is a connection with a channel for each unsettled queue, so that a
+// message that one queue refuses leaves no other's in doubt.
 type line struct {
-	vhost     string
-	conn      *broker.Conn
-	publisher *broker.Publisher
+	vhost      string
+	conn       *broker.Conn
+	publishers []*broker.Publisher
 }
 
 // assignment is a transfer whose first segment is already on its way.
@@ -85,16 +96,60 @@ func (w *worker) work(stop context.Context, assignments <-chan assignment) error
 			return err
 		}
 	}
-	return nil
+	return w.settle(stop)
 }
 
+// restoreQueue may leave the queue unsettled, but leaves none if it fails.
 func (w *worker) restoreQueue(stop context.Context, t *transfer, records *feed) error {
 	if stop.Err() != nil {
-		return context.Cause(stop)
+		return cmp.Or(w.settle(stop), context.Cause(stop))
+	}
+	if len(w.unsettled) > 0 && (!t.isShallow() || t.Target.Vhost != w.line.vhost) {
+		if err := w.settle(stop); err != nil {
+			return err
+		}
 	}
 	events := w.observer.Queue(t.Target.Vhost, t.Target.Name, t.targetType())
 	events.Emit(event.Event{Kind: event.QueueStarted, Messages: t.remaining()})
-	err := w.pump(stop, t, records, events)
+	p, err := w.startPump(stop, t, records, events)
+	if err != nil {
+		return worstOf(stop, w.settle(stop), announceEnd(stop, t, events, err))
+	}
+	w.unsettled = append(w.unsettled, p)
+	// One channel is left for requests.
+	if p.err == nil && t.isShallow() && len(w.unsettled) < min(maxUnsettled, w.line.conn.MaxChannels()-1) {
+		return nil
+	}
+	return w.settle(stop)
+}
+
+func (t *transfer) isShallow() bool {
+	return !t.progress.Numbered && t.Messages <= shallowMessages && t.bytes() <= shallowBytes
+}
+
+// settle drains every queue before it finishes any, as finishing one that has
+// failed resets the connection.
+func (w *worker) settle(stop context.Context) (err error) {
+	for _, p := range w.unsettled {
+		p.drain(stop)
+	}
+	for _, p := range w.unsettled {
+		err = worstOf(stop, err, announceEnd(stop, p.transfer, p.events, p.finish()))
+	}
+	w.unsettled = nil
+	return err
+}
+
+// worstOf returns the earlier error, unless it only says that stop has ended.
+func worstOf(stop context.Context, earlier, later error) error {
+	if earlier == nil || isStop(stop, earlier) && later != nil && !isStop(stop, later) {
+		return later
+	}
+	return earlier
+}
+
+// announceEnd reports a queue's outcome, and returns it with the queue's name.
+func announceEnd(stop context.Context, t *transfer, events event.Queue, err error) error {
 	if err == nil {
 		events.Emit(event.Event{Kind: event.QueueFinished})
 		return nil
@@ -109,22 +164,28 @@ func (w *worker) restoreQueue(stop context.Context, t *transfer, records *feed) 
 	return err
 }
 
-func (w *worker) lineTo(ctx context.Context, vhost string) (*line, error) {
-	if w.line != nil && w.line.vhost == vhost && !w.line.conn.IsClosed() {
-		return w.line, nil
+// publisherIn returns a channel of w.line that no unsettled queue is using.
+func (w *worker) publisherIn(ctx context.Context, vhost string) (*broker.Publisher, error) {
+	if w.line == nil || w.line.vhost != vhost || w.line.conn.IsClosed() && len(w.unsettled) == 0 {
+		w.hangUp()
+		conn, err := w.target.endpoint.Dial(ctx, vhost)
+		if err != nil {
+			return nil, err
+		}
+		w.line = &line{vhost: vhost, conn: conn}
 	}
-	w.hangUp()
-	conn, err := w.target.endpoint.Dial(ctx, vhost)
-	if err != nil {
-		return nil, err
+	if len(w.line.publishers) == len(w.unsettled) {
+		if len(w.unsettled) > 0 {
+			// Cancelling a request would drop the confirms that are due.
+			ctx = w.unsettled[0].supervised
+		}
+		publisher, err := w.line.conn.NewPublisher(ctx, w.logAlarm)
+		if err != nil {
+			return nil, err
+		}
+		w.line.publishers = append(w.line.publishers, publisher)
 	}
-	publisher, err := conn.NewPublisher(ctx, w.logAlarm)
-	if err != nil {
-		conn.Close()
-		return nil, err
-	}
-	w.line = &line{vhost: vhost, conn: conn, publisher: publisher}
-	return w.line, nil
+	return w.line.publishers[len(w.unsettled)], nil
 }
 
 func (w *worker) logAlarm(reason string, blocked bool) {
