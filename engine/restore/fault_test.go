@@ -298,3 +298,37 @@ func testRebuiltCluster(t *testing.T, node *testbed.Node) {
 	wantWords(t, strings.Join(s.run().Warnings, "\n"), "rebuilt")
 	s.target.DrainInOrder(t, "q", 10)
 }
+
+func TestShallowQueueThatFailsLeavesNoOtherInDoubt(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.job.Restore.MaxConcurrentQueues = 1
+	queues := shallowQueues(8, 10)
+	s.save(queues...)
+	doomed := queues[3].name
+	s.observer.OnEvent = func(e event.Event) {
+		if e.Kind == event.QueueStarted && e.Queue == doomed {
+			s.deleteQueue(doomed)
+		}
+	}
+	for _, q := range s.fail(`queue "`+doomed+`"`, "no queue took").Queues {
+		want(t, q.Target.Name+" failed", q.Error != "", q.Target.Name == doomed)
+	}
+	s.unhook()
+	s.run()
+	for _, q := range queues {
+		s.target.DrainInOrder(t, q.name, q.count)
+	}
+}
+
+func TestInterruptAmongShallowQueuesLeavesNoDuplicates(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	queues := shallowQueues(60, 20)
+	s.save(queues...)
+	s.interrupt()
+	s.run()
+	for _, q := range queues {
+		s.target.DrainInOrder(t, q.name, q.count)
+	}
+}
