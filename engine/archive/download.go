@@ -64,11 +64,15 @@ var copyBuffers = sync.Pool{New: func() any { return new([readBufferBytes]byte) 
 // finish copies what has not been read to dst, and closes the object. It
 // returns nil only if the object was sound.
 func (v *verifier) finish(dst io.Writer) error {
+	return errors.Join(v.copyTo(dst), v.body.Close())
+}
+
+func (v *verifier) copyTo(dst io.Writer) error {
 	buffer := copyBuffers.Get().(*[readBufferBytes]byte)
 	defer copyBuffers.Put(buffer)
 	// The wrapper hides ReadFrom, which would bring a smaller buffer of its own.
 	_, err := io.CopyBuffer(struct{ io.Writer }{dst}, v, buffer[:])
-	return errors.Join(err, v.body.Close())
+	return err
 }
 
 // download copies an object to dst. Until it returns nil, dst is unverified.
@@ -78,4 +82,29 @@ func (a *Archive) download(ctx context.Context, id string, object Object, dst io
 		return err
 	}
 	return stored.finish(dst)
+}
+
+// fetch returns an object's bytes once all have matched its checksum. The
+// caller calls release when it has finished reading.
+func (a *Archive) fetch(ctx context.Context, id string, object Object, spoolDir string) (_ io.Reader, release func(), err error) {
+	stored, err := a.openObject(ctx, id, object)
+	if err != nil {
+		return nil, nil, err
+	}
+	if file, isFile := stored.body.(io.ReaderAt); isFile && object.SizeBytes > smallSegmentBytes {
+		data, err := newInPlace(file)
+		if err == nil {
+			err = stored.copyTo(data)
+		}
+		if err != nil {
+			return nil, nil, errors.Join(err, stored.body.Close())
+		}
+		return data, func() { _ = stored.body.Close() }, nil // It was only read.
+	}
+	data := &spooled{spool: newSpool(spoolDir)}
+	if err := stored.finish(data); err != nil {
+		data.release()
+		return nil, nil, err
+	}
+	return data.reader(), data.release, nil
 }

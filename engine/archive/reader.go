@@ -33,23 +33,22 @@ type SegmentReader struct {
 	cleanup []func()
 }
 
-// OpenSegment downloads a segment to the spool, and returns only once all of it
-// has matched its checksum. The caller closes the reader.
+// OpenSegment returns only once all of a segment has matched its checksum. One
+// that is not a local file waits in the spool. The caller closes the reader.
 func (b *Backup) OpenSegment(ctx context.Context, segment Segment, spoolDir string) (*SegmentReader, error) {
 	if err := b.canRead(segment.Object); err != nil {
 		return nil, err
 	}
-	data := &spooled{spool: newSpool(spoolDir)}
-	if err := b.archive.download(ctx, b.ID, segment.Object, data); err != nil {
-		data.release()
-		return nil, b.failure(err)
-	}
-	reader, err := b.archive.keys.newSegmentReader(segment, data.reader())
+	data, release, err := b.archive.fetch(ctx, b.ID, segment.Object, spoolDir)
 	if err != nil {
-		data.release()
 		return nil, b.failure(err)
 	}
-	reader.cleanup = append(reader.cleanup, data.release)
+	reader, err := b.archive.keys.newSegmentReader(segment, data)
+	if err != nil {
+		release()
+		return nil, b.failure(err)
+	}
+	reader.cleanup = append(reader.cleanup, release)
 	return reader, nil
 }
 

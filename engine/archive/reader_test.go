@@ -3,12 +3,17 @@ package archive
 import (
 	"bytes"
 	"encoding/binary"
+	"os"
+	"path/filepath"
 	"runtime"
+	"slices"
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
 
+	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage"
+	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
 )
 
@@ -33,6 +38,29 @@ func TestNoRecordOfADamagedSegmentIsHandedOut(t *testing.T) {
 		_, err := b.OpenSegment(t.Context(), segment, "")
 		wantError(t, err, ErrDamaged, segment.Key, phrase, "use another backup")
 	}
+}
+
+func TestFileThatChangesAfterItIsVerifiedYieldsNoChangedRecord(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	record := Record{Kind: StreamRecord, Body: noise(100 << 10)}
+	b := writeBackup(t, plainArchive(must(filesystem.New(dir))), "b", WriteOptions{Compression: config.NoCompression}, slices.Repeat([]Record{record}, 10))
+	segment := b.Manifest.Queues[0].Segments[0]
+	reader := must(b.OpenSegment(t.Context(), segment, ""))
+	defer reader.Close()
+
+	path := filepath.Join(dir, "b", segment.Key)
+	data := must(os.ReadFile(path))
+	data[len(data)-1] ^= 1
+	noError(t, os.WriteFile(path, data, 0o600))
+	got, err := reader.Next()
+	noError(t, err)
+	for ; err == nil; got, err = reader.Next() {
+		wantEqual(t, "a body is intact", bytes.Equal(got.Body, record.Body), true)
+	}
+	wantError(t, err, ErrDamaged, "has changed since it was verified")
+	_, err = b.OpenSegment(t.Context(), segment, "")
+	wantError(t, err, ErrDamaged, "does not match its checksum")
 }
 
 // allocatedBy counts the whole process, so its callers must not be parallel.

@@ -20,7 +20,8 @@ type Store interface {
 	Create(ctx context.Context, key string, data io.ReaderAt, size int64) error
 	// Put is Create that replaces.
 	Put(ctx context.Context, key string, data io.ReaderAt, size int64) error
-	// Open reads one version of an object. Cancelling ctx ends the read.
+	// Open reads one version of an object. Cancelling ctx ends the read. The
+	// result is also an io.ReaderAt if reading it again is cheap.
 	Open(ctx context.Context, key string) (io.ReadCloser, error)
 	// Stat describes an object without reading it.
 	Stat(ctx context.Context, key string) (Object, error)

@@ -54,7 +54,10 @@ func (s *Store) Open(ctx context.Context, key string) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, s.failure("read", key, err)
 	}
-	return storage.ReadUntil(ctx, file), nil
+	return struct {
+		io.ReadCloser
+		io.ReaderAt
+	}{storage.ReadUntil(ctx, file), file}, nil
 }
 
 // Stat implements [storage.Store].
