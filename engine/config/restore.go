@@ -94,12 +94,12 @@ type Restore struct {
 	RollbackPath        string       `json:"rollback_path"         doc:"A local directory for the snapshot of the target's definitions, in place of the backup's folder."`
 
 	PublisherConfirms       bool   `json:"publisher_confirms"          doc:"Confirms are always on; false is overridden with a warning."`
-	MaxConcurrentQueues     int    `json:"max_concurrent_queues"       doc:"How many queues are restored at once."`
-	ProduceBatchSize        int    `json:"produce_batch_size"          doc:"How many messages are written to the socket at once."`
+	MaxConcurrentQueues     int    `json:"max_concurrent_queues"       doc:"How many queues are sent to at once."`
+	ProduceBatchSize        int    `json:"produce_batch_size"          doc:"How many messages are written to the socket at once; five times as many for a stream with no rate limit."`
 	RateLimitMessagesPerSec int    `json:"rate_limit_messages_per_sec" doc:"The most messages a second, over all queues; 0 is no limit."`
 	CheckpointState         string `json:"checkpoint_state"            doc:"The SQLite file that records progress. Defaults to one in the user's state directory."`
 	CheckpointIntervalSecs  int    `json:"checkpoint_interval_secs"    doc:"The longest time between two checkpoints."`
-	SpoolDir                string `json:"spool_dir,omitempty"         doc:"Where segments wait while they are verified. Defaults to the system's temporary directory."`
+	SpoolDir                string `json:"spool_dir,omitempty"         doc:"Where downloaded segments wait while they are verified. Defaults to the system's temporary directory."`
 
 	DryRun            bool `json:"dry_run"             doc:"Print the plan and write nothing."`
 	DefinitionsDryRun bool `json:"definitions_dry_run" doc:"The same as dry_run."`

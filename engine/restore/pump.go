@@ -16,6 +16,10 @@ import (
 // interrupt does not wait long for large messages.
 const strideBytes = 16 << 20
 
+// streamBatchFactor enlarges a stream's batches, as each is a frame that the
+// broker handles as a whole.
+const streamBatchFactor = 5
+
 // pump moves one queue's records from a feed to a sink, and keeps the
 // checkpoint within the sink's window of what has been sent.
 type pump struct {
@@ -62,6 +66,9 @@ func (p *pump) send(ctx, stop context.Context, records *feed) error {
 	flush := func() error { return p.sink.Flush(ctx) }
 	// A quarter of the window leaves the broker busy while the checkpoint is written.
 	batchSize := min(p.batchSize, p.sink.Window()/4)
+	if p.transfer.progress.Numbered && p.limiter == nil {
+		batchSize = min(p.batchSize*streamBatchFactor, p.sink.Window()/4)
+	}
 	for left := p.transfer.Messages - p.transfer.report.Resumed; left > 0; left -= batchSize {
 		batchSize = min(batchSize, left)
 		if err := p.admit(ctx, stop, batchSize); err != nil {
