@@ -164,3 +164,16 @@ func TestRestoreKeepsWithinAConnectionLimit(t *testing.T) {
 	allow(12)
 	want(t, "restored", s.run().RestoredMessages, 1600)
 }
+
+func TestRestoreKeepsWithinItsUsersLimits(t *testing.T) {
+	t.Parallel()
+	for _, limit := range []string{"max-channels", "max-connections"} {
+		s := newScene(t)
+		s.job.Restore.MaxConcurrentQueues = 16
+		s.save(shallowQueues(60, 20)...)
+		user := s.target.User(t, testbed.FullAccess)
+		s.target.Broker.API(t, "PUT", testbed.Path("user-limits", user.Name, limit), map[string]int{"value": 12}, nil)
+		s.job.Target.AMQPURL = config.Secret(s.target.URLFor(user))
+		want(t, "restored under "+limit, s.run().RestoredMessages, 1200)
+	}
+}

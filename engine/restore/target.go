@@ -31,6 +31,8 @@ type target struct {
 	version broker.Version
 	// connections is how many may be used side by side for one task.
 	connections int
+	// channelsToSpare means that the user is known to have no limit on channels.
+	channelsToSpare bool
 	// unclaimable means that the job has to run without a claim.
 	unclaimable bool
 	// alarmed means that an alarm has blocked a trial.
@@ -60,6 +62,7 @@ func (r *restore) checkTarget(ctx context.Context) (err error) {
 	if r.target.topology, err = topology.NewPlan(ctx, r.target.endpoint, r.prepared, r.settings); err != nil {
 		return err
 	}
+	r.target.fitUserLimits(ctx)
 	if err := r.openVhosts(ctx); err != nil {
 		return err
 	}
@@ -136,6 +139,24 @@ func (r *restore) fitConnections(v *vhost) {
 		r.refuse("", fmt.Sprintf("vhost %q has a max-connections of %d, and a restore needs %d", v.name, most, least),
 			"set a higher limit on the target's vhost, which the restore then keeps")
 	}
+}
+
+// fitUserLimits does the same for the user's own limits, where they can be read.
+func (t *target) fitUserLimits(ctx context.Context) {
+	// A connection has a channel for requests and one to publish on; another may be idle.
+	const channelsPerConnection = 3
+	if t.endpoint.Management == nil {
+		return
+	}
+	limits, err := t.endpoint.Management.UserLimits(ctx, t.endpoint.Username)
+	if most, limited := limits["max-connections"]; limited {
+		t.connections = min(t.connections, max(1, most/2))
+	}
+	most, limited := limits["max-channels"]
+	if limited {
+		t.connections = min(t.connections, max(1, most/2/channelsPerConnection))
+	}
+	t.channelsToSpare = err == nil && !limited
 }
 
 // knock opens a vhost, and learns from it which broker this is.

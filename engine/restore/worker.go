@@ -117,7 +117,7 @@ func (w *worker) restoreQueue(stop context.Context, t *transfer, records *feed) 
 	}
 	w.unsettled = append(w.unsettled, p)
 	// One channel is left for requests.
-	if p.err == nil && t.isShallow() && len(w.unsettled) < min(maxUnsettled, w.line.conn.MaxChannels()-1) {
+	if p.err == nil && t.isShallow() && w.target.channelsToSpare && len(w.unsettled) < min(maxUnsettled, w.line.conn.MaxChannels()-1) {
 		return nil
 	}
 	return w.settle(stop)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -177,4 +178,15 @@ func (c *Client) memoryUsed(ctx context.Context, node string) (int64, error) {
 		return used, nil
 	}
 	return answer.Memory.Total["erlang"], nil
+}
+
+// UserLimits returns a user's "max-connections" and "max-channels", where set.
+func (c *Client) UserLimits(ctx context.Context, user string) (map[string]int, error) {
+	var listed []struct{ Value map[string]int }
+	if err := c.Get(ctx, Path("user-limits", user), &listed); err != nil || len(listed) == 0 {
+		return nil, err
+	}
+	limits := listed[0].Value
+	maps.DeleteFunc(limits, func(_ string, most int) bool { return most < 0 })
+	return limits, nil
 }
