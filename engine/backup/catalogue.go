@@ -83,9 +83,7 @@ func (c *catalogue) fetch(ctx context.Context, vhost string) (map[string]queue, 
 	queues := make(map[string]queue, len(listed))
 	for _, declared := range listed {
 		q := queue{Queue: declared, events: c.observer.Queue(declared.Vhost, declared.Name, declared.Type)}
-		if q.rules, q.rulesDoubt, err = policies.rulesOf(declared); err != nil {
-			return nil, err
-		}
+		q.rules, q.rulesDoubt = policies.rulesOf(declared)
 		queues[q.Name] = q
 	}
 	return queues, nil

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -27,11 +28,11 @@ func TestSettingsThatWouldDisturbAQuorumQueuesReturnAreObjectedTo(t *testing.T) 
 		{fourThree, `{"x-delayed-retry-type": "all", "x-delayed-retry-min": 500}`, 1, "delayed-retry-type"},
 		{fourThree, `{"x-delayed-retry-type": "failed", "x-delayed-retry-min": 500}`, 1, "<nil>"},
 	} {
-		arguments, err := decodeTable([]byte(c.arguments))
-		if err != nil {
+		var arguments map[string]json.RawMessage
+		if err := json.Unmarshal([]byte(c.arguments), &arguments); err != nil {
 			t.Fatal(err)
 		}
-		rules := definitions.RulesOf(definitions.Queue{Type: config.Quorum, Arguments: arguments}, nil)
+		rules := definitions.RulesOf(definitions.Queue{Type: config.Quorum, Arguments: definitions.TableOf(arguments)}, nil)
 		v := survey{
 			queue:  queue{Queue: management.Queue{Type: config.Quorum}, rules: rules},
 			reader: rules.Reader(c.version), version: c.version, state: broker.QueueState{Ready: c.depth},

@@ -1,8 +1,6 @@
 package backup
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -26,32 +24,28 @@ func newPolicySet(document *definitions.Document) policySet {
 
 // rulesOf finds the policies in force on a queue. doubt says why its delivery
 // limit cannot be told from them, if it cannot.
-func (s policySet) rulesOf(listed management.Queue) (rules definitions.Rules, doubt string, err error) {
-	encoded, err := json.Marshal(listed.Arguments)
-	if err != nil {
-		return rules, "", fmt.Errorf("read the arguments of queue %q: %w", listed.Name, err)
-	}
-	q := definitions.Queue{Vhost: listed.Vhost, Name: listed.Name, Type: listed.Type, AutoDelete: listed.AutoDelete}
-	if q.Arguments, err = decodeTable(encoded); err != nil {
-		return rules, "", fmt.Errorf("read the arguments of queue %q: %w", listed.Name, err)
+func (s policySet) rulesOf(listed management.Queue) (rules definitions.Rules, doubt string) {
+	q := definitions.Queue{
+		Vhost: listed.Vhost, Name: listed.Name, Type: listed.Type,
+		AutoDelete: listed.AutoDelete, Arguments: definitions.TableOf(listed.Arguments),
 	}
 	if listed.EffectivePolicy != nil {
 		return s.named(q, listed)
 	}
 	candidates := s.topology.Candidates(q)
 	rules = definitions.RulesOf(q, candidates)
-	return rules, s.doubtAbout(rules, candidates), nil
+	return rules, s.doubtAbout(rules, candidates)
 }
 
 // named takes the broker's word for which policies apply.
-func (s policySet) named(q definitions.Queue, listed management.Queue) (rules definitions.Rules, doubt string, err error) {
+func (s policySet) named(q definitions.Queue, listed management.Queue) (rules definitions.Rules, doubt string) {
 	rules = definitions.RulesOf(q, slices.DeleteFunc(slices.Clone(s.all), func(p definitions.Policy) bool {
 		return p.Operator && p.Name != listed.OperatorPolicy || !p.Operator && p.Name != listed.Policy
 	}))
 	if rules.Policy.Name != listed.Policy || rules.Operator.Name != listed.OperatorPolicy {
 		doubt = "its policy was being changed"
 	}
-	return rules, doubt, nil
+	return rules, doubt
 }
 
 // doubtAbout finds where our reading of the patterns may differ from the broker's.
@@ -71,11 +65,4 @@ func (s policySet) doubtAbout(rules definitions.Rules, candidates []definitions.
 		}
 	}
 	return ""
-}
-
-func decodeTable(encoded []byte) (table definitions.Table, err error) {
-	decoder := json.NewDecoder(bytes.NewReader(encoded))
-	decoder.UseNumber()
-	err = decoder.Decode(&table)
-	return table, err
 }

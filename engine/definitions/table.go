@@ -1,6 +1,7 @@
 package definitions
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -11,6 +12,19 @@ import (
 
 // Table is a JSON object. Its numbers are [json.Number], so none loses digits.
 type Table map[string]any
+
+// TableOf decodes the fields of a JSON object that has been split already.
+func TableOf(fields map[string]json.RawMessage) Table {
+	table := Table{}
+	for name, text := range fields {
+		decoder := json.NewDecoder(bytes.NewReader(text))
+		decoder.UseNumber()
+		var value any
+		_ = decoder.Decode(&value) // The whole was JSON, so each part of it is.
+		table[name] = value
+	}
+	return table
+}
 
 // Text returns a string value, or "".
 func (t Table) Text(key string) string {

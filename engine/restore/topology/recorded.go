@@ -1,9 +1,6 @@
 package topology
 
 import (
-	"bytes"
-	"encoding/json"
-
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
@@ -12,19 +9,6 @@ import (
 func RecordedQueue(q *archive.Queue) definitions.Queue {
 	return definitions.Queue{
 		Vhost: q.Vhost, Name: q.Name, Type: q.QueueType,
-		Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: decodeArguments(q.Arguments),
+		Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: definitions.TableOf(q.Arguments),
 	}
-}
-
-func decodeArguments(raw map[string]json.RawMessage) definitions.Table {
-	arguments := definitions.Table{}
-	for name, text := range raw {
-		decoder := json.NewDecoder(bytes.NewReader(text))
-		decoder.UseNumber()
-		var value any
-		// The manifest was JSON, so each part of it is.
-		_ = decoder.Decode(&value)
-		arguments[name] = value
-	}
-	return arguments
 }
