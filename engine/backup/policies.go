@@ -2,7 +2,6 @@ package backup
 
 import (
 	"fmt"
-	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
@@ -11,13 +10,21 @@ import (
 // policySet is a vhost's policies and operator policies.
 type policySet struct {
 	all      []definitions.Policy
+	byName   map[policyName]definitions.Policy
 	topology *definitions.Topology
 }
 
+type policyName struct {
+	name     string
+	operator bool
+}
+
 func newPolicySet(document *definitions.Document) policySet {
-	set := policySet{topology: document.Topology()}
+	set := policySet{byName: map[policyName]definitions.Policy{}, topology: document.Topology()}
 	for _, object := range document.Objects {
-		set.all = append(set.all, object.Policy())
+		p := object.Policy()
+		set.all = append(set.all, p)
+		set.byName[policyName{name: p.Name, operator: p.Operator}] = p
 	}
 	return set
 }
@@ -39,9 +46,11 @@ func (s policySet) rulesOf(listed management.Queue) (rules definitions.Rules, do
 
 // named takes the broker's word for which policies apply.
 func (s policySet) named(q definitions.Queue, listed management.Queue) (rules definitions.Rules, doubt string) {
-	rules = definitions.RulesOf(q, slices.DeleteFunc(slices.Clone(s.all), func(p definitions.Policy) bool {
-		return p.Operator && p.Name != listed.OperatorPolicy || !p.Operator && p.Name != listed.Policy
-	}))
+	rules = definitions.Rules{
+		Queue:    q,
+		Policy:   s.byName[policyName{name: listed.Policy}],
+		Operator: s.byName[policyName{name: listed.OperatorPolicy, operator: true}],
+	}
 	if rules.Policy.Name != listed.Policy || rules.Operator.Name != listed.OperatorPolicy {
 		doubt = "its policy was being changed"
 	}
