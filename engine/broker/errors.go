@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"terraform-provider-rabbitmqbackup/engine/broker/management"
 )
 
 // What can go wrong with a call, for errors.Is.
@@ -94,7 +96,7 @@ func (e *Endpoint) dialError(vhost string, cause error) error {
 	var remedy string
 	switch {
 	case untrusted:
-		remedy = "set tls.ca_cert to the authority that signed the broker's certificate, and use a host name that the certificate lists"
+		remedy = management.UntrustedRemedy
 	case errors.Is(cause, amqp.ErrCredentials):
 		cause = &failure{class: ErrDenied, cause: amqp.ErrCredentials}
 		remedy = "correct them in amqp_url"

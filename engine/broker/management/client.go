@@ -132,6 +132,9 @@ func (c *Client) newRequest(ctx context.Context, method, path string, body any) 
 	return request, nil
 }
 
+// UntrustedRemedy is what to do about a certificate that fails verification, on any of the broker's ports.
+const UntrustedRemedy = "set tls.ca_cert to the authority that signed the broker's certificate, and use a host name that the certificate lists"
+
 // ErrUnreachable means that a call got no answer.
 var ErrUnreachable = errors.New("cannot reach the management API")
 
@@ -144,7 +147,7 @@ func (c *Client) unreachable(ctx context.Context, err error) error {
 		remedy = "check management_url, and whether the broker wants a client certificate (tls.client_cert)"
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		remedy = "set tls.ca_cert to the authority that signed the broker's certificate, and use a host name that the certificate lists"
+		remedy = UntrustedRemedy
 	}
 	return fmt.Errorf("%w at %s: %w; %s", ErrUnreachable, c.base, errors.Unwrap(err), remedy)
 }
