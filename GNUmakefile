@@ -43,6 +43,8 @@ bench: build
 soak: build
 	$(WITH_BUILD) go run ./tools/soak -cycles 200 $(SOAKFLAGS)
 
+# A cache shared with another checkout gives findings under its paths, which no exclusion matches.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: $(TOOLS)/golangci-lint
 	go vet ./...
 	$(TOOLS)/golangci-lint run ./...
