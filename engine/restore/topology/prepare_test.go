@@ -28,7 +28,7 @@ func prepareShop(t *testing.T, change func(*config.Restore)) *topology.Prepared 
 	t.Helper()
 	settings, queues := defaults(), recorded("v", shopQueues...)
 	queues[0].MessageCount = 5
-	queues[0].Segments = []archive.Segment{{Exchanges: []string{"deleted"}}}
+	queues[0].Segments = []archive.Segment{{Exchanges: []string{"", "deleted"}}}
 	change(&settings)
 	return topology.Prepare(parse(t, "v", shop), queues, settings)
 }
@@ -77,6 +77,9 @@ func TestMistakesInSettingsComeAtOnce(t *testing.T) {
 		r.QueueMapping, r.ExchangeMapping = map[string]string{"orders": "review\n"}, map[string]string{"sales": "amq.sales"}
 	})
 	mentions(t, unusable.Err(), "line break", `only the broker may name an exchange "amq.sales"`)
+
+	nameless := prepareShop(t, func(r *config.Restore) { r.ExchangeMapping = map[string]string{"": "named"} })
+	mentions(t, nameless.Err(), "the default exchange cannot be renamed")
 
 	disjoint := prepareShop(t, func(r *config.Restore) {
 		r.Queues.Include, r.DefinitionsSelection.Queues = []string{"audit"}, []string{"orders"}

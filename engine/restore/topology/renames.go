@@ -39,6 +39,8 @@ func (p *Prepared) checkKeys(kind definitions.Kind, mapping map[string]string, k
 		_, isKnown := slices.BinarySearch(known, name)
 		_, isUsed := slices.BinarySearch(used, name)
 		switch {
+		case kind == definitions.KindExchange && name == "":
+			p.refuse(mappingPath(kind), "the default exchange cannot be renamed", "remove the empty key; queue_mapping redirects its messages")
 		case !isKnown:
 			p.refuse(mappingPath(kind), fmt.Sprintf("the backup has no %s %q", kind, name),
 				config.Suggest(name, known, "a key is the name in the backup, and its value the name on the target"))
