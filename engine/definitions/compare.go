@@ -14,7 +14,7 @@ func Compare(wanted, found Object) []string {
 		// Brokers fill in what a vhost's definition does not say.
 		theirs = theirs.Only(ours.Keys()...)
 	}
-	all := ours.Without()
+	all := ours.Clone()
 	maps.Copy(all, theirs)
 
 	var differences []string
@@ -57,7 +57,6 @@ func (o Object) settings() Table {
 			delete(flat, `"default_queue_type"`)
 		}
 		maps.DeleteFunc(flat, func(_ string, value any) bool { return value == "" || canonical(value) == "{}" })
-	default:
 	}
 	return flat
 }

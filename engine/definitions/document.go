@@ -88,8 +88,7 @@ func (d *Document) JSON() ([]byte, error) {
 		section := schemas[o.Kind].section
 		sections[section] = append(sections[section], o.wireForm())
 	}
-	top := Table{}
-	maps.Copy(top, d.Header)
+	top := d.Header.Clone()
 	for _, s := range schemas {
 		top[s.section] = append([]Table{}, sections[s.section]...)
 	}

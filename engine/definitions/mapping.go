@@ -61,7 +61,6 @@ func (m Mapping) Key(k Key) Key {
 		k.Name = m.Queue(k.Vhost, k.Name)
 	case KindExchange:
 		k.Name = m.Exchange(k.Name)
-	default:
 	}
 	k.Vhost = m.Vhost(k.Vhost)
 	return k
@@ -119,7 +118,7 @@ func (r renamer) replacedBuiltins(o Object) []Object {
 }
 
 func (r renamer) object(o Object) Object {
-	f, vhost := o.Fields.Without(), o.Vhost()
+	f, vhost := o.Fields.Clone(), o.Vhost()
 	if schemas[o.Kind].scoped {
 		f["vhost"] = r.Vhost(vhost)
 	}
@@ -144,7 +143,6 @@ func (r renamer) object(o Object) Object {
 		rename(f, "exchange", r.Exchange)
 	case KindParameter, KindGlobalParameter:
 		f["value"] = r.parameter(o)
-	case KindUser:
 	}
 	return Object{o.Kind, f}
 }
@@ -157,7 +155,7 @@ func rename(t Table, key string, to func(string) string) {
 
 // references renames what arguments or a policy's definition point at.
 func (r renamer) references(vhost string, settings Table, prefix string) Table {
-	mapped := settings.Without()
+	mapped := settings.Clone()
 	rename(mapped, prefix+alternateExchange, r.Exchange)
 	rename(mapped, prefix+deadLetterExchange, r.Exchange)
 	// On the default exchange, the routing key is a queue's name.
@@ -190,7 +188,7 @@ func (r renamer) permissionPattern(vhost, pattern string) string {
 }
 
 func (r renamer) parameter(o Object) any {
-	value := o.Fields.Table("value").Without()
+	value := o.Fields.Table("value").Clone()
 	switch {
 	case len(value) == 0:
 		return o.Fields["value"]

@@ -26,12 +26,10 @@ const (
 	KindParameter       Kind = "parameter"
 )
 
-// Kinds lists every kind, each after those that it depends on.
-func Kinds() []Kind {
-	return []Kind{
-		KindVhost, KindUser, KindPermission, KindTopicPermission, KindGlobalParameter,
-		KindPolicy, KindOperatorPolicy, KindExchange, KindQueue, KindBinding, KindParameter,
-	}
+// kinds lists every kind, each after those that it depends on.
+var kinds = []Kind{
+	KindVhost, KindUser, KindPermission, KindTopicPermission, KindGlobalParameter,
+	KindPolicy, KindOperatorPolicy, KindExchange, KindQueue, KindBinding, KindParameter,
 }
 
 // The components of parameters that have a meaning here.
@@ -69,9 +67,8 @@ func VhostKey(name string) Key { return Key{Kind: KindVhost, Name: name} }
 // UserKey returns the key of a user.
 func UserKey(name string) Key { return Key{Kind: KindUser, Name: name} }
 
-// Compare orders keys for reading: by vhost, then as in [Kinds], then by name.
+// Compare orders keys for reading: by vhost, then by kind, then by name.
 func (k Key) Compare(other Key) int {
-	kinds := Kinds()
 	return cmp.Or(
 		cmp.Compare(k.Vhost, other.Vhost), cmp.Compare(slices.Index(kinds, k.Kind), slices.Index(kinds, other.Kind)),
 		cmp.Compare(k.Name, other.Name), cmp.Compare(k.Qualifier, other.Qualifier))
@@ -84,7 +81,6 @@ func (k Key) String() string {
 		preposition = " of"
 	case KindBinding:
 		preposition = " from"
-	default:
 	}
 	text := fmt.Sprintf("%s%s %q", k.Kind, preposition, k.Name)
 	if k.Qualifier != "" {
@@ -113,7 +109,6 @@ func (o Object) Key() Key {
 		if arguments := f.Table("arguments"); len(arguments) > 0 {
 			key.Qualifier += " and arguments " + canonical(arguments)
 		}
-	default:
 	}
 	return key
 }
@@ -160,6 +155,9 @@ func (o Object) Component() string {
 	}
 	return o.Fields.Text("component")
 }
+
+// IsEndpoint reports whether this is a queue or an exchange.
+func (o Object) IsEndpoint() bool { return o.Kind == KindQueue || o.Kind == KindExchange }
 
 // IsPolicy reports whether this is a policy or an operator policy.
 func (o Object) IsPolicy() bool { return o.Kind == KindPolicy || o.Kind == KindOperatorPolicy }

@@ -22,26 +22,26 @@ func Parse(data []byte) (*Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := reader{doc: &Document{Header: top.Without()}, seen: map[Key]Object{}}
+	p := parser{doc: &Document{Header: top.Clone()}, seen: map[Key]Object{}}
 	found := false
-	for _, kind := range Kinds() {
+	for _, kind := range kinds {
 		if kind == KindOperatorPolicy {
 			continue // Read with the parameters.
 		}
 		section := schemas[kind].section
-		delete(r.doc.Header, section)
+		delete(p.doc.Header, section)
 		if top.Has(section) {
 			found = true
-			r.readSection(kind, top[section])
+			p.readSection(kind, top[section])
 		}
 	}
 	if !found {
 		return nil, errors.New(`the JSON has no definitions, such as "queues" or "vhosts"; use a file exported from RabbitMQ`)
 	}
-	if len(r.errs) > 0 {
-		return nil, errors.Join(r.errs...)
+	if len(p.errs) > 0 {
+		return nil, errors.Join(p.errs...)
 	}
-	return r.doc, nil
+	return p.doc, nil
 }
 
 // UnknownSections returns the top-level lists that no stock broker imports.
@@ -55,26 +55,26 @@ func (d *Document) UnknownSections() []string {
 	return unknown
 }
 
-type reader struct {
+type parser struct {
 	doc  *Document
 	seen map[Key]Object
 	errs []error
 }
 
-func (r *reader) readSection(kind Kind, section any) {
+func (p *parser) readSection(kind Kind, section any) {
 	name := schemas[kind].section
 	entries, ok := section.([]any)
 	if !ok {
-		r.errs = append(r.errs, fmt.Errorf("%q is %s; make it a list of objects", name, shapeOf(section)))
+		p.errs = append(p.errs, fmt.Errorf("%q is %s; make it a list of objects", name, shapeOf(section)))
 	}
 	for i, entry := range entries {
-		for _, fault := range r.readEntry(kind, asTable(entry)) {
-			r.errs = append(r.errs, fmt.Errorf("entry %d of %q %s", i+1, name, fault))
+		for _, fault := range p.readEntry(kind, asTable(entry)) {
+			p.errs = append(p.errs, fmt.Errorf("entry %d of %q %s", i+1, name, fault))
 		}
 	}
 }
 
-func (r *reader) readEntry(kind Kind, fields Table) (faults []string) {
+func (p *parser) readEntry(kind Kind, fields Table) (faults []string) {
 	if fields == nil {
 		return []string{"is not an object; correct or remove it"}
 	}
@@ -83,9 +83,9 @@ func (r *reader) readEntry(kind Kind, fields Table) (faults []string) {
 		return faults
 	}
 	key := o.Key()
-	if earlier, repeated := r.seen[key]; !repeated {
-		r.seen[key] = o
-		r.doc.Objects = append(r.doc.Objects, o)
+	if earlier, repeated := p.seen[key]; !repeated {
+		p.seen[key] = o
+		p.doc.Objects = append(p.doc.Objects, o)
 	} else if len(Compare(o, earlier)) > 0 {
 		return []string{fmt.Sprintf("defines %s again, differently; remove one of the two", key)}
 	}

@@ -25,7 +25,7 @@ type pattern struct {
 
 func (p *patterns) get(text string) *pattern {
 	if cached, ok := p.compiled.Load(text); ok {
-		return cached.(*pattern) //nolint:forcetypeassert // Nothing else is stored.
+		return cached.(*pattern)
 	}
 	compiled, err := regexp2.Compile(text, regexp2.RE2)
 	entry := &pattern{regexp: compiled}

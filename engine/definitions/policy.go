@@ -3,8 +3,6 @@ package definitions
 import (
 	"cmp"
 	"slices"
-	"strconv"
-	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
@@ -66,8 +64,8 @@ func (t *Topology) policiesFor(vhost, name string, covers func(Policy) bool) []P
 	return found
 }
 
-// ExchangePolicy returns the policy in force on an exchange, or the zero Policy.
-func (t *Topology) ExchangePolicy(x Exchange) Policy {
+// exchangePolicy returns the policy in force on an exchange, or the zero Policy.
+func (t *Topology) exchangePolicy(x Exchange) Policy {
 	candidates := t.policiesFor(x.Vhost, x.Name, func(p Policy) bool {
 		return !p.Operator && (p.ApplyTo == "all" || p.ApplyTo == "exchanges") && t.patterns.match(p.Pattern, x.Name)
 	})
@@ -82,109 +80,21 @@ func (t *Topology) AlternateExchange(x Exchange) (string, bool) {
 	if name, ok := x.Arguments[alternateExchange].(string); ok {
 		return name, true
 	}
-	name, ok := t.ExchangePolicy(x).Definition[alternateExchange].(string)
+	name, ok := t.exchangePolicy(x).Definition[alternateExchange].(string)
 	return name, ok
 }
 
 // Rules returns what is in force on a queue.
 func (t *Topology) Rules(q Queue) Rules { return RulesOf(q, t.Candidates(q)) }
 
-// Limit is short for [Rules.Limit].
-func (t *Topology) Limit(q Queue, key string) (int64, bool) { return t.Rules(q).Limit(key) }
-
-// Setting is short for [Rules.Setting].
-func (t *Topology) Setting(q Queue, key string) (string, bool) { return t.Rules(q).Setting(key) }
-
-// Rules is a queue with the policy and the operator policy in force on it.
-// Either is the zero Policy if there is none.
-type Rules struct {
-	Queue            Queue
-	Policy, Operator Policy
-}
-
-// RulesOf picks the first candidate of each kind.
-func RulesOf(q Queue, candidates []Policy) Rules {
-	rules := Rules{Queue: q}
-	for _, p := range slices.Backward(candidates) {
-		if p.Operator {
-			rules.Operator = p
-		} else {
-			rules.Policy = p
-		}
+// InForce returns the policies of both kinds that govern a queue or exchange.
+func (t *Topology) InForce(key Key) []Policy {
+	var policies []Policy
+	if o, ok := t.Find(key); ok && key.Kind == KindQueue {
+		rules := t.Rules(o.Queue())
+		policies = []Policy{rules.Policy, rules.Operator}
+	} else if ok && key.Kind == KindExchange {
+		policies = []Policy{t.exchangePolicy(o.Exchange())}
 	}
-	return rules
-}
-
-// Limit merges a numeric policy key, such as "max-length", with the argument of
-// that name. "max-age" is in milliseconds. A negative value means no limit, and
-// is returned only if no other is set.
-func (r Rules) Limit(key string) (int64, bool) {
-	var values []int64
-	add := func(t Table, name string) {
-		if n, ok := t.Int(name); ok {
-			values = append(values, n)
-		} else if age, ok := parseAge(t.Text(name)); ok {
-			values = append(values, age.Milliseconds())
-		}
-	}
-	add(r.Policy.Definition, key)
-	add(r.Operator.Definition, key)
-	// On a stream a policy replaces the argument.
-	if r.Queue.Type != config.Stream || len(values) == 0 {
-		add(r.Queue.Arguments, "x-"+key)
-	}
-	if len(values) == 0 {
-		return 0, false
-	}
-	if limits := slices.DeleteFunc(values, func(n int64) bool { return n < 0 }); len(limits) > 0 {
-		return slices.Min(limits), true
-	}
-	return -1, true
-}
-
-// Trims reports whether retention may remove a stream's oldest messages.
-func (r Rules) Trims() bool {
-	_, ages := r.Limit("max-age")
-	_, bounded := r.Limit("max-length-bytes")
-	return ages || bounded
-}
-
-// StreamFileBytes returns the size at which a stream starts a new file.
-func (r Rules) StreamFileBytes() int64 {
-	if size, set := r.Limit("stream-max-segment-size-bytes"); set && size > 0 {
-		return size
-	}
-	return 500_000_000
-}
-
-// Setting merges a policy key that is text, such as "overflow", with the
-// argument of that name.
-func (r Rules) Setting(key string) (string, bool) {
-	argument := r.Queue.Arguments["x-"+key]
-	sources := []any{argument, r.Operator.Definition[key], r.Policy.Definition[key]}
-	if key == "overflow" && r.Queue.Type == config.Quorum {
-		sources = append(sources[1:], argument)
-	}
-	for _, value := range sources {
-		if text, ok := value.(string); ok {
-			return text, true
-		}
-	}
-	return "", false
-}
-
-// parseAge reads a stream's retention, such as "7D".
-func parseAge(text string) (time.Duration, bool) {
-	if text == "" {
-		return 0, false
-	}
-	const day = 24 * time.Hour
-	units := map[byte]time.Duration{'Y': 365 * day, 'M': 30 * day, 'D': day, 'h': time.Hour, 'm': time.Minute, 's': time.Second}
-	unit, known := units[text[len(text)-1]]
-	count, err := strconv.ParseInt(text[:len(text)-1], 10, 64)
-	if !known || err != nil || count < 0 {
-		return 0, false
-	}
-	const longest = 250 * 365 * day
-	return time.Duration(min(count, int64(longest/unit))) * unit, true
+	return slices.DeleteFunc(policies, func(p Policy) bool { return p.Name == "" })
 }

@@ -3,7 +3,6 @@ package definitions
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 	"unicode"
 )
@@ -90,7 +89,7 @@ func normalise(o Object) Object {
 	if o.Component() == componentOperatorPolicy {
 		o = Object{KindOperatorPolicy, o.Fields.Table("value").With("name", o.Fields["name"]).With("vhost", o.Fields["vhost"])}
 	}
-	f := o.Fields.Without()
+	f := o.Fields.Clone()
 	switch o.Kind {
 	case KindPermission:
 		respell(f, "conf", "configure")
@@ -100,7 +99,6 @@ func normalise(o Object) Object {
 		splitTags(f)
 	case KindVhost:
 		gatherMetadata(f)
-	default:
 	}
 	for _, want := range schemas[o.Kind].fields {
 		// Erlang has one form for an empty list and an empty object.
@@ -134,7 +132,7 @@ func splitTags(f Table) {
 // gatherMetadata moves a vhost's settings to "metadata", the only place where
 // an import reads the default queue type.
 func gatherMetadata(f Table) {
-	metadata := f.Table("metadata").Without()
+	metadata := f.Table("metadata").Clone()
 	for _, key := range []string{"description", "tags", "default_queue_type"} {
 		if f.Has(key) {
 			metadata[key] = f[key]
@@ -169,8 +167,8 @@ func (o Object) faults() []string {
 	if o.Fields[s.nameField] == "" && o.Kind != KindExchange && o.Kind != KindBinding {
 		faults = append(faults, fmt.Sprintf("has an empty %q; fill it in", s.nameField))
 	}
-	if to := o.Fields.Text("destination_type"); o.Kind == KindBinding && len(faults) == 0 &&
-		!slices.Contains([]Kind{KindQueue, KindExchange}, Kind(to)) {
+	if to := Kind(o.Fields.Text("destination_type")); o.Kind == KindBinding && len(faults) == 0 &&
+		to != KindQueue && to != KindExchange {
 		faults = append(faults, `has an unknown "destination_type"; make it "queue" or "exchange"`)
 	}
 	return faults

@@ -9,9 +9,6 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
-// SelectionPath is the setting that [Document.Select]'s errors point at.
-const SelectionPath = "restore.definitions_selection"
-
 // Select returns part of the document.
 //
 // Vhosts alone select everything in them, and the users with permissions there.
@@ -48,7 +45,7 @@ func unmatched(setting string, kind Kind, wanted, inScope, anywhere []string) []
 		if slices.Contains(anywhere, name) {
 			problem = fmt.Sprintf("%s %q is outside the selected vhosts; add its vhost, or remove the name", kind, name)
 		}
-		errs = append(errs, &config.FieldError{Path: SelectionPath + "." + setting, Problem: problem})
+		errs = append(errs, &config.FieldError{Path: "restore.definitions_selection." + setting, Problem: problem})
 	}
 	return errs
 }
@@ -92,120 +89,6 @@ func (d *Document) WithoutQueues(drop func(Key) bool) *Document {
 		}
 		return true
 	})
-}
-
-// Around returns the picked queues and exchanges with what they need to work as
-// they did: the exchanges that route to the queues, alternate exchanges, the
-// bindings among all these, the policies in force on them, and their vhosts.
-func (d *Document) Around(pick func(Key) bool) *Document {
-	t := d.Topology()
-	routes := d.routes(t)
-
-	var queues, exchanges []Key
-	for _, key := range routes.nodes {
-		switch {
-		case !pick(key):
-		case key.Kind == KindQueue:
-			queues = append(queues, key)
-		default:
-			exchanges = append(exchanges, key)
-			queues = append(queues, t.Partitions(key)...)
-		}
-	}
-	fed := reachable(queues, routes.feeders)
-	kept := reachable(slices.AppendSeq(exchanges, maps.Keys(fed)), routes.alternates)
-
-	for _, key := range slices.Collect(maps.Keys(kept)) {
-		kept[VhostKey(key.Vhost)] = true
-		for _, p := range t.InForce(key) {
-			kept[p.Key()] = true
-		}
-	}
-	return d.Filter(func(o Object) bool {
-		if o.Kind == KindBinding {
-			return kept[o.Binding().From()] && kept[o.Binding().To()]
-		}
-		return kept[o.Key()]
-	})
-}
-
-// InForce returns the policies of both kinds that govern a queue or exchange.
-func (t *Topology) InForce(key Key) []Policy {
-	var policies []Policy
-	if o, ok := t.Find(key); ok && key.Kind == KindQueue {
-		rules := t.Rules(o.Queue())
-		policies = []Policy{rules.Policy, rules.Operator}
-	} else if ok && key.Kind == KindExchange {
-		policies = []Policy{t.ExchangePolicy(o.Exchange())}
-	}
-	return slices.DeleteFunc(policies, func(p Policy) bool { return p.Name == "" })
-}
-
-// Partitions returns the streams of a super stream, and nothing for any other
-// exchange.
-func (t *Topology) Partitions(exchange Key) []Key {
-	if x, ok := t.Exchange(exchange.Vhost, exchange.Name); !ok || !x.IsSuperStream() {
-		return nil
-	}
-	var partitions []Key
-	for _, b := range t.bindings[exchange] {
-		if b.DestinationType == KindQueue {
-			partitions = append(partitions, b.To())
-		}
-	}
-	return partitions
-}
-
-// routes is the graph that messages travel on.
-type routes struct {
-	nodes []Key
-	// feeders has the exchanges that send to a node, by a binding or as their
-	// alternate exchange.
-	feeders    map[Key][]Key
-	alternates map[Key][]Key
-}
-
-func (d *Document) routes(t *Topology) routes {
-	r := routes{feeders: map[Key][]Key{}, alternates: map[Key][]Key{}}
-	nodes := map[Key]bool{}
-	for _, o := range d.Objects {
-		switch o.Kind {
-		case KindQueue, KindExchange:
-			nodes[o.Key()] = true
-		case KindBinding:
-			// Built-in exchanges appear nowhere else.
-			b := o.Binding()
-			nodes[b.From()], nodes[b.To()] = true, true
-			r.feeders[b.To()] = append(r.feeders[b.To()], b.From())
-		default:
-		}
-	}
-	for key := range nodes {
-		r.nodes = append(r.nodes, key)
-		x, found := t.Exchange(key.Vhost, key.Name)
-		if !found || key.Kind != KindExchange {
-			continue
-		}
-		if name, ok := t.AlternateExchange(x); ok {
-			alternate := ExchangeKey(key.Vhost, name)
-			r.alternates[key] = []Key{alternate}
-			r.feeders[alternate] = append(r.feeders[alternate], key)
-		}
-	}
-	return r
-}
-
-func reachable(start []Key, edges map[Key][]Key) map[Key]bool {
-	reached := map[Key]bool{}
-	for pending := slices.Clone(start); len(pending) > 0; {
-		key := pending[len(pending)-1]
-		pending = pending[:len(pending)-1]
-		if !reached[key] {
-			reached[key] = true
-			pending = append(pending, edges[key]...)
-		}
-	}
-	return reached
 }
 
 func setOf(names []string) map[string]bool {

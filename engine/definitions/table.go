@@ -54,17 +54,23 @@ func (t Table) Has(key string) bool { return t[key] != nil }
 // Keys returns the keys in order.
 func (t Table) Keys() []string { return slices.Sorted(maps.Keys(t)) }
 
+// Clone returns a shallow copy, which is never nil.
+func (t Table) Clone() Table {
+	clone := make(Table, len(t)+1)
+	maps.Copy(clone, t)
+	return clone
+}
+
 // With returns a copy with one key set.
 func (t Table) With(key string, value any) Table {
-	changed := t.Without()
+	changed := t.Clone()
 	changed[key] = value
 	return changed
 }
 
 // Without returns a copy without the given keys.
 func (t Table) Without(keys ...string) Table {
-	changed := make(Table, len(t)+1)
-	maps.Copy(changed, t)
+	changed := t.Clone()
 	for _, key := range keys {
 		delete(changed, key)
 	}
@@ -85,7 +91,7 @@ func (t Table) Only(keys ...string) Table {
 // JSON returns the table as a JSON object.
 func (t Table) JSON() string {
 	// A table holds only what was decoded from JSON, so it always encodes.
-	encoded, _ := json.Marshal(t.Without()) //nolint:errchkjson // See above.
+	encoded, _ := json.Marshal(t.Clone())
 	return string(encoded)
 }
 

@@ -1,6 +1,9 @@
 package definitions
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // builtinExchanges are in every vhost, and in no export.
 var builtinExchanges = map[string]string{
@@ -8,12 +11,20 @@ var builtinExchanges = map[string]string{
 	"amq.headers": "headers", "amq.match": "headers", "amq.rabbitmq.trace": "topic",
 }
 
+// Builtin reports whether every vhost has an exchange of this name.
+func Builtin(exchange string) bool {
+	_, ok := builtinExchanges[exchange]
+	return ok
+}
+
 // Topology answers questions about a document as a broker that had imported it
 // would. It is safe for concurrent use.
 type Topology struct {
-	objects  map[Key]Object
-	vhosts   map[string]bool
-	bindings map[Key][]Binding
+	objects map[Key]Object
+	vhosts  map[string]bool
+	// exchanges has each vhost's, but for the built-in ones.
+	exchanges map[string][]Exchange
+	bindings  map[Key][]Binding
 	// policies are filed under their prefix, because a cluster may have as many
 	// of them as queues.
 	policies map[prefixKey][]Policy
@@ -27,17 +38,20 @@ type prefixKey struct{ vhost, prefix string }
 // Topology indexes the document.
 func (d *Document) Topology() *Topology {
 	t := &Topology{
-		objects:  make(map[Key]Object, len(d.Objects)),
-		vhosts:   map[string]bool{},
-		bindings: map[Key][]Binding{},
-		policies: map[prefixKey][]Policy{},
-		patterns: &patterns{},
-		before4:  strings.HasPrefix(d.Header.Text("rabbit_version"), "3."),
+		objects:   make(map[Key]Object, len(d.Objects)),
+		vhosts:    map[string]bool{},
+		exchanges: map[string][]Exchange{},
+		bindings:  map[Key][]Binding{},
+		policies:  map[prefixKey][]Policy{},
+		patterns:  &patterns{},
+		before4:   strings.HasPrefix(d.Header.Text("rabbit_version"), "3."),
 	}
 	for _, o := range d.Objects {
 		t.objects[o.Key()] = o
 		t.vhosts[o.Vhost()] = true
 		switch {
+		case o.Kind == KindExchange && !Builtin(o.Name()):
+			t.exchanges[o.Vhost()] = append(t.exchanges[o.Vhost()], o.Exchange())
 		case o.Kind == KindBinding:
 			b := o.Binding()
 			t.bindings[b.From()] = append(t.bindings[b.From()], b)
@@ -83,9 +97,35 @@ func (t *Topology) Exchange(vhost, name string) (Exchange, bool) {
 	return o.Exchange(), ok
 }
 
+// Exchanges returns a vhost's exchanges, the built-in ones too, in no order.
+func (t *Topology) Exchanges(vhost string) []Exchange {
+	exchanges := slices.Clone(t.exchanges[vhost])
+	for name := range builtinExchanges {
+		if x, ok := t.Exchange(vhost, name); ok {
+			exchanges = append(exchanges, x)
+		}
+	}
+	return exchanges
+}
+
 // BindingsFrom returns an exchange's bindings. The default exchange lists none.
 func (t *Topology) BindingsFrom(vhost, exchange string) []Binding {
 	return t.bindings[ExchangeKey(vhost, exchange)]
+}
+
+// Partitions returns the streams of a super stream, and nothing for any other
+// exchange.
+func (t *Topology) Partitions(exchange Key) []Key {
+	if x, ok := t.Exchange(exchange.Vhost, exchange.Name); !ok || !x.IsSuperStream() {
+		return nil
+	}
+	var partitions []Key
+	for _, b := range t.bindings[exchange] {
+		if b.DestinationType == KindQueue {
+			partitions = append(partitions, b.To())
+		}
+	}
+	return partitions
 }
 
 // User returns a user of the broker's own database.
@@ -121,26 +161,4 @@ func (t *Topology) Permits(pattern, name string) bool {
 		pattern = "^$"
 	}
 	return t.patterns.match(pattern, name)
-}
-
-// Builtin reports whether every vhost has an exchange of this name.
-func Builtin(exchange string) bool {
-	_, ok := builtinExchanges[exchange]
-	return ok
-}
-
-// Exchanges returns a vhost's exchanges, the built-in ones too, in no order.
-func (t *Topology) Exchanges(vhost string) []Exchange {
-	var exchanges []Exchange
-	for key, o := range t.objects {
-		if key.Kind == KindExchange && key.Vhost == vhost && !Builtin(key.Name) {
-			exchanges = append(exchanges, o.Exchange())
-		}
-	}
-	for name := range builtinExchanges {
-		if x, ok := t.Exchange(vhost, name); ok {
-			exchanges = append(exchanges, x)
-		}
-	}
-	return exchanges
 }

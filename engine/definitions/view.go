@@ -107,7 +107,6 @@ func (d *Document) View() View {
 			v.Bindings = append(v.Bindings, o.Binding())
 		case KindPolicy, KindOperatorPolicy:
 			v.Policies = append(v.Policies, o.Policy())
-		default:
 		}
 	}
 	return v
@@ -184,7 +183,7 @@ func (p Permission) Object() Object {
 func (x Exchange) Object() Object {
 	return Object{KindExchange, Table{
 		"vhost": x.Vhost, "name": x.Name, "type": x.Type, "durable": x.Durable,
-		"auto_delete": x.AutoDelete, "internal": x.Internal, "arguments": x.Arguments.Without(),
+		"auto_delete": x.AutoDelete, "internal": x.Internal, "arguments": x.Arguments.Clone(),
 	}}
 }
 
@@ -192,7 +191,7 @@ func (x Exchange) Object() Object {
 func (q Queue) Object() Object {
 	return Object{KindQueue, Table{
 		"vhost": q.Vhost, "name": q.Name, "type": string(q.Type), "durable": q.Durable,
-		"auto_delete": q.AutoDelete, "arguments": q.Arguments.Without(),
+		"auto_delete": q.AutoDelete, "arguments": q.Arguments.Clone(),
 	}}
 }
 

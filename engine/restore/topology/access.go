@@ -16,7 +16,7 @@ func (p *Plan) planAccess(wanted *definitions.Document) {
 		p.planVhost(o)
 	}
 	for _, o := range wanted.All(definitions.KindUser) {
-		if differences := p.differences(o); differences != "" {
+		if differences := p.reconcile(o); differences != "" {
 			p.planExistingUser(o, differences)
 		}
 	}
@@ -54,7 +54,7 @@ func (p *Plan) planVhost(o definitions.Object) {
 			"map it to a vhost of that user, leave it out with definitions_selection, or use an administrator's login")
 		return
 	}
-	if differences := p.differences(o); differences != "" {
+	if differences := p.reconcile(o); differences != "" {
 		p.note(Keep, o.Key(), "%s", differences)
 	}
 }
@@ -115,7 +115,7 @@ func (p *Plan) planPermission(o definitions.Object, inFreshVhost bool) {
 	case isNew && p.before.Has(user) && !inFreshVhost && !p.settings.OverwriteUsers:
 		p.note(LeftOut, o.Key(), "the user and the vhost are on the target without it; %s", usersRemedy)
 	default:
-		if differences := p.differences(o); differences != "" {
+		if differences := p.reconcile(o); differences != "" {
 			p.planExistingUser(o, differences)
 		}
 	}

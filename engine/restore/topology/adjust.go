@@ -20,7 +20,7 @@ func (p *Prepared) adjust(doc *definitions.Document, settings config.Restore) *d
 			p.note(LeftOut, o.Key(), "the target keeps its own identity")
 		case o.IsLink() && !settings.RestoreLinks:
 			p.note(LeftOut, o.Key(), linkReason)
-		case (o.Kind == definitions.KindQueue || o.Kind == definitions.KindExchange) && definitions.Reserved(o.Name()):
+		case o.IsEndpoint() && definitions.Reserved(o.Name()):
 			p.note(LeftOut, o.Key(), "only the broker may create an object of this name; %s_mapping can give it another", o.Kind)
 		case o.Kind == definitions.KindBinding && o.Name() == "":
 			p.note(LeftOut, o.Key(), "the default exchange takes no bindings")
@@ -47,27 +47,6 @@ func (p *Prepared) adjust(doc *definitions.Document, settings config.Restore) *d
 		p.warn("the definitions have a list %q that RabbitMQ does not import unless a plugin does; check its spelling", section)
 	}
 	return adjusted
-}
-
-func isTransientQueue(o definitions.Object) bool {
-	return o.Kind == definitions.KindQueue && !o.Queue().Durable
-}
-
-// fitQueue adapts a queue that this target would refuse as it is.
-func (p *Plan) fitQueue(o definitions.Object) definitions.Object {
-	if found, exists := p.before.Find(o.Key()); o.Kind != definitions.KindQueue || exists && len(definitions.Compare(o, found)) == 0 {
-		return o
-	}
-	if p.target.durableOnly && isTransientQueue(o) {
-		p.note(Changed, o.Key(), "made durable: the target does not permit transient queues")
-		o = o.With("durable", true)
-	}
-	arguments := o.Queue().Arguments
-	if version, set := arguments.Int("x-queue-version"); set && version == 1 && p.target.version.AtLeast(4, 3) {
-		p.note(Changed, o.Key(), "removed x-queue-version: RabbitMQ %s has no version 1 queues", p.target.version)
-		o = o.With("arguments", arguments.Without("x-queue-version"))
-	}
-	return o
 }
 
 // withoutKeys removes some keys from a policy, and reports whether any is left:

@@ -158,7 +158,7 @@ func (p *Plan) mismatches(current *definitions.Topology) (mismatches []mismatch,
 func (p *Plan) mayLapse(o definitions.Object) bool {
 	switch o.Kind {
 	case definitions.KindQueue:
-		_, expires := p.after.Limit(o.Queue(), "expires")
+		_, expires := p.after.Rules(o.Queue()).Limit("expires")
 		return expires
 	case definitions.KindBinding:
 		destination, _ := p.after.Find(o.Binding().To())

@@ -155,35 +155,6 @@ func (d *Diff) warn(format string, args ...any) {
 	d.Warnings = append(d.Warnings, fmt.Sprintf(format, args...))
 }
 
-// groups gathers the objects that one sentence is true of, so that a plan of
-// ten thousand queues does not say it ten thousand times.
-type groups struct {
-	order   []string
-	members map[string][]definitions.Key
-}
-
-func (g *groups) add(key definitions.Key, format string, args ...any) {
-	sentence := fmt.Sprintf(format, args...)
-	if g.members == nil {
-		g.members = map[string][]definitions.Key{}
-	}
-	if members := g.members[sentence]; len(members) > 0 && members[len(members)-1] == key {
-		return
-	}
-	if g.members[sentence] == nil {
-		g.order = append(g.order, sentence)
-	}
-	g.members[sentence] = append(g.members[sentence], key)
-}
-
-func (g *groups) warnings() []string {
-	warnings := make([]string, len(g.order))
-	for i, sentence := range g.order {
-		warnings[i] = some(g.members[sentence]) + ": " + sentence
-	}
-	return warnings
-}
-
 // some names the first few of many things.
 func some[T fmt.Stringer](things []T) string {
 	const named = 3

@@ -128,7 +128,7 @@ func (p *Plan) mayWrite(o definitions.Object) bool {
 	switch {
 	case o.Kind == definitions.KindPolicy || o.IsLink():
 		return p.target.isAdministrator() || p.target.manager.Has(management.TagPolicymaker)
-	case o.Kind == definitions.KindQueue, o.Kind == definitions.KindExchange, o.Kind == definitions.KindBinding:
+	case o.IsEndpoint(), o.Kind == definitions.KindBinding:
 		return true
 	case o.Kind == definitions.KindVhost:
 		// Not left out like the rest: without it nothing can be restored.
@@ -137,9 +137,9 @@ func (p *Plan) mayWrite(o definitions.Object) bool {
 	return p.target.isAdministrator()
 }
 
-// differences notes an object that is new or already there. For any other it
-// returns how the target's differs, and leaves the decision to the caller.
-func (p *Plan) differences(o definitions.Object) string {
+// reconcile plans to write an object that is new, and notes one that is already
+// there. For any other it returns how the target's differs, for the caller to decide.
+func (p *Plan) reconcile(o definitions.Object) string {
 	found, exists := p.before.Find(o.Key())
 	if !exists {
 		p.write(o, "")
@@ -183,7 +183,7 @@ func (p *Plan) planEndpoint(o definitions.Object) {
 		return
 	}
 	o = p.fitQueue(o)
-	switch differences := p.differences(o); {
+	switch differences := p.reconcile(o); {
 	case differences == "":
 	case p.settings.OnConflict == config.ConflictKeep:
 		p.note(Keep, o.Key(), "%s", differences)
@@ -201,13 +201,13 @@ func (p *Plan) planBinding(o definitions.Object) {
 		}
 	}
 	// A binding's key is all of it, so two of one key never differ.
-	p.differences(o)
+	p.reconcile(o)
 }
 
 // planParameter lets the target's value stand: its limits and links are its
 // operator's business, and no reason to refuse a restore.
 func (p *Plan) planParameter(o definitions.Object) {
-	switch differences := p.differences(o); {
+	switch differences := p.reconcile(o); {
 	case differences == "":
 	case p.settings.OnConflict == config.ConflictOverwrite && p.mayWrite(o):
 		p.write(o, differences)

@@ -32,21 +32,6 @@ type Prepared struct {
 	whole bool
 }
 
-// Summary counts the definitions to restore. It depends on the backup and the
-// settings alone.
-type Summary struct {
-	Vhosts      int      `json:"vhosts"`
-	Users       int      `json:"users"`
-	Permissions int      `json:"permissions"`
-	Exchanges   int      `json:"exchanges"`
-	Queues      int      `json:"queues"`
-	Bindings    int      `json:"bindings"`
-	Policies    int      `json:"policies"`
-	Parameters  int      `json:"parameters"`
-	LeftOut     []string `json:"left_out"`
-	Changed     []string `json:"changed"`
-}
-
 // Prepare applies a restore's selections and mappings to a backup's definitions,
 // which may be nil, and its manifest's queues. It needs no broker.
 func Prepare(doc *definitions.Document, recorded []archive.Queue, settings config.Restore) *Prepared {
@@ -85,28 +70,6 @@ func Prepare(doc *definitions.Document, recorded []archive.Queue, settings confi
 // Selects reports whether a queue, named as in the backup, is to be restored.
 func (p *Prepared) Selects(vhost, queue string) bool {
 	return p.selected[definitions.QueueKey(vhost, queue)]
-}
-
-type recordedQueue struct {
-	*archive.Queue
-
-	// absent is true if the definitions do not have the queue.
-	absent bool
-}
-
-// withRecorded adds the queues that only the manifest knows.
-func withRecorded(doc *definitions.Document, recorded []archive.Queue) (*definitions.Document, map[definitions.Key]recordedQueue) {
-	defined := doc.Topology()
-	manifest := make(map[definitions.Key]recordedQueue, len(recorded))
-	var absent []definitions.Object
-	for i, q := range recorded {
-		key := definitions.QueueKey(q.Vhost, q.Name)
-		manifest[key] = recordedQueue{&recorded[i], !defined.Has(key)}
-		if manifest[key].absent {
-			absent = append(absent, RecordedQueue(&recorded[i]).Object())
-		}
-	}
-	return doc.With(absent...), manifest
 }
 
 // choose applies definitions_selection, and then restore.queues.
@@ -173,30 +136,4 @@ func withVhosts(doc *definitions.Document) *definitions.Document {
 		}
 	}
 	return doc.With(implied...)
-}
-
-func (p *Prepared) summarise() {
-	count := map[definitions.Kind]int{}
-	for _, o := range p.wanted.Objects {
-		count[o.Kind]++
-	}
-	p.Summary = Summary{
-		Vhosts:      count[definitions.KindVhost],
-		Users:       count[definitions.KindUser],
-		Permissions: count[definitions.KindPermission] + count[definitions.KindTopicPermission],
-		Exchanges:   count[definitions.KindExchange],
-		Queues:      count[definitions.KindQueue],
-		Bindings:    count[definitions.KindBinding],
-		Policies:    count[definitions.KindPolicy] + count[definitions.KindOperatorPolicy],
-		Parameters:  count[definitions.KindParameter] + count[definitions.KindGlobalParameter],
-		LeftOut:     []string{},
-		Changed:     []string{},
-	}
-	for _, c := range p.Changes {
-		if c.Action == LeftOut {
-			p.Summary.LeftOut = append(p.Summary.LeftOut, c.describe())
-		} else {
-			p.Summary.Changed = append(p.Summary.Changed, c.describe())
-		}
-	}
 }

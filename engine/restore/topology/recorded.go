@@ -12,3 +12,25 @@ func RecordedQueue(q *archive.Queue) definitions.Queue {
 		Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: definitions.TableOf(q.Arguments),
 	}
 }
+
+type recordedQueue struct {
+	*archive.Queue
+
+	// absent is true if the definitions do not have the queue.
+	absent bool
+}
+
+// withRecorded adds the queues that only the manifest knows.
+func withRecorded(doc *definitions.Document, recorded []archive.Queue) (*definitions.Document, map[definitions.Key]recordedQueue) {
+	defined := doc.Topology()
+	manifest := make(map[definitions.Key]recordedQueue, len(recorded))
+	var absent []definitions.Object
+	for i, q := range recorded {
+		key := definitions.QueueKey(q.Vhost, q.Name)
+		manifest[key] = recordedQueue{&recorded[i], !defined.Has(key)}
+		if manifest[key].absent {
+			absent = append(absent, RecordedQueue(&recorded[i]).Object())
+		}
+	}
+	return doc.With(absent...), manifest
+}

@@ -60,17 +60,13 @@ func (p *Prepared) checkKeys(kind definitions.Kind, mapping map[string]string, k
 // checkCollisions refuses to merge two things, whether both are mapped or one is
 // mapped onto the other.
 func (p *Prepared) checkCollisions(chosen *definitions.Document) {
-	var keys []definitions.Key
-	for _, vhost := range chosen.Vhosts() {
-		keys = append(keys, definitions.VhostKey(vhost))
-	}
+	keys := vhostKeys(chosen)
 	for _, o := range chosen.Objects {
 		switch o.Kind {
 		case definitions.KindQueue, definitions.KindExchange:
 			keys = append(keys, o.Key())
 		case definitions.KindBinding:
 			keys = append(keys, o.Binding().From())
-		default:
 		}
 	}
 
@@ -91,11 +87,7 @@ func (p *Prepared) checkCollisions(chosen *definitions.Document) {
 }
 
 func (p *Prepared) noteRenames(chosen *definitions.Document) {
-	var keys []definitions.Key
-	for _, vhost := range chosen.Vhosts() {
-		keys = append(keys, definitions.VhostKey(vhost))
-	}
-	for _, key := range append(keys, endpoints(chosen)...) {
+	for _, key := range append(vhostKeys(chosen), endpointKeys(chosen)...) {
 		if mapped := p.Mapping.Key(key); mapped.Name != key.Name {
 			p.renamed[mapped] = true
 			p.note(Changed, mapped, "it is %q in the backup", key.Name)
@@ -103,70 +95,20 @@ func (p *Prepared) noteRenames(chosen *definitions.Document) {
 	}
 }
 
-// endpoints returns the keys of the exchanges and queues.
-func endpoints(doc *definitions.Document) []definitions.Key {
+func vhostKeys(doc *definitions.Document) []definitions.Key {
 	var keys []definitions.Key
-	for _, o := range doc.Objects {
-		if o.Kind == definitions.KindQueue || o.Kind == definitions.KindExchange {
-			keys = append(keys, o.Key())
-		}
+	for _, vhost := range doc.Vhosts() {
+		keys = append(keys, definitions.VhostKey(vhost))
 	}
 	return keys
 }
 
-// warnOfShifts tells where patterns, which are not renamed, now match otherwise,
-// and where a selection splits a super stream.
-func (p *Prepared) warnOfShifts(source, chosen *definitions.Document) {
-	before, after := source.Topology(), p.wanted.Topology()
-	permissions := map[string][]definitions.Permission{}
-	for _, o := range chosen.All(definitions.KindPermission) {
-		permissions[o.Vhost()] = append(permissions[o.Vhost()], o.Permission())
-	}
-
-	var shifts groups
-	for _, key := range endpoints(chosen) {
-		mapped := p.Mapping.Key(key)
-		if !after.Has(mapped) {
-			continue
-		}
-		if was, now := governance(before, key), governance(after, mapped); was != now {
-			shifts.add(mapped, "had %s in the backup and will have %s, because a policy goes by its pattern", was, now)
-		}
-		if was, now := len(before.Partitions(key)), len(after.Partitions(mapped)); key.Kind == definitions.KindExchange && now < was {
-			shifts.add(mapped, "the super stream gets %d of its %d partitions, which changes where its keys hash to; select the others too", now, was)
-		}
-		if mapped.Name == key.Name {
-			continue
-		}
-		for _, was := range permissions[key.Vhost] {
-			now, _ := after.Permission(was.User, mapped.Vhost)
-			if had, has := rights(before, was, key.Name), rights(after, now, mapped.Name); !slices.Equal(had, has) {
-				shifts.add(mapped, "the permission patterns of user %q gave %q on the old name and give %q on the new one", was.User, had, has)
-			}
+func endpointKeys(doc *definitions.Document) []definitions.Key {
+	var keys []definitions.Key
+	for _, o := range doc.Objects {
+		if o.IsEndpoint() {
+			keys = append(keys, o.Key())
 		}
 	}
-	p.Warnings = append(p.Warnings, shifts.warnings()...)
-}
-
-// governance names the policies in force on a queue or exchange.
-func governance(t *definitions.Topology, key definitions.Key) string {
-	var names []string
-	for _, policy := range t.InForce(key) {
-		names = append(names, fmt.Sprintf("%s %q", policy.Key().Kind, policy.Name))
-	}
-	if len(names) == 0 {
-		return "no policy"
-	}
-	return strings.Join(names, " and ")
-}
-
-func rights(t *definitions.Topology, permission definitions.Permission, name string) []string {
-	var granted []string
-	for right, pattern := range map[string]string{"configure": permission.Configure, "write": permission.Write, "read": permission.Read} {
-		if t.Permits(pattern, name) {
-			granted = append(granted, right)
-		}
-	}
-	slices.Sort(granted)
-	return granted
+	return keys
 }

@@ -18,7 +18,7 @@ import (
 func (p *Plan) checkRights(ctx context.Context, endpoint *broker.Endpoint) error {
 	declared := map[string][]definitions.Object{}
 	for _, o := range p.writes {
-		if o.Kind == definitions.KindQueue || o.Kind == definitions.KindExchange || o.Kind == definitions.KindBinding {
+		if o.IsEndpoint() || o.Kind == definitions.KindBinding {
 			declared[o.Vhost()] = append(declared[o.Vhost()], o)
 		}
 	}
@@ -44,7 +44,7 @@ func (p *Plan) tryDeclaring(ctx context.Context, endpoint *broker.Endpoint, vhos
 	var denied []definitions.Key
 	var example string
 	for _, o := range objects {
-		err := conn.Do(ctx, func(ch *amqp.Channel) error { return try(ch, o) })
+		err := conn.Do(ctx, func(ch *amqp.Channel) error { return rehearse(ch, o) })
 		refusal, refused := errors.AsType[*amqp.Error](err)
 		switch {
 		case refused && errors.Is(err, broker.ErrDenied):
@@ -63,10 +63,10 @@ func (p *Plan) tryDeclaring(ctx context.Context, endpoint *broker.Endpoint, vhos
 	return nil
 }
 
-// try makes a request that takes the same permissions as creating the object,
-// and that cannot change anything: the broker checks permissions first, and
-// then finds an argument invalid, or no such binding to remove.
-func try(ch *amqp.Channel, o definitions.Object) error {
+// rehearse makes a request that takes the same permissions as creating the
+// object, and that cannot change anything: the broker checks permissions first,
+// and then finds an argument invalid, or no such binding to remove.
+func rehearse(ch *amqp.Channel, o definitions.Object) error {
 	const durable, noWait = true, false
 	noSuchBinding := amqp.Table{"rabbitmq-backup.trial": true}
 	switch b := o.Binding(); {

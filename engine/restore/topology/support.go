@@ -35,7 +35,6 @@ func (p *Plan) checkSupport() {
 			c.queue(o)
 		case definitions.KindParameter:
 			c.provided(o, "component", o.Component(), []string{definitions.ComponentLimits})
-		default:
 		}
 		if holdsNull(o.Fields["arguments"]) {
 			c.fail(o, "has null in its arguments, which an import refuses", "remove that argument, or "+byHand)
