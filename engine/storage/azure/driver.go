@@ -138,7 +138,7 @@ func translate(err error) error {
 		return err
 	}
 	refusal := cloud.Refuse(response.StatusCode, response.ErrorCode, "")
-	switch bloberror.Code(response.ErrorCode) { //nolint:exhaustive // The status speaks for the rest.
+	switch bloberror.Code(response.ErrorCode) {
 	case bloberror.ContainerNotFound, bloberror.ContainerBeingDeleted:
 		refusal.MissBucket()
 	case bloberror.BlobAlreadyExists, bloberror.ConditionNotMet:

@@ -130,8 +130,8 @@ func TestAzureKeysAndSignatures(t *testing.T) {
 	}
 }
 
-// tokenService stands in for an identity provider, which gives a token for a
-// form that accepts passes, and for a storage service that demands that token.
+// tokenService stands in for an identity provider, which gives a token to the
+// requests that it accepts, and for a storage service that demands that token.
 func tokenService(t *testing.T, accepts func(*http.Request) bool) (string, cloud.Options) {
 	t.Helper()
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -186,9 +186,7 @@ func TestAzureIdentities(t *testing.T) {
 				return
 			}
 			storagetest.WantClass(t, err, storage.ErrDenied)
-			if strings.Contains(fmt.Sprint(err), "hush") {
-				t.Errorf("error %q shows the secret", err)
-			}
+			wantNoSecret(t, err)
 		})
 	}
 }
@@ -256,8 +254,6 @@ func TestOpenNamesUnusableSettingsButNoSecret(t *testing.T) {
 		tc.spoil(&tc.settings)
 		_, err := backends.Open(t.Context(), tc.settings)
 		wantMessage(t, err, "storage."+tc.field+":")
-		if strings.Contains(fmt.Sprint(err), "hush") {
-			t.Errorf("error %q shows the secret", err)
-		}
+		wantNoSecret(t, err)
 	}
 }

@@ -144,9 +144,7 @@ func TestUnreachableServiceIsNamedWithoutTheSignature(t *testing.T) {
 	for _, settings := range []config.Storage{s3Settings("http://"+address, "bucket"), gcsSettings("http://"+address, "bucket"), signed} {
 		_, err := open(t, settings).Stat(t.Context(), "key")
 		wantMessage(t, err, address, "3 attempts")
-		if strings.Contains(fmt.Sprint(err), "hush") {
-			t.Errorf("error %q shows the signature", err)
-		}
+		wantNoSecret(t, err)
 	}
 }
 

@@ -60,8 +60,7 @@ func TestComplianceModeTakesWritesAndExplainsRefusedDeletions(t *testing.T) {
 // newLockableBucket has Object Lock, but retains nothing by default.
 func newLockableBucket(t *testing.T) config.Storage {
 	t.Helper()
-	name := testbed.UniqueName("bucket")
-	_, err := s3bed.Client(testbed.MinIO(t)).CreateBucket(t.Context(), &awss3.CreateBucketInput{Bucket: &name, ObjectLockEnabledForBucket: new(true)})
+	name, err := s3bed.CreateBucket(t.Context(), testbed.MinIO(t), true)
 	must(t, err)
 	return s3Settings(testbed.MinIO(t).URL(), name)
 }

@@ -145,3 +145,11 @@ func wantMessage(t *testing.T, err error, parts ...string) {
 		}
 	}
 }
+
+// wantNoSecret looks for the word that the tests put in every secret.
+func wantNoSecret(t *testing.T, err error) {
+	t.Helper()
+	if strings.Contains(fmt.Sprint(err), "hush") {
+		t.Errorf("error %q shows a secret", err)
+	}
+}

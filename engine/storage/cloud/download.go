@@ -22,7 +22,7 @@ func (s *Store) Open(ctx context.Context, key string) (io.ReadCloser, error) {
 }
 
 type download struct {
-	ctx    context.Context //nolint:containedctx // Read takes none.
+	ctx    context.Context // Read takes none.
 	store  *Store
 	key    string
 	object Info

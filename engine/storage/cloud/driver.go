@@ -4,11 +4,9 @@
 package cloud
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
-	"net/http"
 	"strings"
 	"time"
 
@@ -73,21 +71,3 @@ type Page struct {
 	// Next is "" on the last page.
 	Next string
 }
-
-// Options tunes transfers. The zero value has the defaults.
-type Options struct {
-	// Stall is how long a request may move no bytes. The default is a minute.
-	Stall time.Duration
-	// Backoff is the first pause between attempts; each is twice the last. The
-	// default is 100 ms.
-	Backoff time.Duration
-	// PartBytes is the most that one request uploads. The default is 64 MiB.
-	PartBytes int64
-	// Transport is copied for its proxy, dialer and trusted roots. The default
-	// is [http.DefaultTransport].
-	Transport *http.Transport
-}
-
-func (o Options) stall() time.Duration   { return cmp.Or(o.Stall, time.Minute) }
-func (o Options) backoff() time.Duration { return cmp.Or(o.Backoff, 100*time.Millisecond) }
-func (o Options) partBytes() int64       { return cmp.Or(o.PartBytes, 64<<20) }

@@ -66,7 +66,9 @@ func (s *Store) write(ctx context.Context, key string, data io.ReaderAt, size in
 	err := blameBucket(s.driver.Upload(ctx, upload))
 	refusal, refused := errors.AsType[*RefusalError](err)
 	taken := errors.Is(err, storage.ErrExists)
-	if mayHaveLanded := upload.retried.Load() || upload.Parts() > 1; !mayHaveLanded || !taken && (!refused || refusal.Transient) {
+	refusedForGood := taken || refused && !refusal.Transient
+	mayHaveLanded := upload.retried.Load() || upload.Parts() > 1
+	if !refusedForGood || !mayHaveLanded {
 		return err
 	}
 

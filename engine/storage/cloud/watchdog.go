@@ -13,30 +13,7 @@ import (
 // ErrStalled means that a request moved no bytes for [Options.Stall].
 var ErrStalled = errors.New("the transfer stalled")
 
-// idleConnections is enough that concurrent small requests need no new handshakes.
-const idleConnections = 256
-
-// Client returns the HTTP client for a driver, which ends stalled requests. It
-// has no other deadline, since a large transfer may rightly take hours.
-func (o Options) Client() *http.Client {
-	standard, _ := http.DefaultTransport.(*http.Transport)
-	transport := cmp.Or(o.Transport, standard).Clone()
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = idleConnections, idleConnections
-	// Checksums and offsets are those of the stored bytes.
-	transport.DisableCompression = true
-	// HTTP/2 would put all transfers on one connection, and retry on it after a stall.
-	transport.Protocols, transport.TLSNextProto = new(http.Protocols), nil
-	transport.Protocols.SetHTTP1(true)
-	if transport.TLSClientConfig != nil {
-		transport.TLSClientConfig.NextProtos = nil
-	}
-	return &http.Client{
-		Transport: watchdog{next: transport, stall: o.stall()},
-		// Following one would turn a write into a read, or send credentials elsewhere.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-}
-
+// watchdog ends the requests that move no bytes for stall.
 type watchdog struct {
 	next  http.RoundTripper
 	stall time.Duration

@@ -113,11 +113,10 @@ func (d driver) Delete(ctx context.Context, key string) error {
 // translate turns the SDK's report of a refusal into a [*cloud.RefusalError].
 func translate(err error) error {
 	api, ok := errors.AsType[*googleapi.Error](err)
-	switch {
-	case ok:
-	case errors.Is(err, gstorage.ErrObjectNotExist), errors.Is(err, gstorage.ErrBucketNotExist):
-		return cloud.Refuse(http.StatusNotFound, "", "")
-	default:
+	if !ok {
+		if errors.Is(err, gstorage.ErrObjectNotExist) || errors.Is(err, gstorage.ErrBucketNotExist) {
+			return cloud.Refuse(http.StatusNotFound, "", "")
+		}
 		return err
 	}
 	// A refused download has its reason as a plain body.

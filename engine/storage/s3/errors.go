@@ -1,7 +1,6 @@
 package s3
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -59,7 +58,7 @@ func refine(r *cloud.RefusalError) {
 	case "BadDigest", "IncompleteBody", "RequestTimeout", "InternalError", "ConditionalRequestConflict", "OperationAborted":
 		r.Transient = true
 	default:
-		if r.Status == http.StatusServiceUnavailable && cmp.Or(r.Code, "ServiceUnavailable") == "ServiceUnavailable" {
+		if r.Status == http.StatusServiceUnavailable && (r.Code == "" || r.Code == "ServiceUnavailable") {
 			r.Throttle() // A HEAD has no body in which to say SlowDown.
 		}
 	}

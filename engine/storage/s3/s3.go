@@ -90,7 +90,7 @@ func New(ctx context.Context, settings config.Storage, opts cloud.Options) (stor
 // staticKeys returns nil if the settings leave credentials to the SDK's chain.
 func staticKeys(settings config.Storage) (aws.CredentialsProvider, error) {
 	if settings.AccessKey == "" && settings.SecretKey == "" && settings.SessionToken == "" {
-		return nil, nil //nolint:nilnil // A nil provider is how the SDK is told so.
+		return nil, nil
 	}
 	id := cmp.Or(settings.AccessKey.Reveal(), os.Getenv("AWS_ACCESS_KEY_ID"))
 	secret := cmp.Or(settings.SecretKey.Reveal(), os.Getenv("AWS_SECRET_ACCESS_KEY"))

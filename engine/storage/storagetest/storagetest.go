@@ -14,18 +14,18 @@ import (
 func Run(t *testing.T, open func(*testing.T) storage.Store) {
 	t.Helper()
 	for name, check := range map[string]func(*testing.T, storage.Store){
-		"RoundTrip":             roundTrip,
-		"CreateNeverReplaces":   createNeverReplaces,
-		"RacingCreates":         racingCreates,
-		"PutReplaces":           putReplaces,
-		"FailedWritesLeaveNone": failedWritesLeaveNothing,
-		"Missing":               missing,
-		"Cancelled":             cancelled,
-		"Delete":                deletion,
-		"OddKeys":               oddKeys,
-		"BadKeys":               badKeys,
-		"Listing":               listing,
-		"LongListing":           longListing,
+		"RoundTrip":                roundTrip,
+		"CreateNeverReplaces":      createNeverReplaces,
+		"RacingCreates":            racingCreates,
+		"PutReplaces":              putReplaces,
+		"FailedWritesLeaveNothing": failedWritesLeaveNothing,
+		"Missing":                  missing,
+		"Cancelled":                cancelled,
+		"Delete":                   deletion,
+		"OddKeys":                  oddKeys,
+		"BadKeys":                  badKeys,
+		"Listing":                  listing,
+		"LongListing":              longListing,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
