@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
-	"net/netip"
 	"net/url"
 	"sync/atomic"
 
@@ -49,7 +48,8 @@ func (r *rig) start(ctx context.Context) (err error) {
 		return err
 	}
 	r.gate = newWriteGate(r.minio.Port)
-	for _, port := range []int{amqpLink: r.broker().AMQPPort, streamLink: r.broker().StreamPort, storageLink: r.gate.port()} {
+	ports := []int{amqpLink: r.broker().AMQPPort, streamLink: r.broker().StreamPort, storageLink: testbed.PortOf(r.gate.Listener)}
+	for _, port := range ports {
 		p, err := proxy.Start(ctx, port)
 		if err != nil {
 			return err
@@ -114,8 +114,4 @@ func newWriteGate(port int) *writeGate {
 		forward.ServeHTTP(w, req)
 	}))
 	return gate
-}
-
-func (g *writeGate) port() int {
-	return int(netip.MustParseAddrPort(g.Listener.Addr().String()).Port())
 }

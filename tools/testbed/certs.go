@@ -23,8 +23,8 @@ type Certs struct {
 	ClientCert, ClientKey string
 }
 
-// NewCerts writes a fresh set of certificates into dir.
-func NewCerts(dir string) (Certs, error) {
+// newCerts writes a fresh set of certificates into dir.
+func newCerts(dir string) (Certs, error) {
 	in := func(name string) string { return filepath.Join(dir, name+".pem") }
 	c := Certs{
 		CA:         in("ca"),

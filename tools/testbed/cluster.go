@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -31,7 +32,8 @@ func StartCluster(ctx context.Context, size int, opts Options) (*Cluster, error)
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{opts: opts.withDefaults(), dir: dir}
+	opts.Program = cmp.Or(opts.Program, RabbitMQ4)
+	c := &Cluster{opts: opts, dir: dir}
 	if err = c.prepare(ctx, size); err == nil {
 		err = c.Start(ctx)
 	}
@@ -52,7 +54,11 @@ func privateCluster(tb testing.TB, size int, opts Options) *Cluster {
 	tb.Helper()
 	c, err := StartCluster(tb.Context(), size, opts)
 	check(tb, err)
-	closeAfter(tb, c)
+	tb.Cleanup(func() {
+		if err := c.Close(); err != nil {
+			tb.Error(err)
+		}
+	})
 	return c
 }
 
@@ -62,7 +68,7 @@ func (c *Cluster) Start(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, node := range c.Nodes {
 		group.Go(func() error {
-			if err := node.Start(ctx); err != nil || len(c.Nodes) == 1 || !c.opts.has(managementPlugin) {
+			if err := node.Start(ctx); err != nil || len(c.Nodes) == 1 {
 				return err
 			}
 			return node.server.await(ctx, node.seesPeers)
@@ -104,7 +110,7 @@ func (c *Cluster) prepare(ctx context.Context, size int) error {
 	if common.Program, err = c.opts.Program.Find(ctx); err != nil {
 		return err
 	}
-	if common.Certs, err = NewCerts(c.dir); err != nil {
+	if common.Certs, err = newCerts(c.dir); err != nil {
 		return err
 	}
 	if common.EPMDPort, err = c.startEPMD(ctx, common.Program); err != nil {

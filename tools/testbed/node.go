@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 )
@@ -73,14 +72,7 @@ func (n *Node) serving(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	errs := []error{conn.Close()}
-	if n.cluster.opts.has(managementPlugin) {
-		errs = append(errs, n.Call(ctx, http.MethodGet, "/whoami", nil, nil))
-	}
-	if n.cluster.opts.has(streamPlugin) {
-		errs = append(errs, accepts(ctx, n.StreamPort))
-	}
-	return errors.Join(errs...)
+	return errors.Join(conn.Close(), n.Call(ctx, http.MethodGet, "/whoami", nil, nil), accepts(ctx, n.StreamPort))
 }
 
 // Stop shuts the node down in good order, and waits until it has gone.
@@ -134,21 +126,14 @@ func (n *Node) SetMemoryAlarm(ctx context.Context, on bool) error {
 	return err
 }
 
-// Log returns all that the node has logged.
-func (b *Broker) Log() (string, error) {
-	log, err := os.ReadFile(filepath.Join(b.Dir, "rabbitmq-server.log"))
-	return string(log), err
-}
-
 func (n *Node) writeFiles(cookie string) error {
 	if err := os.Mkdir(n.Dir, 0o700); err != nil {
 		return err
 	}
 	write := func(name, text string) error { return os.WriteFile(filepath.Join(n.Dir, name), []byte(text), 0o600) }
-	opts := n.cluster.opts
 	return errors.Join(
 		write(".erlang.cookie", cookie),
-		write(configFile, opts.configuration(n.Broker, n.cluster.Nodes)),
-		write(pluginsFile, "["+strings.Join(opts.Plugins, ",")+"].\n"),
+		write(configFile, n.cluster.opts.configuration(n.Broker, n.cluster.Nodes)),
+		write(pluginsFile, enabledPlugins),
 	)
 }

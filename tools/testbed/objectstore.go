@@ -66,8 +66,7 @@ func (s *ObjectStore) minioHealthy(ctx context.Context) error {
 	return err
 }
 
-// StartAzurite starts an Azure Blob server that has no containers. The caller must close it.
-func StartAzurite(ctx context.Context) (*ObjectStore, error) {
+func startAzurite(ctx context.Context) (*ObjectStore, error) {
 	env := []string{"AZURITE_ACCOUNTS=" + AzureAccount + ":" + AzureKey}
 	return startObjectStore(ctx, azurite, env, func(s *ObjectStore) []string {
 		return []string{

@@ -2,14 +2,13 @@ package testbed
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 )
 
-const (
-	managementPlugin = "rabbitmq_management"
-	streamPlugin     = "rabbitmq_stream"
-)
+// enabledPlugins leaves out federation on purpose, so that tests can meet a target that lacks a plugin.
+const enabledPlugins = `[rabbitmq_management, rabbitmq_stream, rabbitmq_stream_management, rabbitmq_shovel,
+rabbitmq_consistent_hash_exchange, rabbitmq_amqp1_0].
+`
 
 // Options configure a private broker. The zero value gives one like the shared source.
 type Options struct {
@@ -17,32 +16,9 @@ type Options struct {
 	Program Program
 	// Config holds lines of rabbitmq.conf, which override the test bed's.
 	Config []string
-	// Plugins replaces DefaultPlugins unless nil.
-	Plugins []string
 	// RequireClientCert makes every TLS listener refuse clients that have no certificate.
 	RequireClientCert bool
 }
-
-// DefaultPlugins returns the plugins of the shared brokers. Federation is left out on purpose, so
-// that tests can meet a target that lacks a plugin.
-func DefaultPlugins() []string {
-	return []string{
-		managementPlugin, streamPlugin, "rabbitmq_stream_management", "rabbitmq_shovel",
-		"rabbitmq_consistent_hash_exchange", "rabbitmq_amqp1_0",
-	}
-}
-
-func (o Options) withDefaults() Options {
-	if o.Program == (Program{}) {
-		o.Program = RabbitMQ4
-	}
-	if o.Plugins == nil {
-		o.Plugins = DefaultPlugins()
-	}
-	return o
-}
-
-func (o Options) has(plugin string) bool { return slices.Contains(o.Plugins, plugin) }
 
 // configuration returns the rabbitmq.conf of b, one of the given peers.
 func (o Options) configuration(b *Broker, peers []*Node) string {
@@ -51,25 +27,19 @@ func (o Options) configuration(b *Broker, peers []*Node) string {
 		"default_pass = " + Password,
 		"listeners.tcp.1 = " + Addr(b.AMQPPort),
 		"listeners.ssl.1 = " + Addr(b.AMQPTLSPort),
+		"management.tcp.ip = " + Host,
+		fmt.Sprint("management.tcp.port = ", b.ManagementPort),
+		"management.ssl.ip = " + Host,
+		fmt.Sprint("management.ssl.port = ", b.ManagementTLSPort),
+		"stream.listeners.tcp.1 = " + Addr(b.StreamPort),
+		"stream.listeners.ssl.1 = " + Addr(b.StreamTLSPort),
+		"stream.advertised_host = localhost",
 		"log.console = true",
 		"log.console.use_colors = off",
 		"log.file = false",
 	}
 	lines = append(lines, o.tlsLines("ssl_options", b.Certs)...)
-	if o.has(managementPlugin) {
-		lines = append(lines,
-			"management.tcp.ip = "+Host,
-			fmt.Sprint("management.tcp.port = ", b.ManagementPort),
-			"management.ssl.ip = "+Host,
-			fmt.Sprint("management.ssl.port = ", b.ManagementTLSPort))
-		lines = append(lines, o.tlsLines("management.ssl", b.Certs)...)
-	}
-	if o.has(streamPlugin) {
-		lines = append(lines,
-			"stream.listeners.tcp.1 = "+Addr(b.StreamPort),
-			"stream.listeners.ssl.1 = "+Addr(b.StreamTLSPort),
-			"stream.advertised_host = localhost")
-	}
+	lines = append(lines, o.tlsLines("management.ssl", b.Certs)...)
 	if len(peers) > 1 {
 		lines = append(lines, "cluster_formation.peer_discovery_backend = classic_config")
 		for i, peer := range peers {

@@ -23,6 +23,9 @@ const (
 // Addr returns the loopback address with the given port.
 func Addr(port int) string { return net.JoinHostPort(Host, strconv.Itoa(port)) }
 
+// PortOf returns the port of a TCP listener.
+func PortOf(listener net.Listener) int { return listener.Addr().(*net.TCPAddr).Port }
+
 // FreePort returns a TCP port on which nothing listens, and which no other user of the test bed
 // gets until the test ends. Left unused, it is an address that refuses connections.
 func FreePort(tb testing.TB) int {
@@ -78,7 +81,7 @@ func (c *portClaims) release() {
 	c.locks = nil
 }
 
-// accepts reports whether a server of the test bed has begun to listen.
+// accepts fails until a server of the test bed has begun to listen.
 func accepts(ctx context.Context, port int) error {
 	var dialer net.Dialer
 	conn, err := dialer.DialContext(ctx, "tcp", Addr(port))

@@ -51,7 +51,7 @@ func (b *Binary) Find(ctx context.Context) (string, error) {
 
 // build always writes to the same path, so that Go links again only after a change.
 func (b *Binary) build(ctx context.Context) (string, error) {
-	root, err := Root()
+	root, err := checkoutRoot()
 	if err != nil {
 		return "", err
 	}

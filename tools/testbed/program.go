@@ -141,7 +141,7 @@ func (p Program) installer(ctx context.Context, prefix string) (*exec.Cmd, error
 func installDir() (string, error) {
 	dir := os.Getenv(EnvDir)
 	if dir == "" {
-		root, err := Root()
+		root, err := checkoutRoot()
 		if err != nil {
 			return "", err
 		}
@@ -160,8 +160,8 @@ func installDir() (string, error) {
 // startDir is read before any test can change the working directory.
 var startDir, _ = os.Getwd()
 
-// Root returns the top folder of the checkout in which the process was started.
-func Root() (string, error) {
+// checkoutRoot returns the top folder of the checkout in which the process was started.
+func checkoutRoot() (string, error) {
 	for dir := startDir; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
 		if _, err := os.Stat(filepath.Join(dir, "tools", "testbed", "doc.go")); err == nil {
 			return dir, nil

@@ -28,7 +28,7 @@ var (
 		legacyRole: lazyBroker(RabbitMQ3),
 	}
 	sharedMinIO   = &lazy[*ObjectStore]{start: StartMinIO}
-	sharedAzurite = &lazy[*ObjectStore]{start: StartAzurite}
+	sharedAzurite = &lazy[*ObjectStore]{start: startAzurite}
 )
 
 type lazy[T io.Closer] struct {

@@ -32,7 +32,7 @@ func OpenWorkspace(ctx context.Context, cli Program, root string) (*Workspace, e
 	if err != nil {
 		return nil, err
 	}
-	config, err := MirrorProvider(ctx, root)
+	config, err := mirrorProvider(ctx, root)
 	if err != nil {
 		return nil, err
 	}
@@ -59,9 +59,9 @@ func NewWorkspace(tb testing.TB, cli Program, config string) *Workspace {
 	return w
 }
 
-// MirrorProvider installs the built provider into a filesystem mirror under root, and returns the
+// mirrorProvider installs the built provider into a filesystem mirror under root, and returns the
 // path of a CLI configuration that allows no other source.
-func MirrorProvider(ctx context.Context, root string) (string, error) {
+func mirrorProvider(ctx context.Context, root string) (string, error) {
 	provider, err := Provider.Find(ctx)
 	if err != nil {
 		return "", err

@@ -9,7 +9,7 @@ import (
 const window = 4000
 
 // Flood publishes perQueue messages to each queue in turn, as fast as the broker confirms them.
-// It goes round contents for their content.
+// The messages take their content from contents, round and round.
 func (c *Conn) Flood(queues []string, perQueue int, contents []Content) error {
 	if err := c.call(confirmSelect, encoder{0}); err != nil {
 		return err
@@ -61,14 +61,14 @@ func (c *Conn) awaitConfirms(l *ledger, pending int) error {
 // Hold takes count messages from a queue, discards them unacknowledged, and releases them by
 // closing the channel. It then opens the channel again.
 func (c *Conn) Hold(queue string, count int) error {
-	// No prefetch is both unlimited and accepted by every queue type, so consumers take turns.
+	// Not every queue type accepts an unlimited prefetch, so consumers take turns at the largest.
 	const turn = math.MaxUint16
 	if err := c.prefetch(turn); err != nil {
 		return err
 	}
 	for held := 0; held < count; held += turn {
 		tag := fmt.Sprintf("hold-%010d", held)
-		if err := c.consume(queue, tag, nil); err != nil {
+		if err := c.consume(queue, tag); err != nil {
 			return err
 		}
 		for range min(turn, count-held) {

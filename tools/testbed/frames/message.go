@@ -46,16 +46,15 @@ func Publish(tb testing.TB, url string, messages ...Message) {
 	})
 }
 
-// Read consumes and acknowledges the next count messages of a queue. Any args go to the
-// consumer: a stream needs Field{"x-stream-offset", Text("first")}.
-func Read(tb testing.TB, url, queue string, count int, args ...Field) []Message {
+// Read consumes and acknowledges the next count messages of a classic or quorum queue.
+func Read(tb testing.TB, url, queue string, count int) []Message {
 	tb.Helper()
 	messages := make([]Message, count)
 	testSession(tb, url, func(c *Conn) error {
 		if err := c.prefetch(min(count, 100)); err != nil {
 			return err
 		}
-		if err := c.consume(queue, "", args); err != nil {
+		if err := c.consume(queue, ""); err != nil {
 			return err
 		}
 		for i := range messages {
@@ -109,8 +108,8 @@ func (c *Conn) prefetch(count int) error {
 	return c.call(basicQos, encoder{}.uint(4, 0).uint(2, uint64(count)).uint(1, 0))
 }
 
-func (c *Conn) consume(queue, tag string, args Table) error {
-	return c.call(basicConsume, encoder{}.uint(2, 0).short(queue).short(tag).uint(1, 0).table(args))
+func (c *Conn) consume(queue, tag string) error {
+	return c.call(basicConsume, encoder{}.uint(2, 0).short(queue).short(tag).uint(1, 0).table(nil))
 }
 
 func (c *Conn) receive(m *Message) error {

@@ -25,16 +25,6 @@ type Value struct {
 	Array []Value
 }
 
-// Get returns the first field with the given name.
-func (t Table) Get(name string) (Value, bool) {
-	for _, field := range t {
-		if field.Name == name {
-			return field.Value, true
-		}
-	}
-	return Value{}, false
-}
-
 // fixedSizes gives the length of every type that has no length on the wire.
 var fixedSizes = map[byte]int{
 	'V': 0, 't': 1, 'b': 1, 'B': 1, 's': 2, 'u': 2, 'I': 4, 'i': 4, 'f': 4, 'D': 5, 'l': 8, 'd': 8, 'T': 8,

@@ -14,7 +14,6 @@ import (
 type Server struct {
 	*fakestorage.Server
 
-	Port int
 	// Bucket names the server's one bucket, which starts empty.
 	Bucket string
 }
@@ -32,5 +31,5 @@ func New(tb testing.TB) *Server {
 	tb.Cleanup(server.Stop)
 	bucket := testbed.UniqueName("bucket")
 	server.CreateBucketWithOpts(fakestorage.CreateBucketOpts{Name: bucket})
-	return &Server{Server: server, Port: port, Bucket: bucket}
+	return &Server{Server: server, Bucket: bucket}
 }

@@ -4,7 +4,6 @@ package proxy
 import (
 	"context"
 	"net"
-	"net/netip"
 	"sync"
 	"testing"
 	"time"
@@ -79,7 +78,7 @@ func (p *Proxy) Close() {
 func (p *Proxy) Addr() string { return p.listener.Addr().String() }
 
 // Port returns the port to which clients connect.
-func (p *Proxy) Port() int { return int(netip.MustParseAddrPort(p.Addr()).Port()) }
+func (p *Proxy) Port() int { return testbed.PortOf(p.listener) }
 
 // DropAll resets the connections that are open. New ones still work.
 func (p *Proxy) DropAll() { p.change(p.dropAll) }
@@ -106,9 +105,6 @@ func (p *Proxy) Heal() {
 
 // Accepted returns how many connections clients have made, refused ones included.
 func (p *Proxy) Accepted() int { return locked(p, func() int { return p.accepted }) }
-
-// Open returns how many connections are open now.
-func (p *Proxy) Open() int { return locked(p, func() int { return len(p.links) }) }
 
 // Stalled reports whether traffic is stopped.
 func (p *Proxy) Stalled() bool { return locked(p, func() bool { return p.stalled }) }

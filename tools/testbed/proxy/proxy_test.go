@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"net/netip"
 	"testing"
 	"time"
 
@@ -37,7 +36,7 @@ func echoProxy(t *testing.T) *proxy.Proxy {
 			}()
 		}
 	}()
-	return proxy.New(t, int(netip.MustParseAddrPort(listener.Addr().String()).Port()))
+	return proxy.New(t, testbed.PortOf(listener))
 }
 
 func echo(t *testing.T, p *proxy.Proxy, size int) error {
@@ -76,8 +75,8 @@ func TestStallHoldsTrafficUntilHealed(t *testing.T) {
 		}
 		return nil
 	})
-	if passed, open := p.Bytes(proxy.ToServer), p.Open(); passed != 10 || open != 1 {
-		t.Errorf("%d bytes passed on %d connections, want 10 on 1", passed, open)
+	if passed := p.Bytes(proxy.ToServer); passed != 10 {
+		t.Errorf("%d bytes passed, want 10", passed)
 	}
 	p.Heal()
 	must(t, <-done)

@@ -52,7 +52,9 @@ func printPath(ctx context.Context, command string) error {
 	for _, program := range testbed.Programs() {
 		if program.Command == command {
 			path, err := program.Find(ctx)
-			fmt.Println(path)
+			if err == nil {
+				fmt.Println(path)
+			}
 			return err
 		}
 	}
