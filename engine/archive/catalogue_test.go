@@ -13,11 +13,6 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
 )
 
-func commitEmpty(tb testing.TB, a *Archive, id string, m Manifest) *Backup {
-	tb.Helper()
-	return must(a.NewDraft(id, WriteOptions{Compression: config.NoCompression}).Commit(tb.Context(), &m))
-}
-
 func statuses(tb testing.TB, a *Archive) map[string]Status {
 	tb.Helper()
 	found := map[string]Status{}

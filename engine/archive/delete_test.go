@@ -11,6 +11,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
+	"terraform-provider-rabbitmqbackup/engine/storage/storagetest"
 )
 
 // series returns a store with the backups "oldest", "old" and "new".
@@ -31,7 +32,7 @@ func TestProtectedBackupsStayEvenWhenListed(t *testing.T) {
 	commitEmpty(t, a, "following", Manifest{Status: Running})
 	writeQueue(t, a.NewDraft("writing", WriteOptions{}), "q", messages(1))
 	putKey(t, store, "future/manifest.json", []byte(`{"format_version": 2}`))
-	before := keysUnder(t, store, "")
+	before := storagetest.Keys(t, store, "")
 
 	for id, phrase := range map[string]string{"new": "newest complete", "following": "running", "writing": "a day after", "future": "cannot be read"} {
 		_, err := a.Delete(t.Context(), []string{"old", id})
@@ -41,7 +42,7 @@ func TestProtectedBackupsStayEvenWhenListed(t *testing.T) {
 		_, err := a.Delete(t.Context(), []string{id})
 		wantError(t, err, nil, "backup_id")
 	}
-	wantEqual(t, "keys", keysUnder(t, store, ""), before)
+	wantEqual(t, "keys", storagetest.Keys(t, store, ""), before)
 }
 
 func TestDeleteTakesABackupsOwnFilesOnly(t *testing.T) {
@@ -58,7 +59,7 @@ func TestDeleteTakesABackupsOwnFilesOnly(t *testing.T) {
 	wantEqual(t, "deleted", len(must(a.Delete(t.Context(), ids))), 3)
 	wantEqual(t, "deleted again", must(a.Delete(t.Context(), ids)), nil)
 	wantEqual(t, "catalogue", statuses(t, a), map[string]Status{"oldest": Complete, "new": Complete})
-	wantEqual(t, "others' files", append(keysUnder(t, store, "old/"), keysUnder(t, store, "state/")...), []string{"old/notes.txt", "state/offsets.db"})
+	wantEqual(t, "others' files", append(storagetest.Keys(t, store, "old/"), storagetest.Keys(t, store, "state/")...), []string{"old/notes.txt", "state/offsets.db"})
 }
 
 func TestAPruneKilledAtEachStepLeavesListedBackupsWholeAndCanBeRepeated(t *testing.T) {
@@ -91,7 +92,7 @@ func TestAPruneKilledAtEachStepLeavesListedBackupsWholeAndCanBeRepeated(t *testi
 	}
 }
 
-func TestANewJobUnderADeletedIdIsProtected(t *testing.T) {
+func TestANewJobUnderADeletedIDIsProtected(t *testing.T) {
 	t.Parallel()
 	store := memory.New()
 	putKey(t, store, "b/"+deletionMarker, nil)
@@ -108,7 +109,7 @@ func TestANewJobUnderADeletedIdIsProtected(t *testing.T) {
 func TestALockedBackupIsExplainedAndLeftWhole(t *testing.T) {
 	t.Parallel()
 	store := series(t)
-	before := keysUnder(t, store, "old/")
+	before := storagetest.Keys(t, store, "old/")
 	held := hooked{Store: store, describe: func(o *storage.Object) {
 		if o.Key == before[len(before)-1] {
 			o.Lock = "under a legal hold"
@@ -117,7 +118,7 @@ func TestALockedBackupIsExplainedAndLeftWhole(t *testing.T) {
 	deleted, err := plainArchive(held).Delete(t.Context(), []string{"old", "oldest"})
 	wantError(t, err, storage.ErrLocked, `"old" was left whole`, "segment-0003", "under a legal hold")
 	wantEqual(t, "deleted", deleted, []string{"oldest"})
-	wantEqual(t, "keys", keysUnder(t, store, "old/"), before)
+	wantEqual(t, "keys", storagetest.Keys(t, store, "old/"), before)
 
 	// Some locks show only when a deletion is tried.
 	_, err = plainArchive(hooked{Store: store, before: func(_ context.Context, request, _ string) error {
@@ -140,12 +141,12 @@ func TestDestroyTakesExactlyThePinnedBackup(t *testing.T) {
 	wantError(t, a.Destroy(t.Context(), "following", running.Checksum), ErrProtected)
 
 	noError(t, a.Destroy(t.Context(), "new", newest.Checksum))
-	wantEqual(t, "keys", keysUnder(t, store, "new/"), nil)
+	wantEqual(t, "keys", storagetest.Keys(t, store, "new/"), nil)
 	noError(t, a.Destroy(t.Context(), "new", newest.Checksum))
 
 	writeQueue(t, a.NewDraft("new", WriteOptions{}), "q", messages(1))
 	noError(t, a.Destroy(t.Context(), "new", newest.Checksum))
-	wantEqual(t, "another job's files", len(keysUnder(t, store, "new/")), 1)
+	wantEqual(t, "another job's files", len(storagetest.Keys(t, store, "new/")), 1)
 }
 
 func TestOlderBackupsStayWhileTheNewestLacksAFile(t *testing.T) {

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
-	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -19,13 +17,12 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage"
+	"terraform-provider-rabbitmqbackup/engine/storage/storagetest"
+	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
-const (
-	epoch = 1_800_000_000_000
-	// patience bounds a wait for something that should happen at once.
-	patience = time.Minute
-)
+// epoch is when the first of [messages] was captured.
+const epoch = 1_800_000_000_000
 
 var compressions = []config.Compression{config.Zstd, config.LZ4, config.NoCompression}
 
@@ -102,11 +99,7 @@ func messages(n int) []Record {
 }
 
 // noise returns n seeded bytes that do not compress.
-func noise(n int) []byte {
-	data := make([]byte, n)
-	must(rand.NewChaCha8([32]byte{byte(n)}).Read(data))
-	return data
-}
+func noise(n int) []byte { return storagetest.Bytes(byte(n), n) }
 
 func appendAll(tb testing.TB, w *QueueWriter, records []Record) {
 	tb.Helper()
@@ -176,112 +169,17 @@ func wantRecords(tb testing.TB, a *Archive, id string, want []Record) {
 	wantEqual(tb, "records", got, want)
 }
 
-func readKey(tb testing.TB, store storage.Store, key string) []byte {
-	tb.Helper()
-	return must(storage.ReadAll(tb.Context(), store, key, 1<<30))
-}
-
-func putKey(tb testing.TB, store storage.Store, key string, data []byte) {
-	tb.Helper()
-	noError(tb, storage.PutBytes(tb.Context(), store, key, data))
-}
-
-func keysUnder(tb testing.TB, store storage.Store, prefix string) []string {
-	tb.Helper()
-	var keys []string
-	for object, err := range store.List(tb.Context(), prefix) {
-		noError(tb, err)
-		keys = append(keys, object.Key)
-	}
-	return keys
-}
-
 func await[T any](tb testing.TB, c <-chan T) (value T) {
 	tb.Helper()
 	select {
 	case value = <-c:
-	case <-time.After(patience):
+	case <-time.After(testbed.Patience):
 		tb.Fatal("timed out")
 	}
 	return value
 }
 
-// hooked runs before ahead of each request, and fails the request with its
-// error. It lets describe edit what the store says of an object.
-type hooked struct {
-	storage.Store
-	before   func(ctx context.Context, request, key string) error
-	describe func(*storage.Object)
-}
-
-func (h hooked) hook(ctx context.Context, request, key string) error {
-	if h.before == nil {
-		return nil
-	}
-	return h.before(ctx, request, key)
-}
-
-func (h hooked) edit(object storage.Object) storage.Object {
-	if h.describe != nil {
-		h.describe(&object)
-	}
-	return object
-}
-
-func (h hooked) Create(ctx context.Context, key string, data io.ReaderAt, size int64) error {
-	if err := h.hook(ctx, "create", key); err != nil {
-		return err
-	}
-	return h.Store.Create(ctx, key, data, size)
-}
-
-func (h hooked) Put(ctx context.Context, key string, data io.ReaderAt, size int64) error {
-	if err := h.hook(ctx, "put", key); err != nil {
-		return err
-	}
-	return h.Store.Put(ctx, key, data, size)
-}
-
-func (h hooked) Open(ctx context.Context, key string) (io.ReadCloser, error) {
-	if err := h.hook(ctx, "open", key); err != nil {
-		return nil, err
-	}
-	return h.Store.Open(ctx, key)
-}
-
-func (h hooked) Delete(ctx context.Context, key string) error {
-	if err := h.hook(ctx, "delete", key); err != nil {
-		return err
-	}
-	return h.Store.Delete(ctx, key)
-}
-
-func (h hooked) Stat(ctx context.Context, key string) (storage.Object, error) {
-	object, err := h.Store.Stat(ctx, key)
-	return h.edit(object), err
-}
-
-func (h hooked) List(ctx context.Context, prefix string) iter.Seq2[storage.Object, error] {
-	return func(yield func(storage.Object, error) bool) {
-		for object, err := range h.Store.List(ctx, prefix) {
-			if !yield(h.edit(object), err) {
-				return
-			}
-		}
-	}
-}
-
-// gated returns a store whose creates wait until open is closed.
-func gated(store storage.Store, open <-chan struct{}) storage.Store {
-	return hooked{Store: store, before: func(ctx context.Context, request, _ string) error {
-		if request != "create" {
-			return nil
-		}
-		select {
-		case <-open:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}}
+func commitEmpty(tb testing.TB, a *Archive, id string, m Manifest) *Backup {
+	tb.Helper()
+	return must(a.NewDraft(id, WriteOptions{Compression: config.NoCompression}).Commit(tb.Context(), &m))
 }

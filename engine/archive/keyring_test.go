@@ -15,6 +15,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
+	"terraform-provider-rabbitmqbackup/engine/storage/storagetest"
 )
 
 func TestOnlyTheIdentityReadsAnEncryptedBackup(t *testing.T) {
@@ -24,7 +25,7 @@ func TestOnlyTheIdentityReadsAnEncryptedBackup(t *testing.T) {
 	escrow, _ := newKey()
 	public.Recipients = append(escrow.Recipients, public.Recipients...)
 	b := writeBackup(t, must(New(store, public)), "b", WriteOptions{Compression: config.NoCompression}, records)
-	for _, key := range keysUnder(t, store, "") {
+	for _, key := range storagetest.Keys(t, store, "") {
 		if bytes.Contains(readKey(t, store, key), []byte("confidential")) {
 			t.Errorf("%s is readable", key)
 		}

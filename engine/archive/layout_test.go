@@ -61,12 +61,14 @@ func TestOddNamesStayApartOnDisk(t *testing.T) {
 	a := plainArchive(must(filesystem.New(t.TempDir())))
 	d, m := a.NewDraft("b", WriteOptions{}), &Manifest{}
 	long := strings.Repeat("界", 84)
-	for _, name := range []string{".", "..", "../../x", "q", "Q", "NUL", "q.", long + "一", long + "二"} {
+	names := []string{".", "..", "../../x", "q", "Q", "NUL", "q.", long + "一", long + "二"}
+	for _, name := range names {
 		m.Queues = append(m.Queues, writeQueue(t, d, name, []Record{{Kind: StreamRecord, Body: []byte(name)}}))
 	}
 	must(d.Commit(t.Context(), m))
 
 	b := must(a.Open(t.Context(), Ref{ID: "b"}))
+	wantEqual(t, "queues", len(b.Manifest.Queues), len(names))
 	for _, queue := range b.Manifest.Queues {
 		wantEqual(t, "sequence", queue.Segments[0].Sequence, 1)
 		wantEqual(t, "body", string(must(readSegments(t.Context(), b, queue.Segments))[0].Body), queue.Name)

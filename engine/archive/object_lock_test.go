@@ -8,6 +8,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/storage/cloud"
 	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 	"terraform-provider-rabbitmqbackup/engine/storage/s3"
+	"terraform-provider-rabbitmqbackup/engine/storage/storagetest"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 	"terraform-provider-rabbitmqbackup/tools/testbed/s3bed"
 )
@@ -23,16 +24,16 @@ func TestALockedBucketTakesBackupsAndKeepsThemFromAPrune(t *testing.T) {
 	writeQueue(t, a.NewDraft("old", WriteOptions{}), "orders", messages(1)) // An interrupted first attempt.
 	old := writeBackup(t, a, "old", WriteOptions{MaxBytes: 300}, records, func(m *Manifest) { m.CreatedAt = 1 })
 	writeBackup(t, a, "new", WriteOptions{}, records)
-	before := keysUnder(t, bucket, "")
+	before := storagetest.Keys(t, bucket, "")
 
 	_, err := a.Delete(t.Context(), []string{"old"})
 	wantError(t, err, storage.ErrLocked, `"old" was left whole`, "until")
-	wantEqual(t, "keys", keysUnder(t, bucket, ""), before)
+	wantEqual(t, "keys", storagetest.Keys(t, bucket, ""), before)
 	wantEqual(t, "valid", must(old.Validate(t.Context(), true)).Valid, true)
 	wantRecords(t, a, "old", records)
 
 	disk := must(filesystem.New(t.TempDir()))
-	for _, key := range keysUnder(t, bucket, "old/") {
+	for _, key := range storagetest.Keys(t, bucket, "old/") {
 		putKey(t, disk, fullKey("copy", relativeKey("old", key)), readKey(t, bucket, key))
 	}
 	wantRecords(t, plainArchive(disk), "copy", records)

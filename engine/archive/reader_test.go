@@ -12,17 +12,9 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
 )
-
-func flipBit(t *testing.T, store storage.Store, key string, bit int) {
-	t.Helper()
-	data := readKey(t, store, key)
-	data[bit/8] ^= 1 << (bit % 8)
-	putKey(t, store, key, data)
-}
 
 func TestNoRecordOfADamagedSegmentIsHandedOut(t *testing.T) {
 	t.Parallel()

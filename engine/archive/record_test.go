@@ -93,7 +93,7 @@ func TestAWindowClassifiesSegmentsAsItDoesTheirRecords(t *testing.T) {
 		}
 		segment := s.result()
 		overlap := window.Classify(segment)
-		if overlap == Inside != (selected == segment.RecordCount) || overlap == Outside && selected > 0 {
+		if (overlap == Inside) != (selected == segment.RecordCount) || overlap == Outside && selected > 0 {
 			t.Fatalf("overlap %d, with %d of %d records selected", overlap, selected, segment.RecordCount)
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
+	"terraform-provider-rabbitmqbackup/engine/storage/storagetest"
 )
 
 func TestAFullSpoolDiskGivesOneErrorWithItsRemedy(t *testing.T) {
@@ -18,6 +19,6 @@ func TestAFullSpoolDiskGivesOneErrorWithItsRemedy(t *testing.T) {
 	appendAll(t, w, []Record{{Kind: StreamRecord, Body: noise(3 * blockBytes)}})
 	_, err := w.Close()
 	wantError(t, err, syscall.ENOSPC, "no space left on device; set spool_dir")
-	wantEqual(t, "keys", keysUnder(t, store, ""), nil)
+	wantEqual(t, "keys", storagetest.Keys(t, store, ""), nil)
 	wantSpoolEmpty(t, d)
 }

@@ -22,6 +22,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
+	"terraform-provider-rabbitmqbackup/engine/storage/storagetest"
 )
 
 func TestRecordsOfEverySizeComeBackInEveryFormat(t *testing.T) {
@@ -186,11 +187,11 @@ func TestAFailedUploadLeavesAnUnbrokenStart(t *testing.T) {
 	segments, err := w.Close()
 	wantError(t, err, storage.ErrDenied, "store a segment")
 	wantEqual(t, "stored", len(segments), 1)
-	wantEqual(t, "keys", keysUnder(t, store, ""), []string{"b/" + segments[0].Key})
+	wantEqual(t, "keys", storagetest.Keys(t, store, ""), []string{"b/" + segments[0].Key})
 	wantSpoolEmpty(t, d)
 
 	noError(t, d.Discard(t.Context(), segments))
-	wantEqual(t, "keys after Discard", keysUnder(t, store, ""), nil)
+	wantEqual(t, "keys after Discard", storagetest.Keys(t, store, ""), nil)
 }
 
 func TestOnStoredCanFailTheWriter(t *testing.T) {
@@ -206,7 +207,7 @@ func TestOnStoredCanFailTheWriter(t *testing.T) {
 func TestOnlyAThrottledWriterWaitsForStorage(t *testing.T) {
 	t.Parallel()
 	for throttle, want := range map[bool]int64{true: uploadsAtOnce, false: 100} {
-		t.Run(fmt.Sprint(throttle), func(t *testing.T) {
+		t.Run(fmt.Sprint("throttle=", throttle), func(t *testing.T) {
 			t.Parallel()
 			synctest.Test(t, func(t *testing.T) {
 				open := make(chan struct{})
@@ -240,7 +241,7 @@ func TestAbortDropsTheSpoolWithoutWaitingForStorage(t *testing.T) {
 	w.Abort()
 	_, err := w.Close()
 	wantError(t, err, errWriterAborted)
-	wantEqual(t, "keys", keysUnder(t, store, ""), nil)
+	wantEqual(t, "keys", storagetest.Keys(t, store, ""), nil)
 	wantSpoolEmpty(t, d)
 }
 

@@ -1,6 +1,8 @@
 package broker_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
@@ -78,7 +80,7 @@ func TestFromFourThreeADelayedRetryCanCatchAReturn(t *testing.T) {
 
 func TestAnUnreadableVersionIsRefused(t *testing.T) {
 	t.Parallel()
-	if _, err := broker.ParseVersion("main"); err == nil {
-		t.Error("got no error")
+	if _, err := broker.ParseVersion("main"); !strings.Contains(fmt.Sprint(err), `"main"`) {
+		t.Errorf("got %v, want an error that quotes the version", err)
 	}
 }

@@ -25,13 +25,13 @@ const counterVariable = "CHECKPOINT_TEST_COUNTER"
 
 func TestMain(m *testing.M) {
 	if path := os.Getenv(counterVariable); path != "" {
-		fmt.Fprintln(os.Stderr, count(path))
+		fmt.Fprintln(os.Stderr, countForever(path))
 		os.Exit(1)
 	}
 	os.Exit(m.Run())
 }
 
-func count(path string) error {
+func countForever(path string) error {
 	ctx := context.Background()
 	c, err := checkpoint.Open(ctx, "counter", checkpoint.Options{Path: path, Exclusive: true})
 	for n := 1; err == nil; n++ {
@@ -72,17 +72,17 @@ func load(t *testing.T, c *checkpoint.Checkpoint, key string) (n int) {
 	return n
 }
 
-func want(t *testing.T, c *checkpoint.Checkpoint, key string, want int) {
+func wantSaved(t *testing.T, c *checkpoint.Checkpoint, key string, want int) {
 	t.Helper()
 	if got := load(t, c, key); got != want {
 		t.Errorf("%q is %d, want %d", key, got, want)
 	}
 }
 
-func wantFiles(t *testing.T, path string, want int) {
+func wantOneFile(t *testing.T, path string) {
 	t.Helper()
-	if entries, _ := os.ReadDir(filepath.Dir(path)); len(entries) != want {
-		t.Errorf("the checkpoint's directory holds %v, want %d files", entries, want)
+	if entries, err := os.ReadDir(filepath.Dir(path)); err != nil || len(entries) != 1 {
+		t.Errorf("the checkpoint's directory holds %v (%v), want one file", entries, err)
 	}
 }
 
@@ -97,20 +97,22 @@ func TestProgressOutlivesCloseAndIsKeptPerJob(t *testing.T) {
 		second.Save(t.Context(), "a", 4), second.Forget(t.Context()), second.Save(t.Context(), "c", 5),
 		first.Close(interrupted), second.Close(t.Context()),
 	))
-	wantFiles(t, opts.Path, 1)
+	wantOneFile(t, opts.Path)
 
 	first, second = open(t, "first", opts), open(t, "second", opts)
-	want(t, first, "a", 2)
-	want(t, first, "b", 0)
-	want(t, second, "a", 0)
-	want(t, second, "c", 5)
+	wantSaved(t, first, "a", 2)
+	wantSaved(t, first, "b", 0)
+	wantSaved(t, second, "a", 0)
+	wantSaved(t, second, "c", 5)
 }
 
 func TestFilesArePrivate(t *testing.T) {
 	path := newPath(t)
 	must(t, open(t, "job", checkpoint.Options{Path: path, Exclusive: true}).Save(t.Context(), "a", 1))
 	entries, err := os.ReadDir(filepath.Dir(path))
-	must(t, err)
+	if len(entries) == 0 {
+		t.Fatalf("the checkpoint has no files: %v", err)
+	}
 	for _, entry := range entries {
 		info, err := entry.Info()
 		must(t, err)
@@ -176,7 +178,7 @@ func TestJobsAndQueuesShareANewFileConcurrently(t *testing.T) {
 	for job := range jobs {
 		c := open(t, strconv.Itoa(job), opts)
 		for queue := range queues {
-			want(t, c, strconv.Itoa(queue), job+queue+saves)
+			wantSaved(t, c, strconv.Itoa(queue), job+queue+saves)
 		}
 	}
 }
@@ -184,7 +186,7 @@ func TestJobsAndQueuesShareANewFileConcurrently(t *testing.T) {
 func TestReadOnlyCreatesAndChangesNothing(t *testing.T) {
 	path := newPath(t)
 	reading := checkpoint.Options{Path: path, ReadOnly: true, Exclusive: true}
-	want(t, open(t, "job", reading), "a", 0)
+	wantSaved(t, open(t, "job", reading), "a", 0)
 	if _, err := os.Stat(filepath.Dir(path)); err == nil {
 		t.Error("reading created the directory")
 	}
@@ -192,8 +194,8 @@ func TestReadOnlyCreatesAndChangesNothing(t *testing.T) {
 	writer := open(t, "job", checkpoint.Options{Path: path})
 	must(t, errors.Join(writer.Save(t.Context(), "a", 1), writer.Close(t.Context())))
 	reader := open(t, "job", reading)
-	want(t, reader, "a", 1)
-	wantFiles(t, path, 1)
+	wantSaved(t, reader, "a", 1)
+	wantOneFile(t, path)
 	for _, err := range []error{reader.Save(t.Context(), "a", 2), reader.Delete(t.Context(), "a"), reader.Forget(t.Context())} {
 		if !errors.Is(err, checkpoint.ErrReadOnly) {
 			t.Errorf("got %v, want ErrReadOnly", err)

@@ -45,7 +45,7 @@ func machine(t *testing.T, remote storage.Store) checkpoint.Options {
 	return checkpoint.Options{Path: newPath(t), Remote: remote, RemoteKey: "state/offsets.db", SyncInterval: time.Minute}
 }
 
-func run(t *testing.T, job string, opts checkpoint.Options, n int) {
+func saveAndClose(t *testing.T, job string, opts checkpoint.Options, n int) {
 	t.Helper()
 	c := open(t, job, opts)
 	must(t, errors.Join(c.Save(t.Context(), "n", n), c.Close(t.Context())))
@@ -54,22 +54,22 @@ func run(t *testing.T, job string, opts checkpoint.Options, n int) {
 func wantResume(t *testing.T, job string, opts checkpoint.Options, n int) {
 	t.Helper()
 	c := open(t, job, opts)
-	want(t, c, "n", n)
+	wantSaved(t, c, "n", n)
 	must(t, c.Close(t.Context()))
 }
 
 func TestTheNewerCopyWins(t *testing.T) {
 	remote := memory.New()
 	here, there := machine(t, remote), machine(t, remote)
-	run(t, "job", here, 1)
-	run(t, "another job", here, 100)
+	saveAndClose(t, "job", here, 1)
+	saveAndClose(t, "another job", here, 100)
 	wantResume(t, "job", here, 1)
 	wantResume(t, "job", there, 1)
 
-	run(t, "job", there, 2)
+	saveAndClose(t, "job", there, 2)
 	wantResume(t, "job", here, 2)
 
-	run(t, "job", checkpoint.Options{Path: here.Path}, 3)
+	saveAndClose(t, "job", checkpoint.Options{Path: here.Path}, 3)
 	wantResume(t, "job", here, 3)
 	wantResume(t, "job", there, 3)
 	wantResume(t, "another job", there, 100)
@@ -78,8 +78,8 @@ func TestTheNewerCopyWins(t *testing.T) {
 func TestASlowClockStillSupersedes(t *testing.T) {
 	remote := memory.New()
 	here, there := machine(t, remote), machine(t, remote)
-	run(t, "job", here, 1)
-	synctest.Test(t, func(t *testing.T) { run(t, "job", there, 2) }) // It is the year 2000 in there.
+	saveAndClose(t, "job", here, 1)
+	synctest.Test(t, func(t *testing.T) { saveAndClose(t, "job", there, 2) }) // It is the year 2000 in there.
 	wantResume(t, "job", here, 2)
 }
 
@@ -110,7 +110,7 @@ func TestForgetReachesOtherMachines(t *testing.T) {
 	for objectsLeft, deleteErr := range []error{nil, storage.ErrLocked} {
 		remote := &faultyStore{Store: memory.New(), deleteErr: deleteErr}
 		here, there := machine(t, remote), machine(t, remote)
-		run(t, "job", here, 1)
+		saveAndClose(t, "job", here, 1)
 		c := open(t, "job", there)
 		must(t, errors.Join(c.Forget(t.Context()), c.Close(t.Context())))
 
@@ -149,7 +149,7 @@ func TestUnwritableStorageIsToldApartAndKeepsLocalProgress(t *testing.T) {
 
 func TestAnUnreadableCopyIsRefused(t *testing.T) {
 	remote := memory.New()
-	run(t, "job", machine(t, remote), 1)
+	saveAndClose(t, "job", machine(t, remote), 1)
 	key := storagetest.Keys(t, remote, "state/")[0]
 	for content, message := range map[string]string{
 		`{"checkpoint_ver`: "damaged",

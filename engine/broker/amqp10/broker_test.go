@@ -55,7 +55,7 @@ func TestConversionMatchesTheBroker(t *testing.T) {
 	v := testbed.Source(t).VHost(t)
 	s := streamtest.New(t, v, "events", nil)
 	for _, m := range sampleMessages() {
-		s.Append(t, encode(t, m))
+		s.Append(t, streamtest.Encode(t, m))
 	}
 	for _, properties := range frames.Samples(testbed.Username) {
 		if properties.Headers != nil {
@@ -82,14 +82,14 @@ func TestConversionMatchesTheBroker(t *testing.T) {
 	compared := 0
 	err = conn.ReadStream(t.Context(), s.Name, 0, int64(want-1), 0, func(offset int64, delivered *broker.Message) error {
 		compared++
-		return compare(t, offset, amqp10.ToAMQP091(entries[offset].Bytes), delivered)
+		return wantAsDelivered(t, offset, amqp10.ToAMQP091(entries[offset].Bytes), delivered)
 	})
 	if err != nil || compared != want {
 		t.Fatalf("compared %d of %d: %v", compared, want, err)
 	}
 }
 
-func compare(t *testing.T, offset int64, converted amqp10.Message, delivered *broker.Message) error {
+func wantAsDelivered(t *testing.T, offset int64, converted amqp10.Message, delivered *broker.Message) error {
 	t.Helper()
 	if !converted.Routed {
 		converted.RoutingKey = []byte("events")

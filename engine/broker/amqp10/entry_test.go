@@ -10,20 +10,12 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp10"
 	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 )
-
-func encode(t testing.TB, m *amqp.Message) []byte {
-	t.Helper()
-	entry, err := m.MarshalBinary()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return entry
-}
 
 func richEntry(t testing.TB) []byte {
 	t.Helper()
-	return encode(t, &amqp.Message{
+	return streamtest.Encode(t, &amqp.Message{
 		Header:                &amqp.MessageHeader{Durable: true, TTL: time.Minute},
 		Annotations:           amqp.Annotations{"x-stream-filter-value": "emea", "x-list": []any{int32(1), map[string]any{"a": true}}},
 		Properties:            &amqp.MessageProperties{UserID: []byte("ann"), CreationTime: new(time.UnixMilli(1_700_000_000_123))},
@@ -32,7 +24,7 @@ func richEntry(t testing.TB) []byte {
 	})
 }
 
-func TestSummarizeDoesNotAllocate(t *testing.T) {
+func TestAnEntryIsSummarizedWithoutAllocating(t *testing.T) {
 	entry := richEntry(t)
 	var (
 		summary amqp10.Summary
@@ -47,7 +39,7 @@ func TestSummarizeDoesNotAllocate(t *testing.T) {
 	if string(filter) != "emea" {
 		t.Errorf("filter value = %q", filter)
 	}
-	if _, ok := amqp10.CreationTime(encode(t, amqp.NewMessage([]byte("x")))); ok {
+	if _, ok := amqp10.CreationTime(streamtest.Encode(t, amqp.NewMessage([]byte("x")))); ok {
 		t.Error("a bare message has a creation time")
 	}
 }
@@ -58,12 +50,12 @@ func TestConversionNamesWhatItLoses(t *testing.T) {
 		entry []byte
 		want  amqp10.Loss
 	}{
-		"nothing":       {encode(t, &amqp.Message{Data: body, ApplicationProperties: map[string]any{"a": "b"}}), 0},
-		"value body":    {encode(t, &amqp.Message{Value: "text"}), 0},
-		"subject":       {encode(t, &amqp.Message{Data: body, Properties: &amqp.MessageProperties{Subject: new("s")}}), amqp10.LostProperties},
-		"footer":        {encode(t, &amqp.Message{Data: body, Footer: amqp.Annotations{"x-sum": 1}}), amqp10.LostAnnotations},
-		"UUID property": {encode(t, &amqp.Message{Data: body, ApplicationProperties: map[string]any{"a": amqp.UUID{1}}}), amqp10.LostValues},
-		"UUID id":       {encode(t, &amqp.Message{Data: body, Properties: &amqp.MessageProperties{MessageID: amqp.UUID{1}}}), amqp10.LostTypes},
+		"nothing":       {streamtest.Encode(t, &amqp.Message{Data: body, ApplicationProperties: map[string]any{"a": "b"}}), 0},
+		"value body":    {streamtest.Encode(t, &amqp.Message{Value: "text"}), 0},
+		"subject":       {streamtest.Encode(t, &amqp.Message{Data: body, Properties: &amqp.MessageProperties{Subject: new("s")}}), amqp10.LostProperties},
+		"footer":        {streamtest.Encode(t, &amqp.Message{Data: body, Footer: amqp.Annotations{"x-sum": 1}}), amqp10.LostAnnotations},
+		"UUID property": {streamtest.Encode(t, &amqp.Message{Data: body, ApplicationProperties: map[string]any{"a": amqp.UUID{1}}}), amqp10.LostValues},
+		"UUID id":       {streamtest.Encode(t, &amqp.Message{Data: body, Properties: &amqp.MessageProperties{MessageID: amqp.UUID{1}}}), amqp10.LostTypes},
 		"not AMQP":      {[]byte(`{"json":true}`), amqp10.LostEncoding},
 		"cut short":     {richEntry(t)[:40], amqp10.LostEncoding},
 	} {

@@ -47,6 +47,7 @@ func TestRemovingCountersLeavesWhatWasPublished(t *testing.T) {
 func TestWhateverParsesIsWrittenBackUnchanged(t *testing.T) {
 	t.Parallel()
 	valid := frames.Properties{Priority: new(uint8(1)), Headers: frames.EveryType()}.Encode()
+	accepted := 0
 	rapid.Check(t, func(t *rapid.T) {
 		raw := bytes.Clone(valid)
 		raw[rapid.IntRange(0, len(raw)-1).Draw(t, "at")] = rapid.Byte().Draw(t, "value")
@@ -54,9 +55,13 @@ func TestWhateverParsesIsWrittenBackUnchanged(t *testing.T) {
 		if err != nil {
 			return
 		}
+		accepted++
 		parsed.RemoveCounters(nil)
 		if got := parsed.Append(nil); !bytes.Equal(got, raw) {
 			t.Fatalf("%x became %x", raw, got)
 		}
 	})
+	if accepted == 0 {
+		t.Error("nothing parsed, so nothing was compared")
+	}
 }
