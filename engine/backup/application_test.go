@@ -2,7 +2,6 @@ package backup_test
 
 import (
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -55,25 +54,4 @@ func (f *fixture) wear(t *testing.T, queue string, depth, times int, pick func(n
 	}
 	must(t, ch.Close())
 	f.WaitDepth(t, queue, depth)
-}
-
-func next[T any](t *testing.T, values <-chan T) T {
-	t.Helper()
-	select {
-	case value, open := <-values:
-		if open {
-			return value
-		}
-		t.Fatal("the channel closed")
-	case <-time.After(testbed.Patience):
-		t.Fatal("nothing came")
-	}
-	panic("unreachable")
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

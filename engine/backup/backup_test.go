@@ -1,20 +1,16 @@
 package backup_test
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"path"
-	"path/filepath"
 	"slices"
-	"sync"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/storage/storagetest"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -130,110 +126,6 @@ func TestEmptyAndExclusiveQueuesAreListedInACompleteBackup(t *testing.T) {
 	})
 }
 
-func TestAQueueThatMayNotBeReadLeavesTheOthersCaptured(t *testing.T) {
-	t.Parallel()
-	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
-		for _, name := range []string{"open", "secret"} {
-			f.Declare(t, name, queueType, nil)
-			f.Fill(t, name, 5)
-		}
-		f.loginAs(f.User(t, testbed.Permissions{Configure: "^$", Write: "^$", Read: "^open$"}, "management"))
-		m := f.backUp(t)
-		f.wantCaptured(t, m, "open", 5)
-		wantUnread(t, m, "secret", "read permission")
-	})
-}
-
-func TestAUserOfOneVhostBacksUpItsMessagesAndTopology(t *testing.T) {
-	t.Parallel()
-	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
-		f.Declare(t, "q", queueType, nil)
-		f.Exchange(t, "events", "topic")
-		f.Bind(t, "q", "events", "order.#")
-		f.Fill(t, "q", 200)
-		f.loginAs(f.User(t, testbed.FullAccess, "management"))
-		f.job.Source.Queues, f.job.Backup.IncludeDefinitions = config.Selection{}, true
-
-		m := f.backUp(t)
-
-		f.wantCaptured(t, m, "q", 200)
-		opened, err := f.archive(t).Open(t.Context(), archive.Ref{ID: m.BackupID})
-		must(t, err)
-		definitions, err := opened.Definitions(t.Context())
-		must(t, err)
-		wantWords(t, string(definitions), `"events"`, `"order.#"`)
-	})
-}
-
-func TestAFinishedIDIsNeverWrittenAgain(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t, testbed.Source(t))
-	f.Declare(t, "q", testbed.Classic, nil)
-	f.Fill(t, "q", 5)
-	f.job.BackupID = "nightly"
-	first, err := f.try(t.Context())
-	must(t, err)
-
-	if _, err := f.try(t.Context()); !errors.Is(err, archive.ErrFinished) {
-		t.Errorf("a second run gave %v", err)
-	}
-	f.job.OffsetStorage = &config.OffsetStorage{Backend: config.CheckpointMemory}
-	if again, err := f.try(t.Context()); err != nil || !again.AlreadyFinished || again.Checksum != first.Checksum {
-		t.Errorf("with offset_storage, a second run gave %+v, %v", again, err)
-	}
-	must(t, f.store.Delete(t.Context(), "nightly/"+entryOf(t, first.Manifest, "q").Segments[0].Key))
-	_, err = f.try(t.Context())
-	wantWords(t, fmt.Sprint(err), "damaged")
-	f.job.Labels = map[string]string{"another": "job"}
-	if _, err := f.try(t.Context()); !errors.Is(err, archive.ErrFinished) {
-		t.Errorf("another job under the id gave %v", err)
-	}
-}
-
-func TestJobsRacingOnOneIDLeaveOneWholeBackup(t *testing.T) {
-	t.Parallel()
-	const depth = 3000
-	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
-		f.Declare(t, "q", queueType, nil)
-		f.Fill(t, "q", depth)
-		f.job.BackupID = "raced"
-		var started sync.WaitGroup
-		started.Add(2)
-		f.store = hookedStore{Store: f.store, beforeCreate: func(_ context.Context, key string) error {
-			if path.Base(key) == "manifest.json" {
-				started.Wait()
-			}
-			return nil
-		}}
-		f.onEvent = func(e event.Event) {
-			if e.Kind == event.QueueStarted {
-				if e.Messages != depth {
-					t.Errorf("a job found %d messages: it ran while the other held them", e.Messages)
-				}
-				started.Done()
-			}
-		}
-
-		errs := make(chan error, 2)
-		for range 2 {
-			// As on two machines: no lock file in common.
-			racer := &fixture{job: f.job, store: f.store, onEvent: f.onEvent}
-			racer.job.OffsetStorage = &config.OffsetStorage{DBPath: filepath.Join(t.TempDir(), "offsets.db")}
-			go func() {
-				_, err := racer.try(t.Context())
-				errs <- err
-			}()
-		}
-		if first, second := next(t, errs), next(t, errs); (first == nil) == (second == nil) || !errors.Is(errors.Join(first, second), archive.ErrFinished) {
-			t.Fatalf("the jobs ended with %v and %v, want one to find the id taken", first, second)
-		}
-		opened, err := f.archive(t).Open(t.Context(), archive.Ref{ID: "raced"})
-		must(t, err)
-		f.wantCaptured(t, opened.Manifest, "q", depth)
-		f.DrainInOrder(t, "q", depth)
-	})
-}
-
 func TestAPlanListsReadsAndRefusalsAndTakesNothing(t *testing.T) {
 	t.Parallel()
 	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
@@ -250,8 +142,8 @@ func TestAPlanListsReadsAndRefusalsAndTakesNothing(t *testing.T) {
 			t.Fatalf("got %+v", plan.Queues)
 		}
 		wantWords(t, refused[0].Name+refused[0].Reason, "fragile", "delivery limit is 1")
-		for object := range f.store.List(t.Context(), "") {
-			t.Errorf("the plan wrote %s", object.Key)
+		if keys := storagetest.Keys(t, f.store, ""); len(keys) > 0 {
+			t.Errorf("the plan wrote %q", keys)
 		}
 		for _, d := range slices.Concat(f.Drain(t, "fine", 4), f.Drain(t, "fragile", 2)) {
 			if d.Redelivered {

@@ -93,7 +93,7 @@ func TestTheBudgetAdmitsOrRefusesOneRead(t *testing.T) {
 				}
 				start := time.Now()
 				_, err := reserve(t, newMemoryBudget(c.node, fixedBudget), c.cost)
-				if (err == nil) != (c.refusal == "") || !strings.Contains(fmt.Sprint(err), c.refusal) || time.Since(start) > 0 != c.waits {
+				if (err == nil) != (c.refusal == "") || !strings.Contains(fmt.Sprint(err), c.refusal) || (time.Since(start) > 0) != c.waits {
 					t.Errorf("after %v, got %v", time.Since(start), err)
 				}
 			})

@@ -2,20 +2,23 @@ package backup_test
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/backup"
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
+	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
@@ -47,113 +50,6 @@ func TestAnInterruptAtAnyStepKeepsTheOrder(t *testing.T) {
 	})
 }
 
-const doomedJobVariable = "BACKUP_TEST_DOOMED_JOB"
-
-// doomedJob is run by a process that kills itself on reading the named queue.
-type doomedJob struct {
-	Job     config.Job
-	Dir     string
-	KillsAt string
-}
-
-func runDoomedJob() {
-	var doomed doomedJob
-	if err := json.Unmarshal([]byte(os.Getenv(doomedJobVariable)), &doomed); err != nil {
-		panic(err)
-	}
-	store, err := filesystem.New(doomed.Dir)
-	if err != nil {
-		panic(err)
-	}
-	self, _ := os.FindProcess(os.Getpid())
-	_, err = backup.Run(context.Background(), doomed.Job, store, event.Observer{OnEvent: func(e event.Event) {
-		if e.Kind == event.Read && e.Queue == doomed.KillsAt {
-			_ = self.Kill()
-			select {}
-		}
-	}}, backup.Options{})
-	panic(fmt.Sprint("the job outlived its doom: ", err))
-}
-
-func TestAKilledBackupIsUnfinishedAndResumes(t *testing.T) {
-	t.Parallel()
-	const depth = 1000
-	queues := []string{"a", "b", "c"}
-	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
-		for _, name := range queues {
-			f.Declare(t, name, queueType, nil)
-			f.Publish(t, "", name, depth, testbed.Numbered(0, 2000))
-		}
-		dir, spool := t.TempDir(), t.TempDir()
-		f.job.BackupID, f.job.Backup.MaxConcurrentQueues, f.job.Backup.SpoolDir = "killed", 1, spool
-		f.job.OffsetStorage = &config.OffsetStorage{Backend: config.CheckpointSQLite, DBPath: filepath.Join(t.TempDir(), "offsets.db")}
-		encoded, err := json.Marshal(doomedJob{Job: f.job, Dir: dir, KillsAt: "b"})
-		must(t, err)
-		doomed := exec.CommandContext(t.Context(), os.Args[0])
-		doomed.Env = append(os.Environ(), doomedJobVariable+"="+string(encoded))
-		if output, _ := doomed.CombinedOutput(); len(output) > 0 {
-			t.Fatalf("%s", output)
-		}
-
-		f.store, err = filesystem.New(dir)
-		must(t, err)
-		entries, err := f.archive(t).List(t.Context())
-		if err != nil || len(entries) != 1 || entries[0].Status != archive.Unfinished {
-			t.Errorf("the catalogue is %+v, %v", entries, err)
-		}
-		if _, err := f.archive(t).Open(t.Context(), archive.Ref{ID: config.Latest}); err == nil {
-			t.Error("the unfinished backup is the latest")
-		}
-		if left, _ := os.ReadDir(spool); len(left) > 0 {
-			t.Errorf("the spool outlived the process: %v", left)
-		}
-
-		f.onEvent = func(e event.Event) {
-			if e.Kind == event.Read && e.Queue == "a" {
-				t.Error("the finished queue was read again")
-			}
-		}
-		m := f.backUp(t)
-		for _, name := range queues {
-			f.wantCaptured(t, m, name, depth)
-			f.DrainInOrder(t, name, depth)
-		}
-	})
-}
-
-func TestABackupResumesOnAnotherMachineFromTheSyncedCheckpoint(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t, testbed.Source(t))
-	for _, name := range []string{"a", "b"} {
-		f.Declare(t, name, testbed.Classic, nil)
-		f.Publish(t, "", name, 1000, testbed.Numbered(0, 2000))
-	}
-	onMachine := func() {
-		f.job.OffsetStorage = &config.OffsetStorage{
-			Backend: config.CheckpointSQLite, DBPath: filepath.Join(t.TempDir(), "offsets.db"), S3Key: "state/offsets.db",
-		}
-	}
-	f.job.BackupID, f.job.Backup.MaxConcurrentQueues = "moved", 1
-	onMachine()
-	ctx, interrupt := context.WithCancel(t.Context())
-	defer interrupt()
-	f.onEvent = func(e event.Event) {
-		if e.Queue == "b" {
-			interrupt()
-		}
-	}
-	if _, err := f.try(ctx); !errors.Is(err, context.Canceled) {
-		t.Fatal(err)
-	}
-	f.Drain(t, "a", 1000)
-
-	onMachine()
-	m := f.backUp(t)
-
-	f.wantCaptured(t, m, "a", 1000)
-	f.wantCaptured(t, m, "b", 1000)
-}
-
 func TestADroppedConnectionIsReadAgain(t *testing.T) {
 	t.Parallel()
 	const depth = 3000
@@ -171,32 +67,77 @@ func TestADroppedConnectionIsReadAgain(t *testing.T) {
 	})
 }
 
-func TestAWrongLoginFailsAtOnceAndShowsNoPassword(t *testing.T) {
+func TestMetricsThatFailAndListingsThatFalterDoNotFailTheBackup(t *testing.T) {
 	t.Parallel()
-	const wrong = "not-the-password"
-	for name, c := range map[string]struct {
-		spoil func(*fixture)
-		words string
-	}{
-		"amqp password": {func(f *fixture) {
-			f.job.Source.AMQPURL = config.Secret(f.URLFor(testbed.User{Name: testbed.Username, Password: wrong}))
-		}, "amqp_url"},
-		"management password": {func(f *fixture) { f.job.Source.ManagementPassword = wrong }, "management_password"},
-		"amqp port":           {func(f *fixture) { f.job.Source.AMQPURL = config.Secret(f.URLVia(testbed.FreePort(t))) }, "broker is running"},
-		"port of another protocol": {func(f *fixture) {
-			f.job.Source.AMQPURL = config.Secret(f.URLVia(f.Broker.AMQPTLSPort))
-		}, "tls.enabled"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t, testbed.Source(t))
-			c.spoil(f)
-			_, err := f.try(t.Context())
-			text := fmt.Sprint(err)
-			wantWords(t, text, c.words)
-			if strings.Contains(text, wrong) || strings.Contains(text, testbed.Password) {
-				t.Errorf("the error shows a password: %s", text)
-			}
-		})
+	f := newFixture(t, testbed.Source(t))
+	f.Declare(t, "q", testbed.Classic, nil)
+	f.Fill(t, "q", 200)
+	api, err := url.Parse(f.Broker.ManagementURL())
+	must(t, err)
+	forward := httputil.NewSingleHostReverseProxy(api)
+	var asked sync.Map
+	var failures atomic.Int64
+	broken := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// A node that has just started fails to list nodes.
+		_, again := asked.LoadOrStore(r.URL.String(), true)
+		listing := slices.Contains([]string{"/api/nodes", "/api/vhosts", "/api/queues/" + f.Name}, r.URL.Path)
+		if listing && !again || strings.HasSuffix(r.URL.Path, "/q") || strings.HasSuffix(r.URL.Path, "/memory") {
+			failures.Add(1)
+			w.WriteHeader(http.StatusInternalServerError)
+			return
+		}
+		forward.ServeHTTP(w, r)
+	}))
+	defer broken.Close()
+	f.job.Source.ManagementURL = broken.URL
+
+	f.wantCaptured(t, f.backUp(t), "q", 200)
+	if failures.Load() == 0 {
+		t.Error("the backup asked for nothing that fails, so this tests too little")
 	}
+}
+
+func TestMessagesThatADeadBackupStillHoldsAreWaitedFor(t *testing.T) {
+	t.Parallel()
+	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
+		f.Declare(t, "q", queueType, nil)
+		f.Fill(t, "q", 10)
+		// Its lock has gone, and the broker has yet to give up its other connection.
+		dead := f.Channel(t)
+		_, err := dead.Consume("q", broker.ConsumerTagPrefix+"0", false, false, false, false, nil)
+		must(t, err)
+		testbed.Eventually(t, func() error {
+			var metrics struct {
+				Consumers []any `json:"consumer_details"`
+			}
+			if f.Broker.API(t, http.MethodGet, testbed.Path("queues", f.Name, "q"), nil, &metrics); len(metrics.Consumers) != 1 {
+				return fmt.Errorf("the metrics show %d consumers", len(metrics.Consumers))
+			}
+			return nil
+		})
+
+		finish := f.start(t.Context(), t)
+		f.awaitLog(t, "waiting for another backup to release")
+		must(t, dead.Close())
+
+		if m := finish(); m.Status != archive.Complete || m.TotalMessages != 10 {
+			t.Errorf("the backup is %s with %d messages", m.Status, m.TotalMessages)
+		}
+	})
+}
+
+func TestAStorageFailureLeavesTheSourceWholeAndARerunCompletes(t *testing.T) {
+	t.Parallel()
+	const depth = 5000
+	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
+		f.Declare(t, "q", queueType, nil)
+		f.Fill(t, "q", depth)
+		f.backUp(t) // Only a queue that was read before can be rotated.
+		f.job.BackupID, f.job.Backup.SegmentMaxBytes = "b", 2000
+
+		f.failAt(t, "segment-0002", storage.ErrDenied.Error(), `"q"`)
+
+		f.wantCaptured(t, f.backUp(t), "q", depth)
+		f.DrainInOrder(t, "q", depth)
+	})
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"log/slog"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -15,6 +14,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/backup"
+	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/storage"
@@ -60,13 +60,7 @@ func newFixture(t *testing.T, b *testbed.Broker) *fixture {
 	job.Mode = config.ModeBackup
 	// Definitions cover the whole shared broker, and have tests of their own.
 	job.Backup.IncludeDefinitions = false
-	job.Source = &config.Source{
-		Broker: config.Broker{
-			AMQPURL: config.Secret(v.URL()), StreamPort: b.StreamPort,
-			ManagementURL: b.ManagementURL(), ManagementUsername: testbed.Username, ManagementPassword: testbed.Password,
-		},
-		Queues: config.Selection{Vhosts: []string{v.Name}},
-	}
+	job.Source = &config.Source{Broker: streamtest.Settings(v), Queues: config.Selection{Vhosts: []string{v.Name}}}
 	return &fixture{VHost: v, job: job, store: memory.New()}
 }
 
@@ -94,17 +88,52 @@ func (f *fixture) backUp(t *testing.T) *archive.Manifest {
 	return result.Manifest
 }
 
-// backUpMeanwhile starts a backup. The channel closes without a manifest if it fails.
-func (f *fixture) backUpMeanwhile(t *testing.T) <-chan *archive.Manifest {
+// start runs the job in the background, and returns what waits for its manifest.
+func (f *fixture) start(ctx context.Context, t *testing.T) (finish func() *archive.Manifest) {
 	t.Helper()
-	manifests := make(chan *archive.Manifest, 1)
+	var result *backup.Result
+	outcome := make(chan error, 1)
 	go func() {
-		defer close(manifests)
-		if result, err := f.try(t.Context()); err == nil {
-			manifests <- result.Manifest
-		}
+		var err error
+		result, err = f.try(ctx)
+		outcome <- err
 	}()
-	return manifests
+	wait := sync.OnceValue(func() error {
+		select {
+		case err := <-outcome:
+			return err
+		case <-time.After(testbed.Patience):
+			return errors.New("it did not end")
+		}
+	})
+	t.Cleanup(func() { _ = wait() }) // A test that failed early must not delete the vhost under the job.
+	return func() *archive.Manifest {
+		t.Helper()
+		if err := wait(); err != nil {
+			t.Fatalf("backup failed: %v\n%s", err, f.log.String())
+		}
+		return result.Manifest
+	}
+}
+
+// failAt runs the job into a store that refuses the keys with name in them, and wants an
+// error with all the words.
+func (f *fixture) failAt(t *testing.T, name string, words ...string) {
+	t.Helper()
+	healthy := f.store
+	f.store = hookedStore{Store: healthy, beforeCreate: func(_ context.Context, key string) error {
+		if strings.Contains(key, name) {
+			return storage.ErrDenied
+		}
+		return nil
+	}}
+	_, err := f.try(t.Context())
+	f.store = healthy
+	if !errors.Is(err, storage.ErrDenied) {
+		t.Fatalf("got %v, want the store's failure", err)
+	}
+	wantWords(t, err.Error(), words...)
+	f.wantNoManifest(t)
 }
 
 func (f *fixture) awaitLog(t *testing.T, words string) {
@@ -120,9 +149,7 @@ func (f *fixture) awaitLog(t *testing.T, words string) {
 func (f *fixture) plan(t *testing.T) *backup.Plan {
 	t.Helper()
 	plan, err := backup.NewPlan(t.Context(), f.job, f.store, event.Observer{}, backup.Options{})
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	return plan
 }
 
@@ -139,109 +166,15 @@ func (f *fixture) whileHeld(act func()) {
 func (f *fixture) archive(t *testing.T) *archive.Archive {
 	t.Helper()
 	backups, err := archive.New(f.store, f.job.Encryption)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	return backups
 }
 
-// stored returns the numbers in the bodies that a backup holds of a queue.
-func (f *fixture) stored(t *testing.T, m *archive.Manifest, queue string) []int {
+func (f *fixture) open(t *testing.T, id string) *archive.Backup {
 	t.Helper()
-	opened, err := f.archive(t).Open(t.Context(), archive.Ref{ID: m.BackupID})
-	if err != nil {
-		t.Fatal(err)
-	}
-	entry := entryOf(t, opened.Manifest, queue)
-	var numbers []int
-	for _, segment := range entry.Segments {
-		reader, err := opened.OpenSegment(t.Context(), segment, "")
-		for err == nil {
-			var record *archive.Record
-			if record, err = reader.Next(); err == nil {
-				numbers = append(numbers, testbed.Number(record.Body))
-			}
-		}
-		if !errors.Is(err, io.EOF) {
-			t.Fatal(err)
-		}
-		reader.Close()
-	}
-	if int64(len(numbers)) != entry.MessageCount {
-		t.Errorf("the manifest counts %d messages of %q, and its segments hold %d", entry.MessageCount, queue, len(numbers))
-	}
-	return numbers
-}
-
-// wantCaptured checks that the backup has messages 0 to count-1 of the queue, in order.
-func (f *fixture) wantCaptured(t *testing.T, m *archive.Manifest, queue string, count int) {
-	t.Helper()
-	if entry := entryOf(t, m, queue); entry.Status != archive.Captured {
-		t.Fatalf("%q is %s: %s", queue, entry.Status, entry.Reason)
-	}
-	wantSequence(t, "the backup of "+queue, f.stored(t, m, queue), sequence(count))
-}
-
-func (f *fixture) wantNoManifest(t *testing.T) {
-	t.Helper()
-	_, err := f.archive(t).Open(t.Context(), archive.Ref{ID: f.job.BackupID})
-	if !errors.Is(err, archive.ErrNotFound) && !errors.Is(err, archive.ErrUnfinished) {
-		t.Fatalf("opening the failed backup gave %v, want no manifest", err)
-	}
-}
-
-// wantUnread checks that the queue makes the backup partial, for a reason with all the words.
-func wantUnread(t *testing.T, m *archive.Manifest, queue string, words ...string) {
-	t.Helper()
-	entry := entryOf(t, m, queue)
-	if m.Status != archive.Partial || entry.Status != archive.Unread || entry.MessageCount != 0 {
-		t.Fatalf("the backup is %s and %q is %s with %d messages, want it unread", m.Status, queue, entry.Status, entry.MessageCount)
-	}
-	wantWords(t, entry.Reason, words...)
-}
-
-func wantWords(t *testing.T, text string, words ...string) {
-	t.Helper()
-	for _, word := range words {
-		if !strings.Contains(text, word) {
-			t.Errorf("%q is missing from: %s", word, text)
-		}
-	}
-}
-
-func wantSequence(t *testing.T, what string, got, want []int) {
-	t.Helper()
-	for i := range min(len(got), len(want)) {
-		if got[i] != want[i] {
-			t.Fatalf("%s has message %d at position %d, want %d", what, got[i], i, want[i])
-		}
-	}
-	if len(got) != len(want) {
-		t.Fatalf("%s has %d messages, want %d", what, len(got), len(want))
-	}
-}
-
-// wantAllOf checks that the queue still has messages 0 to count-1, in any order.
-func (f *fixture) wantAllOf(t *testing.T, queue string, count int) {
-	t.Helper()
-	wantSequence(t, "the source, sorted,", slices.Sorted(slices.Values(testbed.Numbers(f.Drain(t, queue, count)))), sequence(count))
-}
-
-func entryOf(t *testing.T, m *archive.Manifest, queue string) archive.Queue {
-	t.Helper()
-	i := slices.IndexFunc(m.Queues, func(q archive.Queue) bool { return q.Name == queue })
-	if i < 0 {
-		t.Fatalf("the manifest has no queue %q", queue)
-	}
-	return m.Queues[i]
-}
-
-func sequence(count int) []int {
-	numbers := make([]int, count)
-	for i := range numbers {
-		numbers[i] = i
-	}
-	return numbers
+	opened, err := f.archive(t).Open(t.Context(), archive.Ref{ID: id})
+	must(t, err)
+	return opened
 }
 
 // eachQueueType runs the test on a classic and a quorum queue of each version.
@@ -257,7 +190,7 @@ func eachQueueType(t *testing.T, test func(t *testing.T, f *fixture, queueType s
 	})
 }
 
-// hookedStore calls a function before each segment or manifest is created.
+// hookedStore calls a function before each object is created.
 type hookedStore struct {
 	storage.Store
 
@@ -286,4 +219,25 @@ func (b *logBuffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.text.String()
+}
+
+func next[T any](t *testing.T, values <-chan T) T {
+	t.Helper()
+	select {
+	case value, open := <-values:
+		if open {
+			return value
+		}
+		t.Fatal("the channel closed")
+	case <-time.After(testbed.Patience):
+		t.Fatal("nothing came")
+	}
+	panic("unreachable")
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }

@@ -2,10 +2,7 @@ package backup_test
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -30,8 +27,8 @@ func TestTheApplicationGetsEveryMessageWhileBackupsRun(t *testing.T) {
 		defer stop()
 		published := backlog
 		var received []int
-		var application errgroup.Group
-		application.Go(func() error {
+		var app errgroup.Group
+		app.Go(func() error {
 			for ; traffic.Err() == nil; published += batch {
 				if err := testbed.Publish(t.Context(), publishing, "", "q", batch, testbed.Numbered(published, 0)); err != nil {
 					return err
@@ -55,7 +52,7 @@ func TestTheApplicationGetsEveryMessageWhileBackupsRun(t *testing.T) {
 			}
 		}
 		stop()
-		must(t, application.Wait())
+		must(t, app.Wait())
 		for len(received) < published {
 			d := next(t, deliveries)
 			received = append(received, testbed.Number(d.Body))
@@ -77,7 +74,11 @@ func TestAQueueThatGoesDuringTheReadDoesNotHangIt(t *testing.T) {
 			eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
 				f.Declare(t, "q", queueType, nil)
 				// More than sockets and windows hold, so that the read cannot have it all yet.
-				f.Publish(t, "", "q", depth, testbed.Numbered(0, map[string]int{testbed.Classic: 20_000}[queueType]))
+				size := 0
+				if queueType == testbed.Classic {
+					size = 20_000
+				}
+				f.Publish(t, "", "q", depth, testbed.Numbered(0, size))
 				ch := f.Channel(t)
 				f.whileHeld(func() {
 					if _, err := act(ch); err != nil {
@@ -88,7 +89,7 @@ func TestAQueueThatGoesDuringTheReadDoesNotHangIt(t *testing.T) {
 				m := f.backUp(t)
 
 				entry := entryOf(t, m, "q")
-				if m.Status != archive.Complete || entry.MessageCount >= depth || fate == "deleted" != (entry.Status == archive.Skipped) {
+				if m.Status != archive.Complete || entry.MessageCount >= depth || (fate == "deleted") != (entry.Status == archive.Skipped) {
 					t.Fatalf("the backup is %s, and the queue %s with %d messages: %s", m.Status, entry.Status, entry.MessageCount, entry.Reason)
 				}
 				if fate == "purged" {
@@ -117,39 +118,13 @@ func TestMessagesAreBackBeforeStorageHasTakenOneSegment(t *testing.T) {
 				return ctx.Err()
 			}
 		}}
-		manifests := f.backUpMeanwhile(t)
+		finish := f.start(t.Context(), t)
 
 		next(t, held)
 		f.WaitDepth(t, "q", depth)
 		f.DrainInOrder(t, "q", depth)
 		close(storageWakes)
 
-		f.wantCaptured(t, next(t, manifests), "q", depth)
-	})
-}
-
-func TestAStorageFailureLeavesTheSourceWholeAndARerunCompletes(t *testing.T) {
-	t.Parallel()
-	const depth = 5000
-	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
-		f.Declare(t, "q", queueType, nil)
-		f.Fill(t, "q", depth)
-		f.backUp(t) // Only a queue that was read before can be rotated.
-		f.job.BackupID, f.job.Backup.SegmentMaxBytes = "b", 2000
-		healthy, outage := f.store, errors.New("storage is down")
-		f.store = hookedStore{Store: healthy, beforeCreate: func(_ context.Context, key string) error {
-			if strings.Contains(key, "segment-0002") {
-				return outage
-			}
-			return nil
-		}}
-
-		_, err := f.try(t.Context())
-
-		wantWords(t, fmt.Sprint(err), outage.Error(), `"q"`)
-		f.wantNoManifest(t)
-		f.store = healthy
-		f.wantCaptured(t, f.backUp(t), "q", depth)
-		f.DrainInOrder(t, "q", depth)
+		f.wantCaptured(t, finish(), "q", depth)
 	})
 }

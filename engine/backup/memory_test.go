@@ -1,6 +1,7 @@
 package backup_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -114,15 +115,14 @@ func TestTheRulesHoldWithManagementMetricsOff(t *testing.T) {
 			f.wantWorn(t, 200, 3)
 
 			// These change the whole broker, so they take turns on it.
-			t.Run("alarm", func(t *testing.T) { backUpInAlarm(t, node) })
-			t.Run("consumer timeout", func(t *testing.T) { outlastConsumerTimeout(t, node) })
+			t.Run("alarm", func(t *testing.T) { testBackupInAlarm(t, node) })
+			t.Run("consumer timeout", func(t *testing.T) { testConsumerTimeout(t, node) })
 		})
 	}
 }
 
-// backUpInAlarm has the alarm start during one read, and last through another backup.
-func backUpInAlarm(t *testing.T, node *testbed.Node) {
-	t.Helper()
+// testBackupInAlarm has the alarm start during one read, and last through another backup.
+func testBackupInAlarm(t *testing.T, node *testbed.Node) {
 	const deep = 40_000
 	f := newFixture(t, node.Broker)
 	f.Declare(t, "deep", testbed.Quorum, nil)
@@ -134,7 +134,7 @@ func backUpInAlarm(t *testing.T, node *testbed.Node) {
 	f.job.Source.Queues.Include = []string{"deep"}
 	f.whileHeld(func() {
 		must(t, node.SetMemoryAlarm(t.Context(), true))
-		<-time.After(time.Second) // The read is watched five times a second.
+		time.Sleep(time.Second) // The read is watched five times a second, and shows nothing of it until it goes on.
 	})
 	m := f.backUp(t)
 	entry := entryOf(t, m, "deep")
@@ -147,15 +147,14 @@ func backUpInAlarm(t *testing.T, node *testbed.Node) {
 
 	// A small queue is still read, and its last delivery waits for the alarm to clear.
 	f.job.Source.Queues.Include, f.onEvent = []string{"last"}, nil
-	manifests := f.backUpMeanwhile(t)
+	finish := f.start(t.Context(), t)
 	f.awaitLog(t, "until the broker's alarm clears")
 	must(t, node.SetMemoryAlarm(t.Context(), false))
-	f.wantCaptured(t, next(t, manifests), "last", 3)
+	f.wantCaptured(t, finish(), "last", 3)
 	f.wantAllOf(t, "last", 3)
 }
 
-func outlastConsumerTimeout(t *testing.T, node *testbed.Node) {
-	t.Helper()
+func testConsumerTimeout(t *testing.T, node *testbed.Node) {
 	const depth = 600
 	_, err := node.Ctl(t.Context(), "eval", "application:set_env(rabbit, channel_tick_interval, 100).")
 	must(t, err)
@@ -163,7 +162,14 @@ func outlastConsumerTimeout(t *testing.T, node *testbed.Node) {
 	f.Policy(t, "impatient", ".*", map[string]any{"consumer-timeout": 200})
 	f.Declare(t, "q", testbed.Quorum, nil)
 	f.Fill(t, "q", depth)
-	f.whileHeld(func() { <-time.After(time.Second) })
+	f.whileHeld(func() {
+		testbed.Eventually(t, func() error {
+			if log, err := node.Log(); err != nil || !strings.Contains(log, "delivery acknowledgement on channel") {
+				return errors.Join(errors.New("the broker has not logged the timeout"), err)
+			}
+			return nil
+		})
+	})
 
 	m := f.backUp(t)
 

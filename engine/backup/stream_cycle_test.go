@@ -26,15 +26,6 @@ func continuousFixture(t *testing.T) *fixture {
 	return f
 }
 
-func (f *fixture) open(t *testing.T, id string) *archive.Backup {
-	t.Helper()
-	opened, err := f.archive(t).Open(t.Context(), archive.Ref{ID: id})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return opened
-}
-
 // leaveRunning leaves what a kill would, once the job has stored at least so many messages.
 func (f *fixture) leaveRunning(t *testing.T, messages int64) *archive.Manifest {
 	t.Helper()
@@ -42,9 +33,7 @@ func (f *fixture) leaveRunning(t *testing.T, messages int64) *archive.Manifest {
 	running := f.awaitManifest(t, func(m *archive.Manifest) bool { return m.Status == archive.Running && m.TotalMessages >= messages })
 	data, err := json.Marshal(running)
 	stop()
-	if err := errors.Join(err, storage.PutBytes(t.Context(), f.store, running.BackupID+"/manifest.json", data)); err != nil {
-		t.Fatal(err)
-	}
+	must(t, errors.Join(err, storage.PutBytes(t.Context(), f.store, running.BackupID+"/manifest.json", data)))
 	return running
 }
 
@@ -153,9 +142,8 @@ func TestTheNextCycleRecordsWhatRetentionTookInBetween(t *testing.T) {
 	s.Append(t, streamtest.Numbered(t, 0, 10, 0)...)
 	ended := f.leaveRunning(t, 10)
 	ended.Status, ended.ContinuedAs = archive.Complete, archive.NextCycle(ended.BackupID)
-	if _, err := f.archive(t).NewDraft(ended.BackupID, archive.WriteOptions{}).Commit(t.Context(), ended); err != nil {
-		t.Fatal(err)
-	}
+	_, err := f.archive(t).NewDraft(ended.BackupID, archive.WriteOptions{}).Commit(t.Context(), ended)
+	must(t, err)
 	for s.Status(t).First <= 10 {
 		s.Append(t, streamtest.Numbered(t, 0, 50, 1000)...)
 	}
@@ -170,9 +158,7 @@ func TestTheNextCycleRecordsWhatRetentionTookInBetween(t *testing.T) {
 	}
 
 	// With the first cycle pruned, the job still finds its last.
-	if err := f.store.Delete(t.Context(), ended.BackupID+"/manifest.json"); err != nil {
-		t.Fatal(err)
-	}
+	must(t, f.store.Delete(t.Context(), ended.BackupID+"/manifest.json"))
 	stop := f.follow(t)
 	f.awaitLog(t, "resuming the stream")
 	f.Fill(t, s.Name, 1)
@@ -217,9 +203,7 @@ func TestRunningBackupThatLostASegmentIsNotResumed(t *testing.T) {
 	f.Fill(t, streamtest.New(t, f.VHost, "events", nil).Name, 10)
 	running := f.leaveRunning(t, 10)
 	key := running.Queues[0].Segments[0].Key
-	if err := f.store.Delete(t.Context(), running.BackupID+"/"+key); err != nil {
-		t.Fatal(err)
-	}
+	must(t, f.store.Delete(t.Context(), running.BackupID+"/"+key))
 	_, err := f.try(t.Context())
 	if err == nil {
 		t.Fatal("it was resumed")

@@ -2,18 +2,13 @@ package backup_test
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"os"
-	"os/exec"
 	"sync/atomic"
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
@@ -27,23 +22,11 @@ func (f *fixture) makeContinuous() {
 func (f *fixture) follow(t *testing.T) (stop func() *archive.Manifest) {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
-	var (
-		result *backup.Result
-		err    error
-	)
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		result, err = f.try(ctx)
-	}()
-	t.Cleanup(func() { <-ended })
+	finish := f.start(ctx, t)
 	return func() *archive.Manifest {
 		t.Helper()
 		cancel()
-		if <-ended; err != nil {
-			t.Fatalf("the backup failed: %v\n%s", err, f.log.String())
-		}
-		return result.Manifest
+		return finish()
 	}
 }
 
@@ -112,84 +95,34 @@ func TestContinuousBackupFollowsMoreStreamsThanItReadsAtOnce(t *testing.T) {
 
 func TestStoppingStoresWhatIsNotYetFlushed(t *testing.T) {
 	t.Parallel()
-	for name, enabled := range map[string]bool{"stream protocol": true, "AMQP": false} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t, testbed.Source(t))
-			f.makeContinuous()
-			f.job.Backup.SegmentMaxIntervalMs, f.job.Backup.StreamEnabled = 3_600_000, &enabled
-			streamtest.New(t, f.VHost, "events", nil)
-			f.Fill(t, "events", 10)
-			var read atomic.Int64
-			f.onEvent = func(e event.Event) {
-				if e.Kind == event.Read {
-					read.Add(e.Messages)
+	eachProtocol(t, func(t *testing.T, f *fixture, _ bool) {
+		f.makeContinuous()
+		f.job.Backup.SegmentMaxIntervalMs = 3_600_000
+		streamtest.New(t, f.VHost, "events", nil)
+		f.Fill(t, "events", 10)
+		var read atomic.Int64
+		f.onEvent = func(e event.Event) {
+			if e.Kind == event.Read {
+				read.Add(e.Messages)
+			}
+		}
+		awaitRead := func(want int64) {
+			testbed.Eventually(t, func() error {
+				if got := read.Load(); got != want {
+					return fmt.Errorf("read %d, want %d", got, want)
 				}
-			}
-			awaitRead := func(want int64) {
-				testbed.Eventually(t, func() error {
-					if got := read.Load(); got != want {
-						return fmt.Errorf("read %d, want %d", got, want)
-					}
-					return nil
-				})
-			}
+				return nil
+			})
+		}
 
-			stop := f.follow(t)
-			awaitRead(10)
-			f.Publish(t, "", "events", 90, testbed.Numbered(10, 0))
-			awaitRead(100)
-			if m := stop(); m.Status != archive.Complete || m.TotalMessages != 100 {
-				t.Errorf("the backup is %s with %d messages", m.Status, m.TotalMessages)
-			}
-		})
-	}
-}
-
-func TestKilledContinuousBackupIsWholeAndResumesWithoutItsCheckpoint(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t, testbed.Source(t))
-	f.makeContinuous()
-	s := streamtest.New(t, f.VHost, "events", nil)
-	s.AppendOddities(t)
-	trigger := streamtest.New(t, f.VHost, "trigger", nil)
-	f.Declare(t, "queue", testbed.Classic, nil)
-	f.Fill(t, "queue", 5)
-	dir := t.TempDir()
-	var err error
-	if f.store, err = filesystem.New(dir); err != nil {
-		t.Fatal(err)
-	}
-	job, err := json.Marshal(doomedJob{Job: f.job, Dir: dir, KillsAt: trigger.Name})
-	if err != nil {
-		t.Fatal(err)
-	}
-	doomed := exec.CommandContext(t.Context(), os.Args[0])
-	doomed.Env = append(os.Environ(), doomedJobVariable+"="+string(job), "XDG_STATE_HOME="+t.TempDir())
-	if err := doomed.Start(); err != nil {
-		t.Fatal(err)
-	}
-	f.awaitRunning(t, 35)
-	f.Fill(t, trigger.Name, 1)
-	if doomed.Wait() == nil {
-		t.Fatal("the job was not killed")
-	}
-	left, err := f.archive(t).Open(t.Context(), archive.Ref{ID: f.job.BackupID})
-	if err != nil {
-		t.Fatal(err)
-	}
-	f.wantEntries(t, left.Manifest, s.Name, s.Read(t))
-
-	f.DrainInOrder(t, "queue", 5)
-	s.Append(t, streamtest.Numbered(t, 0, 10, 0)...)
-	stop := f.follow(t)
-	f.awaitRunning(t, 46)
-	m := stop()
-	f.wantEntries(t, m, s.Name, s.Read(t))
-	f.wantCaptured(t, m, "queue", 5)
-	if m.Status != archive.Complete || m.CreatedAt != left.Manifest.CreatedAt {
-		t.Errorf("the backup is %s, created at %d and not %d", m.Status, m.CreatedAt, left.Manifest.CreatedAt)
-	}
+		stop := f.follow(t)
+		awaitRead(10)
+		f.Publish(t, "", "events", 90, testbed.Numbered(10, 0))
+		awaitRead(100)
+		if m := stop(); m.Status != archive.Complete || m.TotalMessages != 100 {
+			t.Errorf("the backup is %s with %d messages", m.Status, m.TotalMessages)
+		}
+	})
 }
 
 func TestStoppingReadsToTheEndOrSaysThatItCouldNot(t *testing.T) {

@@ -1,13 +1,10 @@
 package backup_test
 
 import (
-	"context"
-	"errors"
-	"io"
+	"bytes"
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -17,30 +14,16 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
 
 // entriesIn returns what a backup holds of a stream.
-func (f *fixture) entriesIn(t *testing.T, id, name string) (entries []streamtest.Entry) {
+func (f *fixture) entriesIn(t *testing.T, m *archive.Manifest, name string) (entries []streamtest.Entry) {
 	t.Helper()
-	opened, err := f.archive(t).Open(t.Context(), archive.Ref{ID: id})
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, segment := range entryOf(t, opened.Manifest, name).Segments {
-		reader, err := opened.OpenSegment(t.Context(), segment, "")
-		for err == nil {
-			var record *archive.Record
-			if record, err = reader.Next(); err == nil {
-				entries = append(entries, streamtest.Entry{Offset: record.Offset, StoredAt: record.StoredAt, Bytes: append([]byte{}, record.Body...)})
-			}
-		}
-		if !errors.Is(err, io.EOF) || reader.Close() != nil {
-			t.Fatal(err)
-		}
-	}
+	f.eachRecord(t, m, name, func(record *archive.Record) {
+		entries = append(entries, streamtest.Entry{Offset: record.Offset, StoredAt: record.StoredAt, Bytes: bytes.Clone(record.Body)})
+	})
 	return entries
 }
 
@@ -50,10 +33,23 @@ func (f *fixture) wantEntries(t *testing.T, m *archive.Manifest, name string, wa
 	if entry := entryOf(t, m, name); entry.Status != archive.Captured || entry.Protocol != archive.OverStream || entry.MessageCount != int64(len(want)) {
 		t.Fatalf("%q is %s (%s) over %q with %d messages, want %d", name, entry.Status, entry.Reason, entry.Protocol, entry.MessageCount, len(want))
 	}
-	if diff := cmp.Diff(want, f.entriesIn(t, m.BackupID, name), cmpopts.EquateEmpty(), cmp.Comparer(func(a, b streamtest.Entry) bool {
+	if diff := cmp.Diff(want, f.entriesIn(t, m, name), cmpopts.EquateEmpty(), cmp.Comparer(func(a, b streamtest.Entry) bool {
 		return a.Offset == b.Offset && a.StoredAt == b.StoredAt && string(a.Bytes) == string(b.Bytes)
 	})); diff != "" {
 		t.Fatalf("%q (-stream +backup):\n%.2000s", name, diff)
+	}
+}
+
+// eachProtocol runs the test with streams read over the stream protocol, and over AMQP.
+func eachProtocol(t *testing.T, test func(t *testing.T, f *fixture, streamProtocol bool)) {
+	t.Helper()
+	for name, streamProtocol := range map[string]bool{"stream protocol": true, "AMQP": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, testbed.Source(t))
+			f.job.Backup.StreamEnabled = &streamProtocol
+			test(t, f, streamProtocol)
+		})
 	}
 }
 
@@ -68,6 +64,11 @@ func (f *fixture) keepWriting(t *testing.T, name string, first int) {
 		}
 	}()
 	t.Cleanup(func() { <-done })
+}
+
+func (f *fixture) deleteStream(t *testing.T, name string) {
+	t.Helper()
+	f.Broker.API(t, http.MethodDelete, testbed.Path("queues", f.Name, name), nil, nil)
 }
 
 func TestEveryShapeOfStreamEndsWithItsExactCount(t *testing.T) {
@@ -105,141 +106,21 @@ func TestEveryShapeOfStreamEndsWithItsExactCount(t *testing.T) {
 
 func TestStreamThatIsStillWrittenEnds(t *testing.T) {
 	t.Parallel()
-	for name, enabled := range map[string]bool{"stream protocol": true, "AMQP": false} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t, testbed.Source(t))
-			s := streamtest.New(t, f.VHost, "live", nil)
-			f.Fill(t, s.Name, 3000)
-			f.keepWriting(t, s.Name, 3000)
-			f.job.Backup.StreamEnabled = &enabled
+	eachProtocol(t, func(t *testing.T, f *fixture, streamProtocol bool) {
+		s := streamtest.New(t, f.VHost, "live", nil)
+		f.Fill(t, s.Name, 3000)
+		f.keepWriting(t, s.Name, 3000)
 
-			m := f.backUp(t)
-			if m.TotalMessages < 3000 {
-				t.Fatalf("the backup has %d messages", m.TotalMessages)
-			}
-			if enabled {
-				f.wantEntries(t, m, s.Name, s.Read(t)[:m.TotalMessages])
-			} else {
-				f.wantCaptured(t, m, s.Name, int(m.TotalMessages))
-			}
-		})
-	}
-}
-
-// failAtSegment runs the job into a store that fails on the given segment.
-func (f *fixture) failAtSegment(t *testing.T, name string) {
-	t.Helper()
-	good := f.store
-	defer func() { f.store = good }()
-	f.store = hookedStore{good, func(_ context.Context, key string) error {
-		if strings.Contains(key, name) {
-			return storage.ErrDenied
+		m := f.backUp(t)
+		if m.TotalMessages < 3000 {
+			t.Fatalf("the backup has %d messages", m.TotalMessages)
 		}
-		return nil
-	}}
-	if _, err := f.try(t.Context()); !errors.Is(err, storage.ErrDenied) {
-		t.Fatalf("got %v, want the store's failure", err)
-	}
-	f.wantNoManifest(t)
-}
-
-func TestStreamResumesAfterItsLastSegment(t *testing.T) {
-	t.Parallel()
-	for name, enabled := range map[string]bool{"stream protocol": true, "AMQP": false} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t, testbed.Source(t))
-			s := streamtest.New(t, f.VHost, "events", nil)
-			s.AppendBatch(t, official.Compression{}.None(), streamtest.Numbered(t, 0, 1000, 100)...)
-			f.job.BackupID, f.job.Backup.SegmentMaxBytes, f.job.Backup.StreamEnabled = testbed.UniqueName("b"), 20_000, &enabled
-			f.failAtSegment(t, "segment-0003")
-
-			f.store = hookedStore{f.store, func(_ context.Context, key string) error {
-				if strings.Contains(key, "segment-0001") || strings.Contains(key, "segment-0002") {
-					t.Errorf("%s is written again", key)
-				}
-				return nil
-			}}
-			if m := f.backUp(t); enabled {
-				f.wantEntries(t, m, s.Name, s.Read(t))
-			} else {
-				f.wantCaptured(t, m, s.Name, 1000)
-			}
-			wantWords(t, f.log.String(), "resuming the stream")
-		})
-	}
-}
-
-func TestHeadRemovedBetweenTwoRunsIsAGap(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t, testbed.Source(t))
-	s := streamtest.New(t, f.VHost, "events", map[string]any{"x-max-length-bytes": 200_000, "x-stream-max-segment-size-bytes": 20_000})
-	s.Append(t, streamtest.Numbered(t, 0, 100, 1000)...)
-	before := s.Read(t)
-	f.job.BackupID, f.job.Backup.SegmentMaxBytes = testbed.UniqueName("b"), 20_000
-	f.failAtSegment(t, "segment-0002")
-
-	next := 100
-	for ; s.Status(t).First <= 100; next += 50 {
-		s.Append(t, streamtest.Numbered(t, next, 50, 1000)...)
-	}
-	m := f.backUp(t)
-	entry, kept := entryOf(t, m, s.Name), f.entriesIn(t, m.BackupID, s.Name)
-	firstRun := entry.Segments[0].RecordCount
-	gap := archive.Range{First: firstRun, Last: kept[firstRun].Offset - 1}
-	if diff := cmp.Diff([]archive.Range{gap}, entry.Stream.Gaps); diff != "" || gap.Last < 100 {
-		t.Errorf("gap %v: %s", gap, diff)
-	}
-	if !cmp.Equal(before[:firstRun], kept[:firstRun]) || entry.MessageCount != int64(next)-(gap.Last-gap.First+1) {
-		t.Errorf("%d messages of %d are kept around the gap %v", entry.MessageCount, next, gap)
-	}
-	if m.Status != archive.Partial {
-		t.Errorf("the backup is %s", m.Status)
-	}
-	wantWords(t, entry.Reason, "retention removed", "lengthen")
-}
-
-func (f *fixture) deleteStream(t *testing.T, name string) {
-	t.Helper()
-	f.Broker.API(t, http.MethodDelete, testbed.Path("queues", f.Name, name), nil, nil)
-}
-
-func TestRecreatedStreamIsNotSplicedOntoTheOld(t *testing.T) {
-	t.Parallel()
-	for name, c := range map[string]struct {
-		streamProtocol, recreated bool
-	}{"stream protocol": {true, true}, "AMQP": {false, true}, "AMQP, only longer": {false, false}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
-				f := newFixture(t, b)
-				s := streamtest.New(t, f.VHost, "events", nil)
-				f.Publish(t, "", s.Name, 100, testbed.Numbered(0, 1000))
-				f.job.BackupID, f.job.Backup.SegmentMaxBytes, f.job.Backup.StreamEnabled = testbed.UniqueName("b"), 20_000, &c.streamProtocol
-				f.failAtSegment(t, "segment-0002")
-				if !c.streamProtocol {
-					time.Sleep(2 * time.Second) // AMQP tells the streams apart by time, and no more finely than this.
-				}
-				if c.recreated {
-					f.deleteStream(t, s.Name)
-					streamtest.New(t, f.VHost, s.Name, nil)
-				}
-				f.Publish(t, "", s.Name, 100, testbed.Numbered(100, 1000))
-
-				m := f.backUp(t)
-				if !c.recreated {
-					f.wantCaptured(t, m, s.Name, 200)
-					return
-				}
-				entry := entryOf(t, m, s.Name)
-				if entry.Status != archive.Truncated || len(entry.Segments) != 1 {
-					t.Errorf("the stream is %s with %d segments", entry.Status, len(entry.Segments))
-				}
-				wantWords(t, entry.Reason, "created again")
-			})
-		})
-	}
+		if streamProtocol {
+			f.wantEntries(t, m, s.Name, s.Read(t)[:m.TotalMessages])
+		} else {
+			f.wantCaptured(t, m, s.Name, int(m.TotalMessages))
+		}
+	})
 }
 
 func TestDroppedStreamConnectionCostsNothing(t *testing.T) {

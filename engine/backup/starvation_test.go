@@ -1,0 +1,73 @@
+package backup_test
+
+import (
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+)
+
+func TestQueuesThatDiscardAreReadOnlyWhenTheHoldCannotMakeThem(t *testing.T) {
+	t.Parallel()
+	cases := map[string]struct {
+		args    amqp.Table
+		refusal string
+	}{
+		"long ttl":       {args: amqp.Table{"x-message-ttl": 3_600_000}},
+		"far limit":      {args: amqp.Table{"x-max-length": 10_000}},
+		"reject-publish": {args: amqp.Table{"x-max-length": 20, "x-overflow": "reject-publish"}},
+		"close limit":    {args: amqp.Table{"x-max-length": 25}, refusal: "max-length of 25"},
+		"close bytes":    {args: amqp.Table{"x-max-length-bytes": 40}, refusal: "max-length-bytes of 40"},
+	}
+	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
+		for name, c := range cases {
+			f.Declare(t, name, queueType, c.args)
+			f.Fill(t, name, 20)
+		}
+		unattended := f.backUp(t)
+		applications := map[string]application{}
+		for name := range cases {
+			f.wantCaptured(t, unattended, name, 20)
+			applications[name] = f.attach(t, name, false)
+			f.WaitDepth(t, name, 19)
+		}
+
+		attended := f.backUp(t)
+
+		for name, c := range cases {
+			if c.refusal != "" {
+				wantUnread(t, attended, name, c.refusal, "force_queues")
+			} else {
+				wantSequence(t, name, f.stored(t, attended, name), sequence(20)[1:])
+			}
+			wantSequence(t, name, applications[name].receive(t, 20), sequence(20))
+		}
+	})
+}
+
+func TestAShortTTLWithAConsumerIsLeftUnreadUnlessForced(t *testing.T) {
+	t.Parallel()
+	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
+		const depth = 20
+		f.Declare(t, "q", queueType, nil)
+		f.attach(t, "q", false)
+		f.Fill(t, "q", depth)
+		// Set afterwards, it counts for the rule but cannot expire these messages.
+		f.Policy(t, "ttl", "^q$", map[string]any{"message-ttl": 9000})
+		wantUnread(t, f.backUp(t), "q", "expire after 9s")
+		f.job.Backup.ForceQueues = []string{"q"}
+		wantSequence(t, "the forced backup", f.stored(t, f.backUp(t), "q"), sequence(depth)[1:])
+	})
+}
+
+func TestAMessagesOwnShortExpirationEndsAClassicReadAtOnce(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, testbed.Source(t))
+	f.Declare(t, "q", testbed.Classic, nil)
+	f.attach(t, "q", false)
+	f.Fill(t, "q", 2)
+	// Behind a message with no expiration, it stays until it is delivered.
+	f.Publish(t, "", "q", 1, func(int) amqp.Publishing { return amqp.Publishing{Expiration: "9900"} })
+	wantUnread(t, f.backUp(t), "q", "expire after 9.9s")
+}
