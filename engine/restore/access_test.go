@@ -12,9 +12,12 @@ import (
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
+// A loginFunc has the job connect as a new user with the given permissions and tags.
+type loginFunc func(permissions testbed.Permissions, tags ...string) testbed.User
+
 // eachView runs a test as a user whose permissions an administrator's API
 // shows, and as one who has to find them out.
-func eachView(t *testing.T, test func(t *testing.T, s *scene, login func(testbed.Permissions, ...string) testbed.User)) {
+func eachView(t *testing.T, test func(t *testing.T, s *scene, login loginFunc)) {
 	t.Helper()
 	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
 		for _, view := range []string{"permissions shown", "permissions hidden"} {
@@ -23,7 +26,7 @@ func eachView(t *testing.T, test func(t *testing.T, s *scene, login func(testbed
 				s := sceneOn(t, b.VHost(t))
 				test(t, s, func(permissions testbed.Permissions, tags ...string) testbed.User {
 					user := s.target.User(t, permissions, append(tags, "management")...)
-					s.job.Target.AMQPURL = config.Secret(s.target.URLFor(user))
+					s.connectAs(user)
 					if view == "permissions hidden" {
 						s.job.Target.ManagementUsername, s.job.Target.ManagementPassword = user.Name, config.Secret(user.Password)
 					}
@@ -36,8 +39,7 @@ func eachView(t *testing.T, test func(t *testing.T, s *scene, login func(testbed
 
 func TestForbiddenWaysAreAvoided(t *testing.T) {
 	t.Parallel()
-	eachView(t, func(t *testing.T, s *scene, login func(testbed.Permissions, ...string) testbed.User) {
-		t.Helper()
+	eachView(t, func(t *testing.T, s *scene, login loginFunc) {
 		s.target.Declare(t, "q", testbed.Classic, nil)
 		s.target.Bind(t, "q", "amq.direct", "open.key")
 		s.target.Bind(t, "q", "amq.topic", "#")
@@ -58,8 +60,7 @@ func TestForbiddenWaysAreAvoided(t *testing.T) {
 
 func TestMissingPermissionFailsThePlan(t *testing.T) {
 	t.Parallel()
-	eachView(t, func(t *testing.T, s *scene, login func(testbed.Permissions, ...string) testbed.User) {
-		t.Helper()
+	eachView(t, func(t *testing.T, s *scene, login loginFunc) {
 		s.target.Declare(t, "q", testbed.Classic, nil)
 		s.save(stored{name: "q", count: 5, edit: via("amq.headers", "key")})
 		login(testbed.Permissions{Configure: "^$", Read: "^$", Write: "^$"})
@@ -75,8 +76,7 @@ func TestMissingPermissionFailsThePlan(t *testing.T) {
 
 func TestForeignUserIDNeedsTheTag(t *testing.T) {
 	t.Parallel()
-	eachView(t, func(t *testing.T, s *scene, login func(testbed.Permissions, ...string) testbed.User) {
-		t.Helper()
+	eachView(t, func(t *testing.T, s *scene, login loginFunc) {
 		s.save(stored{name: "q", count: 1, edit: withText(content.UserID, "someone")})
 		login(testbed.FullAccess)
 		want(t, "status", s.fail("impersonator").Status, restore.Refused)
@@ -105,8 +105,7 @@ func TestWithoutManagementAccess(t *testing.T) {
 
 func TestQueueThatNeedsAForbiddenPrivateExchangeFailsThePlan(t *testing.T) {
 	t.Parallel()
-	eachView(t, func(t *testing.T, s *scene, login func(testbed.Permissions, ...string) testbed.User) {
-		t.Helper()
+	eachView(t, func(t *testing.T, s *scene, login loginFunc) {
 		for queue, key := range map[string]string{"allowed": "both", "shares": "both", "alone": "own"} {
 			s.target.Declare(t, queue, testbed.Classic, nil)
 			s.target.Bind(t, queue, "amq.direct", key)
@@ -129,8 +128,7 @@ func TestQueueThatNeedsAForbiddenPrivateExchangeFailsThePlan(t *testing.T) {
 // The firehose shows every message that the broker routes, also in a transaction.
 func TestPlanRoutesNoMessage(t *testing.T) {
 	t.Parallel()
-	eachView(t, func(t *testing.T, s *scene, login func(testbed.Permissions, ...string) testbed.User) {
-		t.Helper()
+	eachView(t, func(t *testing.T, s *scene, login loginFunc) {
 		s.target.Broker.API(t, "PUT", testbed.Path("vhosts", s.target.Name), map[string]bool{"tracing": true}, nil)
 		s.target.Declare(t, "firehose", testbed.Classic, nil)
 		s.target.Bind(t, "firehose", "amq.rabbitmq.trace", "publish.#")
@@ -173,7 +171,7 @@ func TestRestoreKeepsWithinItsUsersLimits(t *testing.T) {
 		s.save(shallowQueues(60, 20)...)
 		user := s.target.User(t, testbed.FullAccess)
 		s.target.Broker.API(t, "PUT", testbed.Path("user-limits", user.Name, limit), map[string]int{"value": 12}, nil)
-		s.job.Target.AMQPURL = config.Secret(s.target.URLFor(user))
+		s.connectAs(user)
 		want(t, "restored under "+limit, s.run().RestoredMessages, 1200)
 	}
 }

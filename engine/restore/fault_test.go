@@ -1,14 +1,12 @@
 package restore_test
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
-	"errors"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -20,12 +18,11 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
-	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
 
 func TestQueueDeletedDuringTheRestore(t *testing.T) {
 	t.Parallel()
-	for name, edit := range map[string]func(int, *archive.Record, *content.Properties){
+	for name, edit := range map[string]editFunc{
 		"default exchange": nil, "private exchange": via("gone", "key"), "exchange with an alternate": via("spills", "key"),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -93,8 +90,7 @@ func TestLostConnectionFailsAndResumes(t *testing.T) {
 		t.Run(fault, func(t *testing.T) {
 			t.Parallel()
 			s := newScene(t)
-			link := proxy.New(t, s.target.Broker.AMQPPort)
-			s.job.Target.AMQPURL = config.Secret(s.target.URLVia(link.Port()))
+			link := s.throughProxy()
 			s.save(stored{name: "q", count: 8000, edit: via("gone", "key")})
 			if s.after(200, link.DropAll); fault == "silent" {
 				s.options.StallTimeout = 3 * time.Second
@@ -107,7 +103,7 @@ func TestLostConnectionFailsAndResumes(t *testing.T) {
 			s.unhook()
 			s.options.StallTimeout = 0
 			s.run()
-			want(t, "leftovers", len(s.leftovers()), 0)
+			s.wantNoLeftovers()
 			s.wantAllWithRepeats("q", 8000, 2000)
 		})
 	}
@@ -117,8 +113,7 @@ func TestLostConnectionFailsAndResumes(t *testing.T) {
 func TestInterruptDoesNotDialASilentBroker(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
-	link := proxy.New(t, s.target.Broker.AMQPPort)
-	s.job.Target.AMQPURL = config.Secret(s.target.URLVia(link.Port()))
+	link := s.throughProxy()
 	s.save(stored{name: "q", count: 8000, edit: via("gone", "key")})
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
@@ -142,7 +137,7 @@ func TestDamagedSegmentIsNotPublished(t *testing.T) {
 	path := filepath.Join(s.job.Storage.Path, s.job.BackupID, segments[1].Key)
 	sound, err := os.ReadFile(path)
 	must(t, err)
-	damaged := append([]byte(nil), sound...)
+	damaged := bytes.Clone(sound)
 	damaged[len(damaged)-1] ^= 1
 	must(t, os.WriteFile(path, damaged, 0o600))
 
@@ -170,135 +165,6 @@ func TestUnreachableTargetIsOneClearProblem(t *testing.T) {
 	}
 }
 
-// logWatch tells when a line with some words is logged.
-type logWatch struct {
-	words string
-	seen  chan struct{}
-	once  sync.Once
-}
-
-func (s *scene) watchLog(words string) <-chan struct{} {
-	w := &logWatch{words: words, seen: make(chan struct{})}
-	s.observer.Logger = slog.New(slog.NewTextHandler(w, nil))
-	return w.seen
-}
-
-func (w *logWatch) Write(line []byte) (int, error) {
-	if strings.Contains(string(line), w.words) {
-		w.once.Do(func() { close(w.seen) })
-	}
-	return len(line), nil
-}
-
-// The cases share a broker that each of them disturbs, so they take turns.
-func TestOnADisturbedBroker(t *testing.T) {
-	t.Parallel()
-	node := testbed.PrivateBroker(t, testbed.Options{Config: []string{
-		"max_message_size = 100000", "deprecated_features.permit.transient_nonexcl_queues = false",
-	}})
-	for _, c := range []struct {
-		name string
-		run  func(*testing.T, *testbed.Node)
-	}{
-		{"memory alarm", testMemoryAlarm},
-		{"configured message size", testConfiguredMessageSize},
-		{"no transient queues", testTransientQueueIsMadeDurable},
-		{"another cluster's id", testClonedCluster},
-		{"rebuilt at the same address", testRebuiltCluster},
-	} {
-		t.Run(c.name, func(t *testing.T) { c.run(t, node) })
-	}
-}
-
-// runIntoAlarm starts the job, and returns once it says that it is blocked.
-func (s *scene) runIntoAlarm(ctx context.Context, node *testbed.Node) <-chan error {
-	s.t.Helper()
-	blocked, ended := s.watchLog("blocked by an alarm"), make(chan error, 1)
-	// Raising it is slow, and at this event holds up no message that looks sent.
-	s.afterEvents(event.Confirmed, 1, func() {
-		if err := node.SetMemoryAlarm(ctx, true); err != nil {
-			s.t.Error(err)
-		}
-	})
-	go func() {
-		_, err := s.try(ctx)
-		ended <- err
-	}()
-	select {
-	case <-blocked:
-	case err := <-ended:
-		s.t.Fatalf("the job ended with %v, and never said that it was blocked", err)
-	}
-	return ended
-}
-
-func testMemoryAlarm(t *testing.T, node *testbed.Node) {
-	t.Helper()
-	t.Cleanup(func() {
-		if t.Failed() {
-			must(t, node.SetMemoryAlarm(context.WithoutCancel(t.Context()), false))
-		}
-	})
-	const count = 12_000
-	s := sceneOn(t, node.VHost(t))
-	s.save(stored{name: "q", count: count, edit: via("gone", "key")})
-
-	ctx, interrupt := context.WithCancel(t.Context())
-	defer interrupt()
-	ended := s.runIntoAlarm(ctx, node)
-	interrupt()
-	select {
-	case err := <-ended:
-		if !errors.Is(err, context.Canceled) {
-			t.Errorf("the interrupted job ended with %v", err)
-		}
-	case <-time.After(5 * time.Second):
-		t.Fatal("the job did not stop within 5 s of an interrupt")
-	}
-	want(t, "leftovers", len(s.leftovers()), 0)
-	wantWords(t, strings.Join(s.plan().Warnings, "\n"), "alarm")
-	limited := sceneOn(t, node.VHost(t))
-	limited.save(stored{name: "q", count: 1, edit: withText(content.UserID, "someone")})
-	want(t, "status during an alarm", limited.fail("impersonator").Status, restore.Refused)
-	must(t, node.SetMemoryAlarm(t.Context(), false))
-
-	s.options.StallTimeout = 4 * time.Second
-	ended = s.runIntoAlarm(t.Context(), node)
-	select {
-	case err := <-ended:
-		t.Fatalf("the blocked job ended with %v", err)
-	case <-time.After(s.options.StallTimeout + time.Second):
-	}
-	must(t, node.SetMemoryAlarm(t.Context(), false))
-	must(t, <-ended)
-	s.target.DrainInOrder(t, "q", count)
-}
-
-func testConfiguredMessageSize(t *testing.T, node *testbed.Node) {
-	t.Helper()
-	s := sceneOn(t, node.VHost(t))
-	s.save(stored{name: "fits", count: 1, edit: sized(100_000)}, stored{name: "large", count: 1, edit: sized(100_001)})
-	want(t, "problems", len(s.fail(`"large"`, "at most 100000", "max_message_size").Plan.Problems), 1)
-}
-
-func sized(size int) func(int, *archive.Record, *content.Properties) {
-	return func(i int, record *archive.Record, _ *content.Properties) { record.Body = testbed.Body(i, size) }
-}
-
-func testRebuiltCluster(t *testing.T, node *testbed.Node) {
-	t.Helper()
-	s := sceneOn(t, node.VHost(t))
-	s.options.Adopt = true
-	s.save(stored{name: "q", count: 10})
-	s.run()
-
-	must(t, node.Wipe(t.Context()))
-	must(t, node.CreateVHost(t.Context(), s.target.Name))
-	s.target.Declare(t, "q", testbed.Classic, nil)
-	wantWords(t, strings.Join(s.run().Warnings, "\n"), "rebuilt")
-	s.target.DrainInOrder(t, "q", 10)
-}
-
 func TestShallowQueueThatFailsLeavesNoOtherInDoubt(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
@@ -311,9 +177,13 @@ func TestShallowQueueThatFailsLeavesNoOtherInDoubt(t *testing.T) {
 			s.deleteQueue(doomed)
 		}
 	}
+	var failed []string
 	for _, q := range s.fail(`queue "`+doomed+`"`, "no queue took").Queues {
-		want(t, q.Target.Name+" failed", q.Error != "", q.Target.Name == doomed)
+		if q.Error != "" {
+			failed = append(failed, q.Target.Name)
+		}
 	}
+	wantSame(t, "failed queues", failed, []string{doomed})
 	s.unhook()
 	s.run()
 	for _, q := range queues {

@@ -1,13 +1,12 @@
 package restore_test
 
 import (
-	"path/filepath"
 	"testing"
 
+	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
-	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
 
 func TestJobFollowsItsClusterToAnotherAddress(t *testing.T) {
@@ -16,7 +15,7 @@ func TestJobFollowsItsClusterToAnotherAddress(t *testing.T) {
 	s.save(stored{name: "q", count: 5000})
 	s.interrupt()
 
-	s.job.Target.AMQPURL = config.Secret(s.target.URLVia(proxy.New(t, s.target.Broker.AMQPPort).Port()))
+	s.throughProxy()
 	want(t, "resumed", s.run().Checkpoint.Resumed, true)
 	s.target.DrainInOrder(t, "q", 5000)
 
@@ -39,26 +38,7 @@ func TestJobBegunWithoutManagementResumesWithIt(t *testing.T) {
 	s.save(stored{name: "q", count: 5000})
 	s.withoutManagement()
 	s.interrupt()
-	s.job.Target = new(accessTo(s.target))
+	s.job.Target = new(streamtest.Settings(s.target))
 	s.run()
 	s.target.DrainInOrder(t, "q", 5000)
-}
-
-// Importing another cluster's export copies its id.
-func testClonedCluster(t *testing.T, node *testbed.Node) {
-	t.Helper()
-	s := newScene(t)
-	s.job.Restore.CheckpointState = filepath.Join(t.TempDir(), "restore.db")
-	s.save(stored{name: "q", count: 10})
-	s.run()
-
-	var id map[string]any
-	path := testbed.Path("global-parameters", "internal_cluster_id")
-	s.target.Broker.API(t, "GET", path, nil, &id)
-	node.API(t, "PUT", path, id, nil)
-	clone := node.NamedVHost(t, s.target.Name)
-	clone.Declare(t, "q", testbed.Classic, nil)
-	s.job.Target = new(accessTo(clone))
-	s.run()
-	clone.DrainInOrder(t, "q", 10)
 }

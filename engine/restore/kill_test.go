@@ -2,71 +2,17 @@ package restore_test
 
 import (
 	"bufio"
-	"context"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
-	"os/signal"
 	"strings"
 	"testing"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/engine/restore"
-	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
-	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
-
-// jobVariable makes the test binary run one restore, as a process to signal.
-const jobVariable = "RESTORE_TEST_JOB"
-
-func TestMain(m *testing.M) {
-	run := func() error { return runTests(m) }
-	if job := os.Getenv(jobVariable); job != "" {
-		run = func() error { return runAsChild(job) }
-	}
-	if err := run(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
-
-func runTests(m *testing.M) error {
-	state, err := os.MkdirTemp("", "restore-state")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.RemoveAll(state) }()
-	if err := os.Setenv("XDG_STATE_HOME", state); err != nil {
-		return err
-	}
-	m.Run()
-	return testbed.StopShared()
-}
-
-// runAsChild prints how many messages each step of progress confirmed.
-func runAsChild(encoded string) error {
-	var job config.Job
-	if err := json.Unmarshal([]byte(encoded), &job); err != nil {
-		return err
-	}
-	store, err := filesystem.New(job.Storage.Path)
-	if err != nil {
-		return err
-	}
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
-	observer := event.Observer{OnEvent: func(e event.Event) {
-		if e.Kind == event.Confirmed {
-			fmt.Println(e.Messages)
-		}
-	}}
-	_, err = restore.Run(ctx, job, store, observer, restore.Options{})
-	return err
-}
 
 // signalChild runs the job in a process, signals it a moment after it has
 // confirmed n messages, and returns what it wrote to stderr.
@@ -96,24 +42,6 @@ func (s *scene) signalChild(n int64, moment time.Duration, sig os.Signal, env ..
 	return stderr.String()
 }
 
-// wantAllWithRepeats drains a queue, and wants messages 0 to count-1 in order,
-// with none repeated from further back than bound.
-func (s *scene) wantAllWithRepeats(queue string, count, bound int) {
-	s.t.Helper()
-	next := 0
-	for _, number := range testbed.Numbers(s.target.Drain(s.t, queue, s.target.Depth(s.t, queue))) {
-		switch {
-		case number > next:
-			s.t.Fatalf("%s has message %d before %d", queue, number, next)
-		case number == next:
-			next++
-		case next-number > bound:
-			s.t.Fatalf("%s repeats message %d after %d, more than %d back", queue, number, next-1, bound)
-		}
-	}
-	want(s.t, queue+"'s distinct messages", next, count)
-}
-
 func TestKilledTwentyTimes(t *testing.T) {
 	t.Parallel()
 	const count = 25_000
@@ -139,7 +67,7 @@ func TestKilledTwentyTimes(t *testing.T) {
 	want(t, "restored", report.RestoredMessages, 2*count)
 	want(t, "resumed", report.Checkpoint.Resumed, true)
 	want(t, "stated bound", report.Checkpoint.DuplicateBound, 2000)
-	want(t, "leftovers", len(s.leftovers()), 0)
+	s.wantNoLeftovers()
 	s.wantAllWithRepeats("classic", count, 2000)
 	s.wantAllWithRepeats("quorum", count, 2000)
 }
@@ -152,7 +80,7 @@ func TestInterruptLeavesNoDuplicates(t *testing.T) {
 	s.save(stored{name: "classic", count: count, edit: via("gone", "key")}, stored{name: "quorum", queueType: config.Quorum, count: count})
 	for i := range 3 {
 		wantWords(t, s.signalChild(1, time.Duration(i)*7*time.Millisecond, os.Interrupt), "interrupt", "again to resume")
-		want(t, "leftovers", len(s.leftovers()), 0)
+		s.wantNoLeftovers()
 	}
 	s.unhook()
 	s.run()
@@ -164,8 +92,7 @@ func TestKilledJobResumesOnAnotherMachine(t *testing.T) {
 	t.Parallel()
 	const count = 6000
 	s := newScene(t)
-	s.job.OffsetStorage = &config.OffsetStorage{Backend: config.CheckpointSQLite}
-	s.job.OffsetStorage.S3Key, s.job.OffsetStorage.SyncIntervalSecs = ".state/offsets.db", 1
+	s.syncEvery(1)
 	s.job.Restore.MaxConcurrentQueues, s.job.Restore.RateLimitMessagesPerSec = 1, 2000
 	s.save(stored{name: "a", count: count}, stored{name: "b", count: count, edit: via("gone", "key")})
 	s.signalChild(count+1, 0, os.Kill, "XDG_STATE_HOME="+t.TempDir())
@@ -175,9 +102,9 @@ func TestKilledJobResumesOnAnotherMachine(t *testing.T) {
 	if !report.Checkpoint.Resumed || report.Queues[0].Resumed == 0 {
 		t.Errorf("the second machine did not resume: %+v", report.Queues)
 	}
-	want(t, "synced to", report.Checkpoint.SyncedTo, ".state/offsets.db")
+	want(t, "synced to", report.Checkpoint.SyncedTo, syncedKey)
 	want(t, "bound in seconds", report.Checkpoint.SyncedBoundSecs, 1)
-	want(t, "leftovers", len(s.leftovers()), 0)
+	s.wantNoLeftovers()
 	s.wantAllWithRepeats("a", count, count)
 	s.wantAllWithRepeats("b", count, count)
 }
@@ -185,8 +112,7 @@ func TestKilledJobResumesOnAnotherMachine(t *testing.T) {
 func TestQueueStartedAfterTheLastSyncResumes(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
-	s.job.OffsetStorage = &config.OffsetStorage{Backend: config.CheckpointSQLite}
-	s.job.OffsetStorage.S3Key, s.job.OffsetStorage.SyncIntervalSecs = ".state/offsets.db", 3600
+	s.syncEvery(3600)
 	s.job.Restore.RateLimitMessagesPerSec = 500
 	s.save(stored{name: "q", count: 3000})
 	s.signalChild(1, 0, os.Kill, "XDG_STATE_HOME="+t.TempDir())

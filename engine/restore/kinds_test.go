@@ -2,7 +2,6 @@ package restore_test
 
 import (
 	"encoding/json"
-	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -35,14 +34,4 @@ func TestFullQuorumQueueComesBack(t *testing.T) {
 		s.run()
 		s.target.DrainInOrder(t, "full", 3)
 	})
-}
-
-func testTransientQueueIsMadeDurable(t *testing.T, node *testbed.Node) {
-	t.Helper()
-	s := sceneOn(t, node.VHost(t))
-	s.save(stored{name: "q", count: 3, transient: true})
-	var text strings.Builder
-	must(t, s.run().WriteText(&text))
-	wantWords(t, text.String(), `changed queue "q"`, "made durable")
-	s.target.DrainInOrder(t, "q", 3)
 }

@@ -2,13 +2,11 @@ package restore_test
 
 import (
 	"encoding/json"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
@@ -17,19 +15,6 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
-
-func withText(property content.Property, text string) func(int, *archive.Record, *content.Properties) {
-	return func(_ int, _ *archive.Record, properties *content.Properties) {
-		properties.SetText(property, []byte(text))
-	}
-}
-
-func textOf(tb testing.TB, result interface{ WriteText(w io.Writer) error }) string {
-	tb.Helper()
-	var text strings.Builder
-	must(tb, result.WriteText(&text))
-	return text.String()
-}
 
 func TestEveryRefusalComesAtOnce(t *testing.T) {
 	t.Parallel()
@@ -76,12 +61,8 @@ func TestEveryRefusalComesAtOnce(t *testing.T) {
 		for i, words := range reasons {
 			wantWords(t, report.Plan.Problems[i].String(), words...)
 		}
-		if diff := cmp.Diff(report.Plan, s.plan()); diff != "" {
-			t.Errorf("the run's plan is not the dry run's:\n%s", diff)
-		}
-		if diff := cmp.Diff(before, s.target.Definitions(t)); diff != "" {
-			t.Errorf("the target changed:\n%s", diff)
-		}
+		wantSame(t, "the run's plan", report.Plan, s.plan())
+		wantSame(t, "the target", s.target.Definitions(t), before)
 		want(t, "depth of a queue with no problem", s.target.Depth(t, "fine"), 0)
 	})
 }
@@ -99,7 +80,7 @@ func TestRemediesLiftTheRefusals(t *testing.T) {
 	)
 	report := s.run()
 	wantWords(t, textOf(t, report), "did not capture", "3 already in the queue", "5 without their user_id", "TTLs start again")
-	want(t, "appended", cmp.Diff(testbed.Numbers(s.target.Drain(t, "occupied", 5)), []int{0, 1, 2, 0, 1}), "")
+	wantSame(t, "appended", testbed.Numbers(s.target.Drain(t, "occupied", 5)), []int{0, 1, 2, 0, 1})
 	want(t, "user_id", s.target.Drain(t, "signed", 5)[0].UserId, "")
 	s.target.DrainInOrder(t, "cut", 4)
 	// Declaring a queue again fails unless its type and arguments are the same.
@@ -123,7 +104,7 @@ func TestDryRunWritesNothing(t *testing.T) {
 		wantWords(t, textOf(t, report), `+ create queue "renamed"`, `-> "renamed"`, `"a\x1b[2J"`, "3 messages to publish to 2 queues")
 		*set = false
 	}
-	want(t, "changes to the target", cmp.Diff(before, s.target.Definitions(t)), "")
+	wantSame(t, "the target", s.target.Definitions(t), before)
 	if _, err := os.Stat(filepath.Dir(s.job.Restore.CheckpointState)); !os.IsNotExist(err) {
 		t.Errorf("the checkpoint's directory: %v, want none", err)
 	}
@@ -149,7 +130,7 @@ func TestContentsDoNotDependOnTheTarget(t *testing.T) {
 		{Source: in("b"), Target: in("b"), Type: config.Classic, Messages: 2},
 	}}
 	for _, plan := range []*restore.Plan{first, finished, offline} {
-		want(t, "difference in contents", cmp.Diff(wanted, plan.Contents), "")
+		wantSame(t, "contents", plan.Contents, wanted)
 	}
 	wantWords(t, strings.Join(offline.Unchecked, "\n"), "target")
 }
@@ -164,50 +145,8 @@ func TestVhostProblems(t *testing.T) {
 	s.fail(`vhost "`+missing+`" is missing`, "the target's URL names vhost", "vhost_mapping: {")
 
 	s.job.Restore.VhostMapping = nil
-	s.job.Target.AMQPURL = config.Secret(s.target.URLFor(s.target.Broker.User(t)))
+	s.connectAs(s.target.Broker.User(t))
 	s.fail(s.target.Name, "has permissions")
-}
-
-func TestTimeWindow(t *testing.T) {
-	t.Parallel()
-	s := newScene(t)
-	s.save(stored{name: "q", count: 12_000})
-	window := func(first, last int64) {
-		s.job.Restore.TimeWindowStart, s.job.Restore.TimeWindowEnd = new(config.Instant(capturedAt+first)), new(config.Instant(capturedAt+last))
-	}
-	window(20_000, 30_000)
-	s.fail("selects no message", "2027-01-15T08:00:00.000Z")
-
-	// Only the segments that an end falls in are opened, and only those inside are needed.
-	segments := s.manifest.Queues[0].Segments
-	first, last := segments[0].RecordCount+5, int64(11_990)
-	must(t, s.store.Delete(t.Context(), s.job.BackupID+"/"+segments[0].Key))
-	window(first, last)
-	opens := &watchedStore{Store: s.store}
-	s.store = opens
-	want(t, "planned", s.plan().Contents.TotalMessages, last-first+1)
-	want(t, "segments opened", opens.segments.Load(), 2)
-
-	s.interrupt()
-	want(t, "outside the window", s.run().Queues[0].OutsideWindow, 12_000-(last-first+1))
-	for i, number := range testbed.Numbers(s.target.Drain(t, "q", int(last-first+1))) {
-		if number != int(first)+i {
-			t.Fatalf("message %d is number %d, want %d", i, number, int(first)+i)
-		}
-	}
-}
-
-func TestWindowOnThePublishersClock(t *testing.T) {
-	t.Parallel()
-	s := newScene(t)
-	s.save(stored{name: "q", count: 6, edit: func(i int, _ *archive.Record, properties *content.Properties) {
-		if i > 0 {
-			properties.SetTimestamp(uint64(1_700_000_000 + i%2))
-		}
-	}})
-	s.job.Restore.TimeField, s.job.Restore.TimeWindowEnd = config.PublishedAt, new(config.Instant(1_700_000_000_000))
-	wantWords(t, strings.Join(s.run().Warnings, "\n"), "have no timestamp")
-	want(t, "restored", cmp.Diff(testbed.Numbers(s.target.Drain(t, "q", 2)), []int{2, 4}), "")
 }
 
 func TestLimitsThatKeepEverythingAreNoProblem(t *testing.T) {

@@ -16,17 +16,6 @@ import (
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
-func (s *scene) deleteQueue(name string) {
-	s.t.Helper()
-	s.target.Broker.API(s.t, "DELETE", testbed.Path("queues", s.target.Name, name), nil, nil)
-}
-
-func (s *scene) purge(name string) {
-	s.t.Helper()
-	_, err := s.target.Channel(s.t).QueuePurge(name, false)
-	must(s.t, err)
-}
-
 func TestFinishedJobDoesNotPublishAgain(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
@@ -36,7 +25,7 @@ func TestFinishedJobDoesNotPublishAgain(t *testing.T) {
 
 	// Neither consumed messages, another login nor tuning makes it another job.
 	s.target.DrainInOrder(t, "q", 10)
-	s.job.Target.AMQPURL = config.Secret(s.target.URLFor(s.target.User(t, testbed.FullAccess)))
+	s.connectAs(s.target.User(t, testbed.FullAccess))
 	s.job.Restore.MaxConcurrentQueues, s.options.Adopt = 1, true
 	report := s.run()
 	want(t, "status", report.Status, restore.AlreadyFinished)

@@ -8,33 +8,12 @@ import (
 	"testing"
 
 	"filippo.io/age"
-	"github.com/google/go-cmp/cmp"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 	"terraform-provider-rabbitmqbackup/tools/testbed/frames"
 )
-
-// backUp takes a real backup of a vhost, and sets the job to restore it, with
-// its definitions, into the scene's.
-func (s *scene) backUp(source *testbed.VHost, only ...string) {
-	s.t.Helper()
-	job := config.Default()
-	job.Mode, job.BackupID, job.Storage, job.Encryption = config.ModeBackup, s.job.BackupID, s.job.Storage, s.job.Encryption
-	job.Source = &config.Source{Broker: accessTo(source), Queues: config.Selection{Vhosts: []string{source.Name}, Include: only}}
-	result, err := backup.Run(s.t.Context(), job, s.store, event.Observer{}, backup.Options{})
-	must(s.t, err)
-	if s.manifest = result.Manifest; s.manifest.Status != archive.Complete {
-		s.t.Fatalf("the backup is %s: %+v", s.manifest.Status, s.manifest.Queues)
-	}
-	s.job.Restore = config.Default().Restore
-	s.job.Restore.Queues.Vhosts = []string{source.Name}
-	s.job.Restore.VhostMapping = map[string]string{source.Name: s.target.Name}
-}
 
 func TestDeepQueuesComeBackInOrder(t *testing.T) {
 	t.Parallel()
@@ -77,7 +56,7 @@ func TestEveryPropertyAndBodyComesBack(t *testing.T) {
 			s.backUp(source)
 			s.run()
 			for i, got := range frames.Read(t, s.target.URL(), "q", len(sent)) {
-				want(t, "difference in properties", cmp.Diff(wanted[i].Parsed(t), got.Parsed(t)), "")
+				wantSame(t, "properties", got.Parsed(t), wanted[i].Parsed(t))
 				want(t, "same body", bytes.Equal(wanted[i].Body, got.Body), true)
 			}
 		})
@@ -150,7 +129,7 @@ func TestUserWithOneVhostAndNoOtherRights(t *testing.T) {
 	source.Publish(t, "events", "key", 5, testbed.Numbered(0, 0))
 	s.backUp(source)
 	user := s.target.User(t, testbed.FullAccess, "management")
-	s.job.Target.AMQPURL = config.Secret(s.target.URLFor(user))
+	s.connectAs(user)
 	s.job.Target.ManagementUsername, s.job.Target.ManagementPassword = user.Name, config.Secret(user.Password)
 
 	want(t, "by the original exchange", s.run().Queues[0].Delivery.OriginalExchange, 5)
@@ -167,7 +146,7 @@ func TestLoginThatTheRestoreCreates(t *testing.T) {
 		v.Fill(t, "q", 3)
 	}
 	s.backUp(source)
-	s.job.Target.AMQPURL = config.Secret(s.target.URLFor(user))
+	s.connectAs(user)
 
 	// The queue's depth can be seen only once the user exists, which is still before any message.
 	report := s.fail("no message is", `"q"`, "not empty")
@@ -218,14 +197,9 @@ func TestPlanShowsWhatAnApproverMustKnow(t *testing.T) {
 	s.backUp(s.target)
 	s.job.Restore.TimeWindowStart = new(config.Instant(1_000_000_000_000))
 	s.job.Restore.OnNonemptyQueue = config.NonemptyAppend
-	show := func() string {
-		var text strings.Builder
-		must(t, s.plan().WriteText(&text))
-		return text.String()
-	}
-	wantWords(t, show(), "backed_up_at from 2001-09-09T01:46:40.000Z", "behind those already there")
+	wantWords(t, textOf(t, s.plan()), "backed_up_at from 2001-09-09T01:46:40.000Z", "behind those already there")
 	s.job.Restore.QueueMapping = map[string]string{"orders": "review"}
-	wantWords(t, show(), `: quorum, {"x-max-length": 50}`, "new messages published there will reach it too")
+	wantWords(t, textOf(t, s.plan()), `: quorum, {"x-max-length": 50}`, "new messages published there will reach it too")
 }
 
 func TestDefinitionsSelectionLimitsTheMessages(t *testing.T) {
@@ -243,9 +217,11 @@ func TestDefinitionsSelectionLimitsTheMessages(t *testing.T) {
 	s.target.DrainInOrder(t, "orders", 3)
 	var queues []struct{ Name string }
 	s.target.Broker.API(t, "GET", testbed.Path("queues", s.target.Name)+"?disable_stats=true", nil, &queues)
+	listed := map[string]bool{}
 	for _, queue := range queues {
-		if queue.Name == "audit" {
-			t.Error("the queue that was not selected is on the target")
-		}
+		listed[queue.Name] = true
+	}
+	if !listed["orders"] || listed["audit"] {
+		t.Errorf("the target has %v, want the selected queue and not the other", queues)
 	}
 }

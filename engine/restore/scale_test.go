@@ -7,19 +7,9 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker/content"
-	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
-	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
-
-func shallowQueues(queues, depth int) []stored {
-	all := make([]stored, queues)
-	for i := range all {
-		all[i] = stored{name: fmt.Sprintf("q%05d", i), count: depth}
-	}
-	return all
-}
 
 // allocations counts those of the whole process, so its callers cannot run in parallel.
 func allocations(work func()) float64 {
@@ -41,7 +31,7 @@ func TestPublishingDoesNotAllocatePerMessage(t *testing.T) {
 		properties.SetHeaders(counter)
 	}})
 	// What is left is the plan, the cache of routes as it fills, and work per batch.
-	if each := allocations(func() { s.run() }) / count; each >= 1 {
+	if each := allocations(func() { want(t, "restored", s.run().RestoredMessages, count) }) / count; each >= 1 {
 		t.Errorf("%.2f allocations a message", each)
 	}
 }
@@ -65,14 +55,26 @@ func TestPlanGrowsLinearly(t *testing.T) {
 func TestManyQueuesShareFewConnections(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
-	link := proxy.New(t, s.target.Broker.AMQPPort)
-	s.job.Target.AMQPURL = config.Secret(s.target.URLVia(link.Port()))
+	link := s.throughProxy()
 	s.store = memory.New()
 	s.save(shallowQueues(150, 10)...)
-	for _, q := range s.run().Queues {
+	queues := s.run().Queues
+	want(t, "queues", len(queues), 150)
+	for _, q := range queues {
 		want(t, q.Target.Name+"'s depth", *q.Found, 10)
 	}
 	if opened := link.Accepted(); opened > 15 {
 		t.Errorf("150 queues took %d connections", opened)
+	}
+}
+
+func TestRateLimitCoversAllQueues(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.job.Restore.RateLimitMessagesPerSec = 100
+	s.save(stored{name: "a", count: 55}, stored{name: "b", count: 55})
+	report := s.run()
+	if took := report.FinishedAt.Sub(report.StartedAt); took.Seconds() < 1 {
+		t.Errorf("110 messages at 100 a second took %v", took)
 	}
 }

@@ -2,21 +2,22 @@ package restore_test
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
+	"log/slog"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
+	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
 
 // A scene is a restore job with a store and a target vhost of its own.
@@ -40,7 +41,7 @@ func sceneOn(t *testing.T, target *testbed.VHost) *scene {
 	s := &scene{t: t, target: target, job: config.Default()}
 	s.job.Mode, s.job.BackupID = config.ModeRestore, "b"
 	s.job.Storage = config.Storage{Backend: "filesystem", Path: t.TempDir()}
-	s.job.Target = new(accessTo(target))
+	s.job.Target = new(streamtest.Settings(target))
 	s.job.Restore.RestoreDefinitions, s.job.Restore.CreateMissingQueues = false, true
 	var err error
 	s.store, err = filesystem.New(s.job.Storage.Path)
@@ -48,88 +49,31 @@ func sceneOn(t *testing.T, target *testbed.VHost) *scene {
 	return s
 }
 
-func accessTo(v *testbed.VHost) config.Broker {
-	return config.Broker{
-		AMQPURL: config.Secret(v.URL()), ManagementURL: v.Broker.ManagementURL(), StreamPort: v.Broker.StreamPort,
-		ManagementUsername: testbed.Username, ManagementPassword: testbed.Password,
-	}
+// connectAs changes the job's AMQP login, and not its management login.
+func (s *scene) connectAs(user testbed.User) {
+	s.job.Target.AMQPURL = config.Secret(s.target.URLFor(user))
 }
 
-func must(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
+// throughProxy puts a proxy between the job and the target's AMQP port.
+func (s *scene) throughProxy() *proxy.Proxy {
+	s.t.Helper()
+	link := proxy.New(s.t, s.target.Broker.AMQPPort)
+	s.job.Target.AMQPURL = config.Secret(s.target.URLVia(link.Port()))
+	return link
+}
+
+const syncedKey = ".state/offsets.db"
+
+// syncEvery has the job keep a copy of its checkpoint in storage.
+func (s *scene) syncEvery(seconds int) {
+	s.job.OffsetStorage = &config.OffsetStorage{Backend: config.CheckpointSQLite}
+	s.job.OffsetStorage.S3Key, s.job.OffsetStorage.SyncIntervalSecs = syncedKey, seconds
 }
 
 // withoutManagement leaves the job with AMQP alone.
 func (s *scene) withoutManagement() {
 	s.job.Target.ManagementURL, s.job.Target.ManagementUsername, s.job.Target.ManagementPassword = "", "", ""
 	s.job.Restore.CreateMissingQueues = false
-}
-
-// stored is a queue to put in a backup.
-type stored struct {
-	name      string
-	queueType config.QueueType
-	status    archive.QueueStatus
-	arguments map[string]json.RawMessage
-	transient bool
-	count     int
-	// edit changes a numbered, persistent message that came by the default exchange.
-	edit func(i int, record *archive.Record, properties *content.Properties)
-}
-
-func via(exchange, key string) func(int, *archive.Record, *content.Properties) {
-	return func(_ int, record *archive.Record, _ *content.Properties) {
-		record.Exchange, record.RoutingKey = []byte(exchange), []byte(key)
-	}
-}
-
-// capturedAt is when a stored queue's first message was read; each next one, a millisecond later.
-const capturedAt = 1_800_000_000_000
-
-// save writes a backup with no definitions, whose vhost has the target's name.
-func (s *scene) save(queues ...stored) {
-	s.t.Helper()
-	backups, err := archive.New(s.store, s.job.Encryption)
-	must(s.t, err)
-	draft := backups.NewDraft(s.job.BackupID, archive.WriteOptions{Compression: config.Zstd, Level: 1, MaxBytes: 64 << 10, MaxInterval: time.Hour})
-	manifest := &archive.Manifest{SourceCluster: "rabbit@source", RabbitMQVersion: "4.2.5", CreatedAt: capturedAt}
-	for _, q := range queues {
-		queue := archive.Queue{
-			Vhost: s.target.Name, Name: q.name, QueueType: config.Classic, Status: archive.Captured,
-			Durable: !q.transient, Arguments: q.arguments, Protocol: archive.OverAMQP, Segments: s.write(draft, q),
-		}
-		if q.queueType != "" {
-			queue.QueueType = q.queueType
-		}
-		if q.status != "" {
-			queue.Status, queue.Reason = q.status, "the broker had no memory to spare"
-		}
-		manifest.Queues = append(manifest.Queues, queue)
-	}
-	backup, err := draft.Commit(s.t.Context(), manifest)
-	must(s.t, err)
-	s.manifest = backup.Manifest
-}
-
-func (s *scene) write(draft *archive.Draft, q stored) []archive.Segment {
-	s.t.Helper()
-	writer := draft.NewQueueWriter(s.t.Context(), s.target.Name, q.name, archive.QueueOptions{})
-	for i := range q.count {
-		record := archive.Record{Kind: archive.QueueRecord, CapturedAt: capturedAt + int64(i), RoutingKey: []byte(q.name), Body: testbed.Body(i, 0)}
-		var properties content.Properties
-		properties.SetOctet(content.DeliveryMode, 2)
-		if q.edit != nil {
-			q.edit(i, &record, &properties)
-		}
-		record.Properties = properties.Append(nil)
-		must(s.t, writer.Append(&record))
-	}
-	segments, err := writer.Close()
-	must(s.t, err)
-	return segments
 }
 
 func (s *scene) plan() *restore.Plan {
@@ -180,6 +124,7 @@ func (s *scene) afterEvents(kind event.Kind, n int64, act func()) {
 	}
 }
 
+// unhook undoes [scene.after], and lifts any rate limit.
 func (s *scene) unhook() { s.job.Restore.RateLimitMessagesPerSec, s.observer.OnEvent = 0, nil }
 
 // interrupt runs the job until a few hundred messages are published.
@@ -195,31 +140,33 @@ func (s *scene) interrupt() {
 	}
 }
 
-// leftovers names what a restore made for itself and is still on the target.
-func (s *scene) leftovers() (names []string) {
+func (s *scene) deleteQueue(name string) {
 	s.t.Helper()
-	var exchanges []struct{ Name string }
-	s.target.Broker.API(s.t, "GET", testbed.Path("exchanges", s.target.Name), nil, &exchanges)
-	for _, exchange := range exchanges {
-		if strings.HasPrefix(exchange.Name, "rabbitmq-backup.") {
-			names = append(names, exchange.Name)
-		}
-	}
-	return names
+	s.target.Broker.API(s.t, "DELETE", testbed.Path("queues", s.target.Name, name), nil, nil)
 }
 
-func wantWords(tb testing.TB, text string, words ...string) {
-	tb.Helper()
-	for _, word := range words {
-		if !strings.Contains(text, word) {
-			tb.Errorf("want %q in:\n%s", word, text)
-		}
-	}
+func (s *scene) purge(name string) {
+	s.t.Helper()
+	_, err := s.target.Channel(s.t).QueuePurge(name, false)
+	must(s.t, err)
 }
 
-func want[T comparable](tb testing.TB, what string, got, wanted T) {
-	tb.Helper()
-	if got != wanted {
-		tb.Errorf("%s = %+v, want %+v", what, got, wanted)
+// logWatch tells when a line with some words is logged.
+type logWatch struct {
+	words string
+	seen  chan struct{}
+	once  sync.Once
+}
+
+func (s *scene) watchLog(words string) <-chan struct{} {
+	w := &logWatch{words: words, seen: make(chan struct{})}
+	s.observer.Logger = slog.New(slog.NewTextHandler(w, nil))
+	return w.seen
+}
+
+func (w *logWatch) Write(line []byte) (int, error) {
+	if strings.Contains(string(line), w.words) {
+		w.once.Do(func() { close(w.seen) })
 	}
+	return len(line), nil
 }

@@ -5,10 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"net"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -19,8 +16,6 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
-	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
-	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -33,13 +28,6 @@ func TestStreamsOnABrokerOfTheirOwn(t *testing.T) {
 	t.Run("continuous backup through a crash", func(t *testing.T) { testFollowThroughCrash(t, node) })
 	t.Run("stalled stream over AMQP", func(t *testing.T) { testStalledStreamIsNotEmpty(t, node) })
 	t.Run("plugin off", func(t *testing.T) { testPluginOff(t, node) })
-}
-
-func filledStream(t *testing.T, v *testbed.VHost, count int, args map[string]any) streamtest.Stream {
-	t.Helper()
-	s := streamtest.New(t, v, "events", args)
-	v.Fill(t, s.Name, count)
-	return s
 }
 
 func testRoundTripOn(t *testing.T, node *testbed.Node) {
@@ -160,104 +148,4 @@ func testPluginOff(t *testing.T, node *testbed.Node) {
 	for i, number := range testbed.Numbers(s.target.ReadStream(t, "events", 100)) {
 		want(t, "number", number, i)
 	}
-}
-
-// balance listens on loopback, and hands each connection to the next of the ports.
-func balance(t *testing.T, ports ...int) int {
-	t.Helper()
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", testbed.Addr(0))
-	must(t, err)
-	t.Cleanup(func() { _ = listener.Close() })
-	relay := func(to, from net.Conn) {
-		_, _ = io.Copy(to, from) // Either side's end is the link's.
-		_ = to.Close()
-	}
-	go func() {
-		for turn := 0; ; turn++ {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			server, err := new(net.Dialer).DialContext(t.Context(), "tcp", testbed.Addr(ports[turn%len(ports)]))
-			if err != nil {
-				_ = client.Close()
-				continue
-			}
-			go relay(client, server)
-			go relay(server, client)
-		}
-	}()
-	return int(netip.MustParseAddrPort(listener.Addr().String()).Port())
-}
-
-func testStreamsWhereNodesLackReplicas(t *testing.T, cluster *testbed.Cluster) {
-	t.Helper()
-	nodes := cluster.Nodes
-	onlyHere := map[string]any{"x-initial-cluster-size": 1, "x-queue-leader-locator": "client-local"}
-	source := filledStream(t, nodes[0].VHost(t), 500, onlyHere)
-	entries := bytesOf(source.Read(t))
-
-	direct := func(_ *testing.T, v *testbed.VHost) config.Broker {
-		return accessTo(&testbed.VHost{Broker: nodes[1].Broker, Name: v.Name})
-	}
-	balanced := func(t *testing.T, v *testbed.VHost) config.Broker {
-		t.Helper()
-		access := accessTo(v)
-		access.AMQPURL = config.Secret(v.URLVia(balance(t, nodes[1].AMQPPort, nodes[2].AMQPPort, nodes[0].AMQPPort)))
-		access.StreamPort = balance(t, nodes[2].StreamPort, nodes[1].StreamPort, nodes[0].StreamPort)
-		return access
-	}
-	// A balancer that keeps each client to one node may choose another for each port.
-	sticky := func(t *testing.T, v *testbed.VHost) config.Broker {
-		t.Helper()
-		access := direct(t, v)
-		access.StreamPort = nodes[0].StreamPort
-		return access
-	}
-	for name, reach := range map[string]func(*testing.T, *testbed.VHost) config.Broker{"direct": direct, "balanced": balanced, "sticky": sticky} {
-		t.Run(name, func(t *testing.T) {
-			s := sceneOn(t, nodes[0].VHost(t))
-			target := streamtest.New(t, s.target, "events", onlyHere)
-			job := s.backupJob(source.VHost)
-			job.Source.Broker, s.job.Target = reach(t, source.VHost), new(reach(t, s.target))
-			advertised := s.watchLog("reading where one is advertised")
-			s.take(job)
-			want(t, "protocol", s.manifest.Queues[0].Protocol, archive.OverStream)
-			report := s.run()
-			select {
-			case <-advertised:
-				want(t, "the way that needs an advertised address", name, "direct")
-			default:
-				want(t, "needs no advertised address", name != "direct", true)
-			}
-			target.MustHold(t, entries)
-			wantTrueOffsets(t, report.Queues[0].Offsets, source.Read(t), target.Read(t))
-		})
-	}
-
-	t.Run("balanced, without the list of nodes", func(t *testing.T) {
-		access := balanced(t, source.VHost)
-		access.ManagementURL = ""
-		for range nodes {
-			must(t, streamtest.Client(t, access).Probe(t.Context()))
-		}
-	})
-	t.Run("another cluster's port", func(t *testing.T) {
-		access := balanced(t, source.VHost)
-		access.StreamPort = testbed.Source(t).StreamPort
-		want(t, "refused", errors.Is(streamtest.Client(t, access).Probe(t.Context()), stream.ErrOtherCluster), true)
-	})
-	t.Run("AMQP", func(t *testing.T) {
-		s := newScene(t)
-		job := s.backupJob(source.VHost)
-		job.Source.Broker, job.Backup.StreamEnabled = balanced(t, source.VHost), new(false)
-		s.take(job)
-		want(t, "messages through the balancer", s.manifest.TotalMessages, 500)
-
-		job.BackupID, job.Source.Broker = "direct", direct(t, source.VHost)
-		result, err := s.tryBackup(t.Context(), job)
-		must(t, err)
-		want(t, "status", result.Manifest.Status, archive.Partial)
-		wantWords(t, result.Manifest.Queues[0].Reason, "replica", "point amqp_url at a node")
-	})
 }

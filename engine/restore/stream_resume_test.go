@@ -2,15 +2,17 @@ package restore_test
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	official "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
-	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -53,7 +55,7 @@ func TestPlanRefusesToResumeIntoAnotherStream(t *testing.T) {
 	s.deleteQueue("events")
 	others := streamtest.Numbered(t, 0, 3, 0)
 	streamtest.New(t, s.target, "events", ageing).Append(t, others...)
-	want(t, "refused by the plan", s.fail("not the one that this job began", "delete it").Plan != nil, true)
+	want(t, "status", s.fail("not the one that this job began", "delete it").Status, restore.Refused)
 	s.stream("events").MustHold(t, others)
 }
 
@@ -75,7 +77,7 @@ func TestRetentionDoesNotExplainAStreamReplacedDuringTheRestore(t *testing.T) {
 	select {
 	case <-finished:
 	case err := <-outcome:
-		t.Fatal(err)
+		t.Fatalf("the restore ended with %v before its stream had finished", err)
 	}
 	s.deleteQueue("events")
 	streamtest.New(t, s.target, "events", ageing)
@@ -92,8 +94,7 @@ func TestRetentionDoesNotExplainAStreamReplacedDuringTheRestore(t *testing.T) {
 func TestStreamStartedAfterTheLastSyncResumesWithoutRepeats(t *testing.T) {
 	t.Parallel()
 	s, entries := sceneWithStream(t, 3000, nil)
-	s.job.OffsetStorage = &config.OffsetStorage{Backend: config.CheckpointSQLite}
-	s.job.OffsetStorage.S3Key, s.job.OffsetStorage.SyncIntervalSecs = ".state/offsets.db", 3600
+	s.syncEvery(3600)
 	s.job.Restore.RateLimitMessagesPerSec = 200
 	s.signalChild(1, 0, os.Kill, "XDG_STATE_HOME="+t.TempDir())
 	// It is now deeper than the job alone could have made it.
@@ -114,4 +115,30 @@ func TestRestoringAnEndedCycleNamesTheNext(t *testing.T) {
 	_, err = backups.NewDraft(s.job.BackupID, archive.WriteOptions{}).Commit(t.Context(), s.manifest)
 	must(t, err)
 	wantWords(t, strings.Join(s.plan().Warnings, "\n"), `newer messages are in "b.cycle-2"`)
+}
+
+func TestKilledStreamRestoreRepeatsNothing(t *testing.T) {
+	t.Parallel()
+	const count = 20_000
+	source, s := streamtest.New(t, testbed.Source(t).VHost(t), "events", nil), newScene(t)
+	entries := streamtest.Numbered(t, 0, count, 0)
+	for batch := range slices.Chunk(entries, count/2) {
+		source.AppendBatch(t, official.Compression{}.Zstd(), batch...)
+		source.StoreOffset(t, "app", 12_000)
+	}
+	job := s.backupJob(source.VHost)
+	job.Backup.StreamConsumers, job.Backup.SegmentMaxBytes = []string{"app"}, 100_000
+	s.take(job)
+
+	s.job.Restore.RateLimitMessagesPerSec = 2000
+	for i, signal := range []os.Signal{os.Kill, os.Interrupt, os.Kill} {
+		// The checkpoint is then behind what the stream has.
+		s.signalChild(1, time.Duration(100+100*i)*time.Millisecond, signal)
+	}
+	s.unhook()
+	report := s.run()
+	s.stream("events").MustHold(t, entries)
+	want(t, "resumed", report.Queues[0].Resumed > 0, true)
+	wantTrueOffsets(t, report.Queues[0].Offsets, source.Read(t), s.stream("events").Read(t))
+	want(t, "stored offset", s.stream("events").Status(t, "app").Consumers["app"], 11_999)
 }

@@ -52,13 +52,14 @@ func TestContentVerificationLeavesTheQueuesWhole(t *testing.T) {
 			stored{name: "priority", count: 30, edit: ranked, arguments: map[string]json.RawMessage{"x-max-priority": []byte("3")}},
 			stored{name: "quorum", queueType: config.Quorum, count: 300},
 		)
+		verified := map[string]config.Verification{}
 		for _, q := range s.run().Queues {
-			wanted := config.VerifyContent
-			if q.Target.Name == "fragile" {
-				wanted = config.VerifyCount
-			}
-			want(t, q.Target.Name+" verified by", q.Verified, wanted)
+			verified[q.Target.Name] = q.Verified
 		}
+		wantSame(t, "verified by", verified, map[string]config.Verification{
+			"classic": config.VerifyContent, "fragile": config.VerifyCount, "priority": config.VerifyContent, "quorum": config.VerifyContent,
+		})
+		s.target.WaitDepth(t, "priority", 30)
 		s.target.DrainInOrder(t, "classic", 300)
 		s.target.DrainInOrder(t, "quorum", 300)
 		s.target.DrainInOrder(t, "fragile", 3)

@@ -1,0 +1,114 @@
+package restore_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+)
+
+// wantTrueOffsets checks that the report gives each message's old and new offset.
+func wantTrueOffsets(t *testing.T, offsets *restore.OffsetMap, source, target []streamtest.Entry) {
+	t.Helper()
+	var mapped, actual [][2]int64
+	for _, r := range offsets.Ranges {
+		for i := range r.Count {
+			mapped = append(mapped, [2]int64{r.Source + i, r.Target + i})
+		}
+	}
+	for i := range source {
+		actual = append(actual, [2]int64{source[i].Offset, target[i].Offset})
+	}
+	if !slices.Equal(mapped, actual) || offsets.Approximate || offsets.Unlisted != 0 {
+		t.Errorf("the offsets are not as reported: %+v", offsets)
+	}
+}
+
+func TestOffsetsAreMappedAndConsumersCarriedOver(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		// Small segment files make the target take up offsets for its own records.
+		source := streamtest.New(t, b.VHost(t), "events", map[string]any{"x-stream-max-segment-size-bytes": 10_000})
+		for i, consumer := range []string{"early", "middle", "unlisted"} {
+			source.Append(t, streamtest.Numbered(t, i*100, 100, 500)...)
+			source.StoreOffset(t, consumer, int64(i*100+50))
+		}
+		s := newScene(t)
+		job := s.backupJob(source.VHost)
+		job.Backup.StreamConsumers = []string{"early", "middle"}
+		s.take(job)
+		s.job.Restore.RateLimitMessagesPerSec = 500
+
+		report := s.run()
+		before, after := source.Read(t), s.stream("events").Read(t)
+		if last := after[len(after)-1].Offset; last == 299 {
+			t.Fatal("the target's offsets have no holes, so this tests too little")
+		}
+		wantTrueOffsets(t, report.Queues[0].Offsets, before, after)
+		carried := map[string]int64{}
+		for name, offset := range map[string]int64{"early": 50, "middle": 150} {
+			carried[name] = after[slices.IndexFunc(before, func(e streamtest.Entry) bool { return e.Offset == offset })].Offset
+		}
+		wantSame(t, "stored offsets", s.stream("events").Status(t, "early", "middle", "unlisted").Consumers, carried)
+		wantWords(t, textOf(t, report), "Stream offsets", `offset 150 of consumer "middle" is now`)
+	})
+}
+
+func TestAppendingToAStreamMakesNoConsumerSkip(t *testing.T) {
+	t.Parallel()
+	source, s := streamtest.New(t, testbed.Source(t).VHost(t), "events", nil), newScene(t)
+	source.Append(t, streamtest.Numbered(t, 0, 10, 0)...)
+	source.StoreOffset(t, "app", 4)
+	job := s.backupJob(source.VHost)
+	job.Backup.StreamConsumers = []string{"app"}
+	s.take(job)
+	target := streamtest.New(t, s.target, "events", nil)
+	target.Append(t, streamtest.Numbered(t, 100, 3, 0)...)
+	s.fail("is not empty", "3 messages")
+
+	s.job.Restore.OnNonemptyQueue = config.NonemptyAppend
+	report := s.run()
+	wantTrueOffsets(t, report.Queues[0].Offsets, source.Read(t), target.Read(t)[3:])
+	want(t, "stored offsets", len(target.Status(t, "app").Consumers), 0)
+	wantWords(t, strings.Join(report.Warnings, "\n"), `offset 4 of consumer "app" is now 7`, "would skip")
+
+	s.options.Restart = true
+	s.run()
+	want(t, "entries after a restart", len(target.Read(t)), 23)
+}
+
+func TestEntriesAreMappedAmongAnotherPublishers(t *testing.T) {
+	t.Parallel()
+	const count = 2000
+	source, s := filledStream(t, testbed.Source(t).VHost(t), count, nil), newScene(t)
+	s.take(s.backupJob(source.VHost))
+	target := streamtest.New(t, s.target, "events", nil)
+	s.job.Restore.Verify = config.VerifyContent
+	s.after(1, func() { s.target.Publish(t, "", target.Name, 50, testbed.Numbered(count, 0)) })
+
+	report := s.run().Queues[0]
+	want(t, "found", *report.Found, count)
+	want(t, "verified", report.Verified, config.VerifyContent)
+	before, after := source.Read(t), target.Read(t)
+	want(t, "entries", len(after), count+50)
+	landed := map[string]int64{}
+	for _, entry := range after {
+		landed[string(entry.Bytes)] = entry.Offset
+	}
+	mapped := 0
+	for _, r := range report.Offsets.Ranges {
+		for i := range r.Count {
+			// An approximate range may be early, but never late: a consumer would skip.
+			at, found := landed[string(before[r.Source+i].Bytes)]
+			if !found || at < r.Target+i || at > r.Target+i && !report.Offsets.Approximate {
+				t.Fatalf("offset %d is now %d, and reported as %d", r.Source+i, at, r.Target+i)
+			}
+			mapped++
+		}
+	}
+	want(t, "mapped", mapped, count)
+}
