@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
@@ -51,10 +50,7 @@ func Definitions(ctx context.Context, job config.Job, observer event.Observer) (
 // ExportDefinitions returns the definitions of the source's selected vhosts,
 // with their password hashes and link URIs. It uses no storage.
 func ExportDefinitions(ctx context.Context, job config.Job, observer event.Observer) ([]byte, error) {
-	if job.Source == nil {
-		return nil, &config.FieldError{Path: "source", Problem: "is missing; an export needs the broker to read"}
-	}
-	if err := job.Source.Validate(); err != nil {
+	if err := job.ValidateDefinitionsExport(); err != nil {
 		return nil, err
 	}
 	endpoint, err := broker.NewEndpoint(job.Source.Broker)
@@ -77,10 +73,7 @@ type ImportRequest struct {
 // result beside a refusal too.
 func ImportDefinitions(ctx context.Context, req ImportRequest, observer event.Observer) (*topology.Result, error) {
 	job := req.Job
-	if job.Target == nil {
-		return nil, &config.FieldError{Path: "target", Problem: "is missing; an import needs the broker to write to"}
-	}
-	if err := errors.Join(job.Target.Validate("target"), job.Restore.Validate()); err != nil {
+	if err := job.ValidateDefinitionsImport(); err != nil {
 		return nil, err
 	}
 	endpoint, err := broker.NewEndpoint(*job.Target)

@@ -64,11 +64,8 @@ func (i *importCommand) run(ctx context.Context) error {
 }
 
 func (i *importCommand) prepare(job *config.Job) error {
-	if job.Target == nil {
-		return &config.FieldError{Path: "target", Problem: "is missing; an import writes only to a broker that is named as the target"}
-	}
 	job.Restore.DryRun = job.Restore.DryRun || i.dryRun
-	return errors.Join(job.Target.ValidateWithManagement("target"), job.Restore.Validate())
+	return job.ValidateDefinitionsImport()
 }
 
 // readInput reads one byte past the limit, so that the engine refuses the file.

@@ -19,8 +19,7 @@ const (
 	highestDoubtfulMillis = 1e11
 )
 
-// ParseInstant reads epoch milliseconds or an RFC 3339 time.
-func ParseInstant(text string) (Instant, error) {
+func parseInstant(text string) (Instant, error) {
 	if millis, err := strconv.ParseInt(text, 10, 64); err == nil {
 		if millis >= lowestDoubtfulMillis && millis < highestDoubtfulMillis {
 			return 0, fmt.Errorf("%d milliseconds is %s; if it counts seconds, write %d000",
@@ -40,13 +39,13 @@ func ParseInstant(text string) (Instant, error) {
 // Time returns the instant in UTC.
 func (i Instant) Time() time.Time { return time.UnixMilli(int64(i)).UTC() }
 
-// UnmarshalText reads what [ParseInstant] does.
+// UnmarshalText reads epoch milliseconds or an RFC 3339 time.
 func (i *Instant) UnmarshalText(text []byte) (err error) {
-	*i, err = ParseInstant(string(text))
+	*i, err = parseInstant(string(text))
 	return err
 }
 
-// UnmarshalJSON reads a number of milliseconds, or a string for [ParseInstant].
+// UnmarshalJSON reads a number of milliseconds, or a string as [Instant.UnmarshalText] does.
 func (i *Instant) UnmarshalJSON(data []byte) error {
 	var text string
 	if json.Unmarshal(data, &text) == nil {

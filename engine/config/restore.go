@@ -87,7 +87,7 @@ type Restore struct {
 	AllowPartial        bool         `json:"allow_partial"         doc:"Go on although a selected queue was not captured whole."`
 	UserID              UserIDRule   `json:"user_id"               doc:"keep or drop the user_id property. Keeping another user's needs the impersonator tag."`
 	OnNonemptyQueue     NonemptyRule `json:"on_nonempty_queue"     doc:"fail or append when a target queue already holds messages."`
-	OnConflict          ConflictRule `json:"on_conflict"           doc:"fail, keep the target's, or overwrite (policies only) when a definition differs."`
+	OnConflict          ConflictRule `json:"on_conflict"           doc:"fail, keep the target's, or overwrite (policies and parameters only) when a definition differs."`
 	OverwriteUsers      bool         `json:"overwrite_users"       doc:"Replace the passwords and permissions of users that the target already has."`
 	RestoreLinks        bool         `json:"restore_links"         doc:"Restore shovels and federation, which connect to other brokers at once."`
 	Verify              Verification `json:"verify"                doc:"count compares depths afterwards; content reads the target back."`

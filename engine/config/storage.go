@@ -1,8 +1,6 @@
 package config
 
 import (
-	"errors"
-	"fmt"
 	"net"
 	"net/url"
 	"reflect"
@@ -31,7 +29,7 @@ type Storage struct {
 	Endpoint  string `json:"endpoint,omitempty" backends:"s3 gcs azure" doc:"For s3, gcs and azure, the URL of a compatible service, sovereign cloud or emulator."`
 	AllowHTTP bool   `json:"allow_http,omitempty" backends:"s3 gcs azure" doc:"Allow an http:// endpoint, which sends backups unencrypted."`
 
-	Region       string `json:"region,omitempty" backends:"s3" doc:"For s3, the bucket's region; defaults to AWS_REGION, AWS_DEFAULT_REGION, the AWS profile's, then us-east-1."`
+	Region       string `json:"region,omitempty" backends:"s3" doc:"For s3, the bucket's region; defaults to AWS_REGION, AWS_DEFAULT_REGION, then the AWS profile's. With none of them, the bucket is asked."`
 	AccessKey    Secret `json:"access_key,omitempty" backends:"s3" doc:"For s3, the access key ID; defaults to AWS_ACCESS_KEY_ID, then the rest of the AWS credential chain."`
 	SecretKey    Secret `json:"secret_key,omitempty" backends:"s3" doc:"For s3, the secret access key; defaults to AWS_SECRET_ACCESS_KEY."`
 	SessionToken Secret `json:"session_token,omitempty" backends:"s3" doc:"For s3, the session token that goes with temporary keys."`
@@ -58,29 +56,21 @@ var requiredStorageFields = map[string][]string{
 	BackendMemory:     nil,
 }
 
-// Validate returns every problem with s, each a [*FieldError].
+// Validate checks the storage section.
 func (s Storage) Validate() error {
-	required, known := requiredStorageFields[s.Backend]
-	if !known {
-		return storageError("backend", "is %q; it must be filesystem, s3, gcs, azure or memory", s.Backend)
+	f := findings{section: "storage"}
+	if s.checkFitsBackend(&f); len(f.errs) > 0 {
+		return f.err()
 	}
-
-	var problems []error
-	for field, value := range reflect.ValueOf(s).Fields() {
-		name, backends := Key(field), strings.Fields(field.Tag.Get("backends"))
-		switch {
-		case value.IsZero() && slices.Contains(required, name):
-			problems = append(problems, storageError(name, "is required by the %s backend", s.Backend))
-		case !value.IsZero() && len(backends) > 0 && !slices.Contains(backends, s.Backend):
-			problems = append(problems, storageError(name, "is a setting of %s, not of the %s backend; remove it",
-				strings.Join(backends, " and "), s.Backend))
-		}
+	if strings.Contains(s.Path, "://") {
+		f.add("path", "is a URL; give a directory, or choose the s3, gcs or azure backend")
 	}
-	if len(problems) > 0 {
-		return errors.Join(problems...)
-	}
-	return errors.Join(s.checkPath(), s.checkEndpoint(), checkBucketName("bucket", s.Bucket),
-		checkBucketName("account_name", s.AccountName), checkBucketName("container_name", s.ContainerName))
+	localPath(&f, "path", s.Path)
+	s.checkEndpoint(&f)
+	checkBucketName(&f, "bucket", s.Bucket)
+	checkBucketName(&f, "account_name", s.AccountName)
+	checkBucketName(&f, "container_name", s.ContainerName)
+	return f.err()
 }
 
 // KeyPrefix returns Prefix as it starts every key: "", or a folder and a slash.
@@ -91,30 +81,38 @@ func (s Storage) KeyPrefix() string {
 	return ""
 }
 
-func (s Storage) checkPath() error {
-	f := findings{section: "storage"}
-	if strings.Contains(s.Path, "://") {
-		f.add("path", "is a URL; give a directory, or choose the s3, gcs or azure backend")
+// checkFitsBackend finds the settings that the backend lacks, or has no use for.
+func (s Storage) checkFitsBackend(f *findings) {
+	required, known := requiredStorageFields[s.Backend]
+	if !known {
+		f.add("backend", "is %q; it must be filesystem, s3, gcs, azure or memory", s.Backend)
+		return
 	}
-	localPath(&f, "path", s.Path)
-	return f.err()
+	for field, value := range reflect.ValueOf(s).Fields() {
+		name, backends := Key(field), strings.Fields(field.Tag.Get("backends"))
+		switch {
+		case value.IsZero() && slices.Contains(required, name):
+			f.add(name, "is required by the %s backend", s.Backend)
+		case !value.IsZero() && len(backends) > 0 && !slices.Contains(backends, s.Backend):
+			f.add(name, "is a setting of %s, not of the %s backend; remove it", strings.Join(backends, " and "), s.Backend)
+		}
+	}
 }
 
 // checkEndpoint never quotes the endpoint, which may wrongly hold a secret.
-func (s Storage) checkEndpoint() error {
+func (s Storage) checkEndpoint(f *findings) {
 	if s.Endpoint == "" {
-		return nil
+		return
 	}
 	endpoint, err := url.Parse(s.Endpoint)
 	switch {
 	case err != nil || endpoint.Hostname() == "" || endpoint.Scheme != "https" && endpoint.Scheme != "http":
-		return storageError("endpoint", "must be a URL such as https://storage.example.com:9000")
+		f.add("endpoint", "must be a URL such as https://storage.example.com:9000")
 	case endpoint.User != nil || endpoint.RawQuery != "" || endpoint.Fragment != "":
-		return storageError("endpoint", "must have no user, password or query; credentials have settings of their own")
+		f.add("endpoint", "must have no user, password or query; credentials have settings of their own")
 	case endpoint.Scheme == "http" && !s.AllowHTTP && !isLoopbackHost(endpoint.Hostname()):
-		return storageError("endpoint", "uses http://, which is not encrypted; use https://, or set allow_http to true")
+		f.add("endpoint", "uses http://, which is not encrypted; use https://, or set allow_http to true")
 	}
-	return nil
 }
 
 func isLoopbackHost(host string) bool {
@@ -123,14 +121,9 @@ func isLoopbackHost(host string) bool {
 
 // checkBucketName keeps a name from changing the meaning of a URL. The
 // services' finer rules differ, and are left to them.
-func checkBucketName(field, name string) error {
+func checkBucketName(f *findings, key, name string) {
 	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 	if strings.Trim(name, allowed) != "" || strings.HasPrefix(name, ".") {
-		return storageError(field, "must be a bare name of letters, digits, dots, dashes and underscores; a folder goes in prefix")
+		f.add(key, "must be a bare name of letters, digits, dots, dashes and underscores; a folder goes in prefix")
 	}
-	return nil
-}
-
-func storageError(field, format string, args ...any) error {
-	return &FieldError{Path: "storage." + field, Problem: fmt.Sprintf(format, args...)}
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -65,6 +64,22 @@ func (j Job) ValidateOffline() error {
 		f.include(j.Metrics.Validate())
 	}
 	return f.err()
+}
+
+// ValidateDefinitionsExport checks the one section that an export uses.
+func (j Job) ValidateDefinitionsExport() error {
+	if j.Source == nil {
+		return &FieldError{Path: "source", Problem: "is missing; an export needs the broker to read"}
+	}
+	return j.Source.Validate()
+}
+
+// ValidateDefinitionsImport checks the two sections that an import uses.
+func (j Job) ValidateDefinitionsImport() error {
+	if j.Target == nil {
+		return &FieldError{Path: "target", Problem: "is missing; an import writes only to a broker that is named as the target"}
+	}
+	return errors.Join(j.Target.ValidateWithManagement("target"), j.Restore.Validate())
 }
 
 func (j Job) checkBackup(f *findings) {
@@ -138,41 +153,6 @@ func ValidateLabels(labels map[string]string) error {
 		case name == "" || strings.Contains(name, "="):
 			f.add("labels", "%q cannot name a label; use a name that is not empty and has no =", name)
 		}
-	}
-	return f.err()
-}
-
-// Validate checks the keys.
-func (e Encryption) Validate() error {
-	_, _, err := e.Keys()
-	return err
-}
-
-// Validate checks the offset_storage section.
-func (o OffsetStorage) Validate() error {
-	f := findings{section: "offset_storage"}
-	among(&f, "backend", o.Backend, CheckpointSQLite, CheckpointMemory)
-	if o.Backend == CheckpointMemory && o.S3Key != "" {
-		f.add("s3_key", "the memory backend keeps nothing to sync; use sqlite, or remove s3_key")
-	}
-	localPath(&f, "db_path", o.DBPath)
-	outside := func(part string) bool { return part == "" || part == "." || part == ".." }
-	if o.S3Key != "" && slices.ContainsFunc(strings.Split(o.S3Key, "/"), outside) {
-		f.add("s3_key", "%q is not a key inside the storage; write one like state/offsets.db", o.S3Key)
-	}
-	inRange(&f, "sync_interval_secs", o.SyncIntervalSecs, 0, maxIntervalSecs)
-	return f.err()
-}
-
-var metricsPathForm = regexp.MustCompile(`^/[\w.~/-]+$`)
-
-// Validate checks the metrics section.
-func (m Metrics) Validate() error {
-	f := findings{section: "metrics"}
-	inRange(&f, "port", m.Port, 0, math.MaxUint16)
-	localPath(&f, "textfile", m.Textfile)
-	if !metricsPathForm.MatchString(m.Path) || m.Path == "/health" || m.Path == "/healthz" {
-		f.add("path", "%q cannot be served; write one like /metrics, other than /, /health and /healthz", m.Path)
 	}
 	return f.err()
 }

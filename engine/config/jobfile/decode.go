@@ -46,6 +46,9 @@ func (p place) child(key string, line int) place {
 	return place{path: strings.TrimPrefix(p.path+"."+key, "."), line: line}
 }
 
+// parent returns the section that a setting is in, or "" at the top level.
+func parent(path string) string { return path[:max(0, strings.LastIndex(path, "."))] }
+
 func (d *decoder) exhausted() bool { return d.spent > decodeBudget }
 
 func (d *decoder) report(at place, format string, args ...any) {
@@ -65,7 +68,7 @@ func (d *decoder) explains(path string) bool {
 		if path == "" {
 			return false
 		}
-		path = path[:max(0, strings.LastIndex(path, "."))]
+		path = parent(path)
 	}
 	return true
 }

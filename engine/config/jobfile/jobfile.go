@@ -6,13 +6,10 @@
 package jobfile
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -40,27 +37,6 @@ type File struct {
 
 	name  string
 	lines map[string]int
-}
-
-// Error is a mistake at a place in a file.
-type Error struct {
-	File string
-	// Line is 0 for what the file lacks altogether.
-	Line int
-	// Path is the setting's dotted name, or empty for a fault of syntax.
-	Path    string
-	Problem string
-}
-
-func (f *Error) Error() string {
-	place := f.File
-	if f.Line > 0 {
-		place += fmt.Sprintf(": line %d", f.Line)
-	}
-	if f.Path != "" {
-		place += ": " + f.Path
-	}
-	return place + ": " + f.Problem
 }
 
 // Read returns the job in r, or each of its faults as an [Error], joined. name is for messages.
@@ -93,65 +69,7 @@ func Read(name string, r io.Reader, options Options) (*File, error) {
 	return file, nil
 }
 
-func join(faults []*Error) error {
-	const mostShown = 50
-	slices.SortStableFunc(faults, func(a, b *Error) int { return cmp.Compare(a.Line, b.Line) })
-	var errs []error
-	for _, fault := range faults[:min(len(faults), mostShown)] {
-		errs = append(errs, fault)
-	}
-	if len(faults) > mostShown {
-		errs = append(errs, fmt.Errorf("and %d more", len(faults)-mostShown))
-	}
-	return errors.Join(errs...)
-}
-
-// Locate gives a fault in a setting its place in the file.
-func (f *File) Locate(field *config.FieldError) *Error { return f.fault(field.Path, field.Problem) }
-
-// fault points at the setting, or at the nearest section that is written.
-func (f *File) fault(path, problem string) *Error {
-	written := path
-	for written != "" && !f.has(written) {
-		written = written[:max(0, strings.LastIndex(written, "."))]
-	}
-	return &Error{File: f.name, Line: f.lines[written], Path: path, Problem: problem}
-}
-
 func (f *File) has(path string) bool { return f.lines[path] > 0 }
-
-// Warnings lists what is written in the file but will have no effect.
-func (f *File) Warnings() []*Error {
-	idle := map[config.Mode][]string{
-		config.ModeBackup:  {"target", "restore"},
-		config.ModeRestore: {"source", "backup"},
-	}
-	var warnings []*Error
-	for _, section := range idle[f.Job.Mode] {
-		if !f.has(section) {
-			continue
-		}
-		problem := fmt.Sprintf("this section has no effect on a %s", f.Job.Mode)
-		if f.has(section + ".sync_interval_secs") {
-			problem += ", but for sync_interval_secs"
-		}
-		warnings = append(warnings, f.fault(section, problem))
-	}
-	if f.Job.Mode == config.ModeRestore && f.has("source.queues") && !f.has("restore.queues") {
-		warnings = append(warnings, f.fault("source.queues", "does not limit a restore; restore.queues does"))
-	}
-	for _, warning := range f.Job.Warnings() {
-		warnings = append(warnings, f.Locate(warning))
-	}
-	if offsets := f.Job.OffsetStorage; f.Job.SyncInterval() != config.Default().SyncInterval() && (offsets == nil || offsets.S3Key == "") {
-		path := "offset_storage.sync_interval_secs"
-		if !f.has(path) {
-			path = "backup.sync_interval_secs"
-		}
-		warnings = append(warnings, f.fault(path, "has no effect without offset_storage.s3_key, as nothing is synced"))
-	}
-	return warnings
-}
 
 // settleMode gives the job the mode that is about to run, unless the file disagrees.
 func (f *File) settleMode(running config.Mode) error {
@@ -180,41 +98,4 @@ func (f *File) settleCheckpoint() {
 	if f.Job.Mode == config.ModeRestore && f.Job.OffsetStorage != nil && !f.has("offset_storage.db_path") {
 		f.Job.OffsetStorage.DBPath = ""
 	}
-}
-
-// checkSafeguards refuses one that is written but empty, as a variable or a
-// template leaves it. The job would go without, and seem to have succeeded.
-func (f *File) checkSafeguards() []*config.FieldError {
-	var faults []*config.FieldError
-	if f.has("manifest_checksum") && f.Job.ManifestChecksum == "" {
-		faults = append(faults, &config.FieldError{
-			Path: "manifest_checksum", Problem: "is empty, so any backup would pass; fill it in or remove it",
-		})
-	}
-	if keys := f.Job.Encryption; f.Job.Mode == config.ModeBackup && f.has("encryption") && len(keys.Recipients) == 0 && keys.Identity == "" {
-		faults = append(faults, &config.FieldError{
-			Path: "encryption.recipients", Problem: "is empty, so the backup would not be encrypted; add a public key, or remove the section",
-		})
-	}
-	return faults
-}
-
-// checkTLS refuses to send a password in the clear for someone who named
-// certificates and forgot to enable them.
-func (f *File) checkTLS() []*config.FieldError {
-	var faults []*config.FieldError
-	check := func(section string, broker config.Broker) {
-		if enabled := section + ".tls.enabled"; broker.HasUnusedCertificates() && !f.has(enabled) {
-			faults = append(faults, &config.FieldError{
-				Path: enabled, Problem: "is missing, so the certificates would not be used; set it to true or false",
-			})
-		}
-	}
-	if f.Job.Source != nil {
-		check("source", f.Job.Source.Broker)
-	}
-	if f.Job.Target != nil {
-		check("target", *f.Job.Target)
-	}
-	return faults
 }

@@ -7,6 +7,18 @@ import (
 	"filippo.io/age"
 )
 
+// Encryption holds age keys.
+type Encryption struct {
+	Recipients []string `json:"recipients,omitempty" doc:"The age public keys that backups are encrypted to."`
+	Identity   Secret   `json:"identity,omitempty"   doc:"The age private key, needed to restore, export or count records."`
+}
+
+// Validate checks the keys.
+func (e Encryption) Validate() error {
+	_, _, err := e.Keys()
+	return err
+}
+
 // Keys parses the recipients and the identity, each of which may be a whole key
 // file, comments included. It drops age's own errors, which may quote a key.
 func (e Encryption) Keys() ([]age.Recipient, []age.Identity, error) {
