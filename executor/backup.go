@@ -103,14 +103,12 @@ func (b *backupCommand) take(ctx context.Context, job config.Job) error {
 		}
 		return err
 	}
-	return cmp.Or(b.printResult(result), partial(result.Manifest))
+	return cmp.Or(b.printResult(result), err)
 }
 
 // partial returns errPartial for a backup that lacks messages.
 func partial(m *archive.Manifest) error {
-	short := slices.DeleteFunc(slices.Clone(m.Queues), func(q archive.Queue) bool {
-		return q.Status != archive.Unread && q.Status != archive.Truncated
-	})
+	short := slices.DeleteFunc(slices.Clone(m.Queues), func(q archive.Queue) bool { return !q.Status.FallsShort() })
 	var lacks []string
 	if len(short) > 0 {
 		lacks = append(lacks, fmt.Sprintf("%s of %s not captured whole", display.Number(len(short)), display.Count(len(m.Queues), "queue")))
@@ -174,15 +172,17 @@ func wouldBePartial(plan *backup.Plan) error {
 }
 
 func planPage(plan *backup.Plan) *display.Page {
+	actions := map[archive.QueueStatus]string{archive.Captured: "read", archive.Unread: "refuse", archive.Skipped: "skip"}
 	rows := [][]string{{"VHOST", "QUEUE", "TYPE", "MESSAGES", "ACTION"}}
-	reasons := aboutVhosts(plan.UnreadVhosts)
+	var reasons []string
+	for _, vhost := range plan.UnreadVhosts {
+		reasons = append(reasons, vhost.String())
+	}
 	for _, q := range plan.Queues {
-		action := "read"
 		if q.Status != archive.Captured {
-			action = map[archive.QueueStatus]string{archive.Unread: "refuse", archive.Skipped: "skip"}[q.Status]
-			reasons = append(reasons, aboutQueue(q.Vhost, q.Name, q.Reason))
+			reasons = append(reasons, archive.AboutQueue(q.Vhost, q.Name, q.Reason))
 		}
-		rows = append(rows, []string{q.Vhost, q.Name, string(q.QueueType), display.Number(q.Messages), action})
+		rows = append(rows, []string{q.Vhost, q.Name, string(q.QueueType), display.Number(q.Messages), actions[q.Status]})
 	}
 	page := new(display.Page)
 	page.Linef("Dry run of backup %s from %s (RabbitMQ %s); no message was taken.", plan.BackupID, plan.SourceCluster, plan.RabbitMQVersion)

@@ -25,7 +25,7 @@ limits the export. The result holds password hashes and the URIs of shovels and 
 	}
 	var configPath string
 	addConfigFlag(cmd, &configPath, "a job's YAML `FILE`, for its broker")
-	output := cmd.Flags().StringP("output", "o", "", "write to this `FILE`, which only you can read, in place of stdout")
+	output := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		file, err := c.readJobFile(configPath, jobfile.Options{Unused: allBut("source", "target"), Prepare: chooseBrokerToExport})
 		if err != nil {
@@ -46,11 +46,8 @@ limits the export. The result holds password hashes and the URIs of shovels and 
 }
 
 func chooseBrokerToExport(job *config.Job) error {
-	switch {
-	case job.Source != nil:
-		return job.Source.Validate()
-	case job.Target == nil:
-		return &config.FieldError{Path: "source", Problem: "is missing; an export needs the broker to read"}
+	if job.Source != nil || job.Target == nil {
+		return job.ValidateDefinitionsExport()
 	}
 	job.Source = &config.Source{Broker: *job.Target}
 	return job.Target.ValidateWithManagement("target")

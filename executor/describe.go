@@ -104,18 +104,13 @@ func queueRows(queues []archive.Queue) [][]string {
 
 // addCaveats lists all that a backup lacks, or did beyond reading.
 func addCaveats(page *display.Page, m *archive.Manifest) {
-	short := aboutVhosts(m.UnreadVhosts)
 	var notes []string
 	for _, q := range m.Queues {
 		note := func(format string, args ...any) {
-			notes = append(notes, aboutQueue(q.Vhost, q.Name, fmt.Sprintf(format, args...)))
+			notes = append(notes, archive.AboutQueue(q.Vhost, q.Name, fmt.Sprintf(format, args...)))
 		}
-		switch q.Status {
-		case archive.Unread, archive.Truncated:
-			short = append(short, aboutQueue(q.Vhost, q.Name, q.Reason))
-		case archive.Skipped:
+		if q.Status == archive.Skipped {
 			note("skipped: %s", q.Reason)
-		case archive.Captured:
 		}
 		if q.UnseenMessages > 0 {
 			note("the application held %s, which no backup can read", display.Count(q.UnseenMessages, "message"))
@@ -132,17 +127,6 @@ func addCaveats(page *display.Page, m *archive.Manifest) {
 	if m.ContinuedAs != "" {
 		notes = append(notes, fmt.Sprintf("the continuous backup went on as %q", m.ContinuedAs))
 	}
-	page.List("Not captured whole", short)
+	page.List("Not captured whole", m.Shortfalls())
 	page.List("Notes", notes)
-}
-
-func aboutVhosts(unread []archive.UnreadVhost) (lines []string) {
-	for _, vhost := range unread {
-		lines = append(lines, vhost.String())
-	}
-	return lines
-}
-
-func aboutQueue(vhost, name, text string) string {
-	return fmt.Sprintf("%q in vhost %q: %s", name, vhost, text)
 }

@@ -30,7 +30,7 @@ RFC 3339, and both ends of a window are included.`,
 	where := addBackupFlags(cmd)
 	where.addIdentityFlag(cmd)
 	options := addExportFlags(cmd)
-	output := cmd.Flags().StringP("output", "o", "", "write to this `FILE`, which only you can read, in place of stdout")
+	output := addOutputFlag(cmd)
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		return checkWindow(options.Window, cmd.Flags().Changed("time-field"))
 	}

@@ -4,7 +4,6 @@ import (
 	"os"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -66,23 +65,3 @@ func replacedBy(flagByKey map[string]string) []string {
 func locate(file *jobfile.File, err error) error {
 	return reword(err, func(field *config.FieldError) string { return file.Locate(field).Error() })
 }
-
-// reword changes how an error words its faults in settings, and nothing else.
-func reword(err error, word func(*config.FieldError) string) error {
-	var replacements []string
-	for _, field := range config.FieldErrors(err) {
-		replacements = append(replacements, field.Error(), word(field))
-	}
-	if len(replacements) == 0 {
-		return err
-	}
-	return &rewordedError{cause: err, message: strings.NewReplacer(replacements...).Replace(err.Error())}
-}
-
-type rewordedError struct {
-	cause   error
-	message string
-}
-
-func (e *rewordedError) Error() string { return e.message }
-func (e *rewordedError) Unwrap() error { return e.cause }

@@ -6,7 +6,13 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+
+	"github.com/spf13/cobra"
 )
+
+func addOutputFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().StringP("output", "o", "", "write to this `FILE`, which only you can read, in place of stdout")
+}
 
 // writeOutput sends what write produces to the file of --output, or to stdout.
 func (c *console) writeOutput(path string, write func(io.Writer) error) error {

@@ -40,7 +40,7 @@ func (c *console) watch(ctx context.Context, job watchedJob) error {
 	var measured *metrics.Metrics
 	if job.Metrics != nil {
 		measured = metrics.New(job.Mode, filepath.Base(job.configPath))
-		stop, err := c.publish(ctx, measured, *job.Metrics)
+		stop, err := c.openMetrics(ctx, measured, *job.Metrics)
 		if err != nil {
 			return err
 		}
@@ -66,7 +66,7 @@ func (c *console) watch(ctx context.Context, job watchedJob) error {
 	})
 	stopProgress()
 	if measured != nil {
-		c.record(measured, job.Metrics.Textfile, completed, err)
+		c.recordEnd(measured, job.Metrics.Textfile, completed, err)
 	}
 	return err
 }
@@ -89,9 +89,9 @@ func logStep(log *slog.Logger, e event.Event) {
 	}
 }
 
-// publish opens the metrics' outlets before the job starts, so that a fault in
+// openMetrics opens the metrics' outlets before the job starts, so that a fault in
 // them costs nothing.
-func (c *console) publish(ctx context.Context, measured *metrics.Metrics, settings config.Metrics) (stop func(), err error) {
+func (c *console) openMetrics(ctx context.Context, measured *metrics.Metrics, settings config.Metrics) (stop func(), err error) {
 	if settings.Textfile != "" {
 		if err := measured.Load(settings.Textfile); err != nil {
 			return nil, &config.FieldError{Path: "metrics.textfile", Problem: err.Error() + "; choose another file"}
@@ -108,7 +108,7 @@ func (c *console) publish(ctx context.Context, measured *metrics.Metrics, settin
 	return stop, nil
 }
 
-func (c *console) record(measured *metrics.Metrics, textfile string, completed time.Time, err error) {
+func (c *console) recordEnd(measured *metrics.Metrics, textfile string, completed time.Time, err error) {
 	code := exitCode(err)
 	if code == exitDone && !completed.IsZero() {
 		measured.Succeeded(completed)

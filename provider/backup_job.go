@@ -59,9 +59,7 @@ type backupJob struct {
 func (b backupJob) job(job config.Job, source config.Broker) config.Job {
 	job.Mode, job.Backup, job.Labels, job.Triggers = config.ModeBackup, b.Backup, b.Labels, b.triggers
 	job.Source = &config.Source{Broker: source, Queues: b.Queues}
-	if job.BackupID = newBackupID(); b.id != nil {
-		job.BackupID = *b.id
-	}
+	job.BackupID = *cmp.Or(b.id, new(newBackupID()))
 	return job
 }
 
@@ -77,7 +75,7 @@ func (b backupJob) check() error {
 		continuous = &config.FieldError{Path: "backup.stop_at_current_depth", Problem: "a continuous backup never ends, " +
 			"so neither would the apply; run it with the executor, as rabbitmq-backup backup --config FILE"}
 	}
-	return errors.Join(continuous, sectionFaults(b.job(config.Default(), config.Broker{})))
+	return errors.Join(continuous, checkArguments(b.job(config.Default(), config.Broker{})))
 }
 
 func (b backupJob) request(c *client) (engine.BackupRequest, error) {
@@ -124,6 +122,7 @@ func (b backupJob) dryRun(ctx context.Context, c *client, unknown binding.Unknow
 	return false
 }
 
+// blameID makes an id that is taken a fault of that attribute.
 func blameID(err error) error {
 	if errors.Is(err, archive.ErrFinished) {
 		return &config.FieldError{Path: "backup_id", Problem: err.Error()}
@@ -138,7 +137,7 @@ func (b backupJob) warnOfPlan(plan *backup.Plan, diags *diag.Diagnostics) {
 		if q.Status == archive.Captured {
 			read = append(read, fmt.Sprintf("%q in vhost %q (%s): %d ready", q.Name, q.Vhost, q.QueueType, q.Messages))
 		} else {
-			unread = append(unread, fmt.Sprintf("%q in vhost %q: %s", q.Name, q.Vhost, q.Reason))
+			unread = append(unread, archive.AboutQueue(q.Vhost, q.Name, q.Reason))
 		}
 	}
 	warnOf(diags, "The backup will read these queues", read)
@@ -170,12 +169,7 @@ func (b backupJob) take(ctx context.Context, c *client, w watch, diags *diag.Dia
 // judge says what the user must know of a finished backup.
 func (b backupJob) judge(result *backup.Result, diags *diag.Diagnostics) {
 	m := result.Manifest
-	short := each(m.UnreadVhosts, archive.UnreadVhost.String)
-	for _, q := range m.Queues {
-		if q.Status == archive.Unread || q.Status == archive.Truncated {
-			short = append(short, fmt.Sprintf("%q in vhost %q: %s", q.Name, q.Vhost, q.Reason))
-		}
-	}
+	short := m.Shortfalls()
 	if m.Status == archive.Partial && !b.AllowPartial {
 		remedy := "set allow_partial = true. Otherwise remove the causes, and take another under a new backup_id"
 		if b.id == nil {

@@ -64,6 +64,7 @@ func call[Request, Result any](ctx context.Context, c *client, op remote.Call[Re
 	return observe(ctx, c, op, req, event.Observer{Logger: slog.New(&logBridge{ctx: ctx})})
 }
 
+// observe is [call] with an observer of the caller's own.
 func observe[Request, Result any](
 	ctx context.Context, c *client, op remote.Call[Request, Result], req Request, observer event.Observer,
 ) (Result, error) {

@@ -24,7 +24,7 @@ func (q restorePlanQuery) job(job config.Job) config.Job {
 }
 
 func (q restorePlanQuery) check() error {
-	return errors.Join(q.reference.check(), sectionFaults(q.job(config.Default())))
+	return errors.Join(q.reference.check(), checkArguments(q.job(config.Default())))
 }
 
 type restorePlanResults struct {
@@ -61,12 +61,9 @@ func readRestorePlan(ctx context.Context, c *client, q restorePlanQuery) (restor
 	}
 	var text strings.Builder
 	err = plan.WriteText(&text)
-	results := restorePlanResults{
+	return restorePlanResults{
 		Plan: newPlannedRestore(plan).Plan, identity: identify(plan.Backup.ID, plan.Backup.ManifestChecksum),
-		Restorable: len(plan.Problems) == 0, Warnings: plan.Warnings, Unchecked: plan.Unchecked, Text: text.String(),
-	}
-	for _, problem := range plan.Problems {
-		results.Problems = append(results.Problems, problem.String())
-	}
-	return results, err
+		Restorable: len(plan.Problems) == 0, Problems: each(plan.Problems, restore.Problem.String),
+		Warnings: plan.Warnings, Unchecked: plan.Unchecked, Text: text.String(),
+	}, err
 }

@@ -42,20 +42,27 @@ func attributeName(setting string) string {
 	return setting
 }
 
+// topAttribute returns the top-level attribute, or the section of the provider
+// block, that holds a job's setting.
+func topAttribute(setting string) string { return binding.Root(attributeName(setting)) }
+
+func inProviderBlock(setting string) bool {
+	return slices.Contains(providerSections, topAttribute(setting))
+}
+
 // locate makes a diagnostic point at the attribute for a job's setting. It names
 // the top-level attribute, because Terraform 1.5 can find no other.
 func locate(d diag.Diagnostic, setting string) diag.Diagnostic {
-	root := binding.Root(attributeName(setting))
-	if root == "" || slices.Contains(providerSections, root) {
+	if topAttribute(setting) == "" || inProviderBlock(setting) {
 		return d
 	}
-	return diag.WithPath(path.Root(root), d)
+	return diag.WithPath(path.Root(topAttribute(setting)), d)
 }
 
 // explain words a fault in a setting with its Terraform name.
 func explain(field *config.FieldError) string {
 	name := attributeName(field.Path)
-	if slices.Contains(providerSections, binding.Root(name)) {
+	if inProviderBlock(field.Path) {
 		name += " (in the provider block)"
 	}
 	return name + ": " + field.Problem

@@ -35,12 +35,18 @@ func TestOnlyDeleteOnDestroyDeletesABackup(t *testing.T) {
 	s.stores("first")
 }
 
+// fillPartlyReadable declares "orders", and "fragile", which no backup may read.
+func (s *site) fillPartlyReadable() {
+	s.t.Helper()
+	s.fill("orders", testbed.Classic, 3)
+	s.source.Declare(s.t, "fragile", testbed.Quorum, map[string]any{"x-delivery-limit": 1})
+	s.source.Fill(s.t, "fragile", 2)
+}
+
 func TestAPartialBackupFailsUntilItIsAllowed(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, openTofuRemote)
-	s.fill("orders", testbed.Classic, 3)
-	s.source.Declare(t, "fragile", testbed.Quorum, map[string]any{"x-delivery-limit": 1})
-	s.source.Fill(t, "fragile", 2)
+	s.fillPartlyReadable()
 
 	s.configure(backupBlock(namedFirst))
 	s.apply().warns("will not read", `"fragile"`).fails("partial", `"fragile"`, "allow_partial = true")
@@ -58,9 +64,7 @@ func TestAPartialBackupFailsUntilItIsAllowed(t *testing.T) {
 func TestAPartialBackupUnderAGeneratedIDIsAdoptedOnce(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, terraformRemote)
-	s.fill("orders", testbed.Classic, 3)
-	s.source.Declare(t, "fragile", testbed.Quorum, map[string]any{"x-delivery-limit": 1})
-	s.source.Fill(t, "fragile", 2)
+	s.fillPartlyReadable()
 	s.configure(backupBlock())
 	s.apply().warns("the apply will fail").fails("partial", "allow_partial = true")
 

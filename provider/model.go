@@ -51,21 +51,21 @@ func (m model[In, Out]) decode(object tftypes.Value, diags *diag.Diagnostics) (I
 // validate checks a configuration. Terraform asks again as values become known.
 func (m model[In, Out]) validate(configured tftypes.Value, diags *diag.Diagnostics) {
 	in, unknown := m.decode(configured, diags)
-	var faults []error
-	for _, field := range config.FieldErrors(in.check()) {
-		if !unknown.Touches(binding.Root(attributeName(field.Path))) {
-			faults = append(faults, field)
-		}
-	}
-	report(diags, invalidSetting, errors.Join(faults...))
+	isUnknown := func(setting string) bool { return unknown.Touches(topAttribute(setting)) }
+	report(diags, invalidSetting, faultsExcept(in.check(), isUnknown))
 	warnOfEmpty(diags, configured)
 }
 
-// sectionFaults validates a job, but for what the provider block supplies.
-func sectionFaults(job config.Job) error {
+// checkArguments validates a job, but for what the provider block supplies.
+func checkArguments(job config.Job) error {
+	return faultsExcept(job.ValidateOffline(), inProviderBlock)
+}
+
+// faultsExcept returns the faults of settings in err, but for the excused ones.
+func faultsExcept(err error, excused func(setting string) bool) error {
 	var faults []error
-	for _, field := range config.FieldErrors(job.ValidateOffline()) {
-		if !slices.Contains(providerSections, binding.Root(attributeName(field.Path))) {
+	for _, field := range config.FieldErrors(err) {
+		if !excused(field.Path) {
 			faults = append(faults, field)
 		}
 	}

@@ -27,7 +27,7 @@ func (r reference) check() error {
 	case job.BackupID != config.Latest && len(r.Labels) > 0:
 		return &config.FieldError{Path: "labels", Problem: "choose among backups, but backup_id names one; remove either"}
 	default:
-		return errors.Join(checkPin(r.ManifestChecksum), sectionFaults(job))
+		return errors.Join(checkPin(r.ManifestChecksum), checkArguments(job))
 	}
 }
 

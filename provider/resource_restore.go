@@ -39,7 +39,7 @@ func (a restoreArguments) check() error {
 		latest = &config.FieldError{Path: "backup_id", Problem: `"latest" could change between plan and apply; ` +
 			"use the backup_id of a rabbitmqbackup_manifest data source, which finds the latest backup"}
 	}
-	return errors.Join(latest, checkPin(a.ManifestChecksum), sectionFaults(a.job(config.Default())))
+	return errors.Join(latest, checkPin(a.ManifestChecksum), checkArguments(a.job(config.Default())))
 }
 
 // work identifies what the restore of a backup publishes, whatever that backup's id.

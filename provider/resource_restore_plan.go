@@ -132,7 +132,7 @@ func (r restoreResource) dryRun(ctx context.Context, configured tftypes.Value, r
 	}
 	refuse(diags, plan.Problems)
 	warnIgnored(diags, request.Job)
-	warnOfPlan(diags, plan)
+	warnOfRestorePlan(diags, plan)
 	if diags.HasError() {
 		return nil
 	}

@@ -31,7 +31,7 @@ func refuse(diags *diag.Diagnostics, problems []restore.Problem) {
 	}
 }
 
-func warnOfPlan(diags *diag.Diagnostics, plan *restore.Plan) {
+func warnOfRestorePlan(diags *diag.Diagnostics, plan *restore.Plan) {
 	warnOf(diags, aboutRestore, plan.Warnings)
 	if plan.Target == nil {
 		return

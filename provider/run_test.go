@@ -38,13 +38,8 @@ func (s *site) apply(args ...string) run {
 
 func (s *site) run(args ...string) run {
 	output, err := s.Command(s.t.Context(), args...).CombinedOutput()
-	return parseRun(s.t, string(output), err)
-}
-
-func parseRun(tb testing.TB, output string, err error) run {
-	tb.Helper()
-	r := run{t: tb, output: output, err: err}
-	for decoder := json.NewDecoder(strings.NewReader(output)); ; {
+	r := run{t: s.t, output: string(output), err: err}
+	for decoder := json.NewDecoder(strings.NewReader(r.output)); ; {
 		var message struct {
 			Type        string
 			Diagnostic  diagnostic

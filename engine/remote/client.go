@@ -88,8 +88,8 @@ func (p *process) greet(ctx context.Context) error {
 	switch {
 	case !keep() || err != nil || h.Protocol == 0:
 		return errors.New("it does not answer the serve verb")
-	case h.Protocol != Protocol:
-		return fmt.Errorf("it is version %s and speaks protocol %d, not %d", h.Version, h.Protocol, Protocol)
+	case h.Protocol != protocolVersion:
+		return fmt.Errorf("it is version %s and speaks protocol %d, not %d", h.Version, h.Protocol, protocolVersion)
 	}
 	return nil
 }

@@ -13,9 +13,9 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/event"
 )
 
-// Protocol changes whenever an executor and a caller of different releases
-// could misunderstand each other.
-const Protocol = 1
+// protocolVersion changes whenever an executor and a caller of different
+// releases could misunderstand each other.
+const protocolVersion = 1
 
 // hello is the executor's first line. Its shape never changes.
 type hello struct {

@@ -37,13 +37,7 @@ var (
 	crashing = newCall("crashing", func(context.Context, struct{}, event.Observer) (string, error) {
 		panic("out of cheese")
 	})
-	flooding = newCall("flooding", func(_ context.Context, events int, o event.Observer) (int, error) {
-		for range events {
-			o.OnEvent(sampleEvent)
-		}
-		return events, nil
-	})
-	testCalls = []handler{failing, waiting, crashing, flooding}
+	testCalls = []handler{failing, waiting, crashing}
 )
 
 // TestMain lets the test binary stand in for the executor.
@@ -139,7 +133,7 @@ func TestWhatTheExecutorDoesNotKnowIsRefused(t *testing.T) {
 
 func TestAMissingExecutorIsNamed(t *testing.T) {
 	t.Parallel()
-	_, err := flooding.Do(t.Context(), Executor{Path: "no-such-executor"}, 1, event.Observer{})
+	_, err := waiting.Do(t.Context(), Executor{Path: "no-such-executor"}, struct{}{}, event.Observer{})
 	wantError(t, err, "no-such-executor", "executor.path")
 }
 

@@ -20,8 +20,8 @@ func TestAnotherProgramIsRefusedByNameAndToldNothing(t *testing.T) {
 		want   []string
 	}{
 		"later protocol": {
-			script: fmt.Sprintf(`echo '{"protocol":%d,"version":"9.1.0"}'; exec cat >"$0.stdin"`, Protocol+1),
-			want:   []string{"version 9.1.0", fmt.Sprintf("protocol %d, not %d", Protocol+1, Protocol)},
+			script: fmt.Sprintf(`echo '{"protocol":%d,"version":"9.1.0"}'; exec cat >"$0.stdin"`, protocolVersion+1),
+			want:   []string{"version 9.1.0", fmt.Sprintf("protocol %d, not %d", protocolVersion+1, protocolVersion)},
 		},
 		"no serve verb": {script: `echo "unrecognized subcommand $1" >&2; exit 2`, want: []string{"unrecognized subcommand serve"}},
 		"usage text":    {script: `echo Usage; exec cat >"$0.stdin"`, want: []string{"does not answer the serve verb"}},
@@ -31,7 +31,7 @@ func TestAnotherProgramIsRefusedByNameAndToldNothing(t *testing.T) {
 			if err := os.WriteFile(path, []byte("#!/bin/sh\n"+tc.script+"\n"), 0o700); err != nil {
 				t.Fatal(err)
 			}
-			_, err := flooding.Do(t.Context(), Executor{Path: path}, 1, event.Observer{})
+			_, err := waiting.Do(t.Context(), Executor{Path: path}, struct{}{}, event.Observer{})
 			wantError(t, err, append(tc.want, path, "not compatible")...)
 			if told, _ := os.ReadFile(path + ".stdin"); len(told) > 0 {
 				t.Errorf("it was sent %q", told)

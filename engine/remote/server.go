@@ -25,7 +25,7 @@ func Serve(ctx context.Context, stdin io.Reader, stdout io.Writer) error {
 }
 
 func serve(ctx context.Context, calls []handler, stdin io.Reader, stdout io.Writer) error {
-	if err := json.NewEncoder(stdout).Encode(hello{Protocol: Protocol, Version: engine.Version}); err != nil {
+	if err := json.NewEncoder(stdout).Encode(hello{Protocol: protocolVersion, Version: engine.Version}); err != nil {
 		return fmt.Errorf("greet the caller: %w", err)
 	}
 	var req request

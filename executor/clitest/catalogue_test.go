@@ -2,7 +2,6 @@ package clitest
 
 import (
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -80,19 +79,11 @@ func TestExportFilters(t *testing.T) {
 	wantPrivate(t, s.path("all.jsonl"))
 }
 
-func wantPrivate(t *testing.T, path string) {
-	t.Helper()
-	info, err := os.Stat(path)
-	must(t, err)
-	wantEqual(t, "mode of "+path, info.Mode().Perm(), 0o600)
-}
-
 func TestNamesCannotDriveTheTerminal(t *testing.T) {
 	t.Parallel()
 	s, source := withOrders(t, 1)
 	const name = "clear\x1b[2J\u009b\a\u202e"
-	source.Declare(t, name, testbed.Classic, nil)
-	source.Fill(t, name, 1)
+	fill(t, source, testbed.Classic, 1, name)
 	target := s.newTarget()
 	for _, line := range []string{
 		"backup -v -c backup.yaml --dry-run", "backup -v -c backup.yaml", "describe -c backup.yaml", "describe -c backup.yaml -f json",
@@ -120,27 +111,4 @@ func TestOriginalToolsBackupIsDescribedButNotRestored(t *testing.T) {
 	s.run("list -p backups", 0, "2026-01-01 00:00:00 UTC", "old")
 	s.run("describe -p backups -b first", 0, "ledger", "the original rabbitmq-backup")
 	s.run("restore -c restore.yaml", 1, "original")
-}
-
-func TestDefinitionsExportAndImport(t *testing.T) {
-	t.Parallel()
-	s, source := withOrders(t, 0)
-	source.Exchange(t, "shop", "topic")
-	source.Bind(t, "orders", "shop", "sold.#")
-	s.run("definitions-export -c backup.yaml -o definitions.json", 0)
-	wantPrivate(t, s.path("definitions.json"))
-	s.run("definitions-export --config backup.yaml", 0, `"sold.#"`)
-
-	target := s.newTarget()
-	s.run("definitions-import -c restore.yaml -i definitions.json --dry-run", 0, "orders")
-	wantEqual(t, "queues after a dry run", s.queuesIn(target), nil)
-	s.run("definitions-import -c restore.yaml -i definitions.json", 0)
-	target.Publish(t, "shop", "sold.out", 1, testbed.Numbered(0, 0))
-	target.DrainInOrder(t, "orders", 1)
-
-	s.write("target.yaml", targetYAML)
-	s.write("one.json", `{"queues": [{"name": "alone", "durable": true, "auto_delete": false, "arguments": {}}]}`)
-	s.run("definitions-import --config target.yaml --input one.json", 1, "--vhost").wantOneError()
-	s.run("definitions-import --config target.yaml --input one.json --vhost "+target.Name, 0)
-	wantEqual(t, "queues", s.queuesIn(target), []string{"alone", "orders"})
 }

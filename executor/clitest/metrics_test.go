@@ -36,8 +36,7 @@ func awaitPage(t *testing.T, url, text string) {
 func TestContinuousBackupServesMetricsAndEndsCleanly(t *testing.T) {
 	t.Parallel()
 	s, source := withOrders(t, 3)
-	source.Declare(t, "events", testbed.Stream, nil)
-	source.Fill(t, "events", 10)
+	fill(t, source, testbed.Stream, 10, "events")
 	port := testbed.FreePort(t)
 	s.export("PORT", port)
 	s.write("backup.yaml", backupYAML+`backup: {stop_at_current_depth: false, segment_max_interval_ms: 100}

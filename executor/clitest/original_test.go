@@ -27,14 +27,6 @@ func withBucket(t *testing.T) (*shell, *testbed.VHost, string) {
 	return s, source, bucket
 }
 
-func fill(t *testing.T, v *testbed.VHost, queueType string, messages int, queues ...string) {
-	t.Helper()
-	for _, queue := range queues {
-		v.Declare(t, queue, queueType, nil)
-		v.Fill(t, queue, messages)
-	}
-}
-
 const productionStorage = "storage:\n  backend: s3\n  bucket: ${BUCKET}\n  region: us-east-1\n  prefix: prod/\n"
 
 func TestOriginalFullBackupAndPointInTimeRestore(t *testing.T) {

@@ -40,12 +40,6 @@ func beforeAnyDefault(t *testing.T, wait func()) {
 	}
 }
 
-func (p *process) kill() {
-	p.t.Helper()
-	p.signal(os.Kill)
-	p.wait(-1)
-}
-
 func TestBackupRecordsAndSyncsWithinItsIntervals(t *testing.T) {
 	t.Parallel()
 	const year = 365 * 24 * 3600

@@ -3,19 +3,11 @@
 package clitest
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
-	"sync"
 	"testing"
-	"time"
-
-	"github.com/google/go-cmp/cmp"
 
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -80,6 +72,15 @@ func withOrders(t *testing.T, n int) (*shell, *testbed.VHost) {
 	return s, source
 }
 
+// fill declares queues, each with numbered messages.
+func fill(t *testing.T, v *testbed.VHost, queueType string, messages int, queues ...string) {
+	t.Helper()
+	for _, queue := range queues {
+		v.Declare(t, queue, queueType, nil)
+		v.Fill(t, queue, messages)
+	}
+}
+
 // newTarget points the shell at an empty vhost on the other broker.
 func (s *shell) newTarget() *testbed.VHost {
 	target := testbed.Target(s.t).VHost(s.t)
@@ -140,129 +141,4 @@ func (s *shell) awaitFiles(pattern string) {
 		}
 		return nil
 	})
-}
-
-// process is a run of the executor.
-type process struct {
-	t              *testing.T
-	cmd            *exec.Cmd
-	stdout, stderr output
-}
-
-// start runs the executor with the arguments of line, which has no quoting.
-func (s *shell) start(line string) *process {
-	s.t.Helper()
-	return s.startProgram(testbed.Executor.Path(s.t), strings.Fields(line)...)
-}
-
-func (s *shell) startProgram(program string, args ...string) *process {
-	s.t.Helper()
-	p := &process{t: s.t, cmd: exec.CommandContext(s.t.Context(), program, args...)}
-	p.cmd.Dir, p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = s.dir, s.env, &p.stdout, &p.stderr
-	must(s.t, p.cmd.Start())
-	return p
-}
-
-// run fails the test unless the command exits with code and prints each text.
-func (s *shell) run(line string, code int, texts ...string) *process {
-	s.t.Helper()
-	return s.start(line).wait(code, texts...)
-}
-
-func (p *process) wait(code int, texts ...string) *process {
-	p.t.Helper()
-	watchdog := time.AfterFunc(testbed.Patience, func() { _ = p.cmd.Process.Kill() })
-	defer watchdog.Stop()
-	_ = p.cmd.Wait() // The exit code is checked below.
-	printed := p.stdout.String() + p.stderr.String()
-	if got := p.cmd.ProcessState.ExitCode(); got != code {
-		p.t.Fatalf("%q exited with %d, want %d:\n%s", p.cmd.Args[1:], got, code, printed)
-	}
-	wantText(p.t, printed, texts...)
-	wantNoText(p.t, printed, testbed.Password, testbed.S3SecretKey, testbed.AzureKey, "AGE-SECRET-KEY-PQ-1")
-	return p
-}
-
-func (p *process) signal(signal os.Signal) {
-	p.t.Helper()
-	must(p.t, p.cmd.Process.Signal(signal))
-}
-
-func (p *process) awaitLog(text string) {
-	p.t.Helper()
-	testbed.Eventually(p.t, func() error { return contains(p.stderr.String(), text) })
-}
-
-// wantOneError checks that a failure is told once, in one line.
-func (p *process) wantOneError() {
-	p.t.Helper()
-	_, message, found := strings.Cut(p.stderr.String(), "Error: ")
-	if !found || strings.Count(message, "\n") != 1 {
-		p.t.Errorf("want one line of error, got:\n%s", p.stderr.String())
-	}
-}
-
-func decode[T any](t *testing.T, text string) (value T) {
-	t.Helper()
-	if err := json.Unmarshal([]byte(text), &value); err != nil {
-		t.Fatalf("%v in:\n%s", err, text)
-	}
-	return value
-}
-
-// output can be read while a process writes to it.
-type output struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (o *output) Write(p []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.Write(p)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.String()
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func contains(text, part string) error {
-	if !strings.Contains(text, part) {
-		return fmt.Errorf("%q is not in:\n%s", part, text)
-	}
-	return nil
-}
-
-func wantText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err := contains(text, part); err != nil {
-			t.Error(err)
-		}
-	}
-}
-
-func wantNoText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if strings.Contains(text, part) {
-			t.Errorf("%q is in:\n%s", part, text)
-		}
-	}
-}
-
-func wantEqual[T any](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
 }

@@ -85,8 +85,7 @@ func TestBackupCopiedFileByFileRestores(t *testing.T) {
 	t.Parallel()
 	s, source := withOrders(t, 20)
 	const odd = "EU/Orders 100% é"
-	source.Declare(t, odd, testbed.Classic, nil)
-	source.Fill(t, odd, 5)
+	fill(t, source, testbed.Classic, 5, odd)
 	s.export("CHECKSUM", s.backUp(backupYAML, "").Checksum)
 
 	bucket, container := s3bed.Bucket(t), azurebed.Container(t)

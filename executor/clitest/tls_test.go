@@ -30,10 +30,8 @@ func restoreWith(tls string) string {
 func roundTripOverTLS(s *shell, source, target *testbed.VHost, tls string) {
 	t := s.t
 	t.Helper()
-	source.Declare(t, "events", testbed.Stream, nil)
-	source.Fill(t, "events", 20)
-	source.Declare(t, "orders", testbed.Quorum, nil)
-	source.Fill(t, "orders", 30)
+	fill(t, source, testbed.Stream, 20, "events")
+	fill(t, source, testbed.Quorum, 30, "orders")
 
 	s.useTLS("SOURCE", source)
 	taken := s.backUp(backupYAML+tls+"backup: {stream_enabled: true}\n", "")

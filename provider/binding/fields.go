@@ -11,7 +11,6 @@ import (
 	"encoding"
 	"iter"
 	"reflect"
-	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
@@ -35,8 +34,7 @@ func fields(v reflect.Value) iter.Seq[field] {
 				}
 				continue
 			}
-			name, _, _ := strings.Cut(info.Tag.Get("json"), ",")
-			if name != "" && !yield(field{name: name, tag: info.Tag, value: value}) {
+			if !yield(field{name: config.Key(info), tag: info.Tag, value: value}) {
 				return
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
@@ -44,3 +45,24 @@ func exitCode(err error) int {
 		return exitFailed
 	}
 }
+
+// reword changes how an error words its faults in settings, and nothing else.
+func reword(err error, word func(*config.FieldError) string) error {
+	var replacements []string
+	for _, field := range config.FieldErrors(err) {
+		replacements = append(replacements, field.Error(), word(field))
+	}
+	if len(replacements) == 0 {
+		return err
+	}
+	return &rewordedError{cause: err, message: strings.NewReplacer(replacements...).Replace(err.Error())}
+}
+
+// rewordedError has its cause's exit code, and a message of its own.
+type rewordedError struct {
+	cause   error
+	message string
+}
+
+func (e *rewordedError) Error() string { return e.message }
+func (e *rewordedError) Unwrap() error { return e.cause }

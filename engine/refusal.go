@@ -33,28 +33,31 @@ func refusalOf(job config.Job, store storage.Store) refusal {
 
 // backupID returns "" unless the note is recent and its backup is still stored.
 func (r refusal) backupID(ctx context.Context) (string, error) {
-	note, err := r.store.Stat(ctx, r.key)
-	if err == nil && (note.Size == 0 || time.Since(note.Modified) > refusalLifetime) {
-		return "", nil
-	}
-	var id []byte
-	if err == nil {
-		id, err = storage.ReadAll(ctx, r.store, r.key, maxRefusalBytes)
-	}
-	var backups *archive.Archive
-	if err == nil {
-		backups, err = archive.New(r.store, config.Encryption{})
-	}
-	if err == nil {
-		_, err = backups.Find(ctx, string(id))
-	}
+	id, err := r.read(ctx)
 	switch {
 	case errors.Is(err, storage.ErrNotFound), errors.Is(err, archive.ErrNotFound):
 		return "", nil
 	case err != nil:
 		return "", fmt.Errorf("look for this job's earlier partial backup: %w", err)
 	}
-	return string(id), nil
+	return id, nil
+}
+
+func (r refusal) read(ctx context.Context) (string, error) {
+	note, err := r.store.Stat(ctx, r.key)
+	if err != nil || note.Size == 0 || time.Since(note.Modified) > refusalLifetime {
+		return "", err
+	}
+	id, err := storage.ReadAll(ctx, r.store, r.key, maxRefusalBytes)
+	if err != nil {
+		return "", err
+	}
+	backups, err := archive.New(r.store, config.Encryption{})
+	if err != nil {
+		return "", err
+	}
+	_, err = backups.Find(ctx, string(id))
+	return string(id), err
 }
 
 // record with no id withdraws the note, which needs no right to delete.
