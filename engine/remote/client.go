@@ -34,10 +34,10 @@ type Executor struct {
 type process struct {
 	cmd    *exec.Cmd
 	stdin  io.WriteCloser
-	stdout *json.Decoder
+	stdout io.ReadCloser
+	// lines decodes stdout.
+	lines  *json.Decoder
 	stderr head
-	// abandon kills a program that has not been given a job.
-	abandon func()
 }
 
 func (e Executor) run(ctx context.Context, req request, observer event.Observer) (*outcome, error) {
@@ -55,9 +55,12 @@ func (e Executor) run(ctx context.Context, req request, observer event.Observer)
 			e.Path, engine.Version, err, p.stderr.quote())
 	}
 	end, err := p.converse(ctx, req, observer)
-	if exit := p.wait(); err != nil {
-		return nil, fmt.Errorf("executor %s ended without a result: %w%s", e.Path, errors.Join(exit, err), p.stderr.quote())
+	if err != nil {
+		_ = p.stdout.Close() // Output that nobody reads would keep it from exiting.
+		err = errors.Join(p.wait(), err)
+		return nil, fmt.Errorf("executor %s ended without a result: %w%s", e.Path, err, p.stderr.quote())
 	}
+	_ = p.wait() // The outcome says how the call went.
 	return end, nil
 }
 
@@ -66,17 +69,19 @@ func (e Executor) start(ctx context.Context) (*process, error) {
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), e.Path, "serve") //nolint:gosec // The user names the program.
 	p := &process{cmd: cmd}
 	cmd.Stderr, cmd.SysProcAttr, cmd.WaitDelay = &p.stderr, ownProcessGroup(), pipeTimeout
-	stdout, err := cmd.StdoutPipe()
-	if err != nil {
+	var err error
+	if p.stdout, err = cmd.StdoutPipe(); err != nil {
 		return nil, err
 	}
 	if p.stdin, err = cmd.StdinPipe(); err != nil {
 		return nil, err
 	}
-	p.stdout = json.NewDecoder(stdout)
-	p.abandon = func() { _, _ = cmd.Process.Kill(), stdout.Close() }
+	p.lines = json.NewDecoder(p.stdout)
 	return p, cmd.Start()
 }
+
+// abandon kills a program that has not been given a job.
+func (p *process) abandon() { _, _ = p.cmd.Process.Kill(), p.stdout.Close() }
 
 // greet checks who is listening before any secret is sent.
 func (p *process) greet(ctx context.Context) error {
@@ -84,7 +89,7 @@ func (p *process) greet(ctx context.Context) error {
 	defer cancel()
 	keep := context.AfterFunc(ctx, p.abandon)
 	var h hello
-	err := p.stdout.Decode(&h)
+	err := p.lines.Decode(&h)
 	switch {
 	case !keep() || err != nil || h.Protocol == 0:
 		return errors.New("it does not answer the serve verb")
@@ -101,7 +106,7 @@ func (p *process) converse(ctx context.Context, req request, observer event.Obse
 	defer context.AfterFunc(ctx, func() { _ = p.stdin.Close() })()
 	for {
 		var m message
-		if err := p.stdout.Decode(&m); err != nil {
+		if err := p.lines.Decode(&m); err != nil {
 			return nil, err
 		}
 		switch {

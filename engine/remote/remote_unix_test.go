@@ -12,8 +12,17 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/event"
 )
 
-// These tests are not parallel: a script cannot be run while a fork elsewhere
-// still has it open for writing.
+// writeScript is not for parallel tests: a script cannot be run while a fork
+// elsewhere still has it open for writing.
+func writeScript(t *testing.T, script string) (path string) {
+	t.Helper()
+	path = filepath.Join(t.TempDir(), "rabbitmq-backup")
+	if err := os.WriteFile(path, []byte("#!/bin/sh\n"+script+"\n"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
 func TestAnotherProgramIsRefusedByNameAndToldNothing(t *testing.T) {
 	for name, tc := range map[string]struct {
 		script string
@@ -27,10 +36,7 @@ func TestAnotherProgramIsRefusedByNameAndToldNothing(t *testing.T) {
 		"usage text":    {script: `echo Usage; exec cat >"$0.stdin"`, want: []string{"does not answer the serve verb"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			path := filepath.Join(t.TempDir(), "rabbitmq-backup")
-			if err := os.WriteFile(path, []byte("#!/bin/sh\n"+tc.script+"\n"), 0o700); err != nil {
-				t.Fatal(err)
-			}
+			path := writeScript(t, tc.script)
 			_, err := waiting.Do(t.Context(), Executor{Path: path}, struct{}{}, event.Observer{})
 			wantError(t, err, append(tc.want, path, "not compatible")...)
 			if told, _ := os.ReadFile(path + ".stdin"); len(told) > 0 {
@@ -51,4 +57,10 @@ func TestTheTerminalsInterruptDoesNotReachTheExecutor(t *testing.T) {
 	if err := p.wait(); err != nil {
 		t.Errorf("closing stdin before a request: %v", err)
 	}
+}
+
+func TestAnExecutorThatCannotBeUnderstoodIsNotLeftBlocked(t *testing.T) {
+	path := writeScript(t, fmt.Sprintf(`echo '{"protocol":%d}'; read request; echo noise; exec head -c 1000000 /dev/zero`, protocolVersion))
+	_, err := waiting.Do(t.Context(), Executor{Path: path}, struct{}{}, event.Observer{})
+	wantError(t, err, "ended without a result")
 }
