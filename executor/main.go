@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -40,7 +41,8 @@ func run(args []string) int {
 // flag, it would skip a check, or choose the file's backup or storage instead.
 func checkNoneEmpty(flags *pflag.FlagSet) (err error) {
 	flags.Visit(func(flag *pflag.Flag) {
-		if flag.Value.Type() == "string" && flag.Value.String() == "" {
+		list, repeatable := flag.Value.(pflag.SliceValue)
+		if repeatable && slices.Contains(list.GetSlice(), "") || flag.Value.Type() == "string" && flag.Value.String() == "" {
 			err = usagef("--%s is empty; give it a value, or leave it out", flag.Name)
 		}
 	})

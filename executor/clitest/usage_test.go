@@ -24,6 +24,7 @@ func TestBadUsageExitsWithTwo(t *testing.T) {
 		"prune -p s3:/bucket --keep-last 1":     "no directory",
 		"validate -p . -b a --checksum=":        "--checksum is empty",
 		"restore -c backup.yaml --backup-id=":   "--backup-id is empty",
+		"export -p . -b a --message-id=":        "--message-id is empty",
 		"list -p ftp://host":                    `scheme "ftp" is unknown`,
 		"list -p . -f yaml":                     "use text or json",
 		"list -p . --label nightly":             "write name=value",
