@@ -74,7 +74,9 @@ func (l *location) job(c *console) (config.Job, error) {
 	if l.configPath == "" {
 		return flags, l.validate(flags)
 	}
-	replaced := replacedBy(map[string]string{"storage": l.path, "backup_id": l.backupID, "encryption": l.identityPath})
+	replaced := replacedBy(map[string]string{
+		"storage": l.path, "backup_id": l.backupID, "manifest_checksum": l.checksum, "encryption": l.identityPath,
+	})
 	unused := append(allBut(l.keys...), replaced...)
 	file, err := c.readJobFile(l.configPath, jobfile.Options{Unused: unused, Prepare: func(job *config.Job) error {
 		job.Storage = cmp.Or(flags.Storage, job.Storage)

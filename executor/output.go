@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
@@ -30,7 +31,8 @@ func checkWritable(flag, path string) error {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return usagef("%s: %s is a directory; name a file", flag, path)
 	}
-	if isSpecial(path) {
+	path, isRegular := resolveFile(path)
+	if !isRegular {
 		return nil
 	}
 	draft, err := createDraft(path)
@@ -43,7 +45,8 @@ func checkWritable(flag, path string) error {
 // writeFile replaces a file only once its successor is whole. Only its owner can
 // read the new one, as it may hold messages or password hashes.
 func writeFile(path string, write func(io.Writer) error) error {
-	if isSpecial(path) {
+	path, isRegular := resolveFile(path)
+	if !isRegular {
 		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 		if err != nil {
 			return err
@@ -61,10 +64,14 @@ func writeFile(path string, write func(io.Writer) error) error {
 	return os.Rename(draft.Name(), path)
 }
 
-// isSpecial reports a pipe, device or link, which a rename would destroy.
-func isSpecial(path string) bool {
+// resolveFile follows links, and reports whether a rename may put a file there. It
+// would destroy a pipe or a device, or the file that a shell has open as /dev/stdout.
+func resolveFile(path string) (resolved string, isRegular bool) {
+	if target, err := filepath.EvalSymlinks(path); err == nil && !strings.HasPrefix(path, "/dev/") {
+		path = target
+	}
 	info, err := os.Lstat(path)
-	return err == nil && !info.Mode().IsRegular()
+	return path, err != nil || info.Mode().IsRegular()
 }
 
 func createDraft(path string) (*os.File, error) {

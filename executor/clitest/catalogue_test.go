@@ -2,6 +2,7 @@ package clitest
 
 import (
 	"fmt"
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -31,6 +32,7 @@ func TestListDescribeAndPrune(t *testing.T) {
 	wantEqual(t, "labelled", s.listedIDs("-p backups --label schedule=nightly"), []string{"newer", stamped.ID})
 	s.run("describe -p backups -b latest --label schedule=nightly", 0, "newer", "orders", "1,200")
 	s.run("validate -p backups -b "+stamped.ID+" --checksum "+stamped.Checksum, 0, "is valid")
+	s.run("validate -c "+s.file(diskYAML+"manifest_checksum: ${UNSET}\n")+" -b "+stamped.ID+" --checksum "+stamped.Checksum, 0, "is valid")
 	s.run("validate -p backups -b newer --checksum "+stamped.Checksum, 1, "checksum").wantOneError()
 
 	s.run("prune -p backups --keep-last 2", 0, "Nothing to delete")
@@ -111,4 +113,20 @@ func TestOriginalToolsBackupIsDescribedButNotRestored(t *testing.T) {
 	s.run("list -p backups", 0, "2026-01-01 00:00:00 UTC", "old")
 	s.run("describe -p backups -b first", 0, "ledger", "the original rabbitmq-backup")
 	s.run("restore -c restore.yaml", 1, "original")
+}
+
+func TestOutputThroughALinkIsWholeAndPrivate(t *testing.T) {
+	t.Parallel()
+	s, _ := withOrders(t, 2)
+	s.backUp(backupYAML, "")
+	s.write("exports/kept.jsonl", "earlier")
+	must(t, os.Chmod(s.path("exports/kept.jsonl"), 0o644))
+	must(t, os.Symlink("exports/kept.jsonl", s.path("current")))
+
+	s.run("export -p backups -b absent -o current", 1, `"absent"`)
+	wantEqual(t, "after a failure", s.read("current"), "earlier")
+	s.run("export -p backups -b first -o current", 0)
+	wantEqual(t, "lines", strings.Count(s.read("exports/kept.jsonl"), "\n"), 2)
+	wantPrivate(t, s.path("exports/kept.jsonl"))
+	s.run("export -p backups -b first -o /dev/stdout", 0, `"body":"1"`)
 }
