@@ -131,20 +131,23 @@ func Summarize(entry []byte) Summary {
 	if !s.parse(entry) {
 		return Summary{}
 	}
-	var (
-		summary    Summary
-		header     [headerFields]value
-		properties [creationTimeField + 1]value
-	)
-	s.header.fields(header[:])
-	s.properties.fields(properties[:])
-	if created := properties[creationTimeField]; created.code == timestamp {
-		summary.CreationTime, summary.HasCreationTime = created.signed(), true
+	var summary Summary
+	if s.properties.present() {
+		var properties [creationTimeField + 1]value
+		s.properties.fields(properties[:])
+		if created := &properties[creationTimeField]; created.code == timestamp {
+			summary.CreationTime, summary.HasCreationTime = created.signed(), true
+		}
+		if user := properties[userIDField]; isUserID(user) {
+			summary.UserID = user.data
+		}
 	}
-	if user := properties[userIDField]; isUserID(user) {
-		summary.UserID = user.data
+	if s.header.present() {
+		var header [headerFields]value
+		s.header.fields(header[:])
+		summary.Expires = header[ttlField].isUint()
 	}
-	summary.Expires = header[ttlField].isUint() || s.annotations.get(expirationAnnotation).isString()
+	summary.Expires = summary.Expires || s.annotations.present() && s.annotations.get(expirationAnnotation).isString()
 	return summary
 }
 
