@@ -34,13 +34,15 @@ func (s *summary) add(r *Record, size int64) {
 	if r.Kind == StreamRecord {
 		segment.Offsets = segment.Offsets.extend(r.Offset)
 		segment.StoredAt = segment.StoredAt.extend(r.StoredAt)
-		s.addEntry(amqp10.Summarize(r.Body))
+		s.addEntry(r.Body)
 	} else {
 		s.addMessage(r)
 	}
 }
 
-func (s *summary) addEntry(entry amqp10.Summary) {
+func (s *summary) addEntry(raw []byte) {
+	var entry amqp10.Summary
+	entry.Read(raw)
 	s.addTimestamp(entry.CreationTime, entry.HasCreationTime)
 	if entry.UserID != nil {
 		s.addUserID(entry.UserID)

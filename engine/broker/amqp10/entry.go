@@ -125,13 +125,13 @@ type Summary struct {
 	Expires bool
 }
 
-// Summarize reads an entry without allocating.
-func Summarize(entry []byte) Summary {
+// Read fills an empty summary from an entry, without allocating. Returning one
+// by value would cost as much again.
+func (summary *Summary) Read(entry []byte) {
 	var s sections
 	if !s.parse(entry) {
-		return Summary{}
+		return
 	}
-	var summary Summary
 	if s.properties.present() {
 		var properties [creationTimeField + 1]value
 		s.properties.fields(properties[:])
@@ -148,13 +148,13 @@ func Summarize(entry []byte) Summary {
 		summary.Expires = header[ttlField].isUint()
 	}
 	summary.Expires = summary.Expires || s.annotations.present() && s.annotations.get(expirationAnnotation).isString()
-	return summary
 }
 
 // CreationTime returns the publisher's time in milliseconds since the epoch,
 // and whether there is one. It does not allocate.
 func CreationTime(entry []byte) (int64, bool) {
-	summary := Summarize(entry)
+	var summary Summary
+	summary.Read(entry)
 	return summary.CreationTime, summary.HasCreationTime
 }
 

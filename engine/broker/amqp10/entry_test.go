@@ -30,7 +30,7 @@ func TestAnEntryIsSummarizedWithoutAllocating(t *testing.T) {
 		summary amqp10.Summary
 		filter  []byte
 	)
-	if n := testing.AllocsPerRun(10, func() { summary, filter = amqp10.Summarize(entry), amqp10.FilterValue(entry) }); n != 0 {
+	if n := testing.AllocsPerRun(10, func() { summary.Read(entry); filter = amqp10.FilterValue(entry) }); n != 0 {
 		t.Errorf("%v allocations", n)
 	}
 	if summary.CreationTime != 1_700_000_000_123 || !summary.HasCreationTime || string(summary.UserID) != "ann" || !summary.Expires {
@@ -77,7 +77,7 @@ func TestDamagedEntriesConvertToValidProperties(t *testing.T) {
 			entry[rapid.IntRange(0, len(entry)-1).Draw(t, "at")] = rapid.Byte().Draw(t, "to")
 		}
 		before := bytes.Clone(entry)
-		amqp10.Summarize(entry)
+		new(amqp10.Summary).Read(entry)
 		properties, err := content.Parse(amqp10.ToAMQP091(entry).Properties)
 		if err != nil {
 			t.Fatal(err)
