@@ -15,7 +15,10 @@ import (
 
 const programName = "rabbitmq-backup"
 
-func main() { os.Exit(run(os.Args[1:])) }
+func main() {
+	engine.AddSpareThreads()
+	os.Exit(run(os.Args[1:]))
+}
 
 func run(args []string) int {
 	c := newConsole(os.Stdout, os.Stderr)

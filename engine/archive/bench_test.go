@@ -46,12 +46,12 @@ func benchMessages(bodies string) []Record {
 func onAllCores(b *testing.B, pieces [][]byte, work func(scratch, piece []byte) []byte) {
 	b.Helper()
 	b.SetBytes(benchRecords * benchBody)
-	scratch := make(chan []byte, cores())
-	for range cores() {
+	scratch := make(chan []byte, cores)
+	for range cores {
 		scratch <- nil
 	}
 	for b.Loop() {
-		noError(b, inParallel(b.Context(), cores(), pieces, func(_ context.Context, _ int, piece []byte) error {
+		noError(b, inParallel(b.Context(), cores, pieces, func(_ context.Context, _ int, piece []byte) error {
 			scratch <- work((<-scratch)[:0], piece)
 			return nil
 		}))

@@ -1,10 +1,6 @@
 package archive
 
 import (
-	"crypto/sha256"
-	"fmt"
-	"hash"
-	"io"
 	"slices"
 	"sync"
 )
@@ -32,10 +28,14 @@ func (b *block) recycle() {
 	blocks.Put(b)
 }
 
-func (b *block) startCompressing(c compressor) {
-	if c.appendFrame != nil {
+func (b *block) startCompressing(compressors *crew, appendFrame framer) {
+	if appendFrame != nil {
 		b.frame = slices.Grow(b.frame, len(b.records)+frameOverheadBytes)
-		b.compressing.Go(func() { b.frame, b.err = c.appendFrame(b.frame, b.records) })
+		b.compressing.Add(1)
+		compressors.add(func() {
+			defer b.compressing.Done()
+			b.frame, b.err = appendFrame(b.frame, b.records)
+		})
 	}
 }
 
@@ -44,63 +44,4 @@ func (b *block) stored() []byte {
 		return b.records
 	}
 	return b.frame
-}
-
-// spooler encrypts, hashes and spools one queue's blocks, a segment at a time.
-// Encryption comes first, so that nothing readable reaches the disk.
-type spooler struct {
-	draft  *Draft
-	data   *spooled
-	digest hash.Hash
-	out    io.WriteCloser
-}
-
-// add returns the segment that b ends, or nil if more blocks follow.
-func (s *spooler) add(b *block) (_ *spooledSegment, err error) {
-	if b.err != nil {
-		return nil, fmt.Errorf("compress a segment: %w", b.err)
-	}
-	if s.data == nil {
-		s.data, s.digest = &spooled{spool: s.draft.spool}, sha256.New()
-		if s.out, err = s.draft.archive.keys.recipients.encrypt(hashingWriter{s.digest, s.data}); err != nil {
-			return nil, err
-		}
-	}
-	if _, err := s.out.Write(b.stored()); err != nil || b.ends == nil {
-		return nil, err
-	}
-	if err := s.out.Close(); err != nil {
-		return nil, err
-	}
-
-	s.data.finish()
-	segment := &spooledSegment{Segment: b.ends.result(), data: s.data}
-	segment.SizeBytes, segment.Checksum = s.data.size, formatChecksum(s.digest.Sum(nil))
-	segment.EncryptedTo = s.draft.encryptedTo
-	s.data = nil
-	return segment, nil
-}
-
-// discard drops a segment that was left incomplete.
-func (s *spooler) discard() {
-	if s.data != nil {
-		s.data.release()
-	}
-}
-
-// hashingWriter hashes a large write while it is being made: either can fill a core.
-type hashingWriter struct {
-	digest hash.Hash
-	out    io.Writer
-}
-
-func (w hashingWriter) Write(p []byte) (int, error) {
-	if len(p) < blockBytes/2 {
-		w.digest.Write(p)
-		return w.out.Write(p)
-	}
-	var hashing sync.WaitGroup
-	defer hashing.Wait()
-	hashing.Go(func() { w.digest.Write(p) })
-	return w.out.Write(p)
 }

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/klauspost/compress"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 
@@ -29,18 +28,19 @@ const (
 	// maxCores keeps memory flat on large machines, which a broker cannot
 	// feed any faster.
 	maxCores = 8
-	// strongEncoders is how many encoders run at the highest levels, where
-	// each has tens of megabytes of tables.
-	strongEncoders = 2
 )
 
-func cores() int { return min(runtime.GOMAXPROCS(0), maxCores) }
+// cores is taken before a program adds threads for waiting on the disk.
+var cores = min(runtime.GOMAXPROCS(0), maxCores)
 
-// compressor turns blocks into frames.
+// framer appends a block's frame to dst. It serves one queue, and is safe for
+// concurrent use. It is nil for no compression.
+type framer func(dst, block []byte) ([]byte, error)
+
+// compressor is a compression format, at a level.
 type compressor struct {
 	extension string
-	// appendFrame is safe for concurrent use. It is nil for no compression.
-	appendFrame func(dst, block []byte) ([]byte, error)
+	newFramer func() framer
 }
 
 func newCompressor(format config.Compression, level int) (compressor, error) {
@@ -48,61 +48,12 @@ func newCompressor(format config.Compression, level int) (compressor, error) {
 	case config.Zstd:
 		return newZstdCompressor(level)
 	case config.LZ4:
-		return compressor{extension: lz4Extension, appendFrame: appendLZ4Frame}, nil
+		return compressor{extension: lz4Extension, newFramer: func() framer { return appendLZ4Frame }}, nil
 	case config.NoCompression:
-		return compressor{}, nil
+		return compressor{newFramer: func() framer { return nil }}, nil
 	default:
 		return compressor{}, fmt.Errorf("unknown compression %q; use zstd, lz4 or none", format)
 	}
-}
-
-func newZstdCompressor(level int) (compressor, error) {
-	chosen, err := newZstdEncoder(zstd.EncoderLevelFromZstd(level))
-	if err != nil {
-		return compressor{}, err
-	}
-	fastest, err := newZstdEncoder(zstd.SpeedFastest)
-	if err != nil {
-		return compressor{}, err
-	}
-	appendFrame := func(dst, block []byte) ([]byte, error) {
-		// In noise only repeats can be saved, which the fastest level finds too.
-		if looksRandom(block) {
-			return fastest.EncodeAll(block, dst), nil
-		}
-		return chosen.EncodeAll(block, dst), nil
-	}
-	return compressor{extension: zstdExtension, appendFrame: appendFrame}, nil
-}
-
-// newZstdEncoder is cheap: an encoder builds its tables when it is first used.
-func newZstdEncoder(speed zstd.EncoderLevel) (*zstd.Encoder, error) {
-	concurrency := cores()
-	if speed >= zstd.SpeedBestCompression {
-		concurrency = min(concurrency, strongEncoders)
-	}
-	return zstd.NewWriter(nil,
-		zstd.WithEncoderLevel(speed),
-		zstd.WithEncoderConcurrency(concurrency),
-		zstd.WithWindowSize(blockBytes),
-		zstd.WithEncoderCRC(false), // The manifest's SHA-256 covers every byte.
-	)
-}
-
-// looksRandom reports whether a block is compressed or encrypted data
-// throughout, judging by samples spread over it.
-func looksRandom(block []byte) bool {
-	const samples, sampleBytes, minBitsPerByte = 4, 4 << 10, 7
-	stride := len(block) / samples
-	if stride < 2*sampleBytes {
-		return false // Sampling would cost more than it could save.
-	}
-	for i := range samples {
-		if compress.ShannonEntropyBits(block[i*stride:][:sampleBytes]) < minBitsPerByte*sampleBytes {
-			return false
-		}
-	}
-	return true
 }
 
 var lz4Writers = sync.Pool{New: func() any { return lz4.NewWriter(nil) }}

@@ -11,7 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/config"
+	"github.com/klauspost/compress/zstd"
+
 	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 )
@@ -87,11 +88,7 @@ func putDocument(ctx context.Context, store storage.Store, stem string, taken *i
 }
 
 func pack(document []byte, to audience) ([]byte, error) {
-	compressor, err := newZstdCompressor(config.Default().Backup.CompressionLevel)
-	if err != nil {
-		return nil, err
-	}
-	frame, err := compressor.appendFrame(nil, document)
+	encoder, err := newZstdEncoder(zstd.SpeedDefault)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +97,7 @@ func pack(document []byte, to audience) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, err = out.Write(frame)
+	_, err = out.Write(encoder.EncodeAll(document, nil))
 	err = errors.Join(err, out.Close())
 	return data.Bytes(), err
 }

@@ -17,6 +17,9 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
+// blocksAhead lets reading go on while the disk takes a piece.
+const blocksAhead = 6
+
 // WriteOptions says how segments are written. A zero field takes the default
 // of the backup section.
 type WriteOptions struct {
@@ -45,11 +48,14 @@ type Draft struct {
 	options     WriteOptions
 	started     time.Time
 	compressor  compressor
+	compressors crew
 	extension   string
 	encryptedTo []string
 	spool       *spool
 	// blockSlots bounds the blocks between Append and the spool, over all queues.
 	blockSlots chan struct{}
+	// relays are those not in use.
+	relays chan *relay
 	// definitionsTaken counts the names for the definitions that are not free.
 	definitionsTaken int
 	// runningHead is how the running manifest that this draft last wrote begins.
@@ -62,7 +68,7 @@ type Draft struct {
 func (a *Archive) NewDraft(id string, options WriteOptions) *Draft {
 	options = options.withDefaults()
 	compressor, err := newCompressor(options.Compression, options.Level)
-	return &Draft{
+	d := &Draft{
 		archive:     a,
 		id:          id,
 		options:     options,
@@ -71,9 +77,17 @@ func (a *Archive) NewDraft(id string, options WriteOptions) *Draft {
 		extension:   compressor.extension + a.keys.recipients.extension(),
 		encryptedTo: a.keys.recipients.tails(),
 		spool:       newSpool(options.SpoolDir),
-		blockSlots:  make(chan struct{}, 2*cores()+2),
+		blockSlots:  make(chan struct{}, 2*cores+blocksAhead),
+		relays:      make(chan *relay, relaysAtOnce),
 		err:         cmp.Or(config.ValidateBackupID(id), err),
 	}
+	for range relaysAtOnce {
+		d.relays <- new(relay)
+	}
+	if keeper, ok := a.store.(storage.Keeper); ok && keeper.KeepsFilesFrom(d.spool.dir) {
+		d.spool.direct.begin()
+	}
+	return d
 }
 
 // CheckSpool finds an unusable spool directory before any message depends on it.

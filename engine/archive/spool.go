@@ -22,14 +22,17 @@ const (
 	// such segments together are under spoolMemoryBytes.
 	smallSegmentBytes = 256 << 10
 	spoolMemoryBytes  = 16 << 20
-	// A spool file takes further segments until it has spoolFileBytes for each
-	// file that is open, so that a backlog needs few descriptors.
+	// Up to soleFiles segments get a file each, which storage may keep. Past
+	// that, a file takes further segments until it has spoolFileBytes for each
+	// extra one that is open, so that a backlog needs few descriptors.
+	soleFiles      = 16
 	spoolFileBytes = 16 << 20
 )
 
 // spool keeps segments, in their stored form, on their way to or from storage.
 type spool struct {
-	dir string
+	dir    string
+	direct directWrites
 
 	mu        sync.Mutex
 	inMemory  int
@@ -117,6 +120,11 @@ func (s *spooled) Write(p []byte) (int, error) {
 			return 0, err
 		}
 	}
+	// A segment that follows another shares its file with that one's reader.
+	if s.start == 0 && s.spool.direct.write(s.in.file, p, s.size) {
+		s.size += int64(len(p))
+		return len(p), nil
+	}
 	n, err := s.in.file.WriteAt(p, s.start+s.size)
 	s.size += int64(n)
 	return n, s.spool.failure(err)
@@ -147,7 +155,7 @@ func (s *spooled) finish() {
 	s.spool.mu.Lock()
 	defer s.spool.mu.Unlock()
 	s.in.size = s.start + s.size
-	if s.in.size < spoolFileBytes*int64(s.spool.openFiles) {
+	if s.in.size < spoolFileBytes*int64(s.spool.openFiles-soleFiles) {
 		s.spool.appendable = append(s.spool.appendable, s.in)
 	} else {
 		s.fillsFile = s.start == 0

@@ -1,7 +1,9 @@
 package archive
 
 import (
+	"errors"
 	"os"
+	"reflect"
 
 	"golang.org/x/sys/unix"
 )
@@ -9,4 +11,23 @@ import (
 // createNameless makes a file that never had a name, and so may be given one.
 func createNameless(dir string) (*os.File, error) {
 	return os.OpenFile(dir, os.O_RDWR|unix.O_TMPFILE, privateFile)
+}
+
+// newPiece returns an empty buffer that is one huge page, where the system has
+// them: the disk then takes it in one request.
+func newPiece() []byte {
+	room := make([]byte, 2*pieceBytes)
+	piece := room[-reflect.ValueOf(room).Pointer()%pieceBytes:][:pieceBytes]
+	_ = unix.Madvise(piece, unix.MADV_HUGEPAGE) // Small pages work too.
+	return piece[:0]
+}
+
+// writeDirect is WriteAt past the page cache.
+func writeDirect(file *os.File, p []byte, offset int64) error {
+	if _, err := unix.FcntlInt(file.Fd(), unix.F_SETFL, unix.O_DIRECT); err != nil {
+		return err
+	}
+	_, writeErr := file.WriteAt(p, offset)
+	_, err := unix.FcntlInt(file.Fd(), unix.F_SETFL, 0)
+	return errors.Join(writeErr, err)
 }

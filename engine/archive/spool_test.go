@@ -15,6 +15,7 @@ import (
 func wantSpoolEmpty(t *testing.T, d *Draft) {
 	t.Helper()
 	wantEqual(t, "open files, bytes in memory, blocks", []int{d.spool.openFiles, d.spool.inMemory, len(d.blockSlots)}, []int{0, 0, 0})
+	wantEqual(t, "free relays", len(d.relays), relaysAtOnce)
 }
 
 func TestABacklogOfTinySegmentsNeedsFewFiles(t *testing.T) {
@@ -33,7 +34,7 @@ func TestABacklogOfTinySegmentsNeedsFewFiles(t *testing.T) {
 	d.spool.mu.Lock()
 	files, inMemory := d.spool.openFiles, d.spool.inMemory
 	d.spool.mu.Unlock()
-	if files < 1 || files > 3 || inMemory > spoolMemoryBytes {
+	if files < 1 || files > soleFiles+3 || inMemory > spoolMemoryBytes {
 		t.Errorf("the spool has %d files, and %d bytes in memory", files, inMemory)
 	}
 	if runtime.GOOS != "windows" { // There a name lasts as long as its handle.
@@ -52,7 +53,10 @@ func TestTheSpoolHoldsNothingReadableWhenEncrypting(t *testing.T) {
 	public, _ := newKey()
 	s := spooler{draft: must(New(memory.New(), public)).NewDraft("b", WriteOptions{Compression: config.NoCompression})}
 	defer s.discard()
-	must(s.add(&block{records: bytes.Repeat([]byte("confidential"), blockBytes/12)}))
+	for range 3 {
+		must(s.add(&block{records: bytes.Repeat([]byte("confidential"), blockBytes/12)}))
+	}
+	noError(t, s.relay.await())
 
 	onDisk := must(io.ReadAll(io.NewSectionReader(s.data.in.file, 0, 1<<30)))
 	if len(onDisk) < blockBytes/2 || bytes.Contains(onDisk, []byte("confidential")) {

@@ -128,7 +128,7 @@ func (b *Backup) validateContents(ctx context.Context, result *Validation) error
 	slices.SortStableFunc(checks, func(a, b *contentCheck) int { return cmp.Compare(b.object.SizeBytes, a.object.SizeBytes) })
 
 	// More readers than cores, so that some decode while others wait for storage.
-	err := inParallel(ctx, max(2*cores(), maxCores), checks, func(ctx context.Context, _ int, check *contentCheck) (err error) {
+	err := inParallel(ctx, max(2*cores, maxCores), checks, func(ctx context.Context, _ int, check *contentCheck) (err error) {
 		if result.RecordsChecked {
 			err = b.decode(ctx, check.object, check.decode)
 		} else {

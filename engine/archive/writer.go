@@ -33,6 +33,7 @@ type QueueOptions struct {
 // The caller must end it with Close or Abort.
 type QueueWriter struct {
 	draft   *Draft
+	framer  framer
 	failed  <-chan struct{}
 	cause   func() error
 	fail    context.CancelCauseFunc
@@ -64,6 +65,8 @@ func (d *Draft) NewQueueWriter(ctx context.Context, vhost, name string, options 
 	}
 	if d.err != nil {
 		fail(d.err)
+	} else {
+		w.framer = d.compressor.newFramer()
 	}
 	w.outcome = sync.OnceValue(w.drain)
 	w.running.Go(w.spoolBlocks)
@@ -183,7 +186,7 @@ func (w *QueueWriter) write(p []byte) {
 // submit waits for a core or the local disk, never for storage.
 func (w *QueueWriter) submit(b *block) {
 	w.draft.blockSlots <- struct{}{}
-	b.startCompressing(w.draft.compressor)
+	b.startCompressing(&w.draft.compressors, w.framer)
 	w.blocks <- b
 }
 

@@ -264,16 +264,3 @@ func TestHasReusesOnlySoundSegmentsOfTheSameRecipients(t *testing.T) {
 	noError(t, d.Discard(t.Context(), segments[1:2]))
 	wantEqual(t, "missing", must(d.Has(t.Context(), segments)), false)
 }
-
-func TestNoiseTakesTheFastPathAndItsRepeatsStillShrink(t *testing.T) {
-	t.Parallel()
-	repeats := slices.Repeat([]Record{{Kind: StreamRecord, Body: noise(8 << 10)}}, 100)
-	text := storedForm(messages(2000)...)
-	wantEqual(t, "noise, text, both",
-		[]bool{looksRandom(storedForm(repeats...)), looksRandom(text), looksRandom(append(noise(len(text)), text...))},
-		[]bool{true, false, false})
-	segment := writeQueue(t, plainArchive(memory.New()).NewDraft("b", WriteOptions{}), "q", repeats).Segments[0]
-	if segment.SizeBytes > segment.UncompressedBytes/20 {
-		t.Errorf("%d bytes became %d", segment.UncompressedBytes, segment.SizeBytes)
-	}
-}

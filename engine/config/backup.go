@@ -28,7 +28,7 @@ type Backup struct {
 	SegmentMaxBytes        int64           `json:"segment_max_bytes"          doc:"The uncompressed size at which a segment is closed."`
 	SegmentMaxIntervalMs   int64           `json:"segment_max_interval_ms"    doc:"The age at which a segment is closed."`
 	Compression            Compression     `json:"compression"                doc:"zstd, lz4 or none."`
-	CompressionLevel       int             `json:"compression_level"          doc:"The zstd level, 1 to 22."`
+	CompressionLevel       int             `json:"compression_level"          doc:"The zstd level, 1 to 22. A faster one stands in while samples of a queue come out within 1% of this level's size."`
 	PrefetchCount          int             `json:"prefetch_count"             doc:"Messages in flight when reading a stream over AMQP 0-9-1, or a queue by basic.get. It never limits what is captured; 0 lets the engine choose."`
 	RequeueStrategy        RequeueStrategy `json:"requeue_strategy"           doc:"How messages are returned: cancel, nack, reject or get. Overridden where it would harm the queue."`
 	MaxConcurrentQueues    int             `json:"max_concurrent_queues"      doc:"How many queues are read at once."`

@@ -18,6 +18,12 @@ var ErrTooLarge = errors.New("too large")
 // again. A store on the same file system may keep the file in place of a copy.
 type Sealed struct{ *os.File }
 
+// Keeper is a [Store] that can keep [Sealed] files.
+type Keeper interface {
+	// KeepsFilesFrom reports whether it expects to keep those made in dir.
+	KeepsFilesFrom(dir string) bool
+}
+
 // CreateBytes is [Store.Create] for data in memory.
 func CreateBytes(ctx context.Context, store Store, key string, data []byte) error {
 	return store.Create(ctx, key, bytes.NewReader(data), int64(len(data)))
