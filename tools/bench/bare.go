@@ -77,18 +77,22 @@ func compressRange(m messages, from, to int) error {
 
 // decompress times hashing and decompressing every stored file under dir, on all cores.
 func (t *trial) decompress(step string, items int, dir string) {
-	t.time(step, items, func() error {
-		var group errgroup.Group
-		group.SetLimit(runtime.GOMAXPROCS(0))
-		err := filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
-			if filepath.Ext(path) == ".zst" {
-				group.Go(func() error { return readFile(path, hashBytes) })
-				group.Go(func() error { return readFile(path, inflate) })
+	t.time(step, items, func() error { return readFiles(dir, hashBytes, inflate) })
+}
+
+// readFiles gives each compressed file under dir to each of reads, on all cores.
+func readFiles(dir string, reads ...func(io.Reader) error) error {
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	err := filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		if filepath.Ext(path) == ".zst" {
+			for _, read := range reads {
+				group.Go(func() error { return readFile(path, read) })
 			}
-			return err
-		})
-		return errors.Join(err, group.Wait())
+		}
+		return err
 	})
+	return errors.Join(err, group.Wait())
 }
 
 func readFile(path string, read func(io.Reader) error) error {

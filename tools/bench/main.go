@@ -27,7 +27,7 @@ type options struct {
 }
 
 func main() {
-	measureIfAsked()
+	helpIfAsked()
 	log.SetOutput(io.Discard) // The stream client logs errors when it closes in good order.
 
 	opts := options{pattern: new(regexp.Regexp)}

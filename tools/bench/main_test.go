@@ -9,7 +9,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	measureIfAsked()
+	helpIfAsked()
 	m.Run()
 }
 

@@ -15,29 +15,39 @@ import (
 // parent's memory into its child's peak, and the benchmark itself holds many messages.
 const measureFlag = "-measure-child"
 
-// measureIfAsked runs the command after measureFlag, prints its sample and exits.
-func measureIfAsked() {
-	if len(os.Args) < 3 || os.Args[1] != measureFlag {
+// helpIfAsked does the work of one of the benchmark's own child processes, and exits.
+func helpIfAsked() {
+	var err error
+	switch args := os.Args[1:]; {
+	case len(args) > 1 && args[0] == measureFlag:
+		err = measure(args[1], args[2:])
+	case len(args) == 4 && args[0] == consumeFlag:
+		err = consume(args[1:])
+	default:
 		return
-	}
-	// The child ends when standard input does, which is when the benchmark gives up or dies.
-	ctx, cancel := context.WithCancel(context.Background())
-	go func() {
-		_, _ = os.Stdin.Read(make([]byte, 1))
-		cancel()
-	}()
-	cmd := exec.CommandContext(ctx, os.Args[2], os.Args[3:]...)
-	cmd.Stderr = os.Stderr
-	start := time.Now()
-	err := cmd.Run()
-	if err == nil {
-		err = json.NewEncoder(os.Stdout).Encode(sample{Elapsed: time.Since(start), PeakBytes: peakBytes(cmd.ProcessState)})
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 	os.Exit(0)
+}
+
+// measure runs a program and prints its sample.
+func measure(program string, args []string) error {
+	// The child ends when standard input does, which is when the benchmark gives up or dies.
+	ctx, cancel := context.WithCancel(context.Background())
+	go func() {
+		_, _ = os.Stdin.Read(make([]byte, 1))
+		cancel()
+	}()
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Stderr = os.Stderr
+	start := time.Now()
+	if err := cmd.Run(); err != nil {
+		return err
+	}
+	return json.NewEncoder(os.Stdout).Encode(sample{Elapsed: time.Since(start), PeakBytes: peakBytes(cmd.ProcessState)})
 }
 
 // command records the time and peak memory of a program, whose output it discards.

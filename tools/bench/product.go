@@ -37,7 +37,9 @@ func (t *trial) backUp(step string, items int, overrides testbed.Settings) backu
 	return b
 }
 
+// restore first reads what is on disk into the page cache, as the baselines have their frames in memory.
 func (t *trial) restore(b backup) {
+	t.do(func() error { return readFiles(t.dir, hashBytes) })
 	t.executor("restore", b, testbed.Settings{"mode": "restore", "target": t.broker.Settings()}, "restore")
 }
 

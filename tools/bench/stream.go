@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -29,6 +28,9 @@ func streamScenario(w workload) scenario {
 		uncompressed, compressed, restored = atLeast(2), atLeast(0.8), atLeast(5)
 	}
 	s.compare("backup-uncompressed", "uncompressed", speed, uncompressed, "official client, consuming", "consume")
+	if w.headline {
+		s.compare("backup-uncompressed-tuned", "uncompressed", speed, target{}, "the same client with GOGC=2000", "tuned-consume")
+	}
 	s.compare("backup", "backup", speed, compressed, "compress and hash", "compress")
 	s.compare("restore", "restore", speed, restored, "publish over AMQP 0-9-1", "publish")
 	s.limitMemory(w, "uncompressed", "backup", "restore")
@@ -42,9 +44,8 @@ func streamScenario(w workload) scenario {
 func (t *trial) streamRound(m messages) {
 	t.declare(testbed.Stream, deep)
 	t.fillStream(m)
-	if t.wants("consume") {
-		t.withStreamClient(func(env *stream.Environment) { t.consumeStream(env, m.count) })
-	}
+	t.consumeStream("consume", m.count)
+	t.consumeStream("tuned-consume", m.count, "GOGC=2000")
 	if t.wants("uncompressed") {
 		t.backUp("uncompressed", m.count, testbed.Settings{"backup": testbed.Settings{"compression": "none"}})
 		t.clearDisk()
@@ -83,13 +84,17 @@ func (t *trial) expectStreamLength(count int) {
 	})
 }
 
+func openStreamClient(port int, vhost string) (*stream.Environment, error) {
+	// With its default buffers the client stalls on loopback.
+	return stream.NewEnvironment(stream.NewEnvironmentOptions().
+		SetHost(testbed.Host).SetPort(port).SetVHost(vhost).
+		SetUser(testbed.Username).SetPassword(testbed.Password).
+		SetReadBuffer(4 * mib).SetWriteBuffer(4 * mib))
+}
+
 func (t *trial) withStreamClient(use func(*stream.Environment)) {
 	t.do(func() error {
-		// With its default buffers the client stalls on loopback.
-		env, err := stream.NewEnvironment(stream.NewEnvironmentOptions().
-			SetHost(testbed.Host).SetPort(t.broker.StreamPort).SetVHost(t.vhost).
-			SetUser(testbed.Username).SetPassword(testbed.Password).
-			SetReadBuffer(4 * mib).SetWriteBuffer(4 * mib))
+		env, err := openStreamClient(t.broker.StreamPort, t.vhost)
 		if err != nil {
 			return err
 		}
@@ -151,25 +156,4 @@ func (t *trial) awaitBatch(confirmations stream.ChannelPublishConfirm, pending i
 		}
 	}
 	return nil
-}
-
-func (t *trial) consumeStream(env *stream.Environment, count int) {
-	t.time("consume", count, func() error {
-		var seen atomic.Int64
-		done := make(chan struct{})
-		_, err := env.NewConsumer(deep, func(stream.ConsumerContext, *amqp10.Message) {
-			if seen.Add(1) == int64(count) {
-				close(done)
-			}
-		}, stream.NewConsumerOptions().SetOffset(stream.OffsetSpecification{}.First()))
-		if err != nil {
-			return err
-		}
-		select {
-		case <-done:
-			return nil
-		case <-t.ctx.Done():
-			return t.ctx.Err()
-		}
-	})
 }

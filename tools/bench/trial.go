@@ -89,6 +89,7 @@ func (t *trial) scaled(count int) int { return max(1, int(float64(count)*t.scale
 // record keeps the sample that measure returns, unless the step has no name.
 func (t *trial) record(step string, items int, measure func() (sample, error)) {
 	t.do(func() error {
+		flushDisks()
 		s, err := measure()
 		if err != nil || step == "" {
 			return err

@@ -6,6 +6,8 @@ import (
 	"os"
 	"runtime"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // peakBytes returns the greatest resident size that the process reached.
@@ -16,3 +18,6 @@ func peakBytes(state *os.ProcessState) int64 {
 	}
 	return int64(peak) //nolint:unconvert // The field has 32 bits on some systems.
 }
+
+// flushDisks keeps a step from paying for what the one before it wrote.
+func flushDisks() { unix.Sync() }
