@@ -95,7 +95,7 @@ type Restore struct {
 
 	PublisherConfirms       bool   `json:"publisher_confirms"          doc:"Confirms are always on; false is overridden with a warning."`
 	MaxConcurrentQueues     int    `json:"max_concurrent_queues"       doc:"How many queues are sent to at once."`
-	ProduceBatchSize        int    `json:"produce_batch_size"          doc:"How many messages are written to the socket at once; five times as many for a stream with no rate limit."`
+	ProduceBatchSize        int    `json:"produce_batch_size"          doc:"How many messages are written to the socket at once; twenty times as many for a stream with no rate limit."`
 	RateLimitMessagesPerSec int    `json:"rate_limit_messages_per_sec" doc:"The most messages a second, over all queues; 0 is no limit."`
 	CheckpointState         string `json:"checkpoint_state"            doc:"The SQLite file that records progress. Defaults to one in the user's state directory."`
 	CheckpointIntervalSecs  int    `json:"checkpoint_interval_secs"    doc:"The longest time between two checkpoints."`

@@ -18,7 +18,7 @@ const strideBytes = 16 << 20
 
 // streamBatchFactor enlarges a stream's batches, as each is a frame that the
 // broker handles as a whole.
-const streamBatchFactor = 5
+const streamBatchFactor = 20
 
 // pump moves one queue's records from a feed to a sink, and keeps the
 // checkpoint within the sink's window of what has been sent.

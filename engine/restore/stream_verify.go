@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
@@ -13,62 +12,20 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
-var errAllFound = errors.New("every restored entry has been found")
-
-// placement is where a transfer's entries are in the target. Nothing but the
-// stream itself can tell: confirms carry no offset, and the broker takes up some
-// for its own records.
-type placement struct {
-	publisher string
-	total     int64
-
-	runs runs
-	// recorded is the highest number that the broker has noted, and last the highest placed.
-	recorded, last int64
-	found          int64
-	shared         bool
-	// firstForeign is the offset of the first message that is not ours.
-	firstForeign int64
-	// check, if set, sees each entry of the chunks that have ours.
-	check func(offset int64, entry []byte) error
-}
-
-func (p *placement) add(chunk *stream.Chunk) error {
-	p.recorded = max(p.recorded, chunk.Sequence(p.publisher))
-	last := p.recorded
-	ours := min(last-p.last, chunk.Messages())
-	if ours < chunk.Messages() {
-		p.firstForeign, p.shared = min(p.firstForeign, chunk.First), p.shared || ours > 0
-	}
-	if ours == 0 {
-		return nil
-	}
-	p.runs, p.last, p.found = p.runs.with(run{last - ours + 1, chunk.First, ours}), last, p.found+ours
-	if p.check != nil {
-		if err := chunk.Each(p.check); err != nil {
-			return err
-		}
-	}
-	if last == p.total {
-		return errAllFound
-	}
-	return nil
-}
-
 // verifyStream finds the transfer's entries in the target, and on that basis
 // maps their offsets and carries the consumers' over.
 func (r *restore) verifyStream(ctx context.Context, t *transfer) error {
 	client := r.streamClient(t.Target.Vhost)
-	place := &placement{publisher: r.publisherName(t), total: t.Messages, firstForeign: math.MaxInt64}
+	status, err := client.Status(ctx, t.Target.Name, nil)
+	place := r.placementSoFar(ctx, client, t, status)
 	var compared *comparison
 	if r.settings.Verify == config.VerifyContent {
 		compared = &comparison{records: r.newFeed(ctx, t, 0), left: t.Messages}
 		defer compared.records.close()
 		place.check = compared.check
 	}
-	status, err := client.Status(ctx, t.Target.Name, nil)
-	if err == nil && !status.Empty {
-		err = client.Read(ctx, t.Target.Name, t.progress.StreamStart, status.LastChunk, place.add)
+	if err == nil && !status.Empty && place.last < place.total {
+		err = client.Read(ctx, t.Target.Name, place.next, status.LastChunk, place.add)
 	}
 	switch {
 	case errors.Is(err, broker.ErrNoReplica):

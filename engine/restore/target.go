@@ -17,6 +17,8 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
+const unlimited = math.MaxInt
+
 var errNoTarget = &config.FieldError{Path: "target", Problem: "a restore needs a broker to restore into; set target.amqp_url"}
 
 // target is the live broker, as far as a plan has learned it.
@@ -49,7 +51,7 @@ func newTarget(settings config.Broker) (*target, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &target{endpoint: endpoint, pool: endpoint.NewPool(), vhosts: map[string]*vhost{}, connections: math.MaxInt}, nil
+	return &target{endpoint: endpoint, pool: endpoint.NewPool(), vhosts: map[string]*vhost{}, connections: unlimited}, nil
 }
 
 func (t *target) close() {

@@ -108,7 +108,7 @@ func (c *conn) readPayload() ([]byte, error) {
 	if cap(c.large) > maxKeptBuffer {
 		c.large = nil
 	}
-	if size > readBufferSize {
+	if size > c.reader.Size() {
 		if size > cap(c.large) {
 			c.large = make([]byte, size+size/8)
 		}

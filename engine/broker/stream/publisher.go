@@ -16,7 +16,7 @@ import (
 
 const (
 	// batchSize is how many bytes are written at once.
-	batchSize = 512 << 10
+	batchSize = 1 << 20
 
 	// A publish frame has its size, key, version, publisher and count.
 	publishHeaderSize = sizePrefix + 2 + 2 + 1 + 4

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"math"
@@ -17,6 +18,9 @@ const (
 	initialCredit = 1024
 	// The broker, once out of credit, waits for half of the initial amount.
 	creditStep = initialCredit / 4
+	// Emptying the socket in one read spares both ends most of their wake-ups.
+	// Followed streams, which may be thousands, go without.
+	backlogBufferSize = 4 << 20
 
 	offsetSpecification = 4
 	// Version 2 of a delivery tells how far the stream goes.
@@ -32,6 +36,9 @@ func (c *Client) Read(ctx context.Context, stream string, from, through int64, v
 		return err
 	}
 	defer conn.close()
+	if from < through && through != Forever {
+		conn.reader = bufio.NewReaderSize(conn.reader, backlogBufferSize)
+	}
 
 	chunk := Chunk{stream: stream, Next: from}
 	for received := 1; ; received++ {
