@@ -102,6 +102,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/broker
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
         backup:
@@ -116,6 +117,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/broker
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
         restore:
@@ -129,6 +131,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/broker
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
         definitions:
@@ -141,6 +144,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/broker
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
         archive:
@@ -152,6 +156,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/broker
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
         checkpoint:
@@ -162,6 +167,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/broker
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
         broker:
@@ -171,6 +177,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/broker
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
         storage:
@@ -179,6 +186,7 @@ linters:
           allow:
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
         event:
@@ -186,6 +194,7 @@ linters:
           files: ["${config-path}/engine/event/**", "!$test"]
           allow:
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
         config:
@@ -193,6 +202,10 @@ linters:
           files: ["${config-path}/engine/config/**", "!$test"]
           allow:
             - terraform-provider-rabbitmqbackup/engine/config
+          deny: *upward
+        internal:
+          list-mode: lax
+          files: ["${config-path}/engine/internal/**", "!$test"]
           deny: *upward
         # The tools judge the product, so they share no code with it.
         tools:

@@ -26,7 +26,7 @@ func (m *Manifest) derive() *Manifest {
 		for _, segment := range queue.Segments {
 			derived.TotalBytes += segment.SizeBytes
 		}
-		if derived.Status == Complete && (queue.Status == Truncated || queue.Status == Unread) {
+		if derived.Status == Complete && queue.Status.FallsShort() {
 			derived.Status = Partial
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+
+	"terraform-provider-rabbitmqbackup/engine/internal/wire"
 )
 
 const (
@@ -73,44 +75,21 @@ func (r *Record) appendHead(dst []byte) ([]byte, error) {
 
 // decode makes r a view of data, which is one stored record without its length.
 func (r *Record) decode(data []byte) error {
-	in := fields{rest: data}
-	*r = Record{Kind: RecordKind(in.number(1)), CapturedAt: int64(in.number(8))}
+	in := wire.Cursor{Rest: data}
+	*r = Record{Kind: RecordKind(in.Uint8()), CapturedAt: in.Int64()}
 	switch r.Kind {
 	case QueueRecord:
-		r.Exchange = in.bytes(in.number(1))
-		r.RoutingKey = in.bytes(in.number(1))
-		r.Properties = in.bytes(in.number(4))
+		r.Exchange = in.Prefixed(1)
+		r.RoutingKey = in.Prefixed(1)
+		r.Properties = in.Prefixed(4)
 	case StreamRecord:
-		r.Offset, r.StoredAt = int64(in.number(8)), int64(in.number(8))
+		r.Offset, r.StoredAt = in.Int64(), in.Int64()
 	default:
 		return fmt.Errorf("its kind, %d, is unknown", r.Kind)
 	}
-	if in.short {
+	if in.Short {
 		return errMalformedRecord
 	}
-	r.Body = in.rest
+	r.Body = in.Rest
 	return nil
-}
-
-// fields reads a record from the front, and remembers if it ran out.
-type fields struct {
-	rest  []byte
-	short bool
-}
-
-func (f *fields) bytes(n uint64) []byte {
-	if n > uint64(len(f.rest)) {
-		f.short = true
-		return nil
-	}
-	field := f.rest[:n:n]
-	f.rest = f.rest[n:]
-	return field
-}
-
-func (f *fields) number(size uint64) (n uint64) {
-	for _, b := range f.bytes(size) {
-		n = n<<8 | uint64(b)
-	}
-	return n
 }

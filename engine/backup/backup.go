@@ -15,6 +15,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
@@ -48,7 +49,7 @@ func Run(ctx context.Context, job config.Job, store storage.Store, observer even
 		observer.Log().Info("the cycle is finished, and the next begins", "backup_id", result.Manifest.BackupID,
 			"status", result.Manifest.Status, "next", result.Manifest.ContinuedAs)
 		result, err = runCycle(ctx, backups, job, store, observer, options)
-		for mayPass(err) && pause(ctx, maxOutagePoll) == nil {
+		for mayPass(err) && wait.For(ctx, maxOutagePoll) == nil {
 			observer.Log().Warn("the broker is out of reach; trying again", "cause", err)
 			result, err = runCycle(ctx, backups, job, store, observer, options)
 		}
@@ -226,7 +227,7 @@ func (r *run) captureOrReuse(ctx context.Context, q queue, endTurn func()) error
 // record adds a queue to the manifest.
 func (r *run) record(q queue, entry archive.Queue) {
 	finished := event.Event{Kind: event.QueueFinished}
-	if entry.Status == archive.Truncated || entry.Status == archive.Unread {
+	if entry.Status.FallsShort() {
 		finished.Text = entry.Reason
 		q.events.Log().Info("the queue was not captured whole", "reason", entry.Reason)
 	}

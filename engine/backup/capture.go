@@ -11,6 +11,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 const (
@@ -91,7 +92,7 @@ func (c *capture) readWithRecovery(ctx context.Context) (*reading, error) {
 		default:
 			return nil, fmt.Errorf("%w: %w; run the job again to resume", errNoBroker, err)
 		}
-		if err := pause(ctx, outagePoll); err != nil {
+		if err := wait.For(ctx, outagePoll); err != nil {
 			return nil, err
 		}
 	}
@@ -144,7 +145,7 @@ func (c *capture) awaitReturn(ctx context.Context, conn *broker.Conn) error {
 		if state.Consumers <= c.cutOff.Consumers && (!method.Get || state.Ready >= c.cutOff.Ready) {
 			break
 		}
-		if err := pause(ctx, outagePoll); err != nil {
+		if err := wait.For(ctx, outagePoll); err != nil {
 			return err
 		}
 	}
@@ -208,7 +209,7 @@ func (c *capture) surveyAlone(ctx context.Context, conn *broker.Conn) (v survey,
 			return v, err
 		}
 		announce()
-		if err := pause(ctx, outagePoll); err != nil {
+		if err := wait.For(ctx, outagePoll); err != nil {
 			return v, err
 		}
 	}

@@ -58,7 +58,7 @@ func (c *catalogue) refresh(ctx context.Context, q queue) (queue, error) {
 
 func (c *catalogue) current(ctx context.Context, vhost string, lifetime time.Duration) (map[string]queue, error) {
 	entry, _ := c.listings.LoadOrStore(vhost, &listing{})
-	l := entry.(*listing) //nolint:forcetypeassert // Nothing else is stored.
+	l := entry.(*listing) // Nothing else is stored.
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if time.Since(l.fetched) > lifetime {

@@ -19,13 +19,13 @@ func findFinished(ctx context.Context, backups *archive.Archive, job config.Job,
 	stored, err := backups.Find(ctx, job.BackupID)
 	switch {
 	case errors.Is(err, archive.ErrNotFound):
-		return nil, nil //nolint:nilnil // There is no such backup, which is the usual case.
+		return nil, nil // There is no such backup, which is the usual case.
 	case err != nil:
 		return nil, err
 	case stored.Manifest.Fingerprint != job.BackupFingerprint():
 		return nil, idTaken(job, "by a job with another selection, labels or triggers")
 	case stored.Manifest.Status == archive.Running:
-		return nil, nil //nolint:nilnil // A continuous backup resumes.
+		return nil, nil // A continuous backup resumes.
 	case !options.Adopt && job.OffsetStorage == nil:
 		return nil, idTaken(job, "and a finished backup never changes")
 	case len(job.Encryption.Recipients) > 0 && slices.ContainsFunc(stored.Manifest.Objects(), func(o archive.Object) bool { return !o.Encrypted() }):

@@ -9,6 +9,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 const (
@@ -81,7 +82,7 @@ func (v *vhostLocks) claim(ctx context.Context, conn *broker.Conn, vhost string)
 		if err := conn.CheckUnowned(ctx, broker.LockQueue); err != nil && !errors.Is(err, broker.ErrExclusive) {
 			return err
 		}
-		if err := pause(ctx, lockPoll); err != nil {
+		if err := wait.For(ctx, lockPoll); err != nil {
 			return err
 		}
 	}

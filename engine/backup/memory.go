@@ -5,6 +5,8 @@ import (
 	"math"
 	"sync"
 	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 const (
@@ -131,7 +133,7 @@ func (b *memoryBudget) decide(ctx context.Context, cost int64, verdict func() (d
 		if done, err := once(); done || err != nil {
 			return err
 		}
-		if err := pause(ctx, memoryPoll); err != nil {
+		if err := wait.For(ctx, memoryPoll); err != nil {
 			return err
 		}
 	}
@@ -176,7 +178,7 @@ func (r *reservation) guard(ctx context.Context) <-chan struct{} {
 	}
 	tight := make(chan struct{})
 	go func() {
-		for pause(ctx, memoryPoll) == nil {
+		for wait.For(ctx, memoryPoll) == nil {
 			if now, err := r.budget.gauge.read(ctx); err == nil && now.free < 0 {
 				close(tight)
 				return
@@ -202,14 +204,5 @@ func (r *reservation) release() {
 	b.released += r.size
 	if r.size > leastGain {
 		b.best, b.gained = math.MinInt64, time.Now()
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
 	}
 }

@@ -102,7 +102,7 @@ func (w *warnings) add(text string) (isNew bool) {
 
 func (w *warnings) sorted() (texts []string) {
 	for text := range w.texts.Range {
-		texts = append(texts, text.(string)) //nolint:forcetypeassert // Nothing else is stored.
+		texts = append(texts, text.(string)) // Nothing else is stored.
 	}
 	slices.Sort(texts)
 	return texts

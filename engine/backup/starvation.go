@@ -8,7 +8,6 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/content"
-	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
 // Cautious figures for a busy broker; a read is usually several times faster.
@@ -38,17 +37,17 @@ func (v survey) starvationObjection() error {
 		return nil
 	}
 	rules := v.queue.rules
-	if ttl, set := rules.Limit("message-ttl"); set && ttl >= 0 {
+	if ttl, set := rules.Bound("message-ttl"); set {
 		if err := v.ttlObjection(ttl); err != nil {
 			return err
 		}
 	}
-	if overflow, _ := rules.Setting("overflow"); overflow == "reject-publish" || overflow == "reject-publish-dlx" && v.queue.Type != config.Quorum {
+	if !rules.DropsHead() {
 		return nil
 	}
 	arrivals := int64(v.stats.Traffic.Publishing.PerSecond * v.expectedHold().Seconds())
 	for key, size := range map[string]int64{"max-length": 1, "max-length-bytes": cmp.Or(v.stats.MeanSize(), cautiousSize)} {
-		if limit, set := rules.Limit(key); set && limit >= 0 && (v.state.Ready+arrivals)*size > limit/2 {
+		if limit, set := rules.Bound(key); set && (v.state.Ready+arrivals)*size > limit/2 {
 			return refusal(fmt.Sprintf("with %d messages ready it is close to its %s of %d, and would drop its oldest while its consumers wait; %s",
 				v.state.Ready, key, limit, starvationRemedy))
 		}

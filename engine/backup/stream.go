@@ -16,6 +16,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 const (
@@ -199,7 +200,7 @@ func (c *streamCapture) persist(ctx context.Context, read func() error) error {
 			searches++
 		}
 		c.queue.events.Log().Log(ctx, level, "the stream is out of reach; trying again", "offset", c.next, "cause", err)
-		if err := pause(ctx, poll); err != nil {
+		if err := wait.For(ctx, poll); err != nil {
 			return err
 		}
 		poll = min(2*poll, maxOutagePoll)

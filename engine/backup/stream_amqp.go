@@ -7,6 +7,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 const (
@@ -105,7 +106,7 @@ func (c *streamCapture) measure(ctx context.Context, conn *broker.Conn) (end, co
 		return end, state.Ready, err
 	}
 	c.endTurn()
-	if err := pause(ctx, time.Until(freshAt)); err != nil {
+	if err := wait.For(ctx, time.Until(freshAt)); err != nil {
 		return 0, 0, err
 	}
 	if state, err = conn.Inspect(ctx, c.queue.Name); err == nil && state.Ready > 0 {

@@ -7,6 +7,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 // watch follows the streams that appear on the broker, until ctx ends or the
@@ -14,7 +15,7 @@ import (
 func (f *following) watch(ctx context.Context, listed []queue) (over bool) {
 	f.watching = true
 	defined := streamKeys(listed)
-	for pause(ctx, f.pace.LookEvery) == nil {
+	for wait.For(ctx, f.pace.LookEvery) == nil {
 		fresh, replaced, err := f.look(ctx, defined)
 		if err != nil && ctx.Err() == nil {
 			f.observer.Log().Warn("cannot look for new streams; trying again", "cause", err)

@@ -146,7 +146,7 @@ func (c *Conn) request(ctx context.Context, call func() error) error {
 	}
 	var overdue atomic.Bool
 	var watchdog *time.Timer
-	watchdog = time.AfterFunc(time.Hour, func() {
+	watchdog = time.AfterFunc(time.Hour, func() { // Set below, once the function can see it.
 		if c.Blocked() {
 			watchdog.Reset(requestTimeout)
 			return

@@ -77,25 +77,3 @@ func appendPublish(dst []byte, channel uint16, m *Message) []byte {
 func appendBody(dst []byte, channel uint16, part []byte) []byte {
 	return append(append(appendFramePrefix(dst, frameBody, channel, len(part)), part...), frameEnd)
 }
-
-// arguments reads a frame's payload from the left. Past the end it yields
-// zeros and sets short, so that a caller checks once.
-type arguments struct {
-	rest  []byte
-	short bool
-}
-
-func (a *arguments) take(n int) []byte {
-	if n > len(a.rest) {
-		a.short = true
-		return make([]byte, n)
-	}
-	taken := a.rest[:n]
-	a.rest = a.rest[n:]
-	return taken
-}
-
-func (a *arguments) bit() bool           { return a.take(1)[0]&1 != 0 }
-func (a *arguments) uint32() uint32      { return binary.BigEndian.Uint32(a.take(4)) }
-func (a *arguments) uint64() uint64      { return binary.BigEndian.Uint64(a.take(8)) }
-func (a *arguments) shortString() []byte { return a.take(int(a.take(1)[0])) }

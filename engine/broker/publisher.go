@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"sync/atomic"
+
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 const writeBufferSize = 256 << 10
@@ -28,18 +29,17 @@ type Publisher struct {
 	buffer  []byte
 	sent    atomic.Int64
 
-	mu        sync.Mutex
-	confirmed int64
-	// early holds confirms that overtook an older message's.
-	early   map[int64]bool
-	failure error
-	changed chan struct{}
+	confirmed wait.Count
+
+	// These belong to the connection's reading goroutine.
+	early   map[int64]bool // Confirms that overtook an older message's.
+	refused bool
 }
 
 // NewPublisher opens a channel in confirm mode. onBlocked, if not nil, hears
 // when an alarm starts and ends.
 func (c *Conn) NewPublisher(ctx context.Context, onBlocked func(reason string, blocked bool)) (*Publisher, error) {
-	p := &Publisher{early: map[int64]bool{}, changed: make(chan struct{})}
+	p := &Publisher{early: map[int64]bool{}}
 	var err error
 	if p.channel, err = c.openChannel(ctx, listener{message: p.onReturn, confirm: p.onConfirm}); err != nil {
 		return nil, err
@@ -47,6 +47,10 @@ func (c *Conn) NewPublisher(ctx context.Context, onBlocked func(reason string, b
 	if err := p.channel.do(ctx, func() error { return p.channel.Confirm(false) }); err != nil {
 		return nil, err
 	}
+	go func() {
+		<-p.channel.ended
+		p.confirmed.Fail(p.channel.cause)
+	}()
 	c.notifyBlocked(onBlocked)
 	return p, nil
 }
@@ -87,37 +91,14 @@ func (p *Publisher) Flush(ctx context.Context) error {
 func (p *Publisher) Sent() int64 { return p.sent.Load() }
 
 // Confirmed returns how many messages, from the first on, are known to be stored.
-func (p *Publisher) Confirmed() int64 {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.confirmed
-}
+func (p *Publisher) Confirmed() int64 { return p.confirmed.Value() }
+
+// Failed reports whether confirms have stopped for good.
+func (p *Publisher) Failed() bool { return p.confirmed.Err() != nil }
 
 // Wait returns when the first n messages are confirmed, or never will be. It
 // does not flush.
-func (p *Publisher) Wait(ctx context.Context, n int64) error {
-	for {
-		p.mu.Lock()
-		confirmed, failure, changed := p.confirmed, p.failure, p.changed
-		p.mu.Unlock()
-		switch {
-		case confirmed >= n:
-			return nil
-		case failure != nil:
-			return failure
-		}
-		select {
-		case <-changed:
-		case <-p.channel.ended:
-			if p.Confirmed() >= n {
-				return nil
-			}
-			return p.channel.cause
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-}
+func (p *Publisher) Wait(ctx context.Context, n int64) error { return p.confirmed.Reach(ctx, n) }
 
 // Close ends the channel. With messages unconfirmed it resets the connection
 // instead, so that a blocked broker does not store them when its alarm clears.
@@ -134,41 +115,31 @@ func (p *Publisher) Close() {
 // onReturn stops the count for good. A return does not say which message it
 // is, but it comes before that message's confirm, so the count is short of it.
 func (p *Publisher) onReturn(d *delivery) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.fail(fmt.Errorf("%w from exchange %q", ErrUnroutable, d.Exchange))
+	p.refuse(fmt.Errorf("%w from exchange %q", ErrUnroutable, d.Exchange))
 }
 
 func (p *Publisher) onConfirm(tag uint64, multiple, accepted bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	if !accepted {
-		p.fail(ErrRejected)
+		p.refuse(ErrRejected)
 	}
-	if p.failure != nil {
+	if p.refused {
 		return
 	}
+	confirmed := p.confirmed.Value()
 	if multiple {
-		p.confirmed = max(p.confirmed, int64(tag))
-		maps.DeleteFunc(p.early, func(number int64, _ bool) bool { return number <= p.confirmed })
+		confirmed = max(confirmed, int64(tag))
+		maps.DeleteFunc(p.early, func(number int64, _ bool) bool { return number <= confirmed })
 	} else {
 		p.early[int64(tag)] = true
 	}
-	for p.early[p.confirmed+1] {
-		p.confirmed++
-		delete(p.early, p.confirmed)
+	for p.early[confirmed+1] {
+		confirmed++
+		delete(p.early, confirmed)
 	}
-	p.announce()
+	p.confirmed.Raise(confirmed)
 }
 
-func (p *Publisher) fail(err error) {
-	if p.failure == nil {
-		p.failure = err
-		p.announce()
-	}
-}
-
-func (p *Publisher) announce() {
-	close(p.changed)
-	p.changed = make(chan struct{})
+func (p *Publisher) refuse(reason error) {
+	p.refused = true
+	p.confirmed.Fail(reason)
 }

@@ -40,7 +40,7 @@ type receipt struct {
 // rescuer publishes copies of such messages to their own queue. It has its own
 // connection, so that an alarm cannot block the one that holds the originals.
 type rescuer struct {
-	ctx       context.Context //nolint:containedctx // Messages arrive through a callback.
+	ctx       context.Context // Messages arrive through a callback.
 	source    *Conn
 	queue     string
 	onBlocked func(reason string, blocked bool)

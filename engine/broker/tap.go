@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/internal/wire"
 )
 
 const (
@@ -113,10 +115,10 @@ func (t *tap) divert(frame []byte) (taken bool, err error) {
 		return false, errMalformedFrame
 	}
 	kind, channel := frame[0], binary.BigEndian.Uint16(frame[1:])
-	payload := arguments{rest: frame[framePrefixSize : len(frame)-1]}
+	payload := wire.Cursor{Rest: frame[framePrefixSize : len(frame)-1]}
 	var m method
 	if kind == frameMethod {
-		if m = method(payload.uint32()); m == channelOpenOK {
+		if m = method(payload.Uint32()); m == channelOpenOK {
 			t.lastOpened.Store(uint32(channel))
 			t.assemblers.Delete(channel)
 		}
@@ -126,7 +128,7 @@ func (t *tap) divert(frame []byte) (taken bool, err error) {
 	if !tapped {
 		return false, nil
 	}
-	if taken = a.take(kind, m, &payload); payload.short {
+	if taken = a.take(kind, m, &payload); payload.Short {
 		return false, errMalformedFrame
 	}
 	return taken, nil
@@ -158,41 +160,41 @@ type assembler struct {
 	parts    []byte
 }
 
-func (a *assembler) take(kind byte, m method, payload *arguments) bool {
+func (a *assembler) take(kind byte, m method, payload *wire.Cursor) bool {
 	switch kind {
 	case frameMethod:
 		return a.takeMethod(m, payload)
 	case frameHeader:
-		payload.take(4)
-		size := payload.uint64()
+		payload.Take(4)
+		size := payload.Uint64()
 		if size > maxBodySize {
-			payload.short = true
+			payload.Short = true
 			return true
 		}
 		a.bodySize, a.parts = int(size), a.parts[:0]
-		a.current.Properties = append(a.current.Properties[:0], payload.rest...)
+		a.current.Properties = append(a.current.Properties[:0], payload.Rest...)
 		if size == 0 {
 			a.finish(nil)
 		}
 	case frameBody:
-		a.takeBody(payload.rest)
+		a.takeBody(payload.Rest)
 	default:
 		return false
 	}
 	return true
 }
 
-func (a *assembler) takeMethod(m method, payload *arguments) bool {
+func (a *assembler) takeMethod(m method, payload *wire.Cursor) bool {
 	switch m {
 	case basicDeliver, basicGetOK:
 		if m == basicDeliver {
-			payload.shortString()
+			payload.Prefixed(1)
 		}
-		a.current.tag, a.current.redelivered, a.current.returned = payload.uint64(), payload.bit(), false
+		a.current.tag, a.current.redelivered, a.current.returned = payload.Uint64(), payload.Uint8()&1 != 0, false
 		a.takeRoute(payload)
 	case basicReturn:
-		payload.take(2)
-		payload.shortString()
+		payload.Take(2)
+		payload.Prefixed(1)
 		a.current.returned = true
 		a.takeRoute(payload)
 	case basicGetEmpty:
@@ -200,7 +202,7 @@ func (a *assembler) takeMethod(m method, payload *arguments) bool {
 			a.getEmpty()
 		}
 	case basicAck, basicNack:
-		if tag, multiple := payload.uint64(), payload.bit(); a.confirm != nil && !payload.short {
+		if tag, multiple := payload.Uint64(), payload.Uint8()&1 != 0; a.confirm != nil && !payload.Short {
 			a.confirm(tag, multiple, m == basicAck)
 		}
 	default:
@@ -209,9 +211,9 @@ func (a *assembler) takeMethod(m method, payload *arguments) bool {
 	return true
 }
 
-func (a *assembler) takeRoute(payload *arguments) {
-	a.current.Exchange = append(a.current.Exchange[:0], payload.shortString()...)
-	a.current.RoutingKey = append(a.current.RoutingKey[:0], payload.shortString()...)
+func (a *assembler) takeRoute(payload *wire.Cursor) {
+	a.current.Exchange = append(a.current.Exchange[:0], payload.Prefixed(1)...)
+	a.current.RoutingKey = append(a.current.RoutingKey[:0], payload.Prefixed(1)...)
 }
 
 func (a *assembler) takeBody(part []byte) {

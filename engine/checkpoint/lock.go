@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 // lockJob takes the lock beside the database, or, for progress kept in memory,
@@ -32,10 +34,8 @@ func awaitLock(ctx context.Context, path string) (unlock func() error, err error
 		if unlock, err := tryLock(path); !errors.Is(err, ErrBusy) {
 			return unlock, err
 		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(10 * time.Millisecond):
+		if err := wait.For(ctx, 10*time.Millisecond); err != nil {
+			return nil, err
 		}
 	}
 }

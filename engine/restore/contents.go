@@ -60,7 +60,7 @@ func (r *restore) readContents(ctx context.Context) error {
 
 func (r *restore) readDefinitions(ctx context.Context) (*definitions.Document, error) {
 	if r.backup.Manifest.Definitions == nil {
-		return nil, nil //nolint:nilnil // A backup need not have definitions.
+		return nil, nil // A backup need not have definitions.
 	}
 	data, err := r.backup.Definitions(ctx)
 	var document *definitions.Document

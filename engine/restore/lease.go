@@ -16,7 +16,7 @@ const shortestRenewal = 100 * time.Millisecond
 func (r *restore) renewLeases(ctx context.Context) (stop func()) {
 	leased, interval := map[string][]string{}, time.Minute
 	for _, t := range r.transfers {
-		if millis, set := limit(t.rules, "expires"); set && t.Messages > 0 && !t.settled {
+		if millis, set := t.rules.Bound("expires"); set && t.Messages > 0 && !t.settled {
 			leased[t.Target.Vhost] = append(leased[t.Target.Vhost], t.Target.Name)
 			interval = min(interval, max(shortestRenewal, time.Duration(millis/3)*time.Millisecond))
 		}

@@ -4,14 +4,7 @@ import (
 	"fmt"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
-
-// limit returns a queue's limit, where a negative one is none.
-func limit(rules definitions.Rules, key string) (int64, bool) {
-	value, set := rules.Limit(key)
-	return value, set && value >= 0
-}
 
 // checkLimits refuses messages that the target would confirm and then discard.
 func (r *restore) checkLimits(transfers []*transfer) {
@@ -22,12 +15,12 @@ func (r *restore) checkLimits(transfers []*transfer) {
 			continue
 		}
 		r.checkLength(t)
-		if ttl, set := limit(t.rules, "message-ttl"); set && ttl == 0 && t.state.Consumers == 0 {
+		if ttl, set := t.rules.Bound("message-ttl"); set && ttl == 0 && t.state.Consumers == 0 {
 			r.refuseLimit(t, "a message-ttl of 0 and no consumer, so it would discard every message")
 		} else if t.expires() {
 			expiring = append(expiring, t.Target)
 		}
-		if _, set := limit(t.rules, "expires"); set {
+		if _, set := t.rules.Bound("expires"); set {
 			leased = append(leased, t.Target)
 		}
 	}
@@ -41,10 +34,10 @@ func (r *restore) checkLength(t *transfer) {
 	if overflow, _ := t.rules.Setting("overflow"); overflow == "reject-publish" && t.targetType() == config.Quorum {
 		overshoot, overshootBytes = 1, t.largestMessage()
 	}
-	if most, set := limit(t.rules, "max-length"); set && t.state.Ready+t.remaining()-overshoot > most {
+	if most, set := t.rules.Bound("max-length"); set && t.state.Ready+t.remaining()-overshoot > most {
 		r.refuseLimit(t, fmt.Sprintf("a max-length of %d, but would have to hold %d messages", most, t.state.Ready+t.remaining()))
 	}
-	most, set := limit(t.rules, "max-length-bytes")
+	most, set := t.rules.Bound("max-length-bytes")
 	if !set {
 		return
 	}
@@ -58,7 +51,7 @@ func (r *restore) checkLength(t *transfer) {
 // checkRetention allows for a stream's being trimmed by whole segment files, so
 // that it often holds more than its limit.
 func (r *restore) checkRetention(t *transfer) {
-	most, set := limit(t.rules, "max-length-bytes")
+	most, set := t.rules.Bound("max-length-bytes")
 	segment := t.rules.StreamFileBytes()
 	switch size := t.bytes(); {
 	case !set || size <= max(most, segment):

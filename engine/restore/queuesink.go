@@ -47,21 +47,11 @@ func (s *queueSink) Publish(ctx context.Context, record *archive.Record) error {
 }
 
 func (s *queueSink) Flush(ctx context.Context) error {
-	if err := s.publisher.Flush(ctx); err != nil {
+	if err := s.publisher.Flush(ctx); err != nil || !s.publisher.Failed() {
 		return err
 	}
 	// A slow restore would not otherwise hear of a returned message for long.
-	return s.failure(ctx)
-}
-
-// failure returns why confirms have stopped, without waiting for any.
-func (s *queueSink) failure(ctx context.Context) error {
-	ended, end := context.WithCancel(context.WithoutCancel(ctx))
-	end()
-	if err := s.Wait(ended, s.publisher.Sent()-s.base); !errors.Is(err, context.Canceled) {
-		return err
-	}
-	return nil
+	return s.Wait(ctx, s.publisher.Sent()-s.base)
 }
 
 func (s *queueSink) Confirmed() int64 { return s.publisher.Confirmed() - s.base }

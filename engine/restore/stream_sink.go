@@ -10,6 +10,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 const (
@@ -69,10 +70,8 @@ func (w *worker) awaitPublisher(ctx context.Context, client *stream.Client, t *t
 		if !blocked && (!errors.Is(err, broker.ErrUnavailable) || time.Now().After(deadline)) {
 			return publisher, err
 		}
-		select {
-		case <-time.After(alarmPoll):
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+		if err := wait.For(ctx, alarmPoll); err != nil {
+			return nil, err
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 const (
@@ -101,10 +102,8 @@ func (r *restore) shortfalls(ctx context.Context, transfers []*transfer) ([]*tra
 		if len(lagging) == 0 || time.Now().After(deadline) {
 			return transfers, nil
 		}
-		select {
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		case <-time.After(recountInterval):
+		if err := wait.For(ctx, recountInterval); err != nil {
+			return nil, err
 		}
 		if err := r.inspect(ctx, lagging); err != nil {
 			return nil, err
@@ -115,8 +114,8 @@ func (r *restore) shortfalls(ctx context.Context, transfers []*transfer) ([]*tra
 // explainLoss says why a queue may hold fewer messages than it was given, if
 // anything does.
 func (r *restore) explainLoss(t *transfer) string {
-	_, ages := limit(t.rules, "max-age")
-	_, bounded := limit(t.rules, "max-length-bytes")
+	_, ages := t.rules.Bound("max-age")
+	_, bounded := t.rules.Bound("max-length-bytes")
 	switch {
 	case r.settings.PublishMode == config.PublishReplay:
 		return "replayed messages go wherever the target routes them"

@@ -105,13 +105,13 @@ func (t *transfer) describeShortfall() string {
 
 // expires reports whether any of the messages has a TTL on the target.
 func (t *transfer) expires() bool {
-	_, set := limit(t.rules, "message-ttl")
+	_, set := t.rules.Bound("message-ttl")
 	return set || slices.ContainsFunc(t.parts, func(p part) bool { return p.ExpiringCount > 0 })
 }
 
 // mayHaveExpired is the most messages that TTLs can have removed by now.
 func (t *transfer) mayHaveExpired() (most int64) {
-	if ttl, set := limit(t.rules, "message-ttl"); set {
+	if ttl, set := t.rules.Bound("message-ttl"); set {
 		// Half allows for an earlier run's clock.
 		if time.Since(t.progress.StartedAt).Milliseconds() >= ttl/2 {
 			return math.MaxInt64
@@ -126,7 +126,7 @@ func (t *transfer) mayHaveExpired() (most int64) {
 
 // mayVanish reports whether the broker may delete the queue by itself.
 func (t *transfer) mayVanish() bool {
-	_, expires := limit(t.rules, "expires")
+	_, expires := t.rules.Bound("expires")
 	return expires || t.rules.Queue.AutoDelete
 }
 

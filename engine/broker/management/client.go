@@ -38,7 +38,7 @@ type Client struct {
 
 // New returns a client of the broker's API. It does not touch the network.
 func New(broker config.Broker, tlsConfig *tls.Config) *Client {
-	transport := http.DefaultTransport.(*http.Transport).Clone() //nolint:forcetypeassert // Its documented type.
+	transport := http.DefaultTransport.(*http.Transport).Clone() // Its documented type.
 	transport.TLSClientConfig = tlsConfig
 	transport.MaxIdleConnsPerHost = idleConnections
 	return &Client{

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 // The tags that decide which definitions a user may read and write.
@@ -152,10 +153,8 @@ func Retry(ctx context.Context, call func() error) error {
 		if err == nil || pause > lastPause || errors.Is(err, context.DeadlineExceeded) || answered && status.Code < http.StatusInternalServerError {
 			return err
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := wait.For(ctx, pause); err != nil {
+			return err
 		}
 	}
 }

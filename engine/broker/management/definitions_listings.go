@@ -115,7 +115,7 @@ func operatorPolicyParameter(policy entry) entry {
 	parameter := entry{"component": []byte(`"operator_policy"`), "vhost": policy["vhost"], "name": policy["name"]}
 	delete(policy, "vhost")
 	delete(policy, "name")
-	parameter["value"], _ = json.Marshal(policy) //nolint:errchkjson // It was decoded from JSON.
+	parameter["value"], _ = json.Marshal(policy) // It was decoded from JSON.
 	return parameter
 }
 

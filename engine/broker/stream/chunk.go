@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+
+	"terraform-provider-rabbitmqbackup/engine/internal/wire"
 )
 
 const (
@@ -37,25 +39,25 @@ type Chunk struct {
 
 // parse reads a chunk and verifies its checksum.
 func (c *Chunk) parse(raw []byte) error {
-	f := fields{rest: raw}
-	magic := f.uint8() >> 4
-	c.kind, c.entries = f.uint8(), int(f.uint16())
-	records := int64(f.uint32())
-	c.StoredAt = f.int64()
-	f.take(8) // The leader's epoch.
-	first := f.int64()
-	checksum, dataSize := f.uint32(), f.uint32()
-	f.take(4) // The trailer's size.
-	c.Filtered = f.uint8() > 0
-	f.take(3)
-	if f.short || magic != chunkMagic || first < 0 || first > math.MaxInt64-records {
+	f := wire.Cursor{Rest: raw}
+	magic := f.Uint8() >> 4
+	c.kind, c.entries = f.Uint8(), int(f.Uint16())
+	records := int64(f.Uint32())
+	c.StoredAt = f.Int64()
+	f.Take(8) // The leader's epoch.
+	first := f.Int64()
+	checksum, dataSize := f.Uint32(), f.Uint32()
+	f.Take(4) // The trailer's size.
+	c.Filtered = f.Uint8() > 0
+	f.Take(3)
+	if f.Short || magic != chunkMagic || first < 0 || first > math.MaxInt64-records {
 		return c.corrupt(c.Next, errors.New("malformed header"))
 	}
 
 	c.First, c.Next = first, first+records
-	c.data, c.trailer = f.take(dataSize), f.rest
+	c.data, c.trailer = f.Take(dataSize), f.Rest
 	switch {
-	case f.short:
+	case f.Short:
 		return c.corrupt(first, errors.New("cut short"))
 	case crc32.ChecksumIEEE(c.data) != checksum:
 		return c.corrupt(first, errors.New("CRC mismatch"))
@@ -78,9 +80,9 @@ func (c *Chunk) Each(visit func(offset int64, entry []byte) error) error {
 	if c.kind != userChunk {
 		return nil
 	}
-	f, offset := fields{rest: c.data}, c.First
+	f, offset := wire.Cursor{Rest: c.data}, c.First
 	for range c.entries {
-		if len(f.rest) == 0 || f.rest[0]&subBatchBit == 0 {
+		if len(f.Rest) == 0 || f.Rest[0]&subBatchBit == 0 {
 			if err := c.visitNext(&f, &offset, visit); err != nil {
 				return err
 			}
@@ -88,39 +90,39 @@ func (c *Chunk) Each(visit func(offset int64, entry []byte) error) error {
 			return err
 		}
 	}
-	if len(f.rest) > 0 || offset != c.Next {
+	if len(f.Rest) > 0 || offset != c.Next {
 		return c.corrupt(offset, errors.New("its entries do not match its header"))
 	}
 	return nil
 }
 
-func (c *Chunk) visitNext(f *fields, offset *int64, visit func(int64, []byte) error) error {
-	entry := f.take(f.uint32())
-	if f.short || *offset >= c.Next {
+func (c *Chunk) visitNext(f *wire.Cursor, offset *int64, visit func(int64, []byte) error) error {
+	entry := f.Prefixed(4)
+	if f.Short || *offset >= c.Next {
 		return c.corrupt(*offset, errors.New("an entry runs past the end"))
 	}
 	*offset++
 	return visit(*offset-1, entry)
 }
 
-func (c *Chunk) visitSubBatch(f *fields, offset *int64, visit func(int64, []byte) error) error {
-	codec, count := compression(f.uint8()>>4&0x7), f.uint16()
-	f.take(4) // The inflated size is the publisher's claim, which nothing has checked.
-	packed := f.take(f.uint32())
-	if f.short {
+func (c *Chunk) visitSubBatch(f *wire.Cursor, offset *int64, visit func(int64, []byte) error) error {
+	codec, count := compression(f.Uint8()>>4&0x7), f.Uint16()
+	f.Take(4) // The inflated size is the publisher's claim, which nothing has checked.
+	packed := f.Prefixed(4)
+	if f.Short {
 		return c.corrupt(*offset, errors.New("a sub-batch runs past the end"))
 	}
 	unpacked, err := c.inflater.inflate(codec, packed)
 	if err != nil {
 		return c.corrupt(*offset, fmt.Errorf("unpack a sub-batch: %w", err))
 	}
-	batch := fields{rest: unpacked}
+	batch := wire.Cursor{Rest: unpacked}
 	for range count {
 		if err := c.visitNext(&batch, offset, visit); err != nil {
 			return err
 		}
 	}
-	if len(batch.rest) > 0 {
+	if len(batch.Rest) > 0 {
 		return c.corrupt(*offset, errors.New("a sub-batch holds more than it declares"))
 	}
 	return nil
@@ -130,18 +132,18 @@ func (c *Chunk) visitSubBatch(f *fields, offset *int64, visit func(int64, []byte
 // or 0. That is in the chunk that has the entry, but for the one after a
 // snapshot of the broker's records: there it is in the snapshot.
 func (c *Chunk) Sequence(publisher string) int64 {
-	f := fields{rest: c.trailer}
+	f := wire.Cursor{Rest: c.trailer}
 	if c.kind == snapshotChunk {
-		f.rest = c.data
-		f.take(sizePrefix)
+		f.Rest = c.data
+		f.Take(sizePrefix)
 	}
-	for len(f.rest) > 0 {
-		isSequence := f.uint8() == sequenceTracking
-		name := f.take(uint32(f.uint8()))
+	for len(f.Rest) > 0 {
+		isSequence := f.Uint8() == sequenceTracking
+		name := f.Prefixed(1)
 		if isSequence && c.kind == snapshotChunk {
-			f.take(8) // The offset of its chunk.
+			f.Take(8) // The offset of its chunk.
 		}
-		if number := f.int64(); isSequence && string(name) == publisher {
+		if number := f.Int64(); isSequence && string(name) == publisher {
 			return number
 		}
 	}

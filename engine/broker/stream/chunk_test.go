@@ -14,6 +14,8 @@ import (
 	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
+
+	"terraform-provider-rabbitmqbackup/engine/internal/wire"
 )
 
 const testOffset = 700
@@ -104,8 +106,8 @@ func FuzzChunk(f *testing.F) {
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		// With a true checksum, the fuzzer gets to the entries.
 		if raw = bytes.Clone(raw); len(raw) >= headerSize {
-			data := fields{rest: raw[headerSize:]}
-			sum := crc32.ChecksumIEEE(data.take(binary.BigEndian.Uint32(raw[checksumAt+4:])))
+			data := wire.Cursor{Rest: raw[headerSize:]}
+			sum := crc32.ChecksumIEEE(data.Take(binary.BigEndian.Uint32(raw[checksumAt+4:])))
 			binary.BigEndian.PutUint32(raw[checksumAt:], sum)
 		}
 		switch visited, err := visitAll(chunk, raw); {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/internal/wire"
 )
 
 const (
@@ -69,7 +70,7 @@ func (c *conn) send(f frame) error {
 
 // incoming is a frame from the broker. It is valid until the next is read.
 type incoming struct {
-	fields
+	wire.Cursor
 
 	key, version uint16
 }
@@ -80,17 +81,17 @@ func (c *conn) receive() (incoming, error) {
 	if err != nil {
 		return incoming{}, c.lost(err)
 	}
-	in := incoming{fields: fields{rest: payload}}
-	in.key, in.version = in.uint16(), in.uint16()
+	in := incoming{Cursor: wire.Cursor{Rest: payload}}
+	in.key, in.version = in.Uint16(), in.Uint16()
 	switch in.key {
 	case metadataUpdate:
-		return in, refusal(in.uint16())
+		return in, refusal(in.Uint16())
 	case closeConnection:
-		in.uint32()
-		if code := in.uint16(); code == codeFrameTooLarge {
+		in.Uint32()
+		if code := in.Uint16(); code == codeFrameTooLarge {
 			return in, refusal(code)
 		}
-		return in, fmt.Errorf("%w: the broker says %q", broker.ErrConnectionLost, in.string())
+		return in, fmt.Errorf("%w: the broker says %q", broker.ErrConnectionLost, readString(&in.Cursor))
 	}
 	return in, nil
 }
@@ -134,7 +135,7 @@ func (c *conn) await(key uint16) (incoming, error) {
 }
 
 // call makes a request, and returns what follows the response code.
-func (c *conn) call(request frame) (*fields, error) {
+func (c *conn) call(request frame) (*wire.Cursor, error) {
 	if err := c.send(request); err != nil {
 		return nil, err
 	}
@@ -142,11 +143,11 @@ func (c *conn) call(request frame) (*fields, error) {
 	if err != nil {
 		return nil, err
 	}
-	in.uint32()
-	if code := in.uint16(); code != codeOK {
+	in.Uint32()
+	if code := in.Uint16(); code != codeOK {
 		return nil, refusal(code)
 	}
-	return &in.fields, nil
+	return &in.Cursor, nil
 }
 
 func (c *conn) sendHeartbeats() {

@@ -58,7 +58,7 @@ func (c *Client) handshake(ctx context.Context, conn *conn, frameMax int) error 
 	if err != nil {
 		return err
 	}
-	if err := c.recognize(ctx, answer.properties()["cluster_name"]); err != nil {
+	if err := c.recognize(ctx, readProperties(answer)["cluster_name"]); err != nil {
 		return err
 	}
 	if err := c.authenticate(conn); err != nil {
@@ -69,7 +69,7 @@ func (c *Client) handshake(ctx context.Context, conn *conn, frameMax int) error 
 	if err != nil {
 		return err
 	}
-	if conn.frameMax = int(offer.uint32()); conn.frameMax == 0 {
+	if conn.frameMax = int(offer.Uint32()); conn.frameMax == 0 {
 		frameMax = 0
 	}
 	if err := conn.send(newFrame(tune).uint32(uint32(max(frameMax, conn.frameMax))).uint32(heartbeatSeconds)); err != nil {
@@ -78,7 +78,7 @@ func (c *Client) handshake(ctx context.Context, conn *conn, frameMax int) error 
 	if answer, err = conn.call(newRequest(open).string(c.vhost)); err != nil {
 		return err
 	}
-	opened := answer.properties()
+	opened := readProperties(answer)
 	conn.node = net.JoinHostPort(opened["advertised_host"], opened["advertised_port"])
 	conn.readLimit = maxChunkSize
 	go conn.sendHeartbeats()

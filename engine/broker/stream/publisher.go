@@ -6,12 +6,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp10"
 	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 const (
@@ -44,10 +44,7 @@ type Publisher struct {
 	version uint16
 	count   uint32
 
-	mu        sync.Mutex
-	confirmed int64
-	failure   error
-	changed   chan struct{}
+	confirmed wait.Count
 }
 
 // NewPublisher opens a publisher, on any node. No entry will be larger than
@@ -60,7 +57,7 @@ func (c *Client) NewPublisher(ctx context.Context, stream, name string, largest 
 	if err != nil {
 		return nil, err
 	}
-	p := &Publisher{conn: conn, changed: make(chan struct{})}
+	p := &Publisher{conn: conn}
 	if p.Stored, err = conn.declarePublisher(stream, name); err != nil {
 		conn.close()
 		return nil, err
@@ -99,7 +96,7 @@ func (c *conn) querySequence(stream, name string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	return answer.int64(), nil
+	return answer.Int64(), nil
 }
 
 // Takes reports whether the broker takes entries of the given size. AMQP lets
@@ -171,9 +168,7 @@ func (p *Publisher) Flush(ctx context.Context) error {
 	binary.BigEndian.PutUint32(p.batch[publishHeaderSize-4:], p.count)
 	if err := p.conn.send(p.batch); err != nil {
 		// The broker's own reason says more than the failed write that followed from it.
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		return cmp.Or(context.Cause(ctx), p.failure, err)
+		return cmp.Or(context.Cause(ctx), p.confirmed.Err(), err)
 	}
 	p.batch, p.count = p.batch[:0], 0
 	return nil
@@ -181,30 +176,11 @@ func (p *Publisher) Flush(ctx context.Context) error {
 
 // Confirmed returns the highest number confirmed to this publisher. A stream
 // is written in order, so all below it are stored too.
-func (p *Publisher) Confirmed() int64 {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.confirmed
-}
+func (p *Publisher) Confirmed() int64 { return p.confirmed.Value() }
 
 // Wait returns when the given number is confirmed, or never will be. It does not flush.
 func (p *Publisher) Wait(ctx context.Context, number int64) error {
-	for {
-		p.mu.Lock()
-		confirmed, failure, changed := p.confirmed, p.failure, p.changed
-		p.mu.Unlock()
-		switch {
-		case confirmed >= number:
-			return nil
-		case failure != nil:
-			return failure
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
+	return p.confirmed.Reach(ctx, number)
 }
 
 // Close ends the connection, without waiting long.
@@ -218,14 +194,11 @@ func (p *Publisher) followConfirms() {
 	defer p.conn.abort()
 	for {
 		number, err := p.conn.receiveConfirm()
-		p.mu.Lock()
-		p.confirmed, p.failure = max(p.confirmed, number), err
-		close(p.changed)
-		p.changed = make(chan struct{})
-		p.mu.Unlock()
 		if err != nil {
+			p.confirmed.Fail(err)
 			return
 		}
+		p.confirmed.Raise(number)
 	}
 }
 
@@ -236,13 +209,13 @@ func (c *conn) receiveConfirm() (highest int64, err error) {
 	}
 	switch in.key {
 	case publishConfirm:
-		in.uint8()
-		for n := in.uint32(); n > 0 && !in.short; n-- {
-			highest = max(highest, in.int64())
+		in.Uint8()
+		for n := in.Uint32(); n > 0 && !in.Short; n-- {
+			highest = max(highest, in.Int64())
 		}
 	case publishError:
-		in.take(1 + 4 + 8)
-		err = refusal(in.uint16())
+		in.Take(1 + 4 + 8)
+		err = refusal(in.Uint16())
 	case closeConnection | responseBit:
 		err = fmt.Errorf("%w: the publisher is closed", broker.ErrConnectionLost)
 	}

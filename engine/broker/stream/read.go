@@ -98,12 +98,12 @@ func (c *conn) receiveChunk(chunk *Chunk, exists bool) error {
 }
 
 func (c *Chunk) parseDelivery(in *incoming) error {
-	in.uint8()
+	in.Uint8()
 	var committed int64
 	if in.version == deliverVersion {
-		committed = in.int64()
+		committed = in.Int64()
 	}
-	err := c.parse(in.rest)
+	err := c.parse(in.Rest)
 	c.Lag = max(0, committed+1-c.Next)
 	return err
 }

@@ -1,6 +1,10 @@
 package stream
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+
+	"terraform-provider-rabbitmqbackup/engine/internal/wire"
+)
 
 // The commands. A response has the same key, with responseBit set.
 const (
@@ -48,40 +52,13 @@ func (f frame) int64(n int64) frame   { return binary.BigEndian.AppendUint64(f, 
 func (f frame) string(s string) frame { return append(f.uint16(uint16(len(s))), s...) }
 func (f frame) bytes(b []byte) frame  { return append(f.uint32(uint32(len(b))), b...) }
 
-// fields reads big-endian values. Past the end it gives zeros, and sets short.
-type fields struct {
-	rest  []byte
-	short bool
-}
+func readString(c *wire.Cursor) string { return string(c.Prefixed(2)) }
 
-func (f *fields) take(n uint32) []byte {
-	if uint64(n) > uint64(len(f.rest)) {
-		f.rest, f.short = nil, true
-		return nil
-	}
-	taken := f.rest[:n:n]
-	f.rest = f.rest[n:]
-	return taken
-}
-
-func (f *fields) number(width uint32) (n uint64) {
-	for _, digit := range f.take(width) {
-		n = n<<8 | uint64(digit)
-	}
-	return n
-}
-
-func (f *fields) uint8() uint8   { return uint8(f.number(1)) }
-func (f *fields) uint16() uint16 { return uint16(f.number(2)) }
-func (f *fields) uint32() uint32 { return uint32(f.number(4)) }
-func (f *fields) int64() int64   { return int64(f.number(8)) }
-func (f *fields) string() string { return string(f.take(uint32(f.uint16()))) }
-
-func (f *fields) properties() map[string]string {
+func readProperties(c *wire.Cursor) map[string]string {
 	properties := map[string]string{}
-	for n := f.uint32(); n > 0 && !f.short; n-- {
-		name := f.string()
-		properties[name] = f.string()
+	for n := c.Uint32(); n > 0 && !c.Short; n-- {
+		name := readString(c)
+		properties[name] = readString(c)
 	}
 	return properties
 }

@@ -10,6 +10,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 // Result is what became of a plan.
@@ -118,10 +119,8 @@ func (p *Plan) readBack(ctx context.Context, result *Result) error {
 		if attempt == attempts {
 			return fmt.Errorf("%s; check whether another client is changing the target, and run the job again", some(mismatches))
 		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := wait.For(ctx, pause); err != nil {
+			return err
 		}
 	}
 }

@@ -5,7 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 const (
@@ -57,12 +58,7 @@ func (b *backoff) wait(ctx context.Context, failure error) error {
 	}
 
 	pause := b.store.opts.backoff() << (b.attempts - 1)
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(pause - rand.N(pause/2+1)): //nolint:gosec // Jitter is no secret.
-		return nil
-	}
+	return wait.For(ctx, pause-rand.N(pause/2+1)) //nolint:gosec // Jitter is no secret.
 }
 
 func (b *backoff) limit(failure error) int {

@@ -1,0 +1,17 @@
+// Package wait has the waits that a context can cut short.
+package wait
+
+import (
+	"context"
+	"time"
+)
+
+// For returns nil after d, or ctx's cause if it ends first.
+func For(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
