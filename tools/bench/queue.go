@@ -58,6 +58,7 @@ func (t *trial) queueRound(queueType string, m messages) {
 	t.clearDisk()
 }
 
+// shallowScenario keeps each round's backup: ext4 is slow to create files just after many were deleted.
 func shallowScenario() scenario {
 	const depth = 10
 	s := scenario{name: "shallow", run: func(t *trial) {
@@ -74,7 +75,6 @@ func shallowScenario() scenario {
 			t.restore(b)
 			t.hold("hold", m.count, queues...)
 			t.purge(queues...)
-			t.clearDisk()
 		}
 	}}
 	s.compare("backup", "backup", duration, atMost(1.5), againstHolding+", four connections", "hold")
