@@ -1,7 +1,11 @@
 package archive
 
 import (
+	"cmp"
+	"context"
 	"errors"
+
+	"golang.org/x/sync/errgroup"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage"
@@ -43,4 +47,17 @@ func New(store storage.Store, encryption config.Encryption) (*Archive, error) {
 		return nil, err
 	}
 	return &Archive{store: store, keys: keys}, nil
+}
+
+// inParallel calls do for each item, at most limit at once, until one fails.
+func inParallel[T any](ctx context.Context, limit int, items []T, do func(context.Context, int, T) error) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(limit)
+	for i, item := range items {
+		if groupCtx.Err() != nil {
+			break
+		}
+		group.Go(func() error { return do(groupCtx, i, item) })
+	}
+	return cmp.Or(group.Wait(), ctx.Err())
 }

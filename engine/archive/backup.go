@@ -116,7 +116,7 @@ func (a *Archive) explainAbsence(ctx context.Context, id string) error {
 
 // Restorable returns why no restore can use the backup, as far as its manifest
 // and the keys can tell: ErrFormat, ErrKey or ErrDamaged.
-func (b *Backup) Restorable(context.Context) error {
+func (b *Backup) Restorable() error {
 	if err := b.canRead(b.Manifest.Objects()...); err != nil {
 		return err
 	}

@@ -148,7 +148,7 @@ func (a *Archive) describeUnfinished(ctx context.Context, id string) (Entry, err
 		if err != nil {
 			return Entry{}, err
 		}
-		written = written.extend(object.Modified.UnixMilli())
+		written = written.Extend(object.Modified.UnixMilli())
 		entry.TotalBytes += object.Size
 		switch key := relativeKey(id, object.Key); {
 		case key == deletionMarker:

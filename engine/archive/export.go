@@ -50,7 +50,7 @@ type exportPart struct {
 // or vhost that is named and not in the backup is a [config.FieldError].
 func (b *Backup) Export(ctx context.Context, options ExportOptions, w io.Writer) (ExportResult, error) {
 	selection := config.Selection{Include: options.Queues, Vhosts: options.Vhosts}
-	if err := cmp.Or(b.Restorable(ctx), b.checkSelection(selection)); err != nil {
+	if err := cmp.Or(b.Restorable(), b.checkSelection(selection)); err != nil {
 		return ExportResult{}, err
 	}
 

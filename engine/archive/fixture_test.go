@@ -163,7 +163,7 @@ func wantRecords(tb testing.TB, a *Archive, id string, want []Record) {
 	tb.Helper()
 	b, err := a.Open(tb.Context(), Ref{ID: id})
 	noError(tb, err)
-	noError(tb, b.Restorable(tb.Context()))
+	noError(tb, b.Restorable())
 	got, err := readSegments(tb.Context(), b, b.Manifest.Queues[0].Segments)
 	noError(tb, err)
 	wantEqual(tb, "records", got, want)

@@ -30,12 +30,12 @@ func TestOnlyTheIdentityReadsAnEncryptedBackup(t *testing.T) {
 			t.Errorf("%s is readable", key)
 		}
 	}
-	wantError(t, b.Restorable(t.Context()), ErrKey, "set encryption.identity")
+	wantError(t, b.Restorable(), ErrKey, "set encryption.identity")
 
 	_, wrong := newKey()
 	b = must(must(New(store, wrong)).Open(t.Context(), Ref{ID: "b"}))
 	b.archive.store = hooked{Store: store, before: func(context.Context, string, string) error { return errors.New("a request was made") }}
-	err := b.Restorable(t.Context())
+	err := b.Restorable()
 	wantError(t, err, ErrKey, "wrong key", public.Recipients[1][50:])
 	if strings.Contains(strings.ToUpper(err.Error()), wrong.Identity.Reveal()[50:]) {
 		t.Errorf("the error has the private key: %v", err)

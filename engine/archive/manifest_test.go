@@ -102,7 +102,7 @@ func TestTheOriginalToolsBackupsListAndDescribeButDoNotRestore(t *testing.T) {
 	wantEqual(t, "entry", []any{entry.Status, entry.TotalMessages, entry.FormatVersion}, []any{Complete, int64(5), 0})
 	b := must(a.Open(t.Context(), Ref{ID: "old"}))
 	wantEqual(t, "messages", b.Manifest.Queues[0].MessageCount, 5)
-	wantError(t, b.Restorable(t.Context()), ErrFormat, "original rabbitmq-backup", "RBAK")
+	wantError(t, b.Restorable(), ErrFormat, "original rabbitmq-backup", "RBAK")
 	_, err := b.OpenSegment(t.Context(), b.Manifest.Queues[0].Segments[0], "")
 	wantError(t, err, ErrFormat)
 	_, err = b.Validate(t.Context(), false)

@@ -39,7 +39,7 @@ func (q *Queue) derive() {
 	q.MessageCount, q.FirstMessageTimestamp, q.LastMessageTimestamp = q.RecordCount(), nil, nil
 	var captured *Range
 	for _, segment := range q.Segments {
-		captured = captured.extend(segment.BackedUpAt.First).extend(segment.BackedUpAt.Last)
+		captured = captured.Extend(segment.BackedUpAt.First).Extend(segment.BackedUpAt.Last)
 	}
 	if captured != nil {
 		q.FirstMessageTimestamp, q.LastMessageTimestamp = &captured.First, &captured.Last

@@ -25,15 +25,15 @@ func (s *summary) add(r *Record, size int64) {
 	if segment.RecordCount == 0 {
 		segment.BackedUpAt = Range{First: r.CapturedAt, Last: r.CapturedAt}
 	}
-	segment.BackedUpAt.extend(r.CapturedAt)
+	segment.BackedUpAt.Extend(r.CapturedAt)
 	segment.RecordCount++
 	segment.UncompressedBytes += size
 	segment.BodyBytes += int64(len(r.Body))
 	segment.LargestMessage = max(segment.LargestMessage, int64(len(r.Body)))
 
 	if r.Kind == StreamRecord {
-		segment.Offsets = segment.Offsets.extend(r.Offset)
-		segment.StoredAt = segment.StoredAt.extend(r.StoredAt)
+		segment.Offsets = segment.Offsets.Extend(r.Offset)
+		segment.StoredAt = segment.StoredAt.Extend(r.StoredAt)
 		s.addEntry(r.Body)
 	} else {
 		s.addMessage(r)
@@ -67,7 +67,7 @@ func (s *summary) addMessage(r *Record) {
 	}
 	// This is how a stream that is read over AMQP 0-9-1 gives its offsets.
 	if offset, ok := properties.Counter(content.StreamOffsetHeader); ok {
-		s.segment.Offsets = s.segment.Offsets.extend(offset)
+		s.segment.Offsets = s.segment.Offsets.Extend(offset)
 	}
 }
 
@@ -80,7 +80,7 @@ func (s *summary) addUserID(id []byte) {
 func (s *summary) addTimestamp(millis int64, present bool) {
 	if present {
 		s.segment.TimestampedCount++
-		s.segment.Timestamps = s.segment.Timestamps.extend(millis)
+		s.segment.Timestamps = s.segment.Timestamps.Extend(millis)
 	}
 }
 
@@ -110,8 +110,8 @@ func timestampOf(properties *content.Properties) (int64, bool) {
 	return int64(min(seconds, math.MaxInt64/millisPerSecond)) * millisPerSecond, ok
 }
 
-// extend widens r to include value, and returns it. A nil r is empty.
-func (r *Range) extend(value int64) *Range {
+// Extend widens r to include value, and returns it. A nil r is empty.
+func (r *Range) Extend(value int64) *Range {
 	if r == nil {
 		return &Range{First: value, Last: value}
 	}

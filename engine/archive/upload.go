@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
@@ -27,7 +28,7 @@ type uploader struct {
 	onStored func(Segment) error
 	// room has an element for each segment in the spool. It is nil unless throttled.
 	room chan struct{}
-	wake chan struct{}
+	wake wait.Signal
 
 	mu      sync.Mutex
 	waiting []*spooledSegment
@@ -42,7 +43,7 @@ func newUploader(d *Draft, folder string, options QueueOptions) *uploader {
 		draft:    d,
 		folder:   folder,
 		onStored: options.OnStored,
-		wake:     make(chan struct{}, 1),
+		wake:     wait.NewSignal(),
 		next:     max(options.FirstSequence, 1),
 	}
 	if options.Throttle {
@@ -69,10 +70,7 @@ func (u *uploader) add(segment *spooledSegment) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.waiting = append(u.waiting, segment)
-	select {
-	case u.wake <- struct{}{}:
-	default:
-	}
+	u.wake.Send()
 }
 
 // finish says that nothing more will be added.

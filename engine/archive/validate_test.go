@@ -37,7 +37,7 @@ func TestValidateReportsAllDamageInOnePass(t *testing.T) {
 	deep := must(b.Validate(t.Context(), true))
 	wantEqual(t, "deep", damageKinds(deep), want)
 	wantEqual(t, "verdict", []any{deep.Valid, deep.RecordsChecked, deep.Records}, []any{false, true, int64(2)})
-	wantError(t, b.Restorable(t.Context()), ErrDamaged, "counts 7 messages")
+	wantError(t, b.Restorable(), ErrDamaged, "counts 7 messages")
 	_, err := b.Definitions(t.Context())
 	wantError(t, err, ErrDamaged, "checksum")
 }

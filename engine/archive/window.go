@@ -38,7 +38,6 @@ func (w Window) Contains(r *Record) bool {
 		at, timed = r.PublishedAt()
 	case config.StoredAt:
 		at, timed = r.StoredAt, r.Kind == StreamRecord
-	case config.BackedUpAt:
 	}
 	return timed && !w.startsAfter(at) && !w.endsBefore(at)
 }
@@ -48,21 +47,26 @@ func (w Window) Classify(s Segment) Overlap {
 	if w.Unbounded() {
 		return Inside
 	}
-	span, allTimed := &s.BackedUpAt, true
-	switch w.Field {
-	case config.PublishedAt:
-		span, allTimed = s.Timestamps, s.TimestampedCount == s.RecordCount
-	case config.StoredAt:
-		span = s.StoredAt
-	case config.BackedUpAt:
-	}
+	span, timed := s.Times(w.Field)
 	switch {
 	case span == nil || w.startsAfter(span.Last) || w.endsBefore(span.First):
 		return Outside
-	case allTimed && !w.startsAfter(span.First) && !w.endsBefore(span.Last):
+	case timed == s.RecordCount && !w.startsAfter(span.First) && !w.endsBefore(span.Last):
 		return Inside
 	default:
 		return Straddles
+	}
+}
+
+// Times returns the segment's span on one clock, or nil, and how many records have it.
+func (s Segment) Times(field config.TimeField) (span *Range, records int64) {
+	switch field {
+	case config.PublishedAt:
+		return s.Timestamps, s.TimestampedCount
+	case config.StoredAt:
+		return s.StoredAt, s.RecordCount
+	default:
+		return &s.BackedUpAt, s.RecordCount
 	}
 }
 

@@ -62,7 +62,7 @@ func (v *vhostLocks) enter(ctx context.Context, vhost string) (err error) {
 	if err = v.claim(ctx, lock.conn, vhost); err != nil {
 		lock.drop()
 	}
-	if errors.Is(err, broker.ErrDenied) || errors.Is(err, broker.ErrAborted) || errors.Is(err, broker.ErrUnavailable) {
+	if broker.IsUnownable(err) {
 		lock.forgone = true
 		v.source.observer.Log().Info("cannot lock the vhost, so no other backup may read it meanwhile", "vhost", vhost, "cause", err)
 		return nil

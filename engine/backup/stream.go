@@ -5,24 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/engine/internal/wait"
-)
-
-const (
-	// Each search for a replica has already dialled many times.
-	maxReplicaSearches = 3
-	maxOutagePoll      = 5 * time.Second
 )
 
 // These end the read of a stream whose offsets now mean nothing, or other messages.
@@ -167,65 +158,6 @@ func (c *streamCapture) read(ctx context.Context, follow bool) error {
 		return c.readOverAMQP(ctx, follow)
 	}
 	return c.readChunks(ctx, follow)
-}
-
-// persist tries read again through restarts and failovers. Only a continuous
-// backup waits for ever.
-func (c *streamCapture) persist(ctx context.Context, read func() error) error {
-	continuous, level := !c.job.Backup.StopAtCurrentDepth, slog.LevelInfo
-	if continuous {
-		level = slog.LevelWarn
-	}
-	outage, poll, searches := time.Now(), outagePoll, 0
-	for {
-		before := c.next
-		err := read()
-		if c.next > before {
-			outage, poll, searches = time.Now(), outagePoll, 0
-		}
-		switch {
-		case err == nil:
-			return nil
-		case ctx.Err() != nil:
-			return context.Cause(ctx)
-		case c.mayPass(err):
-			if !continuous && time.Since(outage) > cmp.Or(c.options.OutagePatience, outagePatience) {
-				return c.giveUp(ctx, err)
-			}
-		case !errors.Is(err, broker.ErrNoReplica):
-			return err
-		case searches+1 >= maxReplicaSearches:
-			return refusal(fmt.Sprintf("%v; point amqp_url at a node that has one, or at a load balancer over all nodes", err))
-		default:
-			searches++
-		}
-		c.queue.events.Log().Log(ctx, level, "the stream is out of reach; trying again", "offset", c.next, "cause", err)
-		if err := wait.For(ctx, poll); err != nil {
-			return err
-		}
-		poll = min(2*poll, maxOutagePoll)
-	}
-}
-
-// mayPass reports whether err is worth waiting out. For a stream that has been
-// followed, so is a refusal: a login backend or a vhost may be down.
-func (c *streamCapture) mayPass(err error) bool {
-	switch {
-	case errors.Is(err, broker.ErrNoReplica), errors.Is(err, broker.ErrDenied):
-		return !c.job.Backup.StopAtCurrentDepth && c.positioned
-	case errors.Is(err, stream.ErrOtherCluster):
-		return true // The port was this cluster's when it was chosen.
-	default:
-		return mayPass(err)
-	}
-}
-
-// giveUp tells a stream that is down from a broker that is.
-func (c *streamCapture) giveUp(ctx context.Context, cause error) error {
-	if errors.Is(cause, broker.ErrUnavailable) && c.reachAMQP(ctx, c.queue) == nil {
-		return cause
-	}
-	return fmt.Errorf("%w: %w; run the job again to resume", errNoBroker, cause)
 }
 
 // conclude stores what has been read, whatever ended the read, and returns the

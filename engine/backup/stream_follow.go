@@ -13,6 +13,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 const (
@@ -37,7 +38,7 @@ type following struct {
 	stop context.CancelFunc
 	// catchingUp applies max_concurrent_queues; streams that have caught up cost little.
 	catchingUp *semaphore.Weighted
-	changed    chan struct{}
+	changed    wait.Signal
 
 	// moving is held while a stream passes between captures and the run's entries.
 	moving   sync.Mutex
@@ -55,7 +56,7 @@ func (r *run) captureAndFollow(ctx context.Context, queues []queue) error {
 	}
 	f := &following{
 		run: r, pace: r.options.Pace.withDefaults(), captures: map[string]*streamCapture{},
-		catchingUp: semaphore.NewWeighted(int64(r.job.Backup.MaxConcurrentQueues)), changed: make(chan struct{}, 1),
+		catchingUp: semaphore.NewWeighted(int64(r.job.Backup.MaxConcurrentQueues)), changed: wait.NewSignal(),
 	}
 	var uncaptured []queue
 	for _, q := range queues {
@@ -164,7 +165,7 @@ func (f *following) start(reading context.Context, c *streamCapture) {
 				c.queue.events.Log().Warn("the stream is no longer followed", "reason", entry.Reason)
 			}
 			f.record(c.queue, entry)
-			f.announce()
+			f.changed.Send()
 		}
 		return nil
 	})
@@ -174,7 +175,7 @@ func (f *following) follow(reading context.Context, c *streamCapture) (archive.Q
 	storing := context.WithoutCancel(reading)
 	ctx, release := c.start(reading, storing, func(ctx context.Context) error {
 		c.refreshConsumers(ctx)
-		f.announce()
+		f.changed.Send()
 		return nil
 	})
 	defer release()
@@ -189,18 +190,14 @@ func (f *following) follow(reading context.Context, c *streamCapture) (archive.Q
 	})
 	switch {
 	case err == nil:
-		f.announce()
-		if err = c.persist(ctx, func() error { return c.read(ctx, true) }); isStop(reading, err) {
+		f.changed.Send()
+		if err = c.persist(ctx, func() error { return c.read(ctx, true) }); wait.EndedBy(reading, err) {
 			err = c.readLast(storing)
 		}
-	case isStop(reading, err):
+	case wait.EndedBy(reading, err):
 		err = errStoppedEarly
 	}
 	return c.conclude(ctx, err)
-}
-
-func isStop(ctx context.Context, err error) bool {
-	return ctx.Err() != nil && errors.Is(err, context.Cause(ctx))
 }
 
 // readLast takes what the stream had at the stop. A follower may be behind, or
@@ -213,13 +210,6 @@ func (c *streamCapture) readLast(ctx context.Context) error {
 		return refusal(fmt.Sprintf("%v, which was out of reach: %v; take another backup once it is back", errStoppedEarly, err))
 	}
 	return err
-}
-
-func (f *following) announce() {
-	select {
-	case f.changed <- struct{}{}:
-	default:
-	}
 }
 
 func (f *following) keepManifest(ctx context.Context, ended <-chan struct{}) error {

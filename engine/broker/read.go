@@ -9,6 +9,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 // Why a read did not reach the end of its queue, for errors.Is.
@@ -64,7 +65,7 @@ func (c *Conn) ReadQueue(ctx context.Context, q Queue, state QueueState, options
 	}
 	h := &hold{
 		conn: c, queue: q, method: method, options: options, visit: visit,
-		others: state.Consumers, depth: state.Ready, wake: make(chan struct{}, 1),
+		others: state.Consumers, depth: state.Ready, wake: wait.NewSignal(),
 	}
 	defer context.AfterFunc(ctx, func() { h.stop(context.Cause(ctx)) })()
 	// Cancelling a request would drop the connection with the read half done.
@@ -88,7 +89,7 @@ type hold struct {
 	options ReadOptions
 	visit   func(Delivery) error
 	rescuer *rescuer
-	wake    chan struct{}
+	wake    wait.Signal
 
 	channels  []*channel
 	consumers []consumer
@@ -169,14 +170,14 @@ func (h *hold) onMessage(channelIndex int, d *delivery) {
 	returns := h.returnsOf(d)
 	if !h.ended && t.stopped == nil && t.taken <= h.depth {
 		if t.stopped = h.visit(Delivery{Message: &d.Message, Returns: returns}); t.stopped != nil {
-			h.signal()
+			h.wake.Send()
 		}
 	}
 	if h.conn.Version.ReturnCounts(h.queue) && returns >= h.queue.DeliveryLimit {
 		h.rescuer.publish(receipt{channel: channelIndex, tag: d.tag}, &d.Message)
 	}
 	if t.answers() == h.wakeAt {
-		h.signal()
+		h.wake.Send()
 	}
 }
 
@@ -194,7 +195,7 @@ func (h *hold) onGetEmpty() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.tally.empties++; h.tally.answers() == h.wakeAt {
-		h.signal()
+		h.wake.Send()
 	}
 }
 
@@ -206,14 +207,7 @@ func (h *hold) stop(cause error) {
 		h.tally.stopped = cause
 	}
 	h.ended = h.ended || cause == nil
-	h.signal()
-}
-
-func (h *hold) signal() {
-	select {
-	case h.wake <- struct{}{}:
-	default:
-	}
+	h.wake.Send()
 }
 
 func (h *hold) progress() tally {

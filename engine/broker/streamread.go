@@ -11,6 +11,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 // Ends of a stream read, other than an offset.
@@ -80,7 +81,7 @@ type streamRead struct {
 	// silence ends a read that has had nothing. If 0, the stream's count decides.
 	silence time.Duration
 	visit   func(int64, *Message) error
-	wake    chan struct{}
+	wake    wait.Signal
 
 	mu       sync.Mutex
 	received uint64
@@ -89,7 +90,7 @@ type streamRead struct {
 }
 
 func (r *streamRead) run(ctx context.Context, c *Conn, stream string, start any) error {
-	r.wake = make(chan struct{}, 1)
+	r.wake = wait.NewSignal()
 	ch, err := c.openChannel(ctx, listener{message: r.onMessage})
 	if err != nil {
 		return err
@@ -188,9 +189,6 @@ func (r *streamRead) onMessage(d *delivery) {
 	}
 	r.received, r.over = d.tag, r.err != nil || offset >= r.through
 	if r.over || d.tag%uint64(max(1, r.prefetch/2)) == 0 {
-		select {
-		case r.wake <- struct{}{}:
-		default:
-		}
+		r.wake.Send()
 	}
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
@@ -62,20 +60,14 @@ func (r *restore) claim(ctx context.Context) (release func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	err = whenUnclaimed(func() error {
-		return conn.Do(ctx, func(ch *amqp.Channel) error {
-			const durable, autoDelete, exclusive, noWait = false, false, true, false
-			_, err := ch.QueueDeclare(queue.Name, durable, autoDelete, exclusive, noWait, amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeClassic})
-			return err
-		})
-	})
+	err = whenUnclaimed(func() error { return conn.Own(ctx, queue.Name) })
 	if err == nil {
 		// An interrupted job does not wait for a goodbye from a broker that may be silent.
 		stop := context.AfterFunc(ctx, func() { time.AfterFunc(stopPatience, conn.Abort) })
 		return func() { stop(); conn.Close() }, nil
 	}
 	conn.Close()
-	if errors.Is(err, broker.ErrDenied) || errors.Is(err, broker.ErrAborted) || errors.Is(err, broker.ErrUnavailable) {
+	if broker.IsUnownable(err) {
 		r.forgoClaim(err)
 		return func() {}, nil
 	}

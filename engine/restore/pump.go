@@ -10,6 +10,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 // strideBytes bounds what is unconfirmed to about twice this, so that an
@@ -137,7 +138,7 @@ func (p *pump) drain(stop context.Context) {
 	if err == nil {
 		err = p.sink.Wait(p.supervised, p.sent.Load())
 	}
-	if err != nil && (p.err == nil || isStop(stop, p.err)) {
+	if err != nil && (p.err == nil || wait.EndedBy(stop, p.err)) {
 		p.err = err
 	}
 }
@@ -185,9 +186,4 @@ func (p *pump) conclude(ctx context.Context, outcome error) error {
 	}
 	p.transfer.progress.Done = outcome == nil
 	return p.write(ctx)
-}
-
-// isStop reports whether err only says that stop has ended.
-func isStop(stop context.Context, err error) bool {
-	return stop.Err() != nil && (errors.Is(err, context.Cause(stop)) || errors.Is(err, stop.Err()))
 }

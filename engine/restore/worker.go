@@ -10,6 +10,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 const (
@@ -142,7 +143,7 @@ func (w *worker) settle(stop context.Context) (err error) {
 
 // worstOf returns the earlier error, unless it only says that stop has ended.
 func worstOf(stop context.Context, earlier, later error) error {
-	if earlier == nil || isStop(stop, earlier) && later != nil && !isStop(stop, later) {
+	if earlier == nil || wait.EndedBy(stop, earlier) && later != nil && !wait.EndedBy(stop, later) {
 		return later
 	}
 	return earlier
@@ -154,7 +155,7 @@ func announceEnd(stop context.Context, t *transfer, events event.Queue, err erro
 		events.Emit(event.Event{Kind: event.QueueFinished})
 		return nil
 	}
-	if isStop(stop, err) {
+	if wait.EndedBy(stop, err) {
 		t.report.Error = "stopped before its end"
 	} else {
 		t.report.Error = err.Error()

@@ -7,6 +7,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"math"
+
+	"terraform-provider-rabbitmqbackup/engine/internal/wire"
 )
 
 // ErrMalformed means that bytes are not what AMQP 0-9-1 allows there.
@@ -150,17 +152,13 @@ func (p *Properties) set(property Property, value []byte) {
 // cut splits off a value that has a length prefix of the given width, or else
 // the given size.
 func cut(b []byte, prefix, size int) (value, rest []byte, ok bool) {
-	if len(b) < prefix {
-		return nil, nil, false
+	in := wire.Cursor{Rest: b}
+	if prefix > 0 {
+		value = in.Prefixed(uint32(prefix))
+	} else {
+		value = in.Take(uint32(size))
 	}
-	length := int64(size)
-	for _, digit := range b[:prefix] {
-		length = length<<8 | int64(digit)
-	}
-	if b = b[prefix:]; length > int64(len(b)) {
-		return nil, nil, false
-	}
-	return b[:length:length], b[length:], true
+	return value, in.Rest, !in.Short
 }
 
 func appendPrefixed(dst []byte, prefix int, value []byte) []byte {

@@ -3,9 +3,6 @@ package management
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 )
@@ -85,22 +82,6 @@ func (c *Client) RefusesTransientQueues(ctx context.Context) (bool, error) {
 	}), nil
 }
 
-// Identity is a user and their tags.
-type Identity struct {
-	Name string   `json:"name"`
-	Tags []string `json:"tags"`
-}
-
-// Has reports whether the user has the tag.
-func (i Identity) Has(tag string) bool { return slices.Contains(i.Tags, tag) }
-
-// Whoami returns the user that the client calls as.
-func (c *Client) Whoami(ctx context.Context) (Identity, error) {
-	var identity Identity
-	err := c.getPromptly(ctx, "/whoami", &identity)
-	return identity, err
-}
-
 // Vhosts returns the sorted names of the virtual hosts that the user can see.
 func (c *Client) Vhosts(ctx context.Context) ([]string, error) {
 	var vhosts []struct{ Name string }
@@ -113,80 +94,4 @@ func (c *Client) Vhosts(ctx context.Context) ([]string, error) {
 	}
 	slices.Sort(names)
 	return names, nil
-}
-
-// ErrNoMemoryFigures means that the broker does not report its memory limit.
-var ErrNoMemoryFigures = errors.New("the broker's management metrics are off")
-
-// NodeMemory is a node's memory use against the limit at which it raises an alarm.
-type NodeMemory struct {
-	Node        string
-	Used, Limit int64
-}
-
-// Usable is how much a read may fill. It stops short of the alarm, which blocks
-// every publisher in the cluster.
-func (m NodeMemory) Usable() int64 { return m.Limit / 10 * 9 }
-
-// Headroom is how much of that is free.
-func (m NodeMemory) Headroom() int64 { return m.Usable() - m.Used }
-
-// Fullest returns the node with the least headroom, of at least one.
-func Fullest(nodes []NodeMemory) NodeMemory {
-	return slices.MinFunc(nodes, func(a, b NodeMemory) int { return cmp.Compare(a.Headroom(), b.Headroom()) })
-}
-
-// Memory measures every running node. It needs the monitoring tag.
-func (c *Client) Memory(ctx context.Context) ([]NodeMemory, error) {
-	var nodes []struct {
-		Name    string `json:"name"`
-		Running bool   `json:"running"`
-		Limit   int64  `json:"mem_limit"`
-	}
-	if err := c.Get(ctx, "/nodes?columns=name,running,mem_limit", &nodes); err != nil {
-		return nil, err
-	}
-	var measured []NodeMemory
-	for _, node := range nodes {
-		if !node.Running {
-			continue
-		}
-		if node.Limit == 0 {
-			return nil, ErrNoMemoryFigures
-		}
-		used, err := c.memoryUsed(ctx, node.Name)
-		if err != nil {
-			return nil, fmt.Errorf("measure node %s: %w", node.Name, err)
-		}
-		measured = append(measured, NodeMemory{Node: node.Name, Used: used, Limit: node.Limit})
-	}
-	return measured, nil
-}
-
-// memoryUsed asks the node itself: the figure in the node list is seconds old.
-func (c *Client) memoryUsed(ctx context.Context, node string) (int64, error) {
-	var answer struct {
-		Memory struct {
-			Strategy string
-			Total    map[string]int64
-		}
-	}
-	if err := c.Get(ctx, Path("nodes", node, "memory"), &answer); err != nil {
-		return 0, err
-	}
-	if used, ok := answer.Memory.Total[answer.Memory.Strategy]; ok {
-		return used, nil
-	}
-	return answer.Memory.Total["erlang"], nil
-}
-
-// UserLimits returns a user's "max-connections" and "max-channels", where set.
-func (c *Client) UserLimits(ctx context.Context, user string) (map[string]int, error) {
-	var listed []struct{ Value map[string]int }
-	if err := c.Get(ctx, Path("user-limits", user), &listed); err != nil || len(listed) == 0 {
-		return nil, err
-	}
-	limits := listed[0].Value
-	maps.DeleteFunc(limits, func(_ string, most int) bool { return most < 0 })
-	return limits, nil
 }

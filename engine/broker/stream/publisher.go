@@ -66,8 +66,6 @@ func (c *Client) NewPublisher(ctx context.Context, stream, name string, largest 
 	return p, nil
 }
 
-func frameFor(entrySize int64) int { return publishHeaderSize + entryOverhead + int(entrySize) }
-
 // declarePublisher asks for the last number only once it is tied to a leader:
 // if a new leader then has less, this publisher fails rather than leave a hole.
 func (c *conn) declarePublisher(stream, name string) (stored int64, err error) {
@@ -97,33 +95,6 @@ func (c *conn) querySequence(stream, name string) (int64, error) {
 		return 0, err
 	}
 	return answer.Int64(), nil
-}
-
-// Takes reports whether the broker takes entries of the given size. AMQP lets
-// in larger ones than fit the frames that the broker offers. Some versions
-// agree to a client's larger frame size and others do not, without saying so;
-// a frame from a publisher that was never declared tells which, and stores nothing.
-func (c *Client) Takes(ctx context.Context, size int64) (bool, error) {
-	if takes, err := c.tryFrame(ctx, size); takes || err != nil {
-		return takes, err
-	}
-	// A refusal can look like a dropped connection, so it has to happen twice.
-	return c.tryFrame(ctx, size)
-}
-
-func (c *Client) tryFrame(ctx context.Context, size int64) (bool, error) {
-	conn, err := c.dial(ctx, frameFor(size))
-	if err != nil {
-		return false, err
-	}
-	defer conn.close()
-	if conn.frameMax == 0 || frameFor(size) <= conn.frameMax {
-		return true, nil
-	}
-	if err = conn.send(newFrame(publish).soleID().uint32(1).int64(0).bytes(make([]byte, conn.frameMax-publishHeaderSize))); err == nil {
-		_, err = conn.await(publishError)
-	}
-	return err == nil, context.Cause(ctx)
 }
 
 // Publish buffers a copy of the entry with the given number, which must follow

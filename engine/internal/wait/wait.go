@@ -3,6 +3,7 @@ package wait
 
 import (
 	"context"
+	"errors"
 	"time"
 )
 
@@ -14,4 +15,9 @@ func For(ctx context.Context, d time.Duration) error {
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
+}
+
+// EndedBy reports whether err only says that ctx has ended.
+func EndedBy(ctx context.Context, err error) bool {
+	return ctx.Err() != nil && (errors.Is(err, context.Cause(ctx)) || errors.Is(err, ctx.Err()))
 }

@@ -1,0 +1,176 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
+)
+
+// run is one attempt at a backup.
+type run struct {
+	*source
+
+	options  Options
+	backups  *archive.Archive
+	progress *progress
+	locks    *vhostLocks
+	draft    *archive.Draft
+	// outwaited means that a queue has stayed down. A lost node may have a
+	// thousand more, which cannot each be waited for.
+	outwaited atomic.Bool
+
+	// continuedAs is the next cycle's id, once this one is over.
+	continuedAs string
+
+	mu          sync.Mutex
+	definitions *archive.Object
+	entries     []archive.Queue
+}
+
+func (r *run) execute(ctx context.Context, queues []queue) (*Result, error) {
+	r.observer.Log().Info("backing up", "backup_id", r.job.BackupID, "cluster", r.cluster, "queues", len(queues))
+	// Definitions go first: storage that cannot be written fails before a message is taken.
+	if err := r.saveDefinitions(ctx); err != nil {
+		return nil, err
+	}
+	var err error
+	if r.job.Backup.StopAtCurrentDepth {
+		err = r.captureAll(ctx, queues)
+	} else {
+		err = r.captureAndFollow(ctx, queues)
+		ctx = context.WithoutCancel(ctx) // Being stopped is how it ends.
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.warnAboutStreams()
+	stored, err := r.draft.Commit(ctx, r.manifest())
+	if err != nil {
+		return nil, err
+	}
+	r.progress.forget(ctx)
+	if err := r.draft.DiscardUnencrypted(ctx, stored); err != nil {
+		r.observer.Log().Warn("the backup is finished, but its folder may hold unencrypted files of an earlier run; "+
+			"delete its segments and definitions that do not end in .age", "cause", err)
+	}
+	return &Result{Manifest: stored.Manifest, Checksum: stored.Checksum}, nil
+}
+
+func (r *run) saveDefinitions(ctx context.Context) error {
+	if !r.job.Backup.IncludeDefinitions {
+		return nil
+	}
+	exported, notes, err := r.endpoint.Management.ExportDefinitions(ctx, r.job.Source.Queues.Vhosts)
+	if err != nil {
+		return fmt.Errorf("export definitions: %w", err)
+	}
+	for _, note := range notes {
+		r.warn(note)
+	}
+	stored, err := r.draft.PutDefinitions(ctx, exported)
+	if err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.definitions = stored
+	return nil
+}
+
+// uploadsPerReader is how many small queues may be uploading for each one being read.
+const uploadsPerReader = 8
+
+func (r *run) captureAll(ctx context.Context, queues []queue) error {
+	readers := r.job.Backup.MaxConcurrentQueues
+	turns := make(chan struct{}, readers)
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(readers * uploadsPerReader)
+	for _, q := range queues {
+		turns <- struct{}{}
+		if groupCtx.Err() != nil {
+			break
+		}
+		group.Go(func() error {
+			endTurn := sync.OnceFunc(func() { <-turns })
+			defer endTurn()
+			return r.captureOrReuse(groupCtx, q, endTurn)
+		})
+	}
+	err := group.Wait()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// captureOrReuse calls endTurn, if it likes, once another queue may be read.
+func (r *run) captureOrReuse(ctx context.Context, q queue, endTurn func()) error {
+	leaveVhost := sync.OnceFunc(func() { r.locks.leave(q) })
+	defer leaveVhost()
+
+	entry, reused, err := r.progress.finishedQueue(ctx, r.draft, q)
+	switch {
+	case err != nil:
+	case reused:
+		q.events.Log().Info("reusing the queue from the checkpoint", "messages", entry.MessageCount)
+	case q.Type == config.Stream:
+		entry, err = r.captureStream(ctx, q, endTurn)
+	default:
+		entry, err = r.captureQueue(ctx, q, endTurn, leaveVhost)
+	}
+	if errors.Is(err, errTooShallow) {
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("back up queue %q in vhost %q: %w", q.Name, q.Vhost, err)
+	}
+	r.record(q, entry)
+	if reused {
+		return nil
+	}
+	return r.progress.finishQueue(ctx, q, entry)
+}
+
+// record adds a queue to the manifest.
+func (r *run) record(q queue, entry archive.Queue) {
+	finished := event.Event{Kind: event.QueueFinished}
+	if entry.Status.FallsShort() {
+		finished.Text = entry.Reason
+		q.events.Log().Info("the queue was not captured whole", "reason", entry.Reason)
+	}
+	q.events.Emit(finished)
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.entries = append(r.entries, entry)
+}
+
+func (r *run) manifest() *archive.Manifest {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return &archive.Manifest{
+		BackupID:          r.job.BackupID,
+		CreatedAt:         r.progress.createdAt(r.entries),
+		CompletedAt:       time.Now().UnixMilli(),
+		SourceCluster:     r.cluster,
+		RabbitMQVersion:   r.version.Text,
+		BackupToolVersion: r.options.ToolVersion,
+		Labels:            r.job.Labels,
+		Selection:         r.job.Source.Queues,
+		Fingerprint:       r.job.BackupFingerprint(),
+		ContinuedAs:       r.continuedAs,
+		Warnings:          r.warnings.sorted(),
+		Definitions:       r.definitions,
+		UnreadVhosts:      r.unreadVhosts(),
+		Queues:            append([]archive.Queue{}, r.entries...),
+	}
+}
