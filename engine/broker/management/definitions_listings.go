@@ -11,7 +11,10 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-const concurrentVhosts = 4
+const (
+	concurrentVhosts   = 4
+	concurrentListings = 3
+)
 
 // entry is one object of a listing, with its values as the broker wrote them.
 type entry map[string]json.RawMessage
@@ -143,13 +146,21 @@ func (c *Client) list(ctx context.Context, l listing) (entries, error) {
 }
 
 func (c *Client) listAll(ctx context.Context, listings []listing) (sections, error) {
+	lists := make([]entries, len(listings))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrentListings)
+	for i, l := range listings {
+		group.Go(func() (err error) {
+			lists[i], err = c.list(ctx, l)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
 	s := sections{}
-	for _, l := range listings {
-		list, err := c.list(ctx, l)
-		if err != nil {
-			return nil, err
-		}
-		s[l.section] = append(s[l.section], list...)
+	for i, l := range listings {
+		s[l.section] = append(s[l.section], lists[i]...)
 	}
 	return s, nil
 }
