@@ -92,5 +92,11 @@ func (ch *channel) barrier(ctx context.Context) error {
 	return ch.do(ctx, func() error { return ch.Qos(0, 0, false) })
 }
 
+// nack returns every held message up to the given tag.
+func (ch *channel) nack(ctx context.Context, upTo uint64) error {
+	const multiple, requeue = true, true
+	return ch.do(ctx, func() error { return ch.Nack(upTo, multiple, requeue) })
+}
+
 // close ends the channel, which returns every message that it holds.
 func (ch *channel) close(ctx context.Context) error { return ch.do(ctx, ch.Close) }

@@ -100,17 +100,20 @@ func TestAQuorumQueueOfLargeBodiesIsAskedForFewAtATime(t *testing.T) {
 // so the steps can be run there, though not shown to be free.
 func TestTheStepsForFourThreeReturnEachMessageOnceAndInOrder(t *testing.T) {
 	t.Parallel()
-	v := testbed.Source(t).VHost(t)
-	v.Declare(t, "q", testbed.Quorum, nil)
-	v.Fill(t, "q", 700)
-	conn := dial(t, v)
-	conn.Version = version(t, "4.3.0")
+	for _, single := range []bool{false, true} {
+		v := testbed.Source(t).VHost(t)
+		v.Declare(t, "q", testbed.Quorum, map[string]any{"x-single-active-consumer": single})
+		v.Fill(t, "q", 700)
+		conn := dial(t, v)
+		conn.Version = version(t, "4.3.0")
 
-	wantRead(t, conn, broker.Queue{Name: "q", Type: config.Quorum, Limited: true, DeliveryLimit: 20}, 700, broker.ReadOptions{WindowBytes: 5200}, 700)
+		q := broker.Queue{Name: "q", Type: config.Quorum, Limited: true, DeliveryLimit: 20, SingleActiveConsumer: single}
+		wantRead(t, conn, q, 700, broker.ReadOptions{WindowBytes: 5200}, 700)
 
-	for i, d := range v.Drain(t, "q", 700) {
-		if testbed.Number(d.Body) != i || d.Headers["x-delivery-count"] != int64(1) {
-			t.Fatalf("position %d has message %s with headers %v", i, d.Body, d.Headers)
+		for i, d := range v.Drain(t, "q", 700) {
+			if testbed.Number(d.Body) != i || d.Headers["x-delivery-count"] != int64(1) {
+				t.Fatalf("single active consumer %v: position %d has message %s with headers %v", single, i, d.Body, d.Headers)
+			}
 		}
 	}
 }

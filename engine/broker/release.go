@@ -63,28 +63,48 @@ func (h *hold) settle(ctx context.Context) error {
 	})
 }
 
-// nack returns one consumer's messages at a time, and waits for the queue in
-// between: the broker reorders the settlements that it has had to put aside.
+// nack returns one consumer's messages at a time. A channel puts settlements
+// aside when many are pending, and then sends them in no order, or never.
 func (h *hold) nack(ctx context.Context, last uint64) error {
-	ch := h.channel()
 	var done uint64
-	for i := range max(1, len(h.consumers)) {
-		upTo := last
-		if i+1 < len(h.consumers) {
-			upTo = h.consumers[i+1].after
+	for i := 1; i < len(h.consumers); i++ {
+		if upTo := h.consumers[i].after; upTo > done {
+			if err := h.nackAndAwait(ctx, upTo); err != nil {
+				return err
+			}
+			done = upTo
 		}
-		if upTo == done {
-			continue
-		}
-		if err := ch.do(ctx, func() error { return ch.Nack(upTo, true, true) }); err != nil {
-			return err
-		}
-		if _, err := ch.inspect(ctx, h.queue.Name); err != nil {
-			return err
-		}
-		done = upTo
 	}
-	return nil
+	if last == done {
+		return nil
+	}
+	return h.channel().nack(ctx, last)
+}
+
+// nackAndAwait returns once a quorum queue has applied the nack. It answers
+// questions without waiting for its log, so only their content tells: it counts
+// a cancelled consumer until that one's messages are back.
+func (h *hold) nackAndAwait(ctx context.Context, upTo uint64) error {
+	before, err := h.conn.Depth(ctx, h.queue.Name)
+	if err == nil {
+		err = h.channel().nack(ctx, upTo)
+	}
+	if err == nil {
+		_, err = h.awaitState(ctx, func(now QueueState) bool { return now.Consumers != before.Consumers })
+	}
+	return err
+}
+
+// awaitState returns the first state that will do, or the last when patience runs out.
+func (h *hold) awaitState(ctx context.Context, willDo func(QueueState) bool) (QueueState, error) {
+	deadline := time.Now().Add(returnPatience)
+	for pause := time.Millisecond; ; pause = min(2*pause, lastPoll) {
+		state, err := h.conn.Depth(ctx, h.queue.Name)
+		if err != nil || willDo(state) || time.Now().After(deadline) {
+			return state, err
+		}
+		time.Sleep(pause)
+	}
 }
 
 func (h *hold) closeChannels(ctx context.Context) error {
@@ -114,21 +134,17 @@ func (h *hold) closeAndAwaitReturn(ctx context.Context, channelIndex int) error 
 	}
 	others := max(h.others, before.Consumers-len(h.consumers))
 	remaining := max(0, len(h.consumers)-(channelIndex+1)*h.conn.Version.consumersPerChannel())
-	deadline := time.Now().Add(returnPatience)
-	for pause := time.Millisecond; ; pause = min(2*pause, lastPoll) {
-		state, err := h.conn.Depth(ctx, h.queue.Name)
-		if err != nil {
-			return err
-		}
-		taken := h.progress().taken
-		allBack := remaining == 0 && state.Ready >= taken && state.Consumers < others+len(h.consumers)
+	taken := h.progress().taken
+	after, err := h.awaitState(ctx, func(now QueueState) bool {
+		allBack := remaining == 0 && now.Ready >= taken && now.Consumers < others+len(h.consumers)
 		// A waiting single active consumer is not counted until it takes our place.
-		handedOver := remaining == 0 && h.queue.SingleActiveConsumer && state.Ready > before.Ready
-		if allBack || handedOver || state.Consumers <= others+remaining || time.Now().After(deadline) {
-			return h.checkNoneMissed(state, taken)
-		}
-		time.Sleep(pause)
+		handedOver := remaining == 0 && h.queue.SingleActiveConsumer && now.Ready > before.Ready
+		return allBack || handedOver || now.Consumers <= others+remaining
+	})
+	if err != nil {
+		return err
 	}
+	return h.checkNoneMissed(after, taken)
 }
 
 // checkNoneMissed catches messages that were set aside for us and never sent,
