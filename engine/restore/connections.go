@@ -44,3 +44,6 @@ func (t *target) fitUserLimits(ctx context.Context) {
 	}
 	t.channelsToSpare = err == nil && !limited
 }
+
+// hasNoLimits reports whether connections and channels are known to be free for the taking.
+func (t *target) hasNoLimits() bool { return t.connections == unlimited && t.channelsToSpare }

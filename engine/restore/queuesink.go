@@ -47,11 +47,14 @@ func (s *queueSink) Publish(ctx context.Context, record *archive.Record) error {
 }
 
 func (s *queueSink) Flush(ctx context.Context) error {
-	if err := s.publisher.Flush(ctx); err != nil || !s.publisher.Failed() {
+	if err := s.publisher.Flush(ctx); err != nil {
 		return err
 	}
 	// A slow restore would not otherwise hear of a returned message for long.
-	return s.Wait(ctx, s.publisher.Sent()-s.base)
+	if s.publisher.Failed() {
+		return s.Wait(ctx, s.publisher.Sent()-s.base)
+	}
+	return nil
 }
 
 func (s *queueSink) Confirmed() int64 { return s.publisher.Confirmed() - s.base }

@@ -64,7 +64,7 @@ func (p *placement) add(chunk *stream.Chunk) error {
 // trail places a transfer's entries as they are published, while the broker
 // has them in memory. Verification reads whatever it leaves, so it may fail.
 func (r *restore) trail(ctx context.Context, client *stream.Client, t *transfer) (stop func()) {
-	if r.settings.Verify == config.VerifyContent || r.target.connections != unlimited {
+	if r.settings.Verify == config.VerifyContent || !r.target.hasNoLimits() {
 		return func() {}
 	}
 	place := r.newPlacement(t)
@@ -84,11 +84,30 @@ func (r *restore) trail(ctx context.Context, client *stream.Client, t *transfer)
 
 // placementSoFar returns what trail found, if the stream is still that one and
 // has trimmed none of it. Otherwise the search starts again.
-func (r *restore) placementSoFar(ctx context.Context, client *stream.Client, t *transfer, status stream.Status) *placement {
-	if p := t.trailed; p != nil && p.found > 0 && !status.Empty && status.First <= p.runs[0].offset {
+func (r *restore) placementSoFar(ctx context.Context, client *stream.Client, t *transfer, first int64) *placement {
+	if p := t.trailed; p != nil && p.found > 0 && first <= p.runs[0].offset {
 		if stored, err := client.Sequence(ctx, t.Target.Name, p.publisher); err == nil && stored == p.total {
 			return p
 		}
 	}
 	return r.newPlacement(t)
+}
+
+// locateEntries reads as much of the stream as trail has not, and shows it to compared, if that is set.
+func (r *restore) locateEntries(ctx context.Context, client *stream.Client, t *transfer, compared *comparison) (*placement, error) {
+	status, err := client.Status(ctx, t.Target.Name, nil)
+	if err != nil || status.Empty {
+		return r.newPlacement(t), err
+	}
+	place := r.placementSoFar(ctx, client, t, status.First)
+	if compared != nil {
+		place.check = compared.check
+	}
+	if place.last < place.total {
+		err = client.Read(ctx, t.Target.Name, place.next, status.LastChunk, place.add)
+	}
+	if errors.Is(err, errAllFound) {
+		err = nil
+	}
+	return place, err
 }

@@ -16,22 +16,17 @@ import (
 // maps their offsets and carries the consumers' over.
 func (r *restore) verifyStream(ctx context.Context, t *transfer) error {
 	client := r.streamClient(t.Target.Vhost)
-	status, err := client.Status(ctx, t.Target.Name, nil)
-	place := r.placementSoFar(ctx, client, t, status)
 	var compared *comparison
 	if r.settings.Verify == config.VerifyContent {
 		compared = &comparison{records: r.newFeed(ctx, t, 0), left: t.Messages}
 		defer compared.records.close()
-		place.check = compared.check
 	}
-	if err == nil && !status.Empty && place.last < place.total {
-		err = client.Read(ctx, t.Target.Name, place.next, status.LastChunk, place.add)
-	}
+	place, err := r.locateEntries(ctx, client, t, compared)
 	switch {
 	case errors.Is(err, broker.ErrNoReplica):
 		r.warn("stream %s is restored, but its offsets are not mapped, nor its consumers' carried over: %v", t.Target, err)
 		return r.judgeCount(t)
-	case err != nil && !errors.Is(err, errAllFound):
+	case err != nil:
 		return fmt.Errorf("read stream %s back: %w", t.Target, err)
 	}
 
