@@ -50,7 +50,7 @@ func (t *trial) spread(step string, depth int, queues []string, work func(*frame
 }
 
 // compress times compressing the bodies, which are already in memory, and hashing the result, on all cores.
-func (t *trial) compress(step string, m messages) {
+func (t *trial) compress(step string, m messages, level zstd.EncoderLevel) {
 	if !t.wants(step) {
 		return
 	}
@@ -58,14 +58,14 @@ func (t *trial) compress(step string, m messages) {
 		var group errgroup.Group
 		workers := runtime.GOMAXPROCS(0)
 		for worker := range workers {
-			group.Go(func() error { return compressRange(m, worker*m.count/workers, (worker+1)*m.count/workers) })
+			group.Go(func() error { return compressRange(m, level, worker*m.count/workers, (worker+1)*m.count/workers) })
 		}
 		return group.Wait()
 	})
 }
 
-func compressRange(m messages, from, to int) error {
-	encoder, err := zstd.NewWriter(sha256.New(), zstd.WithEncoderConcurrency(1), zstd.WithEncoderCRC(false))
+func compressRange(m messages, level zstd.EncoderLevel, from, to int) error {
+	encoder, err := zstd.NewWriter(sha256.New(), zstd.WithEncoderLevel(level), zstd.WithEncoderConcurrency(1), zstd.WithEncoderCRC(false))
 	for i := from; i < to && err == nil; i++ {
 		_, err = encoder.Write(m.body(i))
 	}

@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 
+	"github.com/klauspost/compress/zstd"
+
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -53,7 +55,7 @@ func (t *trial) queueRound(queueType string, m messages) {
 		t.hold("hold", m.count, deep)
 	}
 	t.delete(deep)
-	t.compress("compress", m)
+	t.compress("compress", m, zstd.SpeedDefault)
 	t.readBack(b)
 	t.clearDisk()
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
 	amqp "github.com/rabbitmq/amqp091-go"
 	amqp10 "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/amqp"
 	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/message"
@@ -28,13 +29,12 @@ func streamScenario(w workload) scenario {
 		uncompressed, compressed, restored = atLeast(2), atLeast(0.8), atLeast(5)
 	}
 	s.compare("backup-uncompressed", "uncompressed", speed, uncompressed, "official client, consuming", "consume")
-	if w.headline {
-		s.compare("backup-uncompressed-tuned", "uncompressed", speed, target{}, "the same client with GOGC=2000", "tuned-consume")
-	}
 	s.compare("backup", "backup", speed, compressed, "compress and hash", "compress")
 	s.compare("restore", "restore", speed, restored, "publish over AMQP 0-9-1", "publish")
 	s.limitMemory(w, "uncompressed", "backup", "restore")
 	if w.headline {
+		s.compare("backup-uncompressed-vs-tuned", "uncompressed", speed, target{}, "official client with GOGC=2000", "tuned-consume")
+		s.compare("backup-vs-fastest", "backup", speed, target{}, "compress at zstd's fastest level, and hash", "fastest-compress")
 		s.keepMemoryFlat()
 		s.compareReadBack()
 	}
@@ -50,7 +50,8 @@ func (t *trial) streamRound(m messages) {
 		t.backUp("uncompressed", m.count, testbed.Settings{"backup": testbed.Settings{"compression": "none"}})
 		t.clearDisk()
 	}
-	t.compress("compress", m)
+	t.compress("compress", m, zstd.SpeedDefault)
+	t.compress("fastest-compress", m, zstd.SpeedFastest)
 	b := t.backUp("backup", m.count, nil)
 	t.delete(deep)
 	t.restore(b)
