@@ -6,6 +6,7 @@ package engine
 
 import (
 	"context"
+	"os"
 	"runtime"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
@@ -22,7 +23,9 @@ var Version = "dev"
 // machine the cores would idle meanwhile.
 func AddSpareThreads() {
 	const spare = 2
-	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + spare)
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + spare)
+	}
 }
 
 // openStore returns the job's storage, unless validate finds the job at fault.

@@ -48,8 +48,9 @@ type Draft struct {
 	extension   string
 	encryptedTo []string
 	spool       *spool
-	// blockSlots bounds the blocks between Append and the spool, over all queues.
-	blockSlots chan struct{}
+	// These bound the blocks between Append and the spool. Throttled writers wait
+	// for the disk itself, so they must not have the slots that a hold needs.
+	heldSlots, throttledSlots chan struct{}
 	// relays are those not in use.
 	relays chan *relay
 	// definitionsTaken counts the names for the definitions that are not free.
@@ -65,23 +66,24 @@ func (a *Archive) NewDraft(id string, options WriteOptions) *Draft {
 	options = options.withDefaults()
 	compressor, err := newCompressor(options.Compression, options.Level)
 	d := &Draft{
-		archive:     a,
-		id:          id,
-		options:     options,
-		started:     time.Now(),
-		compressor:  compressor,
-		extension:   compressor.extension + a.keys.recipients.extension(),
-		encryptedTo: a.keys.recipients.tails(),
-		spool:       newSpool(options.SpoolDir),
-		blockSlots:  make(chan struct{}, 2*cores+blocksAhead),
-		relays:      make(chan *relay, relaysAtOnce),
-		err:         cmp.Or(config.ValidateBackupID(id), err),
+		archive:        a,
+		id:             id,
+		options:        options,
+		started:        time.Now(),
+		compressor:     compressor,
+		extension:      compressor.extension + a.keys.recipients.extension(),
+		encryptedTo:    a.keys.recipients.tails(),
+		spool:          newSpool(options.SpoolDir),
+		heldSlots:      make(chan struct{}, 2*cores+blocksAhead),
+		throttledSlots: make(chan struct{}, 2*cores+blocksAhead),
+		relays:         make(chan *relay, relaysAtOnce),
+		err:            cmp.Or(config.ValidateBackupID(id), err),
 	}
 	for range relaysAtOnce {
 		d.relays <- new(relay)
 	}
-	if keeper, ok := a.store.(storage.Keeper); ok && keeper.KeepsFilesFrom(d.spool.dir) {
-		d.spool.direct.begin()
+	if keeper, ok := a.store.(storage.Keeper); ok {
+		d.spool.kept = keeper.KeepsFilesFrom(d.spool.dir)
 	}
 	return d
 }
@@ -89,7 +91,7 @@ func (a *Archive) NewDraft(id string, options WriteOptions) *Draft {
 // CheckSpool finds an unusable spool directory before any message depends on it.
 func CheckSpool(dir string) error {
 	spool := newSpool(dir)
-	file, err := spool.createFile()
+	file, _, err := spool.createFile()
 	if err != nil {
 		return err
 	}

@@ -42,13 +42,12 @@ func TestARelayPassesEveryByteOnInWholePieces(t *testing.T) {
 func TestOnlyADiskThatFallsBehindEndsDirectWrites(t *testing.T) {
 	t.Parallel()
 	const reading = 100 * time.Millisecond
-	for writing, wantDirect := range map[time.Duration]bool{reading / 2: true, 2 * reading: false} {
+	for writing, wantDirect := range map[time.Duration]bool{reading / 2: true, 3 * reading: false} {
 		synctest.Test(t, func(t *testing.T) {
 			var (
 				direct directWrites
 				r      relay
 			)
-			direct.begin()
 			r.start(writerFunc(func(p []byte) (int, error) {
 				time.Sleep(writing)
 				return len(p), nil
@@ -57,7 +56,7 @@ func TestOnlyADiskThatFallsBehindEndsDirectWrites(t *testing.T) {
 				must(r.Write(make([]byte, pieceBytes)))
 				time.Sleep(reading)
 			}
-			wantEqual(t, "still direct at "+writing.String(), direct.credit.Load() > 0, wantDirect)
+			wantEqual(t, "still direct at "+writing.String(), !direct.ended.Load(), wantDirect)
 			noError(t, r.flush())
 		})
 	}

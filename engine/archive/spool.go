@@ -1,17 +1,14 @@
 package archive
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/rand"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
-
-	"terraform-provider-rabbitmqbackup/engine/storage"
+	"sync/atomic"
 )
 
 const (
@@ -31,7 +28,10 @@ const (
 
 // spool keeps segments, in their stored form, on their way to or from storage.
 type spool struct {
-	dir    string
+	dir string
+	// kept means that storage keeps the files. They must then reach the disk, and
+	// nothing reads them soon, so the page cache is better left to the broker.
+	kept   bool
 	direct directWrites
 
 	mu        sync.Mutex
@@ -48,6 +48,19 @@ type spoolFile struct {
 	file     *os.File
 	size     int64
 	segments int
+	// kept is the spool's, for a file that can be given a name.
+	kept     bool
+	evicting atomic.Bool
+}
+
+// evict starts the file on its way to the disk, and frees what has arrived. It never waits.
+func (f *spoolFile) evict() {
+	if f.evicting.CompareAndSwap(false, true) {
+		go func() {
+			defer f.evicting.Store(false)
+			dropFromCache(f.file)
+		}()
+	}
 }
 
 // reserve reports whether n more bytes may be kept in memory, and counts them.
@@ -71,23 +84,23 @@ func (s *spool) checkOut() (*spoolFile, error) {
 		f.segments++
 		return f, nil
 	}
-	file, err := s.createFile()
+	file, nameless, err := s.createFile()
 	if err != nil {
 		return nil, err
 	}
 	s.openFiles++
-	return &spoolFile{file: file, segments: 1}, nil
+	return &spoolFile{file: file, segments: 1, kept: s.kept && nameless}, nil
 }
 
-func (s *spool) createFile() (*os.File, error) {
+func (s *spool) createFile() (_ *os.File, nameless bool, _ error) {
 	if err := os.MkdirAll(s.dir, privateFolder); err != nil {
-		return nil, s.failure(err)
+		return nil, false, s.failure(err)
 	}
 	if file, err := createNameless(s.dir); err == nil {
-		return file, nil
+		return file, true, nil
 	}
 	file, err := createTransient(filepath.Join(s.dir, "rabbitmq-backup-spool-"+rand.Text()))
-	return file, s.failure(err)
+	return file, false, s.failure(err)
 }
 
 func (s *spool) failure(err error) error {
@@ -95,94 +108,6 @@ func (s *spool) failure(err error) error {
 		return nil
 	}
 	return fmt.Errorf("spool a segment in %s: %w; set spool_dir to a writable directory with more free space", s.dir, err)
-}
-
-// spooled is one segment in a spool. It is written, finished, read, and in
-// every case released.
-type spooled struct {
-	spool  *spool
-	memory []byte
-	in     *spoolFile
-	start  int64
-	size   int64
-	// fillsFile means that in holds this segment alone, and always will.
-	fillsFile bool
-}
-
-func (s *spooled) Write(p []byte) (int, error) {
-	if s.in == nil {
-		if len(s.memory)+len(p) <= smallSegmentBytes && s.spool.reserve(len(p)) {
-			s.memory = append(s.memory, p...)
-			s.size += int64(len(p))
-			return len(p), nil
-		}
-		if err := s.moveToFile(); err != nil {
-			return 0, err
-		}
-	}
-	// A segment that follows another shares its file with that one's reader.
-	if s.start == 0 && s.spool.direct.write(s.in.file, p, s.size) {
-		s.size += int64(len(p))
-		return len(p), nil
-	}
-	n, err := s.in.file.WriteAt(p, s.start+s.size)
-	s.size += int64(n)
-	return n, s.spool.failure(err)
-}
-
-func (s *spooled) moveToFile() (err error) {
-	if s.in, err = s.spool.checkOut(); err != nil {
-		return err
-	}
-	s.start = s.in.size
-	_, err = s.in.file.WriteAt(s.memory, s.start)
-	s.dropMemory()
-	return s.spool.failure(err)
-}
-
-func (s *spooled) dropMemory() {
-	s.spool.mu.Lock()
-	defer s.spool.mu.Unlock()
-	s.spool.inMemory -= len(s.memory)
-	s.memory = nil
-}
-
-// finish ends the writing, and lets another segment follow in the same file.
-func (s *spooled) finish() {
-	if s.in == nil {
-		return
-	}
-	s.spool.mu.Lock()
-	defer s.spool.mu.Unlock()
-	s.in.size = s.start + s.size
-	if s.in.size < spoolFileBytes*int64(s.spool.openFiles-soleFiles) {
-		s.spool.appendable = append(s.spool.appendable, s.in)
-	} else {
-		s.fillsFile = s.start == 0
-	}
-}
-
-// forStorage returns the finished segment, as a file to keep if it has one to itself.
-func (s *spooled) forStorage() io.ReaderAt {
-	if s.fillsFile {
-		return storage.Sealed{File: s.in.file}
-	}
-	return s.reader()
-}
-
-func (s *spooled) reader() *io.SectionReader {
-	if s.in == nil {
-		return io.NewSectionReader(bytes.NewReader(s.memory), 0, s.size)
-	}
-	return io.NewSectionReader(s.in.file, s.start, s.size)
-}
-
-func (s *spooled) release() {
-	s.dropMemory()
-	if s.in != nil && s.spool.leave(s.in) {
-		_ = s.in.file.Close() // Nothing in it is wanted any more.
-	}
-	s.in = nil
 }
 
 // leave takes one segment off f, and reports whether it was the last.

@@ -31,3 +31,10 @@ func writeDirect(file *os.File, p []byte, offset int64) error {
 	_, err := unix.FcntlInt(file.Fd(), unix.F_SETFL, 0)
 	return errors.Join(writeErr, err)
 }
+
+// dropFromCache is only advice, and the file may have been closed meanwhile.
+func dropFromCache(file *os.File) {
+	if raw, err := file.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = unix.Fadvise(int(fd), 0, 0, unix.FADV_DONTNEED) })
+	}
+}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"syscall"
 	"testing"
-	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
@@ -27,19 +26,26 @@ func TestAFullSpoolDiskGivesOneErrorWithItsRemedy(t *testing.T) {
 	wantSpoolEmpty(t, d)
 }
 
-func TestSegmentsAreWholeWhetherOrNotTheyPassThePageCache(t *testing.T) {
+func TestOnlyAWriterThatHoldsNothingWaitsForTheDisk(t *testing.T) {
 	t.Parallel()
 	records := slices.Repeat([]Record{{Kind: StreamRecord, Body: noise(pieceBytes + 7)}}, 5)
-	for name, waited := range map[string]time.Duration{"a fast disk": 0, "a slow one": time.Hour} {
-		dir := t.TempDir()
-		a := plainArchive(must(filesystem.New(dir)))
+	for name, c := range map[string]struct{ throttled, kept, wantDirect bool }{
+		"a stream":                  {throttled: true, kept: true, wantDirect: true},
+		"a held queue":              {kept: true},
+		"a stream that is uploaded": {throttled: true},
+	} {
+		dir, a := t.TempDir(), plainArchive(memory.New())
+		if c.kept {
+			a = plainArchive(must(filesystem.New(dir)))
+		}
 		d := a.NewDraft("b", WriteOptions{SpoolDir: dir, MaxBytes: 4 * pieceBytes})
-		wantEqual(t, "direct at first", d.spool.direct.credit.Load() > 0, true)
-		d.spool.direct.noteWait(waited)
-		segments := writeQueue(t, d, "q", records).Segments
+		w := d.NewQueueWriter(t.Context(), "/", "q", QueueOptions{Throttle: c.throttled})
+		appendAll(t, w, records)
+		segments := must(w.Close())
 		wantSpoolEmpty(t, d)
+
 		b := &Backup{ID: "b", Manifest: &Manifest{FormatVersion: FormatVersion}, archive: a}
-		wantEqual(t, name+" has the records", reflect.DeepEqual(must(readSegments(t.Context(), b, segments)), records), true)
+		wantEqual(t, name+" has its records", reflect.DeepEqual(must(readSegments(t.Context(), b, segments)), records), true)
+		wantEqual(t, name+" tried direct writes", d.spool.direct.loss.Load() != 0 || d.spool.direct.ended.Load(), c.wantDirect)
 	}
-	wantEqual(t, "direct to other storage", plainArchive(memory.New()).NewDraft("b", WriteOptions{}).spool.direct.credit.Load(), 0)
 }

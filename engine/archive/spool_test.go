@@ -14,7 +14,7 @@ import (
 
 func wantSpoolEmpty(t *testing.T, d *Draft) {
 	t.Helper()
-	wantEqual(t, "open files, bytes in memory, blocks", []int{d.spool.openFiles, d.spool.inMemory, len(d.blockSlots)}, []int{0, 0, 0})
+	wantEqual(t, "open files, bytes in memory, blocks", []int{d.spool.openFiles, d.spool.inMemory, len(d.heldSlots) + len(d.throttledSlots)}, []int{0, 0, 0})
 	wantEqual(t, "free relays", len(d.relays), relaysAtOnce)
 }
 

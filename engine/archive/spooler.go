@@ -10,7 +10,10 @@ import (
 // spooler encrypts, hashes and spools one queue's blocks, a segment at a time.
 // Encryption comes first, so that nothing readable reaches the disk.
 type spooler struct {
-	draft  *Draft
+	draft *Draft
+	// mayWait means that no messages are held, so the disk may set the pace.
+	mayWait bool
+
 	data   *spooled
 	digest hash.Hash
 	out    io.WriteCloser
@@ -35,12 +38,12 @@ func (s *spooler) add(b *block) (*spooledSegment, error) {
 }
 
 func (s *spooler) startSegment(large bool) (err error) {
-	s.data, s.digest = &spooled{spool: s.draft.spool}, sha256.New()
+	s.data, s.digest = &spooled{spool: s.draft.spool, mayWait: s.mayWait}, sha256.New()
 	var disk io.Writer = s.data
 	if large {
 		select {
 		case s.relay = <-s.draft.relays:
-			s.relay.start(s.data, s.draft.spool.direct.noteWait)
+			s.relay.start(s.data, s.data.noteWait)
 			disk = s.relay
 		default:
 		}

@@ -37,6 +37,7 @@ type QueueWriter struct {
 	failed  <-chan struct{}
 	cause   func() error
 	fail    context.CancelCauseFunc
+	slots   chan struct{}
 	blocks  chan *block
 	uploads *uploader
 	running sync.WaitGroup
@@ -55,12 +56,17 @@ type QueueWriter struct {
 // NewQueueWriter starts the segments of one queue. Ending ctx fails the writer.
 func (d *Draft) NewQueueWriter(ctx context.Context, vhost, name string, options QueueOptions) *QueueWriter {
 	ctx, fail := context.WithCancelCause(ctx)
+	slots := d.heldSlots
+	if options.Throttle {
+		slots = d.throttledSlots
+	}
 	w := &QueueWriter{
 		draft:   d,
 		failed:  ctx.Done(),
 		cause:   func() error { return context.Cause(ctx) },
 		fail:    fail,
-		blocks:  make(chan *block, cap(d.blockSlots)),
+		slots:   slots,
+		blocks:  make(chan *block, cap(slots)),
 		uploads: newUploader(d, queueFolder(vhost, name), options),
 	}
 	if d.err != nil {
@@ -69,7 +75,7 @@ func (d *Draft) NewQueueWriter(ctx context.Context, vhost, name string, options 
 		w.framer = d.compressor.newFramer()
 	}
 	w.outcome = sync.OnceValue(w.drain)
-	w.running.Go(w.spoolBlocks)
+	w.running.Go(func() { w.spoolBlocks(&spooler{draft: d, mayWait: options.Throttle}) })
 	w.running.Go(func() { w.uploads.run(ctx, fail) })
 	return w
 }
@@ -185,16 +191,15 @@ func (w *QueueWriter) write(p []byte) {
 
 // submit waits for a core or the local disk, never for storage.
 func (w *QueueWriter) submit(b *block) {
-	w.draft.blockSlots <- struct{}{}
+	w.slots <- struct{}{}
 	b.startCompressing(&w.draft.compressors, w.framer)
 	w.blocks <- b
 }
 
 // spoolBlocks takes every submitted block, also after a failure, because their
 // slots are shared with other queues.
-func (w *QueueWriter) spoolBlocks() {
+func (w *QueueWriter) spoolBlocks(spooler *spooler) {
 	defer w.uploads.finish()
-	spooler := spooler{draft: w.draft}
 	defer spooler.discard()
 
 	for b := range w.blocks {
@@ -207,6 +212,6 @@ func (w *QueueWriter) spoolBlocks() {
 			}
 		}
 		b.recycle()
-		<-w.draft.blockSlots
+		<-w.slots
 	}
 }

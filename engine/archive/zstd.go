@@ -1,7 +1,6 @@
 package archive
 
 import (
-	"slices"
 	"sync/atomic"
 
 	"github.com/klauspost/compress/zstd"
@@ -12,11 +11,9 @@ const (
 	// each has tens of megabytes of tables.
 	strongEncoders = 2
 
-	// quickFrameBytes fit a core's cache, and need no history.
-	quickFrameBytes = 64 << 10
-	// One block in trialEvery is compressed both ways.
+	// One block in trialEvery is compressed at both levels.
 	trialEvery = 128
-	// The quick way wins a trial if it comes within 1 in trialTolerance of the level's size.
+	// The fastest level wins a trial if it comes within 1 in trialTolerance of the other's size.
 	trialTolerance = 100
 	// A block that shrinks differently, by more than 1 in driftTolerance, is tried too.
 	driftTolerance = 8
@@ -29,9 +26,9 @@ func newZstdEncoder(speed zstd.EncoderLevel) (*zstd.Encoder, error) {
 		concurrency = min(concurrency, strongEncoders)
 	}
 	return zstd.NewWriter(nil,
+		zstd.WithWindowSize(blockBytes), // Before the level, which would else halve the fastest one's blocks.
 		zstd.WithEncoderLevel(speed),
 		zstd.WithEncoderConcurrency(concurrency),
-		zstd.WithWindowSize(blockBytes),
 		zstd.WithEncoderCRC(false), // The manifest's SHA-256 covers every byte.
 	)
 }
@@ -43,32 +40,32 @@ func newZstdCompressor(level int) (compressor, error) {
 	}
 	chosen, err := newZstdEncoder(zstd.EncoderLevelFromZstd(level))
 	return compressor{extension: zstdExtension, newFramer: func() framer {
-		return (&zstdFramer{chosen: chosen, fastest: fastest}).appendFrames
+		return (&zstdFramer{chosen: chosen, fastest: fastest}).appendFrame
 	}}, err
 }
 
 // zstdFramer gives one queue the size of the chosen level in the least time. A
-// thorough search finds nothing more in noise, or among ids and numbers, so short
-// frames at the fastest level stand in for as long as trials show them to do as well.
+// thorough search finds nothing more in noise, or among ids and numbers, so the
+// fastest level stands in for as long as trials show it to do as well.
 type zstdFramer struct {
 	chosen, fastest *zstd.Encoder
 	blocks          atomic.Int64
-	// winningSize is what the quick way made of the last trial's block, or 0 if it lost.
+	// winningSize is the fastest level's frame in the last trial, or noWin.
 	winningSize atomic.Int64
 }
 
-func (z *zstdFramer) appendFrames(dst, block []byte) ([]byte, error) {
+const noWin = 0
+
+func (z *zstdFramer) appendFrame(dst, block []byte) ([]byte, error) {
 	if len(block) < blockBytes {
 		return z.chosen.EncodeAll(block, dst), nil
 	}
-	due, expected := z.blocks.Add(1)%trialEvery == 1, int(z.winningSize.Load())
-	if !due && expected == 0 {
+	earlier := z.blocks.Add(1) - 1
+	due, expected := earlier%trialEvery == 0, int(z.winningSize.Load())
+	if !due && expected == noWin {
 		return z.chosen.EncodeAll(block, dst), nil
 	}
-	quick := dst
-	for part := range slices.Chunk(block, quickFrameBytes) {
-		quick = z.fastest.EncodeAll(part, quick)
-	}
+	quick := z.fastest.EncodeAll(block, dst)
 	size := len(quick) - len(dst)
 	if !due && max(size-expected, expected-size) <= expected/driftTolerance {
 		return quick, nil
@@ -76,7 +73,7 @@ func (z *zstdFramer) appendFrames(dst, block []byte) ([]byte, error) {
 
 	thorough := z.chosen.EncodeAll(block, nil)
 	if size > len(thorough)+len(thorough)/trialTolerance {
-		z.winningSize.Store(0)
+		z.winningSize.Store(noWin)
 		return append(dst, thorough...), nil
 	}
 	z.winningSize.Store(int64(size))

@@ -19,7 +19,7 @@ const (
 	// The broker, once out of credit, waits for half of the initial amount.
 	creditStep = initialCredit / 4
 	// Emptying the socket in one read spares both ends most of their wake-ups.
-	// Followed streams, which may be thousands, go without.
+	// Short reads and followed streams, which may be thousands, go without.
 	backlogBufferSize = 4 << 20
 
 	offsetSpecification = 4
@@ -36,17 +36,17 @@ func (c *Client) Read(ctx context.Context, stream string, from, through int64, v
 		return err
 	}
 	defer conn.close()
-	if from < through && through != Forever {
-		conn.reader = bufio.NewReaderSize(conn.reader, backlogBufferSize)
-	}
 
 	chunk := Chunk{stream: stream, Next: from}
-	for received := 1; ; received++ {
+	for received, size := 1, 0; ; received++ {
 		if err := conn.receiveChunk(&chunk, through != Forever); err != nil {
 			return err
 		}
 		if err := visit(&chunk); err != nil || chunk.Next > through {
 			return err
+		}
+		if size += len(chunk.data); size > backlogBufferSize && through != Forever {
+			conn.reader = bufio.NewReaderSize(conn.reader, backlogBufferSize) // Only the first call makes one.
 		}
 		if received%creditStep == 0 {
 			if err := conn.send(newFrame(credit).soleID().uint16(creditStep)); err != nil {

@@ -14,14 +14,14 @@ func linkNameless(file *os.File, name string) error {
 	return unix.Linkat(unix.AT_FDCWD, from, unix.AT_FDCWD, name, unix.AT_SYMLINK_FOLLOW)
 }
 
-// KeepsFilesFrom implements [storage.Keeper].
-func (s *Store) KeepsFilesFrom(dir string) bool { return deviceOf(dir) == deviceOf(s.root) }
+// KeepsFilesFrom implements [storage.Keeper]. A link cannot cross mounts, even of one disk.
+func (s *Store) KeepsFilesFrom(dir string) bool { return mountOf(dir) == mountOf(s.root) }
 
-// deviceOf returns the file system that path is on, or would be created on.
-func deviceOf(path string) uint64 {
-	var status unix.Stat_t
-	for unix.Stat(path, &status) != nil && path != filepath.Dir(path) {
+// mountOf identifies the mount that path is on, or would be created on.
+func mountOf(path string) [3]uint64 {
+	var status unix.Statx_t
+	for unix.Statx(unix.AT_FDCWD, path, 0, unix.STATX_MNT_ID, &status) != nil && path != filepath.Dir(path) {
 		path = filepath.Dir(path)
 	}
-	return status.Dev
+	return [...]uint64{status.Mnt_id, uint64(status.Dev_major), uint64(status.Dev_minor)}
 }
