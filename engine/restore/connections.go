@@ -3,10 +3,7 @@ package restore
 import (
 	"context"
 	"fmt"
-	"math"
 )
-
-const unlimited = math.MaxInt
 
 // fitConnections keeps to half of a vhost's limit. The rest is for the claim,
 // for connections that the broker still counts, and for applications.
@@ -44,6 +41,3 @@ func (t *target) fitUserLimits(ctx context.Context) {
 	}
 	t.channelsToSpare = err == nil && !limited
 }
-
-// hasNoLimits reports whether connections and channels are known to be free for the taking.
-func (t *target) hasNoLimits() bool { return t.connections == unlimited && t.channelsToSpare }

@@ -1,17 +1,14 @@
 package restore
 
 import (
-	"context"
 	"errors"
 	"math"
-	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
-	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
-// trailGrace lets a reader that is just behind the publisher reach the end, and leave in good order.
-const trailGrace = 250 * time.Millisecond
+// worthSkipping is how long a stretch must be for finding its end to be quicker than reading it.
+const worthSkipping = 32 << 20
 
 var errAllFound = errors.New("every restored entry has been found")
 
@@ -61,53 +58,57 @@ func (p *placement) add(chunk *stream.Chunk) error {
 	return nil
 }
 
-// trail places a transfer's entries as they are published, while the broker
-// has them in memory. Verification reads whatever it leaves, so it may fail.
-func (r *restore) trail(ctx context.Context, client *stream.Client, t *transfer) (stop func()) {
-	if r.settings.Verify == config.VerifyContent || !r.target.hasNoLimits() {
-		return func() {}
+// skip places all up to the chunk's end unread, and reports whether it could.
+// If as many of our numbers as offsets lie in between, nothing else does.
+func (p *placement) skip(chunk *stream.Chunk) bool {
+	last, count := chunk.Sequence(p.publisher), chunk.Next-p.next
+	if chunk.Messages() == 0 || count <= 0 || last-p.last != count {
+		return false
 	}
-	place := r.newPlacement(t)
-	ctx, cancel := context.WithCancel(ctx)
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		_ = client.Read(ctx, t.Target.Name, place.next, stream.Forever, place.add)
-	}()
-	return func() {
-		defer cancel()
-		defer time.AfterFunc(trailGrace, cancel).Stop()
-		<-ended
-		t.trailed = place
-	}
+	p.runs, p.found = p.runs.with(run{p.last + 1, p.next, count}), p.found+count
+	p.next, p.last, p.recorded = chunk.Next, last, last
+	return true
 }
 
-// placementSoFar returns what trail found, if the stream is still that one and
-// has trimmed none of it. Otherwise the search starts again.
-func (r *restore) placementSoFar(ctx context.Context, client *stream.Client, t *transfer, first int64) *placement {
-	if p := t.trailed; p != nil && p.found > 0 && first <= p.runs[0].offset {
-		if stored, err := client.Sequence(ctx, t.Target.Name, p.publisher); err == nil && stored == p.total {
-			return p
+// chunkReader is [stream.Client.Read] on one stream.
+type chunkReader func(from, through int64, visit func(*stream.Chunk) error) error
+
+// locate places the entries in a stream whose last chunk starts at end. It skips
+// what it can, until a stretch has fewer entries than shortest.
+func (p *placement) locate(read chunkReader, end, shortest int64) (err error) {
+	for skipping := p.check == nil; err == nil && p.last < p.total && p.next <= end; {
+		if !skipping {
+			err = read(p.next, end, p.add)
+			break
 		}
-	}
-	return r.newPlacement(t)
-}
-
-// locateEntries reads as much of the stream as trail has not, and shows it to compared, if that is set.
-func (r *restore) locateEntries(ctx context.Context, client *stream.Client, t *transfer, compared *comparison) (*placement, error) {
-	status, err := client.Status(ctx, t.Target.Name, nil)
-	if err != nil || status.Empty {
-		return r.newPlacement(t), err
-	}
-	place := r.placementSoFar(ctx, client, t, status.First)
-	if compared != nil {
-		place.check = compared.check
-	}
-	if place.last < place.total {
-		err = client.Read(ctx, t.Target.Name, place.next, status.LastChunk, place.add)
+		// This chunk is the first, or the one at which the last stretch ended.
+		err = read(p.next, p.next, p.add)
+		from := p.next
+		// Until one is found, it is unknown how many of ours retention has removed.
+		if err == nil && p.found > 0 {
+			err = p.skipStretch(read, end)
+		}
+		skipping = p.next-from >= shortest
 	}
 	if errors.Is(err, errAllFound) {
-		err = nil
+		return nil
 	}
-	return place, err
+	return err
+}
+
+// skipStretch bisects for the end of the offsets that are all ours, from next on.
+func (p *placement) skipStretch(read chunkReader, end int64) error {
+	end = min(end, p.next+p.total-p.last-1)
+	for probe := end; p.next <= end; probe = p.next + (end-p.next)/2 {
+		err := read(probe, probe, func(chunk *stream.Chunk) error {
+			if !p.skip(chunk) {
+				end = min(chunk.First, probe) - 1
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -2,45 +2,80 @@ package restore
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"testing"
 
+	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
-func TestEntriesAreLocatedFromWhereverTheTrailEnded(t *testing.T) {
-	t.Parallel()
-	const total = 3
-	check := func(err error) {
-		t.Helper()
-		if err != nil {
+// mixedStream has a publisher's entries in chunks of 1 to 4, among another's, stored
+// offsets and, as its files are small, the broker's own records.
+func mixedStream(t *testing.T, publisherName string) (target streamtest.Stream, total int64) {
+	t.Helper()
+	ctx := t.Context()
+	target = streamtest.New(t, testbed.Target(t).VHost(t), "events", map[string]any{"x-stream-max-segment-size-bytes": 3000})
+	publisher, err := streamtest.Client(t, streamtest.Settings(target.VHost)).NewPublisher(ctx, target.Name, publisherName, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer publisher.Close()
+	for chunk := range 200 {
+		switch chunk {
+		case 0, 60, 61, 140:
+			target.Append(t, []byte("theirs"))
+		case 100:
+			target.StoreOffset(t, "app", 1)
+		}
+		for range max(1, chunk%7-2) {
+			total++
+			err = cmp.Or(err, publisher.Publish(ctx, total, []byte("ours")))
+		}
+		if err := cmp.Or(err, publisher.Flush(ctx), publisher.Wait(ctx, total)); err != nil {
 			t.Fatal(err)
 		}
 	}
-	ctx, target := t.Context(), streamtest.New(t, testbed.Target(t).VHost(t), "events", nil)
-	client := streamtest.Client(t, streamtest.Settings(target.VHost))
-	r, events := &restore{journal: new(journal)}, &transfer{Transfer: Transfer{Target: QueueName{Name: target.Name}, Messages: total}}
+	target.Append(t, []byte("theirs"))
+	return target, total
+}
 
-	publisher, err := client.NewPublisher(ctx, target.Name, r.publisherName(events), 0)
-	check(err)
-	defer publisher.Close()
-	for number := int64(1); number <= total; number++ {
-		check(cmp.Or(publisher.Publish(ctx, number, []byte("ours")), publisher.Flush(ctx), publisher.Wait(ctx, number)))
-		target.Append(t, []byte("another publisher's"))
-	}
-
-	want := runs{{1, 0, 1}, {2, 2, 1}, {3, 4, 1}}
-	for through := range int64(4) {
-		events.trailed = r.newPlacement(events)
-		check(client.Read(ctx, target.Name, 0, through, events.trailed.add))
-		place, err := r.locateEntries(ctx, client, events, nil)
-		check(err)
-		if place != events.trailed || place.found != total || place.firstForeign != 1 || !slices.Equal(place.runs, want) {
-			t.Errorf("after a trail through offset %d: %+v", through, place)
+func TestSkippingPlacesEntriesWhereTheyAre(t *testing.T) {
+	t.Parallel()
+	r, events := &restore{journal: new(journal)}, new(transfer)
+	target, total := mixedStream(t, r.publisherName(events))
+	events.Messages = total
+	client, end := streamtest.Client(t, streamtest.Settings(target.VHost)), target.Status(t).LastChunk
+	// Starting late is what retention would do.
+	locate := func(trimmed, shortest int64) (place *placement, chunks int) {
+		place = r.newPlacement(events)
+		err := place.locate(func(from, through int64, visit func(*stream.Chunk) error) error {
+			return client.Read(t.Context(), target.Name, max(from, trimmed), max(through, trimmed), func(chunk *stream.Chunk) error {
+				chunks++
+				return visit(chunk)
+			})
+		}, end, shortest)
+		if err != nil {
+			t.Fatal(err)
 		}
+		return place, chunks
 	}
-	if place := r.placementSoFar(ctx, client, events, 1); place.found != 0 {
-		t.Errorf("%d entries still count, with the first one trimmed", place.found)
+
+	var want runs
+	ours := slices.DeleteFunc(target.Read(t), func(e streamtest.Entry) bool { return string(e.Bytes) != "ours" })
+	for i, entry := range ours {
+		want = want.with(run{int64(i) + 1, entry.Offset, 1})
+	}
+	_, all := locate(0, total)
+	if place, chunks := locate(0, 0); !slices.Equal(place.runs, want) || place.found != total || chunks >= all {
+		t.Errorf("read %d of %d chunks, and found %d entries in %v; want %d in %v", chunks, all, place.found, place.runs, total, want)
+	}
+	for _, stretch := range want[1:] {
+		read, _ := locate(stretch.offset-1, total)
+		skipped, _ := locate(stretch.offset-1, stretch.number%2*20)
+		if !reflect.DeepEqual(skipped, read) {
+			t.Errorf("from offset %d on, skipping gives %+v, and reading %+v", stretch.offset-1, skipped, read)
+		}
 	}
 }

@@ -31,7 +31,6 @@ type streamSink struct {
 	sent         atomic.Int64
 	blocked      atomic.Bool
 	stopWatching context.CancelFunc
-	stopTrailing func()
 }
 
 // publisherName is the same in every run of one attempt, on any machine.
@@ -53,7 +52,6 @@ func (w *worker) openStreamSink(ctx context.Context, t *transfer) (*streamSink, 
 	if s.resumed == 0 {
 		t.sources = newSourceOffsets(t.queue.Stream)
 	}
-	s.stopTrailing = w.trail(ctx, client, t)
 	ctx, s.stopWatching = context.WithCancel(context.WithoutCancel(ctx))
 	go s.watchAlarm(ctx, client, w.logAlarm)
 	return s, nil
@@ -143,7 +141,6 @@ func (s *streamSink) Blocked() bool { return s.blocked.Load() }
 func (*streamSink) Window() int64 { return streamWindow }
 
 func (s *streamSink) Close(context.Context) error {
-	s.stopTrailing()
 	s.stopWatching()
 	s.publisher.Close()
 	return nil

@@ -16,12 +16,20 @@ import (
 // maps their offsets and carries the consumers' over.
 func (r *restore) verifyStream(ctx context.Context, t *transfer) error {
 	client := r.streamClient(t.Target.Vhost)
+	place := r.newPlacement(t)
 	var compared *comparison
 	if r.settings.Verify == config.VerifyContent {
 		compared = &comparison{records: r.newFeed(ctx, t, 0), left: t.Messages}
 		defer compared.records.close()
+		place.check = compared.check
 	}
-	place, err := r.locateEntries(ctx, client, t, compared)
+	status, err := client.Status(ctx, t.Target.Name, nil)
+	if err == nil && !status.Empty {
+		read := func(from, through int64, visit func(*stream.Chunk) error) error {
+			return client.Read(ctx, t.Target.Name, from, through, visit)
+		}
+		err = place.locate(read, status.LastChunk, worthSkipping*t.Messages/max(1, t.bytes()))
+	}
 	switch {
 	case errors.Is(err, broker.ErrNoReplica):
 		r.warn("stream %s is restored, but its offsets are not mapped, nor its consumers' carried over: %v", t.Target, err)

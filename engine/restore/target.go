@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 
@@ -48,7 +49,7 @@ func newTarget(settings config.Broker) (*target, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &target{endpoint: endpoint, pool: endpoint.NewPool(), vhosts: map[string]*vhost{}, connections: unlimited}, nil
+	return &target{endpoint: endpoint, pool: endpoint.NewPool(), vhosts: map[string]*vhost{}, connections: math.MaxInt}, nil
 }
 
 func (t *target) close() {

@@ -52,8 +52,6 @@ type transfer struct {
 
 	// sources has the old offsets of a stream that this run sends from its start.
 	sources *sourceOffsets
-	// trailed is where a stream's entries were seen while this run published them.
-	trailed *placement
 
 	report QueueReport
 }

@@ -15,9 +15,7 @@ const Forever = math.MaxInt64
 
 const (
 	// Credit is counted in chunks. The socket, not the credit, bounds memory.
-	initialCredit = 1024
-	// The broker, once out of credit, waits for half of the initial amount.
-	creditStep = initialCredit / 4
+	fullCredit = 1024
 	// Emptying the socket in one read spares both ends most of their wake-ups.
 	// Short reads and followed streams, which may be thousands, go without.
 	backlogBufferSize = 4 << 20
@@ -31,7 +29,13 @@ const (
 // oldest that is left, to the one that holds offset through. Chunks without
 // messages are passed too, so offsets never jump unless retention removed them.
 func (c *Client) Read(ctx context.Context, stream string, from, through int64, visit func(*Chunk) error) error {
-	conn, err := c.subscribeAtReplica(ctx, stream, from)
+	wanted := subscription{stream: stream, from: from, credit: fullCredit}
+	if from == through {
+		wanted.credit = 1
+	}
+	// The broker, once out of credit, waits for half of the initial amount.
+	creditStep := max(1, wanted.credit/4)
+	conn, err := c.subscribeAtReplica(ctx, wanted)
 	if err != nil {
 		return err
 	}
@@ -49,7 +53,7 @@ func (c *Client) Read(ctx context.Context, stream string, from, through int64, v
 			conn.reader = bufio.NewReaderSize(conn.reader, backlogBufferSize) // Only the first call makes one.
 		}
 		if received%creditStep == 0 {
-			if err := conn.send(newFrame(credit).soleID().uint16(creditStep)); err != nil {
+			if err := conn.send(newFrame(credit).soleID().uint16(uint16(creditStep))); err != nil {
 				return err
 			}
 		}
@@ -69,12 +73,18 @@ func (c *Client) Span(ctx context.Context, stream string) (span int64, err error
 	return span, err
 }
 
-func (c *conn) subscribe(stream string, from int64) error {
+type subscription struct {
+	stream string
+	from   int64
+	credit int
+}
+
+func (c *conn) subscribe(s subscription) error {
 	if _, err := c.call(newRequest(commandVersions).uint32(1).uint16(deliver).uint16(1).uint16(deliverVersion)); err != nil {
 		return err
 	}
-	_, err := c.call(newRequest(subscribe).soleID().string(stream).
-		uint16(offsetSpecification).int64(from).uint16(initialCredit).
+	_, err := c.call(newRequest(subscribe).soleID().string(s.stream).
+		uint16(offsetSpecification).int64(s.from).uint16(uint16(s.credit)).
 		uint32(1).string("chunk_selector").string("all"))
 	return err
 }

@@ -19,17 +19,17 @@ const balancerAttempts = 20
 // subscribeAtReplica finds a node that has the stream, as no other delivers it.
 // The configured address may be a load balancer's, so it is dialled many times
 // before any that a node advertises.
-func (c *Client) subscribeAtReplica(ctx context.Context, stream string, from int64) (*conn, error) {
+func (c *Client) subscribeAtReplica(ctx context.Context, wanted subscription) (*conn, error) {
 	tried := map[string]bool{}
 	for range balancerAttempts {
-		conn, node, err := c.subscribe(ctx, stream, from)
+		conn, node, err := c.subscribe(ctx, wanted)
 		if !errors.Is(err, refusal(codeNotAvailable)) {
 			return conn, err
 		}
 		tried[node] = true
 	}
 
-	replicas, err := c.replicas(ctx, stream)
+	replicas, err := c.replicas(ctx, wanted.stream)
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func (c *Client) subscribeAtReplica(ctx context.Context, stream string, from int
 		if tried[replica.Address()] {
 			continue
 		}
-		conn, _, err := replica.subscribe(ctx, stream, from)
+		conn, _, err := replica.subscribe(ctx, wanted)
 		if err == nil {
 			c.log.Info("the configured address leads to no replica of the stream; reading where one is advertised",
 				"configured", c.Address(), "replica", replica.Address())
@@ -49,12 +49,12 @@ func (c *Client) subscribeAtReplica(ctx context.Context, stream string, from int
 	return nil, failure
 }
 
-func (c *Client) subscribe(ctx context.Context, stream string, from int64) (_ *conn, node string, _ error) {
+func (c *Client) subscribe(ctx context.Context, wanted subscription) (_ *conn, node string, _ error) {
 	conn, err := c.dial(ctx, 0)
 	if err != nil {
 		return nil, "", err
 	}
-	if err := conn.subscribe(stream, from); err != nil {
+	if err := conn.subscribe(wanted); err != nil {
 		conn.close()
 		return nil, conn.node, err
 	}
