@@ -58,9 +58,8 @@ func (t *trial) streamRound(m messages) {
 	t.expectStreamLength(m.count)
 	t.delete(deep)
 	if t.wants("publish") {
-		// Rows compare rates, so the slow baseline can stop early.
 		t.declare(testbed.Stream, deep)
-		t.publish("publish", m.first(t.scaled(200_000)), deep)
+		t.publish("publish", m, deep)
 		t.delete(deep)
 	}
 	t.readBack(b)
