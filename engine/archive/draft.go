@@ -51,8 +51,8 @@ type Draft struct {
 	// These bound the blocks between Append and the spool. Throttled writers wait
 	// for the disk itself, so they must not have the slots that a hold needs.
 	heldSlots, throttledSlots chan struct{}
-	// relays are those not in use.
-	relays chan *relay
+	// relaySlots has an element for each relay in use.
+	relaySlots chan struct{}
 	// definitionsTaken counts the names for the definitions that are not free.
 	definitionsTaken int
 	// runningHead is how the running manifest that this draft last wrote begins.
@@ -76,11 +76,8 @@ func (a *Archive) NewDraft(id string, options WriteOptions) *Draft {
 		spool:          newSpool(options.SpoolDir),
 		heldSlots:      make(chan struct{}, 2*cores+blocksAhead),
 		throttledSlots: make(chan struct{}, 2*cores+blocksAhead),
-		relays:         make(chan *relay, relaysAtOnce),
+		relaySlots:     make(chan struct{}, relaysAtOnce),
 		err:            cmp.Or(config.ValidateBackupID(id), err),
-	}
-	for range relaysAtOnce {
-		d.relays <- new(relay)
 	}
 	if keeper, ok := a.store.(storage.Keeper); ok {
 		d.spool.kept = keeper.KeepsFilesFrom(d.spool.dir)

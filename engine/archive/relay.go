@@ -2,6 +2,7 @@ package archive
 
 import (
 	"io"
+	"sync"
 	"time"
 )
 
@@ -23,12 +24,20 @@ type relay struct {
 	outcome chan error
 }
 
-// start makes the relay ready for another writer.
-func (r *relay) start(out io.Writer, onWait func(time.Duration)) {
-	if r.filling == nil {
-		r.filling, r.passed = newPiece(), newPiece()
-	}
+var relays = sync.Pool{New: func() any { return &relay{filling: newPiece(), passed: newPiece()} }}
+
+// startRelay returns a relay to out. The caller ends it.
+func startRelay(out io.Writer, onWait func(time.Duration)) *relay {
+	r := relays.Get().(*relay)
 	r.out, r.onWait, r.filling = out, onWait, r.filling[:0]
+	return r
+}
+
+// end drops what has not been flushed, and returns when out is no longer in use.
+func (r *relay) end() {
+	_ = r.await()
+	r.out, r.onWait = nil, nil
+	relays.Put(r)
 }
 
 func (r *relay) Write(p []byte) (int, error) {

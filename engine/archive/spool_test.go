@@ -15,7 +15,7 @@ import (
 func wantSpoolEmpty(t *testing.T, d *Draft) {
 	t.Helper()
 	wantEqual(t, "open files, bytes in memory, blocks", []int{d.spool.openFiles, d.spool.inMemory, len(d.heldSlots) + len(d.throttledSlots)}, []int{0, 0, 0})
-	wantEqual(t, "free relays", len(d.relays), relaysAtOnce)
+	wantEqual(t, "relays in use", len(d.relaySlots), 0)
 }
 
 func TestABacklogOfTinySegmentsNeedsFewFiles(t *testing.T) {

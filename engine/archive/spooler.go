@@ -42,8 +42,8 @@ func (s *spooler) startSegment(large bool) (err error) {
 	var disk io.Writer = s.data
 	if large {
 		select {
-		case s.relay = <-s.draft.relays:
-			s.relay.start(s.data, s.data.noteWait)
+		case s.draft.relaySlots <- struct{}{}:
+			s.relay = startRelay(s.data, s.data.noteWait)
 			disk = s.relay
 		default:
 		}
@@ -79,8 +79,8 @@ func (s *spooler) discard() {
 
 func (s *spooler) returnRelay() {
 	if s.relay != nil {
-		_ = s.relay.await() // A segment that is kept has been flushed.
-		s.draft.relays <- s.relay
+		s.relay.end()
+		<-s.draft.relaySlots
 		s.relay = nil
 	}
 }

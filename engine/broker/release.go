@@ -98,7 +98,7 @@ func (h *hold) nackAndAwait(ctx context.Context, upTo uint64) error {
 // awaitState returns the first state that will do, or the last when patience runs out.
 func (h *hold) awaitState(ctx context.Context, willDo func(QueueState) bool) (QueueState, error) {
 	deadline := time.Now().Add(returnPatience)
-	for pause := time.Millisecond; ; pause = min(2*pause, lastPoll) {
+	for pause := time.Millisecond; ; pause = min(2*pause, firstPoll) {
 		state, err := h.conn.Depth(ctx, h.queue.Name)
 		if err != nil || willDo(state) || time.Now().After(deadline) {
 			return state, err

@@ -38,8 +38,9 @@ type conn struct {
 	abort func()
 	done  <-chan struct{}
 
-	reader    *bufio.Reader
-	large     []byte
+	reader *bufio.Reader
+	// large is for a frame that reader cannot hold. It is nil until there is one.
+	large     *[]byte
 	readLimit uint32
 	writing   sync.Mutex
 
@@ -106,21 +107,32 @@ func (c *conn) readPayload() ([]byte, error) {
 		return nil, fmt.Errorf("%w: it began a frame of %d bytes", errMalformedFrame, declared)
 	}
 	size := sizePrefix + int(declared)
-	if cap(c.large) > maxKeptBuffer {
+	if c.large != nil && cap(*c.large) > maxKeptBuffer {
 		c.large = nil
 	}
 	if size > c.reader.Size() {
-		if size > cap(c.large) {
-			c.large = make([]byte, size+size/8)
-		}
-		_, err := io.ReadFull(c.reader, c.large[:size])
-		return c.large[sizePrefix:size], err
+		return c.readLarge(size)
 	}
 	whole, err := c.reader.Peek(size)
 	if err != nil {
 		return nil, err
 	}
 	_, err = c.reader.Discard(size)
+	return whole[sizePrefix:], err
+}
+
+// largeBuffers pass from one short read to the next, of which a search makes dozens.
+var largeBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func (c *conn) readLarge(size int) ([]byte, error) {
+	if c.large == nil {
+		c.large = largeBuffers.Get().(*[]byte)
+	}
+	if size > cap(*c.large) {
+		*c.large = make([]byte, size+size/8)
+	}
+	whole := (*c.large)[:size]
+	_, err := io.ReadFull(c.reader, whole)
 	return whole[sizePrefix:], err
 }
 
@@ -168,6 +180,10 @@ func (c *conn) close() {
 	defer c.abort()
 	defer time.AfterFunc(closeTimeout, c.abort).Stop()
 	_, _ = c.call(closeRequest())
+	if c.large != nil {
+		largeBuffers.Put(c.large)
+		c.large = nil
+	}
 }
 
 func closeRequest() frame { return newRequest(closeConnection).uint16(codeOK).string("OK") }
