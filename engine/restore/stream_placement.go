@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"context"
 	"errors"
 	"math"
 
@@ -16,8 +17,8 @@ var errAllFound = errors.New("every restored entry has been found")
 // stream itself can tell: confirms carry no offset, and the broker takes up some
 // for its own records.
 type placement struct {
-	publisher string
-	total     int64
+	stream, publisher string
+	total             int64
 
 	// next is the first offset that has not been looked at.
 	next int64
@@ -33,7 +34,10 @@ type placement struct {
 }
 
 func (r *restore) newPlacement(t *transfer) *placement {
-	return &placement{publisher: r.publisherName(t), total: t.Messages, next: t.progress.StreamStart, firstForeign: math.MaxInt64}
+	return &placement{
+		stream: t.Target.Name, publisher: r.publisherName(t), total: t.Messages,
+		next: t.progress.StreamStart, firstForeign: math.MaxInt64,
+	}
 }
 
 func (p *placement) add(chunk *stream.Chunk) error {
@@ -70,23 +74,26 @@ func (p *placement) skip(chunk *stream.Chunk) bool {
 	return true
 }
 
-// chunkReader is [stream.Client.Read] on one stream.
-type chunkReader func(from, through int64, visit func(*stream.Chunk) error) error
+// chunkReader is the part of [stream.Client] that a search needs.
+type chunkReader interface {
+	Read(ctx context.Context, stream string, from, through int64, visit func(*stream.Chunk) error) error
+	Outline(ctx context.Context, stream string, offset int64, visit func(*stream.Chunk) error) error
+}
 
 // locate places the entries in a stream whose last chunk starts at end. It skips
 // what it can, until a stretch has fewer entries than shortest.
-func (p *placement) locate(read chunkReader, end, shortest int64) (err error) {
+func (p *placement) locate(ctx context.Context, chunks chunkReader, end, shortest int64) (err error) {
 	for skipping := p.check == nil; err == nil && p.last < p.total && p.next <= end; {
 		if !skipping {
-			err = read(p.next, end, p.add)
+			err = chunks.Read(ctx, p.stream, p.next, end, p.add)
 			break
 		}
 		// This chunk is the first, or the one at which the last stretch ended.
-		err = read(p.next, p.next, p.add)
+		err = chunks.Outline(ctx, p.stream, p.next, p.add)
 		from := p.next
 		// Until one is found, it is unknown how many of ours retention has removed.
 		if err == nil && p.found > 0 {
-			err = p.skipStretch(read, end)
+			err = p.skipStretch(ctx, chunks, end)
 		}
 		skipping = p.next-from >= shortest
 	}
@@ -97,10 +104,10 @@ func (p *placement) locate(read chunkReader, end, shortest int64) (err error) {
 }
 
 // skipStretch bisects for the end of the offsets that are all ours, from next on.
-func (p *placement) skipStretch(read chunkReader, end int64) error {
+func (p *placement) skipStretch(ctx context.Context, chunks chunkReader, end int64) error {
 	end = min(end, p.next+p.total-p.last-1)
 	for probe := end; p.next <= end; probe = p.next + (end-p.next)/2 {
-		err := read(probe, probe, func(chunk *stream.Chunk) error {
+		err := chunks.Outline(ctx, p.stream, probe, func(chunk *stream.Chunk) error {
 			if !p.skip(chunk) {
 				end = min(chunk.First, probe) - 1
 			}

@@ -2,6 +2,7 @@ package restore
 
 import (
 	"cmp"
+	"context"
 	"reflect"
 	"slices"
 	"testing"
@@ -41,25 +42,37 @@ func mixedStream(t *testing.T, publisherName string) (target streamtest.Stream, 
 	return target, total
 }
 
+// trimmedReader starts late, as retention would make it, and counts chunks.
+type trimmedReader struct {
+	*stream.Client
+	first  int64
+	chunks int
+}
+
+func (r *trimmedReader) Read(ctx context.Context, name string, from, through int64, visit func(*stream.Chunk) error) error {
+	return r.Client.Read(ctx, name, max(from, r.first), through, func(chunk *stream.Chunk) error {
+		r.chunks++
+		return visit(chunk)
+	})
+}
+
+func (r *trimmedReader) Outline(ctx context.Context, name string, offset int64, visit func(*stream.Chunk) error) error {
+	r.chunks++
+	return r.Client.Outline(ctx, name, max(offset, r.first), visit)
+}
+
 func TestSkippingPlacesEntriesWhereTheyAre(t *testing.T) {
 	t.Parallel()
 	r, events := &restore{journal: new(journal)}, new(transfer)
 	target, total := mixedStream(t, r.publisherName(events))
-	events.Messages = total
+	events.Target.Name, events.Messages = target.Name, total
 	client, end := streamtest.Client(t, streamtest.Settings(target.VHost)), target.Status(t).LastChunk
-	// Starting late is what retention would do.
 	locate := func(trimmed, shortest int64) (place *placement, chunks int) {
-		place = r.newPlacement(events)
-		err := place.locate(func(from, through int64, visit func(*stream.Chunk) error) error {
-			return client.Read(t.Context(), target.Name, max(from, trimmed), max(through, trimmed), func(chunk *stream.Chunk) error {
-				chunks++
-				return visit(chunk)
-			})
-		}, end, shortest)
-		if err != nil {
+		place, reader := r.newPlacement(events), &trimmedReader{Client: client, first: trimmed}
+		if err := place.locate(t.Context(), reader, end, shortest); err != nil {
 			t.Fatal(err)
 		}
-		return place, chunks
+		return place, reader.chunks
 	}
 
 	var want runs

@@ -25,10 +25,7 @@ func (r *restore) verifyStream(ctx context.Context, t *transfer) error {
 	}
 	status, err := client.Status(ctx, t.Target.Name, nil)
 	if err == nil && !status.Empty {
-		read := func(from, through int64, visit func(*stream.Chunk) error) error {
-			return client.Read(ctx, t.Target.Name, from, through, visit)
-		}
-		err = place.locate(read, status.LastChunk, worthSkipping*t.Messages/max(1, t.bytes()))
+		err = place.locate(ctx, client, status.LastChunk, worthSkipping*t.Messages/max(1, t.bytes()))
 	}
 	switch {
 	case errors.Is(err, broker.ErrNoReplica):

@@ -39,8 +39,10 @@ type conn struct {
 	done  <-chan struct{}
 
 	reader *bufio.Reader
-	// large is for a frame that reader cannot hold. It is nil until there is one.
-	large     *[]byte
+	// large is for a frame that reader cannot hold.
+	large []byte
+	// outlines means that entries are not wanted.
+	outlines  bool
 	readLimit uint32
 	writing   sync.Mutex
 
@@ -107,32 +109,24 @@ func (c *conn) readPayload() ([]byte, error) {
 		return nil, fmt.Errorf("%w: it began a frame of %d bytes", errMalformedFrame, declared)
 	}
 	size := sizePrefix + int(declared)
-	if c.large != nil && cap(*c.large) > maxKeptBuffer {
+	if cap(c.large) > maxKeptBuffer {
 		c.large = nil
 	}
 	if size > c.reader.Size() {
-		return c.readLarge(size)
+		if c.outlines && c.isEntries() {
+			return c.readOutline(size)
+		}
+		if size > cap(c.large) {
+			c.large = make([]byte, size+size/8)
+		}
+		_, err := io.ReadFull(c.reader, c.large[:size])
+		return c.large[sizePrefix:size], err
 	}
 	whole, err := c.reader.Peek(size)
 	if err != nil {
 		return nil, err
 	}
 	_, err = c.reader.Discard(size)
-	return whole[sizePrefix:], err
-}
-
-// largeBuffers pass from one short read to the next, of which a search makes dozens.
-var largeBuffers = sync.Pool{New: func() any { return new([]byte) }}
-
-func (c *conn) readLarge(size int) ([]byte, error) {
-	if c.large == nil {
-		c.large = largeBuffers.Get().(*[]byte)
-	}
-	if size > cap(*c.large) {
-		*c.large = make([]byte, size+size/8)
-	}
-	whole := (*c.large)[:size]
-	_, err := io.ReadFull(c.reader, whole)
 	return whole[sizePrefix:], err
 }
 
@@ -180,10 +174,6 @@ func (c *conn) close() {
 	defer c.abort()
 	defer time.AfterFunc(closeTimeout, c.abort).Stop()
 	_, _ = c.call(closeRequest())
-	if c.large != nil {
-		largeBuffers.Put(c.large)
-		c.large = nil
-	}
 }
 
 func closeRequest() frame { return newRequest(closeConnection).uint16(codeOK).string("OK") }

@@ -16,6 +16,8 @@ const Forever = math.MaxInt64
 const (
 	// Credit is counted in chunks. The socket, not the credit, bounds memory.
 	fullCredit = 1024
+	// The broker, once out of credit, waits for half of the initial amount.
+	creditStep = fullCredit / 4
 	// Emptying the socket in one read spares both ends most of their wake-ups.
 	// Short reads and followed streams, which may be thousands, go without.
 	backlogBufferSize = 4 << 20
@@ -29,13 +31,7 @@ const (
 // oldest that is left, to the one that holds offset through. Chunks without
 // messages are passed too, so offsets never jump unless retention removed them.
 func (c *Client) Read(ctx context.Context, stream string, from, through int64, visit func(*Chunk) error) error {
-	wanted := subscription{stream: stream, from: from, credit: fullCredit}
-	if from == through {
-		wanted.credit = 1
-	}
-	// The broker, once out of credit, waits for half of the initial amount.
-	creditStep := max(1, wanted.credit/4)
-	conn, err := c.subscribeAtReplica(ctx, wanted)
+	conn, err := c.subscribeAtReplica(ctx, subscription{stream: stream, from: from, credit: fullCredit})
 	if err != nil {
 		return err
 	}
@@ -53,7 +49,7 @@ func (c *Client) Read(ctx context.Context, stream string, from, through int64, v
 			conn.reader = bufio.NewReaderSize(conn.reader, backlogBufferSize) // Only the first call makes one.
 		}
 		if received%creditStep == 0 {
-			if err := conn.send(newFrame(credit).soleID().uint16(uint16(creditStep))); err != nil {
+			if err := conn.send(newFrame(credit).soleID().uint16(creditStep)); err != nil {
 				return err
 			}
 		}
@@ -66,7 +62,7 @@ func (c *Client) Span(ctx context.Context, stream string) (span int64, err error
 	if err != nil || status.Empty {
 		return 0, err
 	}
-	err = c.Read(ctx, stream, status.LastChunk, status.LastChunk, func(chunk *Chunk) error {
+	err = c.Outline(ctx, stream, status.LastChunk, func(chunk *Chunk) error {
 		span = chunk.Next - status.First
 		return nil
 	})
@@ -76,7 +72,7 @@ func (c *Client) Span(ctx context.Context, stream string) (span int64, err error
 type subscription struct {
 	stream string
 	from   int64
-	credit int
+	credit uint16
 }
 
 func (c *conn) subscribe(s subscription) error {
@@ -84,7 +80,7 @@ func (c *conn) subscribe(s subscription) error {
 		return err
 	}
 	_, err := c.call(newRequest(subscribe).soleID().string(s.stream).
-		uint16(offsetSpecification).int64(s.from).uint16(uint16(s.credit)).
+		uint16(offsetSpecification).int64(s.from).uint16(s.credit).
 		uint32(1).string("chunk_selector").string("all"))
 	return err
 }
