@@ -81,26 +81,41 @@ type chunkReader interface {
 }
 
 // locate places the entries in a stream whose last chunk starts at end. It skips
-// what it can, until a stretch has fewer entries than shortest.
+// what it can, unless they are to be checked, and reads the rest.
 func (p *placement) locate(ctx context.Context, chunks chunkReader, end, shortest int64) (err error) {
-	for skipping := p.check == nil; err == nil && p.last < p.total && p.next <= end; {
-		if !skipping {
-			err = chunks.Read(ctx, p.stream, p.next, end, p.add)
-			break
-		}
-		// This chunk is the first, or the one at which the last stretch ended.
-		err = chunks.Outline(ctx, p.stream, p.next, p.add)
-		from := p.next
-		// Until one is found, it is unknown how many of ours retention has removed.
-		if err == nil && p.found > 0 {
-			err = p.skipStretch(ctx, chunks, end)
-		}
-		skipping = p.next-from >= shortest
+	if p.check == nil {
+		err = p.skipStretches(ctx, chunks, end, shortest)
+	}
+	if err == nil && p.hasMore(end) {
+		err = chunks.Read(ctx, p.stream, p.next, end, p.add)
 	}
 	if errors.Is(err, errAllFound) {
 		return nil
 	}
 	return err
+}
+
+func (p *placement) hasMore(end int64) bool { return p.last < p.total && p.next <= end }
+
+// skipStretches goes on until a stretch has fewer entries than shortest.
+func (p *placement) skipStretches(ctx context.Context, chunks chunkReader, end, shortest int64) error {
+	for p.hasMore(end) {
+		// This chunk is the first, or the one at which the last stretch ended.
+		if err := chunks.Outline(ctx, p.stream, p.next, p.add); err != nil {
+			return err
+		}
+		from := p.next
+		// Until one is found, it is unknown how many of ours retention has removed.
+		if p.found > 0 {
+			if err := p.skipStretch(ctx, chunks, end); err != nil {
+				return err
+			}
+		}
+		if p.next-from < shortest {
+			break
+		}
+	}
+	return nil
 }
 
 // skipStretch bisects for the end of the offsets that are all ours, from next on.
