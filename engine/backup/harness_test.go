@@ -1,7 +1,6 @@
 package backup_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -47,7 +46,7 @@ type fixture struct {
 	job     config.Job
 	store   storage.Store
 	onEvent func(event.Event)
-	log     logBuffer
+	log     testbed.Output
 	// patience is for outages that a test does not mean to end.
 	patience time.Duration
 	pace     backup.Pace
@@ -202,23 +201,6 @@ func (s hookedStore) Create(ctx context.Context, key string, data io.ReaderAt, s
 		return err
 	}
 	return s.Store.Create(ctx, key, data, size)
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
 }
 
 func next[T any](t *testing.T, values <-chan T) T {

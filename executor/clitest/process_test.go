@@ -1,11 +1,9 @@
 package clitest
 
 import (
-	"bytes"
 	"os"
 	"os/exec"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -16,7 +14,7 @@ import (
 type process struct {
 	t              *testing.T
 	cmd            *exec.Cmd
-	stdout, stderr output
+	stdout, stderr testbed.Output
 }
 
 // start runs the executor with the arguments of line, which has no quoting.
@@ -76,22 +74,4 @@ func (p *process) wantOneError() {
 	if !found || strings.Count(message, "\n") != 1 {
 		p.t.Errorf("want one line of error, got:\n%s", p.stderr.String())
 	}
-}
-
-// output can be read while a process writes to it.
-type output struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (o *output) Write(p []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.Write(p)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.String()
 }
