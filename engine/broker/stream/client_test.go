@@ -3,6 +3,7 @@ package stream_test
 import (
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -64,21 +65,24 @@ func TestNumbersSentTwiceAreStoredOnce(t *testing.T) {
 	})
 }
 
-func TestMoreChunksThanTheInitialCredit(t *testing.T) {
+func TestCreditFollowsChunksOfAnySize(t *testing.T) {
 	t.Parallel()
-	s := streamtest.New(t, testbed.Source(t).VHost(t), "events", nil)
-	p, err := streamtest.Client(t, streamtest.Settings(s.VHost)).NewPublisher(t.Context(), s.Name, "one-by-one", 100)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer p.Close()
-	entries := streamtest.Numbered(t, 0, 1400, 10)
-	for i, entry := range entries {
-		if err := errors.Join(p.Publish(t.Context(), int64(i+1), entry), p.Flush(t.Context()), p.Wait(t.Context(), int64(i+1))); err != nil {
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		const large = 3 << 20
+		s := streamtest.New(t, b.VHost(t), "events", nil)
+		p, err := streamtest.Client(t, streamtest.Settings(s.VHost)).NewPublisher(t.Context(), s.Name, "one-by-one", 2*large)
+		if err != nil {
 			t.Fatal(err)
 		}
-	}
-	s.MustHold(t, entries)
+		defer p.Close()
+		entries := slices.Concat(streamtest.Numbered(t, 0, 8, large), streamtest.Numbered(t, 8, 1400, 10), streamtest.Numbered(t, 1408, 8, large))
+		for i, entry := range entries {
+			if err := errors.Join(p.Publish(t.Context(), int64(i+1), entry), p.Flush(t.Context()), p.Wait(t.Context(), int64(i+1))); err != nil {
+				t.Fatal(err)
+			}
+		}
+		s.MustHold(t, entries)
+	})
 }
 
 func TestAnyPasswordAndVhostWorkOverTLS(t *testing.T) {

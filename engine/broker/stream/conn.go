@@ -33,7 +33,9 @@ const (
 type conn struct {
 	// ctx ends the connection when it is done.
 	ctx    context.Context
-	socket net.Conn
+	socket *socket
+	// transport is the socket, or TLS over it.
+	transport net.Conn
 	// abort closes the socket at once, and done with it.
 	abort func()
 	done  <-chan struct{}
@@ -52,22 +54,11 @@ type conn struct {
 	frameMax int
 }
 
-// patientReader fails when the socket has been silent for too long. Time that
-// the caller spends between reads does not count.
-type patientReader struct{ net.Conn }
-
-func (r patientReader) Read(p []byte) (int, error) {
-	if err := r.SetReadDeadline(time.Now().Add(silenceLimit)); err != nil {
-		return 0, err
-	}
-	return r.Conn.Read(p)
-}
-
 func (c *conn) send(f frame) error {
 	binary.BigEndian.PutUint32(f, uint32(len(f)-sizePrefix))
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	_, err := c.socket.Write(f)
+	_, err := c.transport.Write(f)
 	return c.lost(err)
 }
 

@@ -41,11 +41,12 @@ func (c *Client) connect(ctx context.Context) (*conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", broker.ErrUnavailable, err)
 	}
-	conn := &conn{ctx: ctx, socket: tcp, readLimit: maxHandshakeSize}
+	socket := &socket{TCPConn: tcp.(*net.TCPConn), lookEvery: silenceLimit}
+	conn := &conn{ctx: ctx, socket: socket, transport: socket, readLimit: maxHandshakeSize}
 	if c.endpoint.TLS != nil {
-		conn.socket = tls.Client(tcp, c.endpoint.TLS)
+		conn.transport = tls.Client(socket, c.endpoint.TLS)
 	}
-	conn.reader = bufio.NewReaderSize(patientReader{conn.socket}, readBufferSize)
+	conn.reader = bufio.NewReaderSize(conn.transport, readBufferSize)
 
 	alive, abort := context.WithCancel(ctx)
 	context.AfterFunc(alive, func() { _ = tcp.Close() })

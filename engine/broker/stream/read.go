@@ -1,7 +1,6 @@
 package stream
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"math"
@@ -14,14 +13,6 @@ import (
 const Forever = math.MaxInt64
 
 const (
-	// Credit is counted in chunks. The socket, not the credit, bounds memory.
-	fullCredit = 1024
-	// The broker, once out of credit, waits for half of the initial amount.
-	creditStep = fullCredit / 4
-	// Emptying the socket in one read spares both ends most of their wake-ups.
-	// Short reads and followed streams, which may be thousands, go without.
-	backlogBufferSize = 4 << 20
-
 	offsetSpecification = 4
 	// Version 2 of a delivery tells how far the stream goes.
 	deliverVersion = 2
@@ -31,25 +22,23 @@ const (
 // oldest that is left, to the one that holds offset through. Chunks without
 // messages are passed too, so offsets never jump unless retention removed them.
 func (c *Client) Read(ctx context.Context, stream string, from, through int64, visit func(*Chunk) error) error {
-	conn, err := c.subscribeAtReplica(ctx, subscription{stream: stream, from: from, credit: fullCredit})
+	conn, err := c.subscribeAtReplica(ctx, subscription{stream: stream, from: from, credit: leastCredit, backlog: through != Forever})
 	if err != nil {
 		return err
 	}
 	defer conn.close()
 
 	chunk := Chunk{stream: stream, Next: from}
-	for received, size := 1, 0; ; received++ {
+	allowed := allowance{unspent: leastCredit}
+	for {
 		if err := conn.receiveChunk(&chunk, through != Forever); err != nil {
 			return err
 		}
 		if err := visit(&chunk); err != nil || chunk.Next > through {
 			return err
 		}
-		if size += len(chunk.data); size > backlogBufferSize && through != Forever {
-			conn.reader = bufio.NewReaderSize(conn.reader, backlogBufferSize) // Only the first call makes one.
-		}
-		if received%creditStep == 0 {
-			if err := conn.send(newFrame(credit).soleID().uint16(creditStep)); err != nil {
+		if more := allowed.spend(len(chunk.data)); more > 0 {
+			if err := conn.send(newFrame(credit).soleID().uint16(more)); err != nil {
 				return err
 			}
 		}
@@ -73,11 +62,16 @@ type subscription struct {
 	stream string
 	from   int64
 	credit uint16
+	// backlog means that the chunks exist already, and may be many.
+	backlog bool
 }
 
 func (c *conn) subscribe(s subscription) error {
 	if _, err := c.call(newRequest(commandVersions).uint32(1).uint16(deliver).uint16(1).uint16(deliverVersion)); err != nil {
 		return err
+	}
+	if s.backlog {
+		c.socket.expectBacklog()
 	}
 	_, err := c.call(newRequest(subscribe).soleID().string(s.stream).
 		uint16(offsetSpecification).int64(s.from).uint16(s.credit).
