@@ -29,7 +29,7 @@ func (c *Client) Read(ctx context.Context, stream string, from, through int64, v
 	defer conn.close()
 
 	chunk := Chunk{stream: stream, Next: from}
-	allowed := allowance{unspent: leastCredit}
+	allowed := newAllowance(conn.roundTrip)
 	for {
 		if err := conn.receiveChunk(&chunk, through != Forever); err != nil {
 			return err
