@@ -134,13 +134,5 @@ func listed(lines []string) string {
 	if len(lines) == 1 {
 		return lines[0]
 	}
-	return "• " + strings.Join(capped(lines, maxListed), "\n• ")
-}
-
-// capped returns the first lines, and then one that counts the rest.
-func capped(lines []string, limit int) []string {
-	if len(lines) <= limit {
-		return lines
-	}
-	return append(lines[:limit:limit], fmt.Sprintf("and %d more", len(lines)-limit))
+	return "• " + strings.Join(config.Capped(lines, maxListed), "\n• ")
 }

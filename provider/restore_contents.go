@@ -1,6 +1,9 @@
 package provider
 
-import "terraform-provider-rabbitmqbackup/engine/restore"
+import (
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/restore"
+)
 
 const (
 	planAttribute = "plan"
@@ -60,7 +63,7 @@ func newPlannedRestore(plan *restore.Plan) plannedRestore {
 		contents.Definitions = &definitionsCounts{
 			Vhosts: d.Vhosts, Users: d.Users, Permissions: d.Permissions, Exchanges: d.Exchanges, Queues: d.Queues,
 			Bindings: d.Bindings, Policies: d.Policies, Parameters: d.Parameters,
-			LeftOut: capped(d.LeftOut, maxPlanLines), Changed: capped(d.Changed, maxPlanLines),
+			LeftOut: config.Capped(d.LeftOut, maxPlanLines), Changed: config.Capped(d.Changed, maxPlanLines),
 		}
 	}
 	return plannedRestore{ManifestChecksum: plan.Backup.ManifestChecksum, Plan: contents}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -181,13 +180,4 @@ func (r *restore) adopt(problems []topology.Problem, warnings []string) {
 	r.plan.Warnings = append(r.plan.Warnings, warnings...)
 }
 
-func enumerate(queues []QueueName) string {
-	var names []string
-	for _, queue := range queues[:min(len(queues), maxNamesInWarning)] {
-		names = append(names, queue.String())
-	}
-	if more := len(queues) - len(names); more > 0 {
-		names = append(names, fmt.Sprintf("and %d more", more))
-	}
-	return strings.Join(names, ", ")
-}
+func enumerate(queues []QueueName) string { return config.FirstFew(queues, maxNamesInWarning) }

@@ -158,13 +158,5 @@ func (d *Diff) warn(format string, args ...any) {
 // some names the first few of many things.
 func some[T fmt.Stringer](things []T) string {
 	const named = 3
-	var names []string
-	for _, thing := range things[:min(named, len(things))] {
-		names = append(names, thing.String())
-	}
-	text := strings.Join(names, ", ")
-	if len(things) > named {
-		text += fmt.Sprintf(" and %d more", len(things)-named)
-	}
-	return text
+	return config.FirstFew(things, named)
 }
