@@ -64,7 +64,8 @@ func newBackupsSource(c *client) dataSource[backupsQuery, backupsResults] {
 		model: model[backupsQuery, backupsResults]{
 			name: "backups",
 			description: "The catalogue of backups, and which have expired under a keep policy. Each series (one cluster, " +
-				"selection and set of labels) is counted apart, as by the executor's `prune`.",
+				"selection and set of labels) is counted apart, as by the executor's `prune`. Like that, it fails " +
+				"rather than expire backups for a newer one that has lost a file; without a keep rule it only lists.",
 		},
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -136,6 +137,14 @@ func TestPruneSparesTheNewestCompleteBackup(t *testing.T) {
 	s.has("data.rabbitmqbackup_backups.partial", `{"ids": [], "expired_ids": []}`)
 	s.has("rabbitmqbackup_prune.it", `{"deleted_ids": ["b"]}`)
 	s.stores("a", "c", "d")
+
+	s.loseState()
+	s.must(os.RemoveAll(filepath.Join(s.storage, "c", "queues")))
+	s.configure(block(`data "rabbitmqbackup_backups" "all"`, "keep_last = 1"))
+	s.plan().fails(`the series of "c" stay`, "take a new backup first")
+	s.configure(block(`data "rabbitmqbackup_backups" "all"`))
+	s.apply().succeeds()
+	s.has("data.rabbitmqbackup_backups.all", `{"ids": ["d", "c", "a"], "expired_ids": []}`)
 }
 
 // executorExpires returns, as JSON, the ids that the executor's prune would delete to keep the last one.
