@@ -7,6 +7,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -58,14 +59,39 @@ func TestOffsetsAreMappedAndConsumersCarriedOver(t *testing.T) {
 	})
 }
 
-func TestAppendingToAStreamMakesNoConsumerSkip(t *testing.T) {
-	t.Parallel()
-	source, s := streamtest.New(t, testbed.Source(t).VHost(t), "events", nil), newScene(t)
-	source.Append(t, streamtest.Numbered(t, 0, 10, 0)...)
-	source.StoreOffset(t, "app", 4)
+// takeWithConsumer backs the stream up with a consumer, "app", at that offset.
+func (s *scene) takeWithConsumer(source streamtest.Stream, offset int64) {
+	s.t.Helper()
+	source.StoreOffset(s.t, "app", offset)
 	job := s.backupJob(source.VHost)
 	job.Backup.StreamConsumers = []string{"app"}
 	s.take(job)
+}
+
+// smallRetention keeps some hundred messages of 600 bytes.
+func smallRetention() map[string]any {
+	return map[string]any{"x-stream-max-segment-size-bytes": 10_000, "x-max-length-bytes": 60_000}
+}
+
+func TestAnotherPublishersEntriesDoNotPassForThoseThatRetentionRemoved(t *testing.T) {
+	t.Parallel()
+	const count = 20
+	s := newScene(t)
+	s.takeWithConsumer(filledStream(t, testbed.Source(t).VHost(t), count, smallRetention()), count-1)
+	target := streamtest.New(t, s.target, "events", smallRetention())
+	s.observer.OnEvent = func(e event.Event) {
+		for e.Kind == event.QueueFinished && target.Status(t).First < count {
+			target.Append(t, streamtest.Numbered(t, count, count, 600)...)
+		}
+	}
+	want(t, "found", *s.fail("find what removed them").Queues[0].Found, 0)
+	want(t, "stored offsets", len(target.Status(t, "app").Consumers), 0)
+}
+
+func TestAppendingToAStreamMakesNoConsumerSkip(t *testing.T) {
+	t.Parallel()
+	source, s := filledStream(t, testbed.Source(t).VHost(t), 10, nil), newScene(t)
+	s.takeWithConsumer(source, 4)
 	target := streamtest.New(t, s.target, "events", nil)
 	target.Append(t, streamtest.Numbered(t, 100, 3, 0)...)
 	s.fail("is not empty", "3 messages")

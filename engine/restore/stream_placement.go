@@ -11,7 +11,7 @@ import (
 // worthSkipping is how long a stretch must be for finding its end to be quicker than reading it.
 const worthSkipping = 32 << 20
 
-var errAllFound = errors.New("every restored entry has been found")
+var errAllFound = errors.New("every restored entry is accounted for")
 
 // placement is where a transfer's entries are in the target. Nothing but the
 // stream itself can tell: confirms carry no offset, and the broker takes up some
@@ -23,7 +23,7 @@ type placement struct {
 	// next is the first offset that has not been looked at.
 	next int64
 	runs runs
-	// recorded is the highest number that the broker has noted, and last the highest placed.
+	// recorded is the highest number that the broker has noted, and last the highest placed or gone.
 	recorded, last int64
 	found          int64
 	shared         bool
@@ -41,31 +41,38 @@ func (r *restore) newPlacement(t *transfer) *placement {
 }
 
 func (p *placement) add(chunk *stream.Chunk) error {
-	p.next, p.recorded = chunk.Next, max(p.recorded, chunk.Sequence(p.publisher))
-	last := p.recorded
-	ours := min(last-p.last, chunk.Messages())
+	number, earlier := chunk.Sequence(p.publisher)
+	p.next, p.recorded = chunk.Next, max(p.recorded, number)
+	if earlier {
+		// Any of these that are not placed by now, retention has removed.
+		p.last = max(p.last, number)
+	}
+	ours := min(p.recorded-p.last, chunk.Messages())
 	if ours < chunk.Messages() {
 		p.firstForeign, p.shared = min(p.firstForeign, chunk.First), p.shared || ours > 0
 	}
-	if ours == 0 {
-		return nil
+	if ours > 0 {
+		p.runs, p.last, p.found = p.runs.with(run{p.recorded - ours + 1, chunk.First, ours}), p.recorded, p.found+ours
 	}
-	p.runs, p.last, p.found = p.runs.with(run{last - ours + 1, chunk.First, ours}), last, p.found+ours
-	if p.check != nil {
+	if ours > 0 && p.check != nil {
 		if err := chunk.Each(p.check); err != nil {
 			return err
 		}
 	}
-	if last == p.total {
+	if p.isWhole() {
 		return errAllFound
 	}
 	return nil
 }
 
+// isWhole reports whether the stream has accounted for the last entry.
+func (p *placement) isWhole() bool { return p.last >= p.total }
+
 // skip places all up to the chunk's end unread, and reports whether it could.
 // If as many of our numbers as offsets lie in between, nothing else does.
 func (p *placement) skip(chunk *stream.Chunk) bool {
-	last, count := chunk.Sequence(p.publisher), chunk.Next-p.next
+	last, _ := chunk.Sequence(p.publisher)
+	count := chunk.Next - p.next
 	if chunk.Messages() == 0 || count <= 0 || last-p.last != count {
 		return false
 	}
@@ -95,7 +102,7 @@ func (p *placement) locate(ctx context.Context, chunks chunkReader, end, shortes
 	return err
 }
 
-func (p *placement) hasMore(end int64) bool { return p.last < p.total && p.next <= end }
+func (p *placement) hasMore(end int64) bool { return !p.isWhole() && p.next <= end }
 
 // skipStretches goes on until a stretch has fewer entries than shortest.
 func (p *placement) skipStretches(ctx context.Context, chunks chunkReader, end, shortest int64) error {

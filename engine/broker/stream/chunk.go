@@ -14,8 +14,6 @@ const (
 	userChunk     = 0
 	snapshotChunk = 2
 	subBatchBit   = 0x80
-	// sequenceTracking tags a named publisher's last number among the broker's records.
-	sequenceTracking = 0
 )
 
 // Chunk is the unit in which a stream is stored, stamped and checksummed. It is
@@ -61,6 +59,8 @@ func (c *Chunk) parse(raw []byte) error {
 		return c.corrupt(first, errors.New("cut short"))
 	case crc32.ChecksumIEEE(c.data) != checksum:
 		return c.corrupt(first, errors.New("CRC mismatch"))
+	case c.kind != userChunk && !c.isTracking():
+		return c.corrupt(first, errors.New("its contents do not match its kind"))
 	}
 	return nil
 }
@@ -126,28 +126,6 @@ func (c *Chunk) visitSubBatch(f *wire.Cursor, offset *int64, visit func(int64, [
 		return c.corrupt(*offset, errors.New("a sub-batch holds more than it declares"))
 	}
 	return nil
-}
-
-// Sequence returns the named publisher's last number as the chunk records it,
-// or 0. That is in the chunk that has the entry, but for the one after a
-// snapshot of the broker's records: there it is in the snapshot.
-func (c *Chunk) Sequence(publisher string) int64 {
-	f := wire.Cursor{Rest: c.trailer}
-	if c.kind == snapshotChunk {
-		f.Rest = c.data
-		f.Take(sizePrefix)
-	}
-	for len(f.Rest) > 0 {
-		isSequence := f.Uint8() == sequenceTracking
-		name := f.Prefixed(1)
-		if isSequence && c.kind == snapshotChunk {
-			f.Take(8) // The offset of its chunk.
-		}
-		if number := f.Int64(); isSequence && string(name) == publisher {
-			return number
-		}
-	}
-	return 0
 }
 
 func (c *Chunk) corrupt(offset int64, cause error) error {

@@ -63,20 +63,25 @@ func TestBadChunksNameTheStreamAndOffset(t *testing.T) {
 	good := rawChunk(2, 2, twoEntries)
 	flipped := bytes.Clone(good)
 	flipped[len(flipped)-1] ^= 1
+	asKind := func(kind byte, raw []byte) []byte { return slices.Concat(raw[:1], []byte{kind}, raw[2:]) }
+	oneEntry := rawChunk(1, 1, frame{}.bytes([]byte("\x00\x53\x75\xa0\x03one")))
 	for name, c := range map[string]struct {
 		raw  []byte
 		want string
 	}{
-		"flipped bit":       {flipped, "offset 700: corrupt chunk: CRC mismatch"},
-		"cut short":         {good[:len(good)-1], "offset 700: corrupt chunk: cut short"},
-		"no header":         {good[:20], "offset 700: corrupt chunk: malformed header"},
-		"entry missing":     {rawChunk(3, 3, twoEntries), "offset 702"},
-		"entry undeclared":  {rawChunk(1, 1, twoEntries), "offset 701"},
-		"records too few":   {rawChunk(2, 1, twoEntries), "offset 701"},
-		"batch undercounts": {rawChunk(1, 1, subBatch(t, gzipCompression, 1, twoEntries)), "holds more than it declares"},
-		"batch overcounts":  {rawChunk(1, 3, subBatch(t, lz4Compression, 3, twoEntries)), "offset 702"},
-		"own compression":   {rawChunk(1, 2, subBatch(t, 7, 2, twoEntries)), "compression 7"},
-		"bomb":              {rawChunk(1, 1, subBatch(t, zstdCompression, 1, make([]byte, maxInflatedSize+1))), "limit of 64 MiB"},
+		"flipped bit":            {flipped, "offset 700: corrupt chunk: CRC mismatch"},
+		"cut short":              {good[:len(good)-1], "offset 700: corrupt chunk: cut short"},
+		"no header":              {good[:20], "offset 700: corrupt chunk: malformed header"},
+		"unknown kind":           {asKind(4, rawChunk(1, 1, frame{}.bytes(nil))), "offset 700: corrupt chunk: its contents do not match its kind"},
+		"messages as a snapshot": {asKind(snapshotChunk, good), "do not match its kind"},
+		"a message as offsets":   {asKind(1, oneEntry), "do not match its kind"},
+		"entry missing":          {rawChunk(3, 3, twoEntries), "offset 702"},
+		"entry undeclared":       {rawChunk(1, 1, twoEntries), "offset 701"},
+		"records too few":        {rawChunk(2, 1, twoEntries), "offset 701"},
+		"batch undercounts":      {rawChunk(1, 1, subBatch(t, gzipCompression, 1, twoEntries)), "holds more than it declares"},
+		"batch overcounts":       {rawChunk(1, 3, subBatch(t, lz4Compression, 3, twoEntries)), "offset 702"},
+		"own compression":        {rawChunk(1, 2, subBatch(t, 7, 2, twoEntries)), "compression 7"},
+		"bomb":                   {rawChunk(1, 1, subBatch(t, zstdCompression, 1, make([]byte, maxInflatedSize+1))), "limit of 64 MiB"},
 	} {
 		_, err := visitAll(&Chunk{stream: "events", Next: testOffset}, c.raw)
 		if !errors.Is(err, ErrCorrupt) || !strings.Contains(err.Error(), `stream "events"`) || !strings.Contains(err.Error(), c.want) {
