@@ -23,6 +23,8 @@ const (
 		"the next backup will have the new one")
 )
 
+const damagedChunkRemedy = "replace the replica that has it, or leave the stream out with " + selectionPath + ".exclude"
+
 const gapReason = "retention removed some of its messages before they were read; lengthen its retention, or back it up sooner"
 
 // isGone reports whether the entry is of a stream that no longer exists, whatever has its name now.
@@ -55,6 +57,8 @@ type streamCapture struct {
 	// until then retention removing the head is no gap.
 	next       int64
 	positioned bool
+	// oldest is the first offset that the replica last said it had.
+	oldest int64
 	// storedBy is a time by which the broker had the offset before next.
 	storedBy int64
 	taken    int64
@@ -82,7 +86,7 @@ func (r *run) captureStream(ctx context.Context, q queue, endTurn func()) (archi
 	c.endTurn = endTurn
 	ctx, release := c.start(ctx, ctx, func(ctx context.Context) error { return r.progress.saveStream(ctx, q, c.snapshot()) })
 	defer release()
-	return c.conclude(ctx, c.catchUp(ctx, func() error { return c.read(ctx, false) }))
+	return c.conclude(ctx, c.catchUp(ctx, func() error { return c.readToEnd(ctx) }))
 }
 
 // newStreamCapture continues after the segments of earlier, if it has any.
@@ -135,10 +139,10 @@ func (c *streamCapture) start(ctx, storing context.Context, onStored func(contex
 	}
 }
 
-// catchUp repeats readToEnd until it succeeds, and applies min_messages, as
+// catchUp repeats read until it succeeds, and applies min_messages, as
 // only reading a stream gives its count.
-func (c *streamCapture) catchUp(ctx context.Context, readToEnd func() error) error {
-	err := c.persist(ctx, readToEnd)
+func (c *streamCapture) catchUp(ctx context.Context, read func() error) error {
+	err := c.persist(ctx, read)
 	if err == nil && c.taken < c.job.Source.Queues.MinMessages {
 		return errTooShallow
 	}
@@ -179,7 +183,7 @@ func (c *streamCapture) conclude(ctx context.Context, cause error) (archive.Queu
 			entry.Status, entry.Reason = archive.Truncated, gapReason
 		}
 	case errors.Is(cause, stream.ErrCorrupt):
-		return entry, fmt.Errorf("%w; replace the replica that has it, or leave the stream out with %s.exclude", cause, selectionPath)
+		return entry, fmt.Errorf("%w; %s", cause, damagedChunkRemedy)
 	case !own:
 		return entry, cause
 	case len(entry.Segments) == 0:

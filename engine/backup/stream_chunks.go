@@ -19,10 +19,11 @@ func (c *streamCapture) readChunks(ctx context.Context, follow bool) error {
 	case err != nil:
 		return err
 	case status.Empty && c.next > 0:
-		return errReplaced
+		return c.explainEmptiness(ctx)
 	case status.Empty:
 		c.positioned = true
 	}
+	c.oldest = status.First
 	through := status.LastChunk
 	if follow {
 		through = stream.Forever

@@ -205,7 +205,7 @@ func (f *following) follow(reading context.Context, c *streamCapture) (archive.Q
 func (c *streamCapture) readLast(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, lastReadTimeout, errStoppedEarly)
 	defer cancel()
-	err := c.read(ctx, false)
+	err := c.readToEnd(ctx)
 	if c.mayPass(err) {
 		return refusal(fmt.Sprintf("%v, which was out of reach: %v; take another backup once it is back", errStoppedEarly, err))
 	}

@@ -72,8 +72,13 @@ func (c *streamCapture) mayPass(err error) bool {
 
 // giveUp tells a stream that is down from a broker that is.
 func (c *streamCapture) giveUp(ctx context.Context, cause error) error {
-	if errors.Is(cause, broker.ErrUnavailable) && c.reachAMQP(ctx, c.queue) == nil {
+	switch {
+	case c.reachAMQP(ctx, c.queue) != nil:
+		return fmt.Errorf("%w: %w; run the job again to resume", errNoBroker, cause)
+	case errors.Is(cause, broker.ErrUnavailable):
 		return cause
+	default:
+		return fmt.Errorf("%w at offset %d, though it is up: %w; run the job again to resume, and if it stops there again "+
+			"the chunk is damaged: %s", errNoBroker, c.next, cause, damagedChunkRemedy)
 	}
-	return fmt.Errorf("%w: %w; run the job again to resume", errNoBroker, cause)
 }

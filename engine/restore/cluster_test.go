@@ -19,6 +19,7 @@ func TestOnACluster(t *testing.T) {
 	t.Parallel()
 	cluster := testbed.PrivateCluster(t, testbed.Options{})
 	t.Run("streams", func(t *testing.T) { testStreamsWhereNodesLackReplicas(t, cluster) })
+	t.Run("replica behind", func(t *testing.T) { testStreamsThroughALaggingReplica(t, cluster) })
 	t.Run("node killed", func(t *testing.T) { testResumeThroughAnotherNode(t, cluster) })
 }
 

@@ -1,7 +1,6 @@
 package restore_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -11,8 +10,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
@@ -38,22 +35,42 @@ func testRoundTripOn(t *testing.T, node *testbed.Node) {
 	s.stream("events").MustHold(t, bytesOf(source.Read(t)))
 }
 
-func testCorruptChunk(t *testing.T, node *testbed.Node) {
-	source, s := filledStream(t, node.VHost(t), 7, nil), newScene(t)
-	marker := []byte("a body that rots on the disk")
-	source.VHost.Publish(t, "", source.Name, 1, func(int) amqp.Publishing { return amqp.Publishing{Body: marker} })
+func segmentFile(t *testing.T, node *testbed.Node, v *testbed.VHost) (found string) {
+	t.Helper()
 	must(t, filepath.WalkDir(node.Dir, func(path string, _ fs.DirEntry, _ error) error {
-		if !strings.HasSuffix(path, ".segment") || !strings.Contains(path, source.VHost.Name) {
-			return nil
+		if strings.HasSuffix(path, ".segment") && strings.Contains(path, v.Name) {
+			found = path
 		}
-		data, err := os.ReadFile(path)
-		return errors.Join(err, os.WriteFile(path, bytes.Replace(data, marker, bytes.ToUpper(marker), 1), 0o600))
+		return nil
 	}))
-	_, err := s.tryBackup(t.Context(), s.backupJob(source.VHost))
-	if !errors.Is(err, stream.ErrCorrupt) {
-		t.Fatalf("the backup ended with %v", err)
+	return found
+}
+
+func testCorruptChunk(t *testing.T, node *testbed.Node) {
+	const kindAt, sizeAt, entryAt = 1, 36, 60
+	for words, flip := range map[string]struct {
+		at  int
+		bit byte
+	}{
+		"CRC mismatch":          {entryAt, 1},
+		"do not match its kind": {kindAt, 1},
+		"its size is wrong":     {sizeAt, 0x40},
+	} {
+		source, s := filledStream(t, node.VHost(t), 7, nil), newScene(t)
+		path := segmentFile(t, node, source.VHost)
+		earlier, beforeErr := os.ReadFile(path)
+		source.VHost.Fill(t, source.Name, 1)
+		data, afterErr := os.ReadFile(path)
+		must(t, errors.Join(beforeErr, afterErr))
+		data[len(earlier)+flip.at] ^= flip.bit
+		must(t, os.WriteFile(path, data, 0o600))
+
+		_, err := s.tryBackup(t.Context(), s.backupJob(source.VHost))
+		if !errors.Is(err, stream.ErrCorrupt) {
+			t.Fatalf("%s: the backup ended with %v", words, err)
+		}
+		wantWords(t, err.Error(), `stream "events", offset 7`, words)
 	}
-	wantWords(t, err.Error(), `stream "events", offset 7`, "CRC mismatch")
 }
 
 func testDiskAlarm(t *testing.T, node *testbed.Node) {

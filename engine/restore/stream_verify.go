@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 // verifyStream finds the transfer's entries in the target, and on that basis
@@ -23,26 +25,15 @@ func (r *restore) verifyStream(ctx context.Context, t *transfer) error {
 		defer compared.records.close()
 		place.check = compared.check
 	}
-	status, err := client.Status(ctx, t.Target.Name, nil)
-	if err == nil && !status.Empty {
-		err = place.locate(ctx, client, status.LastChunk, worthSkipping*t.Messages/max(1, t.bytes()))
-	}
-	switch {
+	switch stored, err := findEntries(ctx, client, t, place); {
 	case errors.Is(err, broker.ErrNoReplica):
 		r.warn("stream %s is restored, but its offsets are not mapped, nor its consumers' carried over: %v", t.Target, err)
 		return r.judgeCount(t)
 	case err != nil:
 		return fmt.Errorf("read stream %s back: %w", t.Target, err)
-	}
-
-	if place.found < t.Messages && t.rules.Trims() {
+	case !place.isWhole() && t.rules.Trims():
 		// Retention would explain the shortfall, but only in the stream that was filled.
-		switch stored, err := client.Sequence(ctx, t.Target.Name, place.publisher); {
-		case err != nil:
-			return fmt.Errorf("read stream %s back: %w", t.Target, err)
-		case stored < t.Messages:
-			return fmt.Errorf("%s; %s", describeReplaced(t, stored), replacedRemedy)
-		}
+		return fmt.Errorf("%s; %s", describeReplaced(t, stored), replacedRemedy)
 	}
 	t.state.Ready = t.progress.Existing + place.found
 	if err := r.judgeCount(t); err != nil {
@@ -55,6 +46,31 @@ func (r *restore) verifyStream(ctx context.Context, t *transfer) error {
 		t.report.Verified = config.VerifyContent
 	}
 	return r.mapOffsets(ctx, client, t, place)
+}
+
+// findEntries goes on until the replica has shown the last entry, unless the
+// leader does not have that either. It returns the leader's last number then.
+func findEntries(ctx context.Context, client *stream.Client, t *transfer, place *placement) (stored int64, _ error) {
+	for gained, reached := time.Now(), place.next; ; reached = place.next {
+		status, err := client.Status(ctx, t.Target.Name, nil)
+		if err == nil && !status.Empty {
+			err = place.locate(ctx, client, status.LastChunk, worthSkipping*t.Messages/max(1, t.bytes()))
+		}
+		if err != nil || place.isWhole() {
+			return place.last, err
+		}
+		if stored, err = client.Sequence(ctx, t.Target.Name, place.publisher); err != nil || stored < t.Messages {
+			return stored, err
+		}
+		if place.next > reached {
+			gained = time.Now()
+		} else if time.Since(gained) > streamCountPatience {
+			return stored, errors.New("the leader has every message, but the replica that was read is behind; run the same job again once it has caught up")
+		}
+		if err := wait.For(ctx, recountInterval); err != nil {
+			return stored, err
+		}
+	}
 }
 
 // comparison looks for a transfer's records, in order, among a stream's entries.

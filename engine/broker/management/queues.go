@@ -20,6 +20,8 @@ type Queue struct {
 	// Node is a classic queue's home, and State is "down" while that is.
 	Node  string `json:"node"`
 	State string `json:"state"`
+	// Members are the nodes that have a replica.
+	Members []string `json:"members"`
 
 	// From 4.0 the broker names the policies in force. Before, EffectivePolicy is nil.
 	Policy          string          `json:"policy"`
@@ -29,7 +31,7 @@ type Queue struct {
 
 // Queues lists a virtual host's queues.
 func (c *Client) Queues(ctx context.Context, vhost string) ([]Queue, error) {
-	const query = "?disable_stats=true&columns=vhost,name,type,durable,auto_delete,exclusive,arguments,node,state," +
+	const query = "?disable_stats=true&columns=vhost,name,type,durable,auto_delete,exclusive,arguments,node,state,members," +
 		"policy,operator_policy,effective_policy_definition"
 	var queues []Queue
 	err := c.getPatiently(ctx, Path("queues", vhost)+query, &queues)

@@ -48,7 +48,7 @@ type conn struct {
 	readLimit uint32
 	writing   sync.Mutex
 
-	// roundTrip is how long the last call took.
+	// roundTrip is the time to the broker and back, once subscribed.
 	roundTrip time.Duration
 	// node is the address that the node advertises.
 	node string
@@ -135,7 +135,6 @@ func (c *conn) await(key uint16) (incoming, error) {
 
 // call makes a request, and returns what follows the response code.
 func (c *conn) call(request frame) (*wire.Cursor, error) {
-	began := time.Now()
 	if err := c.send(request); err != nil {
 		return nil, err
 	}
@@ -143,7 +142,6 @@ func (c *conn) call(request frame) (*wire.Cursor, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.roundTrip = time.Since(began)
 	in.Uint32()
 	if code := in.Uint16(); code != codeOK {
 		return nil, refusal(code)

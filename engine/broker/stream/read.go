@@ -2,6 +2,7 @@ package stream
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -67,9 +68,11 @@ type subscription struct {
 }
 
 func (c *conn) subscribe(s subscription) error {
+	began := time.Now()
 	if _, err := c.call(newRequest(commandVersions).uint32(1).uint16(deliver).uint16(1).uint16(deliverVersion)); err != nil {
 		return err
 	}
+	c.roundTrip = time.Since(began)
 	if s.backlog {
 		c.socket.expectBacklog()
 	}
@@ -85,6 +88,8 @@ func (c *conn) receiveChunk(chunk *Chunk, exists bool) error {
 	for {
 		in, err := c.receive()
 		switch {
+		case errors.Is(err, errMalformedFrame):
+			return chunk.corrupt(chunk.Next, fmt.Errorf("its size is wrong, or past the limit of %d GiB", maxChunkSize>>30))
 		case err != nil:
 			return err
 		case in.key == deliver:

@@ -31,9 +31,9 @@ func (s *socket) Read(p []byte) (int, error) {
 	}
 }
 
-// expectBacklog makes room for all that a nearby broker has credit to send, and
-// stops each packet from waking a thread. Followed streams go without: they may
-// be thousands, and are mostly idle.
+// expectBacklog stops each packet from waking a thread, and makes room, as far as
+// the system allows, for all that a nearby broker has credit to send. Followed
+// streams go without: they may be thousands, and are mostly idle.
 func (s *socket) expectBacklog() {
 	if wakeOnlyAt(s.TCPConn, 2*nearbyBytes) == nil {
 		s.lookEvery = backlogPoll
