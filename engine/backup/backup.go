@@ -6,6 +6,8 @@ import (
 	"context"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -81,6 +83,7 @@ func runCycle(ctx context.Context, backups *archive.Archive, job config.Job, sto
 		backups:  backups,
 		progress: progress,
 		locks:    newVhostLocks(source, queues),
+		counting: semaphore.NewWeighted(countsAtOnce),
 		draft: backups.NewDraft(job.BackupID, archive.WriteOptions{
 			Compression: job.Backup.Compression,
 			Level:       job.Backup.CompressionLevel,

@@ -32,5 +32,8 @@ func (q queue) entry(status archive.QueueStatus, reason string) archive.Queue {
 // homeIsDown has to come from the listing: over AMQP the broker takes a minute to say so.
 func (q queue) homeIsDown() bool { return q.Type == config.Classic && q.State == "down" }
 
+// isReplicated errs towards yes, where the broker names no members.
+func (q queue) isReplicated() bool { return len(q.Members) != 1 }
+
 // key names the queue in a checkpoint.
 func (q queue) key() string { return archive.QueueKey(q.Vhost, q.Name) }

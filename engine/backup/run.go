@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -24,6 +25,8 @@ type run struct {
 	progress *progress
 	locks    *vhostLocks
 	draft    *archive.Draft
+	// counting limits the requests for the counts of streams.
+	counting *semaphore.Weighted
 	// outwaited means that a queue has stayed down. A lost node may have a
 	// thousand more, which cannot each be waited for.
 	outwaited atomic.Bool

@@ -23,8 +23,6 @@ const (
 		"the next backup will have the new one")
 )
 
-const damagedChunkRemedy = "replace the replica that has it, or leave the stream out with " + selectionPath + ".exclude"
-
 const gapReason = "retention removed some of its messages before they were read; lengthen its retention, or back it up sooner"
 
 // isGone reports whether the entry is of a stream that no longer exists, whatever has its name now.
@@ -183,7 +181,7 @@ func (c *streamCapture) conclude(ctx context.Context, cause error) (archive.Queu
 			entry.Status, entry.Reason = archive.Truncated, gapReason
 		}
 	case errors.Is(cause, stream.ErrCorrupt):
-		return entry, fmt.Errorf("%w; %s", cause, damagedChunkRemedy)
+		return entry, fmt.Errorf("%w; replace the replica that has it, or leave the stream out with %s.exclude", cause, selectionPath)
 	case !own:
 		return entry, cause
 	case len(entry.Segments) == 0:

@@ -14,89 +14,96 @@ import (
 const (
 	replicaPoll   = 500 * time.Millisecond
 	replicaRemedy = "point amqp_url at the node of the stream's leader"
+	// countsAtOnce bounds the connections that thousands of followed streams need at their stop.
+	countsAtOnce = 2
 )
 
 // readToEnd reads a stream up to its present end. A replica tells only of its
 // own end, so it is held to the leader's count of offsets.
 func (c *streamCapture) readToEnd(ctx context.Context) error {
-	count, err := c.leaderCount(ctx)
-	if err == nil {
-		err = c.read(ctx, false)
+	if !c.queue.isReplicated() {
+		return c.read(ctx, false)
 	}
+	count := c.leaderCount(ctx)
 	// Over AMQP, offsets that are not delivered may only be consumers' records.
-	if err != nil || c.spans(count) || c.snapshot().Protocol == archive.OverAMQP {
+	if err := c.read(ctx, false); err != nil || c.snapshot().Protocol == archive.OverAMQP {
 		return err
+	}
+	goal := replicaGoal{oldest: c.oldest, count: count}
+	if goal.isMet(c.next) {
+		return nil
 	}
 	c.queue.events.Log().Info("waiting for the replica to have what the leader has", "offset", c.next)
-	if err := c.awaitOffset(ctx, count-1); err != nil {
-		return err
-	}
-	return c.awaitSpan(ctx, count)
+	c.endTurn()
+	return c.awaitReplica(ctx, goal)
 }
 
-// spans reports whether the replica has shown that many offsets.
-func (c *streamCapture) spans(count int64) bool { return c.next-c.oldest >= count }
-
-// awaitOffset reads on through an offset that is known to exist, for as long as the replica gains.
-func (c *streamCapture) awaitOffset(ctx context.Context, offset int64) error {
-	for gained := time.Now(); c.next <= offset; {
-		if time.Since(gained) > cmp.Or(c.options.OutagePatience, outagePatience) {
+// awaitReplica reads on for as long as the replica gains on a known goal.
+func (c *streamCapture) awaitReplica(ctx context.Context, goal replicaGoal) error {
+	for gained := time.Now(); !goal.isMet(c.next); {
+		switch stalled, isBehind := time.Since(gained), c.next < goal.count; {
+		case isBehind && stalled > cmp.Or(c.options.OutagePatience, outagePatience):
 			return refusal(fmt.Sprintf("the replica that was read is behind: it ends before offset %d, and the leader has offset %d; "+
-				"let it catch up, or %s", c.next, offset, replicaRemedy))
+				"let it catch up, or %s", c.next, goal.count-1, replicaRemedy))
+		case !isBehind && stalled > streamCountLag:
+			// Each replica applies retention at its own time.
+			c.warnAbout(c.queue, "the replica that was read does not agree with the leader's count of offsets, and may be behind; "+
+				"to be sure of the newest messages, "+replicaRemedy)
+			return nil
 		}
-		before := c.next
-		if err := c.readAgain(ctx); err != nil {
+		if err := wait.For(ctx, replicaPoll); err != nil {
 			return err
 		}
-		if c.next > before {
+		before := c.next
+		goal.revise(c.leaderCount(ctx), c.next)
+		if err := c.read(ctx, false); err != nil {
+			return err
+		}
+		if c.next > before && goal.count > 0 {
 			gained = time.Now()
 		}
 	}
 	return nil
 }
 
-// awaitSpan only warns if the counts do not meet. The leader's may be from before
-// retention last ran, and each replica runs that at its own time.
-func (c *streamCapture) awaitSpan(ctx context.Context, count int64) (err error) {
-	for freshAt := time.Now().Add(streamCountLag); err == nil && !c.spans(count); {
-		if time.Now().After(freshAt) {
-			c.warnAbout(c.queue, "the replica that was read has fewer offsets than the leader, as it is behind or "+
-				"has applied retention sooner; to be sure of the newest messages, "+replicaRemedy)
-			return nil
-		}
-		if count, err = c.leaderCount(ctx); err == nil {
-			err = c.readAgain(ctx)
-		}
-	}
-	return err
+// replicaGoal is how far a replica has to go: count offsets from its oldest.
+type replicaGoal struct {
+	oldest int64
+	// count is 0 for an empty stream, but also from a leader that is new or out of reach.
+	count int64
 }
 
-func (c *streamCapture) readAgain(ctx context.Context) error {
-	if err := wait.For(ctx, replicaPoll); err != nil {
-		return err
-	}
-	return c.read(ctx, false)
+func (g *replicaGoal) isMet(next int64) bool {
+	return next >= g.oldest+g.count && (g.count > 0 || next == 0)
 }
 
-// leaderCount returns how many offsets the leader had a few seconds ago, or 0
-// for a stream that has no other replica.
-func (c *streamCapture) leaderCount(ctx context.Context) (count int64, _ error) {
-	if len(c.queue.Members) == 1 {
-		return 0, nil
+// revise never raises a goal, or a busy stream would have no end. It lowers one, as
+// a count may be from before retention ran, or of a deleted stream of that name.
+func (g *replicaGoal) revise(count, next int64) {
+	if count > 0 || next == 0 {
+		g.count = min(cmp.Or(g.count, count), count)
 	}
-	err := c.pool.Use(ctx, c.queue.Vhost, func(conn *broker.Conn) error {
+}
+
+// leaderCount returns how many offsets the leader had a few seconds ago, or 0.
+func (c *streamCapture) leaderCount(ctx context.Context) (count int64) {
+	if c.counting.Acquire(ctx, 1) != nil {
+		return 0
+	}
+	defer c.counting.Release(1)
+	// If the stream is in trouble, reading it says so.
+	_ = c.pool.Use(ctx, c.queue.Vhost, func(conn *broker.Conn) error {
 		state, err := conn.Inspect(ctx, c.queue.Name)
 		count = state.Ready
 		return err
 	})
-	return count, asOutage(err)
+	return count
 }
 
 // explainEmptiness says why a stream that has been read from has nothing now.
 func (c *streamCapture) explainEmptiness(ctx context.Context) error {
-	count, err := c.leaderCount(ctx)
-	if err == nil && count > 0 {
-		err = fmt.Errorf("its replica is %w: it has nothing yet of what the leader has", broker.ErrUnavailable)
+	if c.queue.isReplicated() && c.leaderCount(ctx) > 0 {
+		return fmt.Errorf("its replica is %w: it has nothing yet of what the leader has", broker.ErrUnavailable)
 	}
-	return cmp.Or(err, error(errReplaced))
+	return errReplaced
 }

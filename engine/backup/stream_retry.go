@@ -78,7 +78,7 @@ func (c *streamCapture) giveUp(ctx context.Context, cause error) error {
 	case errors.Is(cause, broker.ErrUnavailable):
 		return cause
 	default:
-		return fmt.Errorf("%w at offset %d, though it is up: %w; run the job again to resume, and if it stops there again "+
-			"the chunk is damaged: %s", errNoBroker, c.next, cause, damagedChunkRemedy)
+		return fmt.Errorf("%w at offset %d, though its AMQP port answers: %w; run the job again to resume, and if it "+
+			"stops there again, see whether the broker's log tells of a damaged chunk", errNoBroker, c.next, cause)
 	}
 }

@@ -113,7 +113,7 @@ func testBackupDoubtsATrimmedReplica(t *testing.T, cluster *testbed.Cluster) {
 	span, err := streamtest.Client(t, streamtest.Settings(source.VHost)).Span(t.Context(), source.Name)
 	must(t, err)
 	source.VHost.WaitDepth(t, source.Name, int(span))
-	wantWords(t, strings.Join(source.backUp(newScene(t)).Warnings, "\n"), "fewer offsets than the leader")
+	wantWords(t, strings.Join(source.backUp(newScene(t)).Warnings, "\n"), "may be behind")
 }
 
 func testRestoreWaitsForTheReplica(t *testing.T, cluster *testbed.Cluster) {
