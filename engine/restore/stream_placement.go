@@ -8,8 +8,14 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 )
 
-// worthSkipping is how long a stretch must be for finding its end to be quicker than reading it.
-const worthSkipping = 32 << 20
+const (
+	// worthSkipping is how long a stretch must be for finding its end to be quicker than reading it.
+	worthSkipping = 32 << 20
+	// nearbyProbes is how many chunks are tried around the place where a stretch should end.
+	nearbyProbes = 4
+	// entrySizeBytes precede each entry in a stream's file.
+	entrySizeBytes = 4
+)
 
 var errAllFound = errors.New("every restored entry is accounted for")
 
@@ -19,6 +25,8 @@ var errAllFound = errors.New("every restored entry is accounted for")
 type placement struct {
 	stream, publisher string
 	total             int64
+	// perFile is about how many entries fill one of the stream's files.
+	perFile int64
 
 	// next is the first offset that has not been looked at.
 	next int64
@@ -36,7 +44,8 @@ type placement struct {
 func (r *restore) newPlacement(t *transfer) *placement {
 	return &placement{
 		stream: t.Target.Name, publisher: r.publisherName(t), total: t.Messages,
-		next: t.progress.StreamStart, firstForeign: math.MaxInt64,
+		perFile: t.rules.StreamFileBytes() / (t.bytes()/max(1, t.Messages) + entrySizeBytes),
+		next:    t.progress.StreamStart, firstForeign: math.MaxInt64,
 	}
 }
 
@@ -125,10 +134,16 @@ func (p *placement) skipStretches(ctx context.Context, chunks chunkReader, end, 
 	return nil
 }
 
-// skipStretch bisects for the end of the offsets that are all ours, from next on.
+// skipStretch finds the end of the offsets that are all ours, from next on. It looks
+// where the file should end, as the broker takes an offset there, and then bisects.
 func (p *placement) skipStretch(ctx context.Context, chunks chunkReader, end int64) error {
 	end = min(end, p.next+p.total-p.last-1)
-	for probe := end; p.next <= end; probe = p.next + (end-p.next)/2 {
+	likely := p.next + p.perFile
+	for probes := 0; p.next <= end; probes++ {
+		probe := p.next + (end-p.next)/2
+		if probes < nearbyProbes {
+			probe = min(max(likely, p.next), end)
+		}
 		err := chunks.Outline(ctx, p.stream, probe, func(chunk *stream.Chunk) error {
 			if !p.skip(chunk) {
 				end = min(chunk.First, probe) - 1

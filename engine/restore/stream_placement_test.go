@@ -67,8 +67,9 @@ func TestSkippingPlacesEntriesWhereTheyAre(t *testing.T) {
 	target, total := mixedStream(t, r.publisherName(events))
 	events.Target.Name, events.Messages = target.Name, total
 	client, end := streamtest.Client(t, streamtest.Settings(target.VHost)), target.Status(t).LastChunk
-	locate := func(trimmed, shortest int64) (place *placement, chunks int) {
+	locate := func(trimmed, shortest, perFile int64) (place *placement, chunks int) {
 		place, reader := r.newPlacement(events), &trimmedReader{Client: client, first: trimmed}
+		place.perFile = perFile
 		if err := place.locate(t.Context(), reader, end, shortest); err != nil {
 			t.Fatal(err)
 		}
@@ -80,13 +81,15 @@ func TestSkippingPlacesEntriesWhereTheyAre(t *testing.T) {
 	for i, entry := range ours {
 		want = want.with(run{int64(i) + 1, entry.Offset, 1})
 	}
-	_, all := locate(0, total)
-	if place, chunks := locate(0, 0); !slices.Equal(place.runs, want) || place.found != total || chunks >= all {
-		t.Errorf("read %d of %d chunks, and found %d entries in %v; want %d in %v", chunks, all, place.found, place.runs, total, want)
+	_, all := locate(0, total, 0)
+	for _, perFile := range []int64{20, 60, total} {
+		if place, chunks := locate(0, 0, perFile); !slices.Equal(place.runs, want) || place.found != total || chunks >= all {
+			t.Errorf("read %d of %d chunks, and found %d entries in %v; want %d in %v", chunks, all, place.found, place.runs, total, want)
+		}
 	}
 	for _, stretch := range want[1:] {
-		read, _ := locate(stretch.offset-1, total)
-		skipped, _ := locate(stretch.offset-1, stretch.number%2*20)
+		read, _ := locate(stretch.offset-1, total, stretch.count)
+		skipped, _ := locate(stretch.offset-1, stretch.number%2*20, stretch.count)
 		if !reflect.DeepEqual(skipped, read) {
 			t.Errorf("from offset %d on, skipping gives %+v, and reading %+v", stretch.offset-1, skipped, read)
 		}
