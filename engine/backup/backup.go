@@ -3,6 +3,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -24,6 +25,8 @@ type Options struct {
 	OutagePatience time.Duration `json:"outage_patience,omitempty"`
 	Pace           Pace          `json:"pace,omitzero"`
 }
+
+func (o Options) patience() time.Duration { return cmp.Or(o.OutagePatience, outagePatience) }
 
 // Result is a finished backup. One that is partial is a result, not an error.
 type Result struct {

@@ -84,7 +84,7 @@ func (c *capture) readWithRecovery(ctx context.Context) (*reading, error) {
 			continue
 		case !mayPass(err), queueIsDown && c.reads == 0 && c.outwaited.Load():
 			return nil, err
-		case c.reads < maxReads && time.Since(outage) < cmp.Or(c.options.OutagePatience, outagePatience):
+		case c.reads < maxReads && time.Since(outage) < c.options.patience():
 			announce.Do(func() { c.queue.events.Log().Info("waiting for the queue to come back", "cause", err) })
 		case queueIsDown:
 			c.outwaited.Store(true)

@@ -42,7 +42,7 @@ func (c *streamCapture) readToEnd(ctx context.Context) error {
 func (c *streamCapture) awaitReplica(ctx context.Context, goal replicaGoal) error {
 	for gained := time.Now(); !goal.isMet(c.next); {
 		switch stalled, isBehind := time.Since(gained), c.next < goal.count; {
-		case isBehind && stalled > cmp.Or(c.options.OutagePatience, outagePatience):
+		case isBehind && stalled > c.options.patience():
 			return refusal(fmt.Sprintf("the replica that was read is behind: it ends before offset %d, and the leader has offset %d; "+
 				"let it catch up, or %s", c.next, goal.count-1, replicaRemedy))
 		case !isBehind && stalled > streamCountLag:

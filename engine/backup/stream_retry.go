@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,7 +38,7 @@ func (c *streamCapture) persist(ctx context.Context, read func() error) error {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case c.mayPass(err):
-			if !continuous && time.Since(outage) > cmp.Or(c.options.OutagePatience, outagePatience) {
+			if !continuous && time.Since(outage) > c.options.patience() {
 				return c.giveUp(ctx, err)
 			}
 		case !errors.Is(err, broker.ErrNoReplica):

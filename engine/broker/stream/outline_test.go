@@ -25,8 +25,8 @@ func TestAnOutlineHasAChunksPlaceAndNumberWhateverItsSize(t *testing.T) {
 			var got [4]int64
 			err := cmp.Or(publisher.Publish(ctx, number, make([]byte, size)), publisher.Flush(ctx), publisher.Wait(ctx, number),
 				client.Outline(ctx, s.Name, offset, func(chunk *stream.Chunk) error {
-					number, _ := chunk.Sequence("ours")
-					got = [...]int64{chunk.First, chunk.Next, chunk.Messages(), number}
+					recorded, _ := chunk.Sequence("ours")
+					got = [...]int64{chunk.First, chunk.Next, chunk.Messages(), recorded}
 					return nil
 				}))
 			if want := [...]int64{offset, offset + 1, 1, number}; err != nil || got != want {
