@@ -102,6 +102,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/broker
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/reason
             - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
@@ -117,6 +118,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/broker
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/reason
             - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
@@ -131,6 +133,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/broker
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/reason
             - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
@@ -144,6 +147,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/broker
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/reason
             - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
@@ -156,6 +160,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/broker
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/reason
             - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
@@ -167,6 +172,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/broker
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/reason
             - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
@@ -177,6 +183,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/broker
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/reason
             - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
@@ -186,6 +193,7 @@ linters:
           allow:
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/reason
             - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
@@ -194,6 +202,7 @@ linters:
           files: ["${config-path}/engine/event/**", "!$test"]
           allow:
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/reason
             - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 // FormatVersion is the version of the format that this package writes.
@@ -53,14 +54,17 @@ type Manifest struct {
 	Definitions   *Object  `json:"definitions,omitempty"`
 	// UnreadVhosts make the backup partial.
 	UnreadVhosts []UnreadVhost `json:"unread_vhosts,omitempty"`
-	Queues       []Queue       `json:"queues"`
+	// Lacks is what else makes it partial, such as definitions that could not be read.
+	Lacks  []reason.Reason `json:"lacks,omitempty"`
+	Queues []Queue         `json:"queues"`
 }
 
 // UnreadVhost is a selected vhost whose queues could not even be listed.
 type UnreadVhost struct {
 	Name string `json:"name"`
 	// Reason gives the cause and the remedy.
-	Reason string `json:"reason"`
+	Reason     string      `json:"reason"`
+	ReasonCode reason.Code `json:"reason_code,omitempty"`
 }
 
 func (v UnreadVhost) String() string { return fmt.Sprintf("vhost %q: %s", v.Name, v.Reason) }
@@ -95,6 +99,7 @@ type Queue struct {
 	Status    QueueStatus      `json:"status"`
 	// Reason gives the cause and the remedy of any status but Captured.
 	Reason     string                     `json:"reason,omitempty"`
+	ReasonCode reason.Code                `json:"reason_code,omitempty"`
 	Durable    bool                       `json:"durable"`
 	AutoDelete bool                       `json:"auto_delete"`
 	Arguments  map[string]json.RawMessage `json:"arguments,omitempty"`
@@ -104,8 +109,13 @@ type Queue struct {
 	// The first and last capture times; null for an empty queue.
 	FirstMessageTimestamp *int64 `json:"first_message_timestamp"`
 	LastMessageTimestamp  *int64 `json:"last_message_timestamp"`
-	// UnseenMessages were with the application, where no other client can read them.
-	UnseenMessages int64 `json:"unseen_messages,omitempty"`
+	// UnseenMessages were in the queue, but not ready, so no client could read them.
+	UnseenMessages int64                 `json:"unseen_messages,omitempty"`
+	UnseenByCause  map[reason.Code]int64 `json:"unseen_by_cause,omitempty"`
+	// UnseenUnknown means that the broker gave no count of them.
+	UnseenUnknown bool `json:"unseen_unknown,omitempty"`
+	// Effects are what the read did to the source, beyond hiding its messages.
+	Effects []reason.Reason `json:"effects,omitempty"`
 	// RepublishedMessages were on their last delivery, and are now at the queue's tail.
 	RepublishedMessages int64 `json:"republished_messages,omitempty"`
 	// HoldMillis is how long the backup hid the queue's messages.
@@ -114,6 +124,14 @@ type Queue struct {
 	Stream   *Stream   `json:"stream,omitempty"`
 	Segments []Segment `json:"segments"`
 }
+
+// Conclude sets the queue's status, with its reason.
+func (q *Queue) Conclude(status QueueStatus, why reason.Reason) {
+	q.Status, q.ReasonCode, q.Reason = status, why.Code, why.Text
+}
+
+// Why returns the reason for the queue's status.
+func (q *Queue) Why() reason.Reason { return reason.Reason{Code: q.ReasonCode, Text: q.Reason} }
 
 // Stream is what only a stream has.
 type Stream struct {

@@ -68,6 +68,9 @@ func parseManifest(data []byte) (*Manifest, error) {
 	if err != nil {
 		return nil, damagedManifest(err)
 	}
+	for i := range m.Queues {
+		m.Queues[i].AddReasonCode()
+	}
 	return m, nil
 }
 

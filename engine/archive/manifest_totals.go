@@ -14,7 +14,7 @@ func (m *Manifest) derive() *Manifest {
 		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Name, b.Name))
 	})
 	derived.Status = cmp.Or(m.Status, Complete)
-	if derived.Status == Complete && len(m.UnreadVhosts) > 0 {
+	if derived.Status == Complete && len(m.UnreadVhosts)+len(m.Lacks) > 0 {
 		derived.Status = Partial
 	}
 	derived.TotalMessages, derived.TotalBytes, derived.TotalSegments = 0, 0, 0

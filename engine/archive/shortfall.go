@@ -11,6 +11,9 @@ func (m *Manifest) Shortfalls() []string {
 	for _, vhost := range m.UnreadVhosts {
 		lines = append(lines, vhost.String())
 	}
+	for _, lack := range m.Lacks {
+		lines = append(lines, lack.Text)
+	}
 	for _, q := range m.Queues {
 		if q.Status.FallsShort() {
 			lines = append(lines, AboutQueue(q.Vhost, q.Name, q.Reason))

@@ -11,6 +11,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 // errTooShallow means that min_messages leaves the queue out of the selection.
@@ -56,24 +57,27 @@ func (v survey) timeoutObjection() error {
 func ruledOut(q queue) (archive.Queue, bool) {
 	switch {
 	case q.Exclusive:
-		return q.entry(archive.Skipped, "it is exclusive: only its own connection can read it, and it ends with that connection"), true
+		return q.entry(archive.Skipped, reason.Exclusive.Because("it is exclusive: only its own connection can read it, and it ends with that connection")), true
 	case len(q.Name) > content.MaxText || strings.ContainsAny(q.Name, "\r\n"):
-		return q.entry(archive.Unread, fmt.Sprintf("AMQP 0-9-1 cannot name a queue with a line break or more than %d bytes; "+
+		return q.entry(archive.Unread, reason.UnusableName.Because("AMQP 0-9-1 cannot name a queue with a line break or more than %d bytes; "+
 			"move its messages to another, or leave it out with %s.exclude", content.MaxText, selectionPath)), true
 	case q.Type != config.Classic && q.Type != config.Quorum:
-		return q.entry(archive.Unread, fmt.Sprintf("no safe way is known to read a queue of type %q; leave it out with %s.types", q.Type, selectionPath)), true
+		return q.entry(archive.Unread, reason.UnknownType.Because("no safe way is known to read a queue of type %q; leave it out with %s.types", q.Type, selectionPath)), true
 	default:
 		return archive.Queue{}, false
 	}
 }
 
-const deletedReason = "it was deleted during the backup"
+var deletedReason = reason.Deleted.Because("it was deleted during the backup")
 
 // shortfall gives the entry of a queue that err concerns alone. It reports
 // false for an error that fails the whole job.
 func shortfall(q queue, err error) (archive.Queue, bool) {
 	if refused, ok := errors.AsType[refusal](err); ok {
-		return q.entry(archive.Unread, string(refused)), true
+		return q.entry(archive.Unread, reason.Reason{Text: string(refused)}), true
+	}
+	if why, ok := errors.AsType[reason.Reason](err); ok {
+		return q.entry(archive.Unread, why), true
 	}
 	switch {
 	case errors.Is(err, errNoBroker):
@@ -81,11 +85,11 @@ func shortfall(q queue, err error) (archive.Queue, bool) {
 	case errors.Is(err, broker.ErrNotFound):
 		return q.entry(archive.Skipped, deletedReason), true
 	case errors.Is(err, broker.ErrDenied):
-		return q.entry(archive.Unread, fmt.Sprintf("%v; the user needs read permission on the queue, or leave it out with %s.exclude", err, selectionPath)), true
+		return q.entry(archive.Unread, reason.Denied.Because("%v; the user needs read permission on the queue, or leave it out with %s.exclude", err, selectionPath)), true
 	case errors.Is(err, broker.ErrUnavailable):
-		return q.entry(archive.Unread, fmt.Sprintf("%v; take another backup once its node and vhost are up", err)), true
+		return q.entry(archive.Unread, reason.Unavailable.Because("%v; take another backup once its node and vhost are up", err)), true
 	case errors.Is(err, broker.ErrAborted), errors.Is(err, broker.ErrExclusive):
-		return q.entry(archive.Unread, fmt.Sprintf("the read was aborted, and is not tried again in this run: %v; "+
+		return q.entry(archive.Unread, reason.Aborted.Because("the read was aborted, and is not tried again in this run: %v; "+
 			"the broker's log has the cause, often a message published over AMQP 1.0 that it cannot convert, "+
 			"which a client of that protocol must consume first", err)), true
 	default:

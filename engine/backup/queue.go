@@ -6,6 +6,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 const deliveryLimitKey = "delivery-limit"
@@ -21,11 +22,11 @@ type queue struct {
 }
 
 // entry returns the queue's line in the manifest, with nothing captured yet.
-func (q queue) entry(status archive.QueueStatus, reason string) archive.Queue {
+func (q queue) entry(status archive.QueueStatus, why reason.Reason) archive.Queue {
 	return archive.Queue{
 		Name: q.Name, Vhost: q.Vhost, QueueType: q.Type,
 		Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: q.Arguments,
-		Status: status, Reason: reason,
+		Status: status, Reason: why.Text, ReasonCode: why.Code,
 	}
 }
 

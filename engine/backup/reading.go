@@ -10,6 +10,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 // errOverEstimate ends a read of messages that are larger than was allowed for.
@@ -155,7 +156,7 @@ func (r *reading) conclude(ctx context.Context, err error) error {
 // store finishes the upload, with the messages back in their queue.
 func (r *reading) store() (entry archive.Queue, err error) {
 	c, v := r.capture, r.survey
-	entry = c.queue.entry(archive.Captured, r.shortBecause)
+	entry = c.queue.entry(archive.Captured, reason.Reason{Text: r.shortBecause})
 	entry.Protocol, entry.UnseenMessages, entry.MessageCount = archive.OverAMQP, v.unseen(), r.counts.seen
 	if r.shortBecause != "" {
 		entry.Status = archive.Truncated

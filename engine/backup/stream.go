@@ -14,27 +14,28 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 // These end the read of a stream whose offsets now mean nothing, or other messages.
-const (
-	errDeleted  = refusal("it was deleted during the backup, which lacks whatever was written after the last message that it has")
-	errReplaced = refusal("it was deleted and created again during the backup, which holds messages of the old stream only; " +
+var (
+	errDeleted  = reason.Deleted.Because("it was deleted during the backup, which lacks whatever was written after the last message that it has")
+	errReplaced = reason.Replaced.Because("it was deleted and created again during the backup, which holds messages of the old stream only; " +
 		"the next backup will have the new one")
 )
 
-const gapReason = "retention removed some of its messages before they were read; lengthen its retention, or back it up sooner"
+var gapReason = reason.RetentionGap.Because("retention removed some of its messages before they were read; lengthen its retention, or back it up sooner")
 
 // isGone reports whether the entry is of a stream that no longer exists, whatever has its name now.
 func isGone(entry archive.Queue) bool {
-	return entry.Reason == string(errDeleted) || entry.Reason == string(errReplaced)
+	return entry.ReasonCode == reason.Deleted && entry.Status != archive.Skipped || entry.ReasonCode == reason.Replaced
 }
 
 // markDeleted concludes the entry of a stream that the broker no longer has.
 func markDeleted(entry archive.Queue) archive.Queue {
-	entry.Status, entry.Reason = archive.Truncated, string(errDeleted)
+	entry.Conclude(archive.Truncated, errDeleted)
 	if len(entry.Segments) == 0 {
-		entry.Status, entry.Reason = archive.Skipped, deletedReason
+		entry.Conclude(archive.Skipped, deletedReason)
 	}
 	return entry
 }
@@ -91,7 +92,7 @@ func (r *run) captureStream(ctx context.Context, q queue, endTurn func()) (archi
 func (r *run) newStreamCapture(q queue, earlier archive.Queue) *streamCapture {
 	c := &streamCapture{
 		run: r, queue: q, client: r.streamClient(q), endTurn: func() {},
-		fileBytes: q.rules.StreamFileBytes(), entry: q.entry(archive.Captured, ""),
+		fileBytes: q.rules.StreamFileBytes(), entry: q.entry(archive.Captured, reason.Reason{}),
 	}
 	c.entry.Stream = &archive.Stream{}
 	if len(earlier.Segments) == 0 {
@@ -104,8 +105,8 @@ func (r *run) newStreamCapture(q queue, earlier archive.Queue) *streamCapture {
 	c.entry.Protocol, c.entry.Segments, c.entry.Stream = earlier.Protocol, earlier.Segments, earlier.Stream
 	// Gaps after the last stored message will be met again.
 	c.entry.Stream.Gaps = slices.DeleteFunc(c.entry.Stream.Gaps, func(gap archive.Range) bool { return gap.First >= c.next })
-	if earlier.Reason == undeliveredReason {
-		c.entry.Status, c.entry.Reason = earlier.Status, earlier.Reason
+	if earlier.ReasonCode == reason.Undelivered {
+		c.entry.Conclude(earlier.Status, earlier.Why())
 	}
 	q.events.Log().Info("resuming the stream", "offset", c.next)
 	return c
@@ -178,7 +179,7 @@ func (c *streamCapture) conclude(ctx context.Context, cause error) (archive.Queu
 	switch short, own := shortfall(c.queue, cause); {
 	case cause == nil:
 		if entry.Status == archive.Captured && len(entry.Stream.Gaps) > 0 {
-			entry.Status, entry.Reason = archive.Truncated, gapReason
+			entry.Conclude(archive.Truncated, gapReason)
 		}
 	case errors.Is(cause, stream.ErrCorrupt):
 		return entry, fmt.Errorf("%w; replace the replica that has it, or leave the stream out with %s.exclude", cause, selectionPath)
@@ -189,7 +190,7 @@ func (c *streamCapture) conclude(ctx context.Context, cause error) (archive.Queu
 	case errors.Is(cause, broker.ErrNotFound):
 		entry = markDeleted(entry)
 	default:
-		entry.Status, entry.Reason = archive.Truncated, short.Reason
+		entry.Conclude(archive.Truncated, short.Why())
 	}
 	entry.MessageCount = c.taken
 	return entry, nil

@@ -8,6 +8,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 const (
@@ -22,8 +23,8 @@ const (
 	storedOverhead = 512
 )
 
-const undeliveredReason = "some of its offsets were not delivered over AMQP 0-9-1, which cannot tell stored consumer offsets, " +
-	"or what retention has just removed, from the compressed sub-batches that it leaves out; back it up over the stream protocol"
+var undeliveredReason = reason.Undelivered.Because("some of its offsets were not delivered over AMQP 0-9-1, which cannot tell stored consumer offsets, " +
+	"or what retention has just removed, from the compressed sub-batches that it leaves out; back it up over the stream protocol")
 
 // readOverAMQP reads a stream's messages as the broker converts them.
 func (c *streamCapture) readOverAMQP(ctx context.Context, follow bool) (err error) {
@@ -135,5 +136,5 @@ func (c *streamCapture) takeMessage(offset int64, m *broker.Message, lag int64) 
 }
 
 func (c *streamCapture) noteUndelivered() {
-	c.update(func(entry *archive.Queue) { entry.Status, entry.Reason = archive.Truncated, undeliveredReason })
+	c.update(func(entry *archive.Queue) { entry.Conclude(archive.Truncated, undeliveredReason) })
 }

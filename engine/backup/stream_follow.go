@@ -14,6 +14,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 const (
@@ -23,9 +24,9 @@ const (
 	manifestIntervalPerSegment = time.Millisecond
 	// lastReadTimeout is within the time that supervisors leave before they kill.
 	lastReadTimeout = 20 * time.Second
-
-	errStoppedEarly = refusal("the backup was stopped before it had caught up with the stream")
 )
+
+var errStoppedEarly = reason.StoppedEarly.Because("the backup was stopped before it had caught up with the stream")
 
 // following is one cycle of a continuous backup. Its running manifest is its
 // checkpoint, so that any machine can restore or resume it after a kill.
@@ -207,7 +208,7 @@ func (c *streamCapture) readLast(ctx context.Context) error {
 	defer cancel()
 	err := c.readToEnd(ctx)
 	if c.mayPass(err) {
-		return refusal(fmt.Sprintf("%v, which was out of reach: %v; take another backup once it is back", errStoppedEarly, err))
+		return reason.StoppedEarly.Because("%v, which was out of reach: %v; take another backup once it is back", errStoppedEarly, err)
 	}
 	return err
 }

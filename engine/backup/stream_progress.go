@@ -57,5 +57,6 @@ func (p *progress) unfinishedStream(ctx context.Context, draft *archive.Draft, q
 		segments = append(segments, segment)
 	}
 	saved.Entry.Segments = segments
+	saved.Entry.AddReasonCode()
 	return saved.Entry, nil
 }

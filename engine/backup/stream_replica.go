@@ -9,6 +9,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 const (
@@ -43,8 +44,8 @@ func (c *streamCapture) awaitReplica(ctx context.Context, goal replicaGoal) erro
 	for gained := time.Now(); !goal.isMet(c.next); {
 		switch stalled, isBehind := time.Since(gained), c.next < goal.count; {
 		case isBehind && stalled > c.options.patience():
-			return refusal(fmt.Sprintf("the replica that was read is behind: it ends before offset %d, and the leader has offset %d; "+
-				"let it catch up, or %s", c.next, goal.count-1, replicaRemedy))
+			return reason.ReplicaBehind.Because("the replica that was read is behind: it ends before offset %d, and the leader has offset %d; "+
+				"let it catch up, or %s", c.next, goal.count-1, replicaRemedy)
 		case !isBehind && stalled > streamCountLag:
 			// Each replica applies retention at its own time.
 			c.warnAbout(c.queue, "the replica that was read does not agree with the leader's count of offsets, and may be behind; "+

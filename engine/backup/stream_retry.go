@@ -10,6 +10,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 const (
@@ -44,7 +45,7 @@ func (c *streamCapture) persist(ctx context.Context, read func() error) error {
 		case !errors.Is(err, broker.ErrNoReplica):
 			return err
 		case searches+1 >= maxReplicaSearches:
-			return refusal(fmt.Sprintf("%v; point amqp_url at a node that has one, or at a load balancer over all nodes", err))
+			return reason.NoReplica.Because("%v; point amqp_url at a node that has one, or at a load balancer over all nodes", err)
 		default:
 			searches++
 		}

@@ -1,0 +1,6 @@
+package reason
+
+// What a backup lacks besides the messages of its queues.
+const (
+	DefinitionsMissing Code = "definitions_missing"
+)

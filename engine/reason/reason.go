@@ -1,0 +1,25 @@
+// Package reason says why a backup falls short, as a code for programs and a
+// text for people.
+package reason
+
+import "fmt"
+
+// Reason is a cause with its remedy. Code decides on Code; Text may be reworded
+// in any release. As an error, a Reason concerns one queue and fails no job.
+type Reason struct {
+	Code Code   `json:"code"`
+	Text string `json:"text"`
+}
+
+func (r Reason) Error() string { return r.Text }
+
+// Is makes [errors.Is] compare codes.
+func (r Reason) Is(target error) bool {
+	other, ok := target.(Reason)
+	return ok && other.Code == r.Code
+}
+
+// Because returns a reason with this code.
+func (c Code) Because(format string, args ...any) Reason {
+	return Reason{Code: c, Text: fmt.Sprintf(format, args...)}
+}
