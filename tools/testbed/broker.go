@@ -19,6 +19,8 @@ type Broker struct {
 	Version  string
 	NodeName string
 	Certs    Certs
+	// OldestVersion is the oldest release in the node's cluster.
+	OldestVersion string
 
 	AMQPPort, AMQPTLSPort             int
 	StreamPort, StreamTLSPort         int
@@ -27,8 +29,10 @@ type Broker struct {
 	// Dir holds the node's configuration, data and log.
 	Dir string
 	// Program is the path of rabbitmq-server.
-	Program  string
-	EPMDPort int
+	Program string
+	// ErlangDir is the folder of the erl that runs it.
+	ErlangDir string
+	EPMDPort  int
 }
 
 // AMQPURL returns the administrator's URL for vhost.

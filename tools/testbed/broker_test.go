@@ -22,7 +22,7 @@ func must(t *testing.T, err error) {
 
 func TestQueuesGiveBackWhatWasPublished(t *testing.T) {
 	t.Parallel()
-	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+	testbed.EveryVersion(t, func(t *testing.T, b *testbed.Broker) {
 		v := b.VHost(t)
 		for _, queueType := range []string{testbed.Classic, testbed.Quorum} {
 			v.Declare(t, queueType, queueType, nil)
@@ -55,7 +55,7 @@ func TestUserHasOnlyTheGivenPermissions(t *testing.T) {
 
 func TestEveryTLSListenerPresentsTheCertificate(t *testing.T) {
 	t.Parallel()
-	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+	testbed.EveryVersion(t, func(t *testing.T, b *testbed.Broker) {
 		var overview struct {
 			Version string `json:"rabbitmq_version"`
 		}

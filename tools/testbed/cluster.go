@@ -1,7 +1,6 @@
 package testbed
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -9,11 +8,15 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
 )
+
+// clusterSize is the fewest nodes that keep a majority when one is down.
+const clusterSize = 3
 
 // A Cluster is one or more nodes with their own port mapper, certificates and folder, so that
 // closing it leaves nothing behind.
@@ -32,14 +35,13 @@ func StartCluster(ctx context.Context, size int, opts Options) (*Cluster, error)
 	if err != nil {
 		return nil, err
 	}
-	opts.Program = cmp.Or(opts.Program, RabbitMQ4)
 	c := &Cluster{opts: opts, dir: dir}
 	if err = c.prepare(ctx, size); err == nil {
-		err = c.Start(ctx)
+		err = c.form(ctx)
 	}
 	if err != nil {
 		_ = c.Close() // The failure to start is the one to report.
-		return nil, fmt.Errorf("start %s: %w", c.opts.Program, err)
+		return nil, fmt.Errorf("start %s: %w", opts.release(0), err)
 	}
 	return c, nil
 }
@@ -47,7 +49,7 @@ func StartCluster(ctx context.Context, size int, opts Options) (*Cluster, error)
 // PrivateCluster starts a cluster of three nodes that lasts as long as the test.
 func PrivateCluster(tb testing.TB, opts Options) *Cluster {
 	tb.Helper()
-	return privateCluster(tb, 3, opts)
+	return privateCluster(tb, clusterSize, opts)
 }
 
 func privateCluster(tb testing.TB, size int, opts Options) *Cluster {
@@ -60,6 +62,30 @@ func privateCluster(tb testing.TB, size int, opts Options) *Cluster {
 		}
 	})
 	return c
+}
+
+// form starts the nodes of the oldest release first. A node that boots alone enables every feature
+// flag that it knows, and an older node could then never join it.
+func (c *Cluster) form(ctx context.Context) error {
+	group, groupCtx := errgroup.WithContext(ctx)
+	for _, node := range c.peersOf(c.oldestNode()) {
+		group.Go(func() error { return node.Start(groupCtx) })
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return c.Start(ctx)
+}
+
+func (c *Cluster) oldestNode() *Node {
+	return slices.MinFunc(c.Nodes, func(a, b *Node) int { return compareVersions(a.Version, b.Version) })
+}
+
+// peersOf returns the nodes that n looks for on its first boot: itself and those that are no newer.
+func (c *Cluster) peersOf(n *Node) []*Node {
+	return slices.DeleteFunc(slices.Clone(c.Nodes), func(peer *Node) bool {
+		return compareVersions(peer.Version, n.Version) > 0
+	})
 }
 
 // Start starts the nodes that are down, all together since each may wait for the others, and
@@ -105,24 +131,22 @@ func (c *Cluster) Close() error {
 }
 
 func (c *Cluster) prepare(ctx context.Context, size int) error {
-	common := Broker{Version: c.opts.Program.Version}
-	var err error
-	if common.Program, err = c.opts.Program.Find(ctx); err != nil {
+	certs, err := newCerts(c.dir)
+	if err != nil {
 		return err
 	}
-	if common.Certs, err = newCerts(c.dir); err != nil {
-		return err
-	}
-	if common.EPMDPort, err = c.startEPMD(ctx, common.Program); err != nil {
-		return err
-	}
-	for range size {
-		if err := c.addNode(ctx, common); err != nil {
+	for index := range size {
+		if err := c.addNode(ctx, c.opts.release(index)); err != nil {
 			return err
 		}
 	}
+	epmdPort, err := c.startEPMD(ctx, c.Nodes[0].ErlangDir)
+	if err != nil {
+		return err
+	}
 	cookie := rand.Text()
 	for _, node := range c.Nodes {
+		node.Certs, node.EPMDPort, node.OldestVersion = certs, epmdPort, c.oldestNode().Version
 		if err := node.writeFiles(cookie); err != nil {
 			return err
 		}
@@ -130,9 +154,16 @@ func (c *Cluster) prepare(ctx context.Context, size int) error {
 	return nil
 }
 
-func (c *Cluster) addNode(ctx context.Context, b Broker) error {
-	node := &Node{Broker: &b, cluster: c}
-	err := c.ports.claim(ctx, &node.distPort, &b.AMQPPort, &b.AMQPTLSPort,
+func (c *Cluster) addNode(ctx context.Context, release Program) (err error) {
+	b := &Broker{Version: release.Version}
+	if b.Program, err = release.Find(ctx); err != nil {
+		return err
+	}
+	if b.ErlangDir, err = findErlang(ctx, b.Program); err != nil {
+		return err
+	}
+	node := &Node{Broker: b, cluster: c}
+	err = c.ports.claim(ctx, &node.distPort, &b.AMQPPort, &b.AMQPTLSPort,
 		&b.StreamPort, &b.StreamTLSPort, &b.ManagementPort, &b.ManagementTLSPort)
 	if err != nil {
 		return err
@@ -145,8 +176,8 @@ func (c *Cluster) addNode(ctx context.Context, b Broker) error {
 
 // startEPMD runs Erlang's port mapper as a child. Left to itself, Erlang would start a daemon
 // that never exits.
-func (c *Cluster) startEPMD(ctx context.Context, server string) (port int, err error) {
-	path, err := exec.LookPath(filepath.Join(filepath.Dir(server), "epmd"))
+func (c *Cluster) startEPMD(ctx context.Context, erlangDir string) (port int, err error) {
+	path, err := exec.LookPath(filepath.Join(erlangDir, "epmd"))
 	if err != nil {
 		if path, err = exec.LookPath("epmd"); err != nil {
 			return 0, err

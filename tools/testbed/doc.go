@@ -15,4 +15,9 @@ const (
 	EnvBin = "TESTBED_BIN"
 	// EnvDir names the folder for installed programs, in place of .testbed in the checkout.
 	EnvDir = "TESTBED_DIR"
+	// EnvBroker names the folder of a RabbitMQ that takes the place of the pinned [RabbitMQ4].
+	EnvBroker = "TESTBED_BROKER"
+	// EnvPeerBroker names the folder of a second release. Every node of a cluster but the first then
+	// runs that release, and [Source] is the first node of such a cluster.
+	EnvPeerBroker = "TESTBED_PEER_BROKER"
 )

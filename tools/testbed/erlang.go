@@ -24,7 +24,7 @@ const erlangFlags = "+sbwt none +sbwtdcpu none +sbwtdio none -start_epmd false -
 
 // env is what the server and its command-line tools have in common.
 func (b *Broker) env() []string {
-	return serverEnv(b.Dir, b.Program,
+	return serverEnv(b.Dir, filepath.Join(b.ErlangDir, "erl"),
 		"ERL_AFLAGS="+erlangFlags,
 		"ERL_CRASH_DUMP_SECONDS=0",
 		"ERL_EPMD_ADDRESS="+Host,

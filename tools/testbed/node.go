@@ -72,7 +72,7 @@ func (n *Node) serving(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(conn.Close(), n.Call(ctx, http.MethodGet, "/whoami", nil, nil), accepts(ctx, n.StreamPort))
+	return errors.Join(conn.Close(), n.Call(ctx, http.MethodGet, "/overview", nil, nil), accepts(ctx, n.StreamPort))
 }
 
 // Stop shuts the node down in good order, and waits until it has gone.
@@ -133,7 +133,7 @@ func (n *Node) writeFiles(cookie string) error {
 	write := func(name, text string) error { return os.WriteFile(filepath.Join(n.Dir, name), []byte(text), 0o600) }
 	return errors.Join(
 		write(".erlang.cookie", cookie),
-		write(configFile, n.cluster.opts.configuration(n.Broker, n.cluster.Nodes)),
-		write(pluginsFile, enabledPlugins),
+		write(configFile, n.cluster.opts.configuration(n.Broker, n.cluster.peersOf(n))),
+		write(pluginsFile, n.cluster.opts.enabledPlugins()),
 	)
 }

@@ -2,9 +2,12 @@ package testbed_test
 
 import (
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"slices"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -15,7 +18,8 @@ import (
 // One broker serves every step, because each start costs seconds.
 func TestPrivateBroker(t *testing.T) {
 	t.Parallel()
-	node := testbed.PrivateBroker(t, testbed.Options{RequireClientCert: true})
+	node := testbed.PrivateBroker(t, testbed.Options{RequireClientCert: true, Plugins: []string{"rabbitmq_event_exchange"}})
+	node.API(t, http.MethodGet, testbed.Path("exchanges", "/", "amq.rabbitmq.event"), nil, nil)
 	v := node.VHost(t)
 	v.Declare(t, "q", testbed.Quorum, nil)
 	v.Fill(t, "q", 10)
@@ -45,5 +49,25 @@ func TestPrivateBroker(t *testing.T) {
 	must(t, node.Wipe(t.Context()))
 	if _, err := node.Dial(v.Name); err == nil {
 		t.Error("the vhost survived the wipe")
+	}
+}
+
+func TestSharedSourceRunsTheReleasesThatItReports(t *testing.T) {
+	t.Parallel()
+	b := testbed.Source(t)
+	out, err := b.Ctl(t.Context(), "eval",
+		"[erpc:call(Node, rabbit_misc, version, []) || Node <- rabbit_nodes:list_running()].")
+	must(t, err)
+	var got []string
+	must(t, json.Unmarshal([]byte(out), &got))
+	want := []string{b.Version}
+	if folder := os.Getenv(testbed.EnvPeerBroker); folder != "" {
+		peer := testbed.BrokerIn(folder).Version
+		want = append(want, peer, peer)
+	}
+	slices.Sort(got)
+	slices.Sort(want)
+	if !slices.Equal(got, want) {
+		t.Errorf("the nodes run %q, want %q", got, want)
 	}
 }

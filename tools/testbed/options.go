@@ -1,14 +1,17 @@
 package testbed
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 )
 
-// enabledPlugins leaves out federation on purpose, so that tests can meet a target that lacks a plugin.
-const enabledPlugins = `[rabbitmq_management, rabbitmq_stream, rabbitmq_stream_management, rabbitmq_shovel,
-rabbitmq_consistent_hash_exchange, rabbitmq_amqp1_0].
-`
+// defaultPlugins leaves out federation on purpose, so that tests can meet a target that lacks a plugin.
+var defaultPlugins = []string{
+	"rabbitmq_management", "rabbitmq_stream", "rabbitmq_stream_management", "rabbitmq_shovel",
+	"rabbitmq_consistent_hash_exchange", "rabbitmq_amqp1_0",
+}
 
 // Options configure a private broker. The zero value gives one like the shared source.
 type Options struct {
@@ -16,8 +19,25 @@ type Options struct {
 	Program Program
 	// Config holds lines of rabbitmq.conf, which override the test bed's.
 	Config []string
+	// Plugins are enabled beside the test bed's. One that listens needs a loopback address and a
+	// [FreePort] in Config.
+	Plugins []string
 	// RequireClientCert makes every TLS listener refuse clients that have no certificate.
 	RequireClientCert bool
+}
+
+// release returns what the node at index runs.
+func (o Options) release(index int) Program {
+	program := cmp.Or(o.Program, RabbitMQ4)
+	if index > 0 && program == RabbitMQ4 {
+		return cmp.Or(peerRelease, program)
+	}
+	return program
+}
+
+// enabledPlugins returns the text of the enabled_plugins file.
+func (o Options) enabledPlugins() string {
+	return "[" + strings.Join(slices.Concat(defaultPlugins, o.Plugins), ", ") + "].\n"
 }
 
 // configuration returns the rabbitmq.conf of b, one of the given peers.

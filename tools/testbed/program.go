@@ -23,12 +23,12 @@ type Program struct {
 	// banner is the word by which `Command --version` names Version.
 	banner string
 	npm    bool
+	// folder holds a RabbitMQ that the developer supplies, and that is never installed.
+	folder string
 }
 
-// The pinned programs.
+// The pinned programs, apart from RabbitMQ.
 var (
-	RabbitMQ4    = Program{Package: "rabbitmq-server", Version: "4.2.5", Command: "rabbitmq-server"}
-	RabbitMQ3    = Program{Package: "rabbitmq-server", Version: "3.13.7", Command: "rabbitmq-server"}
 	Terraform    = Program{Package: "terraform", Version: "1.15.5", Command: "terraform", banner: "v1.15.5"}
 	OldTerraform = Program{Package: "terraform", Version: "1.5.7", Command: "terraform", banner: "v1.5.7"}
 	OpenTofu     = Program{Package: "opentofu", Version: "1.11.5", Command: "tofu", banner: "v1.11.5"}
@@ -42,7 +42,10 @@ var (
 
 // Programs returns every program that the tests need, newer versions first.
 func Programs() []Program {
-	return []Program{RabbitMQ4, RabbitMQ3, Terraform, OldTerraform, OpenTofu, minio, azurite}
+	return []Program{
+		RabbitMQ4, RabbitMQ41, RabbitMQ3, RabbitMQ312, RabbitMQ310,
+		Terraform, OldTerraform, OpenTofu, minio, azurite,
+	}
 }
 
 // String returns the package and version, as in "terraform-1.15.5".
@@ -59,6 +62,9 @@ func (p Program) Path(tb testing.TB) string {
 // Find returns the program's path: the copy installed earlier, else the one on PATH if it is the
 // pinned version, else a copy that it installs now. Processes may call it concurrently.
 func (p Program) Find(ctx context.Context) (string, error) {
+	if p.folder != "" {
+		return p.serverInFolder()
+	}
 	dir, err := installDir()
 	if err != nil {
 		return "", err
@@ -92,13 +98,8 @@ func (p Program) pathIn(prefix string) string {
 }
 
 func (p Program) isPinned(ctx context.Context, path string) bool {
-	if p.Package == RabbitMQ4.Package {
-		// The server has no version flag, but its own application is named after the version.
-		scripts, err := rabbitScripts(path)
-		if err == nil {
-			_, err = os.Stat(filepath.Join(scripts, "..", "plugins", "rabbit-"+p.Version))
-		}
-		return err == nil
+	if p.Package == rabbitMQPackage {
+		return serverVersion(path) == p.Version
 	}
 	cmd := exec.CommandContext(ctx, path, "--version")
 	cmd.Env = append(os.Environ(), "CHECKPOINT_DISABLE=1")

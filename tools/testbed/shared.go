@@ -13,20 +13,23 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// The roles of the shared brokers.
-const (
-	sourceRole = "source"
-	targetRole = "target"
-	legacyRole = "legacy"
+// A role is one of the shared brokers.
+type role struct {
+	name    string
+	program Program
+}
+
+var (
+	sourceRole = role{"source", RabbitMQ4}
+	targetRole = role{"target", RabbitMQ4}
+	legacyRole = role{"legacy", RabbitMQ3}
+	// releaseRoles has a broker of each release, newest first.
+	releaseRoles = []role{sourceRole, {"4.1", RabbitMQ41}, legacyRole, {"3.12", RabbitMQ312}, {"3.10", RabbitMQ310}}
 )
 
 // The servers that this process starts when a test first asks for them.
 var (
-	sharedBrokers = map[string]*lazy[*Node]{
-		sourceRole: lazyBroker(RabbitMQ4),
-		targetRole: lazyBroker(RabbitMQ4),
-		legacyRole: lazyBroker(RabbitMQ3),
-	}
+	sharedBrokers = lazyBrokers(append([]role{targetRole}, releaseRoles...))
 	sharedMinIO   = &lazy[*ObjectStore]{start: StartMinIO}
 	sharedAzurite = &lazy[*ObjectStore]{start: startAzurite}
 )
@@ -39,10 +42,24 @@ type lazy[T io.Closer] struct {
 	running bool
 }
 
-func lazyBroker(program Program) *lazy[*Node] {
-	return &lazy[*Node]{start: func(ctx context.Context) (*Node, error) {
-		return StartBroker(ctx, Options{Program: program})
-	}}
+func lazyBrokers(roles []role) map[string]*lazy[*Node] {
+	brokers := map[string]*lazy[*Node]{}
+	for _, role := range roles {
+		brokers[role.name] = &lazy[*Node]{start: role.start}
+	}
+	return brokers
+}
+
+func (r role) start(ctx context.Context) (*Node, error) {
+	size := 1
+	if r == sourceRole && peerRelease != (Program{}) {
+		size = clusterSize
+	}
+	cluster, err := StartCluster(ctx, size, Options{Program: r.program})
+	if err != nil {
+		return nil, err
+	}
+	return cluster.Nodes[0], nil
 }
 
 func (l *lazy[T]) get(ctx context.Context) (T, error) {
@@ -89,19 +106,30 @@ func Legacy(tb testing.TB) *Broker {
 // EachVersion runs test on [Source] and on [Legacy], as parallel subtests named by version.
 func EachVersion(t *testing.T, test func(*testing.T, *Broker)) {
 	t.Helper()
-	for version, role := range map[string]string{RabbitMQ4.Version: sourceRole, RabbitMQ3.Version: legacyRole} {
-		t.Run(version, func(t *testing.T) {
+	runOn(t, []role{sourceRole, legacyRole}, test)
+}
+
+// EveryVersion is [EachVersion] on a shared broker of every pinned release, from 3.10 on.
+func EveryVersion(t *testing.T, test func(*testing.T, *Broker)) {
+	t.Helper()
+	runOn(t, releaseRoles, test)
+}
+
+func runOn(t *testing.T, roles []role, test func(*testing.T, *Broker)) {
+	t.Helper()
+	for _, role := range roles {
+		t.Run(role.program.Version, func(t *testing.T) {
 			t.Parallel()
 			test(t, sharedBroker(t, role))
 		})
 	}
 }
 
-func sharedBroker(tb testing.TB, role string) *Broker {
+func sharedBroker(tb testing.TB, role role) *Broker {
 	tb.Helper()
 	path := os.Getenv(EnvState)
 	if path == "" {
-		return sharedBrokers[role].must(tb).Broker
+		return sharedBrokers[role.name].must(tb).Broker
 	}
 	state, err := os.ReadFile(path)
 	if err != nil {
@@ -109,7 +137,12 @@ func sharedBroker(tb testing.TB, role string) *Broker {
 	}
 	var brokers map[string]*Broker
 	check(tb, json.Unmarshal(state, &brokers))
-	return brokers[role]
+	broker := brokers[role.name]
+	if broker == nil || broker.Version != role.program.Version {
+		tb.Fatalf("%s describes no shared broker of version %s: start the shared brokers again with the same %s as the tests",
+			path, role.program.Version, EnvBroker)
+	}
+	return broker
 }
 
 // Main runs a package's tests and then stops the shared servers that they started:
@@ -138,8 +171,8 @@ func Share(ctx context.Context, state io.Writer) error {
 		return err
 	}
 	brokers := map[string]*Broker{}
-	for role, node := range sharedBrokers {
-		brokers[role] = node.server.Broker
+	for name, node := range sharedBrokers {
+		brokers[name] = node.server.Broker
 	}
 	return json.NewEncoder(state).Encode(brokers)
 }
