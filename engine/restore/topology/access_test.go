@@ -144,7 +144,9 @@ func TestUserWithOnlyTheManagementTag(t *testing.T) {
 		result, err := topology.Import(t.Context(), tenant, export, "", settings, event.Observer{})
 		must(t, err)
 		mentions(t, text(t, result.Diff), `left out policy "ttl"`, `left out operator policy "plan"`, `left out parameter "limits"`, "policymaker")
-		mentions(t, target.Definitions(t), "name:a/b c", "internal:true", "x-max-length:7", "destination:inner", "arguments:map[k:1]")
+		mentions(t, target.Definitions(t), "name:a/b c", "x-max-length:7", "destination:inner", "arguments:map[k:1]")
+		// Some releases leave internal exchanges out of their export.
+		mentions(t, get(t, b, "exchanges", target.Name, "inner"), "internal:true")
 
 		policymaker := connect(t, b, target.User(t, testbed.FullAccess, "policymaker"))
 		_, err = topology.Import(t.Context(), policymaker, export, "", settings, event.Observer{})

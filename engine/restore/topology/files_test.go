@@ -108,6 +108,10 @@ func testFile(t *testing.T, b *testbed.Broker, path string) {
 	for section, objects := range sectionsOf(t, file) {
 		for _, object := range objects {
 			name, _ := object["name"].(string)
+			if section == "queues" && object["durable"] == false && b.AtLeast(4, 3) {
+				mentions(t, diff, "made durable")
+				object["durable"] = true
+			}
 			if strings.HasPrefix(name, "amq.") || object["component"] == "federation-upstream" || strings.Contains(name, "cluster_") {
 				mentions(t, diff, fmt.Sprintf("%q", name))
 			} else if !slices.ContainsFunc(found[section], func(other map[string]any) bool { return describes(object, other, want.vhost) }) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -29,7 +30,7 @@ func TestEveryRefusalComesAtOnceAndNothingIsWritten(t *testing.T) {
 		before := asJSON(t, v.Definitions(t))
 		client := connect(t, b, admin).Management
 		testbed.Eventually(t, func() error {
-			if applications, err := client.Applications(t.Context()); len(applications) == 0 {
+			if applications, err := client.Applications(t.Context()); !slices.Contains(applications, "rabbitmq_management") {
 				return errors.Join(errors.New("the broker has not listed its plugins yet"), err)
 			}
 			return nil

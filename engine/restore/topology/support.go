@@ -10,15 +10,18 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
 
-const byHand = "create it on the target yourself, and restore with on_conflict: keep"
+const (
+	byHand  = "create it on the target yourself, and restore with on_conflict: keep"
+	standIn = "create a policy of that name on the target yourself, and restore with on_conflict: keep"
+)
 
 // checkSupport finds the writes that the target would refuse. An import stops at
 // the first of them, with what came before it applied.
 func (p *Plan) checkSupport() {
-	c := checker{Plan: p, inUse: map[string]bool{}}
+	c := checker{Plan: p, inUse: map[usage]bool{}, ignored: &groups{}}
 	for _, o := range p.target.current.Objects {
 		for _, name := range pluginNames(o) {
-			c.inUse[name] = true
+			c.inUse[usage{o.Kind, name}] = true
 		}
 	}
 	for _, o := range p.writes {
@@ -41,13 +44,25 @@ func (p *Plan) checkSupport() {
 		}
 	}
 	c.queueLimits()
+	p.Warnings = append(p.Warnings, c.ignored.warnings()...)
+	if len(p.writes) > 0 && firstUntested.isIn(p.target.version) {
+		p.warn("RabbitMQ %s is newer than any release that this tool was tested with, so it may refuse a definition that this plan accepts", p.target.version)
+	}
 }
 
 type checker struct {
 	*Plan
 
 	// inUse has the policy keys and components that the target evidently takes.
-	inUse map[string]bool
+	inUse map[usage]bool
+	// ignored has the queues with an argument that the target takes but does not act on.
+	ignored *groups
+}
+
+// usage is a policy key or a component, in one kind of object.
+type usage struct {
+	kind definitions.Kind
+	name string
 }
 
 func (c checker) fail(o definitions.Object, cause, remedy string) {
@@ -76,39 +91,21 @@ func (c checker) patterns(o definitions.Object, fields ...string) {
 	}
 }
 
-func (c checker) policy(o definitions.Object) {
-	policy := o.Policy()
-	c.patterns(o, "pattern")
-	if !slices.Contains(applyTo, policy.ApplyTo) {
-		c.fail(o, fmt.Sprintf("applies to %q", policy.ApplyTo), "make that one of "+strings.Join(applyTo, ", "))
-	}
-	if len(policy.Definition) == 0 {
-		c.fail(o, "has an empty definition", "give it a key, or remove it")
-	}
-	known := policyKeys
-	if policy.Operator {
-		known = operatorPolicyKeys
-	}
-	for _, key := range policy.Definition.Keys() {
-		// Mirroring keys are gone by now unless the target has mirroring.
-		if !isMirroring(key) {
-			c.provided(o, "key", key, known)
-			c.value(o, policy.Definition, key, key)
-		}
-	}
-}
-
 // provided checks that the broker or one of its plugins knows a policy key or a
 // component. No API lists them.
 func (c checker) provided(o definitions.Object, what, name string, known []string) {
 	plugin := pluginOf(name)
 	running := func(application string) bool { return strings.HasPrefix(application, plugin) }
 	switch {
-	case slices.Contains(known, name), c.inUse[name] && o.Kind != definitions.KindOperatorPolicy:
-	case plugin == "" && !c.target.version.AtLeast(4, 3):
+	case slices.Contains(known, name), c.inUse[usage{o.Kind, name}]:
+	case plugin == "" && firstUntested.isIn(c.target.version):
+		c.fail(o, fmt.Sprintf("has %s %q, and this tool cannot tell whether RabbitMQ %s takes it", what, name, c.target.version),
+			config.Suggest(name, known, "upgrade this tool, or create one such object on the target first"))
+	case plugin == "" || o.Kind == definitions.KindOperatorPolicy:
 		c.fail(o, fmt.Sprintf("has %s %q, which RabbitMQ %s does not take there", what, name, c.target.version),
 			config.Suggest(name, known, "if a plugin provides it, enable that plugin and create one such object on the target first"))
-	case plugin == "" || len(c.target.applications) == 0:
+	case !slices.Contains(c.target.applications, "rabbitmq_management"):
+		// The list is empty, or was taken while the broker was still starting its plugins.
 		c.warn("%s has %s %q; whether the target takes it could not be checked", o, what, name)
 	case !slices.ContainsFunc(c.target.applications, running):
 		c.fail(o, fmt.Sprintf("needs the %s plugin for %s %q", plugin, what, name),
@@ -119,11 +116,21 @@ func (c checker) provided(o definitions.Object, what, name string, known []strin
 // value checks a policy key, or the queue argument that stands for it.
 func (c checker) value(o definitions.Object, settings definitions.Table, name, key string) {
 	if least, numeric := leastValue[key]; numeric {
-		if n, ok := settings.Int(name); !ok || n < least {
-			c.fail(o, fmt.Sprintf("has a value for %q that is not a whole number in its range", name), "correct it, and write it without quotes")
-		}
+		c.number(o, settings, name, least)
 	}
-	if values, ok := allowedValues[key]; ok && !slices.Contains(values, settings.Text(name)) {
+	if values, ok := allowedValues[key]; ok {
+		c.oneOf(o, settings, name, values)
+	}
+}
+
+func (c checker) number(o definitions.Object, settings definitions.Table, name string, least int64) {
+	if n, ok := settings.Int(name); !ok || n < least {
+		c.fail(o, fmt.Sprintf("has a value for %q that is not a whole number in its range", name), "correct it, and write it without quotes")
+	}
+}
+
+func (c checker) oneOf(o definitions.Object, settings definitions.Table, name string, values []string) {
+	if !slices.Contains(values, settings.Text(name)) {
 		c.fail(o, fmt.Sprintf("has an unknown value for %q", name), "make it one of "+strings.Join(values, ", "))
 	}
 }
@@ -150,11 +157,28 @@ func (c checker) queue(o definitions.Object) {
 		if key, ok := strings.CutPrefix(name, "x-"); ok && slices.Contains(refused, key) {
 			c.fail(o, fmt.Sprintf("has argument %q, which a %s queue does not take", name, q.Type), "remove it, or "+byHand)
 		} else if ok {
-			c.value(o, q.Arguments, name, key)
+			c.argument(o, name, key)
 		}
 	}
 	if q.Arguments.Has("x-dead-letter-routing-key") && !q.Arguments.Has("x-dead-letter-exchange") {
 		c.fail(o, "has x-dead-letter-routing-key without x-dead-letter-exchange", "add the one or remove the other")
+	}
+}
+
+// argument checks one that the queue's type takes.
+func (c checker) argument(o definitions.Object, name, key string) {
+	arguments, version := o.Queue().Arguments, c.target.version
+	c.value(o, arguments, name, key)
+	_, isReserved := reservedArguments[key]
+	switch first := argumentSince[key]; {
+	case !first.isIn(version):
+		c.ignored.add(o.Key(), "has argument %q, which has no effect before RabbitMQ %s", name, first)
+	case key == leaderLocator && version.AtLeast(4, 0):
+		c.oneOf(o, arguments, name, slices.Concat(allowedPolicyValues[key], []string{"min-masters"}))
+	case key == leaderLocator, key == "delayed-retry-type":
+		c.oneOf(o, arguments, name, allowedPolicyValues[key])
+	case isReserved && version.AtLeast(4, 3):
+		c.number(o, arguments, name, 0)
 	}
 }
 

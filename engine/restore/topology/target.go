@@ -16,9 +16,9 @@ type target struct {
 	exchangeTypes []string
 	// applications are the running plugins, or empty if they cannot be listed.
 	applications []string
-	// durableOnly means that the broker refuses transient queues.
-	durableOnly bool
-	manager     management.Identity
+	// denied has the deprecated features that the broker refuses, if any is wanted.
+	denied  map[string]bool
+	manager management.Identity
 	// publisher is the AMQP login.
 	publisher string
 	current   *definitions.Document
@@ -47,8 +47,8 @@ func readTarget(ctx context.Context, endpoint *broker.Endpoint, prepared *Prepar
 			return t, err
 		}
 	}
-	if slices.ContainsFunc(prepared.wanted.Objects, isTransientQueue) {
-		if t.durableOnly, err = client.RefusesTransientQueues(ctx); err != nil {
+	if slices.ContainsFunc(prepared.wanted.Objects, usesDeprecatedFeature) {
+		if t.denied, err = readDeniedFeatures(ctx, client, t.version); err != nil {
 			return t, err
 		}
 	}

@@ -1,0 +1,78 @@
+package topology
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"terraform-provider-rabbitmqbackup/engine/definitions"
+)
+
+func (c checker) policy(o definitions.Object) {
+	policy := o.Policy()
+	c.patterns(o, "pattern")
+	if !slices.Contains(applyTo, policy.ApplyTo) {
+		c.fail(o, fmt.Sprintf("applies to %q", policy.ApplyTo), "make that one of "+strings.Join(applyTo, ", "))
+	}
+	c.since(o, fmt.Sprintf("applies to %q", policy.ApplyTo), applyToSince[policy.ApplyTo])
+	if len(policy.Definition) == 0 {
+		c.fail(o, "has an empty definition", "give it a key, or remove it")
+	}
+	known, since := policyKeys, policyKeySince
+	if policy.Operator {
+		known, since = operatorPolicyKeys, operatorPolicyKeySince
+	}
+	for _, key := range policy.Definition.Keys() {
+		// A backported key is missing from the tables, but the target may show that it has it.
+		if !c.inUse[usage{o.Kind, key}] {
+			c.since(o, fmt.Sprintf("has key %q", key), since[key])
+		}
+		// Mirroring keys are gone by now unless the target has mirroring.
+		if !isMirroring(key) {
+			c.provided(o, "key", key, known)
+			c.value(o, policy.Definition, key, key)
+			c.policyValue(o, key)
+		}
+	}
+	c.delayedRetry(o)
+}
+
+// since refuses what is newer than the target.
+func (c checker) since(o definitions.Object, what string, first release) {
+	if !first.isIn(c.target.version) {
+		c.fail(o, fmt.Sprintf("%s, which needs RabbitMQ %s or later; the target has %s", what, first, c.target.version),
+			"upgrade the target, or "+standIn)
+	}
+}
+
+// policyValue checks what the broker asks of a policy key, but not of its argument.
+func (c checker) policyValue(o definitions.Object, key string) {
+	definition := o.Policy().Definition
+	if least, numeric := leastPolicyValue[key]; numeric {
+		c.number(o, definition, key, least)
+	}
+	if values, ok := allowedPolicyValues[key]; ok {
+		c.oneOf(o, definition, key, values)
+	}
+	limit, _ := definition.Int(deliveryLimit)
+	switch {
+	case key == deliveryLimit && limit < 0:
+		c.since(o, "has a negative delivery-limit", release{4})
+	case key == masterLocator && c.target.denied[masterLocators]:
+		c.fail(o, "has the deprecated key queue-master-locator, which the target does not permit",
+			"set deprecated_features.permit.queue_master_locator = true in the target's rabbitmq.conf, or "+standIn)
+	case key == masterLocator && !c.target.version.AtLeast(4, 0):
+		c.oneOf(o, definition, key, []string{"client-local", "min-masters", "random"})
+	}
+}
+
+func (c checker) delayedRetry(o definitions.Object) {
+	definition := o.Policy().Definition
+	shortest, hasShortest := definition.Int("delayed-retry-min")
+	if kind := definition.Text("delayed-retry-type"); kind != "" && kind != "disabled" && !hasShortest {
+		c.fail(o, "has delayed-retry-type without delayed-retry-min", "add delayed-retry-min")
+	}
+	if longest, ok := definition.Int("delayed-retry-max"); ok && longest < shortest {
+		c.fail(o, "has a delayed-retry-max below its delayed-retry-min", "correct one of them")
+	}
+}
