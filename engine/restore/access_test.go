@@ -64,6 +64,9 @@ func TestMissingPermissionFailsThePlan(t *testing.T) {
 		s.target.Declare(t, "q", testbed.Classic, nil)
 		s.save(stored{name: "q", count: 5, edit: via("amq.headers", "key")})
 		login(testbed.Permissions{Configure: "^$", Read: "^$", Write: "^$"})
+		want(t, "status", s.fail(`"q"`, "lacks the permission", "grant").Status, restore.Refused)
+		// Read lets the plan count the queue's messages, but gives no way to deliver any.
+		login(testbed.Permissions{Configure: "^$", Read: "^q$", Write: "^$"})
 		want(t, "status", s.fail(`"q"`, "lacks the permission", "grant", "direct-to-queue").Status, restore.Refused)
 
 		s.job.Restore.PublishMode = config.PublishDirect

@@ -65,6 +65,8 @@ func buildMaze(t *testing.T, ch *amqp.Channel, seed uint64) *maze {
 	}
 	for range 9 {
 		source, key, match := pick(m, m.exchanges...), m.key("a", "b", "", "*", "#"), amqp.Table{"colour": pick(m, "red", "blue")}
+		// RabbitMQ 4.3.5 allows two of these wildcards, and one matches the same.
+		key = strings.Replace(key, "#.#.#", "#", 1)
 		if m.IntN(4) == 0 {
 			destination := pick(m, m.exchanges...)
 			m.onward[source] = append(m.onward[source], destination)

@@ -44,10 +44,21 @@ func (r *restore) survey(ctx context.Context, transfers []*transfer) error {
 		return err
 	}
 	for _, t := range filter(visible, func(t *transfer) bool { return t.presence == unusable }) {
-		r.refuse("restore.queue_mapping", fmt.Sprintf("queue %s cannot be used: %v", t.Target, t.obstacle),
-			"clear that on the target, or restore into another queue with queue_mapping")
+		r.refuseUnusable(t)
 	}
 	return nil
+}
+
+func (r *restore) refuseUnusable(t *transfer) {
+	if errors.Is(t.obstacle, broker.ErrDenied) {
+		// From 4.2.6 even a passive declare needs a permission.
+		r.refuse("target.amqp_url",
+			fmt.Sprintf("user %q lacks the permission to count the messages in queue %s: %v", r.target.vhosts[t.Target.Vhost].user, t.Target, t.obstacle),
+			"grant that user read on the queue; RabbitMQ 4.2.6 and 4.3.0 need configure instead")
+		return
+	}
+	r.refuse("restore.queue_mapping", fmt.Sprintf("queue %s cannot be used: %v", t.Target, t.obstacle),
+		"clear that on the target, or restore into another queue with queue_mapping")
 }
 
 // inspect sets each transfer's presence and state.

@@ -26,6 +26,8 @@ func (p *Prepared) adjust(doc *definitions.Document, settings config.Restore) *d
 			p.note(LeftOut, o.Key(), "the default exchange takes no bindings")
 		case o.IsPolicy() && !settings.RestoreLinks:
 			o, keep = p.withoutKeys(o, definitions.IsFederation, linkReason)
+		case o.Kind == definitions.KindVhost:
+			o, keep = withoutEmptyDefaultType(o), true
 		default:
 			keep = true
 		}
@@ -47,6 +49,14 @@ func (p *Prepared) adjust(doc *definitions.Document, settings config.Restore) *d
 		p.warn("the definitions have a list %q that RabbitMQ does not import unless a plugin does; check its spelling", section)
 	}
 	return adjusted
+}
+
+// withoutEmptyDefaultType removes a default queue type that means none, and that most releases refuse.
+func withoutEmptyDefaultType(vhost definitions.Object) definitions.Object {
+	if metadata := vhost.Fields.Table("metadata"); metadata["default_queue_type"] == "" {
+		return vhost.With("metadata", metadata.Without("default_queue_type"))
+	}
+	return vhost
 }
 
 // withoutKeys removes some keys from a policy, and reports whether any is left:

@@ -42,6 +42,12 @@ func TestDefinitionsAreFittedToTheRelease(t *testing.T) {
 	policy := func(name, applyTo, definition string) string {
 		return fmt.Sprintf(`"policies": [{"name": %q, "pattern": "^q", "apply-to": %q, "definition": {%s}}]`, name, applyTo, definition)
 	}
+	binding := func(source, key string) string {
+		return fmt.Sprintf(`"queues": [{"name": "q"}], "bindings": [{"source": %q, "destination": "q", "destination_type": "queue", "routing_key": %q}]`, source, key)
+	}
+	const ring = `"exchanges": [{"name": "ring", "type": "x-consistent-hash"}]`
+	const dangling = `"users": [{"name": "u"}], "topic_permissions": [{"user": "u", "exchange": "gone", "write": "", "read": ""}]`
+	tagged := `"users": [{"name": "u", "tags": "` + strings.Repeat("t,", maxUserTags) + `t"}]`
 	const locator = `"queue-master-locator": "min-masters"`
 	for name, c := range map[string]struct {
 		release, wanted, current, permitted string
@@ -65,6 +71,15 @@ func TestDefinitionsAreFittedToTheRelease(t *testing.T) {
 		"key of a later patch":      {release: "4.3.0", wanted: policy("p", "queues", `"delayed-retry-min": 5`), shows: "needs RabbitMQ 4.3.1", refused: true},
 		"key of this patch":         {release: "4.3.1", wanted: policy("p", "queues", `"delayed-retry-min": 5`), shows: "create policy"},
 		"unknown key":               {release: "4.3.5", wanted: policy("p", "queues", `"novel": 5`), shows: "does not take there", refused: true},
+		"three wildcards":           {release: "4.3.5", wanted: binding("amq.topic", "#.a.#.b.#"), shows: `3 "#" wildcards`, refused: true},
+		"three wildcards before":    {release: "4.3.4", wanted: binding("amq.topic", "#.a.#.b.#"), shows: "create binding"},
+		"three words":               {release: "4.3.5", wanted: binding("amq.direct", "#.a.#.b.#"), shows: "create binding"},
+		"heavy binding":             {release: "4.2.6", wanted: binding("ring", "10001"), current: ring, shows: "weight 10001", refused: true},
+		"heavy binding before":      {release: "4.2.5", wanted: binding("ring", "10001"), current: ring, shows: "create binding"},
+		"no weight":                 {release: "4.2.5", wanted: binding("ring", "key"), current: ring, shows: "not a weight", refused: true},
+		"many tags":                 {release: "4.3.5", wanted: tagged, shows: "33 tags", refused: true},
+		"dangling topic":            {release: "4.3.2", wanted: dangling, shows: "create that exchange", refused: true},
+		"dangling topic before":     {release: "4.2.5", wanted: dangling, shows: "create topic permission"},
 		"untested release":          {release: "5.0.0", wanted: queue("classic", `"x-consumer-timeout": 5`), shows: "newer than any release"},
 		"untested, unknown key":     {release: "4.4.0", wanted: policy("p", "queues", `"novel": 5`), shows: "cannot tell", refused: true},
 		"untested, key in use":      {release: "4.4.0", wanted: policy("p", "queues", `"novel": 5`), current: policy("theirs", "queues", `"novel": 1`), shows: "create policy"},

@@ -28,14 +28,20 @@ func (p *Plan) checkSupport() {
 		switch o.Kind {
 		case definitions.KindUser:
 			c.user(o)
-		case definitions.KindPermission, definitions.KindTopicPermission:
+			c.userTags(o)
+		case definitions.KindPermission:
 			c.patterns(o, "configure", "write", "read")
+		case definitions.KindTopicPermission:
+			c.patterns(o, "write", "read")
+			c.topicPermission(o)
 		case definitions.KindPolicy, definitions.KindOperatorPolicy:
 			c.policy(o)
 		case definitions.KindExchange:
 			c.exchange(o)
 		case definitions.KindQueue:
 			c.queue(o)
+		case definitions.KindBinding:
+			c.binding(o)
 		case definitions.KindParameter:
 			c.provided(o, "component", o.Component(), []string{definitions.ComponentLimits})
 		}

@@ -136,12 +136,28 @@ func TestUnlimitedQueueKeepsAReturnedMessageOnEveryRelease(t *testing.T) {
 	})
 }
 
+func TestTopicPermissionIsWrittenWhenItsExchangeComesManyRequestsLater(t *testing.T) {
+	t.Parallel()
+	v, user := testbed.Target(t).VHost(t), testbed.UniqueName("clerk")
+	v.Broker.DeleteAfter(t, testbed.Path("users", user))
+	mustImport(t, v, fmt.Sprintf(`{"users": [{"name": %q, "password_hash": ""}],
+		"topic_permissions": [{"user": %[1]q, "exchange": "sales", "write": "^eu", "read": ".*"}],
+		"exchanges": [%s, {"name": "sales", "type": "topic"}]}`, user, repeat(500, `{"name": "filler-%d", "type": "direct"}`)), defaults())
+
+	var permissions []map[string]any
+	v.Broker.API(t, http.MethodGet, testbed.Path("topic-permissions", v.Name, user), nil, &permissions)
+	mentions(t, permissions, "exchange:sales", "write:^eu")
+}
+
 func TestVhostMetadataGoesIntoEveryRelease(t *testing.T) {
 	t.Parallel()
 	testbed.EveryVersion(t, func(t *testing.T, b *testbed.Broker) {
-		v := b.ExpectVHost(t, testbed.UniqueName("described"))
-		mustImport(t, v, fmt.Sprintf(`{"vhosts": [{"name": %q,
-			"metadata": {"description": "the shop", "tags": ["live"], "default_queue_type": "quorum"}}]}`, v.Name), defaults())
-		mentions(t, get(t, b, "vhosts", v.Name), "description:the shop", "tags:[live]")
+		// The last two both mean that there is no default.
+		for _, defaultType := range []string{"quorum", "undefined", ""} {
+			v := b.ExpectVHost(t, testbed.UniqueName("described"))
+			mustImport(t, v, fmt.Sprintf(`{"vhosts": [{"name": %q,
+				"metadata": {"description": "the shop", "tags": ["live"], "default_queue_type": %q}}]}`, v.Name, defaultType), defaults())
+			mentions(t, get(t, b, "vhosts", v.Name), "description:the shop", "tags:[live]")
+		}
 	})
 }

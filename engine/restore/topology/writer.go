@@ -51,23 +51,28 @@ func (w *writer) write(ctx context.Context, objects []definitions.Object) error 
 
 // units keeps each permission with the new user, or else the new vhost, that it
 // belongs to. Were they parted by a crash, the next run would take the missing
-// permission for the target's choice.
+// permission for the target's choice. A new exchange goes with its first topic
+// permission, which RabbitMQ 4.3 refuses while the exchange is missing.
 func units(objects []definitions.Object) []unit {
 	var all []unit
 	at := map[definitions.Key]int{}
 	for _, o := range objects {
+		owner, found := at[o.Key()]
 		if o.IsPermission() {
-			owner, found := at[definitions.UserKey(o.Name())]
-			if !found {
+			if owner, found = at[definitions.UserKey(o.Name())]; !found {
 				owner, found = at[definitions.VhostKey(o.Vhost())]
 			}
-			if found {
-				all[owner] = append(all[owner], o)
-				continue
+		}
+		if !found {
+			owner, all = len(all), append(all, nil)
+			at[o.Key()] = owner
+		}
+		all[owner] = append(all[owner], o)
+		if o.Kind == definitions.KindTopicPermission {
+			if first, named := at[topicExchange(o)]; !named || owner < first {
+				at[topicExchange(o)] = owner
 			}
 		}
-		at[o.Key()] = len(all)
-		all = append(all, unit{o})
 	}
 	return all
 }
