@@ -6,11 +6,14 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
@@ -32,6 +35,10 @@ type Client struct {
 
 	base string
 	http *http.Client
+
+	// slashesLock guards slashesChecked. Unlike a mutex, it is waited for with a context.
+	slashesLock    *semaphore.Weighted
+	slashesChecked bool
 }
 
 // New returns a client of the broker's API. It does not touch the network.
@@ -44,6 +51,8 @@ func New(broker config.Broker, tlsConfig *tls.Config) *Client {
 		base:     strings.TrimSuffix(strings.TrimRight(broker.ManagementURL, "/"), "/api"),
 		Password: broker.ManagementPassword,
 		http:     &http.Client{Transport: transport, Timeout: requestTimeout},
+
+		slashesLock: semaphore.NewWeighted(1),
 	}
 }
 
@@ -60,9 +69,28 @@ func Path(names ...string) string {
 	return path.String()
 }
 
-// Get decodes the JSON at path into result.
+// Get decodes the JSON at path into result. It repeats the request as [Retry] does.
 func (c *Client) Get(ctx context.Context, path string, result any) error {
-	return c.call(ctx, http.MethodGet, path, nil, result)
+	if err := c.checkSlashes(ctx, path); err != nil {
+		return err
+	}
+	return Retry(ctx, func() error { return c.call(ctx, http.MethodGet, path, nil, result) })
+}
+
+func (c *Client) getPatiently(ctx context.Context, path string, result any) error {
+	return c.Get(ctx, path, result)
+}
+
+// getHealth is Get for a health check, whose failure is an answer: a 503 with
+// the findings in its body.
+func (c *Client) getHealth(ctx context.Context, path string, result any) error {
+	return Retry(ctx, func() error {
+		err := c.call(ctx, http.MethodGet, path, nil, result)
+		if status, ok := errors.AsType[*StatusError](err); ok && status.findings != nil {
+			return json.Unmarshal(status.findings, result)
+		}
+		return err
+	})
 }
 
 // getPromptly is Get for a small answer, so that an API that has stopped
@@ -76,17 +104,24 @@ func (c *Client) getPromptly(ctx context.Context, path string, result any) error
 
 // Put sends body, as JSON, to path.
 func (c *Client) Put(ctx context.Context, path string, body any) error {
-	return c.call(ctx, http.MethodPut, path, body, nil)
+	return c.write(ctx, http.MethodPut, path, body)
 }
 
 // Post sends body, as JSON, to path.
 func (c *Client) Post(ctx context.Context, path string, body any) error {
-	return c.call(ctx, http.MethodPost, path, body, nil)
+	return c.write(ctx, http.MethodPost, path, body)
 }
 
 // Delete removes what is at path.
 func (c *Client) Delete(ctx context.Context, path string) error {
-	return c.call(ctx, http.MethodDelete, path, nil, nil)
+	return c.write(ctx, http.MethodDelete, path, nil)
+}
+
+func (c *Client) write(ctx context.Context, method, path string, body any) error {
+	if err := c.checkSlashes(ctx, path); err != nil {
+		return err
+	}
+	return c.call(ctx, method, path, body, nil)
 }
 
 func (c *Client) call(ctx context.Context, method, path string, body, result any) error {
@@ -107,7 +142,7 @@ func (c *Client) call(ctx context.Context, method, path string, body, result any
 		return nil
 	}
 	if err := json.NewDecoder(response.Body).Decode(result); err != nil {
-		return fmt.Errorf("read %s/api%s: %w; check that management_url is RabbitMQ's management API", c.base, path, err)
+		return c.unreadable(ctx, path, err)
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ func TestSilentAPIIsGivenUp(t *testing.T) {
 			return err
 		}, promptTimeout},
 		"listing": {func(ctx context.Context, c *Client) error {
-			_, err := c.Policies(ctx, "/")
+			_, err := c.Policies(ctx, "shop")
 			return err
 		}, requestTimeout},
 	} {
@@ -61,5 +61,35 @@ func TestNodeThatIsStillBootingIsAskedAgain(t *testing.T) {
 	defer server.Close()
 	if node, err := New(config.Broker{ManagementURL: server.URL}, nil).FirstNode(t.Context()); node != "rabbit@a" || err != nil {
 		t.Errorf("FirstNode = %q, %v, want rabbit@a", node, err)
+	}
+}
+
+// gateway is a transport that answers every request with one status and Retry-After.
+type gateway struct {
+	status     int
+	retryAfter string
+}
+
+func (g gateway) RoundTrip(*http.Request) (*http.Response, error) {
+	return &http.Response{StatusCode: g.status, Header: http.Header{"Retry-After": {g.retryAfter}}, Body: http.NoBody}, nil
+}
+
+func TestProxyThatKeepsRefusingIsUnreachable(t *testing.T) {
+	t.Parallel()
+	const pauses, backoff = 6, 6300 * time.Millisecond
+	for g, want := range map[gateway]time.Duration{
+		{http.StatusBadGateway, ""}:              backoff,
+		{http.StatusGatewayTimeout, "soon"}:      backoff,
+		{http.StatusTooManyRequests, "5"}:        pauses * 5 * time.Second,
+		{http.StatusServiceUnavailable, "86400"}: pauses * maxRetryAfter,
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			client := New(config.Broker{ManagementURL: "http://127.0.0.1"}, nil)
+			client.http.Transport = g
+			start := time.Now()
+			if err := client.Get(t.Context(), "/vhosts", new(any)); !errors.Is(err, ErrUnreachable) || time.Since(start) != want {
+				t.Errorf("%+v: %v after %v, want unreachable after %v", g, err, time.Since(start), want)
+			}
+		})
 	}
 }

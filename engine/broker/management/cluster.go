@@ -3,6 +3,7 @@ package management
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"slices"
 	"strings"
 )
@@ -51,7 +52,7 @@ func (c *Client) FirstNode(ctx context.Context) (string, error) {
 // NodeNames returns the sorted nodes, running or not; none if the user may not list them.
 func (c *Client) NodeNames(ctx context.Context) ([]string, error) {
 	var nodes entries
-	if err := c.getPatiently(ctx, "/nodes?disable_stats=true&columns=name", &nodes); err != nil && !IsDenied(err) {
+	if err := c.Get(ctx, "/nodes?disable_stats=true&columns=name", &nodes); err != nil && !IsDenied(err) {
 		return nil, err
 	}
 	return slices.Sorted(slices.Values(nodes.texts("name"))), nil
@@ -72,7 +73,8 @@ func (c *Client) ClusterID(ctx context.Context) (string, error) {
 // transient, as is the default from 4.3.
 func (c *Client) RefusesTransientQueues(ctx context.Context) (bool, error) {
 	var features entries
-	if err := c.getPatiently(ctx, "/deprecated-features", &features); err != nil && !IsNotFound(err) && !IsDenied(err) {
+	// Before 3.13 the path is left to the server of static files, or to a proxy's error page.
+	if err := c.Get(ctx, "/deprecated-features", &features); err != nil && !hasStatus(err, http.StatusNotFound) && !IsDenied(err) {
 		return false, err
 	}
 	return slices.ContainsFunc(features, func(feature entry) bool {
@@ -85,7 +87,7 @@ func (c *Client) RefusesTransientQueues(ctx context.Context) (bool, error) {
 // Vhosts returns the sorted names of the virtual hosts that the user can see.
 func (c *Client) Vhosts(ctx context.Context) ([]string, error) {
 	var vhosts []struct{ Name string }
-	if err := c.getPatiently(ctx, "/vhosts?disable_stats=true&columns=name", &vhosts); err != nil {
+	if err := c.Get(ctx, "/vhosts?disable_stats=true&columns=name", &vhosts); err != nil {
 		return nil, err
 	}
 	names := make([]string, len(vhosts))

@@ -5,12 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
-	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 // The tags that decide which definitions a user may read and write.
@@ -33,7 +30,7 @@ func (c *Client) ExportDefinitions(ctx context.Context, vhosts []string) (defini
 	}
 	if len(vhosts) == 0 && me.Has(TagAdministrator) {
 		var export json.RawMessage
-		err := c.getPatiently(ctx, "/definitions", &export)
+		err := c.Get(ctx, "/definitions", &export)
 		return export, nil, err
 	}
 
@@ -127,7 +124,7 @@ func (s sections) lists() map[string]any {
 // some node. It is empty where metrics are off, and needs the monitoring tag.
 func (c *Client) Applications(ctx context.Context) ([]string, error) {
 	var nodes []struct{ Applications entries }
-	if err := c.getPatiently(ctx, "/nodes?columns=applications", &nodes); err != nil {
+	if err := c.Get(ctx, "/nodes?columns=applications", &nodes); err != nil {
 		return nil, err
 	}
 	var names []string
@@ -135,26 +132,4 @@ func (c *Client) Applications(ctx context.Context) ([]string, error) {
 		names = append(names, node.Applications.texts("name")...)
 	}
 	return names, nil
-}
-
-// getPatiently is for listings, which fail now and then with a server error
-// when something in them is deleted as they are made.
-func (c *Client) getPatiently(ctx context.Context, path string, result any) error {
-	return Retry(ctx, func() error { return c.Get(ctx, path, result) })
-}
-
-// Retry repeats, for some seconds, a call that got no answer or a server error.
-// The call must be safe to repeat. One that timed out has had its time.
-func Retry(ctx context.Context, call func() error) error {
-	const firstPause, lastPause = 100 * time.Millisecond, 4 * time.Second
-	for pause := firstPause; ; pause *= 2 {
-		err := call()
-		status, answered := errors.AsType[*StatusError](err)
-		if err == nil || pause > lastPause || errors.Is(err, context.DeadlineExceeded) || answered && status.Code < http.StatusInternalServerError {
-			return err
-		}
-		if err := wait.For(ctx, pause); err != nil {
-			return err
-		}
-	}
 }

@@ -129,7 +129,7 @@ func limitsParameter(limits entry) entry {
 
 func (c *Client) list(ctx context.Context, l listing) (entries, error) {
 	var all entries
-	if err := c.getPatiently(ctx, l.path+"?disable_stats=true", &all); err != nil {
+	if err := c.Get(ctx, l.path+"?disable_stats=true", &all); err != nil {
 		return nil, fmt.Errorf("list %s: %w", l.section, err)
 	}
 	fields, kept := strings.Fields(l.fields), all[:0]

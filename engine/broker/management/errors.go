@@ -1,6 +1,7 @@
 package management
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -9,12 +10,13 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 )
 
 // UntrustedRemedy is what to do about a certificate that fails verification, on any of the broker's ports.
 const UntrustedRemedy = "set tls.ca_cert to the authority that signed the broker's certificate, and use a host name that the certificate lists"
 
-// ErrUnreachable means that a call got no answer.
+// ErrUnreachable means that a call got no whole answer from the broker.
 var ErrUnreachable = errors.New("cannot reach the management API")
 
 func (c *Client) unreachable(ctx context.Context, err error) error {
@@ -31,39 +33,84 @@ func (c *Client) unreachable(ctx context.Context, err error) error {
 	return fmt.Errorf("%w at %s: %w; %s", ErrUnreachable, c.base, errors.Unwrap(err), remedy)
 }
 
-// StatusError is a call that the broker refused.
+// unreadable tells an answer that broke off from one that is not the API's.
+func (c *Client) unreadable(ctx context.Context, path string, err error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	_, notJSON := errors.AsType[*json.SyntaxError](err)
+	_, otherJSON := errors.AsType[*json.UnmarshalTypeError](err)
+	if notJSON || otherJSON {
+		return fmt.Errorf("read %s/api%s: %w; check that management_url is RabbitMQ's management API", c.base, path, err)
+	}
+	return fmt.Errorf("%w at %s: the answer to %s broke off: %w; check the network, and any proxy in front of the broker",
+		ErrUnreachable, c.base, path, err)
+}
+
+// StatusError is a call that the broker, or a proxy in front of it, refused.
 type StatusError struct {
 	Code   int
 	Reason string
 
 	call, username string
+	// foreign means that the body is not in RabbitMQ's form.
+	foreign    bool
+	retryAfter time.Duration
+	// findings are the body of a health check that failed.
+	findings []byte
 }
 
 func (c *Client) refusal(method, path string, response *http.Response) error {
-	var answer struct{ Reason string }
-	// A proxy's error page is not JSON; its status still says enough.
-	if json.NewDecoder(io.LimitReader(response.Body, maxErrorBytes)).Decode(&answer) != nil {
-		answer.Reason = http.StatusText(response.StatusCode)
-	}
+	var answer struct{ Error, Status, Reason string }
+	// A proxy's error page is not JSON, and a body may break off; the status still says enough.
+	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes))
+	_ = json.Unmarshal(body, &answer)
 	path, _, _ = strings.Cut(path, "?")
-	return &StatusError{
-		Code:     response.StatusCode,
-		Reason:   strings.TrimSpace(answer.Reason),
-		call:     method + " " + c.base + "/api" + path,
-		username: c.Username,
+	status := &StatusError{
+		Code:       response.StatusCode,
+		Reason:     cmp.Or(strings.TrimSpace(answer.Reason), http.StatusText(response.StatusCode)),
+		call:       method + " " + c.base + "/api" + path,
+		username:   c.Username,
+		foreign:    answer.Error == "" || answer.Reason == "",
+		retryAfter: retryAfter(response.Header),
 	}
+	if status.Code == http.StatusServiceUnavailable && answer.Status == "failed" {
+		status.foreign, status.findings = false, body
+	}
+	return status
 }
 
 func (e *StatusError) Error() string {
 	text := fmt.Sprintf("%s: %d %s", e.call, e.Code, e.Reason)
-	if IsDenied(e) {
+	switch {
+	case IsDenied(e):
 		text += fmt.Sprintf("; check management_password, and the tags and permissions of user %q", e.username)
+	case e.Code == http.StatusTooManyRequests:
+		text += "; raise the rate limit of the proxy in front of the broker"
+	case e.Is(ErrUnreachable):
+		text += "; check that the broker is running, and that the proxy in front of it can reach it"
+	case e.Code == http.StatusNotFound && e.foreign:
+		text += "; this answer is not RabbitMQ's, so check management_url, and any proxy in front of the broker"
 	}
 	return text
 }
 
-// IsNotFound reports whether err says that the object does not exist.
-func IsNotFound(err error) bool { return hasStatus(err, http.StatusNotFound) }
+// Is makes a proxy's word that it cannot, or will not, pass a call on an [ErrUnreachable].
+func (e *StatusError) Is(target error) bool {
+	switch e.Code {
+	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return e.foreign && target == ErrUnreachable
+	}
+	return false
+}
+
+// IsNotFound reports whether RabbitMQ itself, not a proxy, answered 404. That is
+// no proof that the object is gone: from 4.2.9 and 4.3.3 it is also the answer
+// for a vhost in which the user has no permissions.
+func IsNotFound(err error) bool {
+	status, ok := errors.AsType[*StatusError](err)
+	return ok && status.Code == http.StatusNotFound && !status.foreign
+}
 
 // IsDenied reports whether err says that the user may not make the call.
 func IsDenied(err error) bool {

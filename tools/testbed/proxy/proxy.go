@@ -1,4 +1,4 @@
-// Package proxy puts faults into TCP connections to a server of the test bed.
+// Package proxy puts faults into TCP connections and management requests to a server of the test bed.
 package proxy
 
 import (
