@@ -40,8 +40,12 @@ func TestStreamEntriesComeBackByteForByte(t *testing.T) {
 	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
 		source, s := streamtest.New(t, testbed.Source(t).VHost(t), "events", nil), sceneOn(t, b.VHost(t))
 		source.AppendOddities(t)
-		// AMQP lets in more than a stream frame holds.
-		source.VHost.Publish(t, "", source.Name, 2, testbed.Numbered(0, 3<<20))
+		// AMQP lets in more than a stream frame holds, but 4.3 holds a client to its stream.frame_max.
+		size := 3 << 20
+		if b.AtLeast(4, 3) {
+			size = 1<<20 - 1<<10
+		}
+		source.VHost.Publish(t, "", source.Name, 2, testbed.Numbered(0, size))
 		source.VHost.Declare(t, "queue", testbed.Classic, nil)
 		source.VHost.Fill(t, "queue", 5)
 		streamtest.New(t, source.VHost, "unused", nil)
