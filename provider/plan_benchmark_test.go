@@ -87,7 +87,7 @@ func (s *site) storeManyQueues(count int) {
 	definitions, err := draft.PutDefinitions(ctx, document)
 	s.must(err)
 	_, err = draft.Commit(ctx, &archive.Manifest{
-		BackupID: "first", CreatedAt: now, CompletedAt: now, RabbitMQVersion: "4.2.5", Definitions: definitions, Queues: queues,
+		BackupID: "first", Status: archive.Complete, CreatedAt: now, CompletedAt: now, RabbitMQVersion: "4.2.5", Definitions: definitions, Queues: queues,
 	})
 	s.must(err)
 }

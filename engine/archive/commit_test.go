@@ -16,7 +16,7 @@ func TestCommitDerivesWhatTheSegmentsImply(t *testing.T) {
 	t.Parallel()
 	store := memory.New()
 	d := plainArchive(store).NewDraft("b", WriteOptions{MaxBytes: 300})
-	b := must(d.Commit(t.Context(), &Manifest{Queues: []Queue{
+	b := must(d.Commit(t.Context(), &Manifest{Status: Complete, Queues: []Queue{
 		writeQueue(t, d, "z", messages(10)), writeQueue(t, d, "empty", nil), {Vhost: "/", Name: "exclusive", Status: Skipped},
 	}}))
 	m, stored := b.Manifest, readKey(t, store, "b/manifest.json")
@@ -106,4 +106,12 @@ func TestCommitNeverNamesASegmentThatWasPrunedMeanwhile(t *testing.T) {
 	_, err := d.Commit(t.Context(), &Manifest{Queues: []Queue{queue}})
 	wantError(t, err, nil, "is missing", "run the job again")
 	wantEqual(t, "keys", storagetest.Keys(t, store, ""), nil)
+}
+
+func TestABackupThatNothingCalledCompleteIsPartial(t *testing.T) {
+	t.Parallel()
+	b := must(plainArchive(memory.New()).NewDraft("b", WriteOptions{}).Commit(t.Context(), &Manifest{}))
+	if b.Manifest.Status != Partial {
+		t.Errorf("the backup is %s", b.Manifest.Status)
+	}
 }

@@ -96,6 +96,13 @@ func CheckSpool(dir string) error {
 	return spool.failure(errors.Join(err, file.Close()))
 }
 
+// SpoolRoom returns how many bytes the spool directory has free.
+func SpoolRoom(dir string) (int64, error) {
+	spool := newSpool(dir)
+	free, err := freeBytes(spool.dir)
+	return free, spool.failure(err)
+}
+
 // Discard deletes the segments of a read that was abandoned.
 func (d *Draft) Discard(ctx context.Context, segments []Segment) error {
 	return inParallel(ctx, requestsAtOnce, segments, func(ctx context.Context, _ int, segment Segment) error {

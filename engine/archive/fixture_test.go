@@ -125,6 +125,7 @@ func writeBackup(tb testing.TB, a *Archive, id string, options WriteOptions, rec
 	tb.Helper()
 	d := a.NewDraft(id, options)
 	m := &Manifest{
+		Status:        Complete,
 		SourceCluster: "rabbit@prod",
 		Definitions:   must(d.PutDefinitions(tb.Context(), []byte(`{"users":["confidential"]}`))),
 		Queues:        []Queue{writeQueue(tb, d, "orders", records)},
@@ -181,5 +182,8 @@ func await[T any](tb testing.TB, c <-chan T) (value T) {
 
 func commitEmpty(tb testing.TB, a *Archive, id string, m Manifest) *Backup {
 	tb.Helper()
+	if m.Status == "" {
+		m.Status = Complete
+	}
 	return must(a.NewDraft(id, WriteOptions{Compression: config.NoCompression}).Commit(tb.Context(), &m))
 }

@@ -13,7 +13,7 @@ func (m *Manifest) derive() *Manifest {
 	slices.SortFunc(derived.Queues, func(a, b Queue) int {
 		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Name, b.Name))
 	})
-	derived.Status = cmp.Or(m.Status, Complete)
+	derived.Status = cmp.Or(m.Status, Partial) // Only evidence makes a backup complete.
 	if derived.Status == Complete && len(m.UnreadVhosts)+len(m.Lacks) > 0 {
 		derived.Status = Partial
 	}

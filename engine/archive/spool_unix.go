@@ -5,6 +5,8 @@ package archive
 import (
 	"errors"
 	"os"
+
+	"golang.org/x/sys/unix"
 )
 
 // createTransient makes a file that the system removes when the process ends,
@@ -18,4 +20,10 @@ func createTransient(path string) (*os.File, error) {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
+}
+
+func freeBytes(dir string) (int64, error) {
+	var volume unix.Statfs_t
+	err := unix.Statfs(dir, &volume)
+	return int64(volume.Bavail * uint64(volume.Bsize)), err
 }

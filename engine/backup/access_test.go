@@ -12,6 +12,10 @@ import (
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
+const ownNames = `^rabbitmq-backup\.`
+
+var readOnly = testbed.Permissions{Configure: "^$", Write: "^$", Read: ".*"}
+
 // withSecondVhost fills a queue "fine", and a queue "troubled" in another vhost that is selected too.
 func withSecondVhost(t *testing.T, b *testbed.Broker) (*fixture, *testbed.VHost) {
 	t.Helper()
@@ -31,7 +35,7 @@ func TestAQueueThatMayNotBeReadLeavesTheOthersCaptured(t *testing.T) {
 			f.Declare(t, name, queueType, nil)
 			f.Fill(t, name, 5)
 		}
-		f.loginAs(f.User(t, testbed.Permissions{Configure: "^$", Write: "^$", Read: "^open$"}, "management"))
+		f.loginAs(f.User(t, testbed.Permissions{Configure: ownNames, Write: ".*", Read: ownNames + "|^open$"}, "management"))
 		m := f.backUp(t)
 		f.wantCaptured(t, m, "open", 5)
 		wantUnread(t, m, "secret", "read permission")

@@ -49,7 +49,7 @@ func (f *fixture) wear(t *testing.T, queue string, depth, times int, pick func(n
 		if number := testbed.Number(d.Body); pick(number) && returns[number] < times-1 {
 			returns[number]++
 			outstanding++
-			must(t, d.Nack(false, true))
+			must(t, d.Reject(true)) // From 4.3 a nack does not count.
 		}
 	}
 	must(t, ch.Close())

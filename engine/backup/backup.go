@@ -5,6 +5,7 @@ package backup
 import (
 	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -37,7 +38,7 @@ type Result struct {
 }
 
 // Run takes the job's backup, or resumes it. On an error there is no manifest,
-// and the source has all its messages.
+// unless the error says that the source has lost messages which the backup holds.
 func Run(ctx context.Context, job config.Job, store storage.Store, observer event.Observer, options Options) (*Result, error) {
 	backups, err := archive.New(store, job.Encryption)
 	if err != nil {
@@ -80,13 +81,20 @@ func runCycle(ctx context.Context, backups *archive.Archive, job config.Job, sto
 	}
 	defer progress.close(ctx)
 
+	spoolRoom, err := archive.SpoolRoom(job.Backup.SpoolDir)
+	if err != nil {
+		return nil, err
+	}
+
 	r := &run{
-		source:   source,
-		options:  options,
-		backups:  backups,
-		progress: progress,
-		locks:    newVhostLocks(source, queues),
-		counting: semaphore.NewWeighted(countsAtOnce),
+		spool:             newSpoolBudget(spoolRoom),
+		storageIsWritable: sync.OnceValue(func() error { return checkWritable(ctx, job, store) }),
+		source:            source,
+		options:           options,
+		backups:           backups,
+		progress:          progress,
+		locks:             newVhostLocks(source, queues),
+		counting:          semaphore.NewWeighted(countsAtOnce),
 		draft: backups.NewDraft(job.BackupID, archive.WriteOptions{
 			Compression: job.Backup.Compression,
 			Level:       job.Backup.CompressionLevel,
@@ -96,5 +104,13 @@ func runCycle(ctx context.Context, backups *archive.Archive, job config.Job, sto
 		}),
 	}
 	defer r.locks.close()
-	return r.execute(ctx, queues)
+	return r.withDrops(r.execute(ctx, queues))
+}
+
+// checkWritable has nothing to add where the definitions have been stored.
+func checkWritable(ctx context.Context, job config.Job, store storage.Store) error {
+	if job.Backup.IncludeDefinitions {
+		return nil
+	}
+	return storage.PutBytes(ctx, store, ledgerFolder+"writable", nil)
 }

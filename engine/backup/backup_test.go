@@ -37,7 +37,7 @@ func TestQueuesDeeperThanAnyPrefetchAreCapturedAndKeptInOrder(t *testing.T) {
 func TestEveryRequeueStrategyLeavesContentsAndOrderAlone(t *testing.T) {
 	t.Parallel()
 	const depth = 600
-	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
+	everyQueueType(t, func(t *testing.T, f *fixture, queueType string) {
 		f.Declare(t, "q", queueType, nil)
 		f.Fill(t, "q", depth)
 		f.job.Backup.PrefetchCount = 100

@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 )
 
 const (
@@ -106,7 +107,7 @@ func TestAMeasurementThatFailsDoesNotWidenTheBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		node := &modelNode{used: 850 * mib}
 		b := newMemoryBudget(node, fixedBudget)
-		if err := b.check(t.Context(), 1, mib); err != nil {
+		if _, err := b.headroomFor(t.Context(), mib); err != nil {
 			t.Fatal(err)
 		}
 		node.failure = errors.New("timeout")
@@ -162,9 +163,10 @@ func TestALargeReadIsToldToReleaseWhenTheNodeNearsItsAlarm(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			tight, start := r.guard(t.Context()), time.Now()
+			guard, start := newHoldGuard(t.Context(), r.budget.gauge), time.Now()
+			guard.watch(safety.Facts{}, r)
 			time.AfterFunc(time.Minute, func() { node.change(func() { node.used, node.alarm = 910*mib, failure != nil }) })
-			<-tight
+			<-guard.abandoned.Done()
 			if late := time.Since(start) - time.Minute; late < 0 || late > memoryPoll {
 				t.Errorf("told %v after the node filled", late)
 			}

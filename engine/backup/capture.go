@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +10,10 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
+	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 const (
@@ -34,14 +36,18 @@ var errNoBroker = errors.New("lost the broker")
 type capture struct {
 	*run
 
-	queue queue
-	reads int
-	held  time.Duration
-	// cutOff is the queue's state before a read whose connection was lost.
-	cutOff *broker.QueueState
+	queue      queue
+	access     access
+	spoolShare spoolShare
+	reads      int
+	held       time.Duration
+	// cutOff is what was known before a read whose connection was lost.
+	cutOff *survey
 	// measuredCost is per message, from a read that ran over its estimate.
 	measuredCost int64
 	republished  int64
+	effects      []reason.Reason
+	account      account
 }
 
 // captureQueue calls endTurn when another queue may be read, and leaveVhost
@@ -50,7 +56,8 @@ func (r *run) captureQueue(ctx context.Context, q queue, endTurn, leaveVhost fun
 	if entry, ruled := ruledOut(q); ruled {
 		return entry, nil
 	}
-	c := &capture{run: r, queue: q}
+	c := &capture{run: r, queue: q, spoolShare: spoolShare{budget: r.spool}}
+	defer c.spoolShare.release()
 	read, err := c.readWithRecovery(ctx)
 	leaveVhost()
 
@@ -60,10 +67,15 @@ func (r *run) captureQueue(ctx context.Context, q queue, endTurn, leaveVhost fun
 			endTurn()
 		}
 		entry, err = read.store()
+		if q.Type == config.Classic {
+			recordUnseen(&entry, c.account.unseenOfClassic())
+		} else {
+			r.accounts.Store(q.key(), c.account)
+		}
 	} else if short, ok := shortfall(c.queue, err); ok {
 		entry, err = short, nil
 	}
-	entry.HoldMillis, entry.RepublishedMessages = c.held.Milliseconds(), c.republished
+	entry.HoldMillis, entry.RepublishedMessages, entry.Effects = c.held.Milliseconds(), c.republished, c.effects
 	return entry, err
 }
 
@@ -105,7 +117,7 @@ func mayPass(err error) bool {
 
 // attempt reports whether the broker answered, in which case any trouble is the queue's or its vhost's.
 func (c *capture) attempt(ctx context.Context) (read *reading, answered bool, err error) {
-	if err = c.locks.enter(ctx, c.queue.Vhost); err == nil {
+	if c.access, err = c.locks.enter(ctx, c.queue.Vhost); err == nil {
 		err = c.pool.Use(ctx, c.queue.Vhost, func(conn *broker.Conn) (err error) {
 			answered = true
 			if err := c.awaitReturn(ctx, conn); err != nil {
@@ -135,14 +147,14 @@ func (c *capture) awaitReturn(ctx context.Context, conn *broker.Conn) error {
 	if c.cutOff == nil {
 		return nil
 	}
-	method, _ := conn.Version.Method(c.queue.rules.Reader(conn.Version), *c.cutOff, c.job.Backup.RequeueStrategy)
+	before, method := c.cutOff.State, safety.Decide(c.cutOff.Facts).Method
 	for deadline := time.Now().Add(returnPatience); time.Now().Before(deadline); {
 		state, err := conn.Depth(ctx, c.queue.Name)
 		if err != nil {
 			return err
 		}
 		// A consumer goes in the same step that returns its messages; basic.get leaves no such trace.
-		if state.Consumers <= c.cutOff.Consumers && (!method.Get || state.Ready >= c.cutOff.Ready) {
+		if state.Consumers <= before.Consumers && (!method.Get || state.Ready >= before.Ready) {
 			break
 		}
 		if err := wait.For(ctx, outagePoll); err != nil {
@@ -159,59 +171,35 @@ func (c *capture) decideAndRead(ctx context.Context, conn *broker.Conn) (*readin
 	if err != nil {
 		return nil, err
 	}
-	read := &reading{capture: c, survey: v}
-	if room == nil {
-		return read, nil
+	read := &reading{capture: c, survey: v, room: room}
+	if room != nil {
+		if err := read.take(ctx, conn); err != nil {
+			return nil, err
+		}
 	}
-	defer room.release()
-	return read, read.take(ctx, conn, room)
+	c.account = account{survey: read.survey, attached: v.State.Consumers > 0, unproven: room == nil && v.zeroNeedsProof(), released: time.Now()}
+	if missing := read.survey.State.Ready - read.taken; missing > 0 && read.short.Code == "" {
+		if err := c.findMissing(ctx, conn, read.taken, missing); err != nil {
+			read.discard(ctx)
+			return nil, err
+		}
+	}
+	return read, nil
 }
 
-// admit applies the rules. It returns no reservation for an empty queue that needs no reading.
-func (c *capture) admit(ctx context.Context, conn *broker.Conn) (survey, *reservation, error) {
-	for {
-		v, err := c.surveyAlone(ctx, conn)
-		if err != nil {
-			return v, nil, err
-		}
-		objection := v.objection()
-		switch {
-		case v.state.Ready == 0 && (objection != nil || !v.mayHideMessages()):
-			// With nothing to read, there is nothing to object to.
-			return v, nil, c.ledger.update(ctx, c.queue, v.recorded, v.wear)
-		case objection != nil:
-			return v, nil, cmp.Or(c.ledger.update(ctx, c.queue, v.recorded, v.wear), objection)
-		case v.forced || v.state.Ready == 0:
-			return v, c.memory.force(v.memoryCost(0)), nil
-		}
-
-		waited := false
-		room, err := c.memory.reserve(ctx, v.state.Ready, v.memoryCost(c.measuredCost), func() {
-			waited = true
-			c.queue.events.Log().Info("waiting for room in the broker's memory")
-		})
-		if err != nil || !waited {
-			return v, room, err
-		}
-		// The queue may have changed meanwhile, so decide again now that there is room.
-		room.cancel()
+// findMissing looks for messages that were counted, and not delivered. They were
+// purged, expired or consumed, or another client has them.
+func (c *capture) findMissing(ctx context.Context, conn *broker.Conn, taken, missing int64) error {
+	state, err := conn.Depth(ctx, c.queue.Name)
+	if err != nil || c.account.attached {
+		return err
 	}
-}
-
-// surveyAlone surveys the queue as it is now, once no other backup holds its messages.
-func (c *capture) surveyAlone(ctx context.Context, conn *broker.Conn) (v survey, err error) {
-	announce := sync.OnceFunc(func() { c.queue.events.Log().Info("waiting for another backup to release the queue") })
-	for deadline := time.Now().Add(returnPatience); time.Now().Before(deadline); {
-		if c.queue, err = c.catalogue.refresh(ctx, c.queue); err != nil {
-			return v, err
-		}
-		if v, err = c.survey(ctx, conn, c.queue); err != nil || !v.heldByAnotherBackup() {
-			return v, err
-		}
-		announce()
-		if err := wait.For(ctx, outagePoll); err != nil {
-			return v, err
-		}
+	if c.account.attached = state.Consumers > 0; c.queue.Type == config.Quorum {
+		return nil
 	}
-	return v, refusal("another backup is holding its messages; take this one when that has ended")
+	totals, err := c.catalogue.totalsOf(ctx, c.queue.Vhost, c.queue.Name)
+	if err == nil {
+		c.account.missed = max(0, min(missing, *totals.Messages-taken-c.account.survey.held))
+	}
+	return err
 }

@@ -13,6 +13,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -56,20 +57,36 @@ func (f *fixture) wantWorn(t *testing.T, depth int, most int64) {
 	}
 }
 
+// wantHalfUsed checks a queue with a limit of 20 after so many runs. Where a
+// return is free, every one was complete and none counted.
+func (f *fixture) wantHalfUsed(t *testing.T, complete, runs, depth int) {
+	t.Helper()
+	wantComplete, wantCount := 10, int64(10)
+	if returnsAreFree(f.Broker) {
+		wantComplete, wantCount = runs, 0
+	}
+	if complete != wantComplete {
+		t.Errorf("%d backups were complete, want %d", complete, wantComplete)
+	}
+	f.wantWorn(t, depth, wantCount)
+}
+
+func returnsAreFree(b *testbed.Broker) bool { return b.ClusterAtLeast(4, 3) }
+
 func TestFiftyBackupsLeaveHalfTheDeliveryLimit(t *testing.T) {
 	t.Parallel()
-	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+	testbed.EveryVersion(t, func(t *testing.T, b *testbed.Broker) {
 		f := limitedToTwenty(t, b)
 		f.Fill(t, "q", 50)
 
 		complete, last := f.completeRuns(t, 50, nil)
 
-		if complete != 10 {
-			t.Errorf("%d backups were complete, want 10", complete)
+		f.wantHalfUsed(t, complete, 50, 50)
+		if !returnsAreFree(b) {
+			wantShort(t, last, "q", reason.LimitHalfUsed)
+			wantUnread(t, last, "q", "used 10 of their 20", "rabbitmqctl set_policy")
+			wantWords(t, f.log.String(), "left unread after 8 more", "left unread after 0 more")
 		}
-		wantUnread(t, last, "q", "used 10 of their 20", "rabbitmqctl set_policy")
-		wantWords(t, f.log.String(), "left unread after 8 more", "left unread after 0 more")
-		f.wantWorn(t, 50, 10)
 	})
 }
 
@@ -77,10 +94,10 @@ var printedPolicy = regexp.MustCompile(`--vhost '(.*)' --apply-to (\S+) --priori
 
 func TestThePrintedPolicyMakesBackupsCompleteAgain(t *testing.T) {
 	t.Parallel()
-	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+	testbed.EveryVersion(t, func(t *testing.T, b *testbed.Broker) {
 		f := newFixture(t, b)
 		f.Declare(t, "q", testbed.Quorum, nil)
-		f.Policy(t, "house-rules", ".*", map[string]any{"delivery-limit": 4, "max-length": 1000})
+		f.Policy(t, "house-rules", ".*", map[string]any{"delivery-limit": 1, "max-length": 1000})
 		f.Fill(t, "q", 20)
 		_, last := f.completeRuns(t, 3, nil)
 		words := printedPolicy.FindStringSubmatch(entryOf(t, last, "q").Reason)
@@ -112,10 +129,8 @@ func TestGrowthNeverEndsARefusalAndConsumingDoes(t *testing.T) {
 			depth += 3
 		}
 		grow()
-		if complete, _ := f.completeRuns(t, 25, grow); complete != 10 {
-			t.Errorf("%d backups were complete, want 10", complete)
-		}
-		f.wantWorn(t, depth, 10)
+		complete, _ := f.completeRuns(t, 25, grow)
+		f.wantHalfUsed(t, complete, 25, depth)
 
 		f.Fill(t, "q", 5)
 		if complete, _ := f.completeRuns(t, 5, nil); complete != 5 {
@@ -126,7 +141,7 @@ func TestGrowthNeverEndsARefusalAndConsumingDoes(t *testing.T) {
 
 func TestSmallLimitsFromEverySource(t *testing.T) {
 	t.Parallel()
-	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+	testbed.EveryVersion(t, func(t *testing.T, b *testbed.Broker) {
 		for limit, wantComplete := range map[int]int{0: 0, 1: 0, 5: 2} {
 			for source, remedy := range map[string]string{"argument": "x-delivery-limit argument", "policy": "set_policy", "operator": "operator policy"} {
 				t.Run(fmt.Sprint(source, limit), func(t *testing.T) {
@@ -146,11 +161,16 @@ func TestSmallLimitsFromEverySource(t *testing.T) {
 
 					complete, last := f.completeRuns(t, limit+2, nil)
 
-					if complete != wantComplete {
-						t.Errorf("%d backups were complete, want %d", complete, wantComplete)
+					want, count := wantComplete, wantComplete
+					if returnsAreFree(b) && want > 0 {
+						want, count = limit+2, 0
+					} else {
+						wantUnread(t, last, "q", remedy)
 					}
-					wantUnread(t, last, "q", remedy)
-					f.wantWorn(t, 10, int64(wantComplete))
+					if complete != want {
+						t.Errorf("%d backups were complete, want %d", complete, want)
+					}
+					f.wantWorn(t, 10, int64(count))
 				})
 			}
 		}
@@ -159,7 +179,7 @@ func TestSmallLimitsFromEverySource(t *testing.T) {
 
 func TestMinusOneIsNoLimitOnlyFromVersionFour(t *testing.T) {
 	t.Parallel()
-	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+	testbed.EveryVersion(t, func(t *testing.T, b *testbed.Broker) {
 		f := newFixture(t, b)
 		f.Declare(t, "q", testbed.Quorum, amqp.Table{"x-delivery-limit": -1})
 		f.Fill(t, "q", 10)

@@ -3,8 +3,10 @@ package backup
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -13,6 +15,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 const (
@@ -46,31 +49,41 @@ func (s *source) discover(ctx context.Context) ([]queue, error) {
 			s.warn(fmt.Sprintf("backup.force_queues: %q matches no selected queue; correct it or remove it", pattern))
 		}
 	}
-	slices.SortFunc(queues, func(a, b queue) int {
-		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(queues, compareQueues)
 	return queues, nil
 }
 
 func (s *source) selects(q queue) bool {
-	return q.Name != broker.LockQueue && s.job.Source.Queues.Matches(q.Vhost, q.Name, q.Type)
+	isLock := q.Exclusive && strings.HasPrefix(q.Name, broker.LockQueue)
+	return !isLock && s.job.Source.Queues.Matches(q.Vhost, q.Name, q.Type)
 }
 
 // listVhosts returns every vhost, and all the queues of the selected ones.
 func (s *source) listVhosts(ctx context.Context) (vhosts []string, queues []queue, err error) {
+	return s.listVhostsBy(ctx, s.catalogue.list)
+}
+
+type lister func(ctx context.Context, vhost string) ([]queue, error)
+
+func (s *source) listVhostsBy(ctx context.Context, list lister) (vhosts []string, queues []queue, err error) {
 	if vhosts, err = s.endpoint.Management.Vhosts(ctx); err != nil {
 		return nil, nil, fmt.Errorf("list vhosts: %w", err)
 	}
 	selected := s.job.Source.Queues.Vhosts
-	queues, err = s.listQueues(ctx, slices.DeleteFunc(slices.Clone(vhosts), func(vhost string) bool {
-		return len(selected) > 0 && !slices.Contains(selected, vhost)
-	}))
+	if len(selected) == 0 {
+		selected = slices.Concat(vhosts, s.knownVhosts)
+	} else if s.knownVhosts == nil { // The caller reports a name that matches nothing.
+		selected = slices.DeleteFunc(slices.Clone(selected), func(vhost string) bool { return !slices.Contains(vhosts, vhost) })
+	}
+	// A vhost that drops out of the listing is not taken for deleted.
+	s.knownVhosts = slices.Compact(slices.Sorted(slices.Values(selected)))
+	queues, err = s.listQueues(ctx, s.knownVhosts, list)
 	return vhosts, queues, err
 }
 
 // listQueues records a vhost that the user sees but may not enter as unread. If
 // the job names it, that is an error.
-func (s *source) listQueues(ctx context.Context, vhosts []string) ([]queue, error) {
+func (s *source) listQueues(ctx context.Context, vhosts []string, list lister) ([]queue, error) {
 	listings, user := make([][]queue, len(vhosts)), s.endpoint.Management.Username
 	named := len(s.job.Source.Queues.Vhosts) > 0
 	var closed atomic.Int64
@@ -78,16 +91,20 @@ func (s *source) listQueues(ctx context.Context, vhosts []string) ([]queue, erro
 	group.SetLimit(concurrentListings)
 	for i, vhost := range vhosts {
 		group.Go(func() (err error) {
-			listings[i], err = s.catalogue.list(ctx, vhost)
-			switch {
-			case management.IsDenied(err) && !named:
-				closed.Add(1)
-				s.closedVhosts.LoadOrStore(vhost, s.watching)
-			case err == nil:
+			listings[i], err = list(ctx, vhost)
+			switch refused := management.IsDenied(err) || management.IsNotFound(err); {
+			case err == nil && s.watching:
 				// One that was closed only to the search for new streams has cost nothing.
 				s.closedVhosts.CompareAndDelete(vhost, true)
-			case !management.IsNotFound(err): // Not found was deleted since it was listed.
+			case err == nil, refused && s.vhostIsGone(ctx, vhost):
+				s.closedVhosts.Delete(vhost)
+			case !refused:
 				return fmt.Errorf("list the queues of vhost %q: %w", vhost, err)
+			case named:
+				return fmt.Errorf("list the queues of vhost %q: %w; %s", vhost, err, s.grantVhostRemedy())
+			default:
+				closed.Add(1)
+				s.closedVhosts.LoadOrStore(vhost, s.watching)
 			}
 			return nil
 		})
@@ -99,11 +116,24 @@ func (s *source) listQueues(ctx context.Context, vhosts []string) ([]queue, erro
 	return slices.Concat(listings...), err
 }
 
+// vhostIsGone asks over AMQP. Later releases' management API gives the same answer
+// for a vhost that is closed to the user as for one that was deleted.
+func (s *source) vhostIsGone(ctx context.Context, vhost string) bool {
+	conn, err := s.endpoint.Dial(ctx, vhost)
+	if err == nil {
+		conn.Close()
+	}
+	return errors.Is(err, broker.ErrNotFound)
+}
+
+func (s *source) grantVhostRemedy() string {
+	return fmt.Sprintf("give user %q permissions on it with `rabbitmqctl set_permissions`", s.endpoint.Management.Username)
+}
+
 func (s *source) unreadVhosts() (unread []archive.UnreadVhost) {
-	reason := fmt.Sprintf("user %q has no permissions on it; grant some with `rabbitmqctl set_permissions`, "+
-		"or name the vhosts to back up in %s.vhosts", s.endpoint.Management.Username, selectionPath)
+	text := fmt.Sprintf("the management API does not list its queues; %s, or name the vhosts to back up in %s.vhosts", s.grantVhostRemedy(), selectionPath)
 	for vhost := range s.closedVhosts.Range {
-		unread = append(unread, archive.UnreadVhost{Name: fmt.Sprint(vhost), Reason: reason})
+		unread = append(unread, archive.UnreadVhost{Name: fmt.Sprint(vhost), Reason: text, ReasonCode: reason.Denied})
 	}
 	slices.SortFunc(unread, func(a, b archive.UnreadVhost) int { return cmp.Compare(a.Name, b.Name) })
 	return unread

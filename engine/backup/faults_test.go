@@ -18,6 +18,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
@@ -26,7 +27,7 @@ import (
 func TestAnInterruptAtAnyStepKeepsTheOrder(t *testing.T) {
 	t.Parallel()
 	const depth = 4000
-	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
+	everyQueueType(t, func(t *testing.T, f *fixture, queueType string) {
 		f.Declare(t, "q", queueType, nil)
 		f.Fill(t, "q", depth)
 		f.backUp(t) // Only a queue that was read before can be rotated.
@@ -53,7 +54,7 @@ func TestAnInterruptAtAnyStepKeepsTheOrder(t *testing.T) {
 func TestADroppedConnectionIsReadAgain(t *testing.T) {
 	t.Parallel()
 	const depth = 3000
-	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
+	everyQueueType(t, func(t *testing.T, f *fixture, queueType string) {
 		f.Declare(t, "q", queueType, nil)
 		f.Publish(t, "", "q", depth, testbed.Numbered(0, 1000))
 		network := proxy.New(t, f.Broker.AMQPPort)
@@ -65,6 +66,23 @@ func TestADroppedConnectionIsReadAgain(t *testing.T) {
 		wantWords(t, f.log.String(), "the read was cut off")
 		f.DrainInOrder(t, "q", depth)
 	})
+}
+
+func TestAReadThatIsCutOffSaysThatItMayHaveReorderedTheQueue(t *testing.T) {
+	t.Parallel()
+	const depth = 3000
+	f := newFixture(t, testbed.Legacy(t))
+	f.Declare(t, "q", testbed.Quorum, nil)
+	f.Publish(t, "", "q", depth, testbed.Numbered(0, 1000))
+	if effects := entryOf(t, f.backUp(t), "q").Effects; len(effects) > 0 {
+		t.Errorf("an undisturbed read had the effects %+v", effects)
+	}
+	network := proxy.New(t, f.Broker.AMQPPort)
+	network.DropAfter(proxy.ToClient, 200_000)
+	f.job.Source.AMQPURL = config.Secret(f.URLVia(network.Port()))
+
+	wantEffect(t, f.backUp(t), "q", reason.Reordered)
+	f.wantAllOf(t, "q", depth)
 }
 
 func TestMetricsThatFailAndListingsThatFalterDoNotFailTheBackup(t *testing.T) {

@@ -179,14 +179,24 @@ func (f *fixture) open(t *testing.T, id string) *archive.Backup {
 // eachQueueType runs the test on a classic and a quorum queue of each version.
 func eachQueueType(t *testing.T, test func(t *testing.T, f *fixture, queueType string)) {
 	t.Helper()
-	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+	testbed.EachVersion(t, onQueueTypes(test))
+}
+
+// everyQueueType is eachQueueType on the older releases too.
+func everyQueueType(t *testing.T, test func(t *testing.T, f *fixture, queueType string)) {
+	t.Helper()
+	testbed.EveryVersion(t, onQueueTypes(test))
+}
+
+func onQueueTypes(test func(t *testing.T, f *fixture, queueType string)) func(*testing.T, *testbed.Broker) {
+	return func(t *testing.T, b *testbed.Broker) {
 		for _, queueType := range []string{testbed.Classic, testbed.Quorum} {
 			t.Run(queueType, func(t *testing.T) {
 				t.Parallel()
 				test(t, newFixture(t, b), queueType)
 			})
 		}
-	})
+	}
 }
 
 // hookedStore calls a function before each object is created.
@@ -223,3 +233,12 @@ func must(t *testing.T, err error) {
 		t.Fatal(err)
 	}
 }
+
+// readOnlyStore refuses every write.
+type readOnlyStore struct{ storage.Store }
+
+func (readOnlyStore) Create(context.Context, string, io.ReaderAt, int64) error {
+	return storage.ErrDenied
+}
+
+func (readOnlyStore) Put(context.Context, string, io.ReaderAt, int64) error { return storage.ErrDenied }

@@ -3,13 +3,11 @@ package backup
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 )
 
 const (
@@ -19,33 +17,15 @@ const (
 	measureTimeout = 15 * time.Second
 )
 
-// headroom is how much of the broker's memory reads may use.
+// headroom is one reading of the gauge.
 type headroom struct {
-	// free is below zero when the broker is near its alarm, or in it.
-	free int64
-	// ceiling is what no amount of waiting can pass.
-	ceiling int64
-	// node is the fullest, or "" if the figures are the fixed budget's.
-	node string
+	safety.Headroom
+
+	// alarm means that a node is in its memory alarm, or will be when it next looks.
+	alarm bool
 	// provisional means that real figures are on their way.
 	provisional bool
 }
-
-func (h headroom) refusal(depth, cost int64) error {
-	need := fmt.Sprintf("holding its %d messages would take about %s of the broker's memory", depth, size(cost))
-	switch {
-	case h.node != "":
-		return refusal(fmt.Sprintf("%s, and node %s has %s to spare below its alarm; raise vm_memory_high_watermark or let the queue drain, %s",
-			need, h.node, size(h.free), orForce))
-	case h.free < 0:
-		return refusal(fmt.Sprintf("%s, and a memory alarm is in force; raise vm_memory_high_watermark or wait for it to clear, %s", need, orForce))
-	default:
-		return refusal(fmt.Sprintf("%s, and with the headroom unknown reads are limited to %s; give the management user the monitoring tag "+
-			"and turn management metrics on, raise backup.max_held_bytes, %s", need, size(h.ceiling), orForce))
-	}
-}
-
-func size(bytes int64) string { return humanize.IBytes(uint64(max(0, bytes))) }
 
 // memoryFigures is the part of the management API that tells of memory.
 type memoryFigures interface {
@@ -78,7 +58,8 @@ func (g *gauge) read(ctx context.Context) (headroom, error) {
 		switch {
 		case err == nil && len(nodes) > 0:
 			node := management.Fullest(nodes)
-			g.measured, g.missing = headroom{free: node.Headroom(), ceiling: node.Usable(), node: node.Node}, time.Time{}
+			g.measured = headroom{Headroom: safety.Headroom{Free: node.Headroom(), Ceiling: node.Usable(), Node: node.Node}, alarm: node.Used >= node.Limit}
+			g.missing = time.Time{}
 			return g.measured, nil
 		case ctx.Err() != nil, errors.Is(err, management.ErrUnreachable):
 			return headroom{}, err
@@ -89,23 +70,23 @@ func (g *gauge) read(ctx context.Context) (headroom, error) {
 		}
 	}
 	if alarm, _ := g.figures.MemoryAlarm(asking); alarm {
-		return headroom{free: -1, ceiling: g.fixed}, nil
+		return headroom{Headroom: safety.Headroom{Free: -1, Ceiling: g.fixed}, alarm: true}, nil
 	}
 	return g.guess(), nil
 }
 
 // guess is the fixed budget, but less where better figures have been or soon will be.
 func (g *gauge) guess() headroom {
-	guessed := headroom{free: g.fixed, ceiling: g.fixed}
+	guessed := headroom{Headroom: safety.Headroom{Free: g.fixed, Ceiling: g.fixed}}
 	if g.missing.IsZero() {
 		g.missing = time.Now()
 	}
 	if !g.blind && time.Since(g.missing) < figuresPatience {
-		guessed.free, guessed.provisional = g.fixed/smallShare, true
+		guessed.Free, guessed.provisional = g.fixed/smallShare, true
 	}
-	if g.measured.node != "" {
-		guessed.free = min(guessed.free, max(0, g.measured.free))
-		guessed.ceiling = guessed.free
+	if g.measured.Node != "" {
+		guessed.Free = min(guessed.Free, max(0, g.measured.Free))
+		guessed.Ceiling = guessed.Free
 	}
 	return guessed
 }

@@ -1,9 +1,7 @@
 package backup_test
 
 import (
-	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,7 +14,7 @@ import (
 
 func TestAnAutoDeleteQueueSurvives(t *testing.T) {
 	t.Parallel()
-	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+	testbed.EveryVersion(t, func(t *testing.T, b *testbed.Broker) {
 		f := newFixture(t, b)
 		_, err := f.Channel(t).QueueDeclare("q", true, true, false, false, nil)
 		must(t, err)
@@ -34,7 +32,7 @@ func singleActive() amqp.Table { return amqp.Table{"x-single-active-consumer": t
 
 func TestASingleActiveConsumerQueueWithNoApplicationIsCaptured(t *testing.T) {
 	t.Parallel()
-	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
+	everyQueueType(t, func(t *testing.T, f *fixture, queueType string) {
 		f.Declare(t, "q", queueType, singleActive())
 		f.Fill(t, "q", 3000)
 		f.wantCaptured(t, f.backUp(t), "q", 3000)
@@ -59,7 +57,7 @@ func TestAnApplicationThatArrivesAtASingleActiveConsumerQueueGetsItInOrder(t *te
 
 func TestAQueueThatOneConsumerOwnsIsCapturedWhereThatIsSafe(t *testing.T) {
 	t.Parallel()
-	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
+	everyQueueType(t, func(t *testing.T, f *fixture, queueType string) {
 		f.Declare(t, "single", queueType, singleActive())
 		f.Declare(t, "exclusive", testbed.Classic, nil)
 		applications := map[string]application{"single": f.attach(t, "single", false), "exclusive": f.attach(t, "exclusive", true)}
@@ -83,7 +81,7 @@ func TestAQueueThatOneConsumerOwnsIsCapturedWhereThatIsSafe(t *testing.T) {
 
 func TestAPriorityQueueDeliversAsIfThereHadBeenNoBackup(t *testing.T) {
 	t.Parallel()
-	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
+	everyQueueType(t, func(t *testing.T, f *fixture, queueType string) {
 		var args amqp.Table
 		if queueType == testbed.Classic {
 			args = amqp.Table{"x-max-priority": 9}
@@ -125,19 +123,19 @@ func TestAnExpiringQueueOutlivesAHoldLongerThanItsLease(t *testing.T) {
 // quorumTick is how often a quorum queue looks at its lease.
 const quorumTick = 5 * time.Second
 
-func TestMessagesWithTheApplicationAreCountedAsUnseen(t *testing.T) {
+func TestADeepQueueReadWithGetIsBackAtOnce(t *testing.T) {
 	t.Parallel()
+	const depth = 30_000
 	f := newFixture(t, testbed.Source(t))
-	f.Declare(t, "q", testbed.Classic, nil)
-	f.Fill(t, "q", 5)
-	f.attach(t, "q", false)
-	testbed.Eventually(t, func() error {
-		m := f.backUp(t)
-		if entry := entryOf(t, m, "q"); entry.UnseenMessages != 1 || !slices.Equal(f.stored(t, m, "q"), sequence(5)[1:]) {
-			return fmt.Errorf("%d messages captured and %d unseen, want 4 and 1", entry.MessageCount, entry.UnseenMessages)
-		}
-		return nil
-	})
+	_, err := f.Channel(t).QueueDeclare("q", true, true, false, false, nil)
+	must(t, err)
+	f.Fill(t, "q", depth)
+	f.job.Backup.RequeueStrategy = config.RequeueNack
+
+	f.wantCaptured(t, f.backUp(t), "q", depth)
+
+	wantWords(t, f.log.String(), "overriding requeue_strategy", "closing the channel")
+	f.WaitDepth(t, "q", depth)
 }
 
 func TestQueuesOfAnyNameAreCaptured(t *testing.T) {

@@ -1,19 +1,21 @@
 package backup_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"terraform-provider-rabbitmqbackup/engine/storage/memory"
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
 func TestAForcedReadOfAQueueWithNoDeliveriesToSpareLosesNothing(t *testing.T) {
 	t.Parallel()
-	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+	testbed.EveryVersion(t, func(t *testing.T, b *testbed.Broker) {
 		f := newFixture(t, b)
 		f.Declare(t, "q", testbed.Quorum, amqp.Table{"x-delivery-limit": 0})
 		f.Fill(t, "q", 300)
@@ -27,7 +29,7 @@ func TestAForcedReadOfAQueueWithNoDeliveriesToSpareLosesNothing(t *testing.T) {
 
 func TestAMessageOnItsLastDeliveryIsPublishedBack(t *testing.T) {
 	t.Parallel()
-	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+	testbed.EveryVersion(t, func(t *testing.T, b *testbed.Broker) {
 		for name, setUp := range map[string]func(*testing.T, *fixture){
 			"at the head": func(t *testing.T, f *fixture) {
 				f.Publish(t, "events", "order.new", 1, testbed.Numbered(0, 0))
@@ -68,36 +70,97 @@ func TestAMessageOnItsLastDeliveryIsPublishedBack(t *testing.T) {
 	})
 }
 
-func TestAMessageKnownToBeOnItsLastDeliveryIsLeftAloneByAUserWhoCannotSaveIt(t *testing.T) {
+// onLastDelivery fills a queue with messages that the next counted return drops.
+func onLastDelivery(t *testing.T, b *testbed.Broker, depth int, args amqp.Table) *fixture {
+	t.Helper()
+	const limit = 4
+	f := newFixture(t, b)
+	args["x-delivery-limit"] = limit
+	f.Declare(t, "q", testbed.Quorum, args)
+	f.Fill(t, "q", depth)
+	f.wear(t, "q", depth, limit, func(int) bool { return true })
+	return f
+}
+
+func TestALimitedQueueIsReadOnlyByAUserWhoCouldPutAMessageBack(t *testing.T) {
 	t.Parallel()
-	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
-		f := limitedToTwenty(t, b)
-		f.Fill(t, "q", 3)
-		f.wear(t, "q", 3, 19, func(number int) bool { return number == 2 })
-		administrator := *f.job.Source
-		f.loginAs(f.User(t, testbed.Permissions{Configure: "^$", Write: "^$", Read: ".*"}, "management"))
-
-		f.wantCaptured(t, f.backUp(t), "q", 3)
-		wantUnread(t, f.backUp(t), "q", "last delivery", "write permission")
-
-		f.job.Source = &administrator
-		if got := entryOf(t, f.backUp(t), "q"); got.RepublishedMessages != 1 {
-			t.Errorf("with write permission, got %+v", got)
+	testbed.EveryVersion(t, func(t *testing.T, b *testbed.Broker) {
+		f := onLastDelivery(t, b, 100, amqp.Table{})
+		for _, c := range []struct {
+			grants testbed.Permissions
+			want   reason.Code
+		}{
+			{readOnly, reason.NoLock},
+			{testbed.Permissions{Configure: ownNames, Write: `^amq\.default$`, Read: ".*"}, reason.NoRescue},
+			{testbed.Permissions{Configure: ownNames, Write: ownNames, Read: ".*"}, reason.NoRescue},
+			{testbed.Permissions{Configure: ownNames, Write: ".*", Read: "^q$"}, reason.NoRescue},
+		} {
+			f.loginAs(f.User(t, c.grants, "management"))
+			refused, m := f.plan(t).Refused(), f.backUp(t)
+			wantShort(t, m, "q", c.want)
+			wantUnread(t, m, "q", `permission on ^rabbitmq-backup\.`)
+			if len(refused) != 1 || refused[0].ReasonCode != c.want {
+				t.Errorf("with %+v the plan refuses %+v", c.grants, refused)
+			}
 		}
-		f.wantAllOf(t, "q", 3)
+
+		f.loginAs(f.User(t, testbed.Permissions{Configure: ownNames, Write: ownNames + "|^q$", Read: ownNames + "|^q$"}, "management"))
+		m := f.backUp(t)
+		wantEffect(t, m, "q", reason.Republished)
+		if entry := entryOf(t, m, "q"); m.Status != archive.Complete || entry.MessageCount != 100 || entry.RepublishedMessages != 100 {
+			t.Errorf("with the grants, the backup is %s and the queue %+v", m.Status, entry)
+		}
+		f.wantAllOf(t, "q", 100)
 	})
 }
 
-func TestNothingIsLostWhenEachBackupHasStorageOfItsOwn(t *testing.T) {
+func TestAFullQueueThatRejectsPublishesTakesItsLastDeliveriesBack(t *testing.T) {
 	t.Parallel()
-	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
-		f := limitedToTwenty(t, b)
-		f.Fill(t, "q", 50)
-		for range 23 {
-			f.store = memory.New()
-			f.wantCaptured(t, f.backUp(t), "q", 50)
+	testbed.EveryVersion(t, func(t *testing.T, b *testbed.Broker) {
+		f := onLastDelivery(t, b, 100, amqp.Table{})
+		f.Policy(t, "full", "^q$", map[string]any{"max-length": 100, "overflow": "reject-publish"})
+		f.Publish(t, "", "q", 1, testbed.Numbered(100, 0)) // A quorum queue refuses only once it is past its limit.
+
+		if m := f.backUp(t); m.Status != archive.Complete || m.TotalMessages != 101 {
+			t.Errorf("the backup is %s with %d messages", m.Status, m.TotalMessages)
 		}
-		f.DrainInOrder(t, "q", 50)
+		left := testbed.Numbers(f.Drain(t, "q", f.Depth(t, "q")))
+		wantSequence(t, "the source, sorted,", slices.Compact(slices.Sorted(slices.Values(left))), sequence(101))
+	})
+}
+
+func TestADroppedMessageFailsTheJobAndIsInItsBackup(t *testing.T) {
+	t.Parallel()
+	f := onLastDelivery(t, testbed.Legacy(t), 10, amqp.Table{})
+	f.loginAs(f.User(t, testbed.Permissions{Configure: ownNames, Write: "^$", Read: ".*"}, "management"))
+	f.job.BackupID, f.job.Backup.ForceQueues = "forced", []string{"q"}
+
+	_, err := f.try(t.Context())
+
+	wantWords(t, fmt.Sprint(err), "the source lost messages", "10 messages", `backup "forced" is finished`)
+	m := f.open(t, "forced").Manifest
+	wantEffect(t, m, "q", reason.MessagesDropped)
+	wantSequence(t, "the backup, sorted,", slices.Sorted(slices.Values(f.stored(t, m, "q"))), sequence(10))
+}
+
+func TestMessagesPastALimitThatIsPutBackAreKept(t *testing.T) {
+	t.Parallel()
+	testbed.EveryVersion(t, func(t *testing.T, b *testbed.Broker) {
+		f := newFixture(t, b)
+		f.Declare(t, "q", testbed.Quorum, nil)
+		if b.AtLeast(4, 0) {
+			f.Policy(t, "limit", "^q$", map[string]any{"delivery-limit": -1})
+		}
+		f.Fill(t, "q", 100)
+		if complete, _ := f.completeRuns(t, 22, nil); complete != 22 {
+			t.Fatalf("with no limit, %d of 22 backups were complete", complete)
+		}
+		f.Policy(t, "limit", "^q$", map[string]any{"delivery-limit": 20})
+
+		for range 2 {
+			f.wantCaptured(t, f.backUp(t), "q", 100)
+		}
+		f.DrainInOrder(t, "q", 100)
 	})
 }
 

@@ -6,63 +6,142 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
-const (
-	ledgerFolder   = ".ledger/"
-	ledgerVersion  = 1
-	maxLedgerBytes = 64 << 10
-)
+const ledgerVersion = 1
 
-// ledger keeps each queue's wear in storage, beside the backups and outside all
-// of them, so that it outlives any one and every machine sees it.
+// ledger keeps the delivery usage of one vhost's queues on the broker, where every
+// job finds it, whatever its storage. It is read once, so it is good only for as
+// long as the vhost's lock is held.
 type ledger struct {
-	store   storage.Store
-	cluster string
+	client *management.Client
+	vhost  string
+	// earlier has the usage of a queue that has no note yet.
+	earlier storedLedger
+	// readOnly is for a dry run, to which a vhost without a ledger has an empty one.
+	readOnly bool
+
+	mu    sync.Mutex
+	notes map[string][]string
 }
 
-type ledgerEntry struct {
-	FormatVersion int    `json:"format_version"`
-	Cluster       string `json:"cluster"`
-	Vhost         string `json:"vhost"`
-	Queue         string `json:"queue"`
-	Wear          wear   `json:"wear"`
+type ledgerNote struct {
+	Version int `json:"v"`
+	safety.Usage
 }
 
-func (l ledger) key(q queue) string {
-	return ledgerFolder + strings.TrimPrefix(config.Fingerprint(l.cluster, q.Vhost, q.Name), "sha256:") + ".json"
-}
-
-func (l ledger) load(ctx context.Context, q queue) (wear, error) {
-	stored, err := storage.ReadAll(ctx, l.store, l.key(q), maxLedgerBytes)
-	if errors.Is(err, storage.ErrNotFound) {
-		return wear{}, nil
-	}
+func (l *ledger) load(ctx context.Context, conn *broker.Conn, queue string) (safety.Usage, error) {
+	notes, err := l.notesOf(ctx, conn, queue)
 	if err != nil {
-		return wear{}, fmt.Errorf("read the delivery ledger: %w", err)
+		return safety.Usage{}, fmt.Errorf("read the delivery ledger: %w", err)
 	}
-	var entry ledgerEntry
-	if json.Unmarshal(stored, &entry) != nil || entry.FormatVersion != ledgerVersion {
-		return wear{}, refusal(fmt.Sprintf("its ledger, %s in %s, is damaged or from a later release, so how worn its messages are is unknown; "+
-			"upgrade, or delete that object to start counting again", l.key(q), l.store))
+	if len(notes) == 0 {
+		return l.earlier.load(ctx, l.vhost, queue)
 	}
-	return entry.Wear, nil
+	// A job that was killed between two requests leaves two notes.
+	var most safety.Usage
+	for _, text := range notes {
+		var note ledgerNote
+		if json.Unmarshal([]byte(text), &note) != nil || note.Version != ledgerVersion {
+			return most, unreadableLedger(fmt.Sprintf("its binding from exchange %s", broker.LedgerExchange))
+		}
+		if note.Returns >= most.Returns {
+			most = note.Usage
+		}
+	}
+	return most, nil
 }
 
-// update writes now, unless it is what the ledger had before.
-func (l ledger) update(ctx context.Context, q queue, before, now wear) error {
-	if now == before {
-		return nil
+func (l *ledger) notesOf(ctx context.Context, conn *broker.Conn, queue string) (_ []string, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.notes == nil {
+		l.notes, err = l.fetch(ctx, conn)
 	}
-	encoded, err := json.Marshal(ledgerEntry{FormatVersion: ledgerVersion, Cluster: l.cluster, Vhost: q.Vhost, Queue: q.Name, Wear: now})
+	return l.notes[queue], err
+}
+
+func (l *ledger) fetch(ctx context.Context, conn *broker.Conn) (map[string][]string, error) {
+	if !l.readOnly {
+		if err := conn.DeclareLedger(ctx); err != nil {
+			return nil, err
+		}
+	}
+	bindings, err := l.client.BindingsFrom(ctx, l.vhost, broker.LedgerExchange)
+	switch {
+	case err != nil && !management.IsNotFound(err):
+		return nil, err
+	case len(bindings) == 0 && !l.readOnly:
+		return nil, fmt.Errorf("exchange %s is %w", broker.LedgerExchange, errNotListed)
+	}
+	notes := map[string][]string{}
+	for _, b := range bindings {
+		if b.DestinationType == "queue" {
+			notes[b.Destination] = append(notes[b.Destination], b.RoutingKey)
+		}
+	}
+	return notes, nil
+}
+
+func (l *ledger) save(ctx context.Context, conn *broker.Conn, queue string, usage safety.Usage) error {
+	note, _ := json.Marshal(ledgerNote{Version: ledgerVersion, Usage: usage}) // It has only numbers.
+	old, err := l.notesOf(ctx, conn, queue)
 	if err == nil {
-		err = storage.PutBytes(ctx, l.store, l.key(q), encoded)
+		l.remember(queue, append(old, string(note))...) // Until the broker has answered, it may have any of them.
+		err = conn.ReplaceNotes(ctx, queue, old, string(note))
 	}
 	if err != nil {
 		return fmt.Errorf("write the delivery ledger: %w", err)
 	}
+	l.remember(queue, string(note))
 	return nil
+}
+
+func (l *ledger) remember(queue string, notes ...string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.notes[queue] = notes
+}
+
+func unreadableLedger(where string) error {
+	return reason.LimitUnknown.Because("its entry in the delivery ledger is damaged or from a later release, so how many deliveries its messages "+
+		"have left is unknown; upgrade, or delete %s to start counting again", where)
+}
+
+const (
+	ledgerFolder   = ".ledger/"
+	maxLedgerBytes = 64 << 10
+)
+
+// storedLedger is the ledger as format 1 kept it, in storage. It is only read.
+type storedLedger struct {
+	store   storage.Store
+	cluster string
+}
+
+func (l storedLedger) load(ctx context.Context, vhost, queue string) (safety.Usage, error) {
+	key := ledgerFolder + strings.TrimPrefix(config.Fingerprint(l.cluster, vhost, queue), "sha256:") + ".json"
+	stored, err := storage.ReadAll(ctx, l.store, key, maxLedgerBytes)
+	if errors.Is(err, storage.ErrNotFound) {
+		return safety.Usage{}, nil
+	}
+	if err != nil {
+		return safety.Usage{}, fmt.Errorf("read the delivery ledger: %w", err)
+	}
+	var entry struct {
+		FormatVersion int          `json:"format_version"`
+		Usage         safety.Usage `json:"wear"`
+	}
+	if json.Unmarshal(stored, &entry) != nil || entry.FormatVersion != ledgerVersion {
+		return safety.Usage{}, unreadableLedger(fmt.Sprintf("%s in %s", key, l.store))
+	}
+	return entry.Usage, nil
 }

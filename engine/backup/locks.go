@@ -13,9 +13,16 @@ import (
 )
 
 const (
-	lockPoll     = 250 * time.Millisecond
-	lockPatience = time.Hour
+	lockPoll    = 250 * time.Millisecond
+	lockTimeout = time.Hour
 )
+
+// access is the standing that a job has in a vhost.
+type access struct {
+	// noLock is why other backups cannot be kept out, if they cannot.
+	noLock error
+	ledger *ledger
+}
 
 // vhostLocks keeps two backups from reading one vhost at once: each would take
 // the queues that the other holds for empty. Every job takes vhosts in sorted
@@ -29,57 +36,54 @@ type vhostLock struct {
 	mu sync.Mutex
 	// pending counts the vhost's queues that may yet be held.
 	pending int
-	conn    *broker.Conn
-	// forgone means that this user may not declare the lock, or that it is on a node that is down.
-	forgone bool
+	lock    *broker.Lock
+	access  access
 }
 
 func newVhostLocks(source *source, queues []queue) *vhostLocks {
 	locks := &vhostLocks{source: source, vhosts: map[string]*vhostLock{}}
-	for _, q := range queues {
-		if locks.vhosts[q.Vhost] == nil {
-			locks.vhosts[q.Vhost] = &vhostLock{}
-		}
-		if q.Type != config.Stream {
-			locks.vhosts[q.Vhost].pending++
-		}
-	}
+	locks.expect(queues)
 	return locks
 }
 
-// enter returns when no other backup is reading the vhost.
-func (v *vhostLocks) enter(ctx context.Context, vhost string) (err error) {
-	lock := v.vhosts[vhost]
-	lock.mu.Lock()
-	defer lock.mu.Unlock()
-	if lock.forgone || lock.conn != nil && !lock.conn.IsClosed() {
-		return nil
+// expect announces queues that are to be read. None may be being read meanwhile.
+func (v *vhostLocks) expect(queues []queue) {
+	for _, q := range queues {
+		if q.Type == config.Stream {
+			continue
+		}
+		if v.vhosts[q.Vhost] == nil {
+			v.vhosts[q.Vhost] = &vhostLock{lock: v.source.endpoint.NewLock(q.Vhost)}
+		}
+		v.vhosts[q.Vhost].pending++
 	}
-	lock.drop()
-	if lock.conn, err = v.source.endpoint.Dial(ctx, vhost); err != nil {
-		return err
-	}
-	if err = v.claim(ctx, lock.conn, vhost); err != nil {
-		lock.drop()
-	}
-	if broker.IsUnownable(err) {
-		lock.forgone = true
-		v.source.observer.Log().Info("cannot lock the vhost, so no other backup may read it meanwhile", "vhost", vhost, "cause", err)
-		return nil
-	}
-	return err
 }
 
-func (v *vhostLocks) claim(ctx context.Context, conn *broker.Conn, vhost string) error {
+// enter returns when no other backup is reading the vhost, or the lock proves out of this user's reach.
+func (v *vhostLocks) enter(ctx context.Context, vhost string) (access, error) {
+	l := v.vhosts[vhost]
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.access.noLock != nil || l.lock.Held() {
+		return l.access, nil
+	}
+	l.access = access{ledger: v.source.newLedger(vhost)}
+	err := v.await(ctx, l.lock, vhost)
+	if err != nil {
+		l.lock.Release()
+	}
+	if errors.Is(err, broker.ErrNoLock) {
+		l.access.noLock, err = err, nil
+	}
+	return l.access, err
+}
+
+func (v *vhostLocks) await(ctx context.Context, lock *broker.Lock, vhost string) error {
 	announce := sync.OnceFunc(func() {
 		v.source.observer.Log().Info("waiting for another backup to finish reading the vhost", "vhost", vhost)
 	})
-	for deadline := time.Now().Add(lockPatience); time.Now().Before(deadline); announce() {
-		if err := conn.Lock(ctx); !errors.Is(err, broker.ErrExclusive) {
-			return err
-		}
-		// The lock of a backup whose node died stays until that node is back.
-		if err := conn.CheckUnowned(ctx, broker.LockQueue); err != nil && !errors.Is(err, broker.ErrExclusive) {
+	for deadline := time.Now().Add(lockTimeout); time.Now().Before(deadline); announce() {
+		if err := lock.Try(ctx); !errors.Is(err, broker.ErrExclusive) {
 			return err
 		}
 		if err := wait.For(ctx, lockPoll); err != nil {
@@ -87,7 +91,7 @@ func (v *vhostLocks) claim(ctx context.Context, conn *broker.Conn, vhost string)
 		}
 	}
 	return fmt.Errorf("another backup has held vhost %q for %v; wait for it, or close the connection that owns queue %q",
-		vhost, lockPatience, broker.LockQueue)
+		vhost, lockTimeout, broker.LockQueue)
 }
 
 // leave says that one of the vhost's queues will not be held again.
@@ -95,23 +99,16 @@ func (v *vhostLocks) leave(q queue) {
 	if q.Type == config.Stream {
 		return
 	}
-	lock := v.vhosts[q.Vhost]
-	lock.mu.Lock()
-	defer lock.mu.Unlock()
-	if lock.pending--; lock.pending == 0 {
-		lock.drop()
+	l := v.vhosts[q.Vhost]
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.pending--; l.pending == 0 {
+		l.lock.Release()
 	}
 }
 
 func (v *vhostLocks) close() {
-	for _, lock := range v.vhosts {
-		lock.drop()
-	}
-}
-
-func (l *vhostLock) drop() {
-	if l.conn != nil {
-		l.conn.Close()
-		l.conn = nil
+	for _, l := range v.vhosts {
+		l.lock.Release()
 	}
 }

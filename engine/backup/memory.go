@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
@@ -44,14 +45,14 @@ func newMemoryBudget(figures memoryFigures, fixed int64) *memoryBudget {
 }
 
 func (b *memoryBudget) available() int64 {
-	return max(b.sample.free-b.released, min(negligibleCost, b.gauge.fixed)) - b.reserved
+	return max(b.sample.Free-b.released, min(negligibleCost, b.gauge.fixed)) - b.reserved
 }
 
 // refresh measures again if the sample is too old for a read of this cost.
 func (b *memoryBudget) refresh(ctx context.Context, cost int64) error {
 	b.mu.Lock()
 	age, released := time.Since(b.sampled), b.released
-	small := cost+b.reserved+released <= b.sample.free/smallShare
+	small := cost+b.reserved+released <= b.sample.Free/smallShare
 	b.mu.Unlock()
 	if age < memoryPoll || small && age < sampleLifetime {
 		return nil
@@ -65,7 +66,7 @@ func (b *memoryBudget) refresh(ctx context.Context, cost int64) error {
 	defer b.mu.Unlock()
 	b.sample, b.sampled = sample, time.Now()
 	b.released -= released // A real sample includes it.
-	if left := int64(float64(released) * math.Exp2(-age.Seconds()/releaseHalfLife.Seconds())); sample.node == "" && left > leastGain {
+	if left := int64(float64(released) * math.Exp2(-age.Seconds()/releaseHalfLife.Seconds())); sample.Node == "" && left > leastGain {
 		b.released += left
 	}
 	if free := b.available(); free-leastGain > b.best {
@@ -79,23 +80,25 @@ func (b *memoryBudget) hopeless(cost int64) bool {
 	switch s := b.sample; {
 	case s.provisional:
 		return false
-	case cost > s.ceiling:
+	case cost > s.Ceiling:
 		return true
-	case s.node == "" && s.free >= 0: // The fixed budget always comes back whole.
+	case s.Node == "" && s.Free >= 0: // The fixed budget always comes back whole.
 		return false
 	default:
 		return b.reserved == 0 && time.Since(b.gained) > settleTime
 	}
 }
 
-// check refuses a read that would not fit now, were it the only one.
-func (b *memoryBudget) check(ctx context.Context, depth, cost int64) error {
-	return b.decide(ctx, cost, func() (bool, error) {
-		if fits := cost <= b.available(); fits || b.sample.provisional {
-			return fits, nil
+// headroomFor returns what a read of this cost would find now, were it the only one.
+func (b *memoryBudget) headroomFor(ctx context.Context, cost int64) (room safety.Headroom, err error) {
+	err = b.decide(ctx, cost, func() (bool, error) {
+		room = b.sample.Headroom
+		if fits := cost <= b.available(); fits {
+			room.Free = b.available()
 		}
-		return false, b.sample.refusal(depth, cost)
+		return cost <= room.Free || !b.sample.provisional, nil
 	})
+	return room, err
 }
 
 // reserve waits until the read fits, and refuses it when waiting cannot help.
@@ -105,10 +108,10 @@ func (b *memoryBudget) reserve(ctx context.Context, depth, cost int64, onWait fu
 		switch {
 		case cost <= b.available():
 			b.reserved += cost
-			room = &reservation{budget: b, size: cost, large: cost > max(negligibleCost, b.sample.free/smallShare)}
+			room = &reservation{budget: b, size: cost, large: cost > max(negligibleCost, b.sample.Free/smallShare)}
 			return true, nil
 		case b.hopeless(cost):
-			return false, b.sample.refusal(depth, cost)
+			return false, b.sample.Refusal(depth, cost).Reason()
 		default:
 			onWait()
 			return false, nil
@@ -144,5 +147,5 @@ func (b *memoryBudget) force(cost int64) *reservation {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.reserved += cost
-	return &reservation{budget: b, size: cost}
+	return &reservation{budget: b, size: cost, large: cost > negligibleCost}
 }

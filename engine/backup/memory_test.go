@@ -11,6 +11,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -26,7 +27,7 @@ func TestABrokerWithLittleHeadroomNeverGoesIntoAlarm(t *testing.T) {
 	}
 	// A restart sheds what filling cost. Then there is room for one queue at a time.
 	must(t, node.Restart(t.Context()))
-	leaveHeadroom(t, f, 265<<20)
+	leaveHeadroom(t, f, 235<<20)
 
 	m := f.backUp(t)
 
@@ -102,17 +103,31 @@ func TestTheRulesHoldWithManagementMetricsOff(t *testing.T) {
 				f.Fill(t, name, 200)
 			}
 
+			used := 3
+			if returnsAreFree(node.Broker) {
+				used = 0
+			}
 			for run := range 5 {
 				m := f.backUp(t)
 				f.wantCaptured(t, m, "classic", 200)
 				wantUnread(t, m, "bounded", "max-length")
-				if run < 3 {
+				if run < used || used == 0 {
 					f.wantCaptured(t, m, "q", 200)
 				} else {
 					wantUnread(t, m, "q", "used 3 of their 6")
 				}
 			}
-			f.wantWorn(t, 200, 3)
+			f.wantWorn(t, 200, int64(used))
+
+			unseen := newFixture(t, node.Broker)
+			for _, queueType := range []string{testbed.Classic, testbed.Quorum} {
+				unseen.Declare(t, queueType, queueType, nil)
+				unseen.Fill(t, queueType, 30)
+				unseen.hold(t, queueType, 20)
+			}
+			m := unseen.backUp(t)
+			wantUnseen(t, m, testbed.Classic, 10, reason.WithConsumers, 20)
+			wantUnseen(t, m, testbed.Quorum, 10, reason.WithConsumers, 20)
 
 			// These change the whole broker, so they take turns on it.
 			t.Run("alarm", func(t *testing.T) { testBackupInAlarm(t, node) })
@@ -144,6 +159,12 @@ func testBackupInAlarm(t *testing.T, node *testbed.Node) {
 	wantWords(t, entry.Reason, "memory alarm")
 	wantSequence(t, "the backup", f.stored(t, m, "deep"), sequence(int(entry.MessageCount)))
 	f.WaitDepth(t, "deep", deep)
+
+	// A forced read goes on through an alarm, and says that it began.
+	must(t, node.SetMemoryAlarm(t.Context(), false))
+	f.job.Backup.ForceQueues = []string{"deep"}
+	f.whileHeld(func() { must(t, node.SetMemoryAlarm(t.Context(), true)) })
+	wantEffect(t, f.backUp(t), "deep", reason.MemoryAlarm)
 
 	// A small queue is still read, and its last delivery waits for the alarm to clear.
 	f.job.Source.Queues.Include, f.onEvent = []string{"last"}, nil

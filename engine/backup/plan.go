@@ -1,16 +1,20 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
@@ -35,8 +39,9 @@ type PlannedQueue struct {
 	// Messages is the depth now. A stream's lags.
 	Messages int64 `json:"messages"`
 	// Status is what the manifest would say, and Reason why it is not Captured.
-	Status archive.QueueStatus `json:"status"`
-	Reason string              `json:"reason,omitempty"`
+	Status     archive.QueueStatus `json:"status"`
+	Reason     string              `json:"reason,omitempty"`
+	ReasonCode reason.Code         `json:"reason_code,omitempty"`
 }
 
 // Refused returns the queues that would be left unread, making the backup partial.
@@ -96,9 +101,12 @@ func (s *source) planAll(ctx context.Context) ([]PlannedQueue, error) {
 	outcomes := make([]*PlannedQueue, len(queues))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(s.job.Backup.MaxConcurrentQueues)
+	vhosts := map[string]*cached[access]{}
 	for i, q := range queues {
+		vhost := cmp.Or(vhosts[q.Vhost], &cached[access]{})
+		vhosts[q.Vhost] = vhost
 		group.Go(func() error {
-			planned, err := s.planQueue(ctx, q)
+			planned, err := s.planQueue(ctx, q, vhost)
 			if err == nil {
 				outcomes[i] = &planned
 			} else if !errors.Is(err, errTooShallow) {
@@ -119,39 +127,60 @@ func (s *source) planAll(ctx context.Context) ([]PlannedQueue, error) {
 	return planned, nil
 }
 
-func (s *source) planQueue(ctx context.Context, q queue) (PlannedQueue, error) {
+func (s *source) planQueue(ctx context.Context, q queue, vhost *cached[access]) (PlannedQueue, error) {
 	planned := PlannedQueue{Vhost: q.Vhost, Name: q.Name, QueueType: q.Type, Status: archive.Captured}
 	if entry, ruled := ruledOut(q); ruled && q.Type != config.Stream {
-		planned.Status, planned.Reason = entry.Status, entry.Reason
+		planned.Status, planned.Reason, planned.ReasonCode = entry.Status, entry.Reason, entry.ReasonCode
 		return planned, nil
 	}
 	err := s.pool.Use(ctx, q.Vhost, func(conn *broker.Conn) (err error) {
-		planned.Messages, err = s.rehearse(ctx, conn, q)
+		planned.Messages, err = s.rehearse(ctx, conn, q, vhost)
 		return err
 	})
 	if broker.IsVhostRefusal(err) {
 		err = asOutage(err)
 	}
 	if entry, short := shortfall(q, err); short {
-		planned.Status, planned.Reason, err = entry.Status, entry.Reason, nil
+		planned.Status, planned.Reason, planned.ReasonCode, err = entry.Status, entry.Reason, entry.ReasonCode, nil
 	}
 	return planned, err
 }
 
 // rehearse returns the queue's depth, and the error that would keep it from being read.
-func (s *source) rehearse(ctx context.Context, conn *broker.Conn, q queue) (int64, error) {
+func (s *source) rehearse(ctx context.Context, conn *broker.Conn, q queue, vhost *cached[access]) (int64, error) {
 	if q.Type == config.Stream {
 		return s.rehearseStream(ctx, conn, q)
 	}
-	v, err := s.survey(ctx, conn, q)
-	if err != nil || v.state.Ready == 0 {
+	in, err := vhost.since(time.Time{}, func() (access, error) { return s.foreseeAccess(ctx, conn, q.Vhost) })
+	if err != nil {
 		return 0, err
 	}
-	if err := v.objection(); err != nil || v.forced {
-		return v.state.Ready, err
+	v, err := s.survey(ctx, conn, q, in)
+	if err != nil || v.isEmpty() {
+		return 0, err
 	}
-	if warning, due := v.wearWarning(v.attempted()); due {
+	if verdict := safety.Decide(v.Facts); verdict.Refusal == nil && !v.Forced {
+		room, err := s.memory.headroomFor(ctx, verdict.MemoryCost)
+		if err != nil {
+			return 0, err
+		}
+		v.Headroom = &room
+	}
+	if refusal := safety.Decide(v.Facts).Refusal; refusal != nil {
+		return v.State.Ready, refusal.Reason()
+	}
+	if warning, due := v.UsageWarning(v.Attempted(v.turnover())); due {
 		s.warnAbout(q, warning)
 	}
-	return v.state.Ready, s.memory.check(ctx, v.state.Ready, v.memoryCost(0))
+	return v.State.Ready, nil
+}
+
+// foreseeAccess finds what a run would get from the vhost's lock, without taking it.
+func (s *source) foreseeAccess(ctx context.Context, conn *broker.Conn, vhost string) (access, error) {
+	in, err := access{ledger: s.newLedger(vhost)}, conn.CheckLock(ctx)
+	in.ledger.readOnly = true
+	if errors.Is(err, broker.ErrNoLock) {
+		in.noLock, err = err, nil
+	}
+	return in, err
 }

@@ -60,7 +60,7 @@ func (s policySet) named(q definitions.Queue, listed management.Queue) (rules de
 // doubtAbout finds where our reading of the patterns may differ from the broker's.
 func (s policySet) doubtAbout(rules definitions.Rules, candidates []definitions.Policy) string {
 	for _, p := range s.all {
-		if p.Definition.Has(deliveryLimitKey) && !s.topology.CanEvaluate(p.Pattern) {
+		if p.Definition.Has(definitions.DeliveryLimitKey) && !s.topology.CanEvaluate(p.Pattern) {
 			return fmt.Sprintf("the pattern of policy %q cannot be evaluated here", p.Name)
 		}
 	}
@@ -69,7 +69,7 @@ func (s policySet) doubtAbout(rules definitions.Rules, candidates []definitions.
 		if p.Operator {
 			winner = rules.Operator
 		}
-		if p.Priority == winner.Priority && p.Definition.Only(deliveryLimitKey).JSON() != winner.Definition.Only(deliveryLimitKey).JSON() {
+		if p.Priority == winner.Priority && p.Definition.Only(definitions.DeliveryLimitKey).JSON() != winner.Definition.Only(definitions.DeliveryLimitKey).JSON() {
 			return fmt.Sprintf("policies %q and %q both match it with the same priority", winner.Name, p.Name)
 		}
 	}

@@ -1,6 +1,8 @@
 package backup
 
 import (
+	"cmp"
+
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -8,8 +10,6 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
-
-const deliveryLimitKey = "delivery-limit"
 
 // queue is a queue or stream on the source.
 type queue struct {
@@ -38,3 +38,7 @@ func (q queue) isReplicated() bool { return len(q.Members) != 1 }
 
 // key names the queue in a checkpoint.
 func (q queue) key() string { return archive.QueueKey(q.Vhost, q.Name) }
+
+func compareQueues(a, b queue) int {
+	return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Name, b.Name))
+}

@@ -1,54 +1,56 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 // errOverEstimate ends a read of messages that are larger than was allowed for.
-const errOverEstimate = refusal("its messages take more of the broker's memory than there is room for; " +
-	"raise vm_memory_high_watermark or backup.max_held_bytes, " + orForce)
+var errOverEstimate = errors.New("its messages take more of the broker's memory than there is room for")
 
 // reading is one pass over a queue: into the spool while its messages are held,
 // and into storage after.
 type reading struct {
 	capture *capture
 	survey  survey
+	// room is nil if the queue was empty, and not read.
+	room  *reservation
+	guard *holdGuard
 
 	writer *archive.QueueWriter
 	// stored belongs to the writer's goroutine until the writer has ended.
 	stored []archive.Segment
-	counts counts
+	counts safety.Counts
+	// lastReturns is the delivery count of the latest message.
+	lastReturns int64
 	// bytes is the size of the bodies taken, and cost what a classic queue spends on holding them.
-	bytes, cost int64
-	// shortBecause is why the queue's end was not reached, if it was not.
-	shortBecause string
+	taken, bytes, cost int64
+	// short is why the queue's end was not reached, if it was not.
+	short reason.Reason
 }
 
 // take holds, spools and releases the queue's messages, once the attempt is in the ledger.
-func (r *reading) take(ctx context.Context, conn *broker.Conn, room *reservation) error {
-	c, v := r.capture, r.survey
-	settings := c.job.Backup
-	ledgered := v.recorded
-	if v.reader.Limited && v.state.Ready > 0 {
-		ledgered = v.attempted()
-		if err := c.ledger.update(ctx, c.queue, v.recorded, ledgered); err != nil {
-			return err
-		}
+func (r *reading) take(ctx context.Context, conn *broker.Conn) error {
+	c, v := r.capture, &r.survey
+	defer func() { r.room.release() }()
+	if err := r.recordAttempt(ctx, conn); err != nil {
+		return err
 	}
-	if method, _ := v.version.Method(v.reader, v.state, settings.RequeueStrategy); method.Override != "" && v.state.Ready > 0 {
-		c.queue.events.Log().Info("overriding requeue_strategy", "asked", settings.RequeueStrategy, "using", method.Return, "because", method.Override)
+	verdict := safety.Decide(v.Facts)
+	if verdict.Override != "" && v.State.Ready > 0 {
+		c.queue.events.Log().Info("overriding requeue_strategy", "asked", v.Strategy, "using", verdict.Method.Return, "because", verdict.Override)
 	}
-	c.queue.events.Emit(event.Event{Kind: event.QueueStarted, Messages: v.state.Ready})
-	r.counts.ours = v.wear.Returns
+	c.queue.events.Emit(event.Event{Kind: event.QueueStarted, Messages: v.State.Ready})
+	r.counts = v.NewCounts()
 	r.writer = c.draft.NewQueueWriter(ctx, c.queue.Vhost, c.queue.Name, archive.QueueOptions{
 		OnStored: func(segment archive.Segment) error {
 			r.stored = append(r.stored, segment)
@@ -57,48 +59,73 @@ func (r *reading) take(ctx context.Context, conn *broker.Conn, room *reservation
 		},
 	})
 
-	// The guard outlasts an interrupt, as a quorum queue's read does.
-	guarded, endGuard := context.WithCancel(context.WithoutCancel(ctx))
-	defer endGuard()
+	r.guard = newHoldGuard(ctx, c.memory.gauge)
+	r.guard.watch(v.Facts, r.room)
 	meter := c.queue.events.Meter(event.Read)
 	c.reads++
-	outcome, err := conn.ReadQueue(ctx, v.reader, v.state, broker.ReadOptions{
-		Strategy:     settings.RequeueStrategy,
-		GetsInFlight: settings.PrefetchCount,
-		MeanSize:     v.stats.MeanSize(),
-		Abandon:      room.guard(guarded),
-		OnBlocked: func(reason string, blocked bool) {
-			if blocked {
-				c.queue.events.Log().Warn("holding the queue until the broker's alarm clears: a message on its last delivery "+
-					"must be published back, and stopping now would drop it", "alarm", reason)
-			}
-		},
+	outcome, err := conn.ReadQueue(ctx, v.Queue.Queue, v.State, broker.ReadOptions{
+		Method:       verdict.Method,
+		GetsInFlight: c.job.Backup.PrefetchCount,
+		MeanSize:     v.MeanSize,
+		Abandon:      r.guard.abandoned.Done(),
+		Admit:        func(found broker.QueueState) error { return r.decideAgain(ctx, conn, found) },
+		OnBlocked:    r.reportBlocked,
 	}, func(d broker.Delivery) error {
 		meter.Add(len(d.Body))
-		return r.spool(d, room)
+		return r.spool(d)
 	})
 	meter.Flush()
 	c.held += outcome.Held
 	c.queue.events.Emit(event.Event{Kind: event.Released, Duration: outcome.Held})
-	c.reportRescue(outcome.Rescue)
-	if err == nil {
-		err = r.recordWear(ctx, ledgered)
-	}
-	return r.conclude(ctx, err)
+	c.reportEffects(outcome, r.guard.end(), err)
+	return r.conclude(ctx, cmp.Or(r.recordOutcome(ctx, conn, err), err), outcome.Dropped > 0)
 }
 
-func (r *reading) spool(d broker.Delivery, room *reservation) error {
-	r.counts.add(d.Returns)
+// recordAttempt comes before a message is taken, as the job may not live to see the end.
+func (r *reading) recordAttempt(ctx context.Context, conn *broker.Conn) error {
+	c, v := r.capture, &r.survey
+	if !v.Queue.Limited || v.State.Ready == 0 {
+		return nil
+	}
+	if err := c.storageIsWritable(); err != nil {
+		return err
+	}
+	return c.recordUsage(ctx, conn, v, v.Attempted(v.turnover()))
+}
+
+// decideAgain is for a queue that was reported empty, and is not. Its first message is held.
+func (r *reading) decideAgain(ctx context.Context, conn *broker.Conn, found broker.QueueState) error {
+	c, v := r.capture, &r.survey
+	v.State = found
+	v.addStats(c.statsOf(ctx, c.queue))
+	r.counts = v.NewCounts()
+	r.counts.Add(r.lastReturns)
+	if err := r.recordAttempt(ctx, conn); err != nil {
+		return err
+	}
+	verdict := safety.Decide(v.Facts)
+	if verdict.Refusal != nil {
+		return verdict.Refusal.Reason()
+	}
+	room, err := c.reserve(ctx, *v, verdict, func() {})
+	if err == nil {
+		r.room.cancel()
+		r.room = room
+		r.guard.watch(v.Facts, room)
+	}
+	return err
+}
+
+func (r *reading) spool(d broker.Delivery) error {
+	r.counts.Add(d.Returns)
+	r.lastReturns = d.Returns
+	r.taken++
 	r.bytes += int64(len(d.Body))
+	r.guard.noteExpiration(d.Message)
 	// Only a classic queue can be let go of part way without harm.
-	if v := &r.survey; v.queue.Type == config.Classic && !v.forced {
-		if r.cost += v.version.HoldCost(v.reader, 1, max(1, int64(len(d.Body)))); !room.cover(r.cost) {
+	if v := &r.survey; v.Queue.Type == config.Classic && !v.Forced {
+		if r.cost += v.Version.HoldCost(v.Queue.Queue, 1, max(1, int64(len(d.Body)))); !r.room.cover(r.cost) {
 			return errOverEstimate
-		}
-		if v.state.Consumers > 0 {
-			if err := v.expirationObjection(d.Message); err != nil {
-				return err
-			}
 		}
 	}
 	return r.writer.Append(&archive.Record{
@@ -111,73 +138,94 @@ func (r *reading) spool(d broker.Delivery, room *reservation) error {
 	})
 }
 
-// recordWear comes before the vhost is left, or it could overwrite the next backup's entry.
-func (r *reading) recordWear(ctx context.Context, ledgered wear) error {
-	c, v := r.capture, r.survey
-	if !v.reader.Limited {
-		return nil
+func (r *reading) reportBlocked(alarm string, blocked bool) {
+	if blocked {
+		r.capture.queue.events.Log().Warn("holding the queue until the broker's alarm clears: a message on its last delivery "+
+			"must be published back, and stopping now would drop it", "alarm", alarm)
 	}
-	after := v.observed(r.counts)
-	if warning, due := v.wearWarning(after); due && r.counts.seen > 0 {
-		c.warnAbout(c.queue, warning)
-	}
-	return c.ledger.update(ctx, c.queue, ledgered, after)
 }
 
-// conclude keeps what was read if it is a true beginning of the queue, and else drops it.
-func (r *reading) conclude(ctx context.Context, err error) error {
+// recordOutcome comes before the vhost is left, or it could overwrite the next
+// backup's entry. A read that failed still shows the next how much room to ask for.
+func (r *reading) recordOutcome(ctx context.Context, conn *broker.Conn, readErr error) error {
+	c, v := r.capture, &r.survey
+	if !v.Queue.Limited {
+		return nil
+	}
+	after := v.recorded
+	if readErr == nil {
+		after = v.Observed(r.counts, v.turnover())
+	}
+	if r.taken > 0 && after.Returns > 0 {
+		after.MeanSize = r.bytes / r.taken
+	}
+	if warning, due := v.UsageWarning(after); due && readErr == nil && r.taken > 0 {
+		c.warnAbout(c.queue, warning)
+	}
+	if err := c.recordUsage(ctx, conn, v, after); readErr == nil && !errors.Is(err, broker.ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
+// conclude keeps what was read if it is a true beginning of the queue, or the only
+// copy of a message. Otherwise it drops it.
+func (r *reading) conclude(ctx context.Context, err error, onlyCopy bool) error {
+	if r.short = r.explain(err); r.short.Code != "" || err == nil {
+		return nil
+	}
 	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, broker.ErrAbandoned):
-		r.shortBecause = fmt.Sprintf("it was released after %d of %d messages, because the broker came near its memory alarm; "+
-			"raise vm_memory_high_watermark or let the queue drain", r.counts.seen, r.survey.state.Ready)
-		return nil
-	case errors.Is(err, broker.ErrStalled):
-		r.shortBecause = fmt.Sprintf("it delivered only %d of %d messages, as when its leader changes or another consumer takes it over; "+
-			"take another backup", r.counts.seen, r.survey.state.Ready)
-		return nil
-	case errors.Is(err, broker.ErrHeldTooLong):
-		r.shortBecause = fmt.Sprintf("the broker's consumer timeout ended the read after %d of %d messages; "+
-			"raise the queue's consumer-timeout", r.counts.seen, r.survey.state.Ready)
+	case onlyCopy:
+		r.short = reason.Aborted.Because("the read ended after %d of %d messages: %v", r.taken, r.survey.State.Ready, err)
 		return nil
 	case errors.Is(err, errOverEstimate):
-		r.capture.measuredCost = r.cost/r.counts.seen + 1
+		r.capture.measuredCost = r.cost/r.taken + 1
 	case errors.Is(err, broker.ErrConnectionLost):
-		r.capture.cutOff = &r.survey.state
+		r.capture.cutOff = &r.survey
 		r.capture.queue.events.Log().Info("the read was cut off; its messages return to the queue", "cause", err)
 	}
-	r.writer.Abort()
-	// No manifest will name them, so any that stay cost only space.
-	_ = r.capture.draft.Discard(ctx, r.stored)
+	r.discard(ctx)
 	return err
+}
+
+// explain gives the reason for a read that ended early, and the zero Reason for any other.
+func (r *reading) explain(err error) reason.Reason {
+	taken, depth := r.taken, r.survey.State.Ready
+	switch {
+	case errors.Is(err, broker.ErrAbandoned):
+		why := r.guard.cause()
+		return why.Code.Because("it was released after %d of %d messages, because %s", taken, depth, why.Text)
+	case errors.Is(err, broker.ErrStalled):
+		return reason.Stalled.Because("it delivered only %d of %d messages, as when its leader changes or another consumer takes it over; "+
+			"take another backup", taken, depth)
+	case errors.Is(err, broker.ErrHeldTooLong):
+		return reason.ConsumerTimeout.Because("the broker's consumer timeout ended the read after %d of %d messages; "+
+			"raise the queue's consumer-timeout", taken, depth)
+	case errors.Is(err, broker.ErrOvertaken):
+		return reason.Overtaken.Because("new messages, which can have a higher priority, arrived as fast as they were read, so the %d captured "+
+			"may not include all %d that it had at the start; back it up at a quieter time, or from nearer the broker", taken, depth)
+	default:
+		return reason.Reason{}
+	}
+}
+
+func (r *reading) discard(ctx context.Context) {
+	if r.writer != nil {
+		r.writer.Abort()
+		// No manifest will name them, so any that stay cost only space.
+		_ = r.capture.draft.Discard(ctx, r.stored)
+	}
 }
 
 // store finishes the upload, with the messages back in their queue.
 func (r *reading) store() (entry archive.Queue, err error) {
-	c, v := r.capture, r.survey
-	entry = c.queue.entry(archive.Captured, reason.Reason{Text: r.shortBecause})
-	entry.Protocol, entry.UnseenMessages, entry.MessageCount = archive.OverAMQP, v.unseen(), r.counts.seen
-	if r.shortBecause != "" {
+	entry = r.capture.queue.entry(archive.Captured, r.short)
+	entry.Protocol, entry.MessageCount = archive.OverAMQP, r.taken
+	if r.short.Code != "" {
 		entry.Status = archive.Truncated
 	}
 	if r.writer != nil {
 		entry.Segments, err = r.writer.Close()
 	}
 	return entry, err
-}
-
-func (c *capture) reportRescue(rescue broker.Rescue) {
-	c.republished += rescue.Republished
-	if rescue.Republished > 0 {
-		c.warnAbout(c.queue, fmt.Sprintf("%d messages were on their last delivery, so they were published back and are now at the queue's tail", rescue.Republished))
-	}
-	if rescue.Altered > 0 {
-		c.warnAbout(c.queue, fmt.Sprintf("%d of the messages published back lost their user_id, routing key or CC header, "+
-			"which this user may not publish; the backup has the originals", rescue.Altered))
-	}
-	if rescue.Dropped > 0 {
-		c.warnAbout(c.queue, fmt.Sprintf("%d messages were on their last delivery and could not be published back (%v), so the broker has dropped "+
-			"or dead-lettered them; this backup has them if it finishes; give the user write permission", rescue.Dropped, rescue.Failure))
-	}
 }

@@ -1,11 +1,8 @@
 package backup
 
 import (
-	"context"
 	"math"
 	"time"
-
-	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 // reservation is one read's share of the budget.
@@ -29,24 +26,6 @@ func (r *reservation) cover(cost int64) bool {
 	b.reserved += more
 	r.size = cost
 	return true
-}
-
-// guard returns a channel that is closed if, before ctx ends, a node comes near
-// its alarm all the same: the estimate was low, or something else took the room.
-func (r *reservation) guard(ctx context.Context) <-chan struct{} {
-	if !r.large {
-		return nil
-	}
-	tight := make(chan struct{})
-	go func() {
-		for wait.For(ctx, memoryPoll) == nil {
-			if now, err := r.budget.gauge.read(ctx); err == nil && now.free < 0 {
-				close(tight)
-				return
-			}
-		}
-	}()
-	return tight
 }
 
 // cancel gives back a reservation that was not used.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 // run is one attempt at a backup.
@@ -31,12 +33,24 @@ type run struct {
 	// thousand more, which cannot each be waited for.
 	outwaited atomic.Bool
 
+	spool spoolBudget
+	// storageIsWritable is asked before a read that costs a delivery.
+	storageIsWritable func() error
+	// accounts has an account for each quorum queue that awaits reconciliation, and
+	// tooShallow each queue that min_messages leaves out, by their keys.
+	accounts, tooShallow sync.Map
+
+	// stopped means that a continuous job was told to end.
+	stopped bool
 	// continuedAs is the next cycle's id, once this one is over.
 	continuedAs string
 
 	mu          sync.Mutex
 	definitions *archive.Object
 	entries     []archive.Queue
+	lacks       []reason.Reason
+	// dropped names the queues that have lost messages to a read.
+	dropped []string
 }
 
 func (r *run) execute(ctx context.Context, queues []queue) (*Result, error) {
@@ -47,16 +61,21 @@ func (r *run) execute(ctx context.Context, queues []queue) (*Result, error) {
 	}
 	var err error
 	if r.job.Backup.StopAtCurrentDepth {
-		err = r.captureAll(ctx, queues)
+		err = r.captureEach(ctx, queues)
 	} else {
 		err = r.captureAndFollow(ctx, queues)
-		ctx = context.WithoutCancel(ctx) // Being stopped is how it ends.
+		// A continuous backup ends on cancellation, and must still write its manifest.
+		r.stopped, ctx = ctx.Err() != nil, context.WithoutCancel(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
 	r.warnAboutStreams()
-	stored, err := r.draft.Commit(ctx, r.manifest())
+	manifest, err := r.reconcile(ctx)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := r.draft.Commit(ctx, manifest)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +90,15 @@ func (r *run) execute(ctx context.Context, queues []queue) (*Result, error) {
 // uploadsPerReader is how many small queues may be uploading for each one being read.
 const uploadsPerReader = 8
 
+// captureAll is for a continuous job, which reconciles its queues long before its end.
 func (r *run) captureAll(ctx context.Context, queues []queue) error {
+	if err := r.captureEach(ctx, queues); err != nil {
+		return err
+	}
+	return r.reconcileQueues(ctx, func(q queue) bool { return !isStream(q) })
+}
+
+func (r *run) captureEach(ctx context.Context, queues []queue) error {
 	readers := r.job.Backup.MaxConcurrentQueues
 	turns := make(chan struct{}, readers)
 	group, groupCtx := errgroup.WithContext(ctx)
@@ -104,12 +131,16 @@ func (r *run) captureOrReuse(ctx context.Context, q queue, endTurn func()) error
 	case err != nil:
 	case reused:
 		q.events.Log().Info("reusing the queue from the checkpoint", "messages", entry.MessageCount)
+		if entry.QueueType == config.Quorum {
+			r.accounts.Store(q.key(), accountOfReused(q, r.version))
+		}
 	case q.Type == config.Stream:
 		entry, err = r.captureStream(ctx, q, endTurn)
 	default:
 		entry, err = r.captureQueue(ctx, q, endTurn, leaveVhost)
 	}
 	if errors.Is(err, errTooShallow) {
+		r.tooShallow.Store(q.key(), true)
 		return nil
 	}
 	if err != nil {
@@ -153,6 +184,7 @@ func (r *run) manifest() *archive.Manifest {
 		Warnings:          r.warnings.sorted(),
 		Definitions:       r.definitions,
 		UnreadVhosts:      r.unreadVhosts(),
+		Lacks:             slices.Clone(r.lacks),
 		Queues:            append([]archive.Queue{}, r.entries...),
 	}
 }

@@ -25,10 +25,13 @@ type source struct {
 	cluster  string
 
 	catalogue *catalogue
-	ledger    ledger
-	memory    *memoryBudget
-	protocol  protocolChoice
-	warnings  warnings
+	// storedLedger is what an earlier release counted.
+	storedLedger storedLedger
+	memory       *memoryBudget
+	protocol     protocolChoice
+	warnings     warnings
+	// knownVhosts are the selected ones that any listing has shown.
+	knownVhosts []string
 	// closedVhosts has the name of each vhost that the user may not enter.
 	closedVhosts sync.Map
 	// watching means that queues have been captured, and listings only look for new streams.
@@ -52,7 +55,7 @@ func openSource(ctx context.Context, job config.Job, cycle cycle, store storage.
 		s.close()
 		return nil, err
 	}
-	s.ledger = ledger{store: store, cluster: s.cluster}
+	s.storedLedger = storedLedger{store: store, cluster: s.cluster}
 	return s, nil
 }
 
@@ -70,11 +73,18 @@ func (s *source) identify(ctx context.Context) error {
 	if s.version, err = broker.ParseVersion(overview.RabbitMQVersion); err != nil {
 		return err
 	}
-	if !s.version.AtLeast(3, 13) {
-		s.warn(fmt.Sprintf("RabbitMQ %s is older than any tested version; its queues are read by the rules of 3.13", s.version))
+	if s.version.OlderThanTested() {
+		s.warn(fmt.Sprintf("RabbitMQ %s is older than any tested release; its queues are read by the rules of 3.10", s.version))
+	}
+	if s.version.NewerThanTested() {
+		s.warn(fmt.Sprintf("RabbitMQ %s is newer than any tested release; its queues are read by the most cautious rules", s.version))
 	}
 	s.cluster, err = s.endpoint.Management.ClusterName(ctx, overview)
 	return err
+}
+
+func (s *source) newLedger(vhost string) *ledger {
+	return &ledger{client: s.endpoint.Management, vhost: vhost, earlier: s.storedLedger}
 }
 
 func (s *source) close() {

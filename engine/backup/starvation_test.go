@@ -2,10 +2,14 @@ package backup_test
 
 import (
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
+	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
 
 func TestQueuesThatDiscardAreReadOnlyWhenTheHoldCannotMakeThem(t *testing.T) {
@@ -20,7 +24,7 @@ func TestQueuesThatDiscardAreReadOnlyWhenTheHoldCannotMakeThem(t *testing.T) {
 		"close limit":    {args: amqp.Table{"x-max-length": 25}, refusal: "max-length of 25"},
 		"close bytes":    {args: amqp.Table{"x-max-length-bytes": 40}, refusal: "max-length-bytes of 40"},
 	}
-	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
+	everyQueueType(t, func(t *testing.T, f *fixture, queueType string) {
 		for name, c := range cases {
 			f.Declare(t, name, queueType, c.args)
 			f.Fill(t, name, 20)
@@ -61,13 +65,40 @@ func TestAShortTTLWithAConsumerIsLeftUnreadUnlessForced(t *testing.T) {
 	})
 }
 
-func TestAMessagesOwnShortExpirationEndsAClassicReadAtOnce(t *testing.T) {
+// expiring makes messages that expire so many milliseconds after they are published.
+func expiring(millis string, size int) func(int) amqp.Publishing {
+	return func(i int) amqp.Publishing { return amqp.Publishing{Body: testbed.Body(i, size), Expiration: millis} }
+}
+
+func TestMessagesThatWouldExpireWhileHiddenAreReleasedInTime(t *testing.T) {
+	t.Parallel()
+	const depth = 4000
+	everyQueueType(t, func(t *testing.T, f *fixture, queueType string) {
+		f.Declare(t, "q", queueType, nil)
+		app := f.attach(t, "q", false)
+		f.Publish(t, "", "q", depth, expiring("19000", 4000))
+
+		m := f.backUp(t)
+
+		wantShort(t, m, "q", reason.MessageTTL)
+		if queueType == testbed.Quorum && m.TotalMessages > 1 {
+			t.Errorf("%d messages were taken, where the first showed the expiration", m.TotalMessages)
+		}
+		must(t, app.channel.Close())
+		f.WaitDepth(t, "q", depth)
+	})
+}
+
+func TestAHoldThatOutlastsItsEstimateEndsLongBeforeMessagesExpire(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, testbed.Source(t))
-	f.Declare(t, "q", testbed.Classic, nil)
+	f.Declare(t, "q", testbed.Quorum, nil)
 	f.attach(t, "q", false)
-	f.Fill(t, "q", 2)
-	// Behind a message with no expiration, it stays until it is delivered.
-	f.Publish(t, "", "q", 1, func(int) amqp.Publishing { return amqp.Publishing{Expiration: "9900"} })
-	wantUnread(t, f.backUp(t), "q", "expire after 9.9s")
+	f.Publish(t, "", "q", 2000, expiring("12000", 20_000))
+	// Each window now takes most of a second, and the hold may take 1.2.
+	network := proxy.New(t, f.Broker.AMQPPort)
+	f.job.Source.AMQPURL = config.Secret(f.URLVia(network.Port()))
+	f.whileHeld(func() { network.Delay(200 * time.Millisecond) })
+
+	wantShort(t, f.backUp(t), "q", reason.MessageTTL)
 }

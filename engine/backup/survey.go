@@ -7,8 +7,10 @@ import (
 	"strings"
 	"time"
 
+	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
@@ -21,72 +23,119 @@ const (
 
 // survey is what is known about a queue just before it is read.
 type survey struct {
-	queue   queue
-	reader  broker.Queue
-	version broker.Version
-	state   broker.QueueState
-	stats   management.QueueStats
-	forced  bool
-	// recorded is the ledger's entry, and wear that entry brought up to date.
-	recorded, wear wear
-	// noRescue is why a message known to be on its last delivery could not be published back.
-	noRescue error
+	safety.Facts
+
+	stats management.QueueStats
+	// held is how many of a classic queue's messages other clients have.
+	held int64
+	// recorded is the ledger's entry, from which Usage is brought up to date.
+	recorded safety.Usage
 }
 
-// survey looks at a classic or quorum queue without taking a message.
-func (s *source) survey(ctx context.Context, conn *broker.Conn, q queue) (v survey, err error) {
-	v = survey{
-		queue: q, reader: q.rules.Reader(conn.Version), version: conn.Version,
-		forced: config.MatchAny(s.job.Backup.ForceQueues, q.Name),
+// survey gathers the facts about a classic or quorum queue, without taking a message.
+func (s *source) survey(ctx context.Context, conn *broker.Conn, q queue, in access) (v survey, err error) {
+	v.Facts = safety.Facts{
+		Version: conn.Version, Queue: q.rules.Reader(conn.Version), NoLock: in.noLock,
+		Strategy: s.job.Backup.RequeueStrategy, Forced: config.MatchAny(s.job.Backup.ForceQueues, q.Name),
 	}
+	v.Queue.LimitDoubt = q.rulesDoubt
 	if q.homeIsDown() {
 		return v, fmt.Errorf("it is %w: node %s is down", broker.ErrUnavailable, q.Node)
 	}
-	if v.reader.Limited {
-		if v.recorded, err = s.ledger.load(ctx, q); err != nil {
-			return v, err
-		}
-	}
-	if v.state, err = conn.Depth(ctx, q.Name); err == nil && v.mayHideMessages() {
-		v.state, err = s.depthUnderLeader(ctx, conn, q)
+	if q.Type == config.Quorum {
+		v.State, err = s.depthOfQuorum(ctx, conn, q)
+	} else if v.State, err = conn.Depth(ctx, q.Name); err == nil {
+		v.held, err = s.heldOfClassic(ctx, q, v.State)
 	}
 	if err != nil {
-		return v, err
+		return v, safety.ExplainDenial(conn.Version, err)
 	}
-	if v.state.Ready < s.job.Source.Queues.MinMessages {
+	if v.State.Ready+v.held < s.job.Source.Queues.MinMessages {
 		return v, errTooShallow
 	}
-	if v.state.Ready > shallowDepth || v.state.Consumers > 0 || v.recorded.Returns > 0 || v.reader.DelayedRetry != "" {
-		v.stats = s.statsOf(ctx, q)
+	if err := s.addDeliveryFacts(ctx, conn, &v, in.ledger); err != nil {
+		return v, err
 	}
-	v.wear = v.recorded.updated(v)
-	if v.state.Ready > 0 && v.expectsLastDelivery() {
-		err = conn.CheckRescue(ctx)
-		if errors.Is(err, broker.ErrDenied) || errors.Is(err, broker.ErrBlocked) {
-			v.noRescue, err = err, nil
-		}
+	var stats management.QueueStats
+	if v.State.Ready > shallowDepth || v.State.Consumers > 0 || v.recorded.Returns > 0 || v.Queue.DelayedRetry != "" {
+		stats = s.statsOf(ctx, q)
 	}
-	return v, err
+	v.addStats(stats)
+	return v, nil
 }
 
-// mayHideMessages reports whether an empty answer needs proof: a quorum queue
-// with no leader gives the same one.
-func (v survey) mayHideMessages() bool {
-	return v.queue.Type == config.Quorum && v.state == broker.QueueState{}
+func (v *survey) addStats(stats management.QueueStats) {
+	v.stats, v.MeanSize, v.PublishRate = stats, stats.MeanSize(), stats.Traffic.Publishing.PerSecond
+	v.Usage = v.recorded.Updated(v.Facts, v.turnover())
 }
 
-// depthUnderLeader asks again once a leader is known to be up. A false zero
-// would pass for an empty queue, and for worn messages having gone.
-func (s *source) depthUnderLeader(ctx context.Context, conn *broker.Conn, q queue) (broker.QueueState, error) {
+// addDeliveryFacts learns what a return would cost the queue's messages.
+func (s *source) addDeliveryFacts(ctx context.Context, conn *broker.Conn, v *survey, l *ledger) error {
+	if v.NeedsMachineVersion() && v.State != (broker.QueueState{}) {
+		// Without it, the rules of the older machine apply.
+		v.MachineVersion, _ = s.endpoint.Management.MachineVersion(ctx, v.Queue.Vhost, v.Queue.Name)
+	}
+	if !v.Queue.Limited || v.NoLock != nil {
+		return nil
+	}
+	room, err := archive.SpoolRoom(s.job.Backup.SpoolDir)
+	if err != nil {
+		return err
+	}
+	v.SpoolRoom = &room
+	if err = conn.CheckRescue(ctx, v.Queue.Name); err == nil {
+		v.recorded, err = l.load(ctx, conn, v.Queue.Name)
+	}
+	if errors.Is(err, broker.ErrDenied) {
+		v.NoRescue, err = err, nil
+	}
+	return err
+}
+
+// hasLedger reports whether the queue's usage is kept, and by this user can be.
+func (v survey) hasLedger() bool { return v.Queue.Limited && v.NoLock == nil && v.NoRescue == nil }
+
+// zeroNeedsProof reports whether the queue gave the answer that a quorum queue with no leader gives too.
+func (v survey) zeroNeedsProof() bool {
+	return v.Queue.Type == config.Quorum && v.State == broker.QueueState{}
+}
+
+// isEmpty reports whether a refusal costs nothing. Without the lock, messages
+// that are not ready could be with another backup.
+func (v survey) isEmpty() bool {
+	return v.State.Ready == 0 && (v.NoLock == nil || v.State.Consumers == 0 || v.Queue.Type == config.Classic && v.held == 0)
+}
+
+// depthOfQuorum counts once the queue is known to have a leader. A false zero
+// would pass for an empty queue, and for used messages having gone.
+func (s *source) depthOfQuorum(ctx context.Context, conn *broker.Conn, q queue) (broker.QueueState, error) {
 	// Other failures, such as a name that no URL can carry, leave the proof to the read.
-	switch leaderless, err := s.endpoint.Management.Leaderless(ctx, q.Vhost, q.Name); {
-	case errors.Is(err, management.ErrUnreachable):
+	condition, err := s.endpoint.Management.ConditionOf(ctx, q.Vhost, q.Name)
+	if errors.Is(err, management.ErrUnreachable) {
 		return broker.QueueState{}, err
-	case leaderless:
-		return broker.QueueState{}, fmt.Errorf("it is %w: it has no leader", broker.ErrUnavailable)
-	default:
-		return conn.Depth(ctx, q.Name)
 	}
+	if condition.Type != "" && condition.Type != q.Type {
+		return broker.QueueState{}, errRetyped
+	}
+	state, err := conn.Depth(ctx, q.Name)
+	if err == nil && state == (broker.QueueState{}) && condition.Leaderless() {
+		err = fmt.Errorf("it is %w: it has no leader", broker.ErrUnavailable)
+	}
+	return state, err
+}
+
+// heldOfClassic needs no request of its own for a queue that has stood still since
+// its vhost's totals were listed.
+func (s *source) heldOfClassic(ctx context.Context, q queue, state broker.QueueState) (int64, error) {
+	listed, _ := s.catalogue.totalsSince(ctx, q.Vhost, ago(listingLifetime)) // Asking the queue reports any failure.
+	if t := listed[q.Name]; state.Consumers == 0 && t.Type == q.Type && t.Messages != nil && *t.Messages == state.Ready {
+		return 0, nil
+	}
+	totals, err := s.catalogue.totalsOf(ctx, q.Vhost, q.Name)
+	if err == nil && totals.Type != q.Type {
+		err = errRetyped
+	}
+	return totals.Unacknowledged, err
 }
 
 // statsOf returns none if the broker has trouble with them: every rule works without.
@@ -101,43 +150,31 @@ func (s *source) statsOf(ctx context.Context, q queue) management.QueueStats {
 	return stats
 }
 
-// heldByAnotherBackup finds a reader that the lock did not keep out: one that
-// may not take it, or one that is dead while its connection is not. The metrics
-// lag, so they count only if they agree with the queue.
+// heldByAnotherBackup finds a reader that the lock did not keep out, such as one
+// that is dead while its connection is not. The metrics lag, so they count only
+// if they agree with the queue.
 func (v survey) heldByAnotherBackup() bool {
-	if v.state.Consumers < len(v.stats.Consumers) {
+	if v.State.Consumers < len(v.stats.Consumers) {
 		return false
 	}
 	for _, consumer := range v.stats.Consumers {
-		if strings.HasPrefix(consumer.Tag, broker.ConsumerTagPrefix) && consumer.Status != "suspected_down" {
+		// Before 4.3 a queue takes back at once what a consumer on a lost node held.
+		if strings.HasPrefix(consumer.Tag, broker.ConsumerTagPrefix) && (consumer.Status != "suspected_down" || v.stats.Unacknowledged > 0) {
 			return true
 		}
 	}
 	return false
 }
 
-// memoryCost estimates what the read adds to the broker's memory. A measured
-// cost per message, from a read that ran over, raises the estimate.
-func (v survey) memoryCost(measured int64) int64 {
-	return max(v.state.Ready*measured, v.version.HoldCost(v.reader, v.state.Ready, v.stats.MeanSize()))
-}
-
-// unknownAcks stands for a count that there are no metrics to give.
-const unknownAcks = -1
-
-// acks is how many of the queue's messages have ever been acknowledged.
-func (v survey) acks() int64 {
+// turnover comes from metrics that lag, and may still count an earlier backup's
+// hold, so they must fit what is known now.
+func (v survey) turnover() safety.Turnover {
+	t := safety.Turnover{Unready: v.stats.Delayed, Acks: v.stats.Traffic.Acks}
+	if v.State.Consumers > 0 || v.stats.Ready == v.State.Ready {
+		t.Unready += v.stats.Unacknowledged
+	}
 	if v.stats.Messages == nil {
-		return unknownAcks
+		t.Acks = safety.UnknownAcks
 	}
-	return v.stats.Traffic.Acks
-}
-
-// unseen is how many messages the application holds, or has put off. The figure
-// lags, and may still count an earlier backup's, so it must fit what is known now.
-func (v survey) unseen() int64 {
-	if v.state.Consumers > 0 || v.stats.Ready == v.state.Ready {
-		return v.stats.Unacknowledged + v.stats.Delayed
-	}
-	return v.stats.Delayed
+	return t
 }

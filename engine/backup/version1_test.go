@@ -10,6 +10,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 )
@@ -101,9 +102,9 @@ func TestABackupInterruptedUnderVersion1Resumes(t *testing.T) {
 func TestALedgerOfVersion1StillCounts(t *testing.T) {
 	t.Parallel()
 	_, store := copyVersion1(t)
-	got, err := ledger{store: store, cluster: version1Cluster}.load(t.Context(), version1Queue("audit"))
+	got, err := storedLedger{store: store, cluster: version1Cluster}.load(t.Context(), "shop", "audit")
 	noError(t, err)
-	if want := (wear{Returns: 1, Messages: 5, Highest: 1, Depth: 5, Acks: unknownAcks}); got != want {
+	if want := (safety.Usage{Returns: 1, Messages: 5, Highest: 1, Depth: 5, Acks: safety.UnknownAcks}); got != want {
 		t.Errorf("wear = %+v, want %+v", got, want)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -64,6 +65,25 @@ func wantUnread(t *testing.T, m *archive.Manifest, queue string, words ...string
 		t.Fatalf("the backup is %s and %q is %s with %d messages, want it unread", m.Status, queue, entry.Status, entry.MessageCount)
 	}
 	wantWords(t, entry.Reason, words...)
+}
+
+// wantShort checks that the queue makes the backup partial, for that reason.
+func wantShort(t *testing.T, m *archive.Manifest, queue string, code reason.Code) {
+	t.Helper()
+	if entry := entryOf(t, m, queue); m.Status != archive.Partial || !entry.Status.FallsShort() || entry.ReasonCode != code {
+		t.Fatalf("the backup is %s and %q is %s for %q (%s), want it short for %q", m.Status, queue, entry.Status, entry.ReasonCode, entry.Reason, code)
+	}
+}
+
+// wantEffect checks that the queue's entry and the warnings tell of the effect.
+func wantEffect(t *testing.T, m *archive.Manifest, queue string, code reason.Code) {
+	t.Helper()
+	effects := entryOf(t, m, queue).Effects
+	i := slices.IndexFunc(effects, func(effect reason.Reason) bool { return effect.Code == code })
+	if i < 0 {
+		t.Fatalf("the read of %q had the effects %+v, want %q", queue, effects, code)
+	}
+	wantWords(t, strings.Join(m.Warnings, "\n"), effects[i].Text)
 }
 
 func wantWords(t *testing.T, text string, words ...string) {

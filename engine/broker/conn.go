@@ -37,6 +37,8 @@ type Conn struct {
 	tap      *tap
 	client   *amqp.Connection
 	control  *channel
+	// mayRescue means that the user is known to have the permissions on a rescuer's exchange.
+	mayRescue bool
 
 	aborted   atomic.Bool
 	blocked   atomic.Bool

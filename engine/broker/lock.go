@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,13 +10,92 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 )
 
-// LockQueue is the exclusive queue whose owner may read a virtual host.
-const LockQueue = "rabbitmq-backup.lock"
+// OwnPrefix starts the name of every queue and exchange that this tool declares for itself.
+const OwnPrefix = "rabbitmq-backup."
 
-// Lock claims the virtual host for reading until the connection ends: a second
-// reader would find the first one's queues empty. It returns ErrExclusive if
-// another connection has the claim.
-func (c *Conn) Lock(ctx context.Context) error { return c.Own(ctx, LockQueue) }
+// LockQueue is the exclusive queue whose owner may read a virtual host.
+const LockQueue = OwnPrefix + "lock"
+
+// maxStrandedLocks is how many locks may be left on nodes that are down.
+const maxStrandedLocks = 3
+
+// Lock is the right to read a virtual host's queues: a second reader would find
+// the first one's empty. It is for one goroutine at a time.
+type Lock struct {
+	endpoint *Endpoint
+	vhost    string
+	conn     *Conn
+	held     bool
+	// stranded counts the lock queues that are on a node that is down. Each stays
+	// there until its node is back, so everyone moves on to the next name.
+	stranded int
+}
+
+// NewLock returns the virtual host's lock, not yet held.
+func (e *Endpoint) NewLock(vhost string) *Lock { return &Lock{endpoint: e, vhost: vhost} }
+
+// Held reports whether the lock was taken, and its connection still lives.
+func (l *Lock) Held() bool { return l.held && !l.conn.IsClosed() }
+
+// Try takes the lock. It returns ErrExclusive if another reader has it, and
+// ErrNoLock if this user cannot have it at all.
+func (l *Lock) Try(ctx context.Context) (err error) {
+	for ; l.stranded <= maxStrandedLocks; l.stranded++ {
+		if l.conn == nil || l.conn.IsClosed() {
+			l.Release()
+			if l.conn, err = l.endpoint.Dial(ctx, l.vhost); err != nil {
+				return err
+			}
+		}
+		if err = l.own(ctx); !errors.Is(err, ErrUnavailable) {
+			break
+		}
+	}
+	if l.held = err == nil; IsUnownable(err) {
+		return noLock(err)
+	}
+	return err
+}
+
+func (l *Lock) own(ctx context.Context) error {
+	queue := LockQueue
+	if l.stranded > 0 {
+		queue = fmt.Sprint(LockQueue, ".", l.stranded+1)
+	}
+	err := l.conn.Own(ctx, queue)
+	if errors.Is(err, ErrExclusive) {
+		return cmp.Or(l.conn.CheckUnowned(ctx, queue), err)
+	}
+	return err
+}
+
+// Conn returns the connection on which Try last got an answer. It ends with Release.
+func (l *Lock) Conn() *Conn { return l.conn }
+
+// Release frees the lock, if it is held, and closes its connection.
+func (l *Lock) Release() {
+	if l.conn != nil {
+		l.conn.Close()
+	}
+	l.conn, l.held = nil, false
+}
+
+// ErrNoLock means that the user may not declare the lock queue, or that the vhost is full.
+var ErrNoLock = errors.New("could not declare the lock queue " + LockQueue)
+
+func noLock(cause error) error {
+	return fmt.Errorf("%w: %v", ErrNoLock, cause) //nolint:errorlint // Its class is what is being replaced.
+}
+
+// CheckLock returns ErrNoLock if the user lacks the permission for the lock. It
+// deletes an exchange of that name, which does not exist and needs the same one.
+func (c *Conn) CheckLock(ctx context.Context) error {
+	err := c.Do(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(LockQueue, true, false) })
+	if errors.Is(err, ErrDenied) {
+		return noLock(err)
+	}
+	return err
+}
 
 // Own declares an exclusive queue, which ends with the connection. It returns
 // ErrExclusive if another connection has it.

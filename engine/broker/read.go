@@ -14,14 +14,17 @@ import (
 
 // Why a read did not reach the end of its queue, for errors.Is.
 var (
-	ErrNoSafeRead = errors.New("a quorum queue with a single active consumer gives its messages to that consumer alone")
-	ErrStalled    = errors.New("the queue has messages that it did not deliver")
-	ErrAbandoned  = errors.New("the read was abandoned")
+	ErrOvertaken = errors.New("new messages kept arriving ahead of older ones")
+	ErrStalled   = errors.New("the queue has messages that it did not deliver")
+	ErrAbandoned = errors.New("the read was abandoned")
 )
 
 // ReadOptions tune [Conn.ReadQueue]. The zero value is safe.
 type ReadOptions struct {
-	Strategy config.RequeueStrategy
+	Method Method
+	// Admit, if set, is asked before a quorum queue that was reported empty, and
+	// is not, is read past its first message.
+	Admit func(QueueState) error
 	// GetsInFlight is how many basic.get requests are pipelined.
 	GetsInFlight int
 	// MeanSize is the expected size of a body, if it is known.
@@ -47,37 +50,37 @@ type Delivery struct {
 type Reading struct {
 	// Held is how long messages were hidden from the application.
 	Held time.Duration
+	// Rotated means that a quorum queue got its first messages back behind others.
+	Rotated bool
 	Rescue
 }
 
-// ReadQueue shows visit the messages that state counted, in order, and then
-// returns them to the queue. It ends early if the queue runs out.
+// ReadQueue shows visit, in order, every message that is ready from start to
+// end, and then returns them to the queue. Where later messages can get ahead of
+// those that state counted, it shows these too.
 //
 // When ctx is cancelled or visit fails, a quorum queue is still read to the end,
 // unseen: returns go behind earlier returns, so a part read would rotate it.
 func (c *Conn) ReadQueue(ctx context.Context, q Queue, state QueueState, options ReadOptions, visit func(Delivery) error) (Reading, error) {
-	method, safe := c.Version.Method(q, state, options.Strategy)
-	switch {
-	case ctx.Err() != nil:
+	if ctx.Err() != nil {
 		return Reading{}, context.Cause(ctx)
-	case !safe:
-		return Reading{}, ErrNoSafeRead
 	}
 	h := &hold{
-		conn: c, queue: q, method: method, options: options, visit: visit,
-		others: state.Consumers, depth: state.Ready, wake: wait.NewSignal(),
+		conn: c, queue: q, method: options.Method, options: options, visit: visit,
+		others: state.Consumers, counted: state.Ready, depth: state.Ready, wake: wait.NewSignal(),
 	}
 	defer context.AfterFunc(ctx, func() { h.stop(context.Cause(ctx)) })()
 	// Cancelling a request would drop the connection with the read half done.
 	steady := context.WithoutCancel(ctx)
-	h.rescuer = &rescuer{ctx: steady, source: c, queue: q.Name, onBlocked: options.OnBlocked}
+	h.rescuer = newRescuer(steady, c, q.Name, options.OnBlocked)
 
 	start := time.Now()
 	readErr := h.read(steady)
 	h.stop(nil)
 	rescue, releaseErr := h.release(steady)
-	reading := Reading{Held: time.Since(start), Rescue: rescue}
-	return reading, cmp.Or(h.progress().stopped, readErr, releaseErr)
+	end := h.progress()
+	reading := Reading{Held: time.Since(start), Rescue: rescue, Rotated: q.Type == config.Quorum && readErr != nil && end.lastRedelivered}
+	return reading, cmp.Or(end.stopped, readErr, releaseErr)
 }
 
 // hold is one read of one queue. Messages arrive on the connection's goroutine;
@@ -95,9 +98,12 @@ type hold struct {
 	consumers []consumer
 	// others is how many consumers the application has.
 	others int
+	// sawEmpty means that, at some moment, the queue had nothing ready.
+	sawEmpty bool
 
-	mu    sync.Mutex
-	depth int64
+	mu sync.Mutex
+	// counted is how many messages were ready at the start, and depth how many are expected by now.
+	counted, depth int64
 	// wakeAt is the count of answers that the caller is waiting for.
 	wakeAt int64
 	tally  tally
@@ -111,6 +117,10 @@ type tally struct {
 	empties         int64
 	lastTag         uint64
 	lastRedelivered bool
+	// outranking means that a message was taken which may have overtaken an older one.
+	outranking bool
+	// copies counts the rescuer's own messages among those taken.
+	copies int64
 	// stopped is why visit is no longer called.
 	stopped error
 }
@@ -135,7 +145,8 @@ func (h *hold) read(ctx context.Context) error {
 	}
 	err := h.readClassic(ctx)
 	if errors.Is(err, ErrExclusive) {
-		h.channels, h.consumers, h.method.Get = nil, nil, true
+		h.channels, h.consumers = nil, nil
+		h.method.Get, h.method.Return = true, ByClosing
 		return h.readByGet(ctx)
 	}
 	return err
@@ -167,26 +178,40 @@ func (h *hold) onMessage(channelIndex int, d *delivery) {
 	t.bytes += int64(len(d.Body))
 	t.lastTag, t.lastRedelivered = d.tag, d.redelivered
 
-	returns := h.returnsOf(d)
-	if !h.ended && t.stopped == nil && t.taken <= h.depth {
-		if t.stopped = h.visit(Delivery{Message: &d.Message, Returns: returns}); t.stopped != nil {
-			h.wake.Send()
-		}
+	properties, _ := content.Parse(d.Properties)
+	returns := h.returnsOf(d, &properties)
+	switch {
+	case h.rescuer.published(&d.Message):
+		t.copies++
+	case h.queue.Type == config.Quorum || t.taken <= h.goal(*t):
+		priority, _ := properties.Octet(content.Priority)
+		t.outranking = t.outranking || int(priority) >= h.method.OvertakesFrom
+		h.show(Delivery{Message: &d.Message, Returns: returns})
 	}
-	if h.conn.Version.ReturnCounts(h.queue) && returns >= h.queue.DeliveryLimit {
-		h.rescuer.publish(receipt{channel: channelIndex, tag: d.tag}, &d.Message)
+	// Even where a nack is free, the broker drops a message whose count is past the limit.
+	if h.queue.Limited && returns >= h.queue.DeliveryLimit {
+		h.rescuer.save(receipt{channel: channelIndex, tag: d.tag}, &d.Message)
 	}
 	if t.answers() == h.wakeAt {
 		h.wake.Send()
 	}
 }
 
+// show needs the lock.
+func (h *hold) show(d Delivery) {
+	if h.ended || h.tally.stopped != nil {
+		return
+	}
+	if h.tally.stopped = h.visit(d); h.tally.stopped != nil {
+		h.wake.Send()
+	}
+}
+
 // returnsOf believes the header only on a redelivery: on a first one it is the publisher's.
-func (h *hold) returnsOf(d *delivery) int64 {
+func (h *hold) returnsOf(d *delivery, properties *content.Properties) int64 {
 	if !h.queue.Limited || !d.redelivered {
 		return 0
 	}
-	properties, _ := content.Parse(d.Properties)
 	returns, _ := properties.Counter(content.DeliveryCountHeader)
 	return returns
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
 // ConsumerTagPrefix starts the tag of every consumer that holds a queue's messages.
@@ -19,10 +21,11 @@ const (
 	highestPriority = math.MaxInt32
 
 	defaultGetsInFlight = 256
-	// The consumer timeout is for applications that forget to acknowledge. From
-	// 4.3 ours replaces the queue's, which would cut a long hold off part way.
-	consumerTimeout = 24 * time.Hour
 )
+
+// ConsumerTimeout replaces a quorum queue's own where [Version.TakesConsumerTimeout].
+// That one is for applications that forget to acknowledge, and would cut a long hold off.
+const ConsumerTimeout = 24 * time.Hour
 
 // subscribe adds a consumer on the newest channel. Tags have a fixed width,
 // because before 4.0 a quorum queue takes messages back in the tags' text order.
@@ -33,9 +36,11 @@ func (h *hold) subscribe(ctx context.Context, prefetch int, priority int32) erro
 		after:   h.progress().lastTag,
 	}
 	h.consumers = append(h.consumers, c)
-	return c.channel.subscribe(ctx, h.queue.Name, c.tag, prefetch, amqp.Table{
-		"x-priority": priority, "x-consumer-timeout": consumerTimeout.Milliseconds(),
-	})
+	arguments := amqp.Table{"x-priority": priority}
+	if h.queue.Type == config.Quorum && h.conn.Version.TakesConsumerTimeout() {
+		arguments["x-consumer-timeout"] = ConsumerTimeout.Milliseconds()
+	}
+	return c.channel.subscribe(ctx, h.queue.Name, c.tag, prefetch, arguments)
 }
 
 // readClassic needs no prefetch limit: a classic queue sends no faster than we read.
@@ -46,8 +51,7 @@ func (h *hold) readClassic(ctx context.Context) error {
 	if err := h.subscribe(ctx, 0, lowestPriority); err != nil {
 		return err
 	}
-	_, err := h.await(ctx, h.depth)
-	return err
+	return h.readToEnd(ctx, func(ctx context.Context) (bool, error) { return h.await(ctx, h.depth) })
 }
 
 // readByGet reads a classic queue that a consumer would harm or get nothing from.
@@ -58,8 +62,11 @@ func (h *hold) readByGet(ctx context.Context) error {
 	}
 	inFlight := int64(cmp.Or(h.options.GetsInFlight, defaultGetsInFlight))
 	var requests []byte
-	for asked := int64(0); asked < h.depth && h.progress().empties == 0; {
-		batch := min(inFlight, h.depth-asked)
+	for asked := int64(0); h.progress().empties == 0; {
+		batch := min(inFlight, h.goal(h.progress())-asked)
+		if batch == 0 {
+			return h.progress().errAtGoal()
+		}
 		requests = requests[:0]
 		for range batch {
 			requests = appendGet(requests, ch.id, h.queue.Name)

@@ -10,6 +10,8 @@ import (
 const (
 	// Windows start at one message and grow: metrics lag, so only reading shows the size.
 	windowGrowth = 8
+	// Windows stop growing at about this duration, since a read is abandoned only between two.
+	windowTime   = time.Second
 	cautiousSize = 64 << 10
 	// Besides its body, each message on its way costs the broker about this much.
 	deliveryOverhead = 512
@@ -23,21 +25,7 @@ func (h *hold) readQuorum(ctx context.Context) error {
 			return err
 		}
 	}
-	if reached, err := h.readWindows(ctx); !reached {
-		return err
-	}
-	// Messages that the application returned since the count stand behind those
-	// we hold, and ours would go back behind them. Our own copies are not such.
-	if !h.progress().lastRedelivered || h.rescuer.used() {
-		return nil
-	}
-	state, err := h.channel().inspect(ctx, h.queue.Name)
-	if err != nil {
-		return err
-	}
-	h.setDepth(h.depth + state.Ready)
-	_, err = h.readWindows(ctx)
-	return err
+	return h.readToEnd(ctx, h.readWindows)
 }
 
 // probe finds the depth of a queue that was reported empty, as one with no
@@ -64,31 +52,56 @@ func (h *hold) probe(ctx context.Context) error {
 			time.Sleep(lastPoll)
 		}
 	}
-	if state.Ready == 0 {
-		h.setDepth(h.progress().taken)
+	if state.Ready == 0 && h.progress().taken == 0 {
+		h.setDepth(0)
 		return nil
 	}
-	h.setDepth(1 + state.Ready)
-	_, err := h.await(ctx, 1)
-	return err
+	if _, err := h.await(ctx, 1); err != nil {
+		return err
+	}
+	found := QueueState{Ready: 1 + state.Ready, Consumers: state.Consumers - 1}
+	h.mu.Lock()
+	h.counted, h.depth, h.others = found.Ready, found.Ready, found.Consumers
+	h.mu.Unlock()
+	if h.options.Admit == nil {
+		return nil
+	}
+	return h.options.Admit(found)
 }
 
 func (h *hold) readWindows(ctx context.Context) (reached bool, err error) {
-	var before tally
+	var (
+		before tally
+		took   time.Duration
+	)
 	for now := h.progress(); now.taken < h.depth; before, now = now, h.progress() {
-		size := min(h.depth-now.taken, h.nextWindow(now.taken-before.taken, now.bytes-before.bytes))
+		if h.isAbandoned() {
+			return false, ErrAbandoned
+		}
+		size := min(h.depth-now.taken, h.nextWindow(now.taken-before.taken, now.bytes-before.bytes, took))
 		if err := h.openWindow(ctx, int(size)); err != nil {
 			return false, err
 		}
+		opened := time.Now()
 		if reached, err := h.await(ctx, now.taken+size); !reached {
 			return false, err
 		}
+		took = time.Since(opened)
 	}
 	return true, nil
 }
 
-// nextWindow sizes a window from the messages and bytes of the one before.
-func (h *hold) nextWindow(messages, bytes int64) int64 {
+func (h *hold) isAbandoned() bool {
+	select {
+	case <-h.options.Abandon:
+		return true
+	default:
+		return false
+	}
+}
+
+// nextWindow sizes a window from the messages, bytes and time of the one before.
+func (h *hold) nextWindow(messages, bytes int64, took time.Duration) int64 {
 	o, v := h.options, h.conn.Version
 	size, ceiling := o.MeanSize, int64(math.MaxUint16)
 	if messages > 0 {
@@ -97,14 +110,15 @@ func (h *hold) nextWindow(messages, bytes int64) int64 {
 	if v.mayBeTakenOver(h.queue) {
 		size = cmp.Or(size, cautiousSize)
 	} else {
-		ceiling = min(ceiling, messages*windowGrowth)
+		growth := min(windowGrowth, max(1, int64(windowTime/max(1, took))))
+		ceiling = min(ceiling, messages*growth)
 	}
 	fits := cmp.Or(o.WindowBytes, v.windowBytes(h.queue, h.depth, o.MeanSize)) / (size + deliveryOverhead)
 	return max(1, min(fits, ceiling))
 }
 
 func (h *hold) openWindow(ctx context.Context, size int) error {
-	if len(h.consumers)%h.conn.Version.consumersPerChannel() == 0 {
+	if len(h.consumers)%h.method.consumersPerChannel() == 0 {
 		if _, err := h.openChannel(ctx); err != nil {
 			return err
 		}

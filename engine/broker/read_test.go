@@ -46,7 +46,7 @@ func wantRead(t *testing.T, conn *broker.Conn, q broker.Queue, depth int64, opti
 
 func TestAQuorumQueueReadInManyWindowsKeepsItsOrder(t *testing.T) {
 	t.Parallel()
-	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+	testbed.EveryVersion(t, func(t *testing.T, b *testbed.Broker) {
 		for _, single := range []bool{false, true} {
 			v := b.VHost(t)
 			v.Declare(t, "q", testbed.Quorum, amqp.Table{"x-single-active-consumer": single})
@@ -96,26 +96,46 @@ func TestAQuorumQueueOfLargeBodiesIsAskedForFewAtATime(t *testing.T) {
 	})
 }
 
-// No 4.3 broker is at hand. On 4.2 a nack also keeps a limited queue's order,
-// so the steps can be run there, though not shown to be free.
-func TestTheStepsForFourThreeReturnEachMessageOnceAndInOrder(t *testing.T) {
+// A 4.3 node nacks whatever the state machine, so the steps must keep the order on 4.2's too.
+func TestNacksReturnEachMessageOnceAndInOrder(t *testing.T) {
 	t.Parallel()
 	for _, single := range []bool{false, true} {
 		v := testbed.Source(t).VHost(t)
 		v.Declare(t, "q", testbed.Quorum, map[string]any{"x-single-active-consumer": single})
 		v.Fill(t, "q", 700)
-		conn := dial(t, v)
-		conn.Version = version(t, "4.3.0")
 
 		q := broker.Queue{Name: "q", Type: config.Quorum, Limited: true, DeliveryLimit: 20, SingleActiveConsumer: single}
-		wantRead(t, conn, q, 700, broker.ReadOptions{WindowBytes: 5200}, 700)
+		wantRead(t, dial(t, v), q, 700, broker.ReadOptions{Method: broker.Method{Return: broker.ByNack}, WindowBytes: 5200}, 700)
 
+		counter := "x-delivery-count"
+		if v.Broker.ClusterAtLeast(4, 3) {
+			counter = "x-acquired-count"
+		}
 		for i, d := range v.Drain(t, "q", 700) {
-			if testbed.Number(d.Body) != i || d.Headers["x-delivery-count"] != int64(1) {
+			if testbed.Number(d.Body) != i || d.Headers[counter] != int64(1) || len(d.Headers) > 1 {
 				t.Fatalf("single active consumer %v: position %d has message %s with headers %v", single, i, d.Body, d.Headers)
 			}
 		}
 	}
+}
+
+func TestAQuorumQueueThatWasReportedEmptyIsReadOnlyIfAdmitted(t *testing.T) {
+	t.Parallel()
+	testbed.EveryVersion(t, func(t *testing.T, b *testbed.Broker) {
+		v := b.VHost(t)
+		v.Declare(t, "q", testbed.Quorum, nil)
+		v.Fill(t, "q", 100)
+		refusal := errors.New("too deep")
+		var found broker.QueueState
+		seen := 0
+		_, err := dial(t, v).ReadQueue(t.Context(), broker.Queue{Name: "q", Type: config.Quorum}, broker.QueueState{},
+			broker.ReadOptions{Admit: func(state broker.QueueState) error { found = state; return refusal }},
+			func(broker.Delivery) error { seen++; return nil })
+		if !errors.Is(err, refusal) || seen != 1 || found != (broker.QueueState{Ready: 100}) {
+			t.Errorf("read %d messages of a queue found to be %+v: %v", seen, found, err)
+		}
+		v.DrainInOrder(t, "q", 100)
+	})
 }
 
 func TestAnAbandonedReadEndsAndReturnsItsMessages(t *testing.T) {

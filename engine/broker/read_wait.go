@@ -25,6 +25,11 @@ func (h *hold) await(ctx context.Context, n int64) (reached bool, err error) {
 	h.wakeAt = n
 	h.mu.Unlock()
 
+	abandon := h.options.Abandon
+	if h.queue.Limited {
+		// A message still on its way may be on its last delivery, so the window is read to its end.
+		abandon = nil
+	}
 	watch := watch{moved: time.Now()}
 	interval := firstPoll
 	poll := time.NewTimer(interval)
@@ -38,7 +43,7 @@ func (h *hold) await(ctx context.Context, n int64) (reached bool, err error) {
 		}
 		select {
 		case <-h.wake:
-		case <-h.options.Abandon:
+		case <-abandon:
 			return false, ErrAbandoned
 		case <-h.channel().ended:
 			return false, h.channel().cause
@@ -74,6 +79,7 @@ func (h *hold) poll(ctx context.Context, w *watch) (dry bool, err error) {
 	// With a consumer of ours open, a count of none is the broker's stand-in for no answer.
 	if state.Ready == 0 && state.Consumers > 0 && !h.method.Get {
 		w.emptyPolls++
+		h.sawEmpty = true
 	} else {
 		w.emptyPolls = 0
 	}

@@ -133,7 +133,7 @@ func (h *hold) closeAndAwaitReturn(ctx context.Context, channelIndex int) error 
 		return err
 	}
 	others := max(h.others, before.Consumers-len(h.consumers))
-	remaining := max(0, len(h.consumers)-(channelIndex+1)*h.conn.Version.consumersPerChannel())
+	remaining := max(0, len(h.consumers)-(channelIndex+1)*h.method.consumersPerChannel())
 	taken := h.progress().taken
 	after, err := h.awaitState(ctx, func(now QueueState) bool {
 		allBack := remaining == 0 && now.Ready >= taken && now.Consumers < others+len(h.consumers)
@@ -150,7 +150,7 @@ func (h *hold) closeAndAwaitReturn(ctx context.Context, channelIndex int) error 
 // checkNoneMissed catches messages that were set aside for us and never sent,
 // as when the leader changes: the queue ran dry early, yet now has them all.
 func (h *hold) checkNoneMissed(after QueueState, taken int64) error {
-	if taken < h.depth && after.Ready >= h.depth && h.others == 0 && after.Consumers == 0 {
+	if taken < h.counted && after.Ready >= h.counted && h.others == 0 && after.Consumers == 0 {
 		return ErrStalled
 	}
 	return nil

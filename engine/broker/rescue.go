@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -13,22 +14,41 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/content"
 )
 
-const rescuePrefix = "rabbitmq-backup.return."
-
-// ErrBlocked means that the broker takes no messages for now.
-var ErrBlocked = errors.New("an alarm blocks publishers")
+const (
+	rescuePrefix = OwnPrefix + "return."
+	// maxUnconfirmedBytes bounds the copies that are kept for a second attempt.
+	maxUnconfirmedBytes = 256 << 20
+)
 
 // Rescue is what became of messages found on their last delivery, which the
 // broker would drop on their return.
 type Rescue struct {
 	// Republished are now at the queue's tail, with a fresh count.
 	Republished int64
-	// Altered are those of them that lost a user_id, routing key or CC header,
-	// because this user may not publish them as they were.
+	// Altered are those that lost another user's user_id, which only that user may publish.
 	Altered int64
 	// Dropped could not be published, for the reason in Failure.
 	Dropped int64
 	Failure error
+}
+
+// CheckRescue returns ErrDenied if this user could not publish a message back
+// to the queue with its routing key. It removes things that do not exist, which
+// needs the same permissions as making them, and changes nothing.
+func (c *Conn) CheckRescue(ctx context.Context, queue string) error {
+	exchange := rescuePrefix + rand.Text()
+	return c.Do(ctx, func(ch *amqp.Channel) error {
+		if !c.mayRescue {
+			if err := ch.ExchangeDelete(exchange, false, false); err != nil {
+				return err
+			}
+			if err := ch.ExchangeUnbind(exchange, "", exchange, false, nil); err != nil {
+				return err
+			}
+			c.mayRescue = true
+		}
+		return ch.QueueUnbind(queue, "", exchange, nil)
+	})
 }
 
 // receipt names a held message.
@@ -44,37 +64,28 @@ type rescuer struct {
 	source    *Conn
 	queue     string
 	onBlocked func(reason string, blocked bool)
+	// exchange delivers to the queue alone, whatever the routing key and CC header.
+	exchange string
 
 	mu        sync.Mutex
 	conn      *Conn
 	publisher *Publisher
-	// exchange delivers to the queue alone, whatever the key. It is "" if we may not declare it.
-	exchange string
-	receipts []receipt
+	receipts  []receipt
+	// unconfirmed are the copies of the receipts from outcome.Republished on, as far as they fit.
+	unconfirmed      []*Message
+	unconfirmedBytes int
+	// base is how many were republished before the present publisher's first.
+	base     int64
 	finished bool
 	outcome  Rescue
 }
 
-// CheckRescue returns the reason why a message on its last delivery could not
-// be published back now, if there is one. It publishes to no queue.
-func (c *Conn) CheckRescue(ctx context.Context) error {
-	conn, err := c.endpoint.Dial(ctx, c.vhost)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	publisher, err := conn.NewPublisher(ctx, func(reason string, _ bool) { fail(fmt.Errorf("%w: %s", ErrBlocked, reason)) })
-	if err != nil {
-		return err
-	}
-	nowhere := &Message{RoutingKey: []byte(rescuePrefix + rand.Text()), Properties: new(content.Properties).Append(nil)}
-	if err = cmp.Or(publisher.Publish(ctx, nowhere), publisher.Flush(ctx), publisher.Wait(ctx, 1)); errors.Is(err, ErrUnroutable) {
-		return nil
-	}
-	return err
+func newRescuer(ctx context.Context, source *Conn, queue string, onBlocked func(string, bool)) *rescuer {
+	return &rescuer{ctx: ctx, source: source, queue: queue, onBlocked: onBlocked, exchange: rescuePrefix + rand.Text()}
 }
+
+// published reports whether the message is one of the copies.
+func (r *rescuer) published(m *Message) bool { return string(m.Exchange) == r.exchange }
 
 func (r *rescuer) used() bool {
 	r.mu.Lock()
@@ -82,85 +93,107 @@ func (r *rescuer) used() bool {
 	return len(r.receipts) > 0
 }
 
-func (r *rescuer) publish(original receipt, m *Message) {
+// save publishes a copy at once: were we killed now, the broker would drop the original.
+func (r *rescuer) save(original receipt, m *Message) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.finished {
 		return
 	}
-	if r.receipts = append(r.receipts, original); len(r.receipts) == 1 {
+	if len(r.receipts) == 0 {
 		r.outcome.Failure = r.connect()
 	}
-	if r.outcome.Failure == nil {
-		r.outcome.Failure = r.publisher.Publish(r.ctx, r.copyOf(m))
+	if r.unconfirmedBytes > maxUnconfirmedBytes {
+		r.settle()
 	}
-	// Not buffered: were we killed now, the broker would drop the original.
-	if r.outcome.Failure == nil {
-		r.outcome.Failure = r.publisher.Flush(r.ctx)
+	r.receipts = append(r.receipts, original)
+	if r.unconfirmedBytes > maxUnconfirmedBytes {
+		return
 	}
+	duplicate := r.copyOf(m)
+	r.unconfirmed, r.unconfirmedBytes = append(r.unconfirmed, duplicate), r.unconfirmedBytes+len(m.Body)
+	r.send(duplicate)
+	r.forgetConfirmed()
 }
 
 func (r *rescuer) connect() (err error) {
+	r.base, r.publisher = r.outcome.Republished, nil
 	if r.conn, err = r.source.endpoint.Dial(r.ctx, r.source.vhost); err != nil {
 		return err
 	}
-	exchange := rescuePrefix + rand.Text()
 	err = r.conn.Do(r.ctx, func(ch *amqp.Channel) error {
-		if err := ch.ExchangeDeclare(exchange, amqp.ExchangeFanout, false, true, false, false, nil); err != nil {
+		if err := ch.ExchangeDeclare(r.exchange, amqp.ExchangeFanout, false, true, false, false, nil); err != nil {
 			return err
 		}
-		return ch.QueueBind(r.queue, "", exchange, false, nil)
+		return ch.QueueBind(r.queue, "", r.exchange, false, nil)
 	})
 	if err == nil {
-		r.exchange = exchange
-	} else if !errors.Is(err, ErrDenied) {
-		return err
+		r.publisher, err = r.conn.NewPublisher(r.ctx, r.onBlocked)
 	}
-	r.publisher, err = r.conn.NewPublisher(r.ctx, r.onBlocked)
 	return err
 }
 
 func (r *rescuer) copyOf(m *Message) *Message {
 	properties, _ := content.Parse(m.Properties)
 	properties.RemoveCounters(nil)
-	duplicate := &Message{Exchange: []byte(r.exchange), RoutingKey: m.RoutingKey, Body: m.Body}
-
-	user, signed := properties.Text(content.UserID)
-	altered := signed && string(user) != r.source.endpoint.Username
-	if altered {
+	if user, signed := properties.Text(content.UserID); signed && string(user) != r.source.endpoint.Username {
 		properties.Remove(content.UserID)
-	}
-	_, copied := properties.Headers().Get("CC")
-	switch exact := !copied && string(m.RoutingKey) == r.queue; {
-	case exact && (len(m.Exchange) == 0 || r.exchange == ""):
-		duplicate.Exchange = nil
-	case r.exchange == "":
-		// The default exchange routes by key and by CC, so both must give way.
-		duplicate.RoutingKey, altered = []byte(r.queue), true
-		if copied {
-			properties.SetHeaders(properties.Headers().AppendWithout(nil, func(name []byte) bool { return string(name) == "CC" }))
-		}
-	}
-	if altered {
 		r.outcome.Altered++
 	}
-	duplicate.Properties = properties.Append(nil)
-	return duplicate
+	return &Message{
+		Exchange: []byte(r.exchange), RoutingKey: bytes.Clone(m.RoutingKey),
+		Properties: properties.Append(nil), Body: bytes.Clone(m.Body),
+	}
 }
 
-// finish acknowledges each original whose copy is confirmed.
+func (r *rescuer) send(duplicate *Message) {
+	if r.outcome.Failure == nil && !r.publisher.Failed() {
+		r.outcome.Failure = cmp.Or(r.publisher.Publish(r.ctx, duplicate), r.publisher.Flush(r.ctx))
+	}
+}
+
+func (r *rescuer) forgetConfirmed() {
+	for r.publisher != nil && r.outcome.Republished < r.base+r.publisher.Confirmed() {
+		r.unconfirmedBytes -= len(r.unconfirmed[0].Body)
+		r.unconfirmed[0], r.unconfirmed = nil, r.unconfirmed[1:]
+		r.outcome.Republished++
+	}
+}
+
+// settle waits for the broker's answer to every copy that was sent.
+func (r *rescuer) settle() {
+	if r.publisher != nil && r.outcome.Failure == nil {
+		r.outcome.Failure = r.publisher.Wait(r.ctx, int64(len(r.unconfirmed))+r.outcome.Republished-r.base)
+	}
+	r.forgetConfirmed()
+}
+
+// awaitConfirms returns how many copies are in the queue.
+func (r *rescuer) awaitConfirms() int64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.settle()
+	return r.outcome.Republished
+}
+
+// finish acknowledges each original whose copy is confirmed. Copies that failed
+// get a second attempt: a queue that was full has room now that its messages are held.
 func (r *rescuer) finish(channels []*channel) Rescue {
 	r.mu.Lock()
 	r.finished = true
 	r.mu.Unlock()
 
-	if r.publisher != nil {
-		if err := r.publisher.Wait(r.ctx, r.publisher.Sent()); r.outcome.Failure == nil {
-			r.outcome.Failure = err
+	if r.settle(); r.outcome.Failure != nil && !errors.Is(r.outcome.Failure, ErrDenied) {
+		r.disconnect()
+		r.outcome.Failure = r.connect()
+		for _, duplicate := range r.unconfirmed {
+			r.send(duplicate)
 		}
-		r.outcome.Republished = r.publisher.Confirmed()
+		r.settle()
 	}
-	r.outcome.Dropped = int64(len(r.receipts)) - r.outcome.Republished
+	if r.outcome.Dropped = int64(len(r.receipts)) - r.outcome.Republished; r.outcome.Dropped > 0 && r.outcome.Failure == nil {
+		r.outcome.Failure = fmt.Errorf("more than %d MiB of them were refused at first", maxUnconfirmedBytes>>20)
+	}
 	r.acknowledge(channels, r.receipts[:r.outcome.Republished])
 	r.disconnect()
 	return r.outcome
@@ -183,9 +216,7 @@ func (r *rescuer) disconnect() {
 	if r.conn == nil {
 		return
 	}
-	if r.exchange != "" {
-		// One left behind is transient, and nothing publishes to it.
-		_ = r.conn.Do(r.ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(r.exchange, false, false) })
-	}
+	// One left behind is transient, and nothing publishes to it.
+	_ = r.conn.Do(r.ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(r.exchange, false, false) })
 	r.conn.Close()
 }

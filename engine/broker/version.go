@@ -1,16 +1,14 @@
 package broker
 
 import (
-	"cmp"
 	"fmt"
-	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
 // Version is a RabbitMQ release. Its methods hold what differs between releases.
 type Version struct {
-	Major, Minor int
+	Major, Minor, Patch int
 	// Text is the version as the broker gave it.
 	Text string
 }
@@ -18,7 +16,7 @@ type Version struct {
 // ParseVersion reads a version such as "4.2.5" or "4.3.0-rc.1".
 func ParseVersion(text string) (Version, error) {
 	v := Version{Text: text}
-	if _, err := fmt.Sscanf(text, "%d.%d", &v.Major, &v.Minor); err != nil {
+	if parts, _ := fmt.Sscanf(text, "%d.%d.%d", &v.Major, &v.Minor, &v.Patch); parts < 2 {
 		return Version{}, fmt.Errorf("the broker gives its version as %q, so what is safe on it cannot be known; use a RabbitMQ release", text)
 	}
 	return v, nil
@@ -31,6 +29,13 @@ func (v Version) AtLeast(major, minor int) bool {
 	return v.Major > major || v.Major == major && v.Minor >= minor
 }
 
+// OlderThanTested reports whether v is before the first release series that the tests have run on.
+func (v Version) OlderThanTested() bool { return !v.AtLeast(3, 10) }
+
+// NewerThanTested reports whether v is past the last such series. Nothing that
+// one release allows is then relied on.
+func (v Version) NewerThanTested() bool { return v.AtLeast(4, 4) }
+
 // DefaultMaxMessageSize is the largest body that the broker takes unless it is
 // configured otherwise.
 func (v Version) DefaultMaxMessageSize() int64 {
@@ -42,9 +47,6 @@ func (v Version) DefaultMaxMessageSize() int64 {
 
 // NoDeliveryLimit is the value that lifts a delivery limit, where one does.
 const NoDeliveryLimit = -1
-
-// LeastDeliveryLimit is the smallest that leaves the application a delivery after a read.
-const LeastDeliveryLimit = 2
 
 // CanLiftDeliveryLimit reports whether [NoDeliveryLimit] means what it says.
 // Before 4.0 it is a limit like any other, which every message has passed.
@@ -72,28 +74,15 @@ func (v Version) DeliveryLimit(queueType config.QueueType, values ...int64) (lim
 	return limit, limited
 }
 
-// nackIsFree reports whether basic.nack leaves a delivery count alone.
-func (v Version) nackIsFree() bool { return v.AtLeast(4, 3) }
+// TakesConsumerTimeout reports whether a quorum queue's consumer can set a
+// timeout of its own. Any other kind of queue refuses the argument.
+func (v Version) TakesConsumerTimeout() bool { return v.AtLeast(4, 3) && !v.NewerThanTested() }
 
-// LongestHold is how long a consumer can count on keeping its messages, given
-// the queue's consumer timeout, which is 0 if it has none of its own.
-func (v Version) LongestHold(queueTimeout time.Duration) time.Duration {
-	const defaultTimeout, checkedEvery = 30 * time.Minute, time.Minute
-	if v.AtLeast(4, 3) {
-		return consumerTimeout
-	}
-	return max(cmp.Or(queueTimeout, defaultTimeout), checkedEvery)
+// InspectNeedsConfigure reports whether a passive declare wants configure permission.
+func (v Version) InspectNeedsConfigure() bool {
+	return v.Major == 4 && (v.Minor == 2 && v.Patch == 6 || v.Minor == 3 && v.Patch == 0)
 }
 
 // mayBeTakenOver reports whether an application that attaches during a read gets
 // the rest of the queue. From 4.0 our next consumer can outrank it.
 func (v Version) mayBeTakenOver(q Queue) bool { return q.SingleActiveConsumer && !v.AtLeast(4, 0) }
-
-// consumersPerChannel is how many quorum consumers a closing channel returns
-// in order. Before 4.0 the broker walks a map, which is sorted up to 32 keys.
-func (v Version) consumersPerChannel() int {
-	if v.AtLeast(4, 0) {
-		return 1 << 20
-	}
-	return 32
-}

@@ -10,10 +10,10 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
-
-var errBeingBackedUp = errors.New("a backup is reading the vhost")
 
 // verifyContent reads a queue back, leaving it as it was, and finds each of the
 // backup's messages in it. Where that read could do harm, it notes why instead.
@@ -22,8 +22,8 @@ func (r *restore) verifyContent(ctx context.Context, t *transfer) error {
 		t.report.Verified = config.VerifyContent
 		return nil
 	}
-	queue := t.rules.Reader(r.target.version)
-	if obstacle := r.readBackObstacle(ctx, t, queue); obstacle != "" {
+	facts := r.readBackFacts(ctx, t)
+	if obstacle := r.readBackObstacle(t, facts); obstacle != "" {
 		t.note("its content was not read back, as %s", obstacle)
 		return nil
 	}
@@ -33,22 +33,9 @@ func (r *restore) verifyContent(ctx context.Context, t *transfer) error {
 	if err != nil {
 		return err
 	}
-	found := make([]uint64, 0, t.state.Ready)
-	err = r.target.pool.Use(ctx, t.Target.Vhost, func(conn *broker.Conn) error {
-		// A backup that ran meanwhile would find the queue empty.
-		if err := conn.Lock(ctx); errors.Is(err, broker.ErrExclusive) {
-			return errBeingBackedUp
-		}
-		options := broker.ReadOptions{MeanSize: t.bytes() / t.Messages}
-		_, err := conn.ReadQueue(ctx, queue, t.state, options, func(delivery broker.Delivery) error {
-			digest, err := d.of(delivery.Message)
-			found = append(found, digest)
-			return err
-		})
-		return err
-	})
-	switch {
-	case errors.Is(err, errBeingBackedUp), errors.Is(err, broker.ErrDenied):
+	found, err := r.digestQueue(ctx, facts, d)
+	switch _, refused := errors.AsType[reason.Reason](err); {
+	case refused, errors.Is(err, broker.ErrDenied):
 		t.note("its content was not read back: %v", err)
 		return nil
 	case err != nil:
@@ -72,32 +59,74 @@ func (r *restore) verifyContent(ctx context.Context, t *transfer) error {
 	return nil
 }
 
+func (r *restore) readBackFacts(ctx context.Context, t *transfer) safety.Facts {
+	client := r.target.endpoint.Management
+	facts := safety.Facts{
+		Version: r.target.version, Queue: t.rules.Reader(r.target.version), State: t.state, MeanSize: t.bytes() / t.Messages,
+		Headroom: &safety.Headroom{Free: r.job.Backup.MaxHeldBytes, Ceiling: r.job.Backup.MaxHeldBytes},
+	}
+	facts.Queue.Vhost, facts.Queue.Name = t.Target.Vhost, t.Target.Name
+	if r.target.vhosts[t.Target.Vhost].after == nil {
+		return facts
+	}
+	if nodes, err := client.Memory(ctx); err == nil && len(nodes) > 0 {
+		fullest := management.Fullest(nodes)
+		facts.Headroom = &safety.Headroom{Free: fullest.Headroom(), Ceiling: fullest.Usable(), Node: fullest.Node}
+	}
+	if facts.NeedsMachineVersion() {
+		// Without it, the rules of the older machine apply.
+		facts.MachineVersion, _ = client.MachineVersion(ctx, t.Target.Vhost, t.Target.Name)
+	}
+	return facts
+}
+
 // readBackObstacle says why a queue must not be read back, if it must not.
-func (r *restore) readBackObstacle(ctx context.Context, t *transfer, queue broker.Queue) string {
+func (r *restore) readBackObstacle(t *transfer, facts safety.Facts) string {
 	switch {
-	case queue.Type == config.Stream:
+	case facts.Queue.Type == config.Stream:
 		return "a stream converts what is sent to it over AMQP 0-9-1"
 	case t.state.Consumers > 0:
 		return "consumers are attached"
 	case r.target.vhosts[t.Target.Vhost].after == nil:
 		return "its type and delivery limit cannot be learned without management access"
-	case queue.Limited && queue.DeliveryLimit < broker.LeastDeliveryLimit:
-		return "that would use up its delivery limit"
-	case queue.Limited && t.progress.Existing > 0:
-		return "its older messages may be near their delivery limit"
-	case r.target.version.HoldCost(queue, t.state.Ready, t.bytes()/t.Messages) > r.headroom(ctx):
-		return "holding its messages could raise a memory alarm on the target"
+	case facts.Queue.Limited && t.progress.Existing > 0:
+		facts.Queue.LimitDoubt = "how many deliveries its older messages have used is unknown"
+	}
+	if refusal := safety.Decide(facts).Refusal; refusal != nil {
+		return refusal.Cause
 	}
 	return ""
 }
 
-// headroom is the memory that the fullest node can spare, or a cautious guess.
-func (r *restore) headroom(ctx context.Context) int64 {
-	nodes, err := r.target.endpoint.Management.Memory(ctx)
-	if err != nil || len(nodes) == 0 {
-		return r.job.Backup.MaxHeldBytes
+// digestQueue decides once more, with what only a connection can tell.
+func (r *restore) digestQueue(ctx context.Context, facts safety.Facts, d *digester) ([]uint64, error) {
+	// A backup that ran meanwhile would find the queue empty.
+	lock := r.target.endpoint.NewLock(facts.Queue.Vhost)
+	defer lock.Release()
+	switch err := lock.Try(ctx); {
+	case errors.Is(err, broker.ErrExclusive):
+		return nil, reason.HeldByBackup.Because("a backup is reading the vhost")
+	case errors.Is(err, broker.ErrNoLock):
+		facts.NoLock = err
+	case err != nil:
+		return nil, err
 	}
-	return management.Fullest(nodes).Headroom()
+	conn := lock.Conn()
+	if facts.Queue.Limited && facts.NoLock == nil {
+		facts.NoRescue = conn.CheckRescue(ctx, facts.Queue.Name)
+	}
+	verdict := safety.Decide(facts)
+	if verdict.Refusal != nil {
+		return nil, verdict.Refusal.Code.Because("%s", verdict.Refusal.Cause)
+	}
+	found := make([]uint64, 0, facts.State.Ready)
+	options := broker.ReadOptions{Method: verdict.Method, MeanSize: facts.MeanSize}
+	_, err := conn.ReadQueue(ctx, facts.Queue.Queue, facts.State, options, func(delivery broker.Delivery) error {
+		digest, err := d.of(delivery.Message)
+		found = append(found, digest)
+		return err
+	})
+	return found, err
 }
 
 func (r *restore) digestBackup(ctx context.Context, t *transfer, d *digester) ([]uint64, error) {

@@ -61,7 +61,7 @@ func (s *scene) save(queues ...stored) {
 	backups, err := archive.New(s.store, s.job.Encryption)
 	must(s.t, err)
 	draft := backups.NewDraft(s.job.BackupID, archive.WriteOptions{Compression: config.Zstd, Level: 1, MaxBytes: 64 << 10, MaxInterval: time.Hour})
-	manifest := &archive.Manifest{SourceCluster: "rabbit@source", RabbitMQVersion: "4.2.5", CreatedAt: capturedAt}
+	manifest := &archive.Manifest{Status: archive.Complete, SourceCluster: "rabbit@source", RabbitMQVersion: "4.2.5", CreatedAt: capturedAt}
 	for _, q := range queues {
 		queue := archive.Queue{
 			Vhost: s.target.Name, Name: q.name, QueueType: config.Classic, Status: archive.Captured,

@@ -18,7 +18,7 @@ func (r *restore) verify(ctx context.Context) error {
 	if _, err := r.shortfalls(ctx, transfers); err != nil {
 		return fmt.Errorf("verify: %w", err)
 	}
-	// Reading back takes a lock that belongs to one connection.
+	// Reading back has a connection of its own, and the user may be allowed few.
 	r.target.pool.Close()
 	var failures []error
 	var unproven []QueueName

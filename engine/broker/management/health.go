@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"net/http"
 	"slices"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
 // MemoryAlarm reports whether any node has one in force. Unlike
@@ -35,10 +37,18 @@ func (c *Client) MetricsAreOff(ctx context.Context) (bool, error) {
 	return overview.Off, err
 }
 
-// Leaderless reports whether a quorum queue's leader, or its majority, is on
-// nodes that are down. The answer does not lag, and needs no metrics.
-func (c *Client) Leaderless(ctx context.Context, vhost, name string) (bool, error) {
-	var queue struct{ State string }
-	err := c.Get(ctx, Path("queues", vhost, name)+"?disable_stats=true&columns=state", &queue)
-	return queue.State == "down" || queue.State == "minority", err
+// QueueCondition is what a queue is now. It does not lag, and needs no metrics.
+type QueueCondition struct {
+	Type  config.QueueType
+	State string
+}
+
+// Leaderless reports whether a quorum queue's leader, or its majority, is on nodes that are down.
+func (c QueueCondition) Leaderless() bool { return c.State == "down" || c.State == "minority" }
+
+// ConditionOf asks about one queue.
+func (c *Client) ConditionOf(ctx context.Context, vhost, name string) (QueueCondition, error) {
+	var condition QueueCondition
+	err := c.Get(ctx, Path("queues", vhost, name)+"?disable_stats=true&columns=type,state", &condition)
+	return condition, err
 }

@@ -3,6 +3,8 @@ package management
 import (
 	"context"
 	"encoding/json"
+	"slices"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
@@ -34,8 +36,71 @@ func (c *Client) Queues(ctx context.Context, vhost string) ([]Queue, error) {
 	const query = "?disable_stats=true&columns=vhost,name,type,durable,auto_delete,exclusive,arguments,node,state,members," +
 		"policy,operator_policy,effective_policy_definition"
 	var queues []Queue
-	err := c.getPatiently(ctx, Path("queues", vhost)+query, &queues)
+	err := c.Get(ctx, Path("queues", vhost)+query, &queues)
 	return queues, err
+}
+
+// QueueTotals are a queue's own counts, which need no metrics. A classic queue
+// gives them when asked. A quorum queue refreshes them every [QuorumTick].
+type QueueTotals struct {
+	Name      string           `json:"name"`
+	Type      config.QueueType `json:"type"`
+	Exclusive bool             `json:"exclusive"`
+	// Messages is nil for a queue that did not answer.
+	Messages       *int64 `json:"messages"`
+	Ready          int64  `json:"messages_ready"`
+	Unacknowledged int64  `json:"messages_unacknowledged"`
+}
+
+// QuorumTick is how often a quorum queue reports its counts.
+const QuorumTick = 5 * time.Second
+
+const totalsQuery = "?disable_stats=true&enable_queue_totals=true&columns=name,type,exclusive,messages,messages_ready,messages_unacknowledged"
+
+// Totals asks each of a virtual host's queues for its counts. The broker finds
+// them otherwise than for [Client.Queues], so either listing checks the other.
+func (c *Client) Totals(ctx context.Context, vhost string) ([]QueueTotals, error) {
+	var totals []QueueTotals
+	err := c.Get(ctx, Path("queues", vhost)+totalsQuery, &totals)
+	return totals, err
+}
+
+// TotalsOf asks one queue.
+func (c *Client) TotalsOf(ctx context.Context, vhost, name string) (QueueTotals, error) {
+	var totals QueueTotals
+	err := c.Get(ctx, Path("queues", vhost, name)+totalsQuery, &totals)
+	return totals, err
+}
+
+// Binding leads from an exchange to a queue or another exchange.
+type Binding struct {
+	Destination     string `json:"destination"`
+	DestinationType string `json:"destination_type"`
+	RoutingKey      string `json:"routing_key"`
+}
+
+// DefaultExchange is the API's name for the exchange to which every queue is bound.
+const DefaultExchange = "amq.default"
+
+// BindingsFrom lists an exchange's bindings.
+func (c *Client) BindingsFrom(ctx context.Context, vhost, exchange string) ([]Binding, error) {
+	var bindings []Binding
+	err := c.Get(ctx, Path("exchanges", vhost, exchange, "bindings", "source"), &bindings)
+	return bindings, err
+}
+
+// MachineVersion returns the version of the state machine that a quorum queue
+// runs, which is the lowest that its members support. It is 0 if one of them is silent.
+func (c *Client) MachineVersion(ctx context.Context, vhost, name string) (int, error) {
+	var members []map[string]any
+	if err := c.Get(ctx, Path("queues", "quorum", vhost, name, "status"), &members); err != nil || len(members) == 0 {
+		return 0, err
+	}
+	versions := make([]float64, len(members))
+	for i, member := range members {
+		versions[i], _ = member["Machine Version"].(float64)
+	}
+	return int(slices.Min(versions)), nil
 }
 
 // QueueStats are a queue's metrics. They are seconds old, and all zero for a

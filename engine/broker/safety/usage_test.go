@@ -1,4 +1,4 @@
-package backup
+package safety
 
 import (
 	"slices"
@@ -7,7 +7,6 @@ import (
 	"pgregory.net/rapid"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
-	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
@@ -18,7 +17,7 @@ type modelQueue struct {
 	// returns is each message's delivery count, from the head.
 	returns []int64
 	acks    int64
-	ledger  wear
+	ledger  Usage
 }
 
 func (q *modelQueue) publish(n int) { q.returns = append(q.returns, make([]int64, n)...) }
@@ -31,27 +30,30 @@ func (q *modelQueue) consume(n int) {
 // backUp is cut off after cutAt messages, unless that is negative. It reports whether the queue was read.
 func (q *modelQueue) backUp(metrics bool, cutAt int) bool {
 	depth := int64(len(q.returns))
-	v := survey{
-		queue:   queue{Queue: management.Queue{Type: config.Quorum}},
-		reader:  broker.Queue{Type: config.Quorum, Limited: true, DeliveryLimit: q.limit},
-		version: q.version, state: broker.QueueState{Ready: depth},
+	f := Facts{
+		Version: q.version, MachineVersion: 7, State: broker.QueueState{Ready: depth},
+		Queue: Queue{Queue: broker.Queue{Type: config.Quorum, Limited: true, DeliveryLimit: q.limit}},
 	}
+	if q.version == fourThree {
+		f.MachineVersion = freeNackMachine
+	}
+	turnover := Turnover{Acks: UnknownAcks}
 	if metrics {
-		v.stats.Messages, v.stats.Traffic.Acks = &depth, q.acks
+		turnover.Acks = q.acks
 	}
-	v.wear = q.ledger.updated(v)
-	if q.ledger = v.wear; depth == 0 || v.deliveryObjection() != nil {
+	f.Usage = q.ledger.Updated(f, turnover)
+	if q.ledger = f.Usage; depth == 0 || Decide(f).Refusal != nil {
 		return depth == 0
 	}
-	if q.ledger = v.attempted(); cutAt >= 0 {
+	if q.ledger = f.Attempted(turnover); cutAt >= 0 {
 		q.giveBack(cutAt)
 		return true
 	}
-	seen := counts{ours: v.wear.Returns}
+	seen := f.NewCounts()
 	for _, returns := range q.returns {
-		seen.add(returns)
+		seen.Add(returns)
 	}
-	if q.ledger = v.observed(seen); q.version.ReturnCounts(v.reader) {
+	if q.ledger = f.Observed(seen, turnover); f.ReturnCounts() {
 		q.giveBack(len(q.returns))
 	}
 	return true
@@ -98,7 +100,7 @@ func TestNoHistoryWearsAMessagePastHalfItsLimit(t *testing.T) {
 		})
 
 		q.consume(len(q.returns))
-		if q.backUp(false, -1); q.ledger != (wear{}) {
+		if q.backUp(false, -1); q.ledger != (Usage{}) {
 			t.Fatalf("an empty queue still has wear: %+v", q.ledger)
 		}
 	})

@@ -1,11 +1,8 @@
 package backup
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 	"strings"
-	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
@@ -16,42 +13,6 @@ import (
 
 // errTooShallow means that min_messages leaves the queue out of the selection.
 var errTooShallow = errors.New("fewer messages than min_messages")
-
-// refusal is a queue left unread for its own good. It gives the cause and the remedy.
-type refusal string
-
-func (r refusal) Error() string { return string(r) }
-
-const orForce = "or name the queue in backup.force_queues to accept the risk"
-
-// objection says why the queue must not be read, were it to have messages.
-func (v survey) objection() error {
-	if _, safe := v.version.Method(v.reader, v.state, ""); !safe {
-		return refusal(broker.ErrNoSafeRead.Error() + "; back it up while the application is detached")
-	}
-	if v.forced {
-		return nil
-	}
-	if err := v.deliveryObjection(); err != nil {
-		return err
-	}
-	if v.version.ReturnIsDelayed(v.reader) {
-		return refusal(fmt.Sprintf("its delayed-retry-type is %q, so a read would put every message off, and newer ones would pass; "+
-			"use type \"failed\" with a delivery limit, %s", v.reader.DelayedRetry, orForce))
-	}
-	return cmp.Or(v.timeoutObjection(), v.starvationObjection())
-}
-
-// timeoutObjection finds a quorum queue whose read the broker would cut off, which rotates it.
-func (v survey) timeoutObjection() error {
-	millis, _ := v.queue.rules.Limit("consumer-timeout")
-	longest := v.version.LongestHold(time.Duration(millis) * time.Millisecond)
-	if v.queue.Type != config.Quorum || v.expectedHold() <= longest {
-		return nil
-	}
-	return refusal(fmt.Sprintf("reading it could take %v, and the consumer timeout would cut that off after %v; raise its consumer-timeout, %s",
-		v.expectedHold(), longest, orForce))
-}
 
 // ruledOut gives the entry of a queue that is never read, whatever its state.
 func ruledOut(q queue) (archive.Queue, bool) {
@@ -73,15 +34,15 @@ var deletedReason = reason.Deleted.Because("it was deleted during the backup")
 // shortfall gives the entry of a queue that err concerns alone. It reports
 // false for an error that fails the whole job.
 func shortfall(q queue, err error) (archive.Queue, bool) {
-	if refused, ok := errors.AsType[refusal](err); ok {
-		return q.entry(archive.Unread, reason.Reason{Text: string(refused)}), true
-	}
 	if why, ok := errors.AsType[reason.Reason](err); ok {
 		return q.entry(archive.Unread, why), true
 	}
 	switch {
 	case errors.Is(err, errNoBroker):
 		return archive.Queue{}, false
+	case errors.Is(err, errOverEstimate):
+		return q.entry(archive.Unread, reason.BrokerMemory.Because("%v; raise vm_memory_high_watermark or backup.max_held_bytes, "+
+			"or name the queue in backup.force_queues to accept the risk", err)), true
 	case errors.Is(err, broker.ErrNotFound):
 		return q.entry(archive.Skipped, deletedReason), true
 	case errors.Is(err, broker.ErrDenied):
@@ -89,9 +50,7 @@ func shortfall(q queue, err error) (archive.Queue, bool) {
 	case errors.Is(err, broker.ErrUnavailable):
 		return q.entry(archive.Unread, reason.Unavailable.Because("%v; take another backup once its node and vhost are up", err)), true
 	case errors.Is(err, broker.ErrAborted), errors.Is(err, broker.ErrExclusive):
-		return q.entry(archive.Unread, reason.Aborted.Because("the read was aborted, and is not tried again in this run: %v; "+
-			"the broker's log has the cause, often a message published over AMQP 1.0 that it cannot convert, "+
-			"which a client of that protocol must consume first", err)), true
+		return q.entry(archive.Unread, reason.Aborted.Because("the read was aborted, and is not tried again in this run: %v; the broker's log has the cause", err)), true
 	default:
 		return archive.Queue{}, false
 	}

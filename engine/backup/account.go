@@ -1,0 +1,116 @@
+package backup
+
+import (
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
+	"terraform-provider-rabbitmqbackup/engine/reason"
+)
+
+// A queue's total is what a read captured, plus what no read can see. The read
+// shows that it has every ready message; this file accounts for the rest.
+
+// mostPolled is the most that applications are taken to hold through basic.get.
+// More, with no consumer, is a backup that runs without the lock.
+const mostPolled = 100
+
+// account is what one read knew of the messages that it could not see.
+type account struct {
+	survey survey
+	// missed were counted as ready, were not delivered, and are still in the queue.
+	missed int64
+	// attached means that the application had a consumer, before the read or after.
+	attached bool
+	// unproven is a quorum queue that said it was empty, and could not be asked for a message.
+	unproven bool
+	released time.Time
+}
+
+// accountOfReused is for a queue that an earlier run read. Whether it had consumers then is not known.
+func accountOfReused(q queue, version broker.Version) account {
+	return account{survey: survey{Facts: safety.Facts{Version: version, Queue: q.rules.Reader(version)}}, attached: true}
+}
+
+// unseenOfClassic is exact, because a classic queue gives its totals when asked.
+func (a account) unseenOfClassic() map[reason.Code]int64 {
+	held, locked := a.survey.held, a.survey.NoLock == nil
+	if locked && (a.attached || held <= mostPolled && a.missed == 0) {
+		return map[reason.Code]int64{reason.WithConsumers: held + a.missed}
+	}
+	return map[reason.Code]int64{reason.Unaccounted: held + a.missed}
+}
+
+// needsFreshTotals reports whether a quorum queue's totals, which may be seconds
+// old, leave a doubt. With no consumer and no way to set messages aside, a total
+// that is too low is only old: all that the queue has is ready.
+func (a account) needsFreshTotals(captured int64, old management.QueueTotals) bool {
+	q := a.survey.Queue
+	return a.attached || q.DelayedRetry != "" || q.KeepsDeadLetters || old.Messages == nil ||
+		*old.Messages > captured || *old.Messages < captured && a.survey.MayDelay()
+}
+
+// freshAt is when a quorum queue's totals no longer show the read's own hold.
+func (a account) freshAt() time.Time {
+	const margin = 500 * time.Millisecond
+	return a.released.Add(management.QuorumTick + margin)
+}
+
+// unseenOfQuorum takes totals from after freshAt.
+func (a account) unseenOfQuorum(captured int64, now management.QueueTotals) map[reason.Code]int64 {
+	unseen, q, before := map[reason.Code]int64{}, a.survey.Queue, a.survey.stats
+	if a.attached {
+		unseen[reason.WithConsumers] = now.Unacknowledged
+	}
+	aside := *now.Messages - now.Ready - now.Unacknowledged
+	if before.Messages != nil { // A delay may have run out since the read.
+		aside = max(aside, min(before.Delayed, *before.Messages-before.Unacknowledged-captured))
+	}
+	switch {
+	case q.KeepsDeadLetters && q.DelayedRetry == "":
+		unseen[reason.DeadLettering] = aside
+	case !q.KeepsDeadLetters && (q.DelayedRetry != "" || a.survey.MayDelay()):
+		unseen[reason.Delayed] = aside
+	default:
+		unseen[reason.Unaccounted] = aside
+	}
+	if a.unproven {
+		unseen[reason.Unaccounted] += now.Ready
+	}
+	return unseen
+}
+
+// shortOf has the causes that make a queue partial: no consumer has those
+// messages, so nothing says that they are on their way to being dealt with.
+var shortOf = []struct {
+	code reason.Code
+	text string
+}{
+	{reason.Delayed, "%d of its messages are waiting for a delayed retry, where no client can read them; back it up when they are due"},
+	{reason.DeadLettering, "%d of its messages are waiting for their dead-letter queue to take them, where no client can read them; " +
+		"see that the dead-letter exchange routes them to a queue that is up and has room"},
+	{reason.Unaccounted, "the broker counts %d more messages in it than could be read, and no consumer has them; " +
+		"take another backup once any other reader has ended, and give each backup's user the permission for the lock"},
+}
+
+// recordUnseen puts the counts in the entry, and concludes from them.
+func recordUnseen(entry *archive.Queue, unseen map[reason.Code]int64) {
+	entry.UnseenMessages, entry.UnseenByCause = 0, nil
+	for cause, count := range unseen {
+		if count <= 0 {
+			continue
+		}
+		if entry.UnseenByCause == nil {
+			entry.UnseenByCause = map[reason.Code]int64{}
+		}
+		entry.UnseenByCause[cause] = count
+		entry.UnseenMessages += count
+	}
+	for _, short := range shortOf {
+		if count := unseen[short.code]; count > 0 && entry.Status == archive.Captured {
+			entry.Conclude(archive.Truncated, short.code.Because(short.text, count))
+		}
+	}
+}

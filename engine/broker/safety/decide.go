@@ -1,0 +1,129 @@
+package safety
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/reason"
+)
+
+// Verdict is whether and how a queue may be read.
+type Verdict struct {
+	// Refusal is nil if the queue may be read.
+	Refusal *Refusal
+	Method  broker.Method
+	// Override says why the user's strategy is not followed, if it is not.
+	Override string
+	// MemoryCost is about what the read adds to the broker's memory.
+	MemoryCost int64
+	// SpoolBytes is the room that must be set aside in the spool.
+	SpoolBytes int64
+}
+
+// Refusal is why a queue is left unread.
+type Refusal struct {
+	Code          reason.Code
+	Cause, Remedy string
+	// command completes the remedy. Nothing follows it, so that it can be pasted.
+	command string
+	// forcible means that backup.force_queues overrides it.
+	forcible bool
+}
+
+// Reason words the refusal for a backup.
+func (r *Refusal) Reason() reason.Reason {
+	if r.forcible && r.command == "" {
+		return r.Code.Because("%s; %s, or name the queue in backup.force_queues to accept the risk", r.Cause, r.Remedy)
+	}
+	return r.Code.Because("%s; %s%s", r.Cause, r.Remedy, r.command)
+}
+
+// Decide applies every rule. The first to object gives the refusal.
+func Decide(f Facts) Verdict {
+	v := Verdict{MemoryCost: f.Version.HoldCost(f.Queue.Queue, f.State.Ready, f.MeanSize)}
+	v.Method, v.Override = f.method()
+	v.Refusal = cmp.Or(f.accessRefusal(), f.lockRefusal())
+	if f.Forced || v.Refusal != nil {
+		return v
+	}
+	v.SpoolBytes = f.spoolBytes()
+	v.Refusal = cmp.Or(f.deliveryRefusal(), f.delayRefusal(), f.timeoutRefusal(), f.starvationRefusal(), f.spoolRefusal())
+	if v.Refusal == nil && f.Headroom != nil && v.MemoryCost > f.Headroom.Free {
+		v.Refusal = f.Headroom.Refusal(f.State.Ready, v.MemoryCost)
+	}
+	return v
+}
+
+// risk is a refusal that the user can override.
+func risk(code reason.Code, remedy, causeFormat string, args ...any) *Refusal {
+	return &Refusal{Code: code, Cause: fmt.Sprintf(causeFormat, args...), Remedy: remedy, forcible: true}
+}
+
+func (f Facts) accessRefusal() *Refusal {
+	// A second consumer would get nothing, and basic.get is refused.
+	if f.Queue.Type != config.Quorum || !f.Queue.SingleActiveConsumer || f.State.Consumers == 0 {
+		return nil
+	}
+	return &Refusal{
+		Code:   reason.SingleActiveConsumer,
+		Cause:  "a quorum queue with a single active consumer gives its messages to that consumer alone",
+		Remedy: "back it up while the application is detached",
+	}
+}
+
+// lockRefusal leaves a reader without the lock only what it can read with
+// basic.get beside no consumer. Anywhere else, two overlapping backups would
+// each take the messages that the other holds for the application's.
+func (f Facts) lockRefusal() *Refusal {
+	if f.NoLock == nil || f.Queue.Type == config.Classic && f.State.Consumers == 0 {
+		return nil
+	}
+	return &Refusal{
+		Code:   reason.NoLock,
+		Cause:  fmt.Sprintf("another backup could be holding its messages, and this one %v", f.NoLock),
+		Remedy: grantRemedy + ", and leave room for one more queue under the vhost's max-queues",
+	}
+}
+
+// delayRefusal finds a queue that would treat the read's return as a retry.
+func (f Facts) delayRefusal() *Refusal {
+	kind := f.Queue.DelayedRetry
+	// A nack counts as "returned", and a closed channel as "failed".
+	spared := kind == "failed" && f.returnsByNack() || kind == "returned" && !f.returnsByNack() && !f.Version.NewerThanTested()
+	if kind == "" || kind == "disabled" || spared || !f.MayDelay() {
+		return nil
+	}
+	return risk(reason.DelayedRetry, `use delayed-retry-type "failed" with a delivery limit`,
+		"its delayed-retry-type is %q, so reading it would delay every message, and newer messages would be delivered first", kind)
+}
+
+// timeoutRefusal finds a quorum queue whose read the broker would cut off, which rotates it.
+func (f Facts) timeoutRefusal() *Refusal {
+	const defaultTimeout, checkedEvery = 30 * time.Minute, time.Minute
+	longest := cmp.Or(f.Queue.ConsumerTimeout, defaultTimeout)
+	switch {
+	case f.Version.TakesConsumerTimeout():
+		longest = broker.ConsumerTimeout
+	case !f.Version.NewerThanTested():
+		longest = max(longest, checkedEvery)
+	}
+	if f.Queue.Type != config.Quorum || f.expectedHold() <= longest {
+		return nil
+	}
+	return risk(reason.ConsumerTimeout, "raise its consumer-timeout",
+		"reading it could take %v, and the consumer timeout would cut that off after %v", f.expectedHold(), longest)
+}
+
+// ExplainDenial gives the remedy for a passive declare that the broker refused.
+// Any other error is returned as it is.
+func ExplainDenial(version broker.Version, err error) error {
+	if !errors.Is(err, broker.ErrDenied) || !version.InspectNeedsConfigure() {
+		return err
+	}
+	return reason.Denied.Because("%v; RabbitMQ %s counts a queue only for a user with configure permission on it, "+
+		"so grant that, or upgrade to the next patch release", err, version)
+}

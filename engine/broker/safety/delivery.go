@@ -1,0 +1,59 @@
+package safety
+
+import (
+	"fmt"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/reason"
+)
+
+// leastDeliveryLimit is the smallest that leaves the application a delivery after a read.
+const leastDeliveryLimit = 2
+
+const grantRemedy = `give the user configure, write and read permission on ^rabbitmq-backup\.`
+
+// allowance is how many returns backups may cause.
+func (f Facts) allowance() int64 { return f.Queue.DeliveryLimit / 2 }
+
+func (f Facts) deliveryRefusal() *Refusal {
+	limit := f.Queue.DeliveryLimit
+	switch {
+	case f.Queue.Type == config.Quorum && f.Queue.LimitDoubt != "":
+		return risk(reason.LimitUnknown, "put that right and run again", "its delivery limit cannot be learned, because %s", f.Queue.LimitDoubt)
+	case !f.Queue.Limited:
+		return nil
+	case limit < 0:
+		return f.limitRisk(reason.LimitTooLow, "",
+			"RabbitMQ %s takes a delivery limit of %d literally, and one read would drop every message", f.Version, limit)
+	case limit < leastDeliveryLimit:
+		return f.limitRisk(reason.LimitTooLow, "", "its delivery limit is %d, and a read can use one delivery of every message", limit)
+	case f.NoRescue != nil:
+		return risk(reason.NoRescue, grantRemedy+", and write permission on the queue",
+			"reading it would drop any message that is on its last delivery, because this user could not publish one back (%v)", f.NoRescue)
+	case f.Usage.Returns >= f.allowance():
+		return f.limitRisk(reason.LimitHalfUsed, "wait until those are consumed, or ",
+			"its first %d messages have used %d of their %d deliveries, and the rest are left to the application", f.Usage.Messages, f.Usage.Returns, limit)
+	default:
+		return nil
+	}
+}
+
+// limitRisk is a refusal that a higher limit ends, if the alternative does not.
+func (f Facts) limitRisk(code reason.Code, alternative, causeFormat string, args ...any) *Refusal {
+	remedy, command := f.limitRemedy()
+	refusal := risk(code, alternative+remedy, causeFormat, args...)
+	refusal.command = command
+	return refusal
+}
+
+// UsageWarning tells of a refusal to come, given the usage after a read.
+func (f Facts) UsageWarning(after Usage) (string, bool) {
+	left := f.allowance() - after.Returns
+	// Any read makes one return. A second shows that messages stay from one backup to the next.
+	if f.Forced || !f.ReturnCounts() || after.Returns == 0 || after.Returns == 1 && left > 1 {
+		return "", false
+	}
+	remedy, command := f.limitRemedy()
+	return fmt.Sprintf("each backup uses one of its messages' %d deliveries, and unless they are consumed it will be left unread after %d more; %s",
+		f.Queue.DeliveryLimit, max(0, left), remedy+command), true
+}

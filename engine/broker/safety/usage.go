@@ -1,0 +1,124 @@
+package safety
+
+// Usage is how much of a quorum queue's delivery limit backups have used. The
+// broker shows a count only on a message that is held, which uses one more, so
+// it has to be remembered. This is its stored form.
+type Usage struct {
+	// Returns is how often the most used messages have been returned.
+	Returns int64 `json:"returns"`
+	// Messages is how far from the head those messages reach.
+	Messages int64 `json:"messages"`
+	// Highest is the highest count on any message, the application's doing included.
+	Highest int64 `json:"highest"`
+	// Depth is the greatest depth since the last read, and Acks the queue's
+	// acknowledgements then. Those messages leaving would show in one of them.
+	Depth int64 `json:"depth"`
+	Acks  int64 `json:"acks"`
+	// Free is whether the broker let a finished read return them at no cost.
+	Free bool `json:"free,omitempty"`
+	// MeanSize is that of the bodies that the last read saw.
+	MeanSize int64 `json:"mean_size,omitempty"`
+}
+
+// UnknownAcks stands for a count that there are no metrics to give.
+const UnknownAcks = -1
+
+// Turnover is what shows whether messages have left a queue.
+type Turnover struct {
+	// Unready messages are in the queue, and not among the ready ones.
+	Unready int64
+	// Acks is how many of the queue's messages have ever been acknowledged.
+	Acks int64
+}
+
+// Updated applies what has happened to the queue since the usage was recorded.
+func (u Usage) Updated(f Facts, t Turnover) Usage {
+	free, depth := !f.ReturnCounts(), f.State.Ready+t.Unready
+	if u.Returns == 0 || free && !u.Free || depth == 0 && f.State.Consumers == 0 {
+		return Usage{}
+	}
+	if u.Depth-depth >= u.Messages || u.Acks != UnknownAcks && t.Acks-u.Acks >= u.Messages {
+		// Those behind them have used less, by how much only a read can tell.
+		return Usage{Returns: max(0, min(u.Returns, f.allowance())-1), Messages: max(1, depth), Depth: depth, Acks: t.Acks, Free: free}
+	}
+	u.Depth = max(u.Depth, depth)
+	if u.Acks == UnknownAcks || t.Acks > 0 && t.Acks < u.Acks { // A node's counters start again with it.
+		u.Acks = t.Acks
+	}
+	return u
+}
+
+// Attempted is the usage if the read is never heard of again. One that is cut
+// off rotates the queue, so the most used messages could then be anywhere.
+func (f Facts) Attempted(t Turnover) Usage {
+	return Usage{
+		Returns: f.Usage.Returns + 1, Highest: f.Usage.Highest + 1, Messages: max(1, f.State.Ready),
+		Depth: f.State.Ready, Acks: t.Acks, Free: !f.ReturnCounts(), MeanSize: f.Usage.MeanSize,
+	}
+}
+
+// Counts gathers the delivery counts that a read sees.
+type Counts struct {
+	// ours is the most that earlier backups can have caused.
+	ours int64
+	// replacedAt is the count at which a message is published back, and starts again.
+	replacedAt int64
+
+	seen int64
+	// top and second are the highest counts; within is the highest that is at most ours.
+	top, second, within countAt
+}
+
+// countAt is a count, and the position of the last message that has it.
+type countAt struct{ returns, position int64 }
+
+// NewCounts returns those of a read that has yet to begin.
+func (f Facts) NewCounts() Counts {
+	return Counts{ours: f.Usage.Returns, replacedAt: f.Queue.DeliveryLimit}
+}
+
+// Add takes the next message's count.
+func (c *Counts) Add(returns int64) {
+	if c.seen++; returns >= c.replacedAt {
+		return
+	}
+	this := countAt{returns: returns, position: c.seen}
+	switch {
+	case returns >= c.top.returns:
+		c.second, c.top = c.top, this
+		if c.second.returns == returns {
+			c.second = this
+		}
+	case returns >= c.second.returns:
+		c.second = this
+	}
+	if returns <= c.ours && returns >= c.within.returns {
+		c.within = this
+	}
+}
+
+// Observed is the usage after a finished read that saw the counts.
+func (f Facts) Observed(c Counts, t Turnover) Usage {
+	if c.seen == 0 {
+		return f.Usage
+	}
+	u, most := f.Attempted(t), c.within
+	if u.Depth = max(u.Depth, c.seen); u.Free {
+		if most.returns == 0 {
+			return Usage{}
+		}
+		u.Returns, u.Highest, u.Messages = most.returns, c.top.returns, most.position
+		return u
+	}
+	// One message above what backups explain is one that the application keeps
+	// retrying, and is passed over. Several were returned by reads that are not in
+	// this ledger. One that only we have touched since last time counts as ours do.
+	if c.second.returns > most.returns {
+		most = c.second
+	}
+	if c.top.returns == f.Usage.Highest && c.top.returns > c.ours && c.ours > most.returns {
+		most = countAt{returns: c.ours, position: c.top.position}
+	}
+	u.Returns, u.Highest, u.Messages = most.returns+1, c.top.returns+1, max(1, most.position)
+	return u
+}
