@@ -51,6 +51,8 @@ type run struct {
 	lacks       []reason.Reason
 	// dropped names the queues that have lost messages to a read.
 	dropped []string
+	// definitionsJSON is the text of definitions, which storage may hold encrypted.
+	definitionsJSON []byte
 }
 
 func (r *run) execute(ctx context.Context, queues []queue) (*Result, error) {

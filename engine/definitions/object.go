@@ -109,6 +109,9 @@ func (o Object) Key() Key {
 		if arguments := f.Table("arguments"); len(arguments) > 0 {
 			key.Qualifier += " and arguments " + canonical(arguments)
 		}
+		if o.HasTypedArguments() {
+			key.Qualifier += " of types " + canonical(f.Table(argumentTypesField))
+		}
 	}
 	return key
 }
@@ -191,6 +194,19 @@ func (o Object) Secret() bool {
 // Reserved reports whether only the broker may create a queue or exchange of
 // this name.
 func Reserved(name string) bool { return name == "" || strings.HasPrefix(name, "amq.") }
+
+// ownPrefix is broker.OwnPrefix; this package imports no client.
+const ownPrefix = "rabbitmq-backup."
+
+// isOwn reports whether this is a queue or exchange of this tool's, or a binding
+// from or to one. A user or a policy of such a name is the operator's.
+func (o Object) isOwn() bool {
+	switch o.Kind {
+	case KindQueue, KindExchange, KindBinding:
+		return strings.HasPrefix(o.Name(), ownPrefix) || strings.HasPrefix(o.Fields.Text("destination"), ownPrefix)
+	}
+	return false
+}
 
 func (o Object) lacksVhost() bool { return schemas[o.Kind].scoped && o.Vhost() == "" }
 

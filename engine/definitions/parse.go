@@ -15,8 +15,9 @@ import (
 // MaxBytes is the size of the largest document that is read.
 const MaxBytes = 256 << 20
 
-// Parse reads an export, or a file written by hand in that form. The error
-// names every faulty object, and quotes no value.
+// Parse reads an export, or a file written by hand in that form. It leaves out
+// this tool's own queues and exchanges, and their bindings. The error names every
+// faulty object, and quotes no value.
 func Parse(data []byte) (*Document, error) {
 	top, err := decode(data)
 	if err != nil {
@@ -81,6 +82,9 @@ func (p *parser) readEntry(kind Kind, fields Table) (faults []string) {
 	o := normalise(Object{kind, fields})
 	if faults := o.faults(); len(faults) > 0 {
 		return faults
+	}
+	if o.isOwn() {
+		return nil
 	}
 	key := o.Key()
 	if earlier, repeated := p.seen[key]; !repeated {

@@ -171,5 +171,10 @@ func (o Object) faults() []string {
 		to != KindQueue && to != KindExchange {
 		faults = append(faults, `has an unknown "destination_type"; make it "queue" or "exchange"`)
 	}
+	if o.HasTypedArguments() {
+		if _, err := o.TypedArguments(); err != nil {
+			faults = append(faults, fmt.Sprintf("has %q that do not fit its arguments; export it again, or remove them", argumentTypesField))
+		}
+	}
 	return faults
 }

@@ -138,10 +138,11 @@ func (o Object) Exchange() Exchange {
 // vhost's default: a broker records the type of any other.
 func (o Object) Queue() Queue {
 	f, arguments := o.Fields, o.Fields.Table("arguments")
-	queueType := cmp.Or(arguments.Text(queueTypeArgument), f.Text("type"), string(config.Classic))
-	if queueType == "undefined" {
-		queueType = string(config.Classic)
+	declared := arguments.Text(queueTypeArgument)
+	if declared == "undefined" {
+		declared = ""
 	}
+	queueType := cmp.Or(declared, f.Text("type"), string(config.Classic))
 	return Queue{o.Vhost(), o.Name(), config.QueueType(queueType), f.Flag("durable"), f.Flag("auto_delete"), f.Flag("exclusive"), arguments}
 }
 

@@ -77,10 +77,6 @@ func (c *Client) Get(ctx context.Context, path string, result any) error {
 	return Retry(ctx, func() error { return c.call(ctx, http.MethodGet, path, nil, result) })
 }
 
-func (c *Client) getPatiently(ctx context.Context, path string, result any) error {
-	return c.Get(ctx, path, result)
-}
-
 // getHealth is Get for a health check, whose failure is an answer: a 503 with
 // the findings in its body.
 func (c *Client) getHealth(ctx context.Context, path string, result any) error {

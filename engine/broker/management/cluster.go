@@ -97,3 +97,12 @@ func (c *Client) Vhosts(ctx context.Context) ([]string, error) {
 	slices.Sort(names)
 	return names, nil
 }
+
+// ServesMQTT reports whether the node that answers listens for MQTT in any form.
+// It asks a health check, because the list of listeners needs the monitoring tag.
+func (c *Client) ServesMQTT(ctx context.Context) (bool, error) {
+	// The check names every protocol that is served when it fails, as it does for this one.
+	var answer struct{ Protocols []string }
+	err := c.getHealth(ctx, Path("health", "checks", "protocol-listener", "none"), &answer)
+	return slices.ContainsFunc(answer.Protocols, func(protocol string) bool { return strings.Contains(protocol, "mqtt") }), err
+}

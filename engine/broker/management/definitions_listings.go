@@ -16,53 +16,65 @@ const (
 	concurrentListings = 3
 )
 
-// entry is one object of a listing, with its values as the broker wrote them.
-type entry map[string]json.RawMessage
-
-func (e entry) text(field string) string {
-	var text string
-	// An absent field, or one of another type, reads as "".
-	_ = json.Unmarshal(e[field], &text)
-	return text
-}
-
-type entries []entry
-
-func (es entries) texts(field string) []string {
-	texts := make([]string, len(es))
-	for i, e := range es {
-		texts[i] = e.text(field)
-	}
-	return texts
-}
-
-func (es entries) where(field string, values []string) entries {
-	wanted := map[string]bool{}
-	for _, value := range values {
-		wanted[value] = true
-	}
-	return slices.DeleteFunc(slices.Clone(es), func(e entry) bool { return !wanted[e.text(field)] })
-}
-
-// sections are the lists of an export, by name.
-type sections map[string]entries
-
 // listing is an endpoint that gives one section, or part of one.
 type listing struct {
 	section, path string
-	// fields are those that the broker's own export has; the rest is statistics.
+	// fields are those that define an object; the rest is statistics.
 	fields string
-	// convert reshapes an entry, or returns nil to drop it.
-	convert func(entry) entry
+	// reshape, if set, gives an entry the form that it has in an export.
+	reshape func(entry) entry
 }
 
-var vhostListing = listing{"vhosts", "/vhosts", "name description tags default_queue_type metadata", nil}
+const (
+	policyFields    = "vhost name pattern apply-to priority definition"
+	parameterFields = "vhost component name value"
+)
 
-func clusterListings(me Identity) []listing {
+var (
+	vhostListing = listing{"vhosts", "/vhosts", "name description tags default_queue_type metadata", nil}
+	// These are of the whole cluster, and any user may read them. [inVhost] narrows them.
+	policyListing         = listing{"policies", "/policies", policyFields, nil}
+	operatorPolicyListing = listing{"parameters", "/operator-policies", policyFields, operatorPolicyParameter}
+	topologyListings      = []listing{
+		{"queues", "/queues", "vhost name type durable auto_delete exclusive arguments", nil},
+		{"exchanges", "/exchanges", "vhost name type durable auto_delete internal arguments", nil},
+		{"bindings", "/bindings", "vhost source destination destination_type routing_key arguments properties_key", nil},
+		policyListing,
+	}
+	openParameterListings = []listing{operatorPolicyListing, {"parameters", "/vhost-limits", "vhost value", limitsParameter}}
+
+	// linkListings need the policymaker tag.
+	linkListings = []listing{
+		{"parameters", "/parameters/shovel", parameterFields, nil},
+		{"parameters", "/parameters/federation-upstream", parameterFields, nil},
+		{"parameters", "/parameters/federation-upstream-set", parameterFields, nil},
+	}
+)
+
+func inVhost(vhost string, listings ...listing) []listing {
+	listings = slices.Clone(listings)
+	for i := range listings {
+		listings[i].path += Path(vhost)
+	}
+	return listings
+}
+
+func (i Identity) readsParameters() bool { return i.Has(TagAdministrator) || i.Has(TagPolicymaker) }
+
+// openListings returns what the user needs beside [taggedListings] to see all that the user may.
+func openListings(me Identity) []listing {
+	if me.readsParameters() {
+		return topologyListings
+	}
+	return slices.Concat(topologyListings, openParameterListings)
+}
+
+// taggedListings returns what the user's tags open. These have no form for one vhost.
+func taggedListings(me Identity) []listing {
 	var listings []listing
-	if me.Has(TagAdministrator) || me.Has(TagPolicymaker) {
+	if me.readsParameters() {
 		listings = append(listings,
-			listing{"parameters", "/parameters", "vhost component name value", nil},
+			listing{"parameters", "/parameters", parameterFields, nil},
 			listing{"global_parameters", "/global-parameters", "name value", nil})
 	}
 	if me.Has(TagAdministrator) {
@@ -72,46 +84,6 @@ func clusterListings(me Identity) []listing {
 			listing{"topic_permissions", "/topic-permissions", "user vhost exchange write read", nil})
 	}
 	return listings
-}
-
-func vhostListings(me Identity, vhost string) []listing {
-	listings := []listing{
-		{"queues", Path("queues", vhost), "vhost name type durable auto_delete exclusive arguments", nil},
-		{"exchanges", Path("exchanges", vhost), "vhost name type durable auto_delete internal arguments", declaredExchange},
-		{"bindings", Path("bindings", vhost), "vhost source destination destination_type routing_key arguments", declaredBinding},
-		policyListing(vhost),
-	}
-	if !me.Has(TagAdministrator) && !me.Has(TagPolicymaker) {
-		// These are the parameters that any user of the vhost may read.
-		listings = append(listings,
-			operatorPolicyListing(vhost),
-			listing{"parameters", Path("vhost-limits", vhost), "vhost value", limitsParameter})
-	}
-	return listings
-}
-
-const policyFields = "vhost name pattern apply-to priority definition"
-
-func policyListing(vhost string) listing {
-	return listing{"policies", Path("policies", vhost), policyFields, nil}
-}
-
-func operatorPolicyListing(vhost string) listing {
-	return listing{"parameters", Path("operator-policies", vhost), policyFields, operatorPolicyParameter}
-}
-
-func declaredExchange(e entry) entry {
-	if name := e.text("name"); name == "" || strings.HasPrefix(name, "amq.") {
-		return nil
-	}
-	return e
-}
-
-func declaredBinding(e entry) entry {
-	if e.text("source") == "" {
-		return nil
-	}
-	return e
 }
 
 func operatorPolicyParameter(policy entry) entry {
@@ -132,17 +104,14 @@ func (c *Client) list(ctx context.Context, l listing) (entries, error) {
 	if err := c.Get(ctx, l.path+"?disable_stats=true", &all); err != nil {
 		return nil, fmt.Errorf("list %s: %w", l.section, err)
 	}
-	fields, kept := strings.Fields(l.fields), all[:0]
-	for _, e := range all {
+	fields := strings.Fields(l.fields)
+	for i, e := range all {
 		maps.DeleteFunc(e, func(field string, _ json.RawMessage) bool { return !slices.Contains(fields, field) })
-		if l.convert != nil {
-			e = l.convert(e)
-		}
-		if e != nil {
-			kept = append(kept, e)
+		if l.reshape != nil {
+			all[i] = l.reshape(e)
 		}
 	}
-	return kept, nil
+	return all, nil
 }
 
 func (c *Client) listAll(ctx context.Context, listings []listing) (sections, error) {
@@ -165,60 +134,30 @@ func (c *Client) listAll(ctx context.Context, listings []listing) (sections, err
 	return s, nil
 }
 
-// assemble reads the given vhosts. It passes over one that is deleted meanwhile,
-// and names those that the user may see but not enter.
-func (c *Client) assemble(ctx context.Context, me Identity, vhosts entries) (s sections, denied []string, err error) {
-	contents, errs := make([]sections, len(vhosts)), make([]error, len(vhosts))
-	var group errgroup.Group
+// listEachVhost reads the listings vhost by vhost, and names the vhosts that
+// answered. The others are deleted or closed to the user: from 4.2.9 and 4.3.3,
+// the broker's answer does not say which.
+func (c *Client) listEachVhost(ctx context.Context, vhosts []string, listings []listing) (s sections, answered []string, err error) {
+	contents := make([]sections, len(vhosts))
+	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrentVhosts)
 	for i, vhost := range vhosts {
-		group.Go(func() error {
-			contents[i], errs[i] = c.listAll(ctx, vhostListings(me, vhost.text("name")))
-			if IsNotFound(errs[i]) || IsDenied(errs[i]) {
+		group.Go(func() (err error) {
+			if contents[i], err = c.listAll(ctx, inVhost(vhost, listings...)); IsNotFound(err) || IsDenied(err) {
 				return nil
 			}
-			return errs[i]
+			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return nil, nil, err
 	}
-	if s, err = c.listAll(ctx, clusterListings(me)); err != nil {
-		return nil, nil, err
-	}
-
-	s["vhosts"] = entries{}
-	for i, vhost := range vhosts {
-		if IsDenied(errs[i]) {
-			denied = append(denied, vhost.text("name"))
-		}
-		if errs[i] == nil {
-			s["vhosts"] = append(s["vhosts"], vhost)
-		}
-		for section, list := range contents[i] {
-			s[section] = append(s[section], list...)
+	s = sections{}
+	for i, content := range contents {
+		if content != nil {
+			s.add(content)
+			answered = append(answered, vhosts[i])
 		}
 	}
-	for _, section := range []string{"parameters", "permissions", "topic_permissions"} {
-		s[section] = s[section].where("vhost", s["vhosts"].texts("name"))
-	}
-	return s, denied, nil
-}
-
-// trimToExport drops what belongs to other vhosts, and exclusive queues, which
-// end with their connection.
-func (s sections) trimToExport() {
-	s["global_parameters"] = nil
-	s["users"] = s["users"].where("name", slices.Concat(s["permissions"], s["topic_permissions"]).texts("user"))
-
-	exclusive := map[[2]string]bool{}
-	s["queues"] = slices.DeleteFunc(s["queues"], func(q entry) bool {
-		drop := string(q["exclusive"]) == "true"
-		delete(q, "exclusive")
-		exclusive[[2]string{q.text("vhost"), q.text("name")}] = drop
-		return drop
-	})
-	s["bindings"] = slices.DeleteFunc(s["bindings"], func(b entry) bool {
-		return b.text("destination_type") == "queue" && exclusive[[2]string{b.text("vhost"), b.text("destination")}]
-	})
+	return s, answered, nil
 }

@@ -79,7 +79,9 @@ func (p *Plan) Apply(ctx context.Context, saveRollback func(snapshot []byte) (lo
 	}
 
 	observer.Log().InfoContext(ctx, "writing definitions", "count", len(p.writes))
-	w := writer{client: p.client, header: p.prepared.wanted.Header, importer: p.target.isAdministrator()}
+	pool := p.endpoint.AsManager().NewPool()
+	defer pool.Close()
+	w := writer{client: p.endpoint.Management, pool: pool, header: p.prepared.wanted.Header, importer: p.target.isAdministrator()}
 	err := w.write(ctx, p.writes)
 	result.Written = w.written
 	if err != nil {
@@ -105,7 +107,7 @@ func (p *Plan) readBack(ctx context.Context, result *Result) error {
 	// Behind a load balancer, the node that answers may be a moment behind.
 	const attempts, pause = 4, 500 * time.Millisecond
 	for attempt := 1; ; attempt++ {
-		current, err := readDefinitions(ctx, p.client, p.target.manager, p.prepared.vhosts)
+		current, err := readDefinitions(ctx, p.endpoint.Management, p.target.manager, p.prepared.vhosts)
 		if err != nil {
 			return err
 		}

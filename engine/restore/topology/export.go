@@ -31,6 +31,14 @@ func Export(ctx context.Context, endpoint *broker.Endpoint, vhosts []string, obs
 		return nil, fmt.Errorf("read the broker's export: %w", err)
 	}
 
+	for _, limit := range slices.Concat(doc.UncertainBindings(), doc.Unreadable()) {
+		observer.Log().WarnContext(ctx, limit.Text)
+	}
+	if typed := doc.Filter(definitions.Object.HasTypedArguments).Objects; len(typed) > 0 {
+		observer.Log().WarnContext(ctx, "RabbitMQ's own import would change the void, binary or decimal arguments of "+some(typed)+
+			". Use definitions-import, which keeps them")
+	}
+
 	doc, dropped := importable(doc)
 	if len(dropped) > 0 {
 		observer.Log().WarnContext(ctx, "left out, because an import would fail for want of what they refer to: "+some(dropped))

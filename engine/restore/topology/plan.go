@@ -22,7 +22,7 @@ type Plan struct {
 
 	prepared *Prepared
 	settings config.Restore
-	client   *management.Client
+	endpoint *broker.Endpoint
 	target   target
 
 	before, after *definitions.Topology
@@ -47,7 +47,7 @@ func NewPlan(ctx context.Context, endpoint *broker.Endpoint, prepared *Prepared,
 		return nil, fmt.Errorf("read the target's definitions: %w", err)
 	}
 	p := newPlan(t, prepared, settings)
-	p.client = endpoint.Management
+	p.endpoint = endpoint
 	if !t.isAdministrator() {
 		return p, p.checkRights(ctx, endpoint)
 	}
@@ -102,6 +102,14 @@ func newPlan(t target, prepared *Prepared, settings config.Restore) *Plan {
 
 	p.after = t.current.With(p.writes...).Topology()
 	p.checkSupport()
+	for _, o := range p.writes {
+		if o.HasTypedArguments() {
+			p.checkTypedBinding(o)
+		}
+	}
+	for _, limit := range slices.Concat(wanted.UncertainBindings(), wanted.Unreadable()) {
+		p.warn("%s", limit.Text)
+	}
 	p.warnOfEffects()
 	return p
 }

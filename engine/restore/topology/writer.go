@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
@@ -22,6 +23,8 @@ const (
 // writer sends definitions to a broker. Every request can be repeated.
 type writer struct {
 	client *management.Client
+	// pool has the management login, for the bindings that only AMQP can create.
+	pool   *broker.Pool
 	header definitions.Table
 	// importer is true for an administrator; anyone else declares objects singly.
 	importer bool
@@ -32,6 +35,32 @@ type writer struct {
 type unit []definitions.Object
 
 func (w *writer) write(ctx context.Context, objects []definitions.Object) error {
+	var plain, typed, parameters []definitions.Object
+	for _, o := range objects {
+		switch {
+		case o.HasTypedArguments():
+			typed = append(typed, o)
+		case o.Kind == definitions.KindParameter:
+			parameters = append(parameters, o)
+		default:
+			plain = append(plain, o)
+		}
+	}
+	if err := w.send(ctx, plain); err != nil {
+		return err
+	}
+	for _, o := range typed {
+		if err := bindOverAMQP(ctx, w.pool, o); err != nil {
+			return explain(unit{o}, err)
+		}
+		w.written++
+	}
+	// These come last in a plan, but an import would set them before its queues.
+	return w.send(ctx, parameters)
+}
+
+// send writes through the management API.
+func (w *writer) send(ctx context.Context, objects []definitions.Object) error {
 	if !w.importer {
 		for _, o := range objects {
 			if err := management.Retry(ctx, func() error { return w.declare(ctx, o) }); err != nil {
@@ -78,18 +107,16 @@ func units(objects []definitions.Object) []unit {
 }
 
 // batches packs units in their order. The broker has an order of its own within
-// a request, which agrees with the plan's except that it sets parameters before
-// queues; so those start a new one.
+// a request, which agrees with the plan's for all but parameters.
 func batches(all []unit) [][]unit {
 	var packed [][]unit
 	var bytes, objects int
-	isParameter := func(u unit) bool { return u[0].Kind == definitions.KindParameter }
 	for i, u := range all {
 		size := 0
 		for _, o := range u {
 			size += len(o.Fields.JSON())
 		}
-		if i == 0 || bytes+size > batchBytes || objects+len(u) > batchObjects || isParameter(u) != isParameter(all[i-1]) {
+		if i == 0 || bytes+size > batchBytes || objects+len(u) > batchObjects {
 			packed, bytes, objects = append(packed, nil), 0, 0
 		}
 		packed[len(packed)-1] = append(packed[len(packed)-1], u)

@@ -1,0 +1,97 @@
+package management
+
+import (
+	"encoding/binary"
+	"math"
+)
+
+// The Erlang terms that binding arguments are made of, beside string for a
+// binary, int64 and float64.
+type (
+	atom  string
+	tuple []any
+)
+
+// phash is the state of erlang:phash2, which Erlang defines to be the same on
+// every machine and release. Terms are added in the order in which they are written.
+type phash uint32
+
+const goldenRatio = 0x9e3779b9
+
+// add takes any term but a list.
+func (h phash) add(term any) phash {
+	switch t := term.(type) {
+	case atom:
+		return h.addWords(3, hashAtom(t), 0)
+	case tuple:
+		h = h.addWords(9, uint32(len(t)), 0)
+		for _, element := range t {
+			h = h.add(element)
+		}
+	case string:
+		return h.addBinary(t)
+	case int64:
+		return h.addInteger(t)
+	case float64:
+		bits := math.Float64bits(t)
+		return h.addWords(12, uint32(bits>>32), uint32(bits))
+	}
+	return h
+}
+
+// endList closes a list whose elements have been added.
+func (h phash) endList() phash { return h.addWords(2, 2, 0) }
+
+// addWords mixes in two words, under the number that Erlang gives their kind of term.
+func (h phash) addWords(kind, first, second uint32) phash {
+	_, _, c := mix(kind*goldenRatio+first, kind*goldenRatio+second, uint32(h))
+	return phash(c)
+}
+
+func (h phash) addInteger(n int64) phash {
+	const smallLimit = 1 << 27
+	switch {
+	case n >= smallLimit:
+		return h.addWords(11, uint32(n), uint32(n>>32))
+	case n < -smallLimit:
+		return h.addWords(10, uint32(-n), uint32(uint64(-n)>>32))
+	case n < 0:
+		h = h.addWords(1, uint32(-n), 0)
+	}
+	return h.addWords(1, uint32(n), 0)
+}
+
+func (h phash) addBinary(text string) phash {
+	const kind, blockSize = 13, 12
+	a, b, c := uint32(goldenRatio), uint32(goldenRatio), uint32(h)+kind*goldenRatio&math.MaxUint32
+	if text == "" {
+		return phash(c)
+	}
+	word, rest := binary.LittleEndian.Uint32, []byte(text)
+	for ; len(rest) >= blockSize; rest = rest[blockSize:] {
+		a, b, c = mix(a+word(rest), b+word(rest[4:]), c+word(rest[8:]))
+	}
+	var last [blockSize]byte
+	copy(last[:], rest)
+	_, _, c = mix(a+word(last[:]), b+word(last[4:]), c+word(last[8:])<<8+uint32(len(text)))
+	return phash(c)
+}
+
+func hashAtom(name atom) (h uint32) {
+	for _, letter := range []byte(name) {
+		h = h<<4 + uint32(letter)
+		top := h & 0xf0000000
+		h ^= top ^ top>>24
+	}
+	return h
+}
+
+// mix is Bob Jenkins's, from lookup2.
+func mix(a, b, c uint32) (uint32, uint32, uint32) {
+	for _, shifts := range [][3]int{{13, 8, 13}, {12, 16, 5}, {3, 10, 15}} {
+		a = (a - b - c) ^ c>>shifts[0]
+		b = (b - c - a) ^ a<<shifts[1]
+		c = (c - a - b) ^ b>>shifts[2]
+	}
+	return a, b, c
+}

@@ -1,0 +1,88 @@
+package definitions
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// The fields that an export of this tool adds to a binding whose arguments JSON
+// misrepresents. RabbitMQ's import ignores them.
+const (
+	// argumentTypesField maps an argument to "void", "binary BASE64" or "decimal 314e-2".
+	argumentTypesField = "argument_types"
+	// uncertainField lists the arguments whose types could not be established.
+	uncertainField = "uncertain_arguments"
+)
+
+// Decimal is the AMQP number Value × 10^-Scale.
+type Decimal struct {
+	Scale uint8
+	Value uint32
+}
+
+// HasTypedArguments reports whether this is a binding that only AMQP can create.
+func (o Object) HasTypedArguments() bool {
+	return o.Kind == KindBinding && len(o.Fields.Table(argumentTypesField)) > 0
+}
+
+// TypedArguments returns a binding's arguments as they are on the broker. Each
+// is nil, a bool, a string, an int64, a float64, a []byte or a [Decimal].
+func (o Object) TypedArguments() (map[string]any, error) {
+	types, typed := o.Fields.Table(argumentTypesField), map[string]any{}
+	for name, value := range o.Fields.Table("arguments") {
+		var err error
+		if types.Has(name) {
+			typed[name], err = parseTyped(types.Text(name))
+		} else {
+			typed[name], err = parsePlain(value)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("argument %q: %w", name, err)
+		}
+	}
+	return typed, nil
+}
+
+func parseTyped(label string) (value any, err error) {
+	switch name, text, _ := strings.Cut(label, " "); name {
+	case "void":
+	case "binary":
+		value, err = base64.StdEncoding.DecodeString(text)
+	case "decimal":
+		var d Decimal
+		_, err = fmt.Sscanf(text, "%de-%d", &d.Value, &d.Scale)
+		value = d
+	default:
+		err = fmt.Errorf("unknown type %q", name)
+	}
+	return value, err
+}
+
+func parsePlain(value any) (any, error) {
+	switch v := value.(type) {
+	case bool, string:
+		return v, nil
+	case json.Number:
+		if integer, err := v.Int64(); err == nil {
+			return integer, nil
+		}
+		return v.Float64()
+	}
+	return nil, fmt.Errorf("%s cannot stand beside typed arguments", shapeOf(value))
+}
+
+// isStandIn reports whether a value is, or contains, the text that the
+// management API writes for a void value or for bytes that are not UTF-8.
+func isStandIn(value any) bool {
+	switch v := value.(type) {
+	case string:
+		return v == "undefined" || strings.HasPrefix(v, "Not UTF-8, base64 is: ")
+	case []any:
+		return slices.ContainsFunc(v, isStandIn)
+	}
+	return slices.ContainsFunc(slices.Collect(maps.Values(asTable(value))), isStandIn)
+}

@@ -1,0 +1,69 @@
+package definitions
+
+import (
+	"slices"
+
+	"terraform-provider-rabbitmqbackup/engine/reason"
+)
+
+// mqttKey marks the definitions of a broker that serves MQTT.
+const mqttKey = "serves_mqtt"
+
+// exchangeState has what the exchanges of plugins keep where no client can read it.
+var exchangeState = map[string]string{
+	"x-delayed-message":       "the messages that are waiting for their delay to end",
+	"x-recent-history":        "the recent messages that it gives to a new binding",
+	"x-lvc":                   "the last message of each routing key",
+	"x-message-deduplication": "its record of the messages that it has seen",
+}
+
+// ServingMQTT returns the document marked as that of a broker that serves MQTT.
+func (d *Document) ServingMQTT() *Document {
+	return &Document{Header: d.Header.With(mqttKey, true), Objects: d.Objects}
+}
+
+// Unreadable names what the broker of these definitions has, and no client can read.
+func (d *Document) Unreadable() []reason.Reason {
+	var all []reason.Reason
+	if d.Header.Flag(mqttKey) {
+		all = append(all, reason.RetainedMessages.Because(
+			"the source serves MQTT, and no client can list its retained messages, so the backup has none. "+
+				"After a restore, have their publishers send them again"))
+	}
+	for _, o := range d.Objects {
+		if !o.IsEndpoint() {
+			continue
+		}
+		if state, ok := exchangeState[o.Fields.Text("type")]; ok {
+			all = append(all, reason.ExchangeState.Because("%s is backed up without %s, which no client can read", o, state))
+		}
+		// Some releases write "undefined" for a queue that was given no type.
+		arguments := o.Fields.Table("arguments").Without(queueTypeArgument)
+		if names := slices.DeleteFunc(arguments.Keys(), func(name string) bool { return !isStandIn(arguments[name]) }); len(names) > 0 {
+			all = append(all, reason.ArgumentAsText.Because(
+				"%s has the arguments %q, which may be void or binary, and are restored as text. "+
+					"If their type matters, have the application declare the %s before a restore", o, names, o.Kind))
+		}
+	}
+	return all
+}
+
+// UncertainBindings names the bindings that may route other messages after a restore.
+func (d *Document) UncertainBindings() []reason.Reason {
+	exchanges := d.Filter(func(o Object) bool { return o.Kind == KindExchange || o.Kind == KindVhost }).Topology()
+	var all []reason.Reason
+	for _, o := range d.Objects {
+		if o.Kind != KindBinding || !o.Fields.Has(uncertainField) {
+			continue
+		}
+		// These types do not look at arguments.
+		if source, _ := exchanges.Exchange(o.Vhost(), o.Name()); slices.Contains([]string{"direct", "fanout", "topic"}, source.Type) {
+			continue
+		}
+		all = append(all, reason.BindingUncertain.Because(
+			"%s may route other messages after a restore: the management API does not show whether the arguments %s "+
+				"are void, binary or decimal. Have the application bind again after a restore, or bind with no table or array among the arguments",
+			o, canonical(o.Fields[uncertainField])))
+	}
+	return all
+}
