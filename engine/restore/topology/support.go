@@ -51,7 +51,7 @@ func (p *Plan) checkSupport() {
 	}
 	c.queueLimits()
 	p.Warnings = append(p.Warnings, c.ignored.warnings()...)
-	if len(p.writes) > 0 && firstUntested.isIn(p.target.version) {
+	if len(p.writes) > 0 && p.target.version.NewerThanTested() {
 		p.warn("RabbitMQ %s is newer than any release that this tool was tested with, so it may refuse a definition that this plan accepts", p.target.version)
 	}
 }
@@ -104,7 +104,7 @@ func (c checker) provided(o definitions.Object, what, name string, known []strin
 	running := func(application string) bool { return strings.HasPrefix(application, plugin) }
 	switch {
 	case slices.Contains(known, name), c.inUse[usage{o.Kind, name}]:
-	case plugin == "" && firstUntested.isIn(c.target.version):
+	case plugin == "" && c.target.version.NewerThanTested():
 		c.fail(o, fmt.Sprintf("has %s %q, and this tool cannot tell whether RabbitMQ %s takes it", what, name, c.target.version),
 			config.Suggest(name, known, "upgrade this tool, or create one such object on the target first"))
 	case plugin == "" || o.Kind == definitions.KindOperatorPolicy:
