@@ -1,11 +1,11 @@
 // Package stream talks the RabbitMQ stream protocol.
 //
-// Statistics, metadata and stored offsets go through the official client.
-// Entries go over a connection of our own, because that client hands over
-// neither raw bytes nor chunk times, and publishes only where the leader is.
+// The official client stores consumers' offsets. All else goes over a connection
+// of our own, because that client hands over neither raw bytes nor chunk times,
+// does not say which node answered, and publishes only where the leader is.
 //
-// Only the configured address is dialled, whatever the nodes advertise, with
-// one exception: reading a stream to which that address leads to no replica.
+// The configured address is dialled first. One that a node advertises is dialled
+// only when that leads to no replica of a stream, or not to its leader.
 package stream
 
 import (

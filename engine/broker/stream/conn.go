@@ -52,6 +52,8 @@ type conn struct {
 	roundTrip time.Duration
 	// node is the address that the node advertises.
 	node string
+	// version is the node's release.
+	version broker.Version
 	// frameMax is the largest frame that the broker offered to take; 0 is any.
 	frameMax int
 }

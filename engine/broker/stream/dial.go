@@ -59,7 +59,11 @@ func (c *Client) handshake(ctx context.Context, conn *conn, frameMax int) error 
 	if err != nil {
 		return err
 	}
-	if err := c.recognize(ctx, readProperties(answer)["cluster_name"]); err != nil {
+	peer := readProperties(answer)
+	if err := c.recognize(ctx, peer["cluster_name"]); err != nil {
+		return err
+	}
+	if conn.version, err = broker.ParseVersion(peer["version"]); err != nil {
 		return err
 	}
 	if err := c.authenticate(conn); err != nil {

@@ -31,6 +31,7 @@ const (
 	codeAccessRefused      = 0x10
 	codePreconditionFailed = 0x11
 	codeNoPublisher        = 0x12
+	codeNoOffset           = 0x13
 )
 
 // refusal is a response code other than OK.

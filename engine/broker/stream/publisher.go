@@ -40,6 +40,8 @@ type Publisher struct {
 	// Stored is the last number that the broker had when the publisher was opened.
 	Stored int64
 
+	// filters means that the broker takes filter values, as it does from 3.13.
+	filters bool
 	batch   frame
 	version uint16
 	count   uint32
@@ -57,8 +59,12 @@ func (c *Client) NewPublisher(ctx context.Context, stream, name string, largest 
 	if err != nil {
 		return nil, err
 	}
-	p := &Publisher{conn: conn}
-	if p.Stored, err = conn.declarePublisher(stream, name); err != nil {
+	versions, err := conn.exchangeVersions()
+	p := &Publisher{conn: conn, filters: versions[publish] >= filterVersion}
+	if err == nil {
+		p.Stored, err = conn.declarePublisher(stream, name)
+	}
+	if err != nil {
 		conn.close()
 		return nil, err
 	}
@@ -102,7 +108,7 @@ func (c *conn) querySequence(stream, name string) (int64, error) {
 func (p *Publisher) Publish(ctx context.Context, number int64, entry []byte) error {
 	filter := amqp10.FilterValue(entry)
 	version := uint16(1)
-	if filter != nil && len(filter) <= content.MaxText {
+	if p.filters && filter != nil && len(filter) <= content.MaxText {
 		version = filterVersion
 	}
 	limit := batchSize

@@ -14,7 +14,10 @@ import (
 const Forever = math.MaxInt64
 
 const (
+	lastSpecification   = 2
 	offsetSpecification = 4
+	// lastMessages is in place of an offset, for the last chunk that has messages.
+	lastMessages = -1
 	// Version 2 of a delivery tells how far the stream goes.
 	deliverVersion = 2
 )
@@ -69,16 +72,20 @@ type subscription struct {
 
 func (c *conn) subscribe(s subscription) error {
 	began := time.Now()
-	if _, err := c.call(newRequest(commandVersions).uint32(1).uint16(deliver).uint16(1).uint16(deliverVersion)); err != nil {
+	if _, err := c.exchangeVersions(); err != nil {
 		return err
 	}
 	c.roundTrip = time.Since(began)
 	if s.backlog {
 		c.socket.expectBacklog()
 	}
-	_, err := c.call(newRequest(subscribe).soleID().string(s.stream).
-		uint16(offsetSpecification).int64(s.from).uint16(s.credit).
-		uint32(1).string("chunk_selector").string("all"))
+	request := newRequest(subscribe).soleID().string(s.stream)
+	if s.from == lastMessages {
+		request = request.uint16(lastSpecification)
+	} else {
+		request = request.uint16(offsetSpecification).int64(s.from)
+	}
+	_, err := c.call(request.uint16(s.credit).uint32(1).string("chunk_selector").string("all"))
 	return err
 }
 

@@ -4,10 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
-	"strconv"
-
-	official "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 )
@@ -29,15 +25,16 @@ func (c *Client) subscribeAtReplica(ctx context.Context, wanted subscription) (*
 		tried[node] = true
 	}
 
-	replicas, err := c.replicas(ctx, wanted.stream)
+	nodes, err := c.members(ctx, wanted.stream)
 	if err != nil {
 		return nil, err
 	}
 	failure := error(refusal(codeNotAvailable))
-	for _, replica := range replicas {
-		if tried[replica.Address()] {
+	for _, node := range nodes.all() {
+		if tried[node.String()] {
 			continue
 		}
+		replica := c.at(node)
 		conn, _, err := replica.subscribe(ctx, wanted)
 		if err == nil {
 			c.log.Info("the configured address leads to no replica of the stream; reading where one is advertised",
@@ -61,29 +58,13 @@ func (c *Client) subscribe(ctx context.Context, wanted subscription) (_ *conn, n
 	return conn, conn.node, nil
 }
 
-// replicas returns a client for each address that the stream's nodes advertise.
-func (c *Client) replicas(ctx context.Context, stream string) ([]*Client, error) {
-	metadata, err := ask(ctx, c, func(_ context.Context, env *official.Environment) (*official.StreamMetadata, error) {
-		return env.StreamMetaData(stream)
-	})
-	if err != nil {
-		return nil, err
+// at returns a client of the node that advertises the address.
+func (c *Client) at(node address) *Client {
+	endpoint := *c.endpoint
+	endpoint.Host, endpoint.StreamPort = node.host, node.port
+	if endpoint.TLS != nil {
+		endpoint.TLS = endpoint.TLS.Clone()
+		endpoint.TLS.ServerName = node.host
 	}
-	var clients []*Client
-	for _, node := range append([]*official.Broker{metadata.Leader}, metadata.Replicas...) {
-		if node == nil {
-			continue
-		}
-		endpoint := *c.endpoint
-		endpoint.Host = node.Host
-		if endpoint.StreamPort, err = strconv.Atoi(node.Port); err != nil {
-			return nil, fmt.Errorf("a node advertises %q: %w", net.JoinHostPort(node.Host, node.Port), err)
-		}
-		if endpoint.TLS != nil {
-			endpoint.TLS = endpoint.TLS.Clone()
-			endpoint.TLS.ServerName = node.Host
-		}
-		clients = append(clients, &Client{endpoint: &endpoint, vhost: c.vhost, log: c.log, recognize: c.recognizeReplica})
-	}
-	return clients, nil
+	return &Client{endpoint: &endpoint, vhost: c.vhost, log: c.log, recognize: c.recognizeReplica}
 }

@@ -1,9 +1,21 @@
 package stream
 
-import "terraform-provider-rabbitmqbackup/engine/internal/wire"
+import (
+	"bytes"
+	"iter"
 
-// sequenceTracking tags a named publisher's last number among the broker's records.
-const sequenceTracking = 0
+	"terraform-provider-rabbitmqbackup/engine/internal/wire"
+)
+
+// The kinds of the broker's records.
+const (
+	sequenceTracking = 0
+	offsetTracking   = 1
+)
+
+// channelPrefix begins the names under which the broker's own AMQP channels
+// publish, which are Erlang process ids.
+const channelPrefix = "<0."
 
 // tracking is one of the broker's own records: a publisher's last number or a
 // consumer's offset.
@@ -35,19 +47,51 @@ func (c *Chunk) isTracking() bool {
 	return c.kind <= snapshotChunk && c.Next == c.First+1 && len(entry.Rest) == 0 && !entry.Short && !records.Short
 }
 
-// Sequence returns the named publisher's last number as the chunk records it,
-// or 0. A chunk of entries records its own. A snapshot of the broker's records
-// has that of the next chunk, which then does not, or else an earlier one's.
-func (c *Chunk) Sequence(publisher string) (number int64, earlier bool) {
+// records yields the broker's records: a trailer's, or those that fill a chunk.
+func (c *Chunk) records(yield func(tracking) bool) {
 	f := wire.Cursor{Rest: c.trailer}
-	if c.kind == snapshotChunk {
+	if c.kind != userChunk {
 		f.Rest = c.data
 		f.Take(sizePrefix)
 	}
 	for len(f.Rest) > 0 {
-		if t := c.readTracking(&f); t.kind == sequenceTracking && string(t.name) == publisher {
+		if t := c.readTracking(&f); f.Short || !yield(t) {
+			return
+		}
+	}
+}
+
+// Sequence returns the named publisher's last number as the chunk records it,
+// or 0. A chunk of entries records its own. A snapshot of the broker's records
+// has that of the next chunk, which then does not, or else an earlier one's.
+func (c *Chunk) Sequence(publisher string) (number int64, earlier bool) {
+	for t := range c.records {
+		if t.kind == sequenceTracking && string(t.name) == publisher {
 			return t.value, t.chunk < c.First
 		}
 	}
 	return 0, false
+}
+
+// StoredOffsets yields the consumers' offsets that the chunk records. Each of a
+// stream's files begins with a snapshot, so a whole read meets every one.
+func (c *Chunk) StoredOffsets() iter.Seq2[string, int64] {
+	return func(yield func(string, int64) bool) {
+		for t := range c.records {
+			if t.kind == offsetTracking && !yield(string(t.name), t.value) {
+				return
+			}
+		}
+	}
+}
+
+// Publishers yields the named publishers that the chunk records, with their last publishing ids.
+func (c *Chunk) Publishers() iter.Seq2[string, int64] {
+	return func(yield func(string, int64) bool) {
+		for t := range c.records {
+			if t.kind == sequenceTracking && !bytes.HasPrefix(t.name, []byte(channelPrefix)) && !yield(string(t.name), t.value) {
+				return
+			}
+		}
+	}
 }

@@ -16,6 +16,9 @@ const (
 	subscribe        = 0x07
 	deliver          = 0x08
 	credit           = 0x09
+	queryOffset      = 0x0b
+	unsubscribe      = 0x0c
+	queryMetadata    = 0x0f
 	metadataUpdate   = 0x10
 	peerProperties   = 0x11
 	saslHandshake    = 0x12
@@ -25,6 +28,7 @@ const (
 	closeConnection  = 0x16
 	heartbeat        = 0x17
 	commandVersions  = 0x1b
+	streamStats      = 0x1c
 
 	responseBit = 0x8000
 )

@@ -1,0 +1,100 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// sameNodeAttempts in a row at one node show that the configured address is no balancer's.
+	sameNodeAttempts = 3
+	// advertisedTimeout bounds the wait for an address that may mean nothing outside the cluster.
+	advertisedTimeout = 3 * time.Second
+	// unreachableFor is how long an advertised address that failed is left alone.
+	unreachableFor = time.Minute
+)
+
+// ErrNoLeader means that the node of a stream's leader cannot be reached, or
+// cannot be told from the others.
+var ErrNoLeader = errors.New("its leader could not be asked")
+
+var errFollower = errors.New("another node answers there")
+
+// Leaders asks streams' leaders how far they go. No other node can tell: each
+// answers from its own replica. The zero value is ready for concurrent use.
+type Leaders struct {
+	// failures keeps one dead address from delaying each of a thousand streams.
+	failures sync.Map // address to failure
+}
+
+type failure struct {
+	at    time.Time
+	cause error
+}
+
+// Status returns the bounds of the leader's own replica.
+func (l *Leaders) Status(ctx context.Context, c *Client, stream string) (Status, error) {
+	var answer leaderAnswer
+	answered := map[string]bool{}
+	for attempt := 0; attempt < balancerAttempts && (attempt < sameNodeAttempts || len(answered) > 1); attempt++ {
+		var err error
+		if answer, err = c.askIfLeader(ctx, stream); !errors.Is(err, errFollower) {
+			return answer.status, err
+		}
+		answered[answer.node] = true
+	}
+	status, err := l.askAdvertised(ctx, c, answer.leader, stream)
+	if err != nil {
+		// The cause's class is dropped, as the stream may still be read where it is.
+		return Status{}, fmt.Errorf("%w at %s, which the leader advertises: %s", ErrNoLeader, answer.leader, err.Error())
+	}
+	return status, nil
+}
+
+func (l *Leaders) askAdvertised(ctx context.Context, c *Client, leader address, stream string) (Status, error) {
+	earlier, _ := l.failures.Load(leader)
+	if failed, ok := earlier.(failure); ok && time.Since(failed.at) < unreachableFor {
+		return Status{}, failed.cause
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, advertisedTimeout, fmt.Errorf("no answer in %v", advertisedTimeout))
+	defer cancel()
+	answer, err := c.at(leader).askIfLeader(ctx, stream)
+	if err != nil && answer.node == "" {
+		l.failures.Store(leader, failure{at: time.Now(), cause: err})
+	}
+	return answer.status, err
+}
+
+// leaderAnswer is what one node says. The status is set only if that is the leader's.
+type leaderAnswer struct {
+	node   string
+	leader address
+	status Status
+}
+
+// askIfLeader fails with errFollower at any node but the leader's.
+func (c *Client) askIfLeader(ctx context.Context, stream string) (answer leaderAnswer, err error) {
+	conn, err := c.dial(ctx, 0)
+	if err != nil {
+		return answer, err
+	}
+	defer conn.close()
+	nodes, err := conn.members(stream)
+	answer.node, answer.leader = conn.node, nodes.leader
+	switch {
+	case err != nil:
+	case nodes.leader == address{}:
+		err = fmt.Errorf("%w: the broker names none", ErrNoLeader)
+	case slices.Contains(nodes.followers, nodes.leader):
+		err = fmt.Errorf("%w: several nodes advertise %s", ErrNoLeader, nodes.leader)
+	case conn.node != nodes.leader.String():
+		err = errFollower
+	default:
+		answer.status, err = conn.bounds(stream)
+	}
+	return answer, err
+}
