@@ -137,6 +137,8 @@ func (q *Queue) Why() reason.Reason { return reason.Reason{Code: q.ReasonCode, T
 type Stream struct {
 	// ConsumerOffsets are the stored offsets of named consumers.
 	ConsumerOffsets map[string]int64 `json:"consumer_offsets,omitempty"`
+	// PublishingIDs are the last ids of named publishers, by which the broker deduplicates.
+	PublishingIDs map[string]int64 `json:"publishing_ids,omitempty"`
 	// Gaps are offsets that retention removed before they were read.
 	Gaps []Range `json:"gaps,omitempty"`
 	// FilterValuesLost means that entries had filter values that are not in their bytes.

@@ -1,6 +1,10 @@
 package archive
 
-import "fmt"
+import (
+	"fmt"
+	"maps"
+	"slices"
+)
 
 // Caveats says what a stream's backup lacks that its source once had.
 func (s *Stream) Caveats() (caveats []string) {
@@ -15,6 +19,10 @@ func (s *Stream) Caveats() (caveats []string) {
 	if s.FilterValuesLost {
 		caveats = append(caveats, "its publishers set filter values, of which the broker keeps only a digest; "+
 			"after a restore, consumers that filter must set match-unfiltered to get these messages")
+	}
+	if names := slices.Sorted(maps.Keys(s.PublishingIDs)); len(names) > 0 {
+		caveats = append(caveats, fmt.Sprintf("the broker deduplicates the messages of named publishers, such as %q, and no client can set their "+
+			"publishing ids; after a restore, such a publisher must go on from its id under publishing_ids in the manifest", names[0]))
 	}
 	return caveats
 }

@@ -80,6 +80,11 @@ func runCycle(ctx context.Context, backups *archive.Archive, job config.Job, sto
 		return nil, err
 	}
 	defer progress.close(ctx)
+	begun, err := progress.begunStreams()
+	if err != nil {
+		return nil, err
+	}
+	queues = append(queues, source.unlistedStreams(begun, queues)...)
 
 	spoolRoom, err := archive.SpoolRoom(job.Backup.SpoolDir)
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
@@ -24,7 +23,11 @@ var (
 		"the next backup will have the new one")
 )
 
-var gapReason = reason.RetentionGap.Because("retention removed some of its messages before they were read; lengthen its retention, or back it up sooner")
+var (
+	errGap             = reason.RetentionGap.Because("retention removed some of its messages before they were read; lengthen its retention, or back it up sooner")
+	errIdentityUnknown = reason.IdentityUnknown.Because("retention removed the last message that was read before an interruption, " +
+		"so nothing shows that the later messages are of the same stream; take another backup")
+)
 
 // isGone reports whether the entry is of a stream that no longer exists, whatever has its name now.
 func isGone(entry archive.Queue) bool {
@@ -61,8 +64,8 @@ type streamCapture struct {
 	// storedBy is a time by which the broker had the offset before next.
 	storedBy int64
 	taken    int64
-	// attached is set while a read is under way that has recognized the stream.
-	attached atomic.Bool
+	// lastChecksum is of the last message that this run read over AMQP, or 0.
+	lastChecksum uint32
 	// fileRoom is the least that still fits in the file that is read over AMQP, of fileBytes.
 	fileRoom, fileBytes int64
 
@@ -85,7 +88,7 @@ func (r *run) captureStream(ctx context.Context, q queue, endTurn func()) (archi
 	c.endTurn = endTurn
 	ctx, release := c.start(ctx, ctx, func(ctx context.Context) error { return r.progress.saveStream(ctx, q, c.snapshot()) })
 	defer release()
-	return c.conclude(ctx, c.catchUp(ctx, func() error { return c.readToEnd(ctx) }))
+	return c.conclude(ctx, c.catchUp(ctx, func() error { return c.readToEnd(ctx, r.progress.started) }))
 }
 
 // newStreamCapture continues after the segments of earlier, if it has any.
@@ -105,7 +108,7 @@ func (r *run) newStreamCapture(q queue, earlier archive.Queue) *streamCapture {
 	c.entry.Protocol, c.entry.Segments, c.entry.Stream = earlier.Protocol, earlier.Segments, earlier.Stream
 	// Gaps after the last stored message will be met again.
 	c.entry.Stream.Gaps = slices.DeleteFunc(c.entry.Stream.Gaps, func(gap archive.Range) bool { return gap.First >= c.next })
-	if earlier.ReasonCode == reason.Undelivered {
+	if earlier.ReasonCode == reason.Undelivered || earlier.ReasonCode == reason.IdentityUnknown {
 		c.entry.Conclude(earlier.Status, earlier.Why())
 	}
 	q.events.Log().Info("resuming the stream", "offset", c.next)
@@ -142,25 +145,32 @@ func (c *streamCapture) start(ctx, storing context.Context, onStored func(contex
 // only reading a stream gives its count.
 func (c *streamCapture) catchUp(ctx context.Context, read func() error) error {
 	err := c.persist(ctx, read)
-	if err == nil && c.taken < c.job.Source.Queues.MinMessages {
+	if err == nil && c.taken < c.job.Source.Queues.MinMessages && c.snapshot().Status == archive.Captured {
 		return errTooShallow
 	}
 	return err
 }
 
+// readProtocol returns the protocol that the stream was begun with, or else the job's.
+func (c *streamCapture) readProtocol(ctx context.Context) (archive.Protocol, error) {
+	if protocol := c.snapshot().Protocol; protocol != "" {
+		return protocol, nil
+	}
+	protocol, err := c.streamProtocol(ctx, c.queue)
+	c.update(func(entry *archive.Queue) { entry.Protocol = protocol })
+	return protocol, err
+}
+
+// read takes what one replica has now, or follows it.
 func (c *streamCapture) read(ctx context.Context, follow bool) error {
-	protocol := c.snapshot().Protocol
-	if protocol == "" {
-		var err error
-		if protocol, err = c.streamProtocol(ctx, c.queue); err != nil {
-			return err
-		}
-		c.update(func(entry *archive.Queue) { entry.Protocol = protocol })
-	}
-	if protocol == archive.OverAMQP {
+	switch protocol, err := c.readProtocol(ctx); {
+	case err != nil:
+		return err
+	case protocol == archive.OverAMQP:
 		return c.readOverAMQP(ctx, follow)
+	default:
+		return c.readChunks(ctx, follow)
 	}
-	return c.readChunks(ctx, follow)
 }
 
 // conclude stores what has been read, whatever ended the read, and returns the
@@ -179,7 +189,7 @@ func (c *streamCapture) conclude(ctx context.Context, cause error) (archive.Queu
 	switch short, own := shortfall(c.queue, cause); {
 	case cause == nil:
 		if entry.Status == archive.Captured && len(entry.Stream.Gaps) > 0 {
-			entry.Conclude(archive.Truncated, gapReason)
+			entry.Conclude(archive.Truncated, errGap)
 		}
 	case errors.Is(cause, stream.ErrCorrupt):
 		return entry, fmt.Errorf("%w; replace the replica that has it, or leave the stream out with %s.exclude", cause, selectionPath)
@@ -208,8 +218,27 @@ func (c *streamCapture) snapshot() archive.Queue {
 	defer c.mu.Unlock()
 	entry, details := c.entry, *c.entry.Stream
 	details.Gaps, details.ConsumerOffsets = slices.Clone(details.Gaps), maps.Clone(details.ConsumerOffsets)
+	details.PublishingIDs = maps.Clone(details.PublishingIDs)
 	entry.Segments, entry.Stream = slices.Clip(entry.Segments), &details
 	return entry
+}
+
+// fallShort makes the stream partial, and lets the read go on. The first reason stands.
+func (c *streamCapture) fallShort(why reason.Reason) {
+	c.update(func(entry *archive.Queue) {
+		if entry.Status == archive.Captured {
+			entry.Conclude(archive.Truncated, why)
+		}
+	})
+}
+
+// noteStart takes the first offset that a read was given. A read asks for the last
+// message again, as only that shows the stream to be the same. If more than that
+// is gone, the gap makes the backup partial.
+func (c *streamCapture) noteStart(first int64) {
+	if c.taken > 0 && first == c.next {
+		c.fallShort(errIdentityUnknown)
+	}
 }
 
 // noteGap records that retention has removed the offsets from next up to first.

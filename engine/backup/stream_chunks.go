@@ -2,6 +2,7 @@ package backup
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
@@ -9,12 +10,16 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 )
 
-// consumersTimeout bounds the refresh of consumers' offsets, which an outage must not hold up.
-const consumersTimeout = 3 * time.Second
+const (
+	// maxPublishingIDs is as many as the broker itself keeps.
+	maxPublishingIDs = 255
+	// restorePublisher begins the names under which a restore publishes.
+	restorePublisher = "rabbitmq-backup."
+)
 
 // readChunks reads over the stream protocol, which keeps every byte.
 func (c *streamCapture) readChunks(ctx context.Context, follow bool) error {
-	status, err := c.client.Status(ctx, c.queue.Name, c.job.Backup.StreamConsumers)
+	status, err := c.client.Status(ctx, c.queue.Name, nil)
 	switch {
 	case err != nil:
 		return err
@@ -30,42 +35,50 @@ func (c *streamCapture) readChunks(ctx context.Context, follow bool) error {
 	} else if c.meter.begin(through + 1 - max(c.next, status.First)); status.Empty {
 		return nil
 	}
-	defer c.attached.Store(false)
+	started := false
 	// The last chunk is read again, to see that this is still the same stream.
 	return c.client.Read(ctx, c.queue.Name, max(0, min(c.next-1, status.LastChunk)), through, func(chunk *stream.Chunk) error {
 		if chunk.First < c.next && chunk.StoredAt > c.storedBy {
 			return errReplaced
 		}
-		if !c.attached.Swap(true) {
-			c.noteConsumers(status)
+		if !started {
+			started = true
+			c.noteStart(chunk.First)
 		}
 		return c.takeChunk(chunk)
 	})
 }
 
-// refreshConsumers may fail: older offsets only make consumers read some messages again.
-func (c *streamCapture) refreshConsumers(ctx context.Context) {
-	if len(c.job.Backup.StreamConsumers) == 0 || !c.attached.Load() {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, consumersTimeout)
-	defer cancel()
-	status, err := c.client.Status(ctx, c.queue.Name, c.job.Backup.StreamConsumers)
-	if err != nil {
-		c.queue.events.Log().Debug("keeping the consumers' earlier offsets", "cause", err)
-	}
-	c.noteConsumers(status)
+// noteTracking keeps the broker's own records of consumers and publishers.
+func (c *streamCapture) noteTracking(chunk *stream.Chunk) {
+	c.update(func(entry *archive.Queue) {
+		details := entry.Stream
+		for name, offset := range chunk.StoredOffsets() {
+			details.ConsumerOffsets = withEntry(details.ConsumerOffsets, name, offset)
+		}
+		for name, id := range chunk.Publishers() {
+			_, known := details.PublishingIDs[name]
+			if known || len(details.PublishingIDs) < maxPublishingIDs && !strings.HasPrefix(name, restorePublisher) {
+				details.PublishingIDs = withEntry(details.PublishingIDs, name, id)
+			}
+		}
+	})
 }
 
-// noteConsumers ignores offsets that may be those of another stream of the same name.
-func (c *streamCapture) noteConsumers(status stream.Status) {
-	if len(status.Consumers) > 0 && c.attached.Load() {
-		c.update(func(entry *archive.Queue) { entry.Stream.ConsumerOffsets = status.Consumers })
+// withEntry sets a key in a map that may be nil.
+func withEntry(values map[string]int64, key string, value int64) map[string]int64 {
+	if values == nil {
+		return map[string]int64{key: value}
 	}
+	values[key] = value
+	return values
 }
 
 func (c *streamCapture) takeChunk(chunk *stream.Chunk) error {
 	c.noteGap(chunk.First)
+	if chunk.Next > c.next {
+		c.noteTracking(chunk)
+	}
 
 	record := archive.Record{Kind: archive.StreamRecord, CapturedAt: time.Now().UnixMilli(), StoredAt: chunk.StoredAt}
 	before, size, unexplainedFilter := c.taken, 0, chunk.Filtered

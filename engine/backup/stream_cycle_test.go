@@ -171,11 +171,11 @@ func TestTheNextCycleRecordsWhatRetentionTookInBetween(t *testing.T) {
 func TestStreamsDeletedOrReplacedAfterAKill(t *testing.T) {
 	t.Parallel()
 	f := continuousFixture(t)
-	f.job.Source.Queues.Include, f.job.Backup.StreamConsumers = []string{"deleted", "replaced"}, []string{"app"}
+	f.job.Source.Queues.Include = []string{"deleted", "replaced"}
 	for _, name := range f.job.Source.Queues.Include {
 		s := streamtest.New(t, f.VHost, name, nil)
-		f.Fill(t, name, 10)
 		s.StoreOffset(t, "app", 3)
+		f.Fill(t, name, 10)
 	}
 	f.leaveRunning(t, 20)
 	f.deleteStream(t, "deleted")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -59,6 +60,7 @@ func (r *run) captureAndFollow(ctx context.Context, queues []queue) error {
 		run: r, pace: r.options.Pace.withDefaults(), captures: map[string]*streamCapture{},
 		catchingUp: semaphore.NewWeighted(int64(r.job.Backup.MaxConcurrentQueues)), changed: wait.NewSignal(),
 	}
+	queues = append(queues, r.unlistedStreams(slices.Collect(maps.Values(earlier)), queues)...)
 	var uncaptured []queue
 	for _, q := range queues {
 		entry, found := earlier[q.key()]
@@ -75,7 +77,7 @@ func (r *run) captureAndFollow(ctx context.Context, queues []queue) error {
 		}
 		delete(earlier, q.key())
 	}
-	// What is left was captured once, or is no longer on the broker.
+	// What is left was captured once, or is a stream whose name a queue has taken.
 	for _, entry := range earlier {
 		if entry.QueueType == config.Stream && !isGone(entry) {
 			entry = markDeleted(entry)
@@ -174,8 +176,7 @@ func (f *following) start(reading context.Context, c *streamCapture) {
 
 func (f *following) follow(reading context.Context, c *streamCapture) (archive.Queue, error) {
 	storing := context.WithoutCancel(reading)
-	ctx, release := c.start(reading, storing, func(ctx context.Context) error {
-		c.refreshConsumers(ctx)
+	ctx, release := c.start(reading, storing, func(context.Context) error {
 		f.changed.Send()
 		return nil
 	})
@@ -206,7 +207,7 @@ func (f *following) follow(reading context.Context, c *streamCapture) (archive.Q
 func (c *streamCapture) readLast(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, lastReadTimeout, errStoppedEarly)
 	defer cancel()
-	err := c.readToEnd(ctx)
+	err := c.readToEnd(ctx, time.Now())
 	if c.mayPass(err) {
 		return reason.StoppedEarly.Because("%v, which was out of reach: %v; take another backup once it is back", errStoppedEarly, err)
 	}

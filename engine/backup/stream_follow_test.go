@@ -60,7 +60,7 @@ func TestContinuousBackupFollowsMoreStreamsThanItReadsAtOnce(t *testing.T) {
 	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
 		f := newFixture(t, b)
 		f.makeContinuous()
-		f.job.Backup.MaxConcurrentQueues, f.job.Backup.StreamConsumers = 1, []string{"app"}
+		f.job.Backup.MaxConcurrentQueues = 1
 		streams := []streamtest.Stream{streamtest.New(t, f.VHost, "a", nil), streamtest.New(t, f.VHost, "b", nil), streamtest.New(t, f.VHost, "doomed", nil)}
 		f.Fill(t, "a", 10)
 		f.Declare(t, "queue", testbed.Classic, nil)

@@ -3,6 +3,7 @@ package backup
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 )
@@ -14,7 +15,9 @@ type streamProgress struct {
 	Segments int           `json:"segments"`
 }
 
-func streamKey(q queue) string { return "stream/" + q.key() }
+const streamKeyPrefix = "stream/"
+
+func streamKey(q queue) string { return streamKeyPrefix + q.key() }
 
 func segmentKey(q queue, index int) string { return fmt.Sprint(streamKey(q), "/", index) }
 
@@ -26,6 +29,24 @@ func (p *progress) saveStream(ctx context.Context, q queue, entry archive.Queue)
 	}
 	entry.Segments = nil
 	return p.Save(ctx, streamKey(q), streamProgress{Entry: entry, Segments: count})
+}
+
+// begunStreams returns the entries, without segments, of the streams that earlier runs stored any of.
+func (p *progress) begunStreams() (entries []archive.Queue, _ error) {
+	for _, key := range p.Keys() {
+		if !strings.HasPrefix(key, streamKeyPrefix) {
+			continue
+		}
+		// A segment's key has the prefix too, and gives no entry.
+		var saved streamProgress
+		if _, err := p.Load(key, &saved); err != nil {
+			return nil, err
+		}
+		if saved.Segments > 0 {
+			entries = append(entries, saved.Entry)
+		}
+	}
+	return entries, nil
 }
 
 // unfinishedStream returns what an earlier run stored of the stream, as far as that

@@ -18,6 +18,9 @@ const streamPortRemedy = "enable the rabbitmq_stream plugin and check source.str
 type protocolChoice struct {
 	mu     sync.Mutex
 	chosen archive.Protocol
+	// offered is whether the broker has the stream protocol, once it has been asked.
+	offered *bool
+	leaders stream.Leaders
 }
 
 func (s *source) streamClient(q queue) *stream.Client {
@@ -67,6 +70,20 @@ func (s *source) chooseProtocol(ctx context.Context, q queue) (archive.Protocol,
 	}
 }
 
+// offersStreamProtocol reports whether the broker shows that other clients can use the stream protocol.
+func (s *source) offersStreamProtocol(ctx context.Context, q queue) (bool, error) {
+	s.protocol.mu.Lock()
+	defer s.protocol.mu.Unlock()
+	if s.protocol.offered == nil {
+		offered, err := s.endpoint.Management.HasStreamPlugin(ctx, q.Vhost)
+		if err != nil {
+			return false, fmt.Errorf("look for the stream plugin: %w", err)
+		}
+		s.protocol.offered = &offered
+	}
+	return *s.protocol.offered, nil
+}
+
 // reachAMQP reports whether the broker lets the user into the stream's vhost now.
 func (s *source) reachAMQP(ctx context.Context, q queue) error {
 	conn, err := s.endpoint.Dial(ctx, q.Vhost)
@@ -78,15 +95,19 @@ func (s *source) reachAMQP(ctx context.Context, q queue) error {
 
 // rehearseStream returns a stream's rough depth, and the error that would keep it from being read.
 func (s *source) rehearseStream(ctx context.Context, conn *broker.Conn, q queue) (int64, error) {
-	state, err := conn.Inspect(ctx, q.Name)
-	if err != nil {
+	switch protocol, err := s.streamProtocol(ctx, q); {
+	case err != nil:
 		return 0, err
+	case protocol == archive.OverStream:
+		span, err := s.streamClient(q).Span(ctx, q.Name)
+		if errors.Is(err, broker.ErrNoReplica) {
+			err = noReplica(err)
+		}
+		return span, err
+	default:
+		state, err := conn.Inspect(ctx, q.Name)
+		return state.Ready, err
 	}
-	protocol, err := s.streamProtocol(ctx, q)
-	if protocol == archive.OverStream {
-		_, err = s.streamClient(q).Status(ctx, q.Name, nil)
-	}
-	return state.Ready, err
 }
 
 // warnAboutStreams says what streams lack although they count as captured.

@@ -19,6 +19,10 @@ const (
 	maxOutagePoll      = 5 * time.Second
 )
 
+func noReplica(cause error) error {
+	return reason.NoReplica.Because("%v; point amqp_url at a node that has one, or at a load balancer over all nodes", cause)
+}
+
 // persist tries read again through restarts and failovers. Only a continuous
 // backup waits for ever.
 func (c *streamCapture) persist(ctx context.Context, read func() error) error {
@@ -38,6 +42,9 @@ func (c *streamCapture) persist(ctx context.Context, read func() error) error {
 			return nil
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
+		case errors.Is(err, broker.ErrDenied) && errors.Is(c.reachAMQP(ctx, c.queue), broker.ErrNotFound):
+			// The stream protocol has one answer for a vhost that is closed and one that was deleted.
+			return broker.ErrNotFound
 		case c.mayPass(err):
 			if !continuous && time.Since(outage) > c.options.patience() {
 				return c.giveUp(ctx, err)
@@ -45,7 +52,7 @@ func (c *streamCapture) persist(ctx context.Context, read func() error) error {
 		case !errors.Is(err, broker.ErrNoReplica):
 			return err
 		case searches+1 >= maxReplicaSearches:
-			return reason.NoReplica.Because("%v; point amqp_url at a node that has one, or at a load balancer over all nodes", err)
+			return noReplica(err)
 		default:
 			searches++
 		}
@@ -78,7 +85,7 @@ func (c *streamCapture) giveUp(ctx context.Context, cause error) error {
 	case errors.Is(cause, broker.ErrUnavailable):
 		return cause
 	default:
-		return fmt.Errorf("%w at offset %d, though its AMQP port answers: %w; run the job again to resume, and if it "+
-			"stops there again, see whether the broker's log tells of a damaged chunk", errNoBroker, c.next, cause)
+		return fmt.Errorf("%w at offset %d, though its AMQP port answers: %w; run the job again to resume; "+
+			"if it stops there again, look for the cause in the broker's log", errNoBroker, c.next, cause)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
@@ -37,6 +38,14 @@ func (f *fixture) wantEntries(t *testing.T, m *archive.Manifest, name string, wa
 		return a.Offset == b.Offset && a.StoredAt == b.StoredAt && string(a.Bytes) == string(b.Bytes)
 	})); diff != "" {
 		t.Fatalf("%q (-stream +backup):\n%.2000s", name, diff)
+	}
+}
+
+// wantShortStream checks that a stream is partial for the reason, with so many messages.
+func wantShortStream(t *testing.T, m *archive.Manifest, name string, code reason.Code, messages int64) {
+	t.Helper()
+	if entry := entryOf(t, m, name); m.Status != archive.Partial || entry.ReasonCode != code || entry.MessageCount != messages {
+		t.Errorf("%q is %s (%s: %s) with %d messages, want %s with %d", name, entry.Status, entry.ReasonCode, entry.Reason, entry.MessageCount, code, messages)
 	}
 }
 
@@ -86,7 +95,7 @@ func TestEveryShapeOfStreamEndsWithItsExactCount(t *testing.T) {
 		odd.AppendOddities(t)
 		f.Declare(t, "queue", testbed.Quorum, nil)
 		f.Fill(t, "queue", 7)
-		f.job.Backup.StreamConsumers = []string{"app", "misspelt"}
+		f.job.Backup.StreamConsumers = []string{"misspelt"}
 
 		m := f.backUp(t)
 		for _, s := range []streamtest.Stream{batch, tracked, odd} {
@@ -101,6 +110,37 @@ func TestEveryShapeOfStreamEndsWithItsExactCount(t *testing.T) {
 			t.Error(diff)
 		}
 		wantWords(t, strings.Join(m.Warnings, "\n"), `no stored offset of "misspelt"`)
+	})
+}
+
+func TestStoredOffsetsAndPublishingIDsAreKeptUnasked(t *testing.T) {
+	t.Parallel()
+	testbed.EveryVersion(t, func(t *testing.T, b *testbed.Broker) {
+		f := newFixture(t, b)
+		s := streamtest.New(t, f.VHost, "events", map[string]any{"x-max-length-bytes": 60_000, "x-stream-max-segment-size-bytes": 10_000})
+		// Retention removes the records of these two, which then live on in snapshots alone.
+		s.AppendWith(t, official.NewProducerOptions().SetProducerName("orders"), streamtest.Numbered(t, 0, 1, 0)...)
+		s.StoreOffset(t, "early", 5000)
+		for s.Status(t).First < 2 {
+			f.Publish(t, "", s.Name, 20, testbed.Numbered(0, 600))
+		}
+		s.StoreOffset(t, "late", 90)
+		s.StoreOffset(t, "late", 95)
+		f.Fill(t, streamtest.New(t, f.VHost, "plain", nil).Name, 3)
+		f.loginAs(f.User(t, testbed.Permissions{Configure: "^$", Write: "^$", Read: ".*"}, "management"))
+
+		m := f.backUp(t)
+		details := entryOf(t, m, s.Name).Stream
+		if diff := cmp.Diff(map[string]int64{"early": 5000, "late": 95}, details.ConsumerOffsets); diff != "" || m.Status != archive.Complete {
+			t.Errorf("the backup is %s: %s", m.Status, diff)
+		}
+		if _, found := details.PublishingIDs["orders"]; !found || len(details.PublishingIDs) != 1 {
+			t.Errorf("publishing ids = %v", details.PublishingIDs)
+		}
+		wantWords(t, strings.Join(m.Warnings, "\n"), `named publishers, such as "orders"`)
+		if caveats := entryOf(t, m, "plain").Stream.Caveats(); len(caveats) > 0 {
+			t.Errorf("a plain stream has caveats: %q", caveats)
+		}
 	})
 }
 

@@ -55,6 +55,8 @@ func classOf(err *amqp.Error) error {
 		return ErrUnavailable
 	case err.Code == amqp.PreconditionFailed && says("running replica on the local node"):
 		return ErrNoReplica
+	case err.Code == amqp.PreconditionFailed && says("invalid arg 'x-stream-offset'") && says("of queue type"):
+		return ErrNotFound // A queue has taken the stream's name.
 	case err.Code == amqp.PreconditionFailed && says("delivery acknowledgement on channel"):
 		return ErrHeldTooLong
 	case err.Code == amqp.ResourceLocked, err.Code == amqp.AccessRefused && says("in exclusive use"):

@@ -49,6 +49,15 @@ func (c *Conn) StreamEnd(ctx context.Context, stream string) (int64, error) {
 	}
 }
 
+// StreamStart returns the offset of the first message of a stream that has one.
+func (c *Conn) StreamStart(ctx context.Context, stream string) (first int64, err error) {
+	err = c.ReadStream(ctx, stream, 0, 0, 1, func(offset int64, _ *Message) error {
+		first = offset
+		return nil
+	})
+	return first, err
+}
+
 // FirstStoredWithin returns the offset of the first message that the broker has
 // stored in the given time before now, rounded down to seconds, or -1.
 func (c *Conn) FirstStoredWithin(ctx context.Context, stream string, age time.Duration) (int64, error) {

@@ -10,6 +10,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -136,6 +138,13 @@ func (c *Checkpoint) Load(key string, into any) (bool, error) {
 		return false, c.failure("read", fmt.Errorf("entry %q: %w", key, err))
 	}
 	return true, nil
+}
+
+// Keys returns the keys under which anything is saved, sorted.
+func (c *Checkpoint) Keys() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Sorted(maps.Keys(c.saved.Entries))
 }
 
 // Save keeps value as JSON. Once it returns, killing the process cannot lose

@@ -8,4 +8,12 @@ const (
 	StoppedEarly  Code = "stopped_early"
 	NoReplica     Code = "no_replica"
 	ReplicaBehind Code = "replica_behind"
+	// EndUnknown means that nothing shows where the leader's copy ends.
+	EndUnknown Code = "stream_end_unknown"
+	// IdentityUnknown means that nothing shows a resumed stream to be the one that was begun.
+	IdentityUnknown Code = "stream_identity_unknown"
+	// Converted means a fall-back to AMQP 0-9-1 on a broker that has the stream protocol.
+	Converted Code = "stream_converted"
+	// OffsetsUnread means that named consumers are attached, whose offsets AMQP 0-9-1 cannot read.
+	OffsetsUnread Code = "stream_offsets_unread"
 )

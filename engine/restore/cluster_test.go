@@ -20,6 +20,7 @@ func TestOnACluster(t *testing.T) {
 	cluster := testbed.PrivateCluster(t, testbed.Options{})
 	t.Run("streams", func(t *testing.T) { testStreamsWhereNodesLackReplicas(t, cluster) })
 	t.Run("replica behind", func(t *testing.T) { testStreamsThroughALaggingReplica(t, cluster) })
+	t.Run("leader out of reach", func(t *testing.T) { testStreamsWhoseLeaderIsOutOfReach(t, cluster) })
 	t.Run("node killed", func(t *testing.T) { testResumeThroughAnotherNode(t, cluster) })
 }
 

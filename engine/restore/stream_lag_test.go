@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -11,6 +12,8 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -60,7 +63,15 @@ func testStreamsThroughALaggingReplica(t *testing.T, cluster *testbed.Cluster) {
 	})
 	t.Run("backup after retention", func(t *testing.T) {
 		t.Parallel()
-		testBackupDoubtsATrimmedReplica(t, cluster)
+		testBackupOfATrimmedReplica(t, cluster, true, reason.ReplicaBehind)
+	})
+	t.Run("backup over AMQP", func(t *testing.T) {
+		t.Parallel()
+		testBackupOfATrimmedReplica(t, cluster, false, reason.EndUnknown)
+	})
+	t.Run("continuous backup", func(t *testing.T) {
+		t.Parallel()
+		testStopAtALaggingReplica(t, cluster)
 	})
 	t.Run("restore", func(t *testing.T) {
 		t.Parallel()
@@ -68,52 +79,116 @@ func testStreamsThroughALaggingReplica(t *testing.T, cluster *testbed.Cluster) {
 	})
 }
 
-func (l laggard) backUp(s *scene) *archive.Manifest {
-	s.t.Helper()
+// The nodes advertise a host that does not resolve, so only the leader's count is to be had.
+func testStreamsWhoseLeaderIsOutOfReach(t *testing.T, cluster *testbed.Cluster) {
+	advertise := func(ctx context.Context, host string) {
+		_, err := cluster.Nodes[0].Ctl(ctx, "eval", fmt.Sprintf(`rpc:multicall(application, set_env, [rabbitmq_stream, advertised_host, <<%q>>]).`, host))
+		must(t, err)
+	}
+	advertise(t.Context(), "nowhere.invalid")
+	t.Cleanup(func() { advertise(context.WithoutCancel(t.Context()), "localhost") })
+	t.Run("idle", func(t *testing.T) {
+		t.Parallel()
+		testBackupOfATrimmedReplica(t, cluster, true, reason.EndUnknown)
+	})
+	for name, streamProtocol := range map[string]bool{"busy": true, "busy over AMQP": false} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			testBackupOfABusyReplica(t, cluster, streamProtocol)
+		})
+	}
+}
+
+func (l laggard) backupJob(s *scene, streamProtocol bool) config.Job {
 	job := s.backupJob(l.VHost)
-	job.Source.Broker = l.access()
-	result, err := backup.Run(s.t.Context(), job, s.store, s.observer, backup.Options{OutagePatience: 5 * time.Second})
+	job.Source.Broker, job.Backup.StreamEnabled = l.access(), &streamProtocol
+	return job
+}
+
+func backUpImpatiently(ctx context.Context, s *scene, job config.Job) archive.Queue {
+	s.t.Helper()
+	result, err := backup.Run(ctx, job, s.store, s.observer, backup.Options{OutagePatience: 3 * time.Second})
 	must(s.t, err)
-	return result.Manifest
+	return result.Manifest.Queues[0]
+}
+
+func (l laggard) backUp(t *testing.T, streamProtocol bool) archive.Queue {
+	t.Helper()
+	s := newScene(t)
+	return backUpImpatiently(t.Context(), s, l.backupJob(s, streamProtocol))
 }
 
 func testBackupWaitsForTheReplica(t *testing.T, cluster *testbed.Cluster) {
 	source := newLaggard(t, cluster, cluster.Nodes[0].VHost(t), map[string]any{})
+	source.VHost.Fill(t, source.Name, 10)
+	source.VHost.WaitDepth(t, source.Name, 10)
 	release := source.holdBack(t)
-	source.VHost.Fill(t, source.Name, 1000)
-	source.VHost.WaitDepth(t, source.Name, 1000)
-
-	m := source.backUp(newScene(t))
-	want(t, "status while it is behind", m.Status, archive.Partial)
-	wantWords(t, m.Queues[0].Reason, "is behind", "the leader has offset 999")
+	// The leader's count does not show these yet.
+	source.VHost.Fill(t, source.Name, 990)
+	want(t, "reason while it is behind", source.backUp(t, true).ReasonCode, reason.ReplicaBehind)
 
 	s := newScene(t)
-	waiting := s.watchLog("waiting for the replica")
-	job := s.backupJob(source.VHost)
-	job.Source.Broker = source.access()
-	s.whenClosed(waiting, release)
-	s.take(job)
+	s.whenClosed(s.watchLog("waiting for the replica"), release)
+	s.take(source.backupJob(s, true))
 	want(t, "messages once it has caught up", s.manifest.TotalMessages, 1000)
 	want(t, "warnings", len(s.manifest.Warnings), 0)
 }
 
-func testBackupDoubtsATrimmedReplica(t *testing.T, cluster *testbed.Cluster) {
-	source := newLaggard(t, cluster, cluster.Nodes[0].VHost(t), smallRetention())
-	const chunks, perChunk = 20, 20
+func (l laggard) overflow(t *testing.T, chunks, perChunk int) {
+	t.Helper()
 	for i := range chunks {
-		source.VHost.Publish(t, "", source.Name, perChunk, testbed.Numbered(i*perChunk, 600))
+		l.VHost.Publish(t, "", l.Name, perChunk, testbed.Numbered(i*perChunk, 600))
 	}
-	m := source.backUp(newScene(t))
-	want(t, "status while it keeps up", m.Status, archive.Complete)
-	want(t, "warnings", len(m.Warnings), 0)
+}
+
+func testBackupOfATrimmedReplica(t *testing.T, cluster *testbed.Cluster, streamProtocol bool, whenBehind reason.Code) {
+	source := newLaggard(t, cluster, cluster.Nodes[0].VHost(t), smallRetention())
+	source.overflow(t, 20, 20)
+	want(t, "reason while it keeps up", source.backUp(t, streamProtocol).Reason, "")
 
 	release := source.holdBack(t)
 	defer release()
-	source.VHost.Publish(t, "", source.Name, 50, testbed.Numbered(0, 1))
-	span, err := streamtest.Client(t, streamtest.Settings(source.VHost)).Span(t.Context(), source.Name)
-	must(t, err)
-	source.VHost.WaitDepth(t, source.Name, int(span))
-	wantWords(t, strings.Join(source.backUp(newScene(t)).Warnings, "\n"), "may be behind")
+	// Larger messages leave the leader with fewer than the replica has.
+	for range 10 {
+		source.VHost.Publish(t, "", source.Name, 1, testbed.Numbered(0, 11_000))
+	}
+	want(t, "reason while it is behind", source.backUp(t, streamProtocol).ReasonCode, whenBehind)
+}
+
+func testBackupOfABusyReplica(t *testing.T, cluster *testbed.Cluster, streamProtocol bool) {
+	source := newLaggard(t, cluster, cluster.Nodes[0].VHost(t), map[string]any{"x-max-age": "7D"})
+	source.VHost.Fill(t, source.Name, 100)
+	ch := source.VHost.Channel(t)
+	var writing sync.WaitGroup
+	t.Cleanup(writing.Wait)
+	writing.Go(func() {
+		for pace := time.Tick(20 * time.Millisecond); t.Context().Err() == nil; <-pace {
+			_ = testbed.Publish(t.Context(), ch, "", source.Name, 1, testbed.Numbered(0, 0)) // It fails only when the test ends.
+		}
+	})
+	entry := source.backUp(t, streamProtocol)
+	want(t, "reason", entry.Reason, "")
+	want(t, "has the backlog", entry.MessageCount >= 100, true)
+}
+
+func testStopAtALaggingReplica(t *testing.T, cluster *testbed.Cluster) {
+	source, s := newLaggard(t, cluster, cluster.Nodes[0].VHost(t), map[string]any{}), newScene(t)
+	source.VHost.Fill(t, source.Name, 10)
+	job := source.backupJob(s, true)
+	job.Backup.StopAtCurrentDepth, job.Backup.SegmentMaxIntervalMs = false, 50
+	release := source.holdBack(t)
+	defer release()
+	source.VHost.Fill(t, source.Name, 5)
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	s.observer.OnEvent = func(e event.Event) {
+		if e.Kind == event.SegmentStored {
+			stop()
+		}
+	}
+	entry := backUpImpatiently(ctx, s, job)
+	want(t, "reason", entry.ReasonCode, reason.ReplicaBehind)
+	want(t, "messages", entry.MessageCount, 10)
 }
 
 func testRestoreWaitsForTheReplica(t *testing.T, cluster *testbed.Cluster) {

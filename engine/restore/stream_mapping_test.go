@@ -34,14 +34,12 @@ func TestOffsetsAreMappedAndConsumersCarriedOver(t *testing.T) {
 	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
 		// Small segment files make the target take up offsets for its own records.
 		source := streamtest.New(t, b.VHost(t), "events", map[string]any{"x-stream-max-segment-size-bytes": 10_000})
-		for i, consumer := range []string{"early", "middle", "unlisted"} {
+		for i, consumer := range []string{"early", "middle", "late"} {
 			source.Append(t, streamtest.Numbered(t, i*100, 100, 500)...)
 			source.StoreOffset(t, consumer, int64(i*100+50))
 		}
 		s := newScene(t)
-		job := s.backupJob(source.VHost)
-		job.Backup.StreamConsumers = []string{"early", "middle"}
-		s.take(job)
+		s.take(s.backupJob(source.VHost))
 		s.job.Restore.RateLimitMessagesPerSec = 500
 
 		report := s.run()
@@ -51,10 +49,10 @@ func TestOffsetsAreMappedAndConsumersCarriedOver(t *testing.T) {
 		}
 		wantTrueOffsets(t, report.Queues[0].Offsets, before, after)
 		carried := map[string]int64{}
-		for name, offset := range map[string]int64{"early": 50, "middle": 150} {
+		for name, offset := range map[string]int64{"early": 50, "middle": 150, "late": 250} {
 			carried[name] = after[slices.IndexFunc(before, func(e streamtest.Entry) bool { return e.Offset == offset })].Offset
 		}
-		wantSame(t, "stored offsets", s.stream("events").Status(t, "early", "middle", "unlisted").Consumers, carried)
+		wantSame(t, "stored offsets", s.stream("events").Status(t, "early", "middle", "late").Consumers, carried)
 		wantWords(t, textOf(t, report), "Stream offsets", `offset 150 of consumer "middle" is now`)
 	})
 }
@@ -63,9 +61,7 @@ func TestOffsetsAreMappedAndConsumersCarriedOver(t *testing.T) {
 func (s *scene) takeWithConsumer(source streamtest.Stream, offset int64) {
 	s.t.Helper()
 	source.StoreOffset(s.t, "app", offset)
-	job := s.backupJob(source.VHost)
-	job.Backup.StreamConsumers = []string{"app"}
-	s.take(job)
+	s.take(s.backupJob(source.VHost))
 }
 
 // smallRetention keeps some hundred messages of 600 bytes.

@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -72,9 +73,11 @@ func (r runs) from(number int64) runs {
 
 // sourceOffsets gathers where the selected messages were in the source.
 type sourceOffsets struct {
-	count     int64
-	runs      runs
+	count int64
+	runs  runs
+	// consumers are in the order of their offsets. The first passed of them have their numbers.
 	consumers []consumerPlace
+	passed    int
 }
 
 // consumerPlace has the number of the last message at or before a consumer's offset.
@@ -90,6 +93,7 @@ func newSourceOffsets(details *archive.Stream) *sourceOffsets {
 			s.consumers = append(s.consumers, consumerPlace{name: name, offset: details.ConsumerOffsets[name]})
 		}
 	}
+	slices.SortStableFunc(s.consumers, func(a, b consumerPlace) int { return cmp.Compare(a.offset, b.offset) })
 	return s
 }
 
@@ -99,10 +103,8 @@ func (s *sourceOffsets) add(offset int64) {
 	if next := (run{s.count, offset, 1}); len(s.runs) < maxOffsetRanges || s.runs.continuedBy(next) {
 		s.runs = s.runs.with(next)
 	}
-	for i := range s.consumers {
-		if offset <= s.consumers[i].offset {
-			s.consumers[i].number = s.count
-		}
+	for ; s.passed < len(s.consumers) && s.consumers[s.passed].offset < offset; s.passed++ {
+		s.consumers[s.passed].number = s.count - 1
 	}
 }
 
@@ -119,7 +121,10 @@ func (s *sourceOffsets) mapTo(target runs) *OffsetMap {
 			m.Unlisted = s.count - (end - 1)
 		}
 	}
-	for _, place := range s.consumers {
+	for i, place := range s.consumers {
+		if i >= s.passed {
+			place.number = s.count
+		}
 		consumer := ConsumerOffset{Name: place.name, Source: place.offset}
 		if later := target.from(place.number); len(later) > 0 && later[0].number <= place.number {
 			consumer.Target = new(later[0].offset + place.number - later[0].number)
