@@ -24,6 +24,8 @@ type account struct {
 	missed int64
 	// attached means that the application had a consumer, before the read or after.
 	attached bool
+	// stranded means that those consumers are on a node that is lost.
+	stranded bool
 	// unproven is a quorum queue that said it was empty, and could not be asked for a message.
 	unproven bool
 	released time.Time
@@ -61,7 +63,9 @@ func (a account) freshAt() time.Time {
 // unseenOfQuorum takes totals from after freshAt.
 func (a account) unseenOfQuorum(captured int64, now management.QueueTotals) map[reason.Code]int64 {
 	unseen, q, before := map[reason.Code]int64{}, a.survey.Queue, a.survey.stats
-	if a.attached {
+	if a.stranded {
+		unseen[reason.Unaccounted] = now.Unacknowledged
+	} else if a.attached {
 		unseen[reason.WithConsumers] = now.Unacknowledged
 	}
 	aside := *now.Messages - now.Ready - now.Unacknowledged
@@ -74,7 +78,7 @@ func (a account) unseenOfQuorum(captured int64, now management.QueueTotals) map[
 	case !q.KeepsDeadLetters && (q.DelayedRetry != "" || a.survey.MayDelay()):
 		unseen[reason.Delayed] = aside
 	default:
-		unseen[reason.Unaccounted] = aside
+		unseen[reason.Unaccounted] += aside
 	}
 	if a.unproven {
 		unseen[reason.Unaccounted] += now.Ready

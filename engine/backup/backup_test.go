@@ -47,7 +47,10 @@ func TestEveryRequeueStrategyLeavesContentsAndOrderAlone(t *testing.T) {
 		}
 		f.DrainInOrder(t, "q", depth)
 		if queueType == testbed.Quorum {
-			wantWords(t, f.log.String(), "overriding requeue_strategy", "asked=nack", "asked=reject", "asked=get")
+			wantWords(t, f.log.String(), "overriding requeue_strategy", "asked=reject", "asked=get")
+			if !f.Broker.AtLeast(4, 3) {
+				wantWords(t, f.log.String(), "asked=nack")
+			}
 		}
 	})
 }

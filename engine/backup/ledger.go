@@ -143,5 +143,6 @@ func (l storedLedger) load(ctx context.Context, vhost, queue string) (safety.Usa
 	if json.Unmarshal(stored, &entry) != nil || entry.FormatVersion != ledgerVersion {
 		return safety.Usage{}, unreadableLedger(fmt.Sprintf("%s in %s", key, l.store))
 	}
+	entry.Usage.Free = false // It went by the broker's version, which does not tell.
 	return entry.Usage, nil
 }

@@ -183,6 +183,13 @@ func testConsumerTimeout(t *testing.T, node *testbed.Node) {
 	f.Policy(t, "impatient", ".*", map[string]any{"consumer-timeout": 200})
 	f.Declare(t, "q", testbed.Quorum, nil)
 	f.Fill(t, "q", depth)
+	if node.AtLeast(4, 3) {
+		// The read's own timeout replaces the queue's, so a hold longer than that is no harm.
+		f.whileHeld(func() { time.Sleep(time.Second) })
+		f.wantCaptured(t, f.backUp(t), "q", depth)
+		f.DrainInOrder(t, "q", depth)
+		return
+	}
 	f.whileHeld(func() {
 		testbed.Eventually(t, func() error {
 			if log, err := node.Log(); err != nil || !strings.Contains(log, "delivery acknowledgement on channel") {

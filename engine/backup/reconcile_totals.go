@@ -35,6 +35,9 @@ func (r *run) reconcileTotals(ctx context.Context, listedAt time.Time) error {
 	for entry, a := range doubtful {
 		switch totals, err := r.freshTotals(ctx, entry, freshAt); {
 		case err == nil:
+			if a.attached && totals.Unacknowledged > 0 && a.survey.MayDelay() {
+				a.stranded = r.statsOf(ctx, r.catalogue.newQueue(management.Queue{Vhost: entry.Vhost, Name: entry.Name})).HeldOnLostNode()
+			}
 			recordUnseen(entry, a.unseenOfQuorum(entry.RecordCount(), totals))
 		case errors.Is(err, broker.ErrNotFound): // It was deleted after its read.
 			entry.UnseenUnknown = a.attached

@@ -22,12 +22,12 @@ func TestQueuesThatDiscardAreReadOnlyWhenTheHoldCannotMakeThem(t *testing.T) {
 		"far limit":      {args: amqp.Table{"x-max-length": 10_000}},
 		"reject-publish": {args: amqp.Table{"x-max-length": 20, "x-overflow": "reject-publish"}},
 		"close limit":    {args: amqp.Table{"x-max-length": 25}, refusal: "max-length of 25"},
-		"close bytes":    {args: amqp.Table{"x-max-length-bytes": 40}, refusal: "max-length-bytes of 40"},
+		"close bytes":    {args: amqp.Table{"x-max-length-bytes": 25_000}, refusal: "max-length-bytes of 25000"},
 	}
 	everyQueueType(t, func(t *testing.T, f *fixture, queueType string) {
 		for name, c := range cases {
 			f.Declare(t, name, queueType, c.args)
-			f.Fill(t, name, 20)
+			f.Publish(t, "", name, 20, testbed.Numbered(0, 1000))
 		}
 		unattended := f.backUp(t)
 		applications := map[string]application{}

@@ -86,6 +86,9 @@ func (s *source) addDeliveryFacts(ctx context.Context, conn *broker.Conn, v *sur
 	if err = conn.CheckRescue(ctx, v.Queue.Name); err == nil {
 		v.recorded, err = l.load(ctx, conn, v.Queue.Name)
 	}
+	if v.MachineVersion == 0 && v.recorded.Free {
+		v.MachineVersion = safety.FreeNackMachine // A member is down, but a queue never goes back to an older one.
+	}
 	if errors.Is(err, broker.ErrDenied) {
 		v.NoRescue, err = err, nil
 	}
@@ -158,12 +161,11 @@ func (v survey) heldByAnotherBackup() bool {
 		return false
 	}
 	for _, consumer := range v.stats.Consumers {
-		// Before 4.3 a queue takes back at once what a consumer on a lost node held.
 		if strings.HasPrefix(consumer.Tag, broker.ConsumerTagPrefix) && (consumer.Status != "suspected_down" || v.stats.Unacknowledged > 0) {
 			return true
 		}
 	}
-	return false
+	return v.MayDelay() && v.State.Consumers > 0 && v.stats.HeldOnLostNode()
 }
 
 // turnover comes from metrics that lag, and may still count an earlier backup's

@@ -31,6 +31,8 @@ type Method struct {
 	// Get means basic.get, not a consumer.
 	Get    bool
 	Return Return
+	// OnlyFailuresCount means that the queue sets no nack against its delivery limit.
+	OnlyFailuresCount bool
 	// OvertakesFrom is the least priority at which a new message can be delivered
 	// before an older one. At 0, a message without a priority can too.
 	OvertakesFrom int

@@ -212,8 +212,19 @@ func (h *hold) returnsOf(d *delivery, properties *content.Properties) int64 {
 	if !h.queue.Limited || !d.redelivered {
 		return 0
 	}
-	returns, _ := properties.Counter(content.DeliveryCountHeader)
-	return returns
+	failed, _ := properties.Counter(content.DeliveryCountHeader)
+	// From 4.3 a node gives every return in a header of its own, and leaves the other out while it is 0.
+	all, apart := properties.Counter(content.AcquiredCountHeader)
+	switch {
+	case !apart || !h.conn.Version.AtLeast(4, 3):
+		return failed
+	case !h.method.OnlyFailuresCount:
+		return all
+	case failed > all:
+		return 0
+	default:
+		return failed
+	}
 }
 
 func (h *hold) onGetEmpty() {

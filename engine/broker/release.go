@@ -66,19 +66,29 @@ func (h *hold) settle(ctx context.Context) error {
 // nack returns one consumer's messages at a time. A channel puts settlements
 // aside when many are pending, and then sends them in no order, or never.
 func (h *hold) nack(ctx context.Context, last uint64) error {
-	var done uint64
-	for i := 1; i < len(h.consumers); i++ {
-		if upTo := h.consumers[i].after; upTo > done {
-			if err := h.nackAndAwait(ctx, upTo); err != nil {
-				return err
-			}
-			done = upTo
+	// The broker closes the channel over a tag that has been acknowledged.
+	acknowledged := h.rescuer.acknowledgedTags()
+	for i, c := range h.consumers {
+		upTo, isLast := last, i == len(h.consumers)-1
+		if !isLast {
+			upTo = h.consumers[i+1].after
+		}
+		for upTo > c.after && acknowledged[upTo] {
+			upTo--
+		}
+		var err error
+		switch {
+		case upTo == c.after:
+		case isLast:
+			err = h.channel().nack(ctx, upTo)
+		default:
+			err = h.nackAndAwait(ctx, upTo)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	if last == done {
-		return nil
-	}
-	return h.channel().nack(ctx, last)
+	return nil
 }
 
 // nackAndAwait returns once a quorum queue has applied the nack. It answers

@@ -199,6 +199,15 @@ func (r *rescuer) finish(channels []*channel) Rescue {
 	return r.outcome
 }
 
+// acknowledgedTags is for a read on one channel, after finish.
+func (r *rescuer) acknowledgedTags() map[uint64]bool {
+	tags := map[uint64]bool{}
+	for _, original := range r.receipts[:r.outcome.Republished] {
+		tags[original.tag] = true
+	}
+	return tags
+}
+
 // acknowledge ignores failures: the broker then drops the original itself.
 func (r *rescuer) acknowledge(channels []*channel, originals []receipt) {
 	// A channel puts settlements aside when too many are pending, and forgets them when it closes.

@@ -112,8 +112,10 @@ type QueueStats struct {
 	ReadyBytes     int64  `json:"message_bytes_ready"`
 	Unacknowledged int64  `json:"messages_unacknowledged"`
 	// Delayed are waiting for a retry, from 4.3. No reader is given them.
-	Delayed   int64 `json:"messages_delayed"`
-	Consumers []struct {
+	Delayed int64 `json:"messages_delayed"`
+	// LiveConsumers leaves out those whose node is lost.
+	LiveConsumers int `json:"consumers"`
+	Consumers     []struct {
 		Tag string `json:"consumer_tag"`
 		// Status is "suspected_down" for one whose node is lost.
 		Status string `json:"activity_status"`
@@ -125,6 +127,10 @@ type QueueStats struct {
 		} `json:"publish_details"`
 	} `json:"message_stats"`
 }
+
+// HeldOnLostNode reports whether a quorum queue's messages are with consumers that
+// are all on lost nodes. From 4.3 it waits a minute before it takes them back.
+func (s QueueStats) HeldOnLostNode() bool { return s.Unacknowledged > 0 && s.LiveConsumers == 0 }
 
 // MeanSize returns the mean body size of the ready messages, rounded up, or 0 if it is unknown.
 func (s QueueStats) MeanSize() int64 {

@@ -76,9 +76,9 @@ type Policy struct {
 	Definition map[string]any
 }
 
-// freeNackMachine is the state machine of 4.3. It has delayed messages, and
+// FreeNackMachine is the state machine of 4.3. It has delayed messages, and
 // basic.nack leaves its delivery counts alone.
-const freeNackMachine = 8
+const FreeNackMachine = 8
 
 // NeedsMachineVersion reports whether knowing it could change the verdict.
 func (f Facts) NeedsMachineVersion() bool {
@@ -90,13 +90,13 @@ func (f Facts) MayDelay() bool {
 	if f.MachineVersion == 0 {
 		return f.Queue.Type == config.Quorum && f.Version.AtLeast(4, 3)
 	}
-	return f.MachineVersion >= freeNackMachine
+	return f.MachineVersion >= FreeNackMachine
 }
 
 // ReturnCounts reports whether a finished read uses up one of each message's
 // deliveries. One that is cut off always does.
 func (f Facts) ReturnCounts() bool {
-	return f.Queue.Limited && (!f.returnsByNack() || f.MachineVersion != freeNackMachine)
+	return f.Queue.Limited && (!f.returnsByNack() || f.MachineVersion != FreeNackMachine)
 }
 
 // returnsByNack holds whatever the state machine: on an older one a nack costs

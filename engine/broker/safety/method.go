@@ -21,7 +21,7 @@ func (f Facts) method() (m broker.Method, override string) {
 			f.Queue.SingleActiveConsumer && f.State.Consumers > 0
 		m.Return, override = f.classicReturn(m.Get)
 	}
-	m.OvertakesFrom = f.overtakesFrom()
+	m.OvertakesFrom, m.OnlyFailuresCount = f.overtakesFrom(), f.MachineVersion == FreeNackMachine
 	return m, override
 }
 

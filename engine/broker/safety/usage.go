@@ -35,7 +35,7 @@ type Turnover struct {
 func (u Usage) Updated(f Facts, t Turnover) Usage {
 	free, depth := !f.ReturnCounts(), f.State.Ready+t.Unready
 	if u.Returns == 0 || free && !u.Free || depth == 0 && f.State.Consumers == 0 {
-		return Usage{}
+		return Usage{Free: u.Free && free}
 	}
 	if u.Depth-depth >= u.Messages || u.Acks != UnknownAcks && t.Acks-u.Acks >= u.Messages {
 		// Those behind them have used less, by how much only a read can tell.
@@ -105,7 +105,7 @@ func (f Facts) Observed(c Counts, t Turnover) Usage {
 	u, most := f.Attempted(t), c.within
 	if u.Depth = max(u.Depth, c.seen); u.Free {
 		if most.returns == 0 {
-			return Usage{}
+			return Usage{Free: true}
 		}
 		u.Returns, u.Highest, u.Messages = most.returns, c.top.returns, most.position
 		return u

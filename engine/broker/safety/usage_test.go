@@ -35,7 +35,7 @@ func (q *modelQueue) backUp(metrics bool, cutAt int) bool {
 		Queue: Queue{Queue: broker.Queue{Type: config.Quorum, Limited: true, DeliveryLimit: q.limit}},
 	}
 	if q.version == fourThree {
-		f.MachineVersion = freeNackMachine
+		f.MachineVersion = FreeNackMachine
 	}
 	turnover := Turnover{Acks: UnknownAcks}
 	if metrics {
@@ -100,7 +100,7 @@ func TestNoHistoryWearsAMessagePastHalfItsLimit(t *testing.T) {
 		})
 
 		q.consume(len(q.returns))
-		if q.backUp(false, -1); q.ledger != (Usage{}) {
+		if q.backUp(false, -1); q.ledger != (Usage{Free: q.ledger.Free}) {
 			t.Fatalf("an empty queue still has wear: %+v", q.ledger)
 		}
 	})
