@@ -129,8 +129,9 @@ func TestAWrongLoginFailsAtOnceAndShowsNoPassword(t *testing.T) {
 		"amqp password": {func(f *fixture) {
 			f.job.Source.AMQPURL = config.Secret(f.URLFor(testbed.User{Name: testbed.Username, Password: wrong}))
 		}, "amqp_url"},
-		"management password": {func(f *fixture) { f.job.Source.ManagementPassword = wrong }, "management_password"},
-		"amqp port":           {func(f *fixture) { f.job.Source.AMQPURL = config.Secret(f.URLVia(testbed.FreePort(t))) }, "broker is running"},
+		"management API of another broker": {func(f *fixture) { f.job.Source.ManagementURL = testbed.Target(t).ManagementURL() }, "point both at"},
+		"management password":              {func(f *fixture) { f.job.Source.ManagementPassword = wrong }, "management_password"},
+		"amqp port":                        {func(f *fixture) { f.job.Source.AMQPURL = config.Secret(f.URLVia(testbed.FreePort(t))) }, "broker is running"},
 		"port of another protocol": {func(f *fixture) {
 			f.job.Source.AMQPURL = config.Secret(f.URLVia(f.Broker.AMQPTLSPort))
 		}, "tls.enabled"},

@@ -166,8 +166,13 @@ func testBackupInAlarm(t *testing.T, node *testbed.Node) {
 	f.whileHeld(func() { must(t, node.SetMemoryAlarm(t.Context(), true)) })
 	wantEffect(t, f.backUp(t), "deep", reason.MemoryAlarm)
 
-	// A small queue is still read, and its last delivery waits for the alarm to clear.
+	// No message could be put back now, so a queue with a delivery limit is left alone.
 	f.job.Source.Queues.Include, f.onEvent = []string{"last"}, nil
+	wantUnread(t, f.backUp(t), "last", "an alarm blocks publishers")
+
+	// If the alarm begins during the read, a last delivery waits for it to clear.
+	must(t, node.SetMemoryAlarm(t.Context(), false))
+	f.whileHeld(func() { must(t, node.SetMemoryAlarm(t.Context(), true)) })
 	finish := f.start(t.Context(), t)
 	f.awaitLog(t, "until the broker's alarm clears")
 	must(t, node.SetMemoryAlarm(t.Context(), false))

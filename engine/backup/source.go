@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/storage"
@@ -28,6 +30,7 @@ type source struct {
 	// storedLedger is what an earlier release counted.
 	storedLedger storedLedger
 	memory       *memoryBudget
+	alarms       cached[[]management.Alarm]
 	protocol     protocolChoice
 	warnings     warnings
 	// knownVhosts are the selected ones that any listing has shown.
@@ -62,7 +65,11 @@ func openSource(ctx context.Context, job config.Job, cycle cycle, store storage.
 func (s *source) identify(ctx context.Context) error {
 	// A wrong password or address fails the job here, and not queue by queue. The
 	// user need have no access to "/", which is what a URL without a vhost means.
-	err := s.pool.Use(ctx, s.endpoint.Vhost, func(*broker.Conn) error { return nil })
+	var nameOverAMQP string
+	err := s.pool.Use(ctx, s.endpoint.Vhost, func(conn *broker.Conn) error {
+		nameOverAMQP = conn.Cluster
+		return nil
+	})
 	if err != nil && (s.endpoint.Vhost != "/" || !broker.IsVhostRefusal(err)) {
 		return err
 	}
@@ -79,8 +86,25 @@ func (s *source) identify(ctx context.Context) error {
 	if s.version.NewerThanTested() {
 		s.warn(fmt.Sprintf("RabbitMQ %s is newer than any tested release; its queues are read by the most cautious rules", s.version))
 	}
+	if err := s.checkOneCluster(ctx, nameOverAMQP, overview.ClusterName); err != nil {
+		return err
+	}
 	s.cluster, err = s.endpoint.Management.ClusterName(ctx, overview)
 	return err
+}
+
+// checkOneCluster keeps one cluster's listing from standing for another's queues.
+// The nodes of a cluster that was never named each give their own name.
+func (s *source) checkOneCluster(ctx context.Context, overAMQP, overHTTP string) error {
+	if overAMQP == "" || overAMQP == overHTTP {
+		return nil
+	}
+	if strings.Contains(overAMQP, "@") && strings.Contains(overHTTP, "@") {
+		if nodes, err := s.endpoint.Management.NodeNames(ctx); len(nodes) != 1 {
+			return err
+		}
+	}
+	return fmt.Errorf("amqp_url leads to cluster %q, and management_url to cluster %q; point both at the cluster to back up", overAMQP, overHTTP)
 }
 
 func (s *source) newLedger(vhost string) *ledger {

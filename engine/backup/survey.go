@@ -82,7 +82,7 @@ func (s *source) addDeliveryFacts(ctx context.Context, conn *broker.Conn, v *sur
 	if err != nil {
 		return err
 	}
-	v.SpoolRoom = &room
+	v.SpoolRoom, v.Alarm = &room, s.inAlarm(ctx)
 	if err = conn.CheckRescue(ctx, v.Queue.Name); err == nil {
 		v.recorded, err = l.load(ctx, conn, v.Queue.Name)
 	}
@@ -93,6 +93,16 @@ func (s *source) addDeliveryFacts(ctx context.Context, conn *broker.Conn, v *sur
 		v.NoRescue, err = err, nil
 	}
 	return err
+}
+
+// inAlarm may miss one. A copy is then published when the alarm clears, and the hold lasts until then.
+func (s *source) inAlarm(ctx context.Context) bool {
+	alarms, _ := s.alarms.since(ago(time.Second), func() ([]management.Alarm, error) {
+		ctx, cancel := context.WithTimeout(ctx, statsTimeout)
+		defer cancel()
+		return s.endpoint.Management.Alarms(ctx)
+	})
+	return len(alarms) > 0
 }
 
 // hasLedger reports whether the queue's usage is kept, and by this user can be.

@@ -39,7 +39,7 @@ type Backup struct {
 	StreamEnabled          *bool           `json:"stream_enabled,omitempty"   doc:"Read streams over the stream protocol. Unset, it is used if it answers; otherwise, and when false, AMQP 0-9-1 is."`
 	StreamConsumers        []string        `json:"stream_consumers,omitempty" doc:"Names of stream consumers whose stored offsets are carried over." job:"defines"`
 	MaxHeldBytes           int64           `json:"max_held_bytes"             doc:"Broker memory that reads may use where the node's headroom cannot be read."`
-	ForceQueues            []string        `json:"force_queues,omitempty"     doc:"Queues to read in spite of the delivery, memory and starvation rules; * and ? are wildcards." job:"defines"`
+	ForceQueues            []string        `json:"force_queues,omitempty"     doc:"Queues to read in spite of the rules that protect them and the broker; * and ? are wildcards." job:"defines"`
 	SpoolDir               string          `json:"spool_dir,omitempty"        doc:"Where segments wait for upload. Defaults to the system's temporary directory."`
 }
 

@@ -9,23 +9,31 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
-// MemoryAlarm reports whether any node has one in force. Unlike
-// [Client.Memory], it needs neither the monitoring tag nor metrics.
+// MemoryAlarm reports whether any node has one in force.
 func (c *Client) MemoryAlarm(ctx context.Context) (bool, error) {
+	alarms, err := c.Alarms(ctx)
+	return slices.Contains(alarms, Alarm{Resource: "memory"}), err
+}
+
+// Alarm is a shortage on a node, which blocks every publisher in the cluster.
+type Alarm struct{ Resource string }
+
+// Alarms returns those in force. Unlike [Client.Memory], it needs neither the
+// monitoring tag nor metrics.
+func (c *Client) Alarms(ctx context.Context) ([]Alarm, error) {
 	request, err := c.newRequest(ctx, http.MethodGet, "/health/checks/alarms", nil)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	// A check that fails has an error's status, and its findings in the body.
 	response, err := c.http.Do(request)
 	if err != nil {
-		return false, c.unreachable(ctx, err)
+		return nil, c.unreachable(ctx, err)
 	}
 	defer response.Body.Close()
-	type alarm struct{ Resource string }
-	var answer struct{ Alarms []alarm }
+	var answer struct{ Alarms []Alarm }
 	err = json.NewDecoder(response.Body).Decode(&answer)
-	return slices.Contains(answer.Alarms, alarm{Resource: "memory"}), err
+	return answer.Alarms, err
 }
 
 // MetricsAreOff tells a broker that keeps no metrics from one that has none yet.

@@ -30,6 +30,9 @@ func (f Facts) deliveryRefusal() *Refusal {
 	case f.NoRescue != nil:
 		return risk(reason.NoRescue, grantRemedy+", and write permission on the queue",
 			"reading it would drop any message that is on its last delivery, because this user could not publish one back (%v)", f.NoRescue)
+	case f.Alarm:
+		return risk(reason.NoRescue, "wait for the alarm to clear",
+			"an alarm blocks publishers, so a message found on its last delivery could not be published back")
 	case f.Usage.Returns >= f.allowance():
 		return f.limitRisk(reason.LimitHalfUsed, "wait until those are consumed, or ",
 			"its first %d messages have used %d of their %d deliveries, and the rest are left to the application", f.Usage.Messages, f.Usage.Returns, limit)

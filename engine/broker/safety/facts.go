@@ -29,6 +29,8 @@ type Facts struct {
 	NoLock error
 	// NoRescue is why a message on its last delivery could not be published back, if it could not.
 	NoRescue error
+	// Alarm means that the broker takes no messages for now.
+	Alarm bool
 	// Headroom is the broker's spare memory, and SpoolRoom the spool's free bytes. Nil is no limit.
 	Headroom  *Headroom
 	SpoolRoom *int64
