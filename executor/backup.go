@@ -90,11 +90,11 @@ func (b *backupCommand) take(ctx context.Context, job config.Job) error {
 		Job:        job,
 		configPath: b.configPath,
 		waitingFor: "the messages being read to go back to their queues, in order",
-		run: func(ctx context.Context, observer event.Observer) (_ time.Time, err error) {
+		run: func(ctx context.Context, observer event.Observer) (_ outcome, err error) {
 			if result, err = engine.Backup(ctx, engine.BackupRequest{Job: job}, observer); err != nil {
-				return time.Time{}, err
+				return outcome{}, err
 			}
-			return time.UnixMilli(result.Manifest.CompletedAt), partial(result.Manifest)
+			return outcome{completed: time.UnixMilli(result.Manifest.CompletedAt), manifest: result.Manifest}, partial(result.Manifest)
 		},
 	})
 	if result == nil {
@@ -106,8 +106,11 @@ func (b *backupCommand) take(ctx context.Context, job config.Job) error {
 	return cmp.Or(b.printResult(result), err)
 }
 
-// partial returns errPartial for a backup that lacks messages.
+// partial returns errPartial for a backup that is partial.
 func partial(m *archive.Manifest) error {
+	if m.Status != archive.Partial {
+		return nil
+	}
 	short := slices.DeleteFunc(slices.Clone(m.Queues), func(q archive.Queue) bool { return !q.Status.FallsShort() })
 	var lacks []string
 	if len(short) > 0 {
@@ -116,15 +119,16 @@ func partial(m *archive.Manifest) error {
 	if len(m.UnreadVhosts) > 0 {
 		lacks = append(lacks, display.Count(len(m.UnreadVhosts), "vhost")+" unread")
 	}
-	if len(lacks) == 0 {
-		return nil
+	if len(m.Lacks) > 0 {
+		lacks = append(lacks, m.Lacks[0].Text) // The result lists any others.
 	}
 	return fmt.Errorf("%w: %s", errPartial, strings.Join(lacks, ", and "))
 }
 
 func (b *backupCommand) printResult(result *backup.Result) error {
 	m := result.Manifest
-	report := manifestReport{Manifest: m, ID: m.BackupID, Checksum: result.Checksum, AlreadyFinished: result.AlreadyFinished}
+	report := newManifestReport(m, m.BackupID, result.Checksum)
+	report.AlreadyFinished = result.AlreadyFinished
 	return b.format.print(b.stdout, report, func(w io.Writer) error {
 		var page display.Page
 		if result.AlreadyFinished {
@@ -135,7 +139,7 @@ func (b *backupCommand) printResult(result *backup.Result) error {
 		page.Linef("Manifest checksum: %s", result.Checksum)
 		addCaveats(&page, m)
 		if result.AlreadyFinished || !b.sharesScreen(formatText) {
-			page.List("Warnings", m.Warnings)
+			page.List("Warnings", m.OtherWarnings())
 		}
 		return page.Print(w)
 	})
@@ -173,7 +177,7 @@ func wouldBePartial(plan *backup.Plan) error {
 
 func planPage(plan *backup.Plan) *display.Page {
 	actions := map[archive.QueueStatus]string{archive.Captured: "read", archive.Unread: "refuse", archive.Skipped: "skip"}
-	rows := [][]string{{"VHOST", "QUEUE", "TYPE", "MESSAGES", "ACTION"}}
+	rows := [][]string{{"VHOST", "QUEUE", "TYPE", "MESSAGES", "UNACKED", "ACTION"}}
 	var reasons []string
 	for _, vhost := range plan.UnreadVhosts {
 		reasons = append(reasons, vhost.String())
@@ -182,12 +186,12 @@ func planPage(plan *backup.Plan) *display.Page {
 		if q.Status != archive.Captured {
 			reasons = append(reasons, archive.AboutQueue(q.Vhost, q.Name, q.Reason))
 		}
-		rows = append(rows, []string{q.Vhost, q.Name, string(q.QueueType), display.Number(q.Messages), actions[q.Status]})
+		rows = append(rows, []string{q.Vhost, q.Name, string(q.QueueType), display.Number(q.Messages), numberIfKnown(q.Unacknowledged), actions[q.Status]})
 	}
 	page := new(display.Page)
 	page.Linef("Dry run of backup %s from %s (RabbitMQ %s); no message was taken.", plan.BackupID, plan.SourceCluster, plan.RabbitMQVersion)
 	page.Linef("")
-	page.Table(rows, 3)
+	page.Table(rows, 3, 4)
 	page.List("Would not be read", reasons)
 	page.List("Warnings", plan.Warnings)
 	return page

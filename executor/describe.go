@@ -24,6 +24,12 @@ type manifestReport struct {
 	ID              string `json:"backup_id"`
 	Checksum        string `json:"manifest_checksum"`
 	AlreadyFinished bool   `json:"already_finished,omitempty"`
+	// UnseenMessages is nil if the number is unknown.
+	UnseenMessages *int64 `json:"unseen_messages"`
+}
+
+func newManifestReport(m *archive.Manifest, id, checksum string) manifestReport {
+	return manifestReport{Manifest: m, ID: id, Checksum: checksum, UnseenMessages: m.Unseen()}
 }
 
 func newDescribeCommand(c *console) *cobra.Command {
@@ -40,7 +46,7 @@ func newDescribeCommand(c *console) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return format.print(c.stdout, manifestReport{Manifest: stored.Manifest, ID: stored.ID, Checksum: stored.Checksum}, describePage(stored).Print)
+		return format.print(c.stdout, newManifestReport(stored.Manifest, stored.ID, stored.Checksum), describePage(stored).Print)
 	})
 	return cmd
 }
@@ -64,6 +70,7 @@ func describePage(stored *archive.Backup) *display.Page {
 		{"Source", fmt.Sprintf("%s (RabbitMQ %s)", m.SourceCluster, m.RabbitMQVersion)},
 		{"Labels", cmp.Or(display.Labels(m.Labels), "none")},
 		{"Messages", display.Number(m.TotalMessages)},
+		{"Unseen", numberIfKnown(m.Unseen())},
 		{"Stored", display.Size(m.TotalBytes) + " in " + display.Count(m.TotalSegments, "segment")},
 		{"Definitions", definitions},
 		{"Encrypted", encrypted},
@@ -73,7 +80,7 @@ func describePage(stored *archive.Backup) *display.Page {
 	page.Linef("")
 	page.Table(queueRows(m.Queues), 4, 5, 6)
 	addCaveats(page, m)
-	page.List("Warnings", m.Warnings)
+	page.List("Warnings", m.OtherWarnings())
 	if m.FromOriginalTool() {
 		page.List("Note", []string{"the original rabbitmq-backup wrote this backup, and only it can restore the messages"})
 	}
@@ -85,6 +92,13 @@ func took(m *archive.Manifest) string {
 		return "-"
 	}
 	return display.Duration(time.Duration(m.CompletedAt-m.CreatedAt) * time.Millisecond)
+}
+
+func numberIfKnown(n *int64) string {
+	if n == nil {
+		return "unknown"
+	}
+	return display.Number(*n)
 }
 
 func queueRows(queues []archive.Queue) [][]string {
@@ -112,10 +126,7 @@ func addCaveats(page *display.Page, m *archive.Manifest) {
 		if q.Status == archive.Skipped {
 			note("skipped: %s", q.Reason)
 		}
-		if q.UnseenMessages > 0 {
-			note("the application held %s, which no backup can read", display.Count(q.UnseenMessages, "message"))
-		}
-		if q.RepublishedMessages > 0 {
+		if q.RepublishedMessages > 0 && len(q.Effects) == 0 { // Older manifests have only the count.
 			note("%s on the last allowed delivery went back at the tail", display.Count(q.RepublishedMessages, "message"))
 		}
 		if q.Stream != nil {
@@ -128,5 +139,7 @@ func addCaveats(page *display.Page, m *archive.Manifest) {
 		notes = append(notes, fmt.Sprintf("the continuous backup went on as %q", m.ContinuedAs))
 	}
 	page.List("Not captured whole", m.Shortfalls())
+	page.List("Could not be read", m.UnseenRemarks())
+	page.List("Effects on the source", m.Effects())
 	page.List("Notes", notes)
 }

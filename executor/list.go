@@ -38,26 +38,30 @@ func listPage(entries []archive.Entry) *display.Page {
 		page.Linef("No backups found. If you expected some, check the directory or bucket, the prefix and the labels.")
 		return page
 	}
-	page.Table(entryRows(entries), 3, 4, 5)
-	var problems []string
+	page.Table(entryRows(entries), 3, 4, 5, 6)
+	var problems, lacks []string
 	for _, entry := range entries {
 		if entry.Problem != "" {
 			problems = append(problems, entry.ID+": "+entry.Problem)
 		}
+		for _, lack := range entry.Lacks {
+			lacks = append(lacks, entry.ID+": "+lack.Text)
+		}
 	}
+	page.List("Partial for another cause than a queue", lacks)
 	page.List("Unreadable", problems)
 	return page
 }
 
 func entryRows(entries []archive.Entry) [][]string {
-	rows := [][]string{{"ID", "STATUS", "STARTED", "QUEUES", "MESSAGES", "SIZE", "CLUSTER", "LABELS"}}
+	rows := [][]string{{"ID", "STATUS", "STARTED", "QUEUES", "MESSAGES", "UNSEEN", "SIZE", "CLUSTER", "LABELS"}}
 	for _, e := range entries {
-		queues, messages := display.Number(e.TotalQueues), display.Number(e.TotalMessages)
+		queues, messages, unseen := display.Number(e.TotalQueues), display.Number(e.TotalMessages), numberIfKnown(e.UnseenMessages)
 		if e.Status == archive.Unfinished || e.Status == archive.Unreadable {
-			queues, messages = "-", "-"
+			queues, messages, unseen = "-", "-", "-"
 		}
 		rows = append(rows, []string{
-			e.ID, string(e.Status), display.Time(e.CreatedAt), queues, messages, display.Size(e.TotalBytes),
+			e.ID, string(e.Status), display.Time(e.CreatedAt), queues, messages, unseen, display.Size(e.TotalBytes),
 			e.SourceCluster, display.Labels(e.Labels),
 		})
 	}

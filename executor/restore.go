@@ -100,12 +100,12 @@ func (r *restoreCommand) restore(ctx context.Context, job config.Job) (report *r
 		Job:        job,
 		configPath: r.configPath,
 		waitingFor: "the broker to confirm what was sent, so that the next run repeats nothing",
-		run: func(ctx context.Context, observer event.Observer) (completed time.Time, err error) {
+		run: func(ctx context.Context, observer event.Observer) (result outcome, err error) {
 			report, err = engine.Restore(ctx, engine.RestoreRequest{Job: job, Options: restore.Options{Restart: r.restart}}, observer)
 			if err == nil && report.Status == restore.Restored {
-				completed = report.FinishedAt
+				result.completed = report.FinishedAt
 			}
-			return completed, err
+			return result, err
 		},
 	})
 	if report == nil {

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/executor/display"
@@ -28,9 +29,16 @@ type watchedJob struct {
 	configPath string
 	// waitingFor is what an interrupt has to wait for.
 	waitingFor string
-	// run returns when the job's work was completed, which is in the past if
-	// an earlier run did it. The zero time leaves that as it was.
-	run func(context.Context, event.Observer) (completed time.Time, err error)
+	run        func(context.Context, event.Observer) (outcome, error)
+}
+
+// outcome is what the metrics need of a job's result.
+type outcome struct {
+	// completed is when the job's work was completed, which is in the past if an
+	// earlier run did it. The zero time leaves that as it was.
+	completed time.Time
+	// manifest is set if a backup was finished.
+	manifest *archive.Manifest
 }
 
 func (c *console) watch(ctx context.Context, job watchedJob) error {
@@ -59,14 +67,14 @@ func (c *console) watch(ctx context.Context, job watchedJob) error {
 			logStep(log, e)
 		}
 	}}
-	var completed time.Time
+	var result outcome
 	err := c.interruptible(ctx, job.waitingFor, func(ctx context.Context) (err error) {
-		completed, err = job.run(ctx, observer)
+		result, err = job.run(ctx, observer)
 		return err
 	})
 	stopProgress()
 	if measured != nil {
-		c.recordEnd(measured, job.Metrics.Textfile, completed, err)
+		c.recordEnd(measured, job.Metrics.Textfile, result, err)
 	}
 	return err
 }
@@ -108,10 +116,13 @@ func (c *console) openMetrics(ctx context.Context, measured *metrics.Metrics, se
 	return stop, nil
 }
 
-func (c *console) recordEnd(measured *metrics.Metrics, textfile string, completed time.Time, err error) {
+func (c *console) recordEnd(measured *metrics.Metrics, textfile string, result outcome, err error) {
+	if result.manifest != nil {
+		measured.ObserveManifest(result.manifest)
+	}
 	code := exitCode(err)
-	if code == exitDone && !completed.IsZero() {
-		measured.Succeeded(completed)
+	if code == exitDone && !result.completed.IsZero() {
+		measured.Succeeded(result.completed)
 	} else if code == exitFailed || code == exitUsage {
 		measured.Failed()
 	}

@@ -3,6 +3,7 @@ package provider
 import (
 	"context"
 	"fmt"
+	"strconv"
 
 	"github.com/hashicorp/terraform-plugin-framework/action"
 	"github.com/hashicorp/terraform-plugin-framework/action/schema"
@@ -84,7 +85,11 @@ func (a backupAction) Invoke(ctx context.Context, req action.InvokeRequest, resp
 	defer cancel()
 	show := func(line string) { resp.SendProgress(action.InvokeProgressEvent{Message: line}) }
 	if stored := in.backup().take(ctx, a.client, watch{stall: in.Timeouts.NoProgress, show: show}, &resp.Diagnostics); stored != nil {
-		show(fmt.Sprintf("backup %q is %s; messages: %d; manifest checksum: %s",
-			stored.ID, stored.Manifest.Status, stored.Manifest.TotalMessages, stored.Checksum))
+		unseen := "unknown"
+		if count := stored.Manifest.Unseen(); count != nil {
+			unseen = strconv.FormatInt(*count, 10)
+		}
+		show(fmt.Sprintf("backup %q is %s; messages: %d; unseen: %s; manifest checksum: %s",
+			stored.ID, stored.Manifest.Status, stored.Manifest.TotalMessages, unseen, stored.Checksum))
 	}
 }

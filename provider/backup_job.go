@@ -135,7 +135,7 @@ func (b backupJob) warnOfPlan(plan *backup.Plan, diags *diag.Diagnostics) {
 	unread := each(plan.UnreadVhosts, archive.UnreadVhost.String)
 	for _, q := range plan.Queues {
 		if q.Status == archive.Captured {
-			read = append(read, fmt.Sprintf("%q in vhost %q (%s): %d ready", q.Name, q.Vhost, q.QueueType, q.Messages))
+			read = append(read, describePlanned(q))
 		} else {
 			unread = append(unread, archive.AboutQueue(q.Vhost, q.Name, q.Reason))
 		}
@@ -147,6 +147,18 @@ func (b backupJob) warnOfPlan(plan *backup.Plan, diags *diag.Diagnostics) {
 			"Remove the causes, leave those queues out, or set allow_partial = true.")
 	}
 	warnOf(diags, aboutBackup, plan.Warnings)
+}
+
+func describePlanned(q backup.PlannedQueue) string {
+	text := fmt.Sprintf("%q in vhost %q (%s): %d ready", q.Name, q.Vhost, q.QueueType, q.Messages)
+	switch {
+	case q.Unacknowledged == nil:
+		return text + "; consumers hold an unknown number, which no backup can read"
+	case *q.Unacknowledged > 0:
+		return text + fmt.Sprintf("; consumers hold %d, which no backup can read", *q.Unacknowledged)
+	default:
+		return text
+	}
 }
 
 // take returns the finished backup, or nil if it failed or is not acceptable.
@@ -169,6 +181,8 @@ func (b backupJob) take(ctx context.Context, c *client, w watch, diags *diag.Dia
 // judge says what the user must know of a finished backup.
 func (b backupJob) judge(result *backup.Result, diags *diag.Diagnostics) {
 	m := result.Manifest
+	warnOf(diags, "The backup affected its source", m.Effects())
+	warnOf(diags, "Some messages could not be read", m.UnseenRemarks())
 	short := m.Shortfalls()
 	if m.Status == archive.Partial && !b.AllowPartial {
 		remedy := "set allow_partial = true. Otherwise remove the causes, and take another under a new backup_id"
@@ -176,7 +190,7 @@ func (b backupJob) judge(result *backup.Result, diags *diag.Diagnostics) {
 			remedy = "set allow_partial = true and apply within a day. Otherwise remove the causes, and apply again"
 		}
 		diags.Append(locate(diag.NewErrorDiagnostic(backupPartial, fmt.Sprintf(
-			"Backup %q is stored, but lacks all or part of:\n%s\n\nTo accept it as it is, %s.", m.BackupID, listed(short), remedy)), "allow_partial"))
+			"Backup %q is stored, but is not whole:\n%s\n\nTo accept it as it is, %s.", m.BackupID, listed(short), remedy)), "allow_partial"))
 		return
 	}
 	if result.AlreadyFinished {
@@ -184,5 +198,5 @@ func (b backupJob) judge(result *backup.Result, diags *diag.Diagnostics) {
 			"For a new one, use another backup_id.", m.BackupID, m.SourceCluster, timestamp(m.CreatedAt)))
 	}
 	warnOf(diags, backupPartial, short)
-	warnOf(diags, aboutBackup, m.Warnings)
+	warnOf(diags, aboutBackup, m.OtherWarnings())
 }

@@ -2,8 +2,10 @@ package provider
 
 import (
 	"context"
+	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/remote"
 )
 
@@ -21,18 +23,9 @@ type manifestResults struct {
 	BackupToolVersion string                `json:"backup_tool_version" doc:"The release that took the backup."`
 	AllLabels         map[string]string     `json:"all_labels"          doc:"The labels that the backup has."`
 	HasDefinitions    bool                  `json:"has_definitions"     doc:"Whether it holds definitions."`
-	Warnings          []string              `json:"warnings"            doc:"The warnings of the job that took it."`
+	Warnings          []string              `json:"warnings"            doc:"The warnings of the job that took it, with the texts of its lacks and of its queues' effects."`
 	UnreadVhosts      []archive.UnreadVhost `json:"unread_vhosts" doc:"The virtual hosts that it could not enter, which make it partial, each with the reason."`
-	Queues            []capturedQueue       `json:"queues"              doc:"Its queues, sorted. Each one's status is complete, partial, unread or skipped, and reason says why it is not complete."`
-}
-
-type capturedQueue struct {
-	Vhost        string `json:"vhost"`
-	Name         string `json:"name"`
-	QueueType    string `json:"queue_type"`
-	Status       string `json:"status"`
-	Reason       string `json:"reason"`
-	MessageCount int64  `json:"message_count"`
+	Queues            []capturedQueue       `json:"queues"              doc:"Its queues, sorted."`
 }
 
 func newManifestSource(c *client) dataSource[manifestQuery, manifestResults] {
@@ -54,12 +47,8 @@ func readManifest(ctx context.Context, c *client, q manifestQuery) (manifestResu
 	return manifestResults{
 		identity: identify(stored.ID, stored.Checksum), manifestSummary: summarize(m),
 		Status: string(m.Status), FormatVersion: m.FormatVersion, BackupToolVersion: m.BackupToolVersion,
-		AllLabels: m.Labels, HasDefinitions: m.Definitions != nil, Warnings: m.Warnings, UnreadVhosts: m.UnreadVhosts,
-		Queues: each(m.Queues, func(q archive.Queue) capturedQueue {
-			return capturedQueue{
-				Vhost: q.Vhost, Name: q.Name, QueueType: string(q.QueueType),
-				Status: string(q.Status), Reason: q.Reason, MessageCount: q.MessageCount,
-			}
-		}),
+		AllLabels: m.Labels, HasDefinitions: m.Definitions != nil, UnreadVhosts: m.UnreadVhosts,
+		Warnings: slices.Concat(each(m.Lacks, reason.Reason.Error), m.Effects(), m.OtherWarnings()),
+		Queues:   each(m.Queues, newCapturedQueue),
 	}, nil
 }

@@ -4,18 +4,51 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 // overview is what the catalogue and a manifest both say of a backup.
 type overview struct {
-	CreatedAt       string `json:"created_at"       doc:"When the backup began, in RFC 3339."`
-	CompletedAt     string `json:"completed_at"     doc:"When it ended, in RFC 3339."`
-	SourceCluster   string `json:"source_cluster"   doc:"The name of the cluster that it was taken from."`
-	RabbitMQVersion string `json:"rabbitmq_version" doc:"That cluster's version."`
-	TotalQueues     int    `json:"total_queues"     doc:"How many queues and streams it lists."`
-	TotalMessages   int64  `json:"total_messages"   doc:"How many messages it holds."`
-	TotalBytes      int64  `json:"total_bytes"      doc:"The stored size of its segments."`
-	TotalSegments   int    `json:"total_segments"   doc:"How many segments it has."`
+	CreatedAt       string          `json:"created_at"       doc:"When the backup began, in RFC 3339."`
+	CompletedAt     string          `json:"completed_at"     doc:"When it ended, in RFC 3339."`
+	SourceCluster   string          `json:"source_cluster"   doc:"The name of the cluster that it was taken from."`
+	RabbitMQVersion string          `json:"rabbitmq_version" doc:"That cluster's version."`
+	TotalQueues     int             `json:"total_queues"     doc:"How many queues and streams it lists."`
+	TotalMessages   int64           `json:"total_messages"   doc:"How many messages it holds."`
+	TotalBytes      int64           `json:"total_bytes"      doc:"The stored size of its segments."`
+	TotalSegments   int             `json:"total_segments"   doc:"How many segments it has."`
+	UnseenMessages  *int64          `json:"unseen_messages" doc:"How many more messages its queues had that no client could read, such as those that consumers held. Null if that is unknown for any queue."`
+	Lacks           []reason.Reason `json:"lacks" doc:"What makes it partial besides its queues and virtual hosts, each with a code and a text."`
+}
+
+type capturedQueue struct {
+	Vhost          string          `json:"vhost"`
+	Name           string          `json:"name"`
+	QueueType      string          `json:"queue_type"`
+	Status         string          `json:"status" doc:"complete, partial, unread or skipped."`
+	Reason         string          `json:"reason" doc:"The cause and the remedy of any status but complete."`
+	ReasonCode     string          `json:"reason_code" doc:"That cause as a code, which no release rewords."`
+	MessageCount   int64           `json:"message_count"`
+	UnseenMessages *int64          `json:"unseen_messages" doc:"How many more messages it had that no client could read. Null if unknown."`
+	Effects        []reason.Reason `json:"effects" doc:"What the read did to the source beyond hiding its messages, each with a code and a text."`
+}
+
+func newCapturedQueue(q archive.Queue) capturedQueue {
+	return capturedQueue{
+		Vhost: q.Vhost, Name: q.Name, QueueType: string(q.QueueType),
+		Status: string(q.Status), Reason: q.Reason, ReasonCode: string(q.ReasonCode),
+		MessageCount: q.MessageCount, UnseenMessages: q.Unseen(), Effects: q.Effects,
+	}
+}
+
+// queuesWithCaveats keeps a resource's state small on a broker with thousands of queues.
+func queuesWithCaveats(m *archive.Manifest) (queues []capturedQueue) {
+	for _, q := range m.Queues {
+		if q.Status.FallsShort() || q.UnseenRemark() != "" || len(q.Effects) > 0 {
+			queues = append(queues, newCapturedQueue(q))
+		}
+	}
+	return queues
 }
 
 // manifestSummary is what the backup resource and the manifest data source share.
@@ -32,6 +65,7 @@ func summarize(m *archive.Manifest) manifestSummary {
 			CreatedAt: timestamp(m.CreatedAt), CompletedAt: timestamp(m.CompletedAt),
 			SourceCluster: m.SourceCluster, RabbitMQVersion: m.RabbitMQVersion,
 			TotalQueues: len(m.Queues), TotalMessages: m.TotalMessages, TotalBytes: m.TotalBytes, TotalSegments: m.TotalSegments,
+			UnseenMessages: m.Unseen(), Lacks: m.Lacks,
 		},
 	}
 	for _, q := range m.Queues {

@@ -53,10 +53,12 @@ type backupRecord struct {
 type backupResults struct {
 	backupRecord
 	manifestSummary
+
+	QueuesWithCaveats []capturedQueue `json:"queues_with_caveats" doc:"The queues that fell short, had unseen messages or were changed by the read. The manifest data source lists every queue."`
 }
 
 func newBackupResults(stored *archive.Backup, imported bool) backupResults {
-	return backupResults{manifestSummary: summarize(stored.Manifest), backupRecord: backupRecord{
+	return backupResults{manifestSummary: summarize(stored.Manifest), QueuesWithCaveats: queuesWithCaveats(stored.Manifest), backupRecord: backupRecord{
 		ID: stored.ID, BackupID: stored.ID, ManifestChecksum: stored.Checksum, Status: string(stored.Manifest.Status), Imported: imported,
 	}}
 }

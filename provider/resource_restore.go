@@ -84,7 +84,7 @@ func (r restoreResource) request(in restoreArguments) engine.RestoreRequest {
 	job := in.job(r.client.settings.job())
 	job.Target = r.client.target()
 	return engine.RestoreRequest{Job: job, Options: restore.Options{
-		Adopt: true, SyncByDefault: true,
+		Adopt: true, SyncByDefault: true, RestartWith: "a change to triggers",
 		// The provider's own watchdog goes first, as its error names the setting.
 		StallTimeout: time.Duration(in.Timeouts.NoProgress) + time.Minute,
 	}}

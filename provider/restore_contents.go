@@ -24,11 +24,12 @@ type restoreContents struct {
 }
 
 type transfer struct {
-	Source      string `json:"source" doc:"The queue's name in the backup."`
-	SourceVhost string `json:"source_vhost" doc:"Its virtual host there."`
-	Target      string `json:"target" doc:"Its name on the target."`
-	TargetVhost string `json:"target_vhost" doc:"Its virtual host there."`
-	Messages    int64  `json:"messages" doc:"How many of its messages are restored."`
+	Source         string `json:"source" doc:"The queue's name in the backup."`
+	SourceVhost    string `json:"source_vhost" doc:"Its virtual host there."`
+	Target         string `json:"target" doc:"Its name on the target."`
+	TargetVhost    string `json:"target_vhost" doc:"Its virtual host there."`
+	Messages       int64  `json:"messages" doc:"How many of its messages are restored."`
+	UnseenMessages *int64 `json:"unseen_messages" doc:"How many more it had that the backup could not read, such as those that consumers held. Null if unknown."`
 }
 
 type definitionsCounts struct {
@@ -56,7 +57,7 @@ func newPlannedRestore(plan *restore.Plan) plannedRestore {
 		contents.Queues = append(contents.Queues, transfer{
 			Source: t.Source.Name, SourceVhost: t.Source.Vhost,
 			Target: t.Target.Name, TargetVhost: t.Target.Vhost,
-			Messages: t.Messages,
+			Messages: t.Messages, UnseenMessages: t.UnseenMessages,
 		})
 	}
 	if d := plan.Contents.Definitions; d != nil {

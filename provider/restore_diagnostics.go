@@ -2,7 +2,6 @@ package provider
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 
@@ -27,7 +26,7 @@ func refuse(diags *diag.Diagnostics, problems []restore.Problem) {
 		lines[problem.Setting] = append(lines[problem.Setting], problem.String())
 	}
 	for _, setting := range settings {
-		diags.Append(locate(diag.NewErrorDiagnostic(restoreRefused, withRestartHint(listed(lines[setting]))), setting))
+		diags.Append(locate(diag.NewErrorDiagnostic(restoreRefused, listed(lines[setting])), setting))
 	}
 }
 
@@ -78,19 +77,12 @@ func reportFailedRestore(diags *diag.Diagnostics, result *restore.Report, err er
 				short = append(short, fmt.Sprintf("%v: %d of %d", queue.Target, queue.Confirmed, queue.Expected))
 			}
 		}
-		detail := fmt.Sprintf("%v\n\nThe target has confirmed %d of %d messages. The next apply resumes from there.",
+		detail := fmt.Sprintf("%v\n\nThe target has confirmed %d of %d messages. "+
+			"The next apply resumes from there, and a change to triggers restarts the restore.",
 			err, result.RestoredMessages, result.ExpectedMessages)
 		if len(short) > 0 {
 			detail += "\n" + listed(short)
 		}
-		diags.AddError(restoreFailed, withRestartHint(detail))
+		diags.AddError(restoreFailed, detail)
 	}
-}
-
-// withRestartHint adds Terraform's way to a remedy that names the executor's flag.
-func withRestartHint(text string) string {
-	if strings.Contains(text, "--restart") {
-		return text + "\n\nIn Terraform, change triggers to restart."
-	}
-	return text
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
@@ -46,6 +47,10 @@ type Entry struct {
 	TotalMessages int64  `json:"total_messages"`
 	TotalBytes    int64  `json:"total_bytes"`
 	TotalSegments int    `json:"total_segments"`
+	// UnseenMessages is nil if the number is unknown.
+	UnseenMessages *int64 `json:"unseen_messages"`
+	// Lacks is what makes the backup partial besides its queues and vhosts.
+	Lacks []reason.Reason `json:"lacks,omitempty"`
 	// Deleting marks an Unfinished backup as what an interrupted deletion left.
 	Deleting bool `json:"deleting,omitempty"`
 }
@@ -137,6 +142,8 @@ func (a *Archive) describe(ctx context.Context, id string, memory *semaphore.Wei
 		TotalMessages:    m.TotalMessages,
 		TotalBytes:       m.TotalBytes,
 		TotalSegments:    m.TotalSegments,
+		UnseenMessages:   m.Unseen(),
+		Lacks:            m.Lacks,
 	}, nil
 }
 

@@ -58,10 +58,20 @@ func (d *Draft) writeManifest(ctx context.Context, data []byte, m *Manifest) (er
 		err = d.claimManifest(ctx, key, data, m.Fingerprint)
 	}
 	if d.runningHead = nil; err == nil && m.Status == Running {
-		head, _, _ := bytes.Cut(data, []byte("\n  \"total_messages\""))
-		d.runningHead = bytes.Clone(head)
+		d.runningHead = headOf(data, *m)
 	}
 	return err
+}
+
+// headOf returns enough of m's encoding to cover every field but the last, which
+// is its queues. It returns nil if it cannot tell how much that is.
+func headOf(data []byte, m Manifest) []byte {
+	m.Queues = nil
+	withoutQueues, err := m.encode()
+	if err != nil {
+		return nil
+	}
+	return bytes.Clone(data[:min(len(data), len(withoutQueues))])
 }
 
 // isAsLeft spares a continuous backup the reading of its whole manifest before

@@ -10,7 +10,6 @@ import (
 	"io"
 	"iter"
 	"slices"
-	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
@@ -31,7 +30,7 @@ type ExportOptions struct {
 // ExportResult says what an export wrote.
 type ExportResult struct {
 	Messages int64 `json:"messages"`
-	// Warnings name the selected queues that the backup does not hold whole.
+	// Warnings say what the backup lacks of the selection.
 	Warnings []string `json:"warnings,omitempty"`
 }
 
@@ -79,7 +78,7 @@ func (b *Backup) checkSelection(selection config.Selection) error {
 	}
 	err := selection.Check("export", slices.Compact(vhosts), queues)
 	for _, problem := range config.FieldErrors(err) {
-		if strings.HasSuffix(problem.Path, "vhosts") {
+		if problem.Path == "export.vhosts" {
 			problem.Path = "vhost"
 		} else {
 			problem.Path = "queue"
@@ -127,6 +126,14 @@ type exporter struct {
 
 // plan returns the segments that may hold a selected message.
 func (e *exporter) plan(m *Manifest, selection config.Selection) []*exportPart {
+	for _, vhost := range m.UnreadVhosts {
+		if len(selection.Vhosts) == 0 || slices.Contains(selection.Vhosts, vhost.Name) {
+			e.warn("the backup did not capture %s", vhost)
+		}
+	}
+	for _, lack := range m.Lacks {
+		e.warn("the backup is partial: %s", lack.Text)
+	}
 	var parts []*exportPart
 	for i := range m.Queues {
 		queue := &m.Queues[i]
@@ -134,8 +141,10 @@ func (e *exporter) plan(m *Manifest, selection config.Selection) []*exportPart {
 			continue
 		}
 		if queue.Status != Captured {
-			e.result.Warnings = append(e.result.Warnings,
-				fmt.Sprintf("queue %q of vhost %q was not captured whole: %s", queue.Name, queue.Vhost, queue.Reason))
+			e.warn("queue %q of vhost %q was not captured whole: %s", queue.Name, queue.Vhost, queue.Reason)
+		}
+		if remark := queue.UnseenRemark(); remark != "" {
+			e.warn("queue %q of vhost %q: %s", queue.Name, queue.Vhost, remark)
 		}
 		for _, segment := range queue.Segments {
 			if e.options.Window.Classify(segment) != Outside {
@@ -144,6 +153,10 @@ func (e *exporter) plan(m *Manifest, selection config.Selection) []*exportPart {
 		}
 	}
 	return parts
+}
+
+func (e *exporter) warn(format string, args ...any) {
+	e.result.Warnings = append(e.result.Warnings, fmt.Sprintf(format, args...))
 }
 
 func (e *exporter) write(ctx context.Context, part *exportPart) error {

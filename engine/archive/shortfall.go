@@ -1,6 +1,15 @@
 package archive
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/reason"
+)
 
 // FallsShort reports whether a queue in this state makes its backup partial.
 func (s QueueStatus) FallsShort() bool { return s == Truncated || s == Unread }
@@ -20,6 +29,89 @@ func (m *Manifest) Shortfalls() []string {
 		}
 	}
 	return lines
+}
+
+// Unseen returns how many of the queue's messages no client could read, or nil
+// if that is unknown. A read that fell short may have ended before they were counted.
+func (q *Queue) Unseen() *int64 {
+	uncounted := q.Status.FallsShort() && q.UnseenMessages == 0 && q.QueueType != config.Stream
+	if q.UnseenUnknown || uncounted {
+		return nil
+	}
+	return new(q.UnseenMessages)
+}
+
+// Unseen returns the sum over all queues, or nil if it is unknown for any.
+func (m *Manifest) Unseen() *int64 {
+	var total int64
+	for i := range m.Queues {
+		unseen := m.Queues[i].Unseen()
+		if unseen == nil {
+			return nil
+		}
+		total += *unseen
+	}
+	return &total
+}
+
+// UnseenCauses is UnseenByCause, also for a manifest from before causes were
+// stored, which counted only the messages that consumers held.
+func (q *Queue) UnseenCauses() map[reason.Code]int64 {
+	if len(q.UnseenByCause) == 0 && q.UnseenMessages > 0 {
+		return map[reason.Code]int64{reason.WithConsumers: q.UnseenMessages}
+	}
+	return q.UnseenByCause
+}
+
+var unseenPlaces = map[reason.Code]string{
+	reason.WithConsumers: "held by consumers",
+	reason.Delayed:       "waiting for a delayed retry",
+	reason.DeadLettering: "waiting to be dead-lettered",
+}
+
+// UnseenRemark describes the queue's unseen messages. It is empty if there are
+// none, or if the queue's own reason says that it was not counted.
+func (q *Queue) UnseenRemark() string {
+	if q.UnseenUnknown {
+		return "the number of unseen messages is unknown, because the broker gave no count"
+	}
+	if q.UnseenMessages == 0 {
+		return ""
+	}
+	var parts []string
+	causes := q.UnseenCauses()
+	for _, cause := range slices.Sorted(maps.Keys(causes)) {
+		parts = append(parts, fmt.Sprintf("%d %s", causes[cause], cmp.Or(unseenPlaces[cause], string(cause))))
+	}
+	return "unseen messages are not in the backup: " + strings.Join(parts, ", ")
+}
+
+// UnseenRemarks has a line for each queue with an [Queue.UnseenRemark].
+func (m *Manifest) UnseenRemarks() []string {
+	var lines []string
+	for _, q := range m.Queues {
+		if remark := q.UnseenRemark(); remark != "" {
+			lines = append(lines, AboutQueue(q.Vhost, q.Name, remark))
+		}
+	}
+	return lines
+}
+
+// Effects says what the backup did to its source, in a line for each effect.
+func (m *Manifest) Effects() []string {
+	var lines []string
+	for _, q := range m.Queues {
+		for _, effect := range q.Effects {
+			lines = append(lines, AboutQueue(q.Vhost, q.Name, effect.Text))
+		}
+	}
+	return lines
+}
+
+// OtherWarnings returns the warnings that do not repeat a line of [Manifest.Effects].
+func (m *Manifest) OtherWarnings() []string {
+	effects := m.Effects()
+	return slices.DeleteFunc(slices.Clone(m.Warnings), func(warning string) bool { return slices.Contains(effects, warning) })
 }
 
 // AboutQueue words a remark on a queue for a list of them.

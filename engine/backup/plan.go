@@ -38,6 +38,9 @@ type PlannedQueue struct {
 	QueueType config.QueueType `json:"queue_type"`
 	// Messages is the depth now. A stream's lags.
 	Messages int64 `json:"messages"`
+	// Unacknowledged is how many more consumers hold, which no backup can read. A
+	// quorum queue's lags, and it is nil if the broker gave no count.
+	Unacknowledged *int64 `json:"unacknowledged"`
 	// Status is what the manifest would say, and Reason why it is not Captured.
 	Status     archive.QueueStatus `json:"status"`
 	Reason     string              `json:"reason,omitempty"`
@@ -133,10 +136,7 @@ func (s *source) planQueue(ctx context.Context, q queue, vhost *cached[access]) 
 		planned.Status, planned.Reason, planned.ReasonCode = entry.Status, entry.Reason, entry.ReasonCode
 		return planned, nil
 	}
-	err := s.pool.Use(ctx, q.Vhost, func(conn *broker.Conn) (err error) {
-		planned.Messages, err = s.rehearse(ctx, conn, q, vhost)
-		return err
-	})
+	err := s.pool.Use(ctx, q.Vhost, func(conn *broker.Conn) error { return s.dryRunQueue(ctx, conn, q, vhost, &planned) })
 	if broker.IsVhostRefusal(err) {
 		err = asOutage(err)
 	}
@@ -146,33 +146,53 @@ func (s *source) planQueue(ctx context.Context, q queue, vhost *cached[access]) 
 	return planned, err
 }
 
-// rehearse returns the queue's depth, and the error that would keep it from being read.
-func (s *source) rehearse(ctx context.Context, conn *broker.Conn, q queue, vhost *cached[access]) (int64, error) {
+// dryRunQueue counts the queue's messages, and returns the error that would keep it from being read.
+func (s *source) dryRunQueue(ctx context.Context, conn *broker.Conn, q queue, vhost *cached[access], planned *PlannedQueue) (err error) {
 	if q.Type == config.Stream {
-		return s.rehearseStream(ctx, conn, q)
+		planned.Unacknowledged = new(int64) // A stream's consumers hide nothing.
+		planned.Messages, err = s.rehearseStream(ctx, conn, q)
+		return err
 	}
 	in, err := vhost.since(time.Time{}, func() (access, error) { return s.foreseeAccess(ctx, conn, q.Vhost) })
 	if err != nil {
-		return 0, err
+		return err
 	}
 	v, err := s.survey(ctx, conn, q, in)
-	if err != nil || v.isEmpty() {
-		return 0, err
+	if err != nil {
+		return err
+	}
+	if planned.Messages, planned.Unacknowledged = v.State.Ready, v.unacknowledged(); v.isEmpty() {
+		return nil
 	}
 	if verdict := safety.Decide(v.Facts); verdict.Refusal == nil && !v.Forced {
 		room, err := s.memory.headroomFor(ctx, verdict.MemoryCost)
 		if err != nil {
-			return 0, err
+			return err
 		}
 		v.Headroom = &room
 	}
 	if refusal := safety.Decide(v.Facts).Refusal; refusal != nil {
-		return v.State.Ready, refusal.Reason()
+		return refusal.Reason()
 	}
 	if warning, due := v.UsageWarning(v.Attempted(v.turnover())); due {
 		s.warnAbout(q, warning)
 	}
-	return v.State.Ready, nil
+	return nil
+}
+
+// unacknowledged returns nil where a quorum queue has consumers, and its metrics
+// are missing or too old to show what those took.
+func (v survey) unacknowledged() *int64 {
+	switch {
+	case v.Queue.Type == config.Classic:
+		return &v.held
+	case v.State.Consumers == 0:
+		return new(int64)
+	case v.stats.Unacknowledged > 0, v.stats.Messages != nil && v.stats.Ready == v.State.Ready:
+		return &v.stats.Unacknowledged
+	default:
+		return nil
+	}
 }
 
 // foreseeAccess finds what a run would get from the vhost's lock, without taking it.

@@ -34,6 +34,8 @@ func (r *restore) readContents(ctx context.Context) error {
 	r.selectQueues()
 	r.checkUnrecorded()
 	r.checkUnreadVhosts()
+	r.checkLacks()
+	r.warnOfUnseen()
 	intact, err := r.checkObjects(ctx)
 	if err != nil {
 		return err
@@ -131,9 +133,6 @@ func (r *restore) hasTransferFrom(name string) bool {
 }
 
 func (r *restore) checkCaptured(t *transfer) {
-	if unseen := t.queue.UnseenMessages; unseen > 0 {
-		t.note("%d messages were with the application during the backup, and are not in it", unseen)
-	}
 	if t.queue.Status == archive.Captured {
 		return
 	}

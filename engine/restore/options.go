@@ -1,7 +1,10 @@
 // Package restore plans a restore, executes that plan, and checks the result.
 package restore
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 const defaultStallTimeout = 5 * time.Minute
 
@@ -17,4 +20,9 @@ type Options struct {
 	// StallTimeout is how long the broker may confirm nothing, without saying
 	// that it is blocked, before the restore fails. Zero means five minutes.
 	StallTimeout time.Duration `json:"stall_timeout,omitempty"`
+	// RestartWith names, for remedies, the front end's way to start a job again.
+	// The default is the executor's flag.
+	RestartWith string `json:"restart_with,omitempty"`
 }
+
+func (o Options) restartWith() string { return cmp.Or(o.RestartWith, "--restart") }

@@ -92,6 +92,9 @@ type Transfer struct {
 	Messages int64            `json:"messages"`
 	// OutsideWindow is how many more the backup holds outside the time window.
 	OutsideWindow int64 `json:"outside_window,omitempty"`
+	// UnseenMessages were in the source queue, where the backup could not read
+	// them. It is nil if the number is unknown.
+	UnseenMessages *int64 `json:"unseen_messages"`
 }
 
 // QueueName is a queue's name within a cluster.

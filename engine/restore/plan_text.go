@@ -38,6 +38,11 @@ func transferRows(transfers []Transfer) [][]string {
 		if t.OutsideWindow > 0 {
 			text += fmt.Sprintf(" (%d more are outside the time window)", t.OutsideWindow)
 		}
+		if t.UnseenMessages == nil {
+			text += " (unseen by the backup: unknown)"
+		} else if *t.UnseenMessages > 0 {
+			text += fmt.Sprintf(" (unseen by the backup: %d)", *t.UnseenMessages)
+		}
 		rows[i] = []string{fmt.Sprintf("+ %d", t.Messages), string(t.Type), text}
 	}
 	return rows

@@ -67,6 +67,8 @@ type QueueReport struct {
 	// Resumed is the part of Confirmed that earlier runs sent.
 	Resumed       int64 `json:"resumed,omitempty"`
 	OutsideWindow int64 `json:"outside_window,omitempty"`
+	// UnseenMessages is as in [Transfer].
+	UnseenMessages *int64 `json:"unseen_messages"`
 	// Verified is the check that the queue passed, if any.
 	Verified config.Verification `json:"verified,omitempty"`
 

@@ -56,7 +56,7 @@ func (r *restore) checkFinished() bool {
 	}
 	r.plan.AlreadyFinished = true
 	if !r.options.Adopt && r.settings.CheckpointState == "" {
-		r.refuse("", "this restore has already finished", "to publish its messages once more, run it with --restart")
+		r.refuse("", "this restore has already finished", "to publish its messages once more, run it with "+r.options.restartWith())
 		return true
 	}
 	if r.options.Adopt {
@@ -68,7 +68,7 @@ func (r *restore) checkFinished() bool {
 			drained = append(drained, t.Target)
 		}
 	}
-	r.warnOf(drained, "now holding fewer messages than were restored; only --restart would publish them again")
+	r.warnOf(drained, "now holding fewer messages than were restored; only "+r.options.restartWith()+" would publish them again")
 	return true
 }
 
@@ -96,7 +96,7 @@ func (r *restore) checkDepths(ctx context.Context, transfers []*transfer) error 
 	short, err := r.shortfalls(ctx, filter(transfers, func(t *transfer) bool { return t.started }))
 	for _, t := range short {
 		r.refuse("", t.describeShortfall()+", so the job cannot resume",
-			"delete the queue to restore it from the start, or empty this job's queues and run it with --restart")
+			"delete the queue to restore it from the start, or empty this job's queues and run it with "+r.options.restartWith())
 	}
 	return err
 }

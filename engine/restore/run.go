@@ -156,6 +156,7 @@ func (r *restore) complete(report *Report) {
 		q := t.report
 		q.Source, q.Target, q.Type, q.OutsideWindow = t.Source, t.Target, t.Type, t.OutsideWindow
 		q.Expected, q.Confirmed, q.Existing = t.Messages, t.progress.Confirmed, t.progress.Existing
+		q.UnseenMessages = t.UnseenMessages
 		report.Queues[i] = q
 		report.ExpectedMessages += q.Expected
 		report.RestoredMessages += q.Confirmed

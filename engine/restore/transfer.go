@@ -68,7 +68,7 @@ func newTransfer(queue *archive.Queue, mapping definitions.Mapping, window archi
 	t := &transfer{queue: queue, Transfer: Transfer{
 		Source: QueueName{Vhost: queue.Vhost, Name: queue.Name},
 		Target: QueueName{Vhost: mapping.Vhost(queue.Vhost), Name: mapping.Queue(queue.Vhost, queue.Name)},
-		Type:   queue.QueueType,
+		Type:   queue.QueueType, UnseenMessages: queue.Unseen(),
 	}}
 	for _, segment := range queue.Segments {
 		if place := window.Classify(segment); place != archive.Outside {

@@ -65,7 +65,7 @@ func (r *restore) judgeCount(t *transfer) error {
 	missing, explanation := t.missing(), r.explainLoss(t)
 	switch {
 	case missing > 0 && explanation == "":
-		return fmt.Errorf("%s; find what removed them, then delete the queue and run the job again, or use --restart", t.describeShortfall())
+		return fmt.Errorf("%s; find what removed them, then delete the queue and run the job again, or use %s", t.describeShortfall(), r.options.restartWith())
 	case missing > 0:
 		t.note("it holds %d fewer than were confirmed, as %s", missing, explanation)
 		return nil

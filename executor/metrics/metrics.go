@@ -4,11 +4,13 @@ package metrics
 
 import (
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 )
@@ -27,11 +29,15 @@ type Metrics struct {
 	segments, segmentBytes         *prometheus.CounterVec
 	published, confirmed, rejected *prometheus.CounterVec
 	hold, streamLag                *prometheus.GaugeVec
+	unseen, unseenUnknown, effects *prometheus.GaugeVec
+	// shortQueues has the key of each queue that an event has counted among the errors.
+	shortQueues sync.Map
 
 	// job labels the metrics of the whole run, which appear once they are set.
 	job                                      prometheus.Labels
 	errors                                   prometheus.Counter
 	lastSuccess, lastRun, duration, exitCode *prometheus.GaugeVec
+	shortfalls                               *prometheus.GaugeVec
 }
 
 // New starts the metrics of a run. name tells the jobs of one machine apart.
@@ -60,8 +66,13 @@ func New(mode config.Mode, name string) *Metrics {
 		hold:         gauge("hold_seconds", "How long the backup hid a queue's messages.", perQueue),
 		streamLag:    gauge("stream_lag_messages", "How far a followed stream's end is ahead of the backup.", perQueue),
 
+		unseen:        gauge("unseen_messages", "Messages that were in a queue, where no client could read them.", append(perQueue, "cause")),
+		unseenUnknown: gauge("unseen_messages_unknown", "1 for a queue whose unseen messages could not be counted.", perQueue),
+		effects:       gauge("source_effects", "1 for each effect that the read had on a queue.", append(perQueue, "effect")),
+
 		job:         job,
-		errors:      counter("errors_total", "Queues that fell short, and one for a run that failed.", perJob).With(job),
+		errors:      counter("errors_total", "Shortfalls, such as a queue not captured whole, and one for a run that failed.", perJob).With(job),
+		shortfalls:  gauge("shortfalls", "What made the backup partial, by reason code.", append(perJob, "reason")).MustCurryWith(job),
 		lastSuccess: gauge(lastSuccessName, "When the job last completed.", perJob),
 		lastRun:     gauge("last_run_timestamp_seconds", "When the last run ended.", perJob),
 		duration:    gauge("last_run_duration_seconds", "How long the last run took.", perJob),
@@ -72,9 +83,13 @@ func New(mode config.Mode, name string) *Metrics {
 // labelValue keeps a name that is not UTF-8 from making the library panic.
 func labelValue(s string) string { return strings.ToValidUTF8(s, "\ufffd") }
 
+func queueLabels(vhost, name string, queueType config.QueueType) []string {
+	return []string{labelValue(vhost), labelValue(name), labelValue(string(queueType))}
+}
+
 // Observe counts an event.
 func (m *Metrics) Observe(e event.Event) {
-	queue := []string{labelValue(e.Vhost), labelValue(e.Queue), labelValue(string(e.QueueType))}
+	queue := queueLabels(e.Vhost, e.Queue, e.QueueType)
 	add := func(counter *prometheus.CounterVec, n int64) {
 		counter.WithLabelValues(queue...).Add(float64(max(0, n)))
 	}
@@ -99,6 +114,7 @@ func (m *Metrics) Observe(e event.Event) {
 	case event.QueueFinished:
 		if e.Text != "" {
 			m.errors.Inc()
+			m.shortQueues.Store(archive.QueueKey(e.Vhost, e.Queue), true)
 		}
 	default:
 	}

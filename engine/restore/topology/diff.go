@@ -80,10 +80,14 @@ type Problem struct { //nolint:errname // It is data in a plan first, and an err
 }
 
 func (p Problem) Error() string {
-	if p.Path == "" {
-		return p.Cause + "; " + p.Remedy
+	text := p.Cause
+	if p.Remedy != "" {
+		text += "; " + p.Remedy
 	}
-	return p.Path + ": " + p.Cause + "; " + p.Remedy
+	if p.Path == "" {
+		return text
+	}
+	return p.Path + ": " + text
 }
 
 // Diff is what a restore does to the target's definitions, or why it cannot.
@@ -143,11 +147,10 @@ func (d *Diff) refuse(path, cause, remedy string) {
 	d.Problems = append(d.Problems, Problem{path, cause, remedy})
 }
 
-// refuseFields records each [config.FieldError] in err.
+// refuseFields records each [config.FieldError] in err. Its text includes the remedy.
 func (d *Diff) refuseFields(err error) {
 	for _, field := range config.FieldErrors(err) {
-		cause, remedy, _ := strings.Cut(field.Problem, "; ")
-		d.refuse(field.Path, cause, remedy)
+		d.refuse(field.Path, field.Problem, "")
 	}
 }
 

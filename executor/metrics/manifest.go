@@ -1,0 +1,43 @@
+package metrics
+
+import (
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/reason"
+)
+
+// ObserveManifest records what only the end of a backup makes known. The final
+// comparison with the broker can find a queue short after its last event.
+func (m *Metrics) ObserveManifest(manifest *archive.Manifest) {
+	for _, vhost := range manifest.UnreadVhosts {
+		m.countShortfall(vhost.ReasonCode)
+		m.errors.Inc()
+	}
+	for _, lack := range manifest.Lacks {
+		m.countShortfall(lack.Code)
+		m.errors.Inc()
+	}
+	for i := range manifest.Queues {
+		m.observeQueue(&manifest.Queues[i])
+	}
+}
+
+func (m *Metrics) observeQueue(q *archive.Queue) {
+	labels := func(more ...string) []string { return append(queueLabels(q.Vhost, q.Name, q.QueueType), more...) }
+	if q.Status.FallsShort() {
+		m.countShortfall(q.ReasonCode)
+		if _, counted := m.shortQueues.Load(archive.QueueKey(q.Vhost, q.Name)); !counted {
+			m.errors.Inc()
+		}
+	}
+	if q.Unseen() == nil {
+		m.unseenUnknown.WithLabelValues(labels()...).Set(1)
+	}
+	for cause, count := range q.UnseenCauses() {
+		m.unseen.WithLabelValues(labels(string(cause))...).Set(float64(count))
+	}
+	for _, effect := range q.Effects {
+		m.effects.WithLabelValues(labels(string(effect.Code))...).Set(1)
+	}
+}
+
+func (m *Metrics) countShortfall(code reason.Code) { m.shortfalls.WithLabelValues(string(code)).Inc() }
