@@ -29,7 +29,7 @@ func ruledOut(q queue) (archive.Queue, bool) {
 	}
 }
 
-var deletedReason = reason.Deleted.Because("it was deleted during the backup")
+var errDeletedUnread = reason.Deleted.Because("it was deleted during the backup")
 
 // shortfall gives the entry of a queue that err concerns alone. It reports
 // false for an error that fails the whole job.
@@ -44,7 +44,7 @@ func shortfall(q queue, err error) (archive.Queue, bool) {
 		return q.entry(archive.Unread, reason.BrokerMemory.Because("%v; raise vm_memory_high_watermark or backup.max_held_bytes, "+
 			"or name the queue in backup.force_queues to accept the risk", err)), true
 	case errors.Is(err, broker.ErrNotFound):
-		return q.entry(archive.Skipped, deletedReason), true
+		return q.entry(archive.Skipped, errDeletedUnread), true
 	case errors.Is(err, broker.ErrDenied):
 		return q.entry(archive.Unread, reason.Denied.Because("%v; the user needs read permission on the queue, or leave it out with %s.exclude", err, selectionPath)), true
 	case errors.Is(err, broker.ErrUnavailable):

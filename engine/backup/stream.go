@@ -38,7 +38,7 @@ func isGone(entry archive.Queue) bool {
 func markDeleted(entry archive.Queue) archive.Queue {
 	entry.Conclude(archive.Truncated, errDeleted)
 	if len(entry.Segments) == 0 {
-		entry.Conclude(archive.Skipped, deletedReason)
+		entry.Conclude(archive.Skipped, errDeletedUnread)
 	}
 	return entry
 }

@@ -12,20 +12,6 @@ import (
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
-// hold has a consumer take the queue's first count messages, and returns them.
-func (f *fixture) hold(t *testing.T, queue string, count int) []amqp.Delivery {
-	t.Helper()
-	ch := f.Channel(t)
-	must(t, ch.Qos(count, 0, false))
-	deliveries, err := ch.Consume(queue, "worker", false, false, false, false, nil)
-	must(t, err)
-	held := make([]amqp.Delivery, count)
-	for i := range held {
-		held[i] = next(t, deliveries)
-	}
-	return held
-}
-
 func wantUnseen(t *testing.T, m *archive.Manifest, queue string, captured int64, cause reason.Code, unseen int64) {
 	t.Helper()
 	entry := entryOf(t, m, queue)
@@ -40,7 +26,7 @@ func TestMessagesThatConsumersHoldAreCountedAtOnce(t *testing.T) {
 		for name, depth := range map[string]int{"some": 510, "all": 500} {
 			f.Declare(t, name, queueType, nil)
 			f.Fill(t, name, depth)
-			f.hold(t, name, 500)
+			f.Hold(t, name, 500)
 		}
 		m := f.backUp(t)
 		wantUnseen(t, m, "some", 10, reason.WithConsumers, 500)
@@ -84,7 +70,7 @@ func TestMessagesThatAQueueHasSetAsideMakeItPartial(t *testing.T) {
 		for cause, args := range queues {
 			f.Declare(t, string(cause), testbed.Quorum, args)
 			f.Fill(t, string(cause), 3)
-			held := f.hold(t, string(cause), 3)
+			held := f.Hold(t, string(cause), 3)
 			for _, d := range held {
 				must(t, d.Reject(cause == reason.Delayed))
 			}
@@ -149,7 +135,7 @@ func TestMessagesThatAConsumerReturnsPushNoOlderOneOutOfTheBackup(t *testing.T) 
 	everyQueueType(t, func(t *testing.T, f *fixture, queueType string) {
 		f.Declare(t, "q", queueType, nil)
 		f.Publish(t, "", "q", depth, testbed.Numbered(0, 10_000))
-		worker := f.hold(t, "q", 100)[0].Acknowledger.(*amqp.Channel)
+		worker := f.Hold(t, "q", 100)[0].Acknowledger.(*amqp.Channel)
 		f.whileHeld(func() { must(t, worker.Close()) })
 
 		m := f.backUp(t)

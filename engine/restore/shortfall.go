@@ -23,7 +23,9 @@ func (r *restore) checkLacks() {
 	}
 }
 
-func concernsOnlyDefinitions(code reason.Code) bool { return code == reason.DefinitionsMissing }
+func concernsOnlyDefinitions(code reason.Code) bool {
+	return code == reason.DefinitionsMissing || code == reason.BindingUncertain
+}
 
 // warnOfUnseen names the queues that had more messages than the backup could read.
 func (r *restore) warnOfUnseen() {

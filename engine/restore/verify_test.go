@@ -112,3 +112,21 @@ func TestContentVerificationSparesAQueueThatOneReadWouldEmpty(t *testing.T) {
 	wantWords(t, strings.Join(s.run().Queues[0].Notes, "\n"), "not read back", "delivery limit")
 	s.target.DrainInOrder(t, "q", 10)
 }
+
+// Releases before 4.3 ignore these arguments.
+func TestContentVerificationPutsOffNoMessage(t *testing.T) {
+	t.Parallel()
+	s := sceneOn(t, testbed.Target(t).VHost(t))
+	s.job.Restore.Verify = config.VerifyContent
+	s.target.Declare(t, "q", testbed.Quorum, map[string]any{
+		"x-delayed-retry-type": "all", "x-delayed-retry-min": 600_000, "x-delayed-retry-max": 600_000,
+	})
+	s.save(stored{name: "q", queueType: config.Quorum, count: 10})
+	report := s.run().Queues[0]
+	if s.target.Broker.AtLeast(4, 3) {
+		wantWords(t, strings.Join(report.Notes, "\n"), "not read back", "delay")
+	} else {
+		want(t, "verification", report.Verified, config.VerifyContent)
+	}
+	s.target.DrainInOrder(t, "q", 10)
+}

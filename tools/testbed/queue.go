@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -60,6 +61,25 @@ func (v *VHost) WaitDepth(tb testing.TB, queue string, want int) {
 	ctx, cancel := patient()
 	defer cancel()
 	check(tb, v.Broker.AwaitDepth(ctx, v.Name, queue, want))
+}
+
+// Hold has a consumer with the tag "worker" take the queue's first count messages, and keep
+// them unacknowledged until the test ends.
+func (v *VHost) Hold(tb testing.TB, queue string, count int) []amqp.Delivery {
+	tb.Helper()
+	ch := v.Channel(tb)
+	check(tb, ch.Qos(count, 0, false))
+	deliveries, err := ch.Consume(queue, "worker", false, false, false, false, nil)
+	check(tb, err)
+	held := make([]amqp.Delivery, count)
+	for i := range held {
+		select {
+		case held[i] = <-deliveries:
+		case <-time.After(Patience):
+			tb.Fatalf("%s delivered %d of %d messages", queue, i, count)
+		}
+	}
+	return held
 }
 
 // Drain waits until a classic or quorum queue holds exactly count messages, and consumes them.

@@ -2,8 +2,6 @@ package management
 
 import (
 	"context"
-	"encoding/json"
-	"net/http"
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -21,18 +19,8 @@ type Alarm struct{ Resource string }
 // Alarms returns those in force. Unlike [Client.Memory], it needs neither the
 // monitoring tag nor metrics.
 func (c *Client) Alarms(ctx context.Context) ([]Alarm, error) {
-	request, err := c.newRequest(ctx, http.MethodGet, "/health/checks/alarms", nil)
-	if err != nil {
-		return nil, err
-	}
-	// A check that fails has an error's status, and its findings in the body.
-	response, err := c.http.Do(request)
-	if err != nil {
-		return nil, c.unreachable(ctx, err)
-	}
-	defer response.Body.Close()
 	var answer struct{ Alarms []Alarm }
-	err = json.NewDecoder(response.Body).Decode(&answer)
+	err := c.getHealth(ctx, "/health/checks/alarms", &answer)
 	return answer.Alarms, err
 }
 
