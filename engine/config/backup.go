@@ -37,7 +37,7 @@ type Backup struct {
 	IncludeDefinitions     bool            `json:"include_definitions"        doc:"Back up vhosts, users, exchanges, queues, bindings and policies too." job:"defines"`
 	StopAtCurrentDepth     bool            `json:"stop_at_current_depth"      doc:"Stop at the messages present at the start. When false, streams are followed until the job is stopped." job:"defines"`
 	StreamEnabled          *bool           `json:"stream_enabled,omitempty"   doc:"Read streams over the stream protocol. Unset, it is used if it answers; otherwise, and when false, AMQP 0-9-1 is."`
-	StreamConsumers        []string        `json:"stream_consumers,omitempty" doc:"Names of stream consumers whose stored offsets are carried over." job:"defines"`
+	StreamConsumers        []string        `json:"stream_consumers,omitempty" doc:"Stream consumers that should have a stored offset; each that has none is a warning. Every stored offset is kept, named here or not." job:"defines"`
 	MaxHeldBytes           int64           `json:"max_held_bytes"             doc:"Broker memory that reads may use where the node's headroom cannot be read."`
 	ForceQueues            []string        `json:"force_queues,omitempty"     doc:"Queues to read in spite of the rules that protect them and the broker; * and ? are wildcards." job:"defines"`
 	SpoolDir               string          `json:"spool_dir,omitempty"        doc:"Where segments wait for upload. Defaults to the system's temporary directory."`
