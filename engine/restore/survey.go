@@ -107,6 +107,11 @@ func (r *restore) depth(ctx context.Context, conn *broker.Conn, t *transfer) (br
 // than were confirmed, with nothing to explain it.
 func (r *restore) shortfalls(ctx context.Context, transfers []*transfer) ([]*transfer, error) {
 	isShort := func(t *transfer) bool { return t.presence == present && t.missing() > 0 && r.explainLoss(t) == "" }
+	for _, t := range filter(transfers, func(t *transfer) bool { return isShort(t) && t.targetType() != config.Stream }) {
+		if err := r.countExpired(ctx, t); err != nil {
+			return nil, err
+		}
+	}
 	for deadline := time.Now().Add(streamCountPatience); ; {
 		transfers = filter(transfers, isShort)
 		lagging := filter(transfers, func(t *transfer) bool { return t.targetType() == config.Stream })

@@ -2,9 +2,7 @@ package restore
 
 import (
 	"fmt"
-	"math"
 	"slices"
-	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
@@ -47,6 +45,8 @@ type transfer struct {
 	startsOver bool
 	// settled was checked when the job first finished; consumers may have it now.
 	settled bool
+	// expired is how many messages may have outlived their own expiration, once counted.
+	expired int64
 	// mayHaveLeftover may have a private exchange from a run that was killed.
 	mayHaveLeftover bool
 
@@ -105,21 +105,6 @@ func (t *transfer) describeShortfall() string {
 func (t *transfer) expires() bool {
 	_, set := t.rules.Bound("message-ttl")
 	return set || slices.ContainsFunc(t.parts, func(p part) bool { return p.ExpiringCount > 0 })
-}
-
-// mayHaveExpired is the most messages that TTLs can have removed by now.
-func (t *transfer) mayHaveExpired() (most int64) {
-	if ttl, set := t.rules.Bound("message-ttl"); set {
-		// Half allows for an earlier run's clock.
-		if time.Since(t.progress.StartedAt).Milliseconds() >= ttl/2 {
-			return math.MaxInt64
-		}
-		most = t.progress.Existing
-	}
-	for i := range t.parts {
-		most += t.parts[i].ExpiringCount
-	}
-	return most
 }
 
 // mayVanish reports whether the broker may delete the queue by itself.
