@@ -1,9 +1,7 @@
 package management
 
 import (
-	"cmp"
 	"context"
-	"net/http"
 	"slices"
 	"strings"
 )
@@ -67,21 +65,6 @@ func (c *Client) ClusterID(ctx context.Context) (string, error) {
 		return "", nil
 	}
 	return parameter.text("value"), err
-}
-
-// RefusesTransientQueues reports whether only exclusive queues may be
-// transient, as is the default from 4.3.
-func (c *Client) RefusesTransientQueues(ctx context.Context) (bool, error) {
-	var features entries
-	// Before 3.13 the path is left to the server of static files, or to a proxy's error page.
-	if err := c.Get(ctx, "/deprecated-features", &features); err != nil && !hasStatus(err, http.StatusNotFound) && !IsDenied(err) {
-		return false, err
-	}
-	return slices.ContainsFunc(features, func(feature entry) bool {
-		// Older releases give the default alone, not what is configured.
-		state := cmp.Or(feature.text("state"), feature.text("deprecation_phase"))
-		return feature.text("name") == "transient_nonexcl_queues" && !strings.HasPrefix(state, "permitted")
-	}), nil
 }
 
 // Vhosts returns the sorted names of the virtual hosts that the user can see.

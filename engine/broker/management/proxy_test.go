@@ -53,9 +53,6 @@ func TestOnlyTheBrokerSaysNotFound(t *testing.T) {
 		if err := client.Get(t.Context(), path, new(any)); !management.IsNotFound(err) {
 			t.Errorf("an absent queue: %v, want not found", err)
 		}
-		if _, err := client.RefusesTransientQueues(t.Context()); err != nil {
-			t.Errorf("an endpoint that old releases lack: %v", err)
-		}
 		front.SetRule(firstRequests(1, proxy.ProxyNotFound))
 		if err := client.Get(t.Context(), path, new(any)); err == nil || management.IsNotFound(err) {
 			t.Errorf("a proxy's 404: %v, want another error", err)
