@@ -123,7 +123,7 @@ func TestTheRulesHoldWithManagementMetricsOff(t *testing.T) {
 			for _, queueType := range []string{testbed.Classic, testbed.Quorum} {
 				unseen.Declare(t, queueType, queueType, nil)
 				unseen.Fill(t, queueType, 30)
-				unseen.hold(t, queueType, 20)
+				unseen.Hold(t, queueType, 20)
 			}
 			m := unseen.backUp(t)
 			wantUnseen(t, m, testbed.Classic, 10, reason.WithConsumers, 20)
