@@ -18,6 +18,9 @@ func Compare(wanted, found Object) []string {
 	maps.Copy(all, theirs)
 
 	var differences []string
+	if wanted.Kind == KindUser && !samePassword(wanted, found) {
+		differences = append(differences, "password differs")
+	}
 	for _, name := range all.Keys() {
 		want, got := canonical(ours[name]), canonical(theirs[name])
 		switch {
@@ -50,8 +53,6 @@ func (o Object) settings() Table {
 		flat["exclusive"] = o.Queue().Exclusive
 	case KindUser:
 		flat["tags"] = fmt.Sprint(slices.Sorted(slices.Values(o.User().Tags)))
-		// A password in the clear cannot be compared with a hash, so it differs.
-		flat["password"] = o.Fields.Text("password_hash") + o.Fields.Text("password")
 	case KindVhost:
 		if flat[`"default_queue_type"`] == "classic" {
 			delete(flat, `"default_queue_type"`)

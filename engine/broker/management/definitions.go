@@ -12,8 +12,8 @@ const (
 )
 
 // CurrentDefinitions returns all that an import into the given vhosts could
-// meet, as far as the user may read it: also every user, global parameter and
-// exclusive queue. A vhost that is missing or closed to the user is left out.
+// meet, as far as the user may read it: also every user, global parameter, exclusive
+// queue and exchange of the broker's own. A vhost that is missing or closed to the user is left out.
 func (c *Client) CurrentDefinitions(ctx context.Context, me Identity, vhosts []string) ([]byte, error) {
 	s, err := c.listAll(ctx, append(taggedListings(me), vhostListing))
 	if err != nil {
@@ -50,18 +50,4 @@ func (c *Client) versionHeader(ctx context.Context) (entry, error) {
 	}
 	version, err := json.Marshal(overview.RabbitMQVersion)
 	return entry{"rabbit_version": version, "rabbitmq_version": version}, err
-}
-
-// Applications returns the Erlang applications, plugins included, that run on
-// some node. It is empty where metrics are off, and needs the monitoring tag.
-func (c *Client) Applications(ctx context.Context) ([]string, error) {
-	var nodes []struct{ Applications entries }
-	if err := c.Get(ctx, "/nodes?columns=applications", &nodes); err != nil {
-		return nil, err
-	}
-	var names []string
-	for _, node := range nodes {
-		names = append(names, node.Applications.texts("name")...)
-	}
-	return names, nil
 }

@@ -67,6 +67,7 @@ func (c *Client) ExportDefinitions(ctx context.Context, vhosts []string) (defini
 		s["users"] = s["users"].where("name", slices.Concat(s["permissions"], s["topic_permissions"]).texts("user"))
 	}
 	s.dropTemporary()
+	s.dropReservedExchanges()
 	definitions, err = s.encode(r.header)
 	return definitions, append(notes, beyondTags(me)...), err
 }

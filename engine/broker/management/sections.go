@@ -126,12 +126,16 @@ func (s sections) dropTemporary() {
 	})
 }
 
-// dropBuiltin drops what the broker makes for itself.
-func (s sections) dropBuiltin() {
+// dropReservedExchanges drops those that only the broker may create.
+func (s sections) dropReservedExchanges() {
 	s["exchanges"] = slices.DeleteFunc(s["exchanges"], func(x entry) bool {
 		name := x.text("name")
 		return name == "" || strings.HasPrefix(name, "amq.")
 	})
+}
+
+// dropBuiltin drops the bindings and parameters that the broker makes for itself.
+func (s sections) dropBuiltin() {
 	s["bindings"] = slices.DeleteFunc(s["bindings"], func(b entry) bool { return b.text("source") == "" })
 	s["parameters"] = slices.DeleteFunc(s["parameters"], func(p entry) bool { return p.text("component") == "exchange-delete-in-progress" })
 }

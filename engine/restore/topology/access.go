@@ -31,7 +31,7 @@ func (p *Plan) planAccess(wanted *definitions.Document) {
 
 // freshVhosts returns the vhosts that this restore creates, or that an earlier
 // run of it may have created just before it stopped: those with nothing in them
-// but the permission that the broker gives to their creator.
+// but the broker's own exchanges and the permission that it gives to their creator.
 func (p *Plan) freshVhosts(wanted *definitions.Document) map[string]bool {
 	fresh := map[string]bool{}
 	for _, o := range wanted.All(definitions.KindVhost) {
@@ -39,7 +39,7 @@ func (p *Plan) freshVhosts(wanted *definitions.Document) map[string]bool {
 	}
 	for _, o := range p.target.current.Objects {
 		creators := o.Kind == definitions.KindPermission && o.Name() == p.target.manager.Name
-		if o.Kind != definitions.KindVhost && !creators {
+		if o.Kind != definitions.KindVhost && !creators && !isBrokersExchange(o.Key()) {
 			delete(fresh, o.Vhost())
 		}
 	}

@@ -154,3 +154,27 @@ func TestUserWithOnlyTheManagementTag(t *testing.T) {
 		mentions(t, get(t, b, "policies", target.Name, "ttl"), "message-ttl:60000")
 	})
 }
+
+func TestPlainPasswordIsComparedWithTheTargetsHash(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		v, user := b.VHost(t), b.User(t)
+		withPassword := func(password string) string {
+			return text(t, mustImport(t, v, fmt.Sprintf(`{"users": [{"name": %q, "password": %q}]}`, user.Name, password), defaults()).Diff)
+		}
+		mentions(t, withPassword(user.Password), "already there user")
+		mentions(t, withPassword(user.Password+"x"), "password differs")
+	})
+}
+
+func TestUserLimitThatIsNotANumberIsRefusedInThePlan(t *testing.T) {
+	t.Parallel()
+	b := testbed.Target(t)
+	v, user := b.ExpectVHost(t, testbed.UniqueName("limited")), testbed.UniqueName("limited")
+	_, err := importInto(t, v, fmt.Sprintf(`{"queues": [{"name": "q"}],
+		"users": [{"name": %q, "password": "hunter2", "limits": {"max-connections": "10"}}]}`, user), defaults())
+	mentions(t, err, `"max-connections" that is not a whole number`)
+	if exists(t, b, "vhosts", v.Name) || exists(t, b, "users", user) {
+		t.Error("a refused file changed the target")
+	}
+}

@@ -85,7 +85,7 @@ func (p *Plan) Apply(ctx context.Context, saveRollback func(snapshot []byte) (lo
 	err := w.write(ctx, p.writes)
 	result.Written = w.written
 	if err != nil {
-		return result, fmt.Errorf("write definitions: %w; run the job again to go on from here", err)
+		return result, fmt.Errorf("write definitions: %w; %s", err, remedyFor(err))
 	}
 	if err := p.readBack(ctx, result); err != nil {
 		return result, fmt.Errorf("read the definitions back: %w", err)
@@ -144,8 +144,8 @@ func (p *Plan) mismatches(current *definitions.Topology) (mismatches []mismatch,
 		case !exists:
 			mismatches = append(mismatches, mismatch{o.Key(), "it is missing"})
 			continue
-		case o.Kind == definitions.KindUser && !o.Fields.Has("password_hash"):
-			// The broker made the hash, with a salt of its own.
+		case o.Kind == definitions.KindUser && !o.Fields.Has("password_hash") && !found.HasStockHashing():
+			// A plugin made the hash, so it cannot be checked.
 			o = o.With("password", nil).With("password_hash", found.Fields["password_hash"])
 		}
 		if differences := definitions.Compare(o, found); len(differences) > 0 {

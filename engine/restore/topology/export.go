@@ -61,12 +61,12 @@ func importable(doc *definitions.Document) (kept *definitions.Document, dropped 
 	t := doc.Topology()
 	isCreated := func(key definitions.Key) bool {
 		o, found := t.Find(key)
-		return found && (key.Kind != definitions.KindQueue || !o.Queue().Exclusive && !definitions.Reserved(key.Name))
+		return isBrokersExchange(key) || found && (key.Kind != definitions.KindQueue || !o.Queue().Exclusive && !definitions.Reserved(key.Name))
 	}
 	kept = &definitions.Document{Header: doc.Header}
 	for _, o := range doc.Objects {
 		switch {
-		case o.Fields.Flag("exclusive"), o.IsIdentity() && o.Name() == "internal_cluster_id":
+		case o.Fields.Flag("exclusive"), isBrokersExchange(o.Key()), o.IsIdentity() && o.Name() == "internal_cluster_id":
 		case slices.ContainsFunc(o.Needs(), func(key definitions.Key) bool { return !isCreated(key) }):
 			dropped = append(dropped, o.Key())
 		default:
@@ -75,4 +75,9 @@ func importable(doc *definitions.Document) (kept *definitions.Document, dropped 
 		}
 	}
 	return kept, dropped
+}
+
+// isBrokersExchange reports whether this is an exchange that the broker or a plugin creates, and no export has.
+func isBrokersExchange(key definitions.Key) bool {
+	return key.Kind == definitions.KindExchange && definitions.Reserved(key.Name)
 }

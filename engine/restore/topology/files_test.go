@@ -47,7 +47,10 @@ const importLimit = 64 << 10
 // These change users and global parameters, so they have a broker to themselves.
 func TestWholeBroker(t *testing.T) {
 	t.Parallel()
-	b := testbed.PrivateBroker(t, testbed.Options{Config: []string{fmt.Sprint("management.http.max_body_size = ", importLimit)}}).Broker
+	b := testbed.PrivateBroker(t, testbed.Options{
+		Config:  []string{fmt.Sprint("management.http.max_body_size = ", importLimit), "management.disable_stats = true"},
+		Plugins: []string{"rabbitmq_event_exchange"},
+	}).Broker
 	identity := func() string {
 		return fmt.Sprint(get(t, b, "cluster-name"), get(t, b, "global-parameters", "internal_cluster_id"))
 	}
@@ -71,6 +74,8 @@ func TestWholeBroker(t *testing.T) {
 	}
 	t.Run("the broker imports our export", func(t *testing.T) { testExportIsAccepted(t, b) })
 	t.Run("past the import limit, with a dropped connection", func(t *testing.T) { testLargeImport(t, b) })
+	t.Run("a shovel, with statistics off", func(t *testing.T) { testShovelIsRestored(t, b, b.ManagementURL()) })
+	t.Run("a binding from a plugin's exchange", func(t *testing.T) { testEventBinding(t, b) })
 }
 
 func testFile(t *testing.T, b *testbed.Broker, path string) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -30,7 +29,7 @@ func TestEveryRefusalComesAtOnceAndNothingIsWritten(t *testing.T) {
 		before := asJSON(t, v.Definitions(t))
 		client := connect(t, b, admin).Management
 		testbed.Eventually(t, func() error {
-			if applications, err := client.Applications(t.Context()); !slices.Contains(applications, "rabbitmq_management") {
+			if plugins, err := client.Plugins(t.Context(), nil); len(plugins) == 0 {
 				return errors.Join(errors.New("the broker has not listed its plugins yet"), err)
 			}
 			return nil
@@ -53,7 +52,7 @@ func TestEveryRefusalComesAtOnceAndNothingIsWritten(t *testing.T) {
 		mentions(t, err, `did you mean "fine"?`, `"x-max-length" is 5 on the target, not unset`, "exclusive is true on the target",
 			`type is "topic" on the target, not "fanout"`, "transient or auto-delete", `"x-max-priority", which a quorum queue`,
 			`"x-message-ttl" that is not a whole number`, "has null", `did you mean "topic"?`, `did you mean "max-length"?`,
-			"cannot be evaluated", `applies to "queue"`, `unknown value for "overflow"`, "rabbitmq_federation plugin",
+			"cannot be evaluated", `applies to "queue"`, `"overflow" that is not one of`, "rabbitmq_federation plugin",
 			`component "mystery"`, "allows 3 queues, has 2 and would get 3 more")
 		for _, problem := range result.Problems {
 			if problem.Cause == "" || problem.Remedy == "" {
@@ -142,7 +141,7 @@ func TestLinksAreLeftOutUnlessAskedFor(t *testing.T) {
 	})
 
 	_, err := importInto(t, v, shovel("invalid", "gopher://user:hunter2@"+other.Addr()), settings)
-	mentions(t, err, `parameter "invalid"`, "answered 400")
+	mentions(t, err, `parameter "invalid"`, `"src-uri" that is not an amqp://`)
 	omits(t, err, "hunter2")
 }
 

@@ -26,6 +26,8 @@ func (p *Plan) checkSupport() {
 	}
 	for _, o := range p.writes {
 		switch o.Kind {
+		case definitions.KindVhost:
+			c.vhost(o)
 		case definitions.KindUser:
 			c.user(o)
 			c.userTags(o)
@@ -43,7 +45,7 @@ func (p *Plan) checkSupport() {
 		case definitions.KindBinding:
 			c.binding(o)
 		case definitions.KindParameter:
-			c.provided(o, "component", o.Component(), []string{definitions.ComponentLimits})
+			c.parameter(o)
 		}
 		if holdsNull(o.Fields["arguments"]) {
 			c.fail(o, "has null in its arguments, which an import refuses", "remove that argument, or "+byHand)
@@ -77,15 +79,16 @@ func (c checker) fail(o definitions.Object, cause, remedy string) {
 
 func (c checker) user(o definitions.Object) {
 	const remedy = "make a hash with `rabbitmqctl hash_password`, or create the user on the target yourself"
-	algorithms := []string{"", "rabbit_password_hashing_sha256", "rabbit_password_hashing_sha512", "rabbit_password_hashing_md5"}
+	c.values(o, o.Fields, valueRules{"password": anyText, "password_hash": anyText, "tags": listOf(anyText)})
+	c.limits(o, o.Fields.Table("limits"), "max-connections", "max-channels")
 	if _, err := base64.StdEncoding.DecodeString(o.Fields.Text("password_hash")); err != nil {
 		c.fail(o, "has a password_hash that is not base64", remedy)
 	}
 	if o.Fields.Has("password") && o.Fields.Has("password_hash") {
 		c.fail(o, "has both a password and a password_hash", "remove one of them")
 	}
-	if algorithm := o.Fields.Text("hashing_algorithm"); !slices.Contains(algorithms, algorithm) {
-		c.warn("%s has hashing_algorithm %q, and cannot log in unless a plugin of the target provides it", o, algorithm)
+	if !o.HasStockHashing() {
+		c.warn("%s has hashing_algorithm %q, and cannot log in unless a plugin of the target provides it", o, o.Fields.Text("hashing_algorithm"))
 	}
 }
 
@@ -101,7 +104,6 @@ func (c checker) patterns(o definitions.Object, fields ...string) {
 // component. No API lists them.
 func (c checker) provided(o definitions.Object, what, name string, known []string) {
 	plugin := pluginOf(name)
-	running := func(application string) bool { return strings.HasPrefix(application, plugin) }
 	switch {
 	case slices.Contains(known, name), c.inUse[usage{o.Kind, name}]:
 	case plugin == "" && c.target.version.NewerThanTested():
@@ -110,35 +112,19 @@ func (c checker) provided(o definitions.Object, what, name string, known []strin
 	case plugin == "" || o.Kind == definitions.KindOperatorPolicy:
 		c.fail(o, fmt.Sprintf("has %s %q, which RabbitMQ %s does not take there", what, name, c.target.version),
 			config.Suggest(name, known, "if a plugin provides it, enable that plugin and create one such object on the target first"))
-	case !slices.Contains(c.target.applications, "rabbitmq_management"):
-		// The list is empty, or was taken while the broker was still starting its plugins.
+	case len(c.target.plugins) == 0:
 		c.warn("%s has %s %q; whether the target takes it could not be checked", o, what, name)
-	case !slices.ContainsFunc(c.target.applications, running):
+	case !c.target.plugins.Has(plugin):
 		c.fail(o, fmt.Sprintf("needs the %s plugin for %s %q", plugin, what, name),
 			"enable it on the target, or leave the object out (for shovels and federation, unset restore_links)")
 	}
 }
 
-// value checks a policy key, or the queue argument that stands for it.
-func (c checker) value(o definitions.Object, settings definitions.Table, name, key string) {
-	if least, numeric := leastValue[key]; numeric {
-		c.number(o, settings, name, least)
-	}
-	if values, ok := allowedValues[key]; ok {
-		c.oneOf(o, settings, name, values)
-	}
-}
-
-func (c checker) number(o definitions.Object, settings definitions.Table, name string, least int64) {
-	if n, ok := settings.Int(name); !ok || n < least {
-		c.fail(o, fmt.Sprintf("has a value for %q that is not a whole number in its range", name), "correct it, and write it without quotes")
-	}
-}
-
-func (c checker) oneOf(o definitions.Object, settings definitions.Table, name string, values []string) {
-	if !slices.Contains(values, settings.Text(name)) {
-		c.fail(o, fmt.Sprintf("has an unknown value for %q", name), "make it one of "+strings.Join(values, ", "))
-	}
+func (c checker) vhost(o definitions.Object) {
+	c.values(o, o.Fields.Table("metadata"), valueRules{
+		"default_queue_type": oneOf(string(config.Classic), string(config.Quorum), string(config.Stream)),
+		"tags":               listOf(anyText),
+	})
 }
 
 func (c checker) exchange(o definitions.Object) {
@@ -146,6 +132,12 @@ func (c checker) exchange(o definitions.Object) {
 		c.fail(o, fmt.Sprintf("has type %q, which the target does not know", exchangeType),
 			config.Suggest(exchangeType, c.target.exchangeTypes,
 				"correct it, enable the plugin that provides it, or leave the exchange out with definitions_selection"))
+	}
+	if x := o.Exchange(); x.Type == consistentHash {
+		c.values(o, x.Arguments, valueRules{hashHeader: anyText, hashProperty: oneOf("correlation_id", "message_id", "timestamp")})
+		if x.Arguments.Has(hashHeader) && x.Arguments.Has(hashProperty) {
+			c.fail(o, "has both hash-header and hash-property", "remove one of them")
+		}
 	}
 }
 
@@ -173,18 +165,17 @@ func (c checker) queue(o definitions.Object) {
 
 // argument checks one that the queue's type takes.
 func (c checker) argument(o definitions.Object, name, key string) {
-	arguments, version := o.Queue().Arguments, c.target.version
-	c.value(o, arguments, name, key)
-	_, isReserved := reservedArguments[key]
+	q, version := o.Queue(), c.target.version
+	owner, isReserved := reservedArguments[key]
 	switch first := argumentSince[key]; {
 	case !first.isIn(version):
 		c.ignored.add(o.Key(), "has argument %q, which has no effect before RabbitMQ %s", name, first)
 	case key == leaderLocator && version.AtLeast(4, 0):
-		c.oneOf(o, arguments, name, slices.Concat(allowedPolicyValues[key], []string{"min-masters"}))
-	case key == leaderLocator, key == "delayed-retry-type":
-		c.oneOf(o, arguments, name, allowedPolicyValues[key])
-	case isReserved && version.AtLeast(4, 3):
-		c.number(o, arguments, name, 0)
+		c.value(o, q.Arguments, name, oneOf(slices.Concat(locators, []string{"min-masters"})...))
+	case isReserved && (owner != q.Type || owner == config.Quorum && !version.AtLeast(4, 3)), key == queueMode && version.AtLeast(4, 3):
+		// The broker takes any value.
+	default:
+		c.value(o, q.Arguments, name, ruleOf(key, argumentRules))
 	}
 }
 

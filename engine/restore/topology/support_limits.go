@@ -9,6 +9,13 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
 
+// The consistent-hash exchange, and the arguments that say what it hashes in place of the routing key.
+const (
+	consistentHash = "x-consistent-hash"
+	hashHeader     = "hash-header"
+	hashProperty   = "hash-property"
+)
+
 // Limits that RabbitMQ added in patch releases. An older broker may hold objects beyond them.
 const (
 	maxHashWeight    = 10_000
@@ -53,7 +60,9 @@ func (c checker) binding(o definitions.Object) {
 		if len(wildcards) > maxHashWildcards && hashWildcardsSince.isIn(c.target.version) {
 			c.fail(o, fmt.Sprintf(`has %d "#" wildcards, and RabbitMQ %s allows %d`, len(wildcards), c.target.version, maxHashWildcards), remedy)
 		}
-	case "x-consistent-hash":
+	case "headers":
+		c.value(o, b.Arguments, "x-match", oneOf("all", "any", "all-with-x", "any-with-x"))
+	case consistentHash:
 		switch weight, err := strconv.Atoi(b.RoutingKey); {
 		case err != nil || weight < 1:
 			c.fail(o, "has a routing key that is not a weight, as a consistent-hash exchange requires", "make it a whole number above 0")

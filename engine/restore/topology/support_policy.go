@@ -22,18 +22,18 @@ func (c checker) policy(o definitions.Object) {
 	if policy.Operator {
 		known, since = operatorPolicyKeys, operatorPolicyKeySince
 	}
+	if !c.target.version.AtLeast(4, 0) {
+		known = slices.Concat(known, mirroringKeys(policy.Operator))
+	}
 	for _, key := range policy.Definition.Keys() {
 		// A backported key is missing from the tables, but the target may show that it has it.
 		if !c.inUse[usage{o.Kind, key}] {
 			c.since(o, fmt.Sprintf("has key %q", key), since[key])
 		}
-		// Mirroring keys are gone by now unless the target has mirroring.
-		if !isMirroring(key) {
-			c.provided(o, "key", key, known)
-			c.value(o, policy.Definition, key, key)
-			c.policyValue(o, key)
-		}
+		c.provided(o, "key", key, known)
+		c.policyValue(o, key)
 	}
+	c.mirroring(o)
 	c.delayedRetry(o)
 }
 
@@ -45,15 +45,9 @@ func (c checker) since(o definitions.Object, what string, first release) {
 	}
 }
 
-// policyValue checks what the broker asks of a policy key, but not of its argument.
 func (c checker) policyValue(o definitions.Object, key string) {
 	definition := o.Policy().Definition
-	if least, numeric := leastPolicyValue[key]; numeric {
-		c.number(o, definition, key, least)
-	}
-	if values, ok := allowedPolicyValues[key]; ok {
-		c.oneOf(o, definition, key, values)
-	}
+	c.value(o, definition, key, ruleOf(key, policyRules))
 	limit, _ := definition.Int(deliveryLimit)
 	switch {
 	case key == deliveryLimit && limit < 0:
@@ -62,7 +56,30 @@ func (c checker) policyValue(o definitions.Object, key string) {
 		c.fail(o, "has the deprecated key queue-master-locator, which the target does not permit",
 			"set deprecated_features.permit.queue_master_locator = true in the target's rabbitmq.conf, or "+standIn)
 	case key == masterLocator && !c.target.version.AtLeast(4, 0):
-		c.oneOf(o, definition, key, []string{"client-local", "min-masters", "random"})
+		c.value(o, definition, key, oneOf("client-local", "min-masters", "random"))
+	}
+}
+
+func mirroringKeys(operator bool) []string {
+	keys := []string{"ha-mode", "ha-params", "ha-sync-mode"}
+	if operator {
+		return keys
+	}
+	return append(keys, "ha-sync-batch-size", "ha-promote-on-shutdown", "ha-promote-on-failure")
+}
+
+// mirroring finds keys only on a target that has mirrored queues.
+func (c checker) mirroring(o definitions.Object) {
+	definition := o.Policy().Definition
+	params, hasParams := definition["ha-params"]
+	nodes, _ := params.([]any)
+	switch mode := definition.Text("ha-mode"); {
+	case !definition.Has("ha-mode") && slices.ContainsFunc(definition.Keys(), isMirroring):
+		c.fail(o, "has mirroring keys without ha-mode", "add ha-mode")
+	case mode == "all" && hasParams,
+		mode == "exactly" && !atLeast(1).accepts(params),
+		mode == "nodes" && (len(nodes) == 0 || !listOf(anyText).accepts(params)):
+		c.fail(o, "has ha-params that do not fit its ha-mode", `give none for "all", a count for "exactly", and a list of names for "nodes"`)
 	}
 }
 

@@ -14,8 +14,8 @@ import (
 type target struct {
 	version       broker.Version
 	exchangeTypes []string
-	// applications are the running plugins, or empty if they cannot be listed.
-	applications []string
+	// plugins is empty if they cannot be listed.
+	plugins management.Plugins
 	// denied has the deprecated features that the broker refuses, if any is wanted.
 	denied  map[string]bool
 	manager management.Identity
@@ -42,8 +42,8 @@ func readTarget(ctx context.Context, endpoint *broker.Endpoint, prepared *Prepar
 	if t.manager, err = client.Whoami(ctx); err != nil {
 		return t, err
 	}
-	if slices.ContainsFunc(prepared.wanted.Objects, needsPlugin) {
-		if t.applications, err = client.Applications(ctx); err != nil && !management.IsDenied(err) {
+	if needed := neededPlugins(prepared.wanted); len(needed) > 0 {
+		if t.plugins, err = client.Plugins(ctx, needed); err != nil {
 			return t, err
 		}
 	}
@@ -65,5 +65,8 @@ func readDefinitions(ctx context.Context, client *management.Client, me manageme
 	if err != nil {
 		return nil, fmt.Errorf("the broker's answer: %w", err)
 	}
-	return doc, nil
+	// A topology knows the exchanges that every vhost has, but not those of plugins, such as amq.rabbitmq.event.
+	return doc.Filter(func(o definitions.Object) bool {
+		return o.Kind != definitions.KindExchange || !definitions.Builtin(o.Name())
+	}), nil
 }

@@ -1,7 +1,6 @@
 package topology
 
 import (
-	"math"
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -13,7 +12,10 @@ const (
 	deliveryLimit = "delivery-limit"
 	leaderLocator = "queue-leader-locator"
 	masterLocator = "queue-master-locator"
+	queueMode     = "queue-mode"
 )
+
+const tenYearsInMillis = 315_360_000_000
 
 // What RabbitMQ 3.10 to 4.3 take without plugins, from their validators.
 var (
@@ -43,24 +45,29 @@ var (
 		"delayed-retry-type": {4, 3, 1}, "delayed-retry-min": {4, 3, 1}, "delayed-retry-max": {4, 3, 1},
 	}
 
-	leastValue = map[string]int64{
-		"delivery-limit": math.MinInt64, "expires": 1, "message-ttl": 0, "max-length": 0, "max-length-bytes": 0,
-		"max-in-memory-bytes": 0, "max-in-memory-length": 0, "max-priority": 0, "stream-max-segment-size-bytes": 0,
-	}
-	allowedValues = map[string][]string{
-		"overflow":             {"drop-head", "reject-publish", "reject-publish-dlx"},
-		"dead-letter-strategy": {"at-most-once", "at-least-once"},
-		"queue-mode":           {"default", "lazy"},
-	}
+	locators = []string{"client-local", "balanced", "random", "least-leaders"}
 
-	// These hold for a policy key alone: the broker is less strict with the argument.
-	leastPolicyValue = map[string]int64{
-		"consumer-timeout": 0, "consumer-disconnected-timeout": 0, "delayed-retry-min": 1, "delayed-retry-max": 1,
-		"initial-cluster-size": 0, "queue-version": 1, "stream-filter-size-bytes": 16, "target-group-size": 1,
+	// settingRules hold for a policy key and for its argument, unless one of the next two tables has the key.
+	settingRules = valueRules{
+		"dead-letter-exchange": anyText, "dead-letter-routing-key": anyText, "dead-letter-strategy": oneOf("at-most-once", "at-least-once"),
+		"max-length": atLeast(0), "max-length-bytes": atLeast(0), "max-in-memory-bytes": atLeast(0), "max-in-memory-length": atLeast(0),
+		"overflow": oneOf("drop-head", "reject-publish", "reject-publish-dlx"), "max-age": anyAge,
+		"queue-mode": oneOf("default", "lazy"), "queue-version": between(1, 2), "stream-filter-size-bytes": between(16, 255),
+		"consumer-timeout": atLeast(0), "consumer-disconnected-timeout": atLeast(0),
+		"delayed-retry-type": oneOf("all", "failed", "returned", "disabled"), leaderLocator: oneOf(locators...),
 	}
-	allowedPolicyValues = map[string][]string{
-		"delayed-retry-type":   {"all", "failed", "returned", "disabled"},
-		"queue-leader-locator": {"client-local", "balanced", "random", "least-leaders"},
+	argumentRules = valueRules{
+		"expires": between(1, tenYearsInMillis), "message-ttl": between(0, tenYearsInMillis), "max-priority": between(0, 255),
+		"single-active-consumer": anyBoolean, "quorum-initial-group-size": atLeast(1), "initial-cluster-size": atLeast(1),
+		"stream-max-segment-size-bytes": atLeast(0), "delayed-retry-min": atLeast(0), "delayed-retry-max": atLeast(0),
+	}
+	policyRules = valueRules{
+		"expires": atLeast(1), "message-ttl": atLeast(0), deliveryLimit: anyWhole, "alternate-exchange": anyText,
+		"target-group-size": atLeast(1), "initial-cluster-size": atLeast(0), "stream-max-segment-size-bytes": between(0, 3_000_000_000),
+		"delayed-retry-min": atLeast(1), "delayed-retry-max": atLeast(1),
+		"federation-upstream": anyText, "federation-upstream-set": anyText, "federation-upstream-pattern": anyText,
+		"ha-mode": oneOf("all", "exactly", "nodes"), "ha-sync-mode": oneOf("manual", "automatic"), "ha-sync-batch-size": atLeast(1),
+		"ha-promote-on-shutdown": oneOf("always", "when-synced"), "ha-promote-on-failure": oneOf("always", "when-synced"),
 	}
 
 	// reservedArguments are those that any queue could have until 4.3 gave each to one type.
@@ -93,6 +100,14 @@ var (
 	}
 )
 
+// ruleOf returns the rule of a key in own, or else in settingRules.
+func ruleOf(key string, own valueRules) valueRule {
+	if rule, ok := own[key]; ok {
+		return rule
+	}
+	return settingRules[key]
+}
+
 // pluginOf names the bundled plugin that provides a policy key or component.
 func pluginOf(name string) string {
 	switch name {
@@ -117,6 +132,14 @@ func pluginNames(o definitions.Object) []string {
 	return nil
 }
 
-func needsPlugin(o definitions.Object) bool {
-	return slices.ContainsFunc(pluginNames(o), func(name string) bool { return pluginOf(name) != "" })
+func neededPlugins(doc *definitions.Document) []string {
+	var needed []string
+	for _, o := range doc.Objects {
+		for _, name := range pluginNames(o) {
+			if plugin := pluginOf(name); plugin != "" && !slices.Contains(needed, plugin) {
+				needed = append(needed, plugin)
+			}
+		}
+	}
+	return needed
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
@@ -138,8 +139,7 @@ func (w *writer) importBatch(ctx context.Context, batch []unit) error {
 		w.written += len(objects)
 		return nil
 	}
-	status, answered := errors.AsType[*management.StatusError](err)
-	if !answered || status.Code != http.StatusBadRequest && status.Code != http.StatusRequestEntityTooLarge || len(batch) == 1 {
+	if !isRefusal(err) || len(batch) == 1 {
 		return explain(objects, err)
 	}
 	if err := w.importBatch(ctx, batch[:len(batch)/2]); err != nil {
@@ -167,12 +167,29 @@ func (w *writer) declare(ctx context.Context, o definitions.Object) error {
 	}
 }
 
-// explain names the objects of a failed request. The broker's reason quotes what
-// it was sent, so it is withheld where that may be a secret.
-func explain(objects unit, err error) error {
+// isRefusal reports whether the broker would answer the same request in the same way again.
+func isRefusal(err error) bool {
 	status, answered := errors.AsType[*management.StatusError](err)
-	if answered && !management.IsDenied(err) && slices.ContainsFunc(objects, definitions.Object.Secret) {
-		return fmt.Errorf("%s: the broker answered %d; its log has the reason, which may quote a password", some(objects), status.Code)
+	return answered && (status.Code == http.StatusBadRequest || status.Code == http.StatusRequestEntityTooLarge)
+}
+
+func remedyFor(err error) string {
+	if isRefusal(err) {
+		return "correct that definition or the target, or leave the definition out; then run the job again"
+	}
+	if status, ok := errors.AsType[*management.StatusError](err); ok && status.Code == http.StatusInternalServerError {
+		return "find the cause in the broker's log; then run the job again"
+	}
+	return "run the job again to go on from here"
+}
+
+// explain names the objects of a failed request. The broker's reason quotes what
+// it was sent, which may be a secret.
+func explain(objects unit, err error) error {
+	if status, answered := errors.AsType[*management.StatusError](err); answered {
+		safe := *status
+		safe.Reason = definitions.RedactText(strings.Join(strings.Fields(status.Reason), " "), objects)
+		err = &safe
 	}
 	return fmt.Errorf("%s: %w", some(objects), err)
 }
