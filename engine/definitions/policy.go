@@ -36,12 +36,45 @@ func ByPriority(a, b Policy) int { return cmp.Compare(b.Priority, a.Priority) }
 
 // Covers reports whether a policy is a candidate for a queue of its vhost.
 func (t *Topology) Covers(p Policy, q Queue) bool {
-	if t.before4 && q.Type == config.Classic && p.Definition.Has("queue-leader-locator") {
-		return false
+	return t.aimsAt(p, q) && !slices.ContainsFunc(t.foreignKeys(q.Type), p.Definition.Has)
+}
+
+func (t *Topology) aimsAt(p Policy, q Queue) bool {
+	return (p.ApplyTo == "all" || p.ApplyTo == "queues" || p.ApplyTo == applyToType[q.Type]) && t.patterns.match(p.Pattern, q.Name)
+}
+
+func (t *Topology) foreignKeys(queueType config.QueueType) []string {
+	if t.before4 && queueType == config.Classic {
+		return slices.Concat(foreignKeys[queueType], []string{"queue-leader-locator"})
 	}
-	return (p.ApplyTo == "all" || p.ApplyTo == "queues" || p.ApplyTo == applyToType[q.Type]) &&
-		t.patterns.match(p.Pattern, q.Name) &&
-		!slices.ContainsFunc(foreignKeys[q.Type], p.Definition.Has)
+	return foreignKeys[queueType]
+}
+
+// KeptOff finds, for a queue that has no policy, one that is aimed at it and has
+// something for it, but also a key that makes the broker ignore all of it.
+func (t *Topology) KeptOff(q Queue) (policy Policy, key string, found bool) {
+	if t.Rules(q).Policy.Name != "" {
+		return Policy{}, "", false
+	}
+	foreign := t.foreignKeys(q.Type)
+	for _, p := range t.policiesFor(q.Vhost, q.Name, func(p Policy) bool { return !p.Operator && t.aimsAt(p, q) }) {
+		if len(p.Definition.Without(foreign...).Without("ha-sync-batch-size")) > 0 {
+			return p, p.Definition.Only(foreign...).Keys()[0], true
+		}
+	}
+	return Policy{}, "", false
+}
+
+// Shields reports whether another policy would govern a queue or exchange if this one were gone.
+func (t *Topology) Shields(policy Policy, key Key) bool {
+	o, _ := t.Find(key)
+	var candidates []Policy
+	if key.Kind == KindQueue {
+		candidates = t.Candidates(o.Queue())
+	} else {
+		candidates = t.exchangeCandidates(o.Exchange())
+	}
+	return slices.ContainsFunc(candidates, func(other Policy) bool { return other.Operator == policy.Operator && other.Name != policy.Name })
 }
 
 // Candidates returns the policies of both kinds that cover a queue, highest
@@ -64,11 +97,15 @@ func (t *Topology) policiesFor(vhost, name string, covers func(Policy) bool) []P
 	return found
 }
 
-// exchangePolicy returns the policy in force on an exchange, or the zero Policy.
-func (t *Topology) exchangePolicy(x Exchange) Policy {
-	candidates := t.policiesFor(x.Vhost, x.Name, func(p Policy) bool {
+func (t *Topology) exchangeCandidates(x Exchange) []Policy {
+	return t.policiesFor(x.Vhost, x.Name, func(p Policy) bool {
 		return !p.Operator && (p.ApplyTo == "all" || p.ApplyTo == "exchanges") && t.patterns.match(p.Pattern, x.Name)
 	})
+}
+
+// exchangePolicy returns the policy in force on an exchange, or the zero Policy.
+func (t *Topology) exchangePolicy(x Exchange) Policy {
+	candidates := t.exchangeCandidates(x)
 	if len(candidates) == 0 {
 		return Policy{}
 	}

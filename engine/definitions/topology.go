@@ -64,6 +64,9 @@ func (d *Document) Topology() *Topology {
 	return t
 }
 
+// Before4 reports whether the document comes from RabbitMQ 3.
+func (t *Topology) Before4() bool { return t.before4 }
+
 // Find returns the object of a key, which may be a built-in exchange.
 func (t *Topology) Find(key Key) (Object, bool) {
 	if o, ok := t.objects[key]; ok {

@@ -3,7 +3,6 @@ package topology
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
@@ -16,12 +15,8 @@ func (p *Plan) warnOfEffects() {
 			effects.add(key, "is on the target with %s, and will have %s", was, now)
 		}
 	}
-	intended := p.prepared.wanted.Topology()
 	for _, o := range p.writes {
 		key := o.Key()
-		if was, now := governance(intended, key), governance(p.after, key); was != now && p.prepared.whole {
-			effects.add(key, "will have %s on the target, not %s", now, was)
-		}
 		if name, ok := p.overflowExchange(o); ok && !p.after.Has(definitions.ExchangeKey(key.Vhost, name)) {
 			effects.add(key, "passes messages on to exchange %q, which is neither restored nor on the target, so they will be dropped", name)
 		}
@@ -63,7 +58,7 @@ func (p *Prepared) warnOfShifts(source, chosen *definitions.Document) {
 		if !after.Has(mapped) {
 			continue
 		}
-		if was, now := governance(before, key), governance(after, mapped); was != now {
+		if was, now := governance(before, key), governance(p.intended, mapped); was != now {
 			shifts.add(mapped, "had %s in the backup and will have %s, because a policy goes by its pattern", was, now)
 		}
 		if was, now := len(before.Partitions(key)), len(after.Partitions(mapped)); key.Kind == definitions.KindExchange && now < was {
@@ -80,18 +75,6 @@ func (p *Prepared) warnOfShifts(source, chosen *definitions.Document) {
 		}
 	}
 	p.Warnings = append(p.Warnings, shifts.warnings()...)
-}
-
-// governance names the policies in force on a queue or exchange.
-func governance(t *definitions.Topology, key definitions.Key) string {
-	var names []string
-	for _, policy := range t.InForce(key) {
-		names = append(names, fmt.Sprintf("%s %q", policy.Key().Kind, policy.Name))
-	}
-	if len(names) == 0 {
-		return "no policy"
-	}
-	return strings.Join(names, " and ")
 }
 
 func grantedRights(t *definitions.Topology, permission definitions.Permission, name string) []string {

@@ -1,11 +1,13 @@
 package topology
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
 
@@ -14,10 +16,14 @@ const unlimitedByDefault = "before RabbitMQ 4 a negative delivery limit does not
 func isMirroring(key string) bool { return strings.HasPrefix(key, "ha-") }
 
 // fitPolicy adapts a policy to this target, and reports whether any of it is left.
-func (p *Plan) fitPolicy(o definitions.Object) (definitions.Object, bool) {
+func (p *Plan) fitPolicy(o definitions.Object, use policyUse) (definitions.Object, bool) {
 	keep := true
 	if p.target.version.AtLeast(4, 0) {
-		o, keep = p.withoutKeys(o, isMirroring, "RabbitMQ 4 has no mirrored queues; use quorum queues for replication")
+		o, keep = p.fitMirroring(o, use)
+	}
+	if q := use.retyped; keep && q != nil && q.Type != config.Classic && p.target.version.AtLeast(3, 12) && !p.isOnTarget(o) {
+		o, keep = p.withoutKeys(o, func(key string) bool { return key == queueMode }, fmt.Sprintf(
+			"it has no effect from RabbitMQ 3.12, and would keep the policy off queue %q, which is a %s queue on the target", q.Name, q.Type))
 	}
 	if change, needed := p.target.changeTo(o.Policy()); keep && needed && !p.isOnTarget(o) {
 		o, keep = p.changePolicy(o, change)
@@ -29,6 +35,37 @@ func (p *Plan) fitPolicy(o definitions.Object) (definitions.Object, bool) {
 		o = o.With("definition", definition)
 	}
 	return o, keep
+}
+
+// fitMirroring removes the keys that RabbitMQ 4 refuses. They also kept the policy
+// off all but classic queues, so something else must do that now, unless the
+// policy has to follow a queue to another type.
+func (p *Plan) fitMirroring(o definitions.Object, use policyUse) (definitions.Object, bool) {
+	const reason = "RabbitMQ 4 has no mirrored queues; use quorum queues for replication"
+	policy := o.Policy()
+	removed := keysWhere(policy.Definition, isMirroring)
+	rest := policy.Definition.Without(removed...)
+	isUseless := len(rest) == 0 && !use.shieldsQueue && !use.shieldsExchange
+	if len(removed) == 0 || isUseless || use.retyped != nil || p.isOnTarget(o.With("definition", rest)) {
+		return p.withoutKeys(o, isMirroring, reason)
+	}
+
+	detail := fmt.Sprintf("removed %q: %s", removed, reason)
+	needsExchanges := policy.ApplyTo == "all" && (use.shieldsExchange || slices.ContainsFunc(rest.Keys(), actsOnExchanges))
+	switch {
+	case policy.Operator && len(rest) == 0:
+		rest = rest.With("queue-version", json.Number("2"))
+		detail += "; added queue-version 2, which changes nothing, so that the policy still keeps others off its queues"
+	case policy.Operator, len(rest) > 0 && !needsExchanges:
+	default:
+		if !rest.Has(queueMode) {
+			rest = rest.With(queueMode, "default")
+			detail += "; added queue-mode, which has no effect but that the policy governs the same queues and exchanges"
+		}
+		p.note(Changed, o.Key(), "%s", detail)
+		return o.With("definition", rest), true
+	}
+	return p.changePolicy(o, policyChange{rest, "classic_queues", detail})
 }
 
 // A policyChange takes from a policy a key that only one type of queue has.

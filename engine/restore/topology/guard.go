@@ -73,7 +73,7 @@ func (g *guard) admit(policy definitions.Policy) []harm {
 			candidates = slices.Insert(candidates, at, policy)
 		}
 		next[q] = candidates
-		if cause := g.discards(q.original, definitions.RulesOf(queue, candidates)); cause != "" {
+		if cause := discards(g.version, q.original, definitions.RulesOf(queue, candidates)); cause != "" {
 			harms = append(harms, harm{queue.Name, cause})
 		}
 	}
@@ -87,10 +87,10 @@ func (g *guard) admit(policy definitions.Policy) []harm {
 
 // discards says how a queue would drop messages under the new rules that it
 // does not under the old, or returns "".
-func (g *guard) discards(old, now definitions.Rules) string {
+func discards(version broker.Version, old, now definitions.Rules) string {
 	for _, key := range []string{"max-length", "max-length-bytes", "message-ttl", "expires", "max-age", "delivery-limit"} {
-		was, wasLimited := g.limit(old, key)
-		if limit, limited := g.limit(now, key); limited && (!wasLimited || limit < was) {
+		was, wasLimited := limitOf(version, old, key)
+		if limit, limited := limitOf(version, now, key); limited && (!wasLimited || limit < was) {
 			return fmt.Sprintf("%s would be %d", key, limit)
 		}
 	}
@@ -106,9 +106,9 @@ func (g *guard) discards(old, now definitions.Rules) string {
 	return ""
 }
 
-func (g *guard) limit(rules definitions.Rules, key string) (int64, bool) {
+func limitOf(version broker.Version, rules definitions.Rules, key string) (int64, bool) {
 	if key == "delivery-limit" {
-		queue := rules.Reader(g.version)
+		queue := rules.Reader(version)
 		return queue.DeliveryLimit, queue.Limited
 	}
 	return rules.Bound(key)

@@ -110,6 +110,7 @@ func newPlan(t target, prepared *Prepared, settings config.Restore) *Plan {
 	for _, limit := range slices.Concat(wanted.UncertainBindings(), wanted.Unreadable()) {
 		p.warn("%s", limit.Text)
 	}
+	p.checkGovernance()
 	p.warnOfEffects()
 	return p
 }

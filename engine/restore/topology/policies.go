@@ -10,12 +10,12 @@ import (
 // planPolicies goes from the highest priority down, as the writes will: a broad
 // limit written before the policy that exempts a queue would trim it meanwhile.
 func (p *Plan) planPolicies(wanted *definitions.Document) {
-	guard := newGuard(p.target, p.before)
+	guard, uses := newGuard(p.target, p.before), p.policyUses()
 	for _, kind := range []definitions.Kind{definitions.KindPolicy, definitions.KindOperatorPolicy} {
 		policies := wanted.All(kind)
 		slices.SortStableFunc(policies, func(a, b definitions.Object) int { return definitions.ByPriority(a.Policy(), b.Policy()) })
 		for _, o := range policies {
-			if o, keep := p.fitPolicy(o); keep {
+			if o, keep := p.fitPolicy(o, uses[o.Key()]); keep {
 				p.planPolicy(o, guard)
 			}
 		}

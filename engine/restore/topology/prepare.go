@@ -23,6 +23,9 @@ type Prepared struct {
 	selected map[definitions.Key]bool
 	// wanted is in the target's names, as is all below.
 	wanted *definitions.Document
+	// intended has the selected objects with nothing changed but their names, so it
+	// says which policies they had. It is nil if the backup has no definitions.
+	intended *definitions.Topology
 	// vhosts are all that the restore touches; receiving, those with queues to fill.
 	vhosts    []string
 	receiving map[string]bool
@@ -36,7 +39,8 @@ type Prepared struct {
 // which may be nil, and its manifest's queues. It needs no broker.
 func Prepare(doc *definitions.Document, recorded []archive.Queue, settings config.Restore) *Prepared {
 	p := &Prepared{whole: settings.RestoreDefinitions && doc != nil, renamed: map[definitions.Key]bool{}}
-	if doc == nil {
+	hasDefinitions := doc != nil
+	if !hasDefinitions {
 		doc = &definitions.Document{}
 		if settings.RestoreDefinitions {
 			p.warn("the backup holds no definitions, so its queues must exist on the target, or create_missing_queues must be set")
@@ -47,6 +51,9 @@ func Prepare(doc *definitions.Document, recorded []archive.Queue, settings confi
 	p.Mapping = definitions.NewMapping(source, settings)
 	p.checkMappings(source, chosen, recorded, settings)
 	p.findDestinations(chosen, manifest)
+	if hasDefinitions {
+		p.intended = chosen.Map(p.Mapping).Topology()
+	}
 
 	chosen = chosen.Filter(func(o definitions.Object) bool {
 		q, isRecorded := manifest[o.Key()]

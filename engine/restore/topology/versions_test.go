@@ -108,15 +108,7 @@ func TestAdaptedPolicyGovernsTheSameQueues(t *testing.T) {
 			"queues": [{"name": "a-classic"}, {"name": "a-quorum", "type": "quorum"},
 				{"name": "b-classic"}, {"name": "b-quorum", "type": "quorum"}]}`, defaults())
 
-		var queues []struct{ Name, Policy string }
-		b.API(t, http.MethodGet, testbed.Path("queues", v.Name)+"?disable_stats=true&enable_queue_totals=true", nil, &queues)
-		got := map[string]string{}
-		for _, q := range queues {
-			got[q.Name] = q.Policy
-		}
-		if want := (map[string]string{"a-classic": "placed", "a-quorum": "", "b-classic": "", "b-quorum": "unlimited"}); !maps.Equal(got, want) {
-			t.Errorf("the policies in force are %v, want %v", got, want)
-		}
+		wantPolicies(t, v, map[string]string{"a-classic": "placed", "a-quorum": "", "b-classic": "", "b-quorum": "unlimited"})
 	})
 }
 
