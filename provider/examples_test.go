@@ -106,7 +106,7 @@ func TestRunbookPointInTimeRecovery(t *testing.T) {
 	s.useRunbook("point-in-time-recovery")
 	s.apply("-var=backup_id=first", "-var=vhost="+s.source.Name, "-var=queue=orders",
 		"-var=from=2026-03-01T14:00:00Z", "-var=until=2026-03-01T17:30:00+01:00").succeeds()
-	s.outputs("to_review", `[{"source": "orders", "source_vhost": "VHOST", "target": "orders-review", "target_vhost": "VHOST", "messages": 3}]`)
+	s.outputs("to_review", `[{"source": "orders", "source_vhost": "VHOST", "target": "orders-review", "target_vhost": "VHOST", "messages": 3, "unseen_messages": 0}]`)
 	if got := fmt.Sprint(testbed.Numbers(s.target.Drain(t, "orders-review", 3))); got != "[2 3 4]" {
 		t.Errorf("the review queue holds %s", got)
 	}

@@ -65,8 +65,8 @@ func testBackupThenRestore(t *testing.T, v variant) {
 	s.plan().plans()
 	s.has(theRestore, `{"restored_messages": 500}`)
 	s.outputs("queues", `[
-		{"source": "mail", "source_vhost": "VHOST", "target": "mail", "target_vhost": "VHOST", "messages": 200},
-		{"source": "orders", "source_vhost": "VHOST", "target": "orders", "target_vhost": "VHOST", "messages": 300}]`)
+		{"source": "mail", "source_vhost": "VHOST", "target": "mail", "target_vhost": "VHOST", "messages": 200, "unseen_messages": 0},
+		{"source": "orders", "source_vhost": "VHOST", "target": "orders", "target_vhost": "VHOST", "messages": 300, "unseen_messages": 0}]`)
 	checksum := checksumOf(s.files()["first/manifest.json"])
 	for _, address := range []string{theBackup, theRestore, "data.rabbitmqbackup_manifest.it"} {
 		s.has(address, fmt.Sprintf(`{"manifest_checksum": %q}`, checksum))

@@ -63,15 +63,15 @@ func (d *Draft) writeManifest(ctx context.Context, data []byte, m *Manifest) (er
 	return err
 }
 
-// headOf returns enough of m's encoding to cover every field but the last, which
-// is its queues. It returns nil if it cannot tell how much that is.
+// headOf returns enough of m's encoding to cover the fields before its long lists.
+// It returns nil if it cannot tell how much that is.
 func headOf(data []byte, m Manifest) []byte {
-	m.Queues = nil
-	withoutQueues, err := m.encode()
+	m.Warnings, m.UnreadVhosts, m.Lacks, m.Queues = nil, nil, nil, nil
+	withoutLists, err := m.encode()
 	if err != nil {
 		return nil
 	}
-	return bytes.Clone(data[:min(len(data), len(withoutQueues))])
+	return bytes.Clone(data[:min(len(data), len(withoutLists))])
 }
 
 // isAsLeft spares a continuous backup the reading of its whole manifest before

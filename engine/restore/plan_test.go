@@ -126,8 +126,8 @@ func TestContentsDoNotDependOnTheTarget(t *testing.T) {
 
 	in := func(name string) restore.QueueName { return restore.QueueName{Vhost: s.target.Name, Name: name} }
 	wanted := restore.Contents{TotalMessages: 3, Queues: []restore.Transfer{
-		{Source: in("a"), Target: in("a"), Type: config.Classic, Messages: 1},
-		{Source: in("b"), Target: in("b"), Type: config.Classic, Messages: 2},
+		{Source: in("a"), Target: in("a"), Type: config.Classic, Messages: 1, UnseenMessages: new(int64)},
+		{Source: in("b"), Target: in("b"), Type: config.Classic, Messages: 2, UnseenMessages: new(int64)},
 	}}
 	for _, plan := range []*restore.Plan{first, finished, offline} {
 		wantSame(t, "contents", plan.Contents, wanted)

@@ -26,7 +26,7 @@ func TestListDescribeAndPrune(t *testing.T) {
 	s.run("backup -c backup.yaml -b second", 0)
 
 	table := s.run("list -p file://"+s.path("backups"), 0).stdout.String()
-	if !regexp.MustCompile(`\nnewer +complete +\d{4}-\d\d-\d\d [\d:]{8} UTC +1 +1,200 +[\d.]+ KiB .* schedule=nightly\n`).MatchString(table) {
+	if !regexp.MustCompile(`\nnewer +complete +\d{4}-\d\d-\d\d [\d:]{8} UTC +1 +1,200 +0 +[\d.]+ KiB .* schedule=nightly\n`).MatchString(table) {
 		t.Errorf("list printed:\n%s", table)
 	}
 	wantEqual(t, "labelled", s.listedIDs("-p backups --label schedule=nightly"), []string{"newer", stamped.ID})

@@ -91,11 +91,11 @@ func TestLeastPrivilegeUsers(t *testing.T) {
 		source.Publish(t, "shop", "sold", 10, testbed.Numbered(0, 0))
 		const own = `^rabbitmq-backup\.`
 		s.use("SOURCE", source)
-		s.login("SOURCE", source.User(t, testbed.Permissions{Configure: own, Write: `^amq\.default$`, Read: ".*"}, "monitoring"))
+		s.login("SOURCE", source.User(t, testbed.Permissions{Configure: own, Write: `^(rabbitmq-backup\..*|payments)$`, Read: ".*"}, "monitoring"))
 		logs := s.run("backup -c "+s.file(backupYAML), 0, "complete: 30 messages").stderr.String()
 		wantNoText(t, logs, "cannot")
 		s.login("SOURCE", source.User(t, testbed.Permissions{Read: ".*"}, "management"))
-		s.run("backup -b read-only -c "+s.file(backupYAML), 0, "complete: 30 messages")
+		s.run("backup -b read-only -c "+s.file(backupYAML), 3, "partial: 20 messages", `"payments"`, own)
 
 		// The topology needs all three permissions, but no administrator.
 		target := b.VHost(t)

@@ -68,7 +68,10 @@ func TestNumbersSentTwiceAreStoredOnce(t *testing.T) {
 func TestCreditFollowsChunksOfAnySize(t *testing.T) {
 	t.Parallel()
 	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
-		const large = 3 << 20
+		large := 3 << 20
+		if b.AtLeast(4, 3) {
+			large = 1_000_000 // It enforces stream.frame_max.
+		}
 		s := streamtest.New(t, b.VHost(t), "events", nil)
 		p, err := streamtest.Client(t, streamtest.Settings(s.VHost)).NewPublisher(t.Context(), s.Name, "one-by-one", 2*large)
 		if err != nil {
