@@ -17,22 +17,26 @@ type expectation struct {
 	published int
 	// duplicates is how many repeats are allowed.
 	duplicates int
-	// ordered asks that first occurrences ascend.
-	ordered bool
+	// sequence, unless it is nil, sorts messages into sequences, in each of which first
+	// occurrences must ascend.
+	sequence func(n int) int
 }
 
 // account checks got against the expectation, and returns how many distinct messages it has.
 func (e expectation) account(got []int) (distinct int, err error) {
 	seen := make(map[int]bool, len(got))
-	highest := -1
+	highest := map[int]int{}
 	for position, n := range got {
-		switch {
-		case n < 0 || n >= e.published:
+		if n < 0 || n >= e.published {
 			return 0, fmt.Errorf("position %d holds a message that was never published", position)
-		case e.ordered && !seen[n] && n < highest:
-			return 0, fmt.Errorf("message %d comes after %d, at position %d", n, highest, position)
 		}
-		seen[n], highest = true, max(highest, n)
+		if e.sequence != nil && !seen[n] {
+			if before := highest[e.sequence(n)]; n < before {
+				return 0, fmt.Errorf("message %d comes after %d, at position %d", n, before, position)
+			}
+			highest[e.sequence(n)] = n
+		}
+		seen[n] = true
 	}
 	if lost := without(e.required, got); len(lost) > e.mayLack {
 		return 0, fmt.Errorf("%d of %d messages are lost, the first being %v", len(lost), len(e.required), lost[:min(10, len(lost))])

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -18,8 +19,20 @@ const (
 	consumePause = 20 * time.Millisecond
 )
 
-// An application publishes to a queue and consumes from it, and reconnects after any failure.
-// Its records may be read once it has stopped.
+// clients says who uses a queue while it is backed up.
+type clients int
+
+const (
+	noClients clients = iota
+	publisherAndConsumer
+	// urgentPublisher sends messages that outrank all that the queue has.
+	urgentPublisher
+	// holdingConsumer takes the first messages, and never acknowledges them.
+	holdingConsumer
+)
+
+// An application is a queue's clients. Those that publish or acknowledge reconnect after any
+// failure. Its records may be read once it has stopped.
 type application struct {
 	queue   *queue
 	cancel  context.CancelFunc
@@ -31,15 +44,48 @@ type application struct {
 	received  []int
 }
 
-func startApplication(ctx context.Context, q *queue) *application {
+// startApplication returns one that must be stopped, even with an error. A holding consumer
+// connects to the given node, and has its messages by then.
+func startApplication(ctx context.Context, q *queue, node *testbed.Broker) (*application, error) {
 	a := &application{queue: q, next: q.depth, confirmed: upTo(q.depth)}
 	ctx, a.cancel = context.WithCancel(ctx)
-	for _, work := range []func(context.Context, *amqp.Channel) error{a.publish, a.consume} {
-		a.workers.Go(func() {
-			_ = q.retry(ctx, func(ch *amqp.Channel) error { return work(ctx, ch) }) // It ends only when stopped.
-		})
+	switch q.clients {
+	case publisherAndConsumer:
+		a.keepRunning(ctx, a.publish)
+		a.keepRunning(ctx, a.consume)
+	case urgentPublisher:
+		a.keepRunning(ctx, a.publish)
+	case holdingConsumer:
+		return a, a.hold(ctx, node)
 	}
-	return a
+	return a, nil
+}
+
+func (a *application) keepRunning(ctx context.Context, work func(context.Context, *amqp.Channel) error) {
+	a.workers.Go(func() {
+		_ = a.queue.retry(ctx, func(ch *amqp.Channel) error { return work(ctx, ch) }) // It ends only when stopped.
+	})
+}
+
+func (a *application) hold(ctx context.Context, node *testbed.Broker) error {
+	holding := make(chan error, 2)
+	a.workers.Go(func() {
+		holding <- node.WithChannel(a.queue.vhost, func(ch *amqp.Channel) error {
+			deliveries, err := a.queue.subscribe(ctx, ch, a.queue.held)
+			if err != nil {
+				return err
+			}
+			for n := range a.queue.held {
+				if got := a.queue.number(<-deliveries); got != n {
+					return fmt.Errorf("the holding consumer got message %d in place of %d", got, n)
+				}
+			}
+			holding <- nil
+			<-ctx.Done()
+			return nil
+		})
+	})
+	return <-holding
 }
 
 func (a *application) stop() {

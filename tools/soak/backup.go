@@ -5,8 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
-	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
@@ -15,116 +13,126 @@ import (
 	"terraform-provider-rabbitmqbackup/tools/testbed/s3bed"
 )
 
-const exitPartial = 3
+// exitCodes are the executor's for a backup that leaves a manifest.
+var exitCodes = map[int]outcome{0: complete, 3: partial}
 
-// A manifest is what the checker needs of a backup's claims.
-type manifest struct {
-	ID     string `json:"backup_id"`
-	Status string `json:"status"`
-	Queues []struct {
-		Name  string `json:"name"`
-		Count int    `json:"message_count"`
-	} `json:"queues"`
+// A backup is one run of a backup job, with what was drawn for it.
+type backup struct {
+	vhost, folder, id string
+	queues            []*queue
+	tuning            testbed.Settings
+	readOnly          bool
+	fault             *fault
+	management        managementFault
+	// limitCodes are the refusals that the queues' delivery limits may explain.
+	limitCodes []string
+
+	manifest *manifest
 }
 
-func (m *manifest) complete() bool { return m != nil && m.Status == "complete" }
-
-func (m *manifest) count(queue string) (count int) {
-	for _, q := range m.Queues {
-		if q.Name == queue {
-			count += q.Count
-		}
-	}
-	return count
-}
-
-// backUp gives the job one more run after a fault, as an operator would: under the same id to
-// resume it, or under a new one if it finished as partial.
-func (c *cycle) backUp(ctx context.Context) error {
-	c.application = startApplication(ctx, c.live)
-	defer c.application.stop()
-
-	id := "first"
-	if err := c.tryBackup(ctx, id, c.backupFault); err != nil || c.manifest.complete() {
-		return err
-	}
-	if c.manifest != nil {
-		id = "second"
-	}
-	return c.tryBackup(ctx, id, &fault{kind: noFault})
-}
-
-func (c *cycle) tryBackup(ctx context.Context, id string, f *fault) error {
-	source := c.brokerSettings()
-	source["queues"] = testbed.Settings{"vhosts": []string{c.vhost}}
-	code, err := c.execute(ctx, job{verb: "backup", flow: proxy.ToClient, settings: testbed.Settings{
-		"mode": "backup", "backup_id": id, "source": source, "storage": c.storageSettings(c.vhost), "backup": c.tuning,
-		"offset_storage": testbed.Settings{"db_path": "backup.db"},
-	}}, f)
+// run takes the backup, waits for the source to have its messages back, and judges the manifest.
+func (b *backup) run(ctx context.Context, x *executor) error {
+	x.rig.management.SetRule(b.management.rule())
+	code, err := x.execute(ctx, job{verb: "backup", flow: proxy.ToClient, queues: b.queues, settings: b.settings(x.rig)}, b.fault)
+	x.rig.management.SetRule(nil)
 	if err != nil {
 		return err
 	}
-	for _, q := range c.parked {
-		if err := q.settle(ctx, q.depth); err != nil {
+	for _, q := range b.queues {
+		if err := q.awaitReturn(ctx); err != nil {
 			return fmt.Errorf("source: %w", err)
 		}
 	}
-	if c.manifest, err = c.readManifest(ctx, id); err != nil {
+	if err := b.readManifest(ctx, x.rig); err != nil {
 		return err
 	}
-	switch {
-	case code == 0 && !c.manifest.complete():
-		return errors.New("the backup exited with 0 but left no complete manifest")
-	case code == exitPartial && (c.manifest == nil || c.manifest.complete()):
-		return errors.New("the backup exited as partial but left no partial manifest")
-	case code != 0 && f.harmless():
-		return fmt.Errorf("the backup %s exited with %d", f, code)
+	if err := b.judge(code); err != nil {
+		return fmt.Errorf("the backup of %s, %s: %w", b.vhost, b, err)
 	}
 	return nil
 }
 
-// readManifest returns nil if the backup has none.
-func (c *cycle) readManifest(ctx context.Context, id string) (m *manifest, err error) {
-	text, err := s3bed.Get(ctx, s3bed.Client(c.minio), c.bucket, c.vhost+"/"+id+"/manifest.json")
-	if err == nil {
-		err = json.Unmarshal(text, &m)
+func (b *backup) settings(r *rig) testbed.Settings {
+	user := administrator
+	if b.readOnly {
+		user = readOnlyUser
 	}
+	source := r.brokerSettings(user, b.vhost)
+	source["queues"] = testbed.Settings{"vhosts": []string{b.vhost}}
+	return testbed.Settings{
+		"mode": "backup", "backup_id": b.id, "source": source, "storage": r.storageSettings(b.folder), "backup": b.tuning,
+		"offset_storage": testbed.Settings{"db_path": b.vhost + ".db"},
+	}
+}
+
+func (b *backup) readManifest(ctx context.Context, r *rig) error {
+	text, err := s3bed.Get(ctx, s3bed.Client(r.minio), r.bucket, b.folder+"/"+b.id+"/manifest.json")
 	if _, missing := errors.AsType[*types.NoSuchKey](err); missing {
-		return nil, nil
+		return nil
 	}
-	return m, err
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(text, &b.manifest)
 }
 
-// keepsOrder reports whether the backup had to leave q in order. A quorum queue rotates when a
-// read of it is cut short, and live traffic has no one order.
-func (c *cycle) keepsOrder(q *queue) bool {
-	return q != c.live && (q.queueType != testbed.Quorum || !c.backupFault.abrupt())
+func (b *backup) judge(code int) error {
+	claimed, finished := exitCodes[code]
+	switch {
+	case finished && claimed != b.manifest.outcome():
+		return fmt.Errorf("it exited with %d", code)
+	case !finished && !b.disturbed():
+		return fmt.Errorf("nothing was drawn that explains exit code %d", code)
+	case b.manifest == nil:
+		return nil
+	default:
+		return b.manifest.judge(b.queues, b.excuses())
+	}
 }
 
-// checkSource empties the source, which must have kept all that the application did not take.
-func (c *cycle) checkSource(ctx context.Context) error {
-	for _, q := range c.queues() {
-		got, err := q.drain(ctx)
-		if err != nil {
-			return err
+func (b *backup) disturbed() bool { return !b.fault.harmless() || b.management.hits > 0 }
+
+func (b *backup) excuses() excuses {
+	allowed := excuses{disturbed: b.disturbed(), byQueue: map[string][]string{}}
+	for _, q := range b.queues {
+		var codes []string
+		if b.readOnly && (q.queueType == testbed.Quorum || q.hasConsumer()) {
+			codes = append(codes, "no_lock")
 		}
-		want := expectation{required: upTo(q.depth), published: q.depth, ordered: c.keepsOrder(q)}
-		if q == c.live {
-			got = slices.Concat(c.application.received, got)
-			want.required, want.published, want.duplicates = c.application.confirmed, c.application.next, c.redeliveries()
+		if q.clients == urgentPublisher {
+			codes = append(codes, "overtaken")
 		}
-		if _, err := want.account(got); err != nil {
-			return fmt.Errorf("source queue %s: %w", q.name, err)
-		}
+		allowed.byQueue[q.name] = append(codes, b.limitCodes...)
 	}
-	return nil
+	return allowed
 }
 
-// redeliveries is how many messages the application may see twice: those whose acknowledgement
-// its own disconnection lost, or any number if a node died with acknowledgements unwritten.
-func (c *cycle) redeliveries() int {
-	if c.backupFault.struck && c.backupFault.kind == killNode {
-		return math.MaxInt
+// conditions names what the run met, as rows of the summary.
+func (b *backup) conditions() []string {
+	names := b.fault.conditions()
+	if b.management.hits > 0 {
+		names = append(names, "management API gave "+string(b.management.kind))
 	}
-	return applicationPrefetch
+	if b.readOnly {
+		names = append(names, "read-only user")
+	}
+	for _, q := range b.queues {
+		names = append(names, q.conditions()...)
+	}
+	return names
+}
+
+func (b *backup) String() string {
+	text := string(b.manifest.outcome())
+	if codes := b.manifest.codes(); len(codes) > 0 {
+		text += fmt.Sprint(" ", codes)
+	}
+	text += " " + b.fault.String()
+	if b.management.hits > 0 {
+		text += fmt.Sprintf(", given %s %d times", b.management.kind, b.management.hits)
+	}
+	if b.readOnly {
+		text += ", as a read-only user"
+	}
+	return text
 }

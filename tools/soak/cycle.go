@@ -1,97 +1,110 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"os"
-	"path/filepath"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
-// cycleLimit ends a cycle in which the checker itself waits in vain.
-const cycleLimit = 10 * time.Minute
-
 // A cycle is one backup, wipe and restore of a vhost. All but its timing follows from the seed
 // and its number.
 type cycle struct {
-	*rig
-	vhost, dir string
-	// parked have no clients; live is under the application's traffic.
-	parked                    []*queue
-	live                      *queue
-	tuning                    testbed.Settings
-	backupFault, restoreFault *fault
+	rig      *rig
+	executor *executor
+	vhost    string
+	queues   []*queue
+	// first meets the faults. last is restored, and is first unless that needed a second run.
+	first, last  *backup
+	restoreFault *fault
 
-	log                  bytes.Buffer
-	application          *application
-	manifest             *manifest
+	applications         map[*queue]*application
+	restoreOutcome       outcome
 	restored, duplicates int
 }
 
-func newCycle(r *rig, seed uint64, number int) *cycle {
-	random := rand.New(rand.NewPCG(seed, uint64(number)))
-	c := &cycle{rig: r, vhost: fmt.Sprint("cycle-", number)}
-	c.dir = filepath.Join(r.dir, c.vhost)
-	draw := func(name, queueType string, least, most int) *queue {
-		return &queue{
-			broker: r.broker(), vhost: c.vhost, name: name, queueType: queueType,
-			depth: least + random.IntN(most-least), size: 16 + random.IntN(1000), salt: random.Uint64(),
-		}
+func newCycle(x *executor, random *rand.Rand, number int) *cycle {
+	c := &cycle{rig: x.rig, executor: x, vhost: fmt.Sprint("cycle-", number), applications: map[*queue]*application{}}
+	c.drawQueues(random)
+	c.first = &backup{
+		vhost: c.vhost, folder: c.vhost, id: "first", queues: c.queues, tuning: drawTuning(random),
+		readOnly: drawReadOnly(random), fault: drawFault(random, backupFaults), management: drawManagementFault(random),
 	}
-	for _, queueType := range []string{testbed.Classic, testbed.Quorum, testbed.Stream} {
-		c.parked = append(c.parked, draw(queueType, queueType, 0, 3*duplicateBound))
-	}
-	c.live = draw("live", []string{testbed.Classic, testbed.Quorum}[random.IntN(2)], 500, 1500)
-	c.tuning = testbed.Settings{
-		"compression":       []string{"zstd", "lz4", "none"}[random.IntN(3)],
-		"segment_max_bytes": 256 << 10 << random.IntN(5),
-	}
-	c.backupFault, c.restoreFault = drawFault(random, backupFaults), drawFault(random, restoreFaults)
+	c.restoreFault = drawFault(random, restoreFaults)
 	return c
 }
 
+func (c *cycle) drawQueues(random *rand.Rand) {
+	add := func(name, queueType string, with clients, least, most int) *queue {
+		q := &queue{
+			broker: c.rig.broker(), vhost: c.vhost, name: name, queueType: queueType, clients: with,
+			depth: least + random.IntN(most-least), size: 16 + random.IntN(1000), salt: random.Uint64(),
+		}
+		c.queues = append(c.queues, q)
+		return q
+	}
+	// A backup waits five seconds for the totals of quorum queues that have consumers. With one
+	// type for both queues that have any, only a third of the cycles do.
+	consumed := pick(random, testbed.Classic, testbed.Classic, testbed.Quorum)
+	add("live", consumed, publisherAndConsumer, 500, 1500)
+	for _, queueType := range []string{testbed.Classic, testbed.Quorum, testbed.Stream} {
+		add(queueType, queueType, noClients, 0, 3*duplicateBound)
+	}
+	if random.IntN(2) == 0 {
+		q := add("held", consumed, holdingConsumer, 1, 400)
+		q.held = min(q.depth, 1+random.IntN(200))
+	}
+	if random.IntN(2) == 0 {
+		for _, queueType := range []string{testbed.Classic, testbed.Quorum} {
+			add("priority-"+queueType, queueType, pick(random, noClients, urgentPublisher, urgentPublisher), 200, 2000).prioritised = true
+		}
+	}
+}
+
+func drawTuning(random *rand.Rand) testbed.Settings {
+	return testbed.Settings{"compression": pick(random, "zstd", "lz4", "none"), "segment_max_bytes": 256 << 10 << random.IntN(5)}
+}
+
+func drawReadOnly(random *rand.Rand) bool { return random.IntN(7) == 0 }
+
+func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
 func (c *cycle) run(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, cycleLimit)
-	defer cancel()
 	for _, step := range []func(context.Context) error{c.fill, c.backUp, c.checkSource, c.wipe, c.restore, c.checkTarget, c.wipe} {
 		if err := step(ctx); err != nil {
 			return err
 		}
 	}
-	return os.RemoveAll(c.dir)
-}
-
-func (c *cycle) queues() []*queue { return append([]*queue{c.live}, c.parked...) }
-
-// bytesOver returns a little less than a job will move over a link.
-func (c *cycle) bytesOver(l link) (total int) {
-	for _, q := range c.queues() {
-		if l == storageLink || (l == streamLink) == (q.queueType == testbed.Stream) {
-			total += q.depth * q.size
-		}
-	}
-	return total
+	return nil
 }
 
 func (c *cycle) fill(ctx context.Context) error {
-	if err := errors.Join(os.Mkdir(c.dir, 0o700), c.broker().CreateVHost(ctx, c.vhost)); err != nil {
+	if err := c.rig.createVHost(ctx, c.vhost); err != nil {
 		return err
 	}
 	var group errgroup.Group
-	for _, q := range c.queues() {
+	for _, q := range c.queues {
 		group.Go(func() error { return q.create(ctx) })
 	}
 	return group.Wait()
 }
 
 func (c *cycle) wipe(ctx context.Context) error {
-	return c.broker().Call(ctx, http.MethodDelete, testbed.Path("vhosts", c.vhost), nil, nil)
+	return c.rig.broker().Call(ctx, http.MethodDelete, testbed.Path("vhosts", c.vhost), nil, nil)
+}
+
+func (c *cycle) addTo(s *summary) {
+	s.backups.add(c.first.manifest.outcome(), c.first.manifest.messages(), c.first.conditions())
+	if c.last != c.first {
+		s.secondRuns.add(c.last.manifest.outcome(), c.last.manifest.messages(), nil)
+	}
+	s.restores.add(c.restoreOutcome, c.restored, c.restoreFault.conditions())
+}
+
+func (c *cycle) String() string {
+	return fmt.Sprintf("backup %s; restore %s; %d messages, %d duplicates", c.first, c.restoreFault, c.restored, c.duplicates)
 }

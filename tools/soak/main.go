@@ -8,14 +8,16 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"maps"
 	"math/rand/v2"
 	"os"
-	"slices"
+	"path/filepath"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
+
+// cycleLimit ends a cycle in which the checker itself waits in vain.
+const cycleLimit = 10 * time.Minute
 
 type options struct {
 	seed          uint64
@@ -34,22 +36,65 @@ func main() {
 // run stops at the first cycle that fails, after which the cluster's state is unknown.
 func run(ctx context.Context, dir string, opts options, out io.Writer) (err error) {
 	fmt.Fprintln(out, "seed", opts.seed)
-	r := &rig{dir: dir, struck: map[string]int{}}
-	defer func() { err = errors.Join(err, r.close()) }()
-	if err := r.start(ctx); err != nil {
+	s := &soak{options: opts, rig: &rig{}, summary: newSummary(), dir: dir, out: out}
+	defer func() { err = errors.Join(err, s.rig.close()) }()
+	if err := s.rig.start(ctx); err != nil {
 		return err
 	}
 	for number := opts.first; number < opts.first+opts.cycles; number++ {
-		c, start := newCycle(r, opts.seed, number), time.Now()
-		if err := c.run(ctx); err != nil {
-			return fmt.Errorf("cycle %d: %w\n\n%s\nrepeat it with -seed %d -first %d -cycles 1", number, err, &c.log, opts.seed, number)
+		if err := s.runCycle(ctx, number); err != nil {
+			return fmt.Errorf("cycle %d: %w", number, err)
 		}
-		fmt.Fprintf(out, "cycle %3d ok in %4.1f s: backup %s; restore %s; %d messages, %d duplicates\n",
-			number, time.Since(start).Seconds(), c.backupFault, c.restoreFault, c.restored, c.duplicates)
 	}
-	fmt.Fprintf(out, "%d cycles lost nothing. Faults that struck a running job:\n", opts.cycles)
-	for _, name := range slices.Sorted(maps.Keys(r.struck)) {
-		fmt.Fprintf(out, "%5d  %s\n", r.struck[name], name)
+	fmt.Fprintf(out, "%d cycles lost nothing.\n", opts.cycles)
+	return errors.Join(s.summary.print(out), s.summary.checkShares())
+}
+
+// A soak is what lasts from one cycle to the next.
+type soak struct {
+	options options
+	rig     *rig
+	parked  *parkedQueue
+	summary *summary
+	dir     string
+	out     io.Writer
+}
+
+func (s *soak) runCycle(ctx context.Context, number int) error {
+	ctx, cancel := context.WithTimeout(ctx, cycleLimit)
+	defer cancel()
+	x, start := &executor{rig: s.rig, dir: filepath.Join(s.dir, fmt.Sprint(number))}, time.Now()
+	if err := os.Mkdir(x.dir, 0o700); err != nil {
+		return err
+	}
+	explain := func(err error, from int) error {
+		return fmt.Errorf("%w\n\n%s\nrepeat it with -seed %d -first %d -cycles %d", err, &x.log, s.options.seed, from, number-from+1)
+	}
+	random := rand.New(rand.NewPCG(s.options.seed, uint64(number)))
+	c := newCycle(x, random, number)
+	if err := c.run(ctx); err != nil {
+		return explain(err, number)
+	}
+	if err := s.backUpParked(ctx, x, random, number); err != nil {
+		return explain(err, max(s.options.first, number-(number-1)%parkedLifetime))
+	}
+	c.addTo(s.summary)
+	s.parked.addTo(s.summary)
+	fmt.Fprintf(s.out, "cycle %3d ok in %4.1f s: %s\n%22s: %s\n", number, time.Since(start).Seconds(), c, "parked queue", s.parked)
+	return os.RemoveAll(x.dir)
+}
+
+func (s *soak) backUpParked(ctx context.Context, x *executor, random *rand.Rand, number int) (err error) {
+	if s.parked == nil || number%parkedLifetime == 1 {
+		if s.parked, err = createParkedQueue(ctx, s.rig, random, number); err != nil {
+			return err
+		}
+	}
+	if err := s.parked.backUp(ctx, x, random, number); err != nil {
+		return fmt.Errorf("%w (%s)", err, &s.parked.limit)
+	}
+	if number%parkedLifetime == 0 || number == s.options.first+s.options.cycles-1 {
+		return s.parked.retire(ctx)
 	}
 	return nil
 }

@@ -13,15 +13,17 @@ const duplicateBound = 2000
 
 // restore gives the job one more run after a fault, which must resume it.
 func (c *cycle) restore(ctx context.Context) error {
-	j := job{verb: "restore", flow: proxy.ToServer, settings: testbed.Settings{
-		"mode": "restore", "backup_id": c.manifest.ID, "target": c.brokerSettings(), "storage": c.storageSettings(c.vhost),
-		"restore": testbed.Settings{"checkpoint_state": "restore.db"},
+	m := c.last.manifest
+	j := job{verb: "restore", flow: proxy.ToServer, queues: c.queues, settings: testbed.Settings{
+		"mode": "restore", "backup_id": m.ID, "target": c.rig.brokerSettings(administrator, "/"), "storage": c.rig.storageSettings(c.last.folder),
+		"restore": testbed.Settings{"checkpoint_state": "restore.db", "allow_partial": m.Status == partial},
 	}}
 	f := c.restoreFault
-	code, err := c.execute(ctx, j, f)
+	c.restoreOutcome = complete
+	code, err := c.executor.execute(ctx, j, f)
 	if err == nil && code != 0 && !f.harmless() {
-		f = &fault{kind: noFault}
-		code, err = c.execute(ctx, j, f)
+		f, c.restoreOutcome = &fault{kind: noFault}, failed
+		code, err = c.executor.execute(ctx, j, f)
 	}
 	if err == nil && code != 0 {
 		err = fmt.Errorf("the restore %s exited with %d", f, code)
@@ -32,14 +34,17 @@ func (c *cycle) restore(ctx context.Context) error {
 // checkTarget empties the restored queues, which must hold what the source did and what the
 // manifest claims.
 func (c *cycle) checkTarget(ctx context.Context) error {
-	for _, q := range c.queues() {
+	for _, q := range c.queues {
 		got, err := q.drain(ctx)
 		if err != nil {
 			return err
 		}
 		distinct, err := c.expectRestored(q).account(got)
-		if claimed := c.manifest.count(q.name); err == nil && distinct != claimed {
+		if claimed := c.last.manifest.entry(q.name).Count; err == nil && distinct != claimed {
 			err = fmt.Errorf("it has %d distinct messages, and the manifest claims %d", distinct, claimed)
+		}
+		if err == nil {
+			err = q.broker.WithChannel(q.vhost, q.declare) // The broker refuses if the type or an argument differs.
 		}
 		if err != nil {
 			return fmt.Errorf("target queue %s: %w", q.name, err)
@@ -51,14 +56,17 @@ func (c *cycle) checkTarget(ctx context.Context) error {
 }
 
 func (c *cycle) expectRestored(q *queue) expectation {
-	want := expectation{required: upTo(q.depth), published: q.depth, ordered: c.keepsOrder(q)}
+	a, e := c.applications[q], c.last.manifest.entry(q.name)
+	want := expectation{published: a.next, sequence: c.order(q)}
 	if c.restoreFault.abrupt() && q.queueType != testbed.Stream {
 		want.duplicates = duplicateBound
 	}
-	if q == c.live {
-		// What was there before the backup and never reached the application was there throughout,
-		// unless it was on its way to the application when that lost its connection.
-		want.required, want.published = without(want.required, c.application.received), c.application.next
+	if e.Status == complete {
+		// What was there before the backup and never reached the application was there throughout.
+		want.required = without(upTo(q.depth)[q.held:], a.received)
+	}
+	if q.clients == publisherAndConsumer {
+		// Some may have been on their way to the application when that lost its connection.
 		want.mayLack = applicationPrefetch
 	}
 	return want

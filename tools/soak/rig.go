@@ -25,16 +25,21 @@ const (
 
 func (l link) String() string { return [...]string{"AMQP", "stream", "storage"}[l] }
 
+var (
+	administrator = testbed.User{Name: testbed.Username, Password: testbed.Password}
+	// readOnlyUser may read every queue, and may neither declare nor publish.
+	readOnlyUser = testbed.User{Name: "reader", Password: "pw-reader"}
+)
+
 // A rig is the servers that all cycles share. The executor reaches the first node and MinIO
 // through proxies; the application and the checker connect directly.
 type rig struct {
-	dir     string
-	cluster *testbed.Cluster
-	minio   *testbed.ObjectStore
-	bucket  string
-	gate    *writeGate
-	links   []*proxy.Proxy
-	struck  map[string]int
+	cluster    *testbed.Cluster
+	minio      *testbed.ObjectStore
+	bucket     string
+	gate       *writeGate
+	links      []*proxy.Proxy
+	management *proxy.Management
 }
 
 func (r *rig) start(ctx context.Context) (err error) {
@@ -56,12 +61,19 @@ func (r *rig) start(ctx context.Context) (err error) {
 		}
 		r.links = append(r.links, p)
 	}
-	return nil
+	if r.management, err = proxy.StartManagement(ctx, r.broker().ManagementPort); err != nil {
+		return err
+	}
+	login := map[string]string{"password": readOnlyUser.Password, "tags": "monitoring"}
+	return r.broker().Call(ctx, http.MethodPut, testbed.Path("users", readOnlyUser.Name), login, nil)
 }
 
 func (r *rig) close() (err error) {
 	for _, p := range r.links {
 		p.Close()
+	}
+	if r.management != nil {
+		r.management.Close()
 	}
 	if r.gate != nil {
 		r.gate.Close()
@@ -77,11 +89,20 @@ func (r *rig) close() (err error) {
 
 func (r *rig) broker() *testbed.Broker { return r.cluster.Nodes[0].Broker }
 
+func (r *rig) createVHost(ctx context.Context, name string) error {
+	if err := r.broker().CreateVHost(ctx, name); err != nil {
+		return err
+	}
+	return r.broker().Call(ctx, http.MethodPut, testbed.Path("permissions", name, readOnlyUser.Name), testbed.Permissions{Read: ".*"}, nil)
+}
+
 // brokerSettings and storageSettings lead the executor through the proxies.
-func (r *rig) brokerSettings() testbed.Settings {
-	proxied := *r.broker()
-	proxied.AMQPPort, proxied.StreamPort = r.links[amqpLink].Port(), r.links[streamLink].Port()
-	return proxied.Settings()
+func (r *rig) brokerSettings(user testbed.User, vhost string) testbed.Settings {
+	return testbed.Settings{
+		"amqp_url":       testbed.URL("amqp", user.Name, user.Password, r.links[amqpLink].Port(), vhost),
+		"stream_port":    r.links[streamLink].Port(),
+		"management_url": r.management.URL(), "management_username": user.Name, "management_password": user.Password,
+	}
 }
 
 func (r *rig) storageSettings(prefix string) testbed.Settings {
