@@ -31,9 +31,23 @@ type account struct {
 	released time.Time
 }
 
-// accountOfReused is for a queue that an earlier run read. Whether it had consumers then is not known.
-func accountOfReused(q queue, version broker.Version) account {
-	return account{survey: survey{Facts: safety.Facts{Version: version, Queue: q.rules.Reader(version)}}, attached: true}
+// savedAccount is what a checkpoint keeps of a quorum queue's account, for a rerun to reconcile.
+type savedAccount struct {
+	Attached bool      `json:"attached"`
+	Released time.Time `json:"released"`
+}
+
+// accountOfReused is for a queue that an earlier run read. If that saved no account,
+// the queue may have had consumers, and may have been released only just now.
+func accountOfReused(q queue, version broker.Version, saved *savedAccount) account {
+	a := account{survey: survey{Facts: safety.Facts{Version: version, Queue: q.rules.Reader(version)}}, attached: true, released: time.Now()}
+	if saved != nil {
+		a.attached = saved.Attached
+		if saved.Released.Before(a.released) { // The earlier run may have had another clock.
+			a.released = saved.Released
+		}
+	}
+	return a
 }
 
 // unseenOfClassic is exact, because a classic queue gives its totals when asked.

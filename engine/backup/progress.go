@@ -70,8 +70,15 @@ func openDefaultCheckpoint(ctx context.Context, job string, options checkpoint.O
 	return checkpoint.Open(ctx, job, options)
 }
 
+// savedQueue is the checkpoint's record of a captured queue.
+type savedQueue struct {
+	archive.Queue
+
+	Account *savedAccount `json:"account,omitempty"`
+}
+
 // finishedQueue returns the queue as an earlier run captured it, if its segments are intact.
-func (p *progress) finishedQueue(ctx context.Context, draft *archive.Draft, q queue) (entry archive.Queue, found bool, err error) {
+func (p *progress) finishedQueue(ctx context.Context, draft *archive.Draft, q queue) (entry savedQueue, found bool, err error) {
 	if found, err = p.Load(queueKeyPrefix+q.key(), &entry); found && err == nil {
 		found, err = draft.Has(ctx, entry.Segments)
 	}
@@ -80,7 +87,7 @@ func (p *progress) finishedQueue(ctx context.Context, draft *archive.Draft, q qu
 
 // finishQueue records a captured queue. One with no segments is looked at again
 // instead, since nothing stored could show that the record is out of date.
-func (p *progress) finishQueue(ctx context.Context, q queue, entry archive.Queue) error {
+func (p *progress) finishQueue(ctx context.Context, q queue, entry savedQueue) error {
 	if entry.Status != archive.Captured || len(entry.Segments) == 0 {
 		return nil
 	}

@@ -128,13 +128,14 @@ func (r *run) captureOrReuse(ctx context.Context, q queue, endTurn func()) error
 	leaveVhost := sync.OnceFunc(func() { r.locks.leave(q) })
 	defer leaveVhost()
 
-	entry, reused, err := r.progress.finishedQueue(ctx, r.draft, q)
+	saved, reused, err := r.progress.finishedQueue(ctx, r.draft, q)
+	entry := saved.Queue
 	switch {
 	case err != nil:
 	case reused:
 		q.events.Log().Info("reusing the queue from the checkpoint", "messages", entry.MessageCount)
 		if entry.QueueType == config.Quorum {
-			r.accounts.Store(q.key(), accountOfReused(q, r.version))
+			r.accounts.Store(q.key(), accountOfReused(q, r.version, saved.Account))
 		}
 	case q.Type == config.Stream:
 		entry, err = r.captureStream(ctx, q, endTurn)
@@ -152,7 +153,12 @@ func (r *run) captureOrReuse(ctx context.Context, q queue, endTurn func()) error
 	if reused {
 		return nil
 	}
-	return r.progress.finishQueue(ctx, q, entry)
+	saved = savedQueue{Queue: entry}
+	if stored, pending := r.accounts.Load(q.key()); pending {
+		a := stored.(account) // Nothing else is stored.
+		saved.Account = &savedAccount{Attached: a.attached, Released: a.released}
+	}
+	return r.progress.finishQueue(ctx, q, saved)
 }
 
 // record adds a queue to the manifest.

@@ -1,15 +1,20 @@
 package backup_test
 
 import (
+	"context"
+	"errors"
 	"maps"
+	"net/http"
 	"slices"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
+	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
 
 func wantUnseen(t *testing.T, m *archive.Manifest, queue string, captured int64, cause reason.Code, unseen int64) {
@@ -35,6 +40,35 @@ func TestMessagesThatConsumersHoldAreCountedAtOnce(t *testing.T) {
 			t.Errorf("the backup is %s: %v", m.Status, m.Shortfalls())
 		}
 	})
+}
+
+func TestAResumedBackupCountsWhatConsumersHold(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, testbed.Source(t))
+	f.Declare(t, "q", testbed.Quorum, nil)
+	f.Fill(t, "q", 30)
+	f.Hold(t, "q", 20)
+	f.job.BackupID = "nightly"
+	// The first run ends with the queue stored, and before the queue's totals show the consumer.
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	api := proxy.NewManagement(t, f.Broker.ManagementPort)
+	f.job.Source.ManagementURL = api.URL()
+	f.onEvent = func(e event.Event) {
+		if e.Kind == event.QueueFinished {
+			api.SetRule(func(int, *http.Request) proxy.Fault {
+				stop()
+				return proxy.Pass
+			})
+		}
+	}
+	if _, err := f.try(ctx); !errors.Is(err, context.Canceled) {
+		t.Fatalf("the first run gave %v, want it stopped", err)
+	}
+
+	f.onEvent = nil
+	wantUnseen(t, f.backUp(t), "q", 10, reason.WithConsumers, 20)
+	wantWords(t, f.log.String(), "reusing the queue")
 }
 
 func TestAWorkerThatPollsIsTheApplicationAndABulkReaderIsNot(t *testing.T) {
