@@ -266,6 +266,9 @@ func TestWhatNoClientCanReadIsNamed(t *testing.T) {
 		Plugins: []string{"rabbitmq_mqtt", "rabbitmq_recent_history_exchange"},
 		Config:  []string{"mqtt.listeners.tcp.1 = " + testbed.Addr(testbed.FreePort(t))},
 	})
+	testbed.Eventually(t, func() error { // Plugins start one after another.
+		return node.Call(t.Context(), http.MethodGet, "/health/checks/protocol-listener/mqtt", nil, nil)
+	})
 	f := newDefinitionsFixture(t, node.Broker)
 	f.Exchange(t, "news", "x-recent-history")
 	f.loginAs(f.User(t, testbed.FullAccess, "management"))
