@@ -7,7 +7,6 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
-	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/provider/binding"
@@ -94,10 +93,11 @@ func withoutLines(text, part string) string {
 	return before[:strings.LastIndex(before, "\n")+1] + after
 }
 
-// reportSettings adds the faults of the provider block itself.
+// reportSettings adds the faults of the provider block itself. They point at no
+// attribute, because Terraform would print its source, with any secret written there.
 func reportSettings(diags *diag.Diagnostics, err error) {
 	for _, field := range config.FieldErrors(err) {
-		diags.AddAttributeError(path.Root(binding.Root(field.Path)), "Invalid provider setting", field.Error())
+		diags.AddError("Invalid provider setting", field.Error())
 	}
 }
 
@@ -105,15 +105,6 @@ func reportSettings(diags *diag.Diagnostics, err error) {
 func warnIgnored(diags *diag.Diagnostics, job config.Job) {
 	for _, field := range job.Warnings() {
 		diags.Append(locate(diag.NewWarningDiagnostic(noEffect, explain(field)), field.Path))
-	}
-}
-
-// warnOfEmpty names the only trace of a misspelt key in a nested attribute:
-// Terraform drops such a key before the provider sees it.
-func warnOfEmpty(diags *diag.Diagnostics, configured tftypes.Value) {
-	for _, name := range binding.EmptyObjects(configured) {
-		diags.AddAttributeWarning(path.Root(binding.Root(name)), noEffect,
-			name+" sets nothing. Check the spelling of its keys, as Terraform drops any that it does not know.")
 	}
 }
 

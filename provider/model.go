@@ -53,7 +53,6 @@ func (m model[In, Out]) validate(configured tftypes.Value, diags *diag.Diagnosti
 	in, unknown := m.decode(configured, diags)
 	isUnknown := func(setting string) bool { return unknown.Touches(topAttribute(setting)) }
 	report(diags, invalidSetting, faultsExcept(in.check(), isUnknown))
-	warnOfEmpty(diags, configured)
 }
 
 // checkArguments validates a job, but for what the provider block supplies.

@@ -22,7 +22,10 @@ type Provider struct {
 	client *client
 }
 
-var _ provider.ProviderWithActions = (*Provider)(nil)
+var (
+	_ provider.ProviderWithActions        = (*Provider)(nil)
+	_ provider.ProviderWithValidateConfig = (*Provider)(nil)
+)
 
 // New returns a provider that is ready to be served.
 func New() *Provider {
@@ -48,13 +51,19 @@ func (p *Provider) Schema(_ context.Context, _ provider.SchemaRequest, resp *pro
 	}
 }
 
+// ValidateConfig checks the keys and types in the provider block. The values
+// wait for Configure, because the environment may complete them.
+func (p *Provider) ValidateConfig(_ context.Context, req provider.ValidateConfigRequest, resp *provider.ValidateConfigResponse) {
+	_, err := binding.Decode(req.Config.Raw, new(settings))
+	reportSettings(&resp.Diagnostics, err)
+}
+
 // Configure reads the provider block. It uses no network, because a broker may
 // not exist until part of the apply has run.
 func (p *Provider) Configure(_ context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
 	var err error
 	p.client.settings, p.client.unknown, err = readSettings(req.Config.Raw)
 	reportSettings(&resp.Diagnostics, err)
-	warnOfEmpty(&resp.Diagnostics, req.Config.Raw)
 	warnOf(&resp.Diagnostics, noEffect, strayVariables())
 }
 

@@ -12,8 +12,9 @@ import (
 )
 
 // stateVersion is the version of every resource's state. A release may add or
-// drop attributes under it, but must upgrade the state to change one.
-const stateVersion = 1
+// drop attributes under it, but must upgrade the state to change one, or to drop
+// a key from an object among the arguments.
+const stateVersion = 2
 
 // jobResource is what the resources share. Each runs a job once, in Create, and
 // is from then on a record of it.
@@ -28,16 +29,19 @@ func (r jobResource[In, Out]) Metadata(_ context.Context, _ resource.MetadataReq
 }
 
 func (r jobResource[In, Out]) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
-	resp.Schema = schema.Schema{
-		Version:     stateVersion,
-		Description: r.description,
-		Attributes: r.attributes(func(_ string, defines, _ bool) string {
-			if defines {
-				return "Changing it replaces the resource."
-			}
-			return ""
-		}),
-	}
+	attributes := r.attributes(func(_ string, defines, _ bool) string {
+		if defines {
+			return "Changing it replaces the resource."
+		}
+		return ""
+	})
+	binding.PlanObjectsByMeaning(attributes, r.defaults)
+	resp.Schema = schema.Schema{Version: stateVersion, Description: r.description, Attributes: attributes}
+}
+
+// UpgradeState reads version 1, in which the objects among the arguments had fixed types.
+func (r jobResource[In, Out]) UpgradeState(context.Context) map[int64]resource.StateUpgrader {
+	return map[int64]resource.StateUpgrader{1: binding.UpgradeTypedObjects(r.attributes(nil), r.defaults)}
 }
 
 func (r jobResource[In, Out]) ValidateConfig(_ context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {

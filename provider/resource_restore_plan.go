@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -89,7 +90,8 @@ func (r restoreResource) warnNothingRuns(state, planned tftypes.Value, diags *di
 			"Backup %q was restored into %s, but target_broker is now %s. Nothing is restored there unless you change triggers.",
 			prior.ID, prior.TargetAddress, target.Address()))
 	}
-	if !planned.Equal(state) {
+	before, _ := r.decode(state, diags)
+	if after, unknown := r.decode(planned, diags); len(unknown) > 0 || !reflect.DeepEqual(before, after) {
 		diags.AddWarning("The restore does not run again",
 			"It has finished, so the new arguments are only recorded. To restore again with them, change triggers.")
 	}

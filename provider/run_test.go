@@ -21,11 +21,11 @@ type run struct {
 
 type diagnostic struct {
 	Severity, Summary, Detail string
-	Snippet                   struct{ Code string }
+	Snippet                   struct{ Context, Code string }
 }
 
 func (d diagnostic) String() string {
-	return d.Severity + ": " + d.Summary + "\n" + d.Detail + "\nat " + strings.TrimSpace(d.Snippet.Code)
+	return d.Severity + ": " + d.Summary + "\n" + d.Detail + "\nin " + d.Snippet.Context + "\nat " + strings.TrimSpace(d.Snippet.Code)
 }
 
 func (s *site) plan(args ...string) run {

@@ -15,7 +15,7 @@ func TestFaultsPointAtTheirAttribute(t *testing.T) {
 			block(`resource "rabbitmqbackup_backup" "it"`, `backup_id = "a/b"`, `compression = "gzip"`, "stop_at_current_depth = false",
 				`queues = { types = ["lazy"] }`, `timeouts = { create = "soon" }`, `force_queues = [null]`),
 			restoreBlock(`backup_id = "latest"`, `manifest_checksum = "abc"`, `time_window_start = "yesterday"`, "max_concurrent_queues = 0"),
-			block(`resource "rabbitmqbackup_restore" "unpinned"`, namedFirst, `manifest_checksum = ""`, `queues = { includes = ["a"] }`),
+			block(`resource "rabbitmqbackup_restore" "unpinned"`, namedFirst, `manifest_checksum = ""`),
 			block(`resource "rabbitmqbackup_prune" "it"`, `backup_ids = ["../up"]`),
 			block(`data "rabbitmqbackup_manifest" "it"`, namedFirst, `labels = { a = "b" }`),
 			block(`data "rabbitmqbackup_backups" "it"`, `status = "good"`, "keep_last = -1"))
@@ -29,7 +29,6 @@ func TestFaultsPointAtTheirAttribute(t *testing.T) {
 			fails("rabbitmqbackup_manifest", `at backup_id = "latest"`).
 			fails("sha256:", "at manifest_checksum =").
 			fails("pin nothing", `at manifest_checksum = ""`).
-			warns("queues sets nothing", "at queues = { includes").
 			fails("RFC 3339", "at time_window_start =").
 			fails("at max_concurrent_queues =").
 			fails("at backup_ids =").
@@ -44,15 +43,15 @@ func TestTheProviderBlockIsChecked(t *testing.T) {
 	s := newBareSite(t, oldTerraform, t.TempDir())
 	resources := block(`resource "rabbitmqbackup_backup" "it"`) + restoreBlock(namedFirst)
 	s.set("ENCRYPTION_RECIPIENT", "age1")
-	s.configure(resources, block(`provider "rabbitmqbackup"`, `encryption = { recipient = ["age1"] }`))
+	s.configure(resources)
 	s.plan().fails("no source_broker", "RABBITMQBACKUP_SOURCE_AMQP_URL").fails("no target_broker").
-		warns("encryption sets nothing").warns(`did you mean "RABBITMQBACKUP_ENCRYPTION_RECIPIENTS"`)
+		warns(`did you mean "RABBITMQBACKUP_ENCRYPTION_RECIPIENTS"`)
 
 	s.set("SOURCE_AMQP_URL", "http://user:hunter2@"+testbed.Host)
 	s.set("TARGET_STREAM_PORT", "many")
 	s.configure(resources, block(`provider "rabbitmqbackup"`, `storage = { backend = "memory" }`))
 	refused := s.plan().
-		fails("memory keeps nothing", "at storage =").
+		fails("memory keeps nothing").
 		fails("source_broker.amqp_url").
 		fails("target_broker.stream_port", "whole number")
 	checkNoSecret(t, "hunter2", map[string]string{"output": refused.output})

@@ -5,6 +5,10 @@
 // `tf:"computed"` on an input that is more than optional. A null attribute
 // leaves its field as it was, so a struct filled with defaults keeps them. Maps
 // hold strings; lists hold strings or, in outputs, structs.
+//
+// A struct among the inputs is a dynamic attribute, because Terraform silently
+// drops a misspelt key when it converts a value to an object type. This package
+// therefore checks, converts and documents the keys of such an object itself.
 package binding
 
 import (
@@ -21,6 +25,10 @@ type field struct {
 	tag   reflect.StructTag
 	value reflect.Value
 }
+
+func (f field) isRequired() bool { return f.tag.Get("tf") == "required" }
+
+func (f field) definesJob() bool { return f.tag.Get("job") == "defines" }
 
 // fields yields a struct's attributes, with those of embedded structs among them.
 func fields(v reflect.Value) iter.Seq[field] {
@@ -46,6 +54,9 @@ func isText(t reflect.Type) bool {
 	return t.Kind() == reflect.String || reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
 }
 
+// isObject reports whether users write values of type t as { key = value }.
+func isObject(t reflect.Type) bool { return t.Kind() == reflect.Struct && !isText(t) }
+
 // pointee returns what v points to, or a zero value in place of nil.
 func pointee(v reflect.Value) reflect.Value {
 	if v.Kind() == reflect.Pointer && v.IsNil() {
@@ -59,7 +70,7 @@ func pointee(v reflect.Value) reflect.Value {
 func Defining(model any) map[string]string {
 	fingerprints := map[string]string{}
 	for f := range fields(reflect.ValueOf(model)) {
-		if f.tag.Get("job") == "defines" {
+		if f.definesJob() {
 			// As a struct's field, a list of names counts in any order.
 			alone := reflect.New(reflect.StructOf([]reflect.StructField{{Name: "Value", Type: f.value.Type()}})).Elem()
 			alone.Field(0).Set(f.value)

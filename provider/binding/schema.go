@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
@@ -57,7 +58,7 @@ func (b builder) attributes(v reflect.Value, prefix string) Attributes {
 func (b builder) attribute(f field, path string) schema.Attribute {
 	v := pointee(f.value)
 	doc := b.describe(f, path)
-	required := f.tag.Get("tf") == "required"
+	required := f.isRequired()
 	optional := !b.computed && !required
 	computed := b.computed || f.tag.Get("tf") == "computed"
 
@@ -76,6 +77,9 @@ func (b builder) attribute(f field, path string) schema.Attribute {
 		return schema.ListAttribute{Description: doc, Required: required, Optional: optional, Computed: computed, ElementType: types.StringType}
 	case t.Kind() == reflect.Map:
 		return schema.MapAttribute{Description: doc, Required: required, Optional: optional, Computed: computed, ElementType: types.StringType}
+	case t.Kind() == reflect.Struct && !b.computed:
+		doc += " An object with these keys:" + b.describeKeys(v, path+".", "  ")
+		return schema.DynamicAttribute{Description: doc, Required: required, Optional: optional}
 	case t.Kind() == reflect.Struct:
 		return schema.SingleNestedAttribute{Description: doc, Required: required, Optional: optional, Computed: computed, Attributes: b.attributes(v, path+".")}
 	default:
@@ -90,7 +94,45 @@ func (b builder) describe(f field, path string) string {
 		sentences = append(sentences, fmt.Sprintf("Defaults to `%v`.", f.value))
 	}
 	if b.note != nil {
-		sentences = append(sentences, b.note(path, f.tag.Get("job") == "defines", nested))
+		sentences = append(sentences, b.note(path, f.definesJob(), nested))
 	}
 	return strings.TrimSpace(strings.Join(sentences, " "))
+}
+
+// describeKeys lists an object's keys as the reference lists attributes. The
+// description of a dynamic attribute is all that the schema can say of it.
+func (b builder) describeKeys(object reflect.Value, prefix, indent string) string {
+	var list strings.Builder
+	byName := func(a, b field) int { return strings.Compare(a.name, b.name) }
+	for _, f := range slices.SortedFunc(fields(object), byName) {
+		v := pointee(f.value)
+		traits := typeName(v.Type())
+		if f.isRequired() {
+			traits += ", Required"
+		}
+		fmt.Fprintf(&list, "\n%s- `%s` (%s) %s", indent, f.name, traits, b.describe(f, prefix+f.name))
+		if isObject(v.Type()) {
+			list.WriteString(b.describeKeys(v, prefix+f.name+".", indent+"  "))
+		}
+	}
+	return list.String()
+}
+
+func typeName(t reflect.Type) string {
+	switch {
+	case t == reflect.TypeFor[config.Secret]():
+		return "String, Sensitive"
+	case isText(t):
+		return "String"
+	case isObject(t):
+		return "Object"
+	case t.Kind() == reflect.Bool:
+		return "Boolean"
+	case t.Kind() == reflect.Slice:
+		return "List of String"
+	case t.Kind() == reflect.Map:
+		return "Map of String"
+	default:
+		return "Number"
+	}
 }
