@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -19,44 +18,22 @@ type PruneRequest struct {
 	Apply bool `json:"apply,omitempty"`
 }
 
-// Pruning is what [Prune] found and did.
-type Pruning struct {
-	// Entries is the whole catalogue as it was, newest first.
-	Entries []archive.Entry `json:"entries"`
-	// Expired are the ids that were chosen, and Deleted those that were removed.
-	Expired []string `json:"expired"`
-	Deleted []string `json:"deleted"`
-}
-
-// Prune deletes backups, but never a series' newest complete one or a running
-// one. If only some could be deleted, there is a result beside the error.
-func Prune(ctx context.Context, req PruneRequest, _ event.Observer) (*Pruning, error) {
-	if req.Keep != nil {
-		if err := req.Keep.Validate(); err != nil {
-			return nil, err
-		}
-	}
+// Prune deletes backups, but never one that is running, in use, its series'
+// newest complete one, or the last whole copy of a queue. If only some could be
+// deleted, there is a result beside the error.
+func Prune(ctx context.Context, req PruneRequest, _ event.Observer) (*archive.Pruning, error) {
 	backups, err := openArchive(ctx, req.Job)
 	if err != nil {
 		return nil, err
 	}
-	result := &Pruning{Expired: req.IDs}
-	if result.Entries, err = backups.List(ctx); err != nil {
-		return nil, err
-	}
 	if req.Keep != nil {
-		result.Expired = archive.Expired(result.Entries, *req.Keep, time.Now())
+		return backups.Prune(ctx, *req.Keep, req.Apply)
 	}
-	if !req.Apply {
-		_, err = backups.Deletable(ctx, result.Entries, result.Expired)
-		return result, err
-	}
-	result.Deleted, err = backups.Delete(ctx, result.Expired)
-	return result, err
+	return backups.Delete(ctx, req.IDs, req.Apply)
 }
 
 // Destroy deletes the backup with the job's id and manifest checksum, even the
-// newest of its series.
+// newest of its series, unless it is running or in use.
 func Destroy(ctx context.Context, job config.Job, _ event.Observer) (struct{}, error) {
 	backups, err := openArchive(ctx, job)
 	if err != nil {

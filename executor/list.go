@@ -39,16 +39,20 @@ func listPage(entries []archive.Entry) *display.Page {
 		return page
 	}
 	page.Table(entryRows(entries), 3, 4, 5, 6)
-	var problems, lacks []string
+	var problems, lacks, misdated []string
 	for _, entry := range entries {
 		if entry.Problem != "" {
 			problems = append(problems, entry.ID+": "+entry.Problem)
+		}
+		if entry.Misdated {
+			misdated = append(misdated, entry.ID+": "+entry.DateRemark())
 		}
 		for _, lack := range entry.Lacks {
 			lacks = append(lacks, entry.ID+": "+lack.Text)
 		}
 	}
 	page.List("Partial for another cause than a queue", lacks)
+	page.List("Misdated", misdated)
 	page.List("Unreadable", problems)
 	return page
 }

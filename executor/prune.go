@@ -21,8 +21,11 @@ func newPruneCommand(c *console) *cobra.Command {
 		Long: `List the backups that a policy lets go; delete them with --apply.
 
 A backup stays if any rule keeps it. Each series (cluster, selection and labels) is counted
-apart, and always keeps its newest complete backup. Days, weeks and months are in UTC.
-An unfinished backup goes only after a day without writes.`,
+apart. Days, weeks and months are in UTC.
+
+Whatever the rules say, these stay: a series' newest complete backup, the last whole copy of
+a queue that newer backups fall short of, a backup that a restore is using, and one that is
+dated in the future. An unfinished backup goes only after a day without writes.`,
 		Example: `  rabbitmq-backup prune --path ./backups --keep-last 7
   rabbitmq-backup prune --path s3://backups/prod --label schedule=nightly \
     --keep-daily 7 --keep-weekly 4 --keep-monthly 12 --apply`,
@@ -53,7 +56,7 @@ An unfinished backup goes only after a day without writes.`,
 	return cmd
 }
 
-func prunePage(result *engine.Pruning, applied, failed bool) *display.Page {
+func prunePage(result *archive.Pruning, applied, failed bool) *display.Page {
 	if len(result.Entries) == 0 {
 		return listPage(nil)
 	}
@@ -76,6 +79,11 @@ func prunePage(result *engine.Pruning, applied, failed bool) *display.Page {
 
 	page := new(display.Page)
 	page.Table(rows, 4, 5, 6)
+	var kept []string
+	for _, backup := range result.Kept {
+		kept = append(kept, backup.ID+": "+backup.Text)
+	}
+	page.List("Kept beyond the rules", kept)
 	page.Linef("")
 	switch {
 	case len(result.Expired) == 0:

@@ -45,7 +45,8 @@ func (q backupsQuery) check() error {
 type backupsResults struct {
 	Backups    []catalogueEntry `json:"backups"     doc:"The backups that have the labels and the status, newest first."`
 	IDs        []string         `json:"ids"         doc:"Their ids, in the same order."`
-	ExpiredIDs []string         `json:"expired_ids" doc:"The backups that no keep rule keeps, oldest first; none if there is no rule. A series' newest complete backup and a running one never expire."`
+	ExpiredIDs []string         `json:"expired_ids" doc:"The backups that no keep rule keeps, oldest first; none if there is no rule. Those in kept are left out."`
+	Kept       []archive.Kept   `json:"kept" doc:"The backups that stay although no keep rule keeps them, each with a text and a code: newest_complete, last_copy (of a queue that newer backups fall short of), in_use (by a restore), misdated, running, unfinished, unreadable or original_tool."`
 }
 
 type catalogueEntry struct {
@@ -75,7 +76,7 @@ func readBackups(ctx context.Context, c *client, q backupsQuery) (backupsResults
 	if err != nil {
 		return backupsResults{}, err
 	}
-	results := backupsResults{ExpiredIDs: found.Expired}
+	results := backupsResults{ExpiredIDs: found.Expired, Kept: found.Kept}
 	for _, e := range found.Entries {
 		if !e.HasLabels(q.Labels) || q.Status != "" && e.Status != q.Status {
 			continue

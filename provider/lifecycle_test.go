@@ -123,7 +123,7 @@ func TestPruneSparesTheNewestCompleteBackup(t *testing.T) {
 
 	prune := func(ids string) string { return block(`resource "rabbitmqbackup_prune" "it"`, "backup_ids = "+ids) }
 	s.configure(prune(`["a", "c"]`))
-	s.plan().fails(`"c" is the newest complete backup`, "at backup_ids =")
+	s.plan().fails(`"c" cannot be deleted: it is the newest complete backup`, "at backup_ids =")
 
 	s.configure(prune(`["b", "gone"]`),
 		block(`data "rabbitmqbackup_backups" "all"`, "keep_last = 1"),

@@ -59,8 +59,9 @@ var (
 func newPruneResource(c *client) pruneResource {
 	return pruneResource{jobResource[pruneArguments, pruneResults]{client: c, model: model[pruneArguments, pruneResults]{
 		name: "prune",
-		description: "Deletes exactly the listed backups from storage. The plan fails if one is running, or is the newest " +
-			"complete backup of its cluster, selection and labels. Destroying the resource does nothing.",
+		description: "Deletes exactly the listed backups from storage. The plan fails if one is running, is being restored, " +
+			"is the newest complete backup of its cluster, selection and labels, or has the last whole copy of a queue " +
+			"that newer backups fall short of. Destroying the resource does nothing.",
 	}}}
 }
 

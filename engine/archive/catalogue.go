@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -17,6 +18,9 @@ import (
 
 // manifestBytesAtOnce bounds the manifests that a listing decodes together.
 const manifestBytesAtOnce = 16 << 20
+
+// clockTolerance is how far the clocks of two machines may differ unremarked.
+const clockTolerance = time.Hour
 
 // Entry is one line of the catalogue. Times are milliseconds since the epoch.
 //
@@ -53,6 +57,9 @@ type Entry struct {
 	Lacks []reason.Reason `json:"lacks,omitempty"`
 	// Deleting marks an Unfinished backup as what an interrupted deletion left.
 	Deleting bool `json:"deleting,omitempty"`
+	// Misdated means that the manifest is dated in the future. Its true place is
+	// unknown, so it sorts after all others, and never passes for the newest.
+	Misdated bool `json:"misdated,omitempty"`
 }
 
 // Finished reports whether the backup's job ran to its end.
@@ -68,7 +75,23 @@ func (e Entry) HasLabels(labels map[string]string) bool {
 	return true
 }
 
+func (e Entry) datedAfter(millis int64) bool {
+	return e.CreatedAt-clockTolerance.Milliseconds() > millis
+}
+
+// DateRemark says what is wrong with a Misdated backup.
+func (e Entry) DateRemark() string {
+	return fmt.Sprintf("it is dated %s, which is in the future. Check this machine's clock, and that of the machine that took the backup",
+		time.UnixMilli(e.CreatedAt).UTC().Format(time.RFC3339))
+}
+
 func newestFirst(a, b Entry) int {
+	switch {
+	case a.Misdated && !b.Misdated:
+		return 1
+	case b.Misdated && !a.Misdated:
+		return -1
+	}
 	return cmp.Or(cmp.Compare(b.CreatedAt, a.CreatedAt), cmp.Compare(b.CompletedAt, a.CompletedAt), cmp.Compare(b.ID, a.ID))
 }
 
@@ -125,7 +148,7 @@ func (a *Archive) describe(ctx context.Context, id string, memory *semaphore.Wei
 		return Entry{}, err
 	}
 	m := backup.Manifest
-	return Entry{
+	entry := Entry{
 		ID:               id,
 		Status:           m.Status,
 		CreatedAt:        m.CreatedAt,
@@ -144,19 +167,22 @@ func (a *Archive) describe(ctx context.Context, id string, memory *semaphore.Wei
 		TotalSegments:    m.TotalSegments,
 		UnseenMessages:   m.Unseen(),
 		Lacks:            m.Lacks,
-	}, nil
+	}
+	entry.Misdated = entry.datedAfter(time.Now().UnixMilli())
+	return entry, nil
 }
 
 func (a *Archive) describeUnfinished(ctx context.Context, id string) (Entry, error) {
 	entry := Entry{ID: id, Status: Unfinished}
 	var written *Range
-	var marked int64
+	var marked, objects int64
 	for object, err := range a.contents(ctx, id) {
 		if err != nil {
 			return Entry{}, err
 		}
 		written = written.Extend(object.Modified.UnixMilli())
 		entry.TotalBytes += object.Size
+		objects++
 		switch key := relativeKey(id, object.Key); {
 		case key == deletionMarker:
 			marked = object.Modified.UnixMilli()
@@ -164,13 +190,18 @@ func (a *Archive) describeUnfinished(ctx context.Context, id string) (Entry, err
 			entry.TotalSegments++
 		}
 	}
-	if written == nil {
+	if written == nil || marked != 0 && objects == 1 && a.isLocked(ctx, fullKey(id, deletionMarker)) {
 		return Entry{}, nil
 	}
 	entry.CreatedAt, entry.ModifiedAt = written.First, written.Last
 	// Anything written after the marker is a new job's, under the same id.
 	entry.Deleting = marked != 0 && marked == written.Last
 	return entry, nil
+}
+
+// isLocked keeps the marker of a finished deletion out of the catalogue until it can be removed.
+func (a *Archive) isLocked(ctx context.Context, key string) bool {
+	return errors.Is(a.checkUnlocked(ctx, []string{key}), storage.ErrLocked)
 }
 
 // contents yields a backup's objects, all but the manifest. What else its
@@ -193,7 +224,7 @@ func (a *Archive) contents(ctx context.Context, id string) iter.Seq2[storage.Obj
 
 // latest returns the id of the newest finished backup with the labels. It does
 // not step over an unreadable one, which may be that very backup. The caveat
-// names a newer backup that is not finished.
+// names a backup that looks newer, and is misdated or not finished.
 func (a *Archive) latest(ctx context.Context, labels map[string]string) (id, caveat string, err error) {
 	entries, err := a.List(ctx)
 	if err != nil {
@@ -209,7 +240,7 @@ func (a *Archive) latest(ctx context.Context, labels map[string]string) (id, cav
 				ErrDamaged, entry.ID, a.store, entry.Problem)
 		}
 		if entry.Finished() && entry.HasLabels(labels) {
-			return entry.ID, caveat, nil
+			return entry.ID, cmp.Or(misdatedCaveat(entries, entry, labels), caveat), nil
 		}
 		// An unfinished backup has no labels to tell whose it is.
 		if caveat == "" && !entry.Deleting && (entry.Status == Unfinished || entry.Status == Running && entry.HasLabels(labels)) {
@@ -220,6 +251,14 @@ func (a *Archive) latest(ctx context.Context, labels map[string]string) (id, cav
 		return "", "", fmt.Errorf("%w: %s has no finished backup with the labels %q; %s", ErrNotFound, a.store, labelList(labels), remedy)
 	}
 	return "", "", fmt.Errorf("%w: %s has no finished backup; %s", ErrNotFound, a.store, remedy)
+}
+
+func misdatedCaveat(entries []Entry, latest Entry, labels map[string]string) string {
+	i := slices.IndexFunc(entries, func(e Entry) bool { return e.Misdated && e.Finished() && e.HasLabels(labels) })
+	if i < 0 || latest.Misdated {
+		return ""
+	}
+	return fmt.Sprintf("latest passes over %q, because %s", entries[i].ID, entries[i].DateRemark())
 }
 
 func labelList(labels map[string]string) []string {

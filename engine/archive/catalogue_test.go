@@ -84,7 +84,7 @@ func TestLatestNeverStepsOverWhatItCannotRead(t *testing.T) {
 	_, err := a.Open(t.Context(), Ref{ID: config.Latest})
 	wantError(t, err, ErrDamaged, `"broken" may be the latest`)
 
-	commitEmpty(t, a, "newer", Manifest{CreatedAt: time.Now().Add(time.Hour).UnixMilli()})
+	commitEmpty(t, a, "newer", Manifest{CreatedAt: time.Now().Add(time.Minute).UnixMilli()})
 	wantEqual(t, "latest", must(a.Open(t.Context(), Ref{ID: config.Latest})).ID, "newer")
 
 	_, err = plainArchive(hooked{Store: store, before: func(_ context.Context, _, key string) error {

@@ -4,16 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
+	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
-// Delete removes backups, and returns the ids of those it removed; one that is
-// gone already is no error. If any is protected, it removes none. One that
-// fails, is locked or has no sound successor does not stop the others.
-func (a *Archive) Delete(ctx context.Context, ids []string) ([]string, error) {
+// Delete checks that the backups can be removed and, if apply is set, removes
+// them; one that is gone already is no error. If any is protected, it removes
+// none. One that fails, is locked, is in use or has no sound successor does not
+// stop the others. Once the catalogue is read, there is a result beside any error.
+func (a *Archive) Delete(ctx context.Context, ids []string, apply bool) (*Pruning, error) {
 	for _, id := range ids {
 		if err := config.ValidateBackupID(id); err != nil {
 			return nil, err
@@ -23,28 +24,68 @@ func (a *Archive) Delete(ctx context.Context, ids []string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	deletable, err := a.Deletable(ctx, entries, ids)
-	errs := []error{err}
-	var deleted []string
-	for _, id := range deletable {
-		err := a.remove(ctx, id)
-		if err == nil {
-			deleted = append(deleted, id)
-		} else if errs = append(errs, err); ctx.Err() != nil {
-			break
-		}
+	result, chosen := &Pruning{Entries: entries, Expired: ids}, named(entries, ids)
+	guard, err := a.newGuard(ctx, entries, chosen)
+	if err == nil {
+		err = guard.checkAll(chosen)
 	}
-	return deleted, errors.Join(errs...)
+	if err != nil {
+		return result, err
+	}
+	outcome := a.deleteEach(ctx, guard, chosen, apply)
+	for _, refusal := range outcome.inUse {
+		outcome.failures = append(outcome.failures, refusal)
+	}
+	result.Deleted = outcome.deleted
+	return result, errors.Join(outcome.failures...)
 }
 
-// Deletable returns those of ids that [Archive.Delete] would try to remove from
-// the catalogue entries, and why it would leave any other that is there.
-func (a *Archive) Deletable(ctx context.Context, entries []Entry, ids []string) ([]string, error) {
-	guard, chosen := newGuard(entries, time.Now()), named(entries, ids)
-	if err := guard.checkAll(chosen); err != nil {
-		return nil, err
+// named returns the entries that have one of ids.
+func named(entries []Entry, ids []string) []Entry {
+	sorted := slices.Sorted(slices.Values(ids))
+	return slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool {
+		_, found := slices.BinarySearch(sorted, e.ID)
+		return !found
+	})
+}
+
+// deletions is what became of the backups that were to be deleted.
+type deletions struct {
+	deleted  []string
+	inUse    []*ProtectedError
+	failures []error
+}
+
+// deleteEach removes backups that the guard has let through. Without apply it only checks them.
+func (a *Archive) deleteEach(ctx context.Context, guard guard, chosen []Entry, apply bool) (outcome deletions) {
+	chosen, err := a.withSoundSuccessors(ctx, guard, chosen)
+	outcome.failures = append(outcome.failures, err)
+	for _, entry := range chosen {
+		err := a.checkUnused(ctx, entry.ID, "")
+		if err == nil && apply {
+			err = a.remove(ctx, entry.ID)
+		}
+		switch refusal, inUse := errors.AsType[*ProtectedError](err); {
+		case inUse:
+			outcome.inUse = append(outcome.inUse, refusal)
+		case err != nil:
+			if outcome.failures = append(outcome.failures, err); ctx.Err() != nil {
+				return outcome
+			}
+		case apply:
+			outcome.deleted = append(outcome.deleted, entry.ID)
+		}
 	}
-	var deletable []string
+	if apply {
+		a.sweepMarks(ctx)
+	}
+	return outcome
+}
+
+// withSoundSuccessors leaves out the backups whose series' newest complete one
+// is damaged, and says so.
+func (a *Archive) withSoundSuccessors(ctx context.Context, guard guard, chosen []Entry) ([]Entry, error) {
+	var deletable []Entry
 	var errs []error
 	sound := map[string]bool{}
 	for _, entry := range chosen {
@@ -54,7 +95,7 @@ func (a *Archive) Deletable(ctx context.Context, entries []Entry, ids []string) 
 			sound[successor.ID], errs = err == nil, append(errs, err)
 		}
 		if !found || sound[successor.ID] {
-			deletable = append(deletable, entry.ID)
+			deletable = append(deletable, entry)
 		}
 	}
 	return deletable, errors.Join(errs...)
@@ -78,8 +119,8 @@ func (a *Archive) checkSuccessor(ctx context.Context, entry Entry) error {
 }
 
 // Destroy removes the one backup whose manifest has the given checksum, even
-// the newest of its series. It returns ErrChecksum if the id now belongs to
-// another, and nil if the backup is gone.
+// the newest of its series, unless it is running or in use. It returns
+// ErrChecksum if the id now belongs to another, and nil if the backup is gone.
 func (a *Archive) Destroy(ctx context.Context, id, checksum string) error {
 	if checksum == "" || id == config.Latest {
 		return errors.New("destroying a backup takes its own id and its manifest checksum")
@@ -96,8 +137,9 @@ func (a *Archive) Destroy(ctx context.Context, id, checksum string) error {
 	case err != nil:
 		return err
 	case backup.Manifest.Status == Running:
-		return errRunning(id)
+		return &ProtectedError{ID: id, Reason: runningReason}
 	}
+	defer a.sweepMarks(ctx)
 	return a.remove(ctx, id)
 }
 
@@ -120,22 +162,43 @@ func (a *Archive) remove(ctx context.Context, id string) error {
 		return fmt.Errorf("backup %q was left whole: %w", id, err)
 	}
 
-	// A full disk, or a role that may only delete, must not stop a deletion.
-	_ = storage.PutBytes(ctx, a.store, marker, nil)
-	if err := a.store.Delete(ctx, manifest); err != nil {
-		_ = a.store.Delete(ctx, marker) // Beside a manifest it means nothing.
-		return fmt.Errorf("backup %q was not deleted: %w", id, err)
+	if err := a.removeManifest(ctx, id, len(keys) > 0); err != nil {
+		return err
 	}
 	err := inParallel(ctx, requestsAtOnce, keys, func(ctx context.Context, _ int, key string) error {
 		return a.store.Delete(ctx, key)
 	})
 	if err == nil {
-		err = a.store.Delete(ctx, marker)
+		// A bucket that locks each new object has locked the marker. A later prune takes it.
+		if err = a.store.Delete(ctx, marker); errors.Is(err, storage.ErrLocked) {
+			err = nil
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("backup %q was deleted in part: %w; delete it again to remove the rest", id, err)
 	}
 	return nil
+}
+
+// removeManifest returns nil once no restore is using the backup, and none can begin to.
+func (a *Archive) removeManifest(ctx context.Context, id string, hasObjects bool) error {
+	marker, ownMark := fullKey(id, deletionMarker), deleteMark.newKey(id)
+	// A full disk, or a role that may only delete, must not stop a deletion.
+	_ = a.putMark(ctx, ownMark)
+	defer a.withdraw(ctx, ownMark)
+	if err := a.checkUnused(ctx, id, ownMark); err != nil {
+		return err
+	}
+	if hasObjects {
+		_ = storage.PutBytes(ctx, a.store, marker, nil)
+	}
+	if err := a.store.Delete(ctx, fullKey(id, manifestName)); err != nil {
+		_ = a.store.Delete(ctx, marker) // Beside a manifest it means nothing.
+		return fmt.Errorf("backup %q was not deleted: %w", id, err)
+	}
+	// If the deletion's mark was not written, or has lapsed, a restore may have
+	// begun meanwhile. It has read the manifest, and needs only the objects.
+	return a.checkUnused(ctx, id, ownMark)
 }
 
 func (a *Archive) checkUnlocked(ctx context.Context, keys []string) error {

@@ -25,6 +25,15 @@ func series(t *testing.T) *memory.Store {
 	return store
 }
 
+// deleteIDs returns the ids that were removed.
+func (a *Archive) deleteIDs(ctx context.Context, ids []string) ([]string, error) {
+	result, err := a.Delete(ctx, ids, true)
+	if result == nil {
+		return nil, err
+	}
+	return result.Deleted, err
+}
+
 func TestProtectedBackupsStayEvenWhenListed(t *testing.T) {
 	t.Parallel()
 	store := series(t)
@@ -35,11 +44,11 @@ func TestProtectedBackupsStayEvenWhenListed(t *testing.T) {
 	before := storagetest.Keys(t, store, "")
 
 	for id, phrase := range map[string]string{"new": "newest complete", "following": "running", "writing": "a day after", "future": "cannot be read"} {
-		_, err := a.Delete(t.Context(), []string{"old", id})
+		_, err := a.deleteIDs(t.Context(), []string{"old", id})
 		wantError(t, err, ErrProtected, id, phrase)
 	}
 	for _, id := range []string{"", ".ledger", "new/queues", config.Latest} {
-		_, err := a.Delete(t.Context(), []string{id})
+		_, err := a.deleteIDs(t.Context(), []string{id})
 		wantError(t, err, nil, "backup_id")
 	}
 	wantEqual(t, "keys", storagetest.Keys(t, store, ""), before)
@@ -56,8 +65,8 @@ func TestDeleteTakesABackupsOwnFilesOnly(t *testing.T) {
 	putKey(t, store, "state/offsets.db", nil)
 
 	ids := []string{"old", "old", "abandoned", "broken", "state", "never-existed"}
-	wantEqual(t, "deleted", len(must(a.Delete(t.Context(), ids))), 3)
-	wantEqual(t, "deleted again", must(a.Delete(t.Context(), ids)), nil)
+	wantEqual(t, "deleted", len(must(a.deleteIDs(t.Context(), ids))), 3)
+	wantEqual(t, "deleted again", must(a.deleteIDs(t.Context(), ids)), nil)
 	wantEqual(t, "catalogue", statuses(t, a), map[string]Status{"oldest": Complete, "new": Complete})
 	wantEqual(t, "others' files", append(storagetest.Keys(t, store, "old/"), storagetest.Keys(t, store, "state/")...), []string{"old/notes.txt", "state/offsets.db"})
 }
@@ -73,7 +82,7 @@ func TestAPruneKilledAtEachStepLeavesListedBackupsWholeAndCanBeRepeated(t *testi
 				return killed
 			}
 			return nil
-		}}).Delete(t.Context(), ids)
+		}}).deleteIDs(t.Context(), ids)
 
 		a := plainArchive(store)
 		for id, status := range statuses(t, a) {
@@ -82,10 +91,10 @@ func TestAPruneKilledAtEachStepLeavesListedBackupsWholeAndCanBeRepeated(t *testi
 				wantEqual(t, "valid", must(must(a.Open(t.Context(), Ref{ID: id})).Validate(t.Context(), true)).Valid, true)
 			}
 		}
-		must(a.Delete(t.Context(), ids))
+		must(a.deleteIDs(t.Context(), ids))
 		wantEqual(t, "folders", must(store.Folders(t.Context(), "")), []string{"new"})
 		if err == nil {
-			wantEqual(t, "steps", steps, 14)
+			wantEqual(t, "steps", steps, 18)
 			return
 		}
 		wantError(t, err, killed)
@@ -102,7 +111,7 @@ func TestANewJobUnderADeletedIDIsProtected(t *testing.T) {
 		}
 	}})
 	writeQueue(t, a.NewDraft("b", WriteOptions{}), "q", messages(1))
-	_, err := a.Delete(t.Context(), []string{"b"})
+	_, err := a.deleteIDs(t.Context(), []string{"b"})
 	wantError(t, err, ErrProtected)
 }
 
@@ -115,7 +124,7 @@ func TestALockedBackupIsExplainedAndLeftWhole(t *testing.T) {
 			o.Lock = "under a legal hold"
 		}
 	}}
-	deleted, err := plainArchive(held).Delete(t.Context(), []string{"old", "oldest"})
+	deleted, err := plainArchive(held).deleteIDs(t.Context(), []string{"old", "oldest"})
 	wantError(t, err, storage.ErrLocked, `"old" was left whole`, "segment-0003", "under a legal hold")
 	wantEqual(t, "deleted", deleted, []string{"oldest"})
 	wantEqual(t, "keys", storagetest.Keys(t, store, "old/"), before)
@@ -126,7 +135,7 @@ func TestALockedBackupIsExplainedAndLeftWhole(t *testing.T) {
 			return storage.ErrLocked
 		}
 		return nil
-	}}).Delete(t.Context(), []string{"old"})
+	}}).deleteIDs(t.Context(), []string{"old"})
 	wantError(t, err, storage.ErrLocked, "was not deleted")
 	wantRecords(t, plainArchive(store), "old", messages(3))
 }
@@ -158,11 +167,11 @@ func TestOlderBackupsStayWhileTheNewestLacksAFile(t *testing.T) {
 	}
 	noError(t, store.Delete(t.Context(), "new/queues/%2f/orders/segment-0002"))
 
-	deleted, err := a.Delete(t.Context(), []string{"oldest", "old", "other-old"})
+	deleted, err := a.deleteIDs(t.Context(), []string{"oldest", "old", "other-old"})
 	wantError(t, err, ErrProtected, `"new"`, "segment-0002", "is missing", "take a new backup")
 	wantEqual(t, "deleted", deleted, []string{"other-old"})
 	wantRecords(t, a, "old", messages(3))
 
 	writeBackup(t, a, "newer", WriteOptions{}, messages(1))
-	wantEqual(t, "deleted after a new backup", must(a.Delete(t.Context(), []string{"oldest", "new"})), []string{"new", "oldest"})
+	wantEqual(t, "deleted after a new backup", must(a.deleteIDs(t.Context(), []string{"oldest", "new"})), []string{"new", "oldest"})
 }

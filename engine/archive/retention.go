@@ -1,15 +1,15 @@
 package archive
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
-)
 
-// abandonedAfter is how long an unfinished backup goes unwritten before its job
-// is taken for dead.
-const abandonedAfter = 24 * time.Hour
+	"terraform-provider-rabbitmqbackup/engine/reason"
+)
 
 // KeepPolicy says which backups of each series to keep. A backup stays if any
 // rule keeps it. Days, ISO weeks and months are in UTC, and count only if they
@@ -35,32 +35,101 @@ func (p KeepPolicy) Validate() error {
 	return nil
 }
 
-// Expired returns the ids that the policy does not keep and that no rule
-// protects, oldest first. An invalid policy expires nothing, and none expires a
-// backup whose series is unknown: an unreadable one, or the original tool's.
-func Expired(entries []Entry, policy KeepPolicy, now time.Time) []string {
-	if policy.Validate() != nil {
-		return nil
-	}
-	guard := newGuard(entries, now)
-	rules := map[string][]keepRule{}
-	var expired []string
-	for _, entry := range slices.SortedFunc(slices.Values(entries), newestFirst) {
-		keep := entry.Status != Unfinished
-		if entry.Finished() && entry.FormatVersion != 0 {
-			if rules[entry.Series] == nil {
-				rules[entry.Series] = policy.rules()
-			}
-			keep = keeps(rules[entry.Series], entry)
-		}
-		// What a deletion left has lost its labels, and is wanted by no policy.
-		if !keep && (entry.Deleting || entry.HasLabels(policy.Labels)) && guard.check(entry) == nil {
-			expired = append(expired, entry.ID)
-		}
-	}
-	slices.Reverse(expired)
-	return expired
+// Kept is a backup that stays although no keep rule keeps it.
+type Kept struct {
+	ID   string      `json:"backup_id"`
+	Code reason.Code `json:"code"`
+	Text string      `json:"text"`
 }
+
+// Pruning is what a prune found and did.
+type Pruning struct {
+	// Entries is the whole catalogue as it was, newest first.
+	Entries []Entry `json:"entries"`
+	// Expired are the ids that were chosen, and Deleted those that were removed.
+	Expired []string `json:"expired"`
+	Deleted []string `json:"deleted"`
+	Kept    []Kept   `json:"kept"`
+}
+
+func (p *Pruning) keep(id string, why reason.Reason) {
+	p.Expired = slices.DeleteFunc(p.Expired, func(expired string) bool { return expired == id })
+	p.Kept = append(p.Kept, Kept{ID: id, Code: why.Code, Text: why.Text})
+}
+
+// Prune chooses, oldest first, the backups that the policy does not keep and
+// that nothing protects. If apply is set, it deletes them. If only some can be
+// deleted, there is a result beside the error.
+func (a *Archive) Prune(ctx context.Context, policy KeepPolicy, apply bool) (*Pruning, error) {
+	if err := policy.Validate(); err != nil {
+		return nil, err
+	}
+	entries, err := a.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	unwanted := policy.unwanted(entries)
+	guard, err := a.newGuard(ctx, entries, unwanted)
+	if err != nil {
+		return nil, err
+	}
+	result := &Pruning{Entries: entries}
+	var chosen []Entry
+	series := finishedBySeries(entries)
+	for _, entry := range unwanted {
+		if why := cmp.Or(uncountable(entry, series[entry.Series]), guard.protection(entry)); why.Code != "" {
+			result.keep(entry.ID, why)
+		} else {
+			chosen, result.Expired = append(chosen, entry), append(result.Expired, entry.ID)
+		}
+	}
+	slices.Reverse(result.Expired)
+
+	outcome := a.deleteEach(ctx, guard, chosen, apply)
+	for _, refusal := range outcome.inUse {
+		result.keep(refusal.ID, refusal.Reason)
+	}
+	result.Deleted = outcome.deleted
+	return result, errors.Join(outcome.failures...)
+}
+
+// unwanted returns the backups that the policy applies to and no rule keeps, newest first.
+func (p KeepPolicy) unwanted(entries []Entry) []Entry {
+	rules := map[string][]keepRule{}
+	var unwanted []Entry
+	for _, entry := range slices.SortedFunc(slices.Values(entries), newestFirst) {
+		if rules[entry.Series] == nil {
+			rules[entry.Series] = p.rules()
+		}
+		kept := entry.Finished() && !entry.Misdated && keeps(rules[entry.Series], entry)
+		// What a deletion left has lost its labels, and is wanted by no policy.
+		if !kept && (entry.Deleting || entry.HasLabels(p.Labels)) {
+			unwanted = append(unwanted, entry)
+		}
+	}
+	return unwanted
+}
+
+// uncountable says why no policy can judge a backup, if its series or its place
+// in that series is unknown. Such a backup can still be deleted by its id.
+func uncountable(entry Entry, series []Entry) reason.Reason {
+	switch {
+	case entry.Status == Unreadable:
+		return reason.Unreadable.Because("it cannot be read, so its series is unknown: %s", entry.Problem)
+	case !entry.Finished():
+	case entry.FormatVersion == 0:
+		return reason.OriginalTool.Because("the original rabbitmq-backup wrote it, so its series is unknown")
+	case entry.Misdated:
+		return reason.Misdated.Because("%s", entry.DateRemark())
+	case series[0].datedAfter(series[0].ModifiedAt) && entry.ID == slices.MaxFunc(series, byLastWrite).ID:
+		// Time has caught up with a misdated backup, which now passes for the newest.
+		return reason.Misdated.Because("it was stored last, and the newer-looking %q is dated later than it was stored. "+
+			"Check the clock of the machine that took that backup", series[0].ID)
+	}
+	return reason.Reason{}
+}
+
+func byLastWrite(a, b Entry) int { return cmp.Compare(a.ModifiedAt, b.ModifiedAt) }
 
 // keepRule keeps the first backup that it is shown of each period, and the
 // first complete one: a partial backup may lack the very queue that is wanted.
@@ -95,62 +164,4 @@ func keeps(rules []keepRule, entry Entry) (kept bool) {
 		}
 	}
 	return kept
-}
-
-// named returns the entries that have one of ids.
-func named(entries []Entry, ids []string) []Entry {
-	sorted := slices.Sorted(slices.Values(ids))
-	return slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool {
-		_, found := slices.BinarySearch(sorted, e.ID)
-		return !found
-	})
-}
-
-// guard knows the backups that no policy and no list may delete.
-type guard struct {
-	now time.Time
-	// newest has the newest complete backup of each series.
-	newest map[string]Entry
-}
-
-func newGuard(entries []Entry, now time.Time) guard {
-	g := guard{now: now, newest: map[string]Entry{}}
-	for _, entry := range entries {
-		if best, found := g.newest[entry.Series]; entry.Status == Complete && (!found || newestFirst(entry, best) < 0) {
-			g.newest[entry.Series] = entry
-		}
-	}
-	return g
-}
-
-// checkAll returns ErrProtected, with the reason, for each entry that must stay.
-func (g guard) checkAll(entries []Entry) error {
-	var errs []error
-	for _, entry := range entries {
-		errs = append(errs, g.check(entry))
-	}
-	return errors.Join(errs...)
-}
-
-func (g guard) check(entry Entry) error {
-	modified := time.UnixMilli(entry.ModifiedAt)
-	switch {
-	case g.newest[entry.Series].ID == entry.ID:
-		return fmt.Errorf("%w: %q is the newest complete backup of its cluster, selection and labels; take a newer one first",
-			ErrProtected, entry.ID)
-	case entry.Status == Running:
-		return errRunning(entry.ID)
-	case entry.Status == Unreadable && !entry.Damaged:
-		return fmt.Errorf("%w: %q may be running or the newest of its series, for it cannot be read: %s",
-			ErrProtected, entry.ID, entry.Problem)
-	case entry.Status == Unfinished && !entry.Deleting && g.now.Sub(modified) < abandonedAfter:
-		return fmt.Errorf("%w: %q is unfinished and its job may still be writing; it can be deleted after %s, a day after its last write",
-			ErrProtected, entry.ID, modified.Add(abandonedAfter).UTC().Format(time.RFC3339))
-	}
-	return nil
-}
-
-func errRunning(id string) error {
-	return fmt.Errorf("%w: %q is a running continuous backup; stop its job first or, if that was killed, start and then stop it",
-		ErrProtected, id)
 }

@@ -32,6 +32,9 @@ type restore struct {
 	// lacksDefinitions has been refused, as the definitions to restore are unreadable.
 	lacksDefinitions bool
 
+	// unmark lets the backup be deleted again. It is nil in a dry run.
+	unmark func()
+
 	// These are nil for a job with no target.
 	target  *target
 	journal *journal
@@ -62,6 +65,11 @@ func newRestore(job config.Job, store storage.Store, observer event.Observer, op
 func (r *restore) makePlan(ctx context.Context, access journalAccess) (err error) {
 	if err := r.openBackup(ctx); err != nil {
 		return err
+	}
+	if access == readWrite {
+		if r.unmark, err = r.backup.MarkInUse(ctx, r.observer.Log()); err != nil {
+			return err
+		}
 	}
 	if err := r.readContents(ctx); err != nil {
 		return err
@@ -145,6 +153,9 @@ func (r *restore) checkSettings() {
 }
 
 func (r *restore) close(ctx context.Context) error {
+	if r.unmark != nil {
+		defer r.unmark()
+	}
 	if r.target != nil {
 		r.target.close()
 	}

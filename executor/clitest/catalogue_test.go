@@ -130,3 +130,21 @@ func TestOutputThroughALinkIsWholeAndPrivate(t *testing.T) {
 	wantPrivate(t, s.path("exports/kept.jsonl"))
 	s.run("export -p backups -b first -o /dev/stdout", 0, `"body":"1"`)
 }
+
+func TestAPruneDuringARestoreSkipsItsBackupAndSaysWhy(t *testing.T) {
+	t.Parallel()
+	s, _ := withOrders(t, 200)
+	s.run("backup -c backup.yaml", 0)
+	s.run("backup -c backup.yaml -b second", 0)
+	target := s.newTarget()
+	p := s.start("restore -c " + s.file(restoreYAML+"  rate_limit_messages_per_sec: 1\n"))
+	s.awaitFiles("backups/.in-use/first/restore-*")
+	s.run("prune -p backups --keep-last 1 --apply", 0, "Kept beyond the rules", "first: a restore is using it", "Nothing to delete")
+	p.signal(os.Interrupt)
+	p.wait(130)
+
+	s.run("restore -c restore.yaml", 0)
+	target.DrainInOrder(t, "orders", 200)
+	s.run("prune -p backups --keep-last 1 --apply", 0, "Deleted 1 backup")
+	wantEqual(t, "marks", len(s.glob("backups/.in-use")), 0)
+}
