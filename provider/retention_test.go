@@ -32,8 +32,8 @@ func TestKeepRulesAndDestroySpareLastCopiesAndBackupsInUse(t *testing.T) {
 	s.configure(backupBlock(namedFirst, "allow_partial = true"))
 	s.apply().succeeds()
 
-	s.source.Drain(t, "audit", 1)
-	s.source.DeleteQueue(t, "audit")
+	_, err := s.source.Channel(t).QueueDelete("audit", false, false, false)
+	s.must(err)
 	s.source.Declare(t, "audit", testbed.Quorum, map[string]any{"x-delivery-limit": 1})
 	s.source.Fill(t, "audit", 1)
 	s.configure(backupBlock(`backup_id = "second"`, "allow_partial = true", "delete_on_destroy = true"),

@@ -54,7 +54,7 @@ func TestRewritingARunningManifestNeitherReadsItAllNorUndoesAFinish(t *testing.T
 	t.Parallel()
 	store := &countingReads{Store: memory.New()}
 	a := plainArchive(store)
-	d, running := a.NewDraft("b", WriteOptions{}), &Manifest{Status: Running, Fingerprint: "mine", Warnings: []string{strings.Repeat("x", 1<<20)}}
+	d, running := a.NewDraft("b", WriteOptions{}), &Manifest{Status: Running, Fingerprint: "mine", Queues: []Queue{{Name: "q", Reason: strings.Repeat("x", 1<<20)}}}
 	for range 3 {
 		must(d.Commit(t.Context(), running))
 	}
