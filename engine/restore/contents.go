@@ -44,6 +44,9 @@ func (r *restore) readContents(ctx context.Context) error {
 		if err := r.measureStraddlers(ctx); err != nil {
 			return err
 		}
+		if r.job.Target != nil {
+			r.prepared.LearnRings(ctx, r.backup, r.settings.SpoolDir)
+		}
 	}
 	r.total()
 	if r.readable {

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"terraform-provider-rabbitmqbackup/engine/internal/phash"
 )
 
 // The API writes a void value as the text "undefined", bytes that are not UTF-8
@@ -25,7 +27,7 @@ const (
 
 // guess is what an argument may be on the broker.
 type guess struct {
-	amqpType atom
+	amqpType phash.Atom
 	value    any
 	// label is the argument's entry in "argument_types", or "" if its JSON routes the same.
 	label string
@@ -79,17 +81,17 @@ func findTypes(names []string, arguments map[string]any, propertiesKey string) (
 	}
 	labels = map[string]string{}
 	tried := 0
-	var try func(h phash, rest []string) bool
-	try = func(h phash, rest []string) bool {
+	var try func(h phash.State, rest []string) bool
+	try = func(h phash.State, rest []string) bool {
 		if len(rest) == 0 {
-			return h.endList() == phash(binary.BigEndian.Uint32(hash))
+			return h.EndList() == phash.State(binary.BigEndian.Uint32(hash))
 		}
 		name := rest[0]
 		for _, g := range guesses(arguments[name]) {
 			if tried++; tried > maxGuesses {
 				return false
 			}
-			if try(h.add(tuple{name, g.amqpType, g.value}), rest[1:]) {
+			if try(h.Add(phash.Tuple{name, g.amqpType, g.value}), rest[1:]) {
 				if g.label != "" {
 					labels[name] = g.label
 				}
@@ -106,7 +108,7 @@ func findTypes(names []string, arguments map[string]any, propertiesKey string) (
 func guesses(value any) []guess {
 	switch v := value.(type) {
 	case bool:
-		return []guess{{"bool", atom(strconv.FormatBool(v)), ""}}
+		return []guess{{"bool", phash.Atom(strconv.FormatBool(v)), ""}}
 	case string:
 		return textGuesses(v)
 	case json.Number:
@@ -118,7 +120,7 @@ func guesses(value any) []guess {
 func textGuesses(text string) []guess {
 	all := []guess{{"longstr", text, ""}, {"binary", text, ""}}
 	if text == voidText {
-		return append(all, guess{"void", atom(voidText), "void"})
+		return append(all, guess{"void", phash.Atom(voidText), "void"})
 	}
 	if encoded, ok := strings.CutPrefix(text, binaryPrefix); ok {
 		if data, err := base64.StdEncoding.DecodeString(encoded); err == nil {
@@ -131,7 +133,7 @@ func textGuesses(text string) []guess {
 
 func numberGuesses(number json.Number) (all []guess) {
 	if integer, err := number.Int64(); err == nil {
-		for _, name := range []atom{"long", "signedint", "short", "byte", "timestamp", "unsignedint", "unsignedshort", "unsignedbyte"} {
+		for _, name := range []phash.Atom{"long", "signedint", "short", "byte", "timestamp", "unsignedint", "unsignedshort", "unsignedbyte"} {
 			all = append(all, guess{name, integer, ""})
 		}
 		return all
@@ -148,7 +150,7 @@ func numberGuesses(number json.Number) (all []guess) {
 	const maxDigits = 10
 	for ; len(after) <= maxDigits; after += "0" {
 		if value, err := strconv.ParseUint(after, 10, 32); err == nil {
-			all = append(all, guess{"decimal", tuple{int64(scale), int64(value)}, fmt.Sprintf("decimal %de-%d", value, scale)})
+			all = append(all, guess{"decimal", phash.Tuple{int64(scale), int64(value)}, fmt.Sprintf("decimal %de-%d", value, scale)})
 		}
 	}
 	return all

@@ -82,6 +82,7 @@ func (p *Plan) Apply(ctx context.Context, saveRollback func(snapshot []byte) (lo
 	pool := p.endpoint.AsManager().NewPool()
 	defer pool.Close()
 	w := writer{client: p.endpoint.Management, pool: pool, header: p.prepared.wanted.Header, importer: p.target.isAdministrator()}
+	w.rings = p.prepared.orderedRings()
 	err := w.write(ctx, p.writes)
 	result.Written = w.written
 	if err != nil {

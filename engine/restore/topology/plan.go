@@ -111,6 +111,7 @@ func newPlan(t target, prepared *Prepared, settings config.Restore) *Plan {
 		p.warn("%s", limit.Text)
 	}
 	p.checkGovernance()
+	p.checkRings()
 	p.warnOfEffects()
 	return p
 }

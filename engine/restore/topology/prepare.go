@@ -31,6 +31,7 @@ type Prepared struct {
 	receiving map[string]bool
 	// renamed has the queues and exchanges that get another name.
 	renamed map[definitions.Key]bool
+	rings   []*ring
 	// whole is false if only missing queues are created, and nothing is compared.
 	whole bool
 }
@@ -69,6 +70,7 @@ func Prepare(doc *definitions.Document, recorded []archive.Queue, settings confi
 		p.wanted = withVhosts(p.wanted)
 		p.vhosts = p.wanted.Vhosts()
 		p.warnOfShifts(source, chosen)
+		p.findRings(source, manifest)
 	}
 	p.summarise()
 	return p

@@ -29,7 +29,9 @@ type writer struct {
 	header definitions.Table
 	// importer is true for an administrator; anyone else declares objects singly.
 	importer bool
-	written  int
+	// rings are the exchanges whose bindings must be made in their order.
+	rings   map[definitions.Key]bool
+	written int
 }
 
 // unit is objects that go in one request.
@@ -71,7 +73,7 @@ func (w *writer) send(ctx context.Context, objects []definitions.Object) error {
 		}
 		return nil
 	}
-	for _, batch := range batches(units(objects)) {
+	for _, batch := range batches(units(objects), w.rings) {
 		if err := w.importBatch(ctx, batch); err != nil {
 			return err
 		}
@@ -108,8 +110,9 @@ func units(objects []definitions.Object) []unit {
 }
 
 // batches packs units in their order. The broker has an order of its own within
-// a request, which agrees with the plan's for all but parameters.
-func batches(all []unit) [][]unit {
+// a request, which agrees with the plan's for all but parameters. It makes
+// a request's bindings at the same time, so each binding of a ring starts a new one.
+func batches(all []unit, rings map[definitions.Key]bool) [][]unit {
 	var packed [][]unit
 	var bytes, objects int
 	for i, u := range all {
@@ -117,7 +120,8 @@ func batches(all []unit) [][]unit {
 		for _, o := range u {
 			size += len(o.Fields.JSON())
 		}
-		if i == 0 || bytes+size > batchBytes || objects+len(u) > batchObjects {
+		inRing := u[0].Kind == definitions.KindBinding && rings[u[0].Binding().From()]
+		if i == 0 || inRing || bytes+size > batchBytes || objects+len(u) > batchObjects {
 			packed, bytes, objects = append(packed, nil), 0, 0
 		}
 		packed[len(packed)-1] = append(packed[len(packed)-1], u)

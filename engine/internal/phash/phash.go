@@ -1,4 +1,5 @@
-package management
+// Package phash computes erlang:phash2, by which the broker names bindings and picks consistent-hash buckets.
+package phash
 
 import (
 	"encoding/binary"
@@ -8,25 +9,25 @@ import (
 // The Erlang terms that binding arguments are made of, beside string for a
 // binary, int64 and float64.
 type (
-	atom  string
-	tuple []any
+	Atom  string
+	Tuple []any
 )
 
-// phash is the state of erlang:phash2, which Erlang defines to be the same on
+// State is that of erlang:phash2, which Erlang defines to be the same on
 // every machine and release. Terms are added in the order in which they are written.
-type phash uint32
+type State uint32
 
 const goldenRatio = 0x9e3779b9
 
-// add takes any term but a list.
-func (h phash) add(term any) phash {
+// Add takes any term but a list.
+func (h State) Add(term any) State {
 	switch t := term.(type) {
-	case atom:
+	case Atom:
 		return h.addWords(3, hashAtom(t), 0)
-	case tuple:
+	case Tuple:
 		h = h.addWords(9, uint32(len(t)), 0)
 		for _, element := range t {
-			h = h.add(element)
+			h = h.Add(element)
 		}
 	case string:
 		return h.addBinary(t)
@@ -39,16 +40,19 @@ func (h phash) add(term any) phash {
 	return h
 }
 
-// endList closes a list whose elements have been added.
-func (h phash) endList() phash { return h.addWords(2, 2, 0) }
+// EndList closes a list whose elements have been added.
+func (h State) EndList() State { return h.addWords(2, 2, 0) }
+
+// Sum returns what erlang:phash2/1 does, which has 27 bits.
+func (h State) Sum() uint32 { return uint32(h) & (1<<27 - 1) }
 
 // addWords mixes in two words, under the number that Erlang gives their kind of term.
-func (h phash) addWords(kind, first, second uint32) phash {
+func (h State) addWords(kind, first, second uint32) State {
 	_, _, c := mix(kind*goldenRatio+first, kind*goldenRatio+second, uint32(h))
-	return phash(c)
+	return State(c)
 }
 
-func (h phash) addInteger(n int64) phash {
+func (h State) addInteger(n int64) State {
 	const smallLimit = 1 << 27
 	switch {
 	case n >= smallLimit:
@@ -61,11 +65,11 @@ func (h phash) addInteger(n int64) phash {
 	return h.addWords(1, uint32(n), 0)
 }
 
-func (h phash) addBinary(text string) phash {
+func (h State) addBinary(text string) State {
 	const kind, blockSize = 13, 12
 	a, b, c := uint32(goldenRatio), uint32(goldenRatio), uint32(h)+kind*goldenRatio&math.MaxUint32
 	if text == "" {
-		return phash(c)
+		return State(c)
 	}
 	word, rest := binary.LittleEndian.Uint32, []byte(text)
 	for ; len(rest) >= blockSize; rest = rest[blockSize:] {
@@ -74,10 +78,10 @@ func (h phash) addBinary(text string) phash {
 	var last [blockSize]byte
 	copy(last[:], rest)
 	_, _, c = mix(a+word(last[:]), b+word(last[4:]), c+word(last[8:])<<8+uint32(len(text)))
-	return phash(c)
+	return State(c)
 }
 
-func hashAtom(name atom) (h uint32) {
+func hashAtom(name Atom) (h uint32) {
 	for _, letter := range []byte(name) {
 		h = h<<4 + uint32(letter)
 		top := h & 0xf0000000

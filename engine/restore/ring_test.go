@@ -1,0 +1,90 @@
+package restore_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+)
+
+func TestConsistentHashKeysFollowTheirBacklog(t *testing.T) {
+	t.Parallel()
+	const queues, advice = 12, "drain its queues before publishers start"
+	queue := func(i int) string { return fmt.Sprint("q", i) }
+	for name, c := range map[string]struct {
+		source    func(testing.TB) *testbed.Broker
+		arguments amqp.Table
+		// keys is how many there are; few leave some queues empty.
+		keys    int
+		weights int
+		// lateQueue is bound after the backlog came, so that no one ring explains it.
+		lateQueue bool
+	}{
+		"routing key":  {source: testbed.Legacy, keys: 200, weights: 3},
+		"header":       {source: testbed.Source, arguments: amqp.Table{"hash-header": "customer"}, keys: 8, weights: 1},
+		"message id":   {source: testbed.Source, arguments: amqp.Table{"hash-property": "message_id"}, keys: 50, weights: 1},
+		"changed ring": {source: testbed.Source, keys: 200, weights: 1, lateQueue: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			source, s := c.source(t).VHost(t), newScene(t)
+			setup := source.Channel(t)
+			must(t, setup.ExchangeDeclare("ring", "x-consistent-hash", true, false, false, false, c.arguments))
+			bind := func(i int) {
+				must(t, testbed.DeclareQueue(setup, queue(i), testbed.Classic, nil))
+				must(t, setup.QueueBind(queue(i), fmt.Sprint(1+i%c.weights), "ring", false, nil))
+			}
+			for i := range queues {
+				bind(i * 5 % queues)
+			}
+			publish := func(v *testbed.VHost) {
+				ch := v.Channel(t)
+				must(t, ch.Confirm(false))
+				var confirms []*amqp.DeferredConfirmation
+				for i := range c.keys {
+					key := fmt.Sprint("customer-number-", i)
+					confirm, err := ch.PublishWithDeferredConfirm("ring", key, false, false,
+						amqp.Publishing{MessageId: "id of " + key, Headers: amqp.Table{"customer": "header of " + key}, Body: []byte(key)})
+					must(t, err)
+					confirms = append(confirms, confirm)
+				}
+				for _, confirm := range confirms {
+					want(t, "confirmed", confirm.Wait(), true)
+				}
+			}
+			publish(source)
+			if c.lateQueue {
+				bind(queues)
+			}
+
+			s.backUp(source)
+			s.job.Restore.VhostMapping = map[string]string{source.Name: s.target.Name}
+			want(t, "the plan says to drain first", strings.Contains(textOf(t, s.plan()), advice), c.lateQueue)
+			if c.lateQueue {
+				return
+			}
+			s.run()
+			publish(s.target)
+			reader := s.target.Channel(t)
+			for i := range queues {
+				depth, err := testbed.QueueDepth(setup, queue(i))
+				must(t, err)
+				var keys []string
+				for {
+					delivery, got, err := reader.Get(queue(i), true)
+					if must(t, err); !got {
+						break
+					}
+					keys = append(keys, string(delivery.Body))
+				}
+				if len(keys) != 2*depth || !slices.Equal(keys[:depth], keys[depth:]) {
+					t.Errorf("%s had %d keys, and now has %q", queue(i), depth, keys)
+				}
+			}
+		})
+	}
+}
