@@ -103,6 +103,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
             - terraform-provider-rabbitmqbackup/engine/reason
+            - terraform-provider-rabbitmqbackup/engine/terminal
             - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
@@ -119,6 +120,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
             - terraform-provider-rabbitmqbackup/engine/reason
+            - terraform-provider-rabbitmqbackup/engine/terminal
             - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
@@ -134,6 +136,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
             - terraform-provider-rabbitmqbackup/engine/reason
+            - terraform-provider-rabbitmqbackup/engine/terminal
             - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
@@ -148,6 +151,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
             - terraform-provider-rabbitmqbackup/engine/reason
+            - terraform-provider-rabbitmqbackup/engine/terminal
             - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
@@ -161,6 +165,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
             - terraform-provider-rabbitmqbackup/engine/reason
+            - terraform-provider-rabbitmqbackup/engine/terminal
             - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
@@ -173,6 +178,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
             - terraform-provider-rabbitmqbackup/engine/reason
+            - terraform-provider-rabbitmqbackup/engine/terminal
             - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
@@ -184,6 +190,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
             - terraform-provider-rabbitmqbackup/engine/reason
+            - terraform-provider-rabbitmqbackup/engine/terminal
             - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
@@ -194,6 +201,7 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/storage
             - terraform-provider-rabbitmqbackup/engine/event
             - terraform-provider-rabbitmqbackup/engine/reason
+            - terraform-provider-rabbitmqbackup/engine/terminal
             - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
@@ -203,6 +211,7 @@ linters:
           allow:
             - terraform-provider-rabbitmqbackup/engine/event
             - terraform-provider-rabbitmqbackup/engine/reason
+            - terraform-provider-rabbitmqbackup/engine/terminal
             - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward

@@ -84,7 +84,7 @@ func (s *source) listVhostsBy(ctx context.Context, list lister) (vhosts []string
 // listQueues records a vhost that the user sees but may not enter as unread. If
 // the job names it, that is an error.
 func (s *source) listQueues(ctx context.Context, vhosts []string, list lister) ([]queue, error) {
-	listings, user := make([][]queue, len(vhosts)), s.endpoint.Management.Username
+	listings, login := make([][]queue, len(vhosts)), s.endpoint.Management.Login
 	named := len(s.job.Source.Queues.Vhosts) > 0
 	var closed atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
@@ -101,7 +101,7 @@ func (s *source) listQueues(ctx context.Context, vhosts []string, list lister) (
 			case !refused:
 				return fmt.Errorf("list the queues of vhost %q: %w", vhost, err)
 			case named:
-				return fmt.Errorf("list the queues of vhost %q: %w; %s", vhost, err, s.grantVhostRemedy())
+				return fmt.Errorf("list the queues of vhost %q: %w; %s", vhost, err, login.GrantRemedy(vhost))
 			default:
 				closed.Add(1)
 				s.closedVhosts.LoadOrStore(vhost, s.watching)
@@ -111,7 +111,11 @@ func (s *source) listQueues(ctx context.Context, vhosts []string, list lister) (
 	}
 	err := group.Wait()
 	if err == nil && !named && closed.Load() == int64(len(vhosts)) {
-		err = fmt.Errorf("user %q has permissions on no vhost; grant some with `rabbitmqctl set_permissions`", user)
+		example := s.endpoint.Vhost
+		if len(vhosts) > 0 && !slices.Contains(vhosts, example) {
+			example = vhosts[0]
+		}
+		err = fmt.Errorf("%s has permissions on no vhost; for each vhost to back up, %s", login, login.GrantRemedy(example))
 	}
 	return slices.Concat(listings...), err
 }
@@ -126,14 +130,12 @@ func (s *source) vhostIsGone(ctx context.Context, vhost string) bool {
 	return errors.Is(err, broker.ErrNotFound)
 }
 
-func (s *source) grantVhostRemedy() string {
-	return fmt.Sprintf("give user %q permissions on it with `rabbitmqctl set_permissions`", s.endpoint.Management.Username)
-}
-
 func (s *source) unreadVhosts() (unread []archive.UnreadVhost) {
-	text := fmt.Sprintf("the management API does not list its queues; %s, or name the vhosts to back up in %s.vhosts", s.grantVhostRemedy(), selectionPath)
 	for vhost := range s.closedVhosts.Range {
-		unread = append(unread, archive.UnreadVhost{Name: fmt.Sprint(vhost), Reason: text, ReasonCode: reason.Denied})
+		name := fmt.Sprint(vhost)
+		text := fmt.Sprintf("the management API does not list its queues; name the vhosts to back up in %s.vhosts, or %s",
+			selectionPath, s.endpoint.Management.Login.GrantRemedy(name))
+		unread = append(unread, archive.UnreadVhost{Name: name, Reason: text, ReasonCode: reason.Denied})
 	}
 	slices.SortFunc(unread, func(a, b archive.UnreadVhost) int { return cmp.Compare(a.Name, b.Name) })
 	return unread

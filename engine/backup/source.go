@@ -2,6 +2,7 @@ package backup
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -63,6 +64,10 @@ func openSource(ctx context.Context, job config.Job, cycle cycle, store storage.
 }
 
 func (s *source) identify(ctx context.Context) error {
+	// Without the name, a message that is put back only loses its user_id.
+	if err := s.endpoint.LearnUsername(ctx); err != nil && !errors.Is(err, broker.ErrUnknownUsername) {
+		return err
+	}
 	// A wrong password or address fails the job here, and not queue by queue. The
 	// user need have no access to "/", which is what a URL without a vhost means.
 	var nameOverAMQP string

@@ -114,9 +114,9 @@ func (f *following) followAll(ctx context.Context, listed []queue) error {
 	ended := make(chan struct{})
 	manifests.Go(func() error { return f.stopOn(f.keepManifest(storing, ended)) })
 
-	over := f.watch(reading, listed)
+	over, err := f.watch(reading, listed)
 	stop()
-	err := f.followers.Wait()
+	err = errors.Join(err, f.followers.Wait())
 	close(ended)
 	if err = errors.Join(err, manifests.Wait()); err != nil {
 		// The job can resume, so the manifest stays running, with all that was stored.

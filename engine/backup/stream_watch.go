@@ -2,34 +2,39 @@ package backup
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 // watch follows the streams that appear on the broker, until ctx ends or the
 // cycle is over. It reports whether the cycle is.
-func (f *following) watch(ctx context.Context, listed []queue) (over bool) {
+func (f *following) watch(ctx context.Context, listed []queue) (over bool, _ error) {
 	f.watching = true
 	defined := streamKeys(listed)
 	for wait.For(ctx, f.pace.LookEvery) == nil {
 		fresh, replaced, err := f.look(ctx, defined)
+		if errors.Is(err, management.ErrTokenExpired) {
+			return false, err // Going on would miss every new stream.
+		}
 		if err != nil && ctx.Err() == nil {
 			f.observer.Log().Warn("cannot look for new streams; trying again", "cause", err)
 		}
 		if f.isFull() || replaced && time.Since(f.progress.started) >= f.pace.ShortestCycle {
 			// Taking every turn lets the streams that are catching up finish first.
 			turns := int64(f.job.Backup.MaxConcurrentQueues)
-			return f.catchingUp.Acquire(ctx, turns) == nil
+			return f.catchingUp.Acquire(ctx, turns) == nil, nil
 		}
 		for _, q := range fresh {
 			f.start(ctx, f.enlist(q, archive.Queue{}))
 		}
 	}
-	return false
+	return false, nil
 }
 
 // isFull leaves out the segments of the streams' backlog, as far as the manifest's

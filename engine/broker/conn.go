@@ -86,7 +86,12 @@ func (c *Conn) open(ctx context.Context) (err error) {
 	c.tap = newTap(transport)
 	properties := amqp.NewConnectionProperties()
 	properties.SetClientConnectionName("rabbitmq-backup")
+	var mechanisms []amqp.Authentication // The URL's, if nil.
+	if c.endpoint.CertificateLogin {
+		mechanisms = append(mechanisms, new(amqp.ExternalAuth))
+	}
 	c.client, err = amqp.DialConfig(c.endpoint.plainURL.Reveal(), amqp.Config{
+		SASL:       mechanisms,
 		Vhost:      c.vhost,
 		Heartbeat:  heartbeat,
 		Properties: properties,

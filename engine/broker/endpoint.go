@@ -12,12 +12,12 @@ import (
 	"net/url"
 	"os"
 	"strconv"
-	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 const (
@@ -31,9 +31,10 @@ type Endpoint struct {
 	Host       string
 	Port       int
 	StreamPort int
-	Username   string
-	Password   config.Secret
-	// CertificateLogin says that the URL asks for auth_mechanism=external.
+	// Username is empty for a certificate or a token, unless [Endpoint.LearnUsername] finds it.
+	Username string
+	Password config.Secret
+	// CertificateLogin means SASL EXTERNAL: the client certificate is the whole login.
 	CertificateLogin bool
 	// Vhost is the one in the AMQP URL.
 	Vhost string
@@ -66,10 +67,10 @@ func NewEndpoint(settings config.Broker) (*Endpoint, error) {
 	e := &Endpoint{
 		Host: uri.Host, Port: uri.Port, StreamPort: cmp.Or(settings.StreamPort, streamPort),
 		Username: uri.Username, Password: config.Secret(uri.Password), Vhost: uri.Vhost,
-		CertificateLogin: len(uri.AuthMechanism) > 0 && strings.EqualFold(uri.AuthMechanism[0], "external"),
+		CertificateLogin: settings.LogsInByCertificate(),
 	}
-	if e.CertificateLogin && address.User == nil {
-		e.Username = "" // The broker takes it from the certificate; it is not the URL's default, "guest".
+	if e.CertificateLogin {
+		e.Username, e.Password = address.User.Username(), "" // Not the library's default, "guest".
 	}
 	if settings.UsesTLS() {
 		e.TLS = tlsConfig.Clone()
@@ -106,7 +107,8 @@ func loadTLS(files config.TLS) (*tls.Config, error) {
 		}
 		tlsConfig.RootCAs = x509.NewCertPool()
 		if !tlsConfig.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("tls.ca_cert: %s holds no PEM certificate; convert a DER file with `openssl x509 -inform der`", files.CACert)
+			return nil, fmt.Errorf("tls.ca_cert: %s holds no PEM certificate; print a DER file as PEM with: openssl x509 -inform der -in %s",
+				files.CACert, terminal.Quote(files.CACert))
 		}
 	}
 	if files.ClientCert != "" {

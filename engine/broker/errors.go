@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -79,6 +80,9 @@ func (f *failure) Error() string {
 	if errors.Is(f.class, ErrConnectionLost) {
 		return "connection lost: " + f.cause.Reason
 	}
+	if f.cause == amqp.ErrCredentials { // The library's words name a password, which not every login has.
+		return "the broker refused the login with 403"
+	}
 	return fmt.Sprintf("the broker says %d %s", f.cause.Code, f.cause.Reason)
 }
 
@@ -100,8 +104,9 @@ func (e *Endpoint) dialError(vhost string, cause error) error {
 	case untrusted:
 		remedy = management.UntrustedRemedy
 	case errors.Is(cause, amqp.ErrCredentials):
-		cause = &failure{class: ErrDenied, cause: amqp.ErrCredentials}
-		remedy = "correct them in amqp_url"
+		cause, remedy = &failure{class: ErrDenied, cause: amqp.ErrCredentials}, e.LoginRemedy()
+	case errors.Is(cause, amqp.ErrSASL):
+		cause, remedy = &failure{class: ErrDenied, cause: amqp.ErrSASL}, e.MechanismRemedy()
 	case errors.Is(cause, amqp.ErrVhost):
 		cause = fmt.Errorf("%w: it was closed after the login, with no reason given", ErrConnectionLost)
 		remedy = "check that the broker is running, and that the vhost exists and the user has permissions on it"
@@ -115,5 +120,34 @@ func (e *Endpoint) dialError(vhost string, cause error) error {
 		cause = fmt.Errorf("%w: %w", ErrUnavailable, cause)
 		remedy = "check that the broker is running, and the host, port and scheme in amqp_url"
 	}
-	return fmt.Errorf("connect to %s, vhost %q, as %q: %w; %s", e.Address(), vhost, e.Username, cause, remedy)
+	return fmt.Errorf("connect to %s, vhost %q, %s: %w; %s", e.Address(), vhost, e.describeLogin(), cause, remedy)
+}
+
+func (e *Endpoint) describeLogin() string {
+	if e.Username == "" && e.CertificateLogin {
+		return "by client certificate"
+	}
+	return fmt.Sprintf("as %q", e.Username)
+}
+
+// LoginRemedy is what to do about a login that AMQP or the stream port refused.
+func (e *Endpoint) LoginRemedy() string {
+	switch at, expired := management.TokenExpiry(e.Password); {
+	case e.CertificateLogin:
+		return "check that the broker has a user named as in tls.client_cert, by the rule of its ssl_cert_login_from, " +
+			"and that its ssl_options.verify is verify_peer"
+	case expired:
+		return "the token expired at " + at.Format(time.RFC3339) + ", so get one that outlasts the job"
+	default:
+		return "correct the user and password in amqp_url"
+	}
+}
+
+// MechanismRemedy is what to do about a broker that does not offer this kind of login.
+func (e *Endpoint) MechanismRemedy() string {
+	if e.CertificateLogin {
+		return "the broker takes no login by certificate, so write a user and password in amqp_url, " +
+			"or enable its rabbitmq_auth_mechanism_ssl plugin and add EXTERNAL to its auth_mechanisms"
+	}
+	return "the broker takes no passwords, so remove the user and password from amqp_url, and set tls.client_cert and tls.client_key"
 }

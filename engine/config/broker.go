@@ -12,10 +12,11 @@ import (
 
 // Broker says how to reach a RabbitMQ cluster.
 type Broker struct {
-	AMQPURL            Secret `json:"amqp_url"                      doc:"The AMQP 0-9-1 address, as amqp://user:password@host:5672/vhost."`
+	AMQPURL            Secret `json:"amqp_url"                      doc:"The AMQP 0-9-1 address, as amqp://user:password@host:5672/vhost. Without a password, tls.client_cert is the login."`
 	ManagementURL      string `json:"management_url,omitempty"      doc:"The base URL of the management API."`
 	ManagementUsername string `json:"management_username,omitempty" doc:"The management API user."`
 	ManagementPassword Secret `json:"management_password,omitempty" doc:"That user's password."`
+	ManagementToken    Secret `json:"management_token,omitempty"    doc:"An OAuth 2 access token for the management API, in place of a user and password."`
 	StreamPort         int    `json:"stream_port,omitempty"         doc:"The stream protocol port. Defaults to 5552, or 5551 with TLS."`
 	TLS                TLS    `json:"tls"                           doc:"TLS for AMQP, streams and the management API."`
 }
@@ -76,8 +77,10 @@ func hasScheme(address, scheme string) bool {
 // Validate checks the connection settings; path is their place in the job.
 func (b Broker) Validate(path string) error {
 	f := findings{section: path}
-	if _, err := b.parseAMQPURL(); err != nil {
+	if u, err := b.parseAMQPURL(); err != nil {
 		f.add("amqp_url", "%v", err)
+	} else {
+		b.checkAMQPLogin(&f, u)
 	}
 	b.checkManagement(&f)
 	inRange(&f, "stream_port", b.StreamPort, 0, math.MaxUint16)
@@ -134,10 +137,5 @@ func (b Broker) checkManagement(f *findings) {
 	case u.RawQuery != "" || u.Fragment != "":
 		f.add("management_url", "must be the base URL; remove everything from the ? or #")
 	}
-	if b.ManagementUsername == "" {
-		f.add("management_username", "is missing; management_url needs a user")
-	}
-	if b.ManagementPassword == "" {
-		f.add("management_password", "is missing; management_url needs a password")
-	}
+	b.checkManagementLogin(f)
 }

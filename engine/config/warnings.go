@@ -58,10 +58,13 @@ func (b Broker) warn(f *findings, path string) {
 		f.add(path+".tls", "the certificates have no effect, and nothing is encrypted, unless enabled is true")
 	}
 	if b.UsesTLS() && hasScheme(b.ManagementURL, "http") {
-		f.add(path+".management_url", "uses http://, so its password and the definitions are not encrypted; use https://")
+		f.add(path+".management_url", "uses http://, so its login and the definitions are not encrypted; use https://")
 	}
 	if b.ManagementURL == "" && (b.ManagementUsername != "" || b.ManagementPassword != "") {
 		f.add(path+".management_username", "has no effect without management_url")
+	}
+	if b.ManagementURL == "" && b.ManagementToken != "" {
+		f.add(path+".management_token", "has no effect without management_url")
 	}
 }
 

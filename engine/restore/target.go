@@ -59,6 +59,9 @@ func (t *target) close() {
 
 // checkTarget makes the part of the plan that depends on the live broker.
 func (r *restore) checkTarget(ctx context.Context) (err error) {
+	if err := r.target.endpoint.LearnUsername(ctx); err != nil {
+		return err
+	}
 	if r.target.topology, err = topology.NewPlan(ctx, r.target.endpoint, r.prepared, r.settings); err != nil {
 		return err
 	}

@@ -19,6 +19,8 @@ type Broker struct {
 	Version  string
 	NodeName string
 	Certs    Certs
+	// Issuer is nil unless the broker is [Options.Passwordless].
+	Issuer *Issuer `json:"-"`
 	// OldestVersion is the oldest release in the node's cluster.
 	OldestVersion string
 
@@ -57,6 +59,13 @@ func URL(scheme, username, password string, port int, vhost string) string {
 }
 
 // Dial connects to vhost as the administrator, without heartbeats, which a busy machine can miss.
-func (b *Broker) Dial(vhost string) (*amqp.Connection, error) {
-	return amqp.DialConfig(b.AMQPURL(vhost)+"?heartbeat=0", amqp.Config{Dial: amqp.DefaultDial(Patience)})
+func (b *Broker) Dial(vhost string) (_ *amqp.Connection, err error) {
+	address, settings := b.AMQPURL(vhost), amqp.Config{Dial: amqp.DefaultDial(Patience)}
+	if b.Issuer != nil {
+		address, settings.SASL = b.AMQPTLSURL(vhost), []amqp.Authentication{new(amqp.ExternalAuth)}
+		if settings.TLSClientConfig, err = b.Certs.ClientConfig(); err != nil {
+			return nil, err
+		}
+	}
+	return amqp.DialConfig(address+"?heartbeat=0", settings)
 }

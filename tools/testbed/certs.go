@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -12,13 +13,14 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"testing"
 	"time"
 )
 
 // Certs holds the paths of the PEM files of a new authority and of the two certificates that it
 // signed. The server's is valid for localhost and 127.0.0.1.
 type Certs struct {
-	CA                    string
+	CA, CAKey             string
 	ServerCert, ServerKey string
 	ClientCert, ClientKey string
 }
@@ -27,7 +29,7 @@ type Certs struct {
 func newCerts(dir string) (Certs, error) {
 	in := func(name string) string { return filepath.Join(dir, name+".pem") }
 	c := Certs{
-		CA:         in("ca"),
+		CA: in("ca"), CAKey: in("ca-key"),
 		ServerCert: in("server"), ServerKey: in("server-key"),
 		ClientCert: in("client"), ClientKey: in("client-key"),
 	}
@@ -40,17 +42,32 @@ func newCerts(dir string) (Certs, error) {
 		DNSNames: []string{"localhost"}, IPAddresses: []net.IP{net.ParseIP(Host)},
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
-	client := &x509.Certificate{
-		Subject:  pkix.Name{CommonName: Username},
-		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
-	}
-	authority, err := issue(ca, nil, c.CA, in("ca-key"))
+	authority, err := issue(ca, nil, c.CA, c.CAKey)
 	if err != nil {
 		return Certs{}, err
 	}
 	_, serverErr := issue(server, authority, c.ServerCert, c.ServerKey)
-	_, clientErr := issue(client, authority, c.ClientCert, c.ClientKey)
+	_, clientErr := issue(clientTemplate(Username), authority, c.ClientCert, c.ClientKey)
 	return c, errors.Join(serverErr, clientErr)
+}
+
+func clientTemplate(commonName string) *x509.Certificate {
+	return &x509.Certificate{
+		Subject:  pkix.Name{CommonName: commonName, Organization: []string{"Test bed"}},
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
+	}
+}
+
+// For returns the set with a new client certificate, whose subject is "CN=commonName,O=Test bed".
+func (c Certs) For(tb testing.TB, commonName string) Certs {
+	tb.Helper()
+	ca, err := tls.LoadX509KeyPair(c.CA, c.CAKey)
+	check(tb, err)
+	dir := tb.TempDir()
+	c.ClientCert, c.ClientKey = filepath.Join(dir, "client.pem"), filepath.Join(dir, "client-key.pem")
+	_, err = issue(clientTemplate(commonName), &signer{cert: ca.Leaf, key: ca.PrivateKey}, c.ClientCert, c.ClientKey)
+	check(tb, err)
+	return c
 }
 
 // ClientConfig returns a configuration that trusts the authority and offers the client's certificate.
@@ -70,7 +87,7 @@ func (c Certs) ClientConfig() (*tls.Config, error) {
 
 type signer struct {
 	cert *x509.Certificate
-	key  *ecdsa.PrivateKey
+	key  crypto.PrivateKey
 }
 
 // issue writes cert and a new key for it. Without a parent, cert signs itself.

@@ -135,6 +135,12 @@ func (c *Cluster) prepare(ctx context.Context, size int) error {
 	if err != nil {
 		return err
 	}
+	var issuer *Issuer
+	if c.opts.Passwordless {
+		if issuer, err = newIssuer(c.dir); err != nil {
+			return err
+		}
+	}
 	for index := range size {
 		if err := c.addNode(ctx, c.opts.release(index)); err != nil {
 			return err
@@ -146,7 +152,7 @@ func (c *Cluster) prepare(ctx context.Context, size int) error {
 	}
 	cookie := rand.Text()
 	for _, node := range c.Nodes {
-		node.Certs, node.EPMDPort, node.OldestVersion = certs, epmdPort, c.oldestNode().Version
+		node.Certs, node.Issuer, node.EPMDPort, node.OldestVersion = certs, issuer, epmdPort, c.oldestNode().Version
 		if err := node.writeFiles(cookie); err != nil {
 			return err
 		}

@@ -42,7 +42,11 @@ func (b *Broker) Call(ctx context.Context, method, path string, in, out any) err
 	if err != nil {
 		return err
 	}
-	req.SetBasicAuth(Username, Password)
+	if b.Issuer != nil {
+		req.Header.Set("Authorization", "Bearer "+b.Issuer.Token("testbed", AllScopes, Patience))
+	} else {
+		req.SetBasicAuth(Username, Password)
+	}
 	req.Header.Set("Content-Type", "application/json")
 	answer, err := send(req)
 	if err != nil {

@@ -24,6 +24,9 @@ type Options struct {
 	Plugins []string
 	// RequireClientCert makes every TLS listener refuse clients that have no certificate.
 	RequireClientCert bool
+	// Passwordless makes AMQP and streams take only client certificates, and the management API
+	// only the tokens of [Broker.Issuer]. The client certificate is the administrator's.
+	Passwordless bool
 }
 
 // release returns what the node at index runs.
@@ -37,7 +40,11 @@ func (o Options) release(index int) Program {
 
 // enabledPlugins returns the text of the enabled_plugins file.
 func (o Options) enabledPlugins() string {
-	return "[" + strings.Join(slices.Concat(defaultPlugins, o.Plugins), ", ") + "].\n"
+	plugins := slices.Concat(defaultPlugins, o.Plugins)
+	if o.Passwordless {
+		plugins = append(plugins, "rabbitmq_auth_mechanism_ssl", "rabbitmq_auth_backend_oauth2")
+	}
+	return "[" + strings.Join(plugins, ", ") + "].\n"
 }
 
 // configuration returns the rabbitmq.conf of b, one of the given peers.
@@ -60,6 +67,9 @@ func (o Options) configuration(b *Broker, peers []*Node) string {
 	}
 	lines = append(lines, o.tlsLines("ssl_options", b.Certs)...)
 	lines = append(lines, o.tlsLines("management.ssl", b.Certs)...)
+	if o.Passwordless {
+		lines = append(lines, b.Issuer.configuration()...)
+	}
 	if len(peers) > 1 {
 		lines = append(lines, "cluster_formation.peer_discovery_backend = classic_config")
 		for i, peer := range peers {

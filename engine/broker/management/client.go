@@ -29,9 +29,7 @@ const (
 
 // Client calls one cluster's management API. It is safe for concurrent use.
 type Client struct {
-	// Username and Password are the login that the calls are made with.
-	Username string
-	Password config.Secret
+	Login Login
 
 	base string
 	http *http.Client
@@ -47,10 +45,9 @@ func New(broker config.Broker, tlsConfig *tls.Config) *Client {
 	transport.TLSClientConfig = tlsConfig
 	transport.MaxIdleConnsPerHost = idleConnections
 	return &Client{
-		Username: broker.ManagementUsername,
-		base:     strings.TrimSuffix(strings.TrimRight(broker.ManagementURL, "/"), "/api"),
-		Password: broker.ManagementPassword,
-		http:     &http.Client{Transport: transport, Timeout: requestTimeout},
+		Login: loginOf(broker),
+		base:  strings.TrimSuffix(strings.TrimRight(broker.ManagementURL, "/"), "/api"),
+		http:  &http.Client{Transport: transport, Timeout: requestTimeout},
 
 		slashesLock: semaphore.NewWeighted(1),
 	}
@@ -121,6 +118,14 @@ func (c *Client) write(ctx context.Context, method, path string, body any) error
 }
 
 func (c *Client) call(ctx context.Context, method, path string, body, result any) error {
+	err := c.send(ctx, method, path, body, result)
+	if hasStatus(err, http.StatusUnauthorized) {
+		return c.checkLogin(ctx, err)
+	}
+	return err
+}
+
+func (c *Client) send(ctx context.Context, method, path string, body, result any) error {
 	request, err := c.newRequest(ctx, method, path, body)
 	if err != nil {
 		return err
@@ -156,7 +161,7 @@ func (c *Client) newRequest(ctx context.Context, method, path string, body any) 
 	if err != nil {
 		return nil, fmt.Errorf("build request: %w", err)
 	}
-	request.SetBasicAuth(c.Username, c.Password.Reveal())
+	c.Login.authorize(request)
 	request.Header.Set("Content-Type", "application/json")
 	return request, nil
 }

@@ -52,7 +52,9 @@ type StatusError struct {
 	Code   int
 	Reason string
 
-	call, username string
+	call string
+	// login is [Login.String].
+	login string
 	// foreign means that the body is not in RabbitMQ's form.
 	foreign    bool
 	retryAfter time.Duration
@@ -70,7 +72,7 @@ func (c *Client) refusal(method, path string, response *http.Response) error {
 		Code:       response.StatusCode,
 		Reason:     cmp.Or(strings.TrimSpace(answer.Reason), http.StatusText(response.StatusCode)),
 		call:       method + " " + c.base + "/api" + path,
-		username:   c.Username,
+		login:      c.Login.String(),
 		foreign:    answer.Error == "" || answer.Reason == "",
 		retryAfter: retryAfter(response.Header),
 	}
@@ -84,7 +86,7 @@ func (e *StatusError) Error() string {
 	text := fmt.Sprintf("%s: %d %s", e.call, e.Code, e.Reason)
 	switch {
 	case IsDenied(e):
-		text += fmt.Sprintf("; check management_password, and the tags and permissions of user %q", e.username)
+		text += "; check the tags and permissions of " + e.login
 	case e.Code == http.StatusTooManyRequests:
 		text += "; raise the rate limit of the proxy in front of the broker"
 	case e.Is(ErrUnreachable):

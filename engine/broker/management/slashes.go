@@ -61,7 +61,7 @@ func (c *Client) echoes(ctx context.Context, name string) (bool, error) {
 	var answer struct{ Missing json.RawMessage }
 	err := c.getHealth(ctx, Path("health", "checks", "protocol-listener", name), &answer)
 	// A proxy may put its own page in place of the check's 503.
-	if ctx.Err() != nil || errors.Is(err, ErrUnreachable) && !hasStatus(err, http.StatusServiceUnavailable) {
+	if ctx.Err() != nil || errors.Is(err, ErrLoginRefused) || errors.Is(err, ErrUnreachable) && !hasStatus(err, http.StatusServiceUnavailable) {
 		return false, err
 	}
 	missing := []string{""}

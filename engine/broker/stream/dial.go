@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"time"
@@ -101,6 +102,12 @@ func (c *Client) authenticate(conn *conn) error {
 		request = request.bytes([]byte("\x00" + c.endpoint.Username + "\x00" + c.endpoint.Password.Reveal()))
 	}
 	_, err := conn.call(request)
+	switch {
+	case errors.Is(err, refusal(codeMechanism)):
+		return fmt.Errorf("%w; %s", err, c.endpoint.MechanismRemedy())
+	case errors.Is(err, broker.ErrDenied):
+		return fmt.Errorf("%w; %s", err, c.endpoint.LoginRemedy())
+	}
 	return err
 }
 

@@ -56,11 +56,11 @@ func (r refusal) meaning() (text string, class error) {
 	case codeInternalError:
 		return "the broker met an internal error, as it may while a node starts or stops; its log has the cause", broker.ErrUnavailable
 	case codeMechanism, codeAuthentication, codeLoopbackUser:
-		return "the login was refused; correct the user and password in amqp_url", broker.ErrDenied
+		return "the login was refused", broker.ErrDenied
 	case codeVhostAccess:
 		return "the vhost is missing or closed to this user", broker.ErrDenied
 	case codeAccessRefused:
-		return "the user lacks permission on the stream; grant it with `rabbitmqctl set_permissions`", broker.ErrDenied
+		return "the user lacks permission on the stream; add the stream to the user's permissions in its vhost", broker.ErrDenied
 	case codeFrameTooLarge:
 		return "an entry is larger than the broker's stream.frame_max", broker.ErrAborted
 	default:

@@ -86,7 +86,7 @@ func (p *Plan) planGrants(wanted *definitions.Document, fresh map[string]bool) m
 			grant := definitions.Permission{Vhost: vhost, User: user, Configure: ".*", Write: ".*", Read: ".*"}.Object()
 			key := grant.Key()
 			recorded, isRecorded := inBackup.Find(key)
-			publishes := user == p.target.publisher && p.prepared.receiving[vhost]
+			publishes := user == p.target.publisher && (p.prepared.receiving[vhost] || p.target.bindsAsPublisher)
 			// The broker makes this grant unasked; the backup's own then replaces it.
 			creates := user == p.target.manager.Name && p.written[definitions.VhostKey(vhost)] && !isRecorded
 			// A login from LDAP or OAuth is not a user here, and has its rights from there.

@@ -79,7 +79,7 @@ func (p *Plan) Apply(ctx context.Context, saveRollback func(snapshot []byte) (lo
 	}
 
 	observer.Log().InfoContext(ctx, "writing definitions", "count", len(p.writes))
-	pool := p.endpoint.AsManager().NewPool()
+	pool := p.binder().NewPool()
 	defer pool.Close()
 	w := writer{client: p.endpoint.Management, pool: pool, header: p.prepared.wanted.Header, importer: p.target.isAdministrator()}
 	w.rings = p.prepared.orderedRings()

@@ -70,7 +70,7 @@ func (p *Plan) Tags(name string) (tags []string, known bool) {
 	switch {
 	case p.after == nil:
 		return nil, false
-	case name == p.target.manager.Name:
+	case name == p.target.manager.Name && !p.target.login.IsToken():
 		return p.target.manager.Tags, true
 	}
 	user, known := p.after.User(name)

@@ -28,6 +28,9 @@ func (p *Plan) checkRights(ctx context.Context, endpoint *broker.Endpoint) error
 		}
 		if err := p.tryDeclaring(ctx, endpoint.AsManager(), vhost, declared[vhost]); ctx.Err() != nil {
 			return context.Cause(ctx)
+		} else if errors.Is(err, amqp.ErrSASL) || errors.Is(err, amqp.ErrCredentials) {
+			p.warn("whether user %q may create the definitions could not be checked, as AMQP does not take the management API's login", p.target.manager.Name)
+			break
 		} else if err != nil {
 			p.warn("whether user %q may create the definitions of vhost %q could not be checked: %v", p.target.manager.Name, vhost, err)
 		}
@@ -56,7 +59,7 @@ func (p *Plan) tryDeclaring(ctx context.Context, endpoint *broker.Endpoint, vhos
 		}
 	}
 	if len(denied) > 0 {
-		p.refuse("target.management_username",
+		p.refuse("target."+p.target.login.Setting(),
 			fmt.Sprintf("user %q lacks the permission to create %s (%q)", p.target.manager.Name, some(denied), example),
 			"grant it, leave these out, or use an administrator's login")
 	}

@@ -19,6 +19,10 @@ type target struct {
 	// denied has the deprecated features that the broker refuses, if any is wanted.
 	denied  map[string]bool
 	manager management.Identity
+	// login is the manager's. A token's scopes are not those of a user of the same name.
+	login management.Login
+	// bindsAsPublisher means that typed bindings are wanted, and that AMQP does not admit the manager.
+	bindsAsPublisher bool
 	// publisher is the AMQP login.
 	publisher string
 	current   *definitions.Document
@@ -28,7 +32,8 @@ func (t target) isAdministrator() bool { return t.manager.Has(management.TagAdmi
 
 func readTarget(ctx context.Context, endpoint *broker.Endpoint, prepared *Prepared) (target, error) {
 	client := endpoint.Management
-	t := target{publisher: endpoint.Username}
+	t := target{publisher: endpoint.Username, login: client.Login}
+	t.bindsAsPublisher = slices.ContainsFunc(prepared.wanted.Objects, definitions.Object.HasTypedArguments) && !endpoint.AdmitsManager(ctx)
 	overview, err := client.Overview(ctx)
 	if err != nil {
 		return t, err

@@ -14,18 +14,31 @@ import (
 // management login will lack the permissions. Unlike an import, AMQP needs them
 // of an administrator too. Those of other users are tried by checkRights.
 func (p *Plan) checkTypedBinding(o definitions.Object) {
-	b, user := o.Binding(), p.target.manager.Name
+	b, user, setting := o.Binding(), p.target.manager.Name, p.target.login.Setting()
+	if p.target.bindsAsPublisher {
+		user, setting = p.target.publisher, "amqp_url"
+	} else if p.target.login.IsToken() {
+		return
+	}
 	permission, granted := p.after.Permission(user, b.Vhost)
 	_, isInternalUser := p.after.User(user)
 	// The broker gives full access to the user who creates a vhost.
-	if !isInternalUser || !granted && !p.before.HasVhost(b.Vhost) {
+	if !isInternalUser || !granted && !p.before.HasVhost(b.Vhost) && !p.target.bindsAsPublisher {
 		return
 	}
 	if !p.after.Permits(permission.Read, b.Source) || !p.after.Permits(permission.Write, b.Destination) {
-		p.refuse("target.management_username",
+		p.refuse("target."+setting,
 			fmt.Sprintf("%s can be created only over AMQP, and user %q lacks the permissions", o, user),
 			fmt.Sprintf("grant read on %q and write on %q", b.Source, b.Destination))
 	}
+}
+
+// binder returns the endpoint whose login creates typed bindings.
+func (p *Plan) binder() *broker.Endpoint {
+	if p.target.bindsAsPublisher {
+		return p.endpoint
+	}
+	return p.endpoint.AsManager()
 }
 
 // bindOverAMQP creates a binding whose arguments JSON cannot express.
