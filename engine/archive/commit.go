@@ -14,7 +14,8 @@ import (
 
 // Commit writes the manifest, which makes the backup exist. It stores a copy of
 // m with the counts, times, totals and status that its queues imply. It returns
-// ErrFinished if there is a manifest already, other than this job's running one.
+// ErrFinished if there is a manifest already, other than this job's running one,
+// and ErrClaimed if another process has taken that over.
 func (d *Draft) Commit(ctx context.Context, m *Manifest) (*Backup, error) {
 	if d.err != nil {
 		return nil, d.err
@@ -52,10 +53,13 @@ func (b *Backup) CheckStillStored(ctx context.Context) error {
 
 func (d *Draft) writeManifest(ctx context.Context, data []byte, m *Manifest) (err error) {
 	key := fullKey(d.id, manifestName)
+	if err := d.options.Claim.check(ctx); err != nil {
+		return err
+	}
 	if d.isAsLeft(ctx, key) {
 		err = storage.PutBytes(ctx, d.archive.store, key, data)
 	} else {
-		err = d.claimManifest(ctx, key, data, m.Fingerprint)
+		err = d.createManifest(ctx, key, data, m.Fingerprint)
 	}
 	if d.runningHead = nil; err == nil && m.Status == Running {
 		d.runningHead = headOf(data, *m)
@@ -90,7 +94,7 @@ func (d *Draft) isAsLeft(ctx context.Context, key string) bool {
 	return err == nil && bytes.Equal(head, d.runningHead)
 }
 
-func (d *Draft) claimManifest(ctx context.Context, key string, data []byte, fingerprint string) error {
+func (d *Draft) createManifest(ctx context.Context, key string, data []byte, fingerprint string) error {
 	store := d.archive.store
 	if err := storage.CreateBytes(ctx, store, key, data); !errors.Is(err, storage.ErrExists) {
 		return err

@@ -25,6 +25,8 @@ type WriteOptions struct {
 	MaxBytes    int64
 	MaxInterval time.Duration
 	SpoolDir    string
+	// Claim, if set, must still hold whenever the manifest is written.
+	Claim *Claim
 }
 
 func (o WriteOptions) withDefaults() WriteOptions {

@@ -5,6 +5,7 @@ package backup
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -44,20 +45,32 @@ func Run(ctx context.Context, job config.Job, store storage.Store, observer even
 	if err != nil {
 		return nil, err
 	}
-	result, err := runCycle(ctx, backups, job, store, observer, options)
+	var claim *archive.Claim
+	if !job.Backup.StopAtCurrentDepth {
+		if ctx, claim, err = backups.Claim(ctx, job.BackupID, options.Pace.withDefaults().ClaimLapse, observer.Log()); err != nil {
+			return nil, err
+		}
+		defer claim.Release(ctx)
+	}
+	result, err := runCycle(ctx, backups, claim, job, store, observer, options)
 	for err == nil && result.Manifest.ContinuedAs != "" && ctx.Err() == nil {
 		observer.Log().Info("the cycle is finished, and the next begins", "backup_id", result.Manifest.BackupID,
 			"status", result.Manifest.Status, "next", result.Manifest.ContinuedAs)
-		result, err = runCycle(ctx, backups, job, store, observer, options)
+		result, err = runCycle(ctx, backups, claim, job, store, observer, options)
 		for mayPass(err) && wait.For(ctx, maxOutagePoll) == nil {
 			observer.Log().Warn("the broker is out of reach; trying again", "cause", err)
-			result, err = runCycle(ctx, backups, job, store, observer, options)
+			result, err = runCycle(ctx, backups, claim, job, store, observer, options)
 		}
+	}
+	if lost := context.Cause(ctx); errors.Is(lost, archive.ErrClaimed) {
+		return nil, lost // Whatever else went wrong followed from it.
 	}
 	return result, err
 }
 
-func runCycle(ctx context.Context, backups *archive.Archive, job config.Job, store storage.Store, observer event.Observer, options Options) (*Result, error) {
+func runCycle(ctx context.Context, backups *archive.Archive, claim *archive.Claim,
+	job config.Job, store storage.Store, observer event.Observer, options Options,
+) (*Result, error) {
 	cycle, err := findCycle(ctx, backups, job)
 	if err != nil {
 		return nil, err
@@ -106,6 +119,7 @@ func runCycle(ctx context.Context, backups *archive.Archive, job config.Job, sto
 			MaxBytes:    job.Backup.SegmentMaxBytes,
 			MaxInterval: time.Duration(job.Backup.SegmentMaxIntervalMs) * time.Millisecond,
 			SpoolDir:    job.Backup.SpoolDir,
+			Claim:       claim,
 		}),
 	}
 	defer r.locks.close()

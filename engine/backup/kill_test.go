@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/backup"
@@ -121,6 +122,7 @@ func TestKilledContinuousBackupIsWholeAndResumesWithoutItsCheckpoint(t *testing.
 	left := f.open(t, f.job.BackupID).Manifest
 	f.wantEntries(t, left, s.Name, s.Read(t))
 
+	f.pace.ClaimLapse = time.Second
 	f.DrainInOrder(t, "queue", 5)
 	s.Append(t, streamtest.Numbered(t, 0, 10, 0)...)
 	stop := f.follow(t)

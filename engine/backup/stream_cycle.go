@@ -21,6 +21,8 @@ type Pace struct {
 	// ShortestCycle keeps a stream that is replaced again and again from having
 	// every queue and stream read as often.
 	ShortestCycle time.Duration `json:"shortest_cycle,omitempty"`
+	// ClaimLapse is how long a job may be silent before another can take over.
+	ClaimLapse time.Duration `json:"claim_lapse,omitempty"`
 }
 
 func (p Pace) withDefaults() Pace {
@@ -28,6 +30,7 @@ func (p Pace) withDefaults() Pace {
 		LookEvery:     cmp.Or(p.LookEvery, 30*time.Second),
 		CycleSegments: cmp.Or(p.CycleSegments, 50_000),
 		ShortestCycle: cmp.Or(p.ShortestCycle, time.Hour),
+		ClaimLapse:    cmp.Or(p.ClaimLapse, 30*time.Second),
 	}
 }
 
