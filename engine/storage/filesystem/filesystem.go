@@ -47,7 +47,11 @@ func (s *Store) Open(ctx context.Context, key string) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, s.failure("read", key, err)
 	}
-	file, err := os.Open(path)
+	var file *os.File
+	err = retryWhile(ctx, isBusy, func() (err error) {
+		file, err = os.Open(path)
+		return err
+	})
 	if isMissing(err) {
 		err = storage.ErrNotFound
 	}
@@ -73,7 +77,7 @@ func (s *Store) Stat(ctx context.Context, key string) (storage.Object, error) {
 func (s *Store) Delete(ctx context.Context, key string) error {
 	path, _, err := s.find(ctx, key)
 	if err == nil {
-		err = os.Remove(path)
+		err = retryWhile(ctx, isBusy, func() error { return os.Remove(path) })
 	}
 	if err != nil && !errors.Is(err, storage.ErrNotFound) && !isMissing(err) {
 		return s.failure("delete", key, err)

@@ -50,7 +50,7 @@ func (s *Store) write(ctx context.Context, key string, data io.ReaderAt, size in
 
 	partial, err := s.stage(ctx, data, size)
 	if err == nil {
-		err = s.publish(partial, path, move)
+		err = retryWhile(ctx, isTargetBusy, func() error { return s.publish(partial, path, move) })
 	}
 	if err != nil {
 		_ = os.Remove(partial) // What stays is swept by a later run.
