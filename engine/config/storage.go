@@ -110,6 +110,8 @@ func (s Storage) checkEndpoint(f *findings) {
 		f.add("endpoint", "must be a URL such as https://storage.example.com:9000")
 	case endpoint.User != nil || endpoint.RawQuery != "" || endpoint.Fragment != "":
 		f.add("endpoint", "must have no user, password or query; credentials have settings of their own")
+	case s.Backend == BackendS3 && strings.HasSuffix(strings.ToLower(endpoint.Hostname()), ".googleapis.com"):
+		f.add("endpoint", "is Google Cloud Storage, which rejects the signatures of the s3 backend; set backend to gcs, or use a gs:// URL")
 	case endpoint.Scheme == "http" && !s.AllowHTTP && !isLoopbackHost(endpoint.Hostname()):
 		f.add("endpoint", "uses http://, which is not encrypted; use https://, or set allow_http to true")
 	}

@@ -1,9 +1,11 @@
 package s3
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
@@ -11,6 +13,9 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/engine/storage/cloud"
 )
+
+// illegalLocation takes the place of a redirect where a region is one that accounts opt in to.
+const illegalLocation = "IllegalLocationConstraintException"
 
 // translate turns the SDK's report of a refusal into a [*cloud.RefusalError].
 func (d *driver) translate(err error) error {
@@ -28,8 +33,7 @@ func (d *driver) translate(err error) error {
 	}
 	refine(refusal)
 
-	misdirected := refusal.Status/100 == 3 || refusal.Code == "AuthorizationHeaderMalformed" || refusal.Code == "BadRequest"
-	if region := response.Response.Header.Get("X-Amz-Bucket-Region"); misdirected && region != "" {
+	if region := properRegion(refusal, response.Response.Header); region != "" {
 		refusal.Remedy = fmt.Sprintf("the bucket is in region %q; set region to that", region)
 		if d.guessedRegion.Load() != nil {
 			d.guessedRegion.Store(&region)
@@ -37,6 +41,23 @@ func (d *driver) translate(err error) error {
 		}
 	}
 	return refusal
+}
+
+// constraintRegion finds the only mention of the region in some refusals.
+var constraintRegion = regexp.MustCompile(`\b[a-z]{2,}(?:-[a-z]+)+-\d+\b`)
+
+// properRegion returns the bucket's region, if the request was refused for being
+// sent to another and the answer names it.
+func properRegion(r *cloud.RefusalError, header http.Header) string {
+	named := header.Get("X-Amz-Bucket-Region")
+	switch {
+	case r.Code == illegalLocation:
+		return cmp.Or(named, constraintRegion.FindString(r.Message))
+	case r.Status/100 == 3, r.Code == "AuthorizationHeaderMalformed", r.Code == "BadRequest":
+		return named
+	default:
+		return ""
+	}
 }
 
 func refine(r *cloud.RefusalError) {
@@ -51,6 +72,8 @@ func refine(r *cloud.RefusalError) {
 		r.Class, r.Remedy = storage.ErrArchived, "ask for it with `aws s3api restore-object`, and try again when that has finished"
 	case "ExpiredToken", "InvalidToken", "InvalidTokenId", "TokenRefreshRequired":
 		r.Class, r.Remedy = storage.ErrDenied, "renew the credentials and their session token"
+	case illegalLocation:
+		r.Remedy = "set region to the bucket's region"
 	case "RequestTimeTooSkewed":
 		r.Remedy = "set this machine's clock"
 	case "SlowDown", "SlowDownRead", "SlowDownWrite", "RequestLimitExceeded", "Throttling", "ThrottlingException":

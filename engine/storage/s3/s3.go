@@ -45,12 +45,13 @@ func New(ctx context.Context, settings config.Storage, opts cloud.Options) (stor
 	if err != nil {
 		return nil, err
 	}
-	shared, err := awsconfig.LoadDefaultConfig(ctx,
-		awsconfig.WithRegion(settings.Region),
-		awsconfig.WithCredentialsProvider(keys),
-		awsconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(credentialTimeout)),
-		awsconfig.WithLogger(logging.Nop{}),
-	)
+	d := &driver{bucket: &settings.Bucket}
+	shared, err := loadConfig(ctx, settings.Region, keys)
+	if err == nil && shared.Region == "" {
+		// Loading makes the client that assumes a role, which needs a region too.
+		d.guessedRegion.Store(new(fallbackRegion))
+		shared, err = loadConfig(ctx, fallbackRegion, keys)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("load AWS configuration: %w", err)
 	}
@@ -58,11 +59,6 @@ func New(ctx context.Context, settings config.Storage, opts cloud.Options) (stor
 		opts.Transport = client.GetTransport() // It trusts AWS_CA_BUNDLE.
 	}
 
-	d := &driver{bucket: &settings.Bucket}
-	if shared.Region == "" {
-		shared.Region = fallbackRegion
-		d.guessedRegion.Store(&shared.Region)
-	}
 	d.client = awss3.NewFromConfig(shared, func(o *awss3.Options) {
 		if settings.Endpoint != "" {
 			o.BaseEndpoint = &settings.Endpoint
@@ -85,6 +81,15 @@ func New(ctx context.Context, settings config.Storage, opts cloud.Options) (stor
 	}
 	d.conditions.honoured.Store(settings.Endpoint == "")
 	return cloud.New(d, "s3://"+settings.Bucket, settings.KeyPrefix(), opts), nil
+}
+
+func loadConfig(ctx context.Context, region string, keys aws.CredentialsProvider) (aws.Config, error) {
+	return awsconfig.LoadDefaultConfig(ctx,
+		awsconfig.WithRegion(region),
+		awsconfig.WithCredentialsProvider(keys),
+		awsconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(credentialTimeout)),
+		awsconfig.WithLogger(logging.Nop{}),
+	)
 }
 
 // staticKeys returns nil if the settings leave credentials to the SDK's chain.
