@@ -54,8 +54,8 @@ func (s *source) discover(ctx context.Context) ([]queue, error) {
 }
 
 func (s *source) selects(q queue) bool {
-	isLock := q.Exclusive && strings.HasPrefix(q.Name, broker.LockQueue)
-	return !isLock && s.job.Source.Queues.Matches(q.Vhost, q.Name, q.Type)
+	isOwn := q.Exclusive && strings.HasPrefix(q.Name, broker.OwnPrefix)
+	return !isOwn && s.job.Source.Queues.Matches(q.Vhost, q.Name, q.Type)
 }
 
 // listVhosts returns every vhost, and all the queues of the selected ones.

@@ -3,18 +3,10 @@ package backup
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
-	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/internal/wait"
-)
-
-const (
-	lockPoll    = 250 * time.Millisecond
-	lockTimeout = time.Hour
 )
 
 // access is the standing that a job has in a vhost.
@@ -68,7 +60,9 @@ func (v *vhostLocks) enter(ctx context.Context, vhost string) (access, error) {
 		return l.access, nil
 	}
 	l.access = access{ledger: v.source.newLedger(vhost)}
-	err := v.await(ctx, l.lock, vhost)
+	err := l.lock.Await(ctx, func() {
+		v.source.observer.Log().Info("waiting for another backup to finish reading the vhost", "vhost", vhost)
+	})
 	if err != nil {
 		l.lock.Release()
 	}
@@ -76,22 +70,6 @@ func (v *vhostLocks) enter(ctx context.Context, vhost string) (access, error) {
 		l.access.noLock, err = err, nil
 	}
 	return l.access, err
-}
-
-func (v *vhostLocks) await(ctx context.Context, lock *broker.Lock, vhost string) error {
-	announce := sync.OnceFunc(func() {
-		v.source.observer.Log().Info("waiting for another backup to finish reading the vhost", "vhost", vhost)
-	})
-	for deadline := time.Now().Add(lockTimeout); time.Now().Before(deadline); announce() {
-		if err := lock.Try(ctx); !errors.Is(err, broker.ErrExclusive) {
-			return err
-		}
-		if err := wait.For(ctx, lockPoll); err != nil {
-			return err
-		}
-	}
-	return fmt.Errorf("another backup has held vhost %q for %v; wait for it, or close the connection that owns queue %q",
-		vhost, lockTimeout, broker.LockQueue)
 }
 
 // leave says that one of the vhost's queues will not be held again.

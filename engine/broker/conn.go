@@ -143,6 +143,9 @@ func (c *Conn) Abort() {
 // MaxChannels is how many channels the broker lets the connection have.
 func (c *Conn) MaxChannels() int { return int(c.client.Config.ChannelMax) }
 
+// MaxFrameSize is the size that a request must fit.
+func (c *Conn) MaxFrameSize() int { return c.client.Config.FrameSize }
+
 // IsClosed reports whether the connection has ended.
 func (c *Conn) IsClosed() bool { return c.aborted.Load() || c.client.IsClosed() }
 

@@ -5,9 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 // OwnPrefix starts the name of every queue and exchange that this tool declares for itself.
@@ -18,6 +22,11 @@ const LockQueue = OwnPrefix + "lock"
 
 // maxStrandedLocks is how many locks may be left on nodes that are down.
 const maxStrandedLocks = 3
+
+const (
+	lockPoll    = 250 * time.Millisecond
+	lockTimeout = time.Hour
+)
 
 // Lock is the right to read a virtual host's queues: a second reader would find
 // the first one's empty. It is for one goroutine at a time.
@@ -39,7 +48,36 @@ func (l *Lock) Held() bool { return l.held && !l.conn.IsClosed() }
 
 // Try takes the lock. It returns ErrExclusive if another reader has it, and
 // ErrNoLock if this user cannot have it at all.
-func (l *Lock) Try(ctx context.Context) (err error) {
+func (l *Lock) Try(ctx context.Context) error {
+	err := l.request(ctx, l.own)
+	if l.held = err == nil; l.conn != nil && IsUnownable(err) {
+		return noLock(err)
+	}
+	return err
+}
+
+// Await is Try that waits for another reader, and calls onWait when it begins to.
+func (l *Lock) Await(ctx context.Context, onWait func()) error {
+	announce := sync.OnceFunc(onWait)
+	for deadline := time.Now().Add(lockTimeout); time.Now().Before(deadline); announce() {
+		if err := l.Try(ctx); !errors.Is(err, ErrExclusive) {
+			return err
+		}
+		if err := wait.For(ctx, lockPoll); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("another backup has held vhost %q for %v; wait for it, or close the connection that owns queue %q",
+		l.vhost, lockTimeout, LockQueue)
+}
+
+// Peek returns ErrExclusive if another reader has the lock. It declares nothing.
+func (l *Lock) Peek(ctx context.Context) error {
+	return l.request(ctx, func(ctx context.Context) error { return l.conn.CheckUnowned(ctx, l.queue()) })
+}
+
+// request makes a call about the first lock queue that is not on a node that is down.
+func (l *Lock) request(ctx context.Context, call func(context.Context) error) (err error) {
 	for ; l.stranded <= maxStrandedLocks; l.stranded++ {
 		if l.conn == nil || l.conn.IsClosed() {
 			l.Release()
@@ -47,29 +85,42 @@ func (l *Lock) Try(ctx context.Context) (err error) {
 				return err
 			}
 		}
-		if err = l.own(ctx); !errors.Is(err, ErrUnavailable) {
+		if err = call(ctx); !errors.Is(err, ErrUnavailable) {
 			break
 		}
 	}
-	if l.held = err == nil; IsUnownable(err) {
-		return noLock(err)
-	}
 	return err
+}
+
+func (l *Lock) queue() string {
+	if l.stranded > 0 {
+		return fmt.Sprint(LockQueue, ".", l.stranded+1)
+	}
+	return LockQueue
 }
 
 func (l *Lock) own(ctx context.Context) error {
-	queue := LockQueue
-	if l.stranded > 0 {
-		queue = fmt.Sprint(LockQueue, ".", l.stranded+1)
-	}
-	err := l.conn.Own(ctx, queue)
+	err := l.conn.Own(ctx, l.queue(), nil)
 	if errors.Is(err, ErrExclusive) {
-		return cmp.Or(l.conn.CheckUnowned(ctx, queue), err)
+		return cmp.Or(l.conn.CheckUnowned(ctx, l.queue()), err)
 	}
 	return err
 }
 
-// Conn returns the connection on which Try last got an answer. It ends with Release.
+// Unlock frees the lock, if it is held, and keeps its connection.
+func (l *Lock) Unlock(ctx context.Context) error {
+	if !l.held {
+		return nil
+	}
+	l.held = false
+	return l.conn.Do(ctx, func(ch *amqp.Channel) error {
+		_, err := ch.QueueDelete(l.queue(), false, false, false)
+		return err
+	})
+}
+
+// Conn returns the connection on which Try or Peek last got an answer, or nil
+// if there is none. It ends with Release.
 func (l *Lock) Conn() *Conn { return l.conn }
 
 // Release frees the lock, if it is held, and closes its connection.
@@ -99,10 +150,12 @@ func (c *Conn) CheckLock(ctx context.Context) error {
 
 // Own declares an exclusive queue, which ends with the connection. It returns
 // ErrExclusive if another connection has it.
-func (c *Conn) Own(ctx context.Context, queue string) error {
+func (c *Conn) Own(ctx context.Context, queue string, arguments map[string]any) error {
+	table := amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeClassic}
+	maps.Copy(table, arguments)
 	return c.Do(ctx, func(ch *amqp.Channel) error {
 		const durable, autoDelete, exclusive, noWait = false, false, true, false
-		_, err := ch.QueueDeclare(queue, durable, autoDelete, exclusive, noWait, amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeClassic})
+		_, err := ch.QueueDeclare(queue, durable, autoDelete, exclusive, noWait, table)
 		return err
 	})
 }

@@ -31,18 +31,21 @@ const (
 	Rejected Kind = "rejected"
 	// QueueFinished ends a queue; Text has the cause if it fell short.
 	QueueFinished Kind = "queue_finished"
+	// DefinitionsWritten has the Definitions that the target has taken. It names no queue.
+	DefinitionsWritten Kind = "definitions_written"
 )
 
-// Event is one step of progress on one queue.
+// Event is one step of progress.
 type Event struct {
-	Kind      Kind             `json:"kind"`
-	Vhost     string           `json:"vhost"`
-	Queue     string           `json:"queue"`
-	QueueType config.QueueType `json:"queue_type"`
-	Messages  int64            `json:"messages,omitempty"`
-	Bytes     int64            `json:"bytes,omitempty"`
-	Duration  time.Duration    `json:"duration,omitempty"`
-	Text      string           `json:"text,omitempty"`
+	Kind        Kind             `json:"kind"`
+	Vhost       string           `json:"vhost"`
+	Queue       string           `json:"queue"`
+	QueueType   config.QueueType `json:"queue_type"`
+	Messages    int64            `json:"messages,omitempty"`
+	Bytes       int64            `json:"bytes,omitempty"`
+	Definitions int              `json:"definitions,omitempty"`
+	Duration    time.Duration    `json:"duration,omitempty"`
+	Text        string           `json:"text,omitempty"`
 }
 
 // Observer receives a job's logs and events, from many goroutines. The zero
@@ -61,6 +64,13 @@ func (o Observer) Log() *slog.Logger {
 	return o.Logger
 }
 
+// Emit sends an event.
+func (o Observer) Emit(e Event) {
+	if o.OnEvent != nil {
+		o.OnEvent(e)
+	}
+}
+
 // Queue returns a reporter of one queue's events.
 func (o Observer) Queue(vhost, name string, queueType config.QueueType) Queue {
 	return Queue{observer: o, vhost: vhost, name: name, queueType: queueType}
@@ -75,10 +85,8 @@ type Queue struct {
 
 // Emit sends e under the queue's name.
 func (q Queue) Emit(e Event) {
-	if q.observer.OnEvent != nil {
-		e.Vhost, e.Queue, e.QueueType = q.vhost, q.name, q.queueType
-		q.observer.OnEvent(e)
-	}
+	e.Vhost, e.Queue, e.QueueType = q.vhost, q.name, q.queueType
+	q.observer.Emit(e)
 }
 
 // Log returns a logger that names the queue.

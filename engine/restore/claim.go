@@ -2,84 +2,89 @@ package restore
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"time"
+	"maps"
+	"slices"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
-	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/restore/claim"
 )
 
-// A claim keeps a job from running on two machines at once, which the lock on
-// its checkpoint cannot. It is an exclusive queue, so it ends with its
-// connection however the process ends.
-
-// claimPatience lets the broker notice that a killed run's connection is gone.
-const claimPatience = 5 * time.Second
-
-var errRunningElsewhere = errors.New("the same job is already running against this target; " +
-	"wait for it, or, if its machine has died, a minute for the broker to notice")
-
-func (r *restore) claimQueue() QueueName {
-	return QueueName{Vhost: r.transfers[0].Target.Vhost, Name: ownName("running", r.fingerprint(r.backup.Checksum, nil))}
+// claimQueues claims the queues that get messages. A dry run only looks.
+func (r *restore) claimQueues(ctx context.Context, access journalAccess) (err error) {
+	wanted := map[string][]string{}
+	for _, t := range filter(r.transfers, func(t *transfer) bool { return t.Messages > 0 }) {
+		wanted[t.Target.Vhost] = append(wanted[t.Target.Vhost], t.Target.Name)
+	}
+	t := r.target
+	t.claims = claim.NewSet(t.endpoint, t.pool, wanted, max(1, t.connections/2), r.observer.Log())
+	if t.dryRun = access == readOnly; t.dryRun {
+		t.rivals, err = t.claims.Look(ctx)
+	} else {
+		t.rivals, err = t.claims.Take(ctx)
+	}
+	return err
 }
 
-// checkUnclaimed returns errRunningElsewhere if another run has the claim.
-func (r *restore) checkUnclaimed(ctx context.Context) error {
-	if len(r.transfers) == 0 {
-		return nil
-	}
-	queue := r.claimQueue()
-	v := r.target.vhosts[queue.Vhost]
-	if !v.open || v.after != nil && !v.after.Has(definitions.QueueKey(queue.Vhost, queue.Name)) {
-		return nil
-	}
-	return r.target.pool.Use(ctx, queue.Vhost, func(conn *broker.Conn) error {
-		err := whenUnclaimed(func() error { return conn.CheckUnowned(ctx, queue.Name) })
-		if errors.Is(err, broker.ErrDenied) || errors.Is(err, broker.ErrUnavailable) {
-			r.forgoClaim(err)
-			return nil
+// checkClaims refuses the queues that another job is at work on.
+func (r *restore) checkClaims(transfers []*transfer) {
+	var taken, held []QueueName
+	for _, t := range transfers {
+		found := r.target.rivals[t.Target.Vhost]
+		_, isTaken := slices.BinarySearch(found.Taken, t.Target.Name)
+		switch {
+		case t.settled || t.Messages == 0:
+		case isTaken:
+			taken, t.presence = append(taken, t.Target), unusable
+		case found.BackupReading && t.presence == present && t.targetType() != config.Stream:
+			held, t.presence = append(held, t.Target), unusable
 		}
+	}
+	if len(taken) > 0 {
+		r.refuse("", "a restore is already running into "+enumerate(taken),
+			"wait for it to end or, if its machine has died, wait a minute for the broker to notice")
+	}
+	if len(held) > 0 {
+		r.refuse("", "a backup is reading the vhost, and may be hiding messages in "+enumerate(held), "run the restore again when that backup has ended")
+	}
+	for _, vhost := range slices.Sorted(maps.Keys(r.target.rivals)) {
+		found := r.target.rivals[vhost]
+		if found.Unchecked != nil {
+			r.skip(fmt.Sprintf("whether another restore is running into vhost %q: %v", vhost, found.Unchecked))
+		}
+		if found.Busy && r.target.dryRun {
+			r.warn("other restores are running into vhost %q, and this one would wait for its turn", vhost)
+		} else if found.Busy {
+			r.refuse("", fmt.Sprintf("other restores are already running into vhost %q, and this one did not get its turn", vhost), "run it again when they have ended")
+		}
+	}
+}
+
+// claimLate claims the queues of vhosts that have no claim, and checks those
+// that exist by now, as another restore may have filled them since the plan.
+func (r *restore) claimLate(ctx context.Context) (err error) {
+	if r.target.rivals, err = r.target.claims.Take(ctx); err != nil {
 		return err
+	}
+	late := filter(r.transfers, func(t *transfer) bool {
+		found, isLate := r.target.rivals[t.Target.Vhost]
+		return t.presence == hidden || isLate && (found.Queues == nil || found.Queues[t.Target.Name])
 	})
-}
-
-// forgoClaim lets the job run without one: its user may only publish, its vhost
-// is at its limit of queues, or the last run's claim is on a node that is down.
-func (r *restore) forgoClaim(cause error) {
-	r.target.unclaimable = true
-	r.skip(fmt.Sprintf("whether the same job is running on another machine, as queue %s cannot be had: %v", r.claimQueue(), cause))
-}
-
-func (r *restore) claim(ctx context.Context) (release func(), err error) {
-	if r.target.unclaimable {
-		return func() {}, nil
+	for _, t := range late {
+		r.target.vhosts[t.Target.Vhost].open = true
 	}
-	queue := r.claimQueue()
-	conn, err := r.target.endpoint.Dial(ctx, queue.Vhost)
-	if err != nil {
-		return nil, err
+	if err := r.inspect(ctx, late); err != nil {
+		return err
 	}
-	err = whenUnclaimed(func() error { return conn.Own(ctx, queue.Name) })
-	if err == nil {
-		// An interrupted job does not wait for a goodbye from a broker that may be silent.
-		stop := context.AfterFunc(ctx, func() { time.AfterFunc(stopPatience, conn.Abort) })
-		return func() { stop(); conn.Close() }, nil
+	for _, t := range filter(late, func(t *transfer) bool { return t.presence == unusable }) {
+		r.refuseUnusable(t)
 	}
-	conn.Close()
-	if broker.IsUnownable(err) {
-		r.forgoClaim(err)
-		return func() {}, nil
+	r.checkClaims(r.transfers)
+	if err := r.checkDepths(ctx, filter(late, func(t *transfer) bool { return !t.settled })); err != nil {
+		return err
 	}
-	return nil, err
-}
-
-// whenUnclaimed repeats a request for as long as a dead run's claim may linger.
-func whenUnclaimed(request func() error) error {
-	for deadline := time.Now().Add(claimPatience); time.Now().Before(deadline); time.Sleep(recountInterval) {
-		if err := request(); !errors.Is(err, broker.ErrExclusive) {
-			return err
-		}
+	if len(r.plan.Problems) > 0 {
+		return fmt.Errorf("definitions are restored, but no message is:%s", bullets(r.plan.Problems))
 	}
-	return errRunningElsewhere
+	return r.target.claims.AdmitBackups(ctx)
 }

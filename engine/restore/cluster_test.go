@@ -5,12 +5,14 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"sync"
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -21,7 +23,38 @@ func TestOnACluster(t *testing.T) {
 	t.Run("streams", func(t *testing.T) { testStreamsWhereNodesLackReplicas(t, cluster) })
 	t.Run("replica behind", func(t *testing.T) { testStreamsThroughALaggingReplica(t, cluster) })
 	t.Run("leader out of reach", func(t *testing.T) { testStreamsWhoseLeaderIsOutOfReach(t, cluster) })
+	t.Run("disk alarm on another node", func(t *testing.T) { testAlarmOnAnotherNode(t, cluster) })
 	t.Run("node killed", func(t *testing.T) { testResumeThroughAnotherNode(t, cluster) })
+}
+
+func testAlarmOnAnotherNode(t *testing.T, cluster *testbed.Cluster) {
+	setLimit := func(limit string) error {
+		_, err := cluster.Nodes[1].Ctl(t.Context(), "set_disk_free_limit", limit)
+		return err
+	}
+	const count = 3000
+	source := filledStream(t, testbed.Source(t).VHost(t), count, nil)
+	managed, unmanaged := sceneOn(t, cluster.Nodes[0].VHost(t)), sceneOn(t, cluster.Nodes[0].VHost(t))
+	unmanaged.withoutManagement()
+	scenes := []*scene{managed, unmanaged}
+	var blocked []<-chan struct{}
+	var outcomes []func() error
+	for _, s := range scenes {
+		streamtest.New(t, s.target, "events", nil)
+		s.take(s.backupJob(source.VHost))
+		s.job.Restore.RateLimitMessagesPerSec = 2000
+		blocked = append(blocked, s.watchLog("blocked by an alarm"))
+		outcomes = append(outcomes, sync.OnceValue(s.pauseAt(event.Published)))
+	}
+	must(t, setLimit("1000000GB"))
+	for i, s := range scenes {
+		s.await(blocked[i], outcomes[i])
+	}
+	must(t, setLimit("50MB"))
+	for i, s := range scenes {
+		must(t, outcomes[i]())
+		s.stream("events").MustHold(t, bytesOf(source.Read(t)))
+	}
 }
 
 func testResumeThroughAnotherNode(t *testing.T, cluster *testbed.Cluster) {

@@ -28,7 +28,9 @@ type jobProgress struct {
 	Running bool `json:"running,omitempty"`
 	// Behind means that a synced job was killed, so that it may have started
 	// queues that have no entry.
-	Behind   bool `json:"behind,omitempty"`
+	Behind bool `json:"behind,omitempty"`
+	// Verified means that every queue has passed its check, so that only links are left to write.
+	Verified bool `json:"verified,omitempty"`
 	Finished bool `json:"finished,omitempty"`
 	// Redo holds the queues of a finished job that are being restored again.
 	Redo map[string]bool `json:"redo,omitempty"`
@@ -114,7 +116,7 @@ func (j *journal) begin(ctx context.Context, transfers []*transfer) error {
 		if t.progress.Existing > 0 {
 			job.Existing[t.key()] = t.progress.Existing
 		}
-		if job.Finished && !t.settled {
+		if (job.Finished || job.Verified) && !t.settled {
 			job.Redo[t.key()] = true
 		}
 	}
@@ -133,6 +135,13 @@ func (j *journal) begin(ctx context.Context, transfers []*transfer) error {
 		return nil
 	}
 	return err
+}
+
+// recordVerified keeps a later run from counting queues that links have drained.
+func (j *journal) recordVerified(ctx context.Context) error {
+	// A job that had finished before has its links to write again.
+	j.job.Verified, j.job.Finished, j.job.Redo = true, false, nil
+	return j.saved.Save(ctx, jobKey, j.job)
 }
 
 // end records that the run stopped of its own accord.

@@ -48,6 +48,9 @@ type pump struct {
 // startPump publishes until all is sent or stop ends. The caller then drains
 // the pump, so that stopping causes no duplicates, and finishes it.
 func (w *worker) startPump(stop context.Context, t *transfer, records *feed, events event.Queue) (_ *pump, err error) {
+	if err := w.target.claims.Check(t.Target.Vhost); err != nil {
+		return nil, err
+	}
 	if t.progress.StartedAt.IsZero() {
 		t.progress.StartedAt = time.Now().UTC()
 	}

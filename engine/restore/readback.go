@@ -103,9 +103,7 @@ func (r *restore) digestQueue(ctx context.Context, facts safety.Facts, d *digest
 	// A backup that ran meanwhile would find the queue empty.
 	lock := r.target.endpoint.NewLock(facts.Queue.Vhost)
 	defer lock.Release()
-	switch err := lock.Try(ctx); {
-	case errors.Is(err, broker.ErrExclusive):
-		return nil, reason.HeldByBackup.Because("a backup is reading the vhost")
+	switch err := r.awaitLock(ctx, lock, facts.Queue.Vhost); {
 	case errors.Is(err, broker.ErrNoLock):
 		facts.NoLock = err
 	case err != nil:

@@ -92,6 +92,11 @@ func (r *restore) makePlan(ctx context.Context, access journalAccess) (err error
 	if err != nil {
 		return r.refuseTarget(ctx, err)
 	}
+	r.target.fitUserLimits(ctx)
+	// The checkpoint is read under the claim, since another machine may be adding to it until then.
+	if err := r.claimQueues(ctx, access); err != nil {
+		return r.refuseTarget(ctx, err)
+	}
 	if r.journal, err = r.openJournal(ctx, r.backup.Checksum, cluster, access); err != nil {
 		return err
 	}
@@ -157,7 +162,8 @@ func (r *restore) close(ctx context.Context) error {
 		defer r.unmark()
 	}
 	if r.target != nil {
-		r.target.close()
+		// The claims end last, so that the next run finds the checkpoint as this one left it.
+		defer r.target.close(ctx)
 	}
 	if r.journal == nil {
 		return nil

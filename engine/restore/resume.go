@@ -32,7 +32,7 @@ func (r *restore) recall(ctx context.Context) error {
 		if j.void {
 			continue
 		}
-		t.started, t.progress, t.settled = found, saved, j.job.Finished && !j.job.Redo[t.key()]
+		t.started, t.progress, t.settled = found, saved, (j.job.Finished || j.job.Verified) && !j.job.Redo[t.key()]
 		recreated, err := r.recallStream(ctx, t)
 		if err != nil {
 			return err

@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,17 +72,61 @@ func (r *restore) run(ctx context.Context, report *Report) error {
 	if err := r.journal.begin(ctx, r.transfers); err != nil {
 		return err
 	}
-	var err error
 	report.Status = Restored
-	report.Definitions, err = r.applyDefinitions(ctx)
-	if err == nil {
-		err = r.deliver(ctx)
-	}
+	err := r.execute(ctx, report)
 	return errors.Join(err, r.journal.end(ctx, err == nil))
 }
 
-func (r *restore) applyDefinitions(ctx context.Context) (*topology.Result, error) {
-	result, err := r.target.topology.Apply(ctx, func(snapshot []byte) (string, error) {
+// execute writes links last, since a shovel would move messages before they are verified.
+func (r *restore) execute(ctx context.Context, report *Report) error {
+	if err := r.setUp(ctx, report); err != nil {
+		return err
+	}
+	if err := r.deliver(ctx); err != nil {
+		return err
+	}
+	if err := r.journal.recordVerified(ctx); err != nil {
+		return err
+	}
+	return r.applyDefinitions(ctx, report, topology.Links)
+}
+
+// setUp writes the definitions that the messages need, and leaves every queue claimed.
+func (r *restore) setUp(ctx context.Context, report *Report) error {
+	stages := topology.Access | topology.Queues
+	if slices.ContainsFunc(r.transfers, func(t *transfer) bool { return !r.target.vhosts[t.Target.Vhost].open }) {
+		if err := r.applyDefinitions(ctx, report, topology.Access); err != nil {
+			return err
+		}
+		if err := r.claimLate(ctx); err != nil {
+			return err
+		}
+		stages = topology.Queues
+	}
+	// A claim is a queue, and must not take the place of one that is restored.
+	for name, v := range r.target.vhosts {
+		if v.after == nil {
+			continue
+		}
+		if _, limited := r.target.topology.Before().VhostLimit(name, "max-queues"); limited && r.target.topology.CreatesQueuesIn(name) {
+			r.target.claims.Release(name)
+		}
+	}
+	if err := r.applyDefinitions(ctx, report, stages); err != nil {
+		return err
+	}
+	return r.claimLate(ctx)
+}
+
+func (r *restore) applyDefinitions(ctx context.Context, report *Report, stages topology.Stage) error {
+	var earlier topology.Result
+	if report.Definitions != nil {
+		earlier = *report.Definitions
+	}
+	result, err := r.target.topology.Only(stages).Apply(ctx, func(snapshot []byte) (string, error) {
+		if earlier.Rollback != "" {
+			return earlier.Rollback, nil
+		}
 		return r.backup.PutRollback(ctx, snapshot, r.settings.RollbackPath)
 	}, r.observer)
 	for _, warning := range result.Warnings {
@@ -89,53 +134,24 @@ func (r *restore) applyDefinitions(ctx context.Context) (*topology.Result, error
 			r.warn("%s", warning)
 		}
 	}
-	result.Warnings = nil
-	if len(result.Changes) == 0 {
-		result = nil
+	result.Warnings, result.Written, result.Rollback = nil, earlier.Written+result.Written, cmp.Or(earlier.Rollback, result.Rollback)
+	if len(result.Changes) > 0 {
+		report.Definitions = result
 	}
-	return result, err
+	return err
 }
 
 func (r *restore) deliver(ctx context.Context) error {
 	if len(r.transfers) == 0 {
 		return nil
 	}
-	release, err := r.claim(ctx)
-	if err != nil {
-		return err
-	}
-	defer release()
 	defer r.renewLeases(ctx)()
-	if err := r.checkHidden(ctx); err != nil {
-		return err
-	}
 	// They would sit idle for the length of the restore.
 	r.target.pool.Close()
 	if err := r.publishAll(ctx); err != nil {
 		return fmt.Errorf("%w; run the same job again to resume it", err)
 	}
 	return r.verify(ctx)
-}
-
-// checkHidden makes the checks that had to wait for the definitions to let us in.
-func (r *restore) checkHidden(ctx context.Context) error {
-	unseen := filter(r.transfers, func(t *transfer) bool { return t.presence == hidden })
-	if len(unseen) == 0 {
-		return nil
-	}
-	for _, t := range unseen {
-		r.target.vhosts[t.Target.Vhost].open = true
-	}
-	if err := r.survey(ctx, unseen); err != nil {
-		return err
-	}
-	if err := r.checkDepths(ctx, filter(unseen, func(t *transfer) bool { return !t.settled })); err != nil {
-		return err
-	}
-	if len(r.plan.Problems) > 0 {
-		return fmt.Errorf("the definitions are restored, but no message is:%s", bullets(r.plan.Problems))
-	}
-	return nil
 }
 
 // complete fills in a report from wherever the run got to.

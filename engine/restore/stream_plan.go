@@ -4,16 +4,38 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp10"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 const streamPortRemedy = "enable the rabbitmq_stream plugin and check target.stream_port"
+
+// streamPortTimeout is how long a failed call to the stream port is repeated.
+const streamPortTimeout = 6 * time.Second
+
+func isTransient(err error) bool {
+	return errors.Is(err, broker.ErrUnavailable) || errors.Is(err, broker.ErrConnectionLost)
+}
+
+// retry repeats a call to the stream port whose failure may pass.
+func retry(ctx context.Context, call func() error) error {
+	for deadline := time.Now().Add(streamPortTimeout); ; {
+		if err := call(); !isTransient(err) || time.Now().After(deadline) {
+			return err
+		}
+		if err := wait.For(ctx, recountInterval); err != nil {
+			return err
+		}
+	}
+}
 
 func (r *restore) streamClient(vhost string) *stream.Client {
 	return stream.NewClient(r.target.endpoint, vhost, r.observer.Log())
@@ -31,8 +53,14 @@ func (r *restore) doorClient() *stream.Client {
 // cannot. It is dialled once, and only for a job that has a stream to fill.
 func (r *restore) streamPortFault(ctx context.Context) error {
 	r.target.streamPort.Do(func() {
+		probe := func() error { return r.doorClient().Probe(ctx) }
+		err := probe()
+		if isTransient(err) && slices.ContainsFunc(r.transfers, func(t *transfer) bool { return t.queue.Protocol == archive.OverStream }) {
+			// Entries would be converted, with loss, so one failure is not enough.
+			err = retry(ctx, probe)
+		}
 		// With no vhost open to us yet, a refusal is the most that the port can answer.
-		if err := r.doorClient().Probe(ctx); r.target.door != nil || !isClosedVhost(err) {
+		if r.target.door != nil || !isClosedVhost(err) {
 			r.target.streamPortFault = err
 		}
 	})

@@ -14,6 +14,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
+	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
 
 // ageing is retention that would explain any shortfall, and removes nothing during a test.
@@ -141,4 +142,14 @@ func TestKilledStreamRestoreRepeatsNothing(t *testing.T) {
 	want(t, "resumed", report.Queues[0].Resumed > 0, true)
 	wantTrueOffsets(t, report.Queues[0].Offsets, source.Read(t), s.stream("events").Read(t))
 	want(t, "stored offset", s.stream("events").Status(t, "app").Consumers["app"], 11_999)
+}
+
+func TestStreamIsNotConvertedForOneFailedDial(t *testing.T) {
+	t.Parallel()
+	s, entries := sceneWithStream(t, 10, nil)
+	link := proxy.New(t, s.target.Broker.StreamPort)
+	s.job.Target.StreamPort = link.Port()
+	link.DropAfter(proxy.ToServer, 1)
+	want(t, "ways", s.run().Queues[0].Delivery, restore.Delivery{StreamProtocol: 10})
+	s.stream("events").MustHold(t, entries)
 }

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
@@ -18,7 +16,6 @@ const (
 	streamWindow = 40_000
 	// leaderPatience is how long a stream that was just declared may take to elect one.
 	leaderPatience = 30 * time.Second
-	alarmPoll      = time.Second
 )
 
 // streamSink publishes entries as they are. Each has its place in the selection
@@ -27,10 +24,7 @@ type streamSink struct {
 	transfer  *transfer
 	publisher *stream.Publisher
 	// resumed is the number before this run's first.
-	resumed      int64
-	sent         atomic.Int64
-	blocked      atomic.Bool
-	stopWatching context.CancelFunc
+	resumed, sent int64
 }
 
 // publisherName is the same in every run of one attempt, on any machine.
@@ -52,8 +46,6 @@ func (w *worker) openStreamSink(ctx context.Context, t *transfer) (*streamSink, 
 	if s.resumed == 0 {
 		t.sources = newSourceOffsets(t.queue.Stream)
 	}
-	ctx, s.stopWatching = context.WithCancel(context.WithoutCancel(ctx))
-	go s.watchAlarm(ctx, client, w.logAlarm)
 	return s, nil
 }
 
@@ -65,7 +57,7 @@ func (w *worker) awaitPublisher(ctx context.Context, client *stream.Client, t *t
 			w.logAlarm("low on disk", blocked)
 			wasBlocked = blocked
 		}
-		if !blocked && (!errors.Is(err, broker.ErrUnavailable) || time.Now().After(deadline)) {
+		if !blocked && (!isTransient(err) || time.Now().After(deadline)) {
 			return publisher, err
 		}
 		if err := wait.For(ctx, alarmPoll); err != nil {
@@ -89,35 +81,11 @@ func (s *streamSink) locate(ctx context.Context, client *stream.Client) error {
 	return err
 }
 
-// watchAlarm asks whether a silence is an alarm, which the stream protocol does
-// not announce, but for refusing new publishers.
-func (s *streamSink) watchAlarm(ctx context.Context, client *stream.Client, onAlarm func(reason string, blocked bool)) {
-	ticker := time.NewTicker(alarmPoll)
-	defer ticker.Stop()
-	for seen := int64(-1); ; {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
-		confirmed, blocked := s.Confirmed(), false
-		if confirmed == seen && confirmed < s.sent.Load() {
-			trial, err := client.NewPublisher(ctx, s.transfer.Target.Name, trialName, 0)
-			if blocked = errors.Is(err, stream.ErrBlocked); err == nil {
-				trial.Close()
-			}
-		}
-		if seen = confirmed; ctx.Err() == nil && s.blocked.Swap(blocked) != blocked {
-			onAlarm("low on disk", blocked)
-		}
-	}
-}
-
 func (s *streamSink) Publish(ctx context.Context, record *archive.Record) error {
-	if err := s.publisher.Publish(ctx, s.resumed+s.sent.Load()+1, record.Body); err != nil {
+	if err := s.publisher.Publish(ctx, s.resumed+s.sent+1, record.Body); err != nil {
 		return err
 	}
-	s.sent.Add(1)
+	s.sent++
 	s.transfer.report.Delivery.StreamProtocol++
 	if s.resumed == 0 {
 		s.transfer.sources.add(record.Offset)
@@ -136,12 +104,12 @@ func (s *streamSink) Wait(ctx context.Context, n int64) error {
 	return s.publisher.Wait(ctx, s.resumed+n)
 }
 
-func (s *streamSink) Blocked() bool { return s.blocked.Load() }
+// Blocked is never true, as the stream protocol does not announce an alarm.
+func (*streamSink) Blocked() bool { return false }
 
 func (*streamSink) Window() int64 { return streamWindow }
 
 func (s *streamSink) Close(context.Context) error {
-	s.stopWatching()
 	s.publisher.Close()
 	return nil
 }

@@ -40,6 +40,7 @@ func (p *pump) watch(ctx, stop context.Context) error {
 	stallTimeout := cmp.Or(p.options.StallTimeout, defaultStallTimeout)
 	start := time.Now()
 	progressAt, savedAt, loggedAt := start, start, start
+	silence := silence{since: start}
 	var seen int64
 	for stopping := false; ; {
 		select {
@@ -47,8 +48,11 @@ func (p *pump) watch(ctx, stop context.Context) error {
 			return nil
 		case <-ticker.C:
 		}
-		now, confirmed, blocked := time.Now(), p.sink.Confirmed(), p.sink.Blocked()
-		quiet := now.Sub(progressAt)
+		now, confirmed := time.Now(), p.sink.Confirmed()
+		if confirmed > seen || confirmed == p.sent.Load() {
+			silence.since = now
+		}
+		blocked, quiet := p.isBlocked(ctx, stop, &silence), now.Sub(progressAt)
 		switch {
 		case confirmed > seen || !stopping && stop.Err() != nil:
 			progressAt, seen, stopping = now, confirmed, stop.Err() != nil
@@ -75,4 +79,25 @@ func (p *pump) watch(ctx, stop context.Context) error {
 			savedAt = now
 		}
 	}
+}
+
+// silence is a time in which confirms are due, and none comes.
+type silence struct {
+	since time.Time
+	// alarmed means that an alarm explains it, although the connection was not told of one.
+	alarmed bool
+}
+
+func (p *pump) isBlocked(ctx, stop context.Context, s *silence) bool {
+	if p.sink.Blocked() {
+		return true
+	}
+	if stop.Err() != nil {
+		return s.alarmed
+	}
+	if alarmed := time.Since(s.since) > alarmPoll && p.alarms.active(ctx, p.transfer.Target.Vhost); alarmed != s.alarmed {
+		s.alarmed = alarmed
+		p.logAlarm("a node is low on disk or memory", alarmed)
+	}
+	return s.alarmed
 }

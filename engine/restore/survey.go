@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
@@ -107,7 +109,7 @@ func (r *restore) depth(ctx context.Context, conn *broker.Conn, t *transfer) (br
 // than were confirmed, with nothing to explain it.
 func (r *restore) shortfalls(ctx context.Context, transfers []*transfer) ([]*transfer, error) {
 	isShort := func(t *transfer) bool { return t.presence == present && t.missing() > 0 && r.explainLoss(t) == "" }
-	for _, t := range filter(transfers, func(t *transfer) bool { return isShort(t) && t.targetType() != config.Stream }) {
+	for _, t := range filter(transfers, isShort) {
 		if err := r.countExpired(ctx, t); err != nil {
 			return nil, err
 		}
@@ -127,16 +129,40 @@ func (r *restore) shortfalls(ctx context.Context, transfers []*transfer) ([]*tra
 	}
 }
 
+// countExpired reads the messages' own TTLs, which the manifest does not have.
+func (r *restore) countExpired(ctx context.Context, t *transfer) error {
+	if t.expired = 0; t.targetType() == config.Stream || !t.expires() || !r.readable {
+		return nil
+	}
+	records := r.newFeed(ctx, t, 0)
+	defer records.close()
+	editor := r.newEditor(t, new(Delivery))
+	for range t.progress.Confirmed {
+		record, err := records.next(neverIdle)
+		if err == nil {
+			err = editor.load(record)
+		}
+		if err != nil {
+			return err
+		}
+		text, _ := editor.properties.Text(content.Expiration)
+		if ttl, err := strconv.ParseInt(string(text), 10, 64); err == nil && t.hasOutlived(ttl) {
+			t.expired++
+		}
+	}
+	return nil
+}
+
 // explainLoss says why a queue may hold fewer messages than it was given, if
 // anything does.
 func (r *restore) explainLoss(t *transfer) string {
-	_, ages := t.rules.Bound("max-age")
+	age, ages := t.rules.Bound("max-age")
 	_, bounded := t.rules.Bound("max-length-bytes")
 	switch {
 	case r.settings.PublishMode == config.PublishReplay:
 		return "replayed messages go wherever the target routes them"
 	case t.targetType() == config.Stream:
-		if ages || bounded && t.progress.Existing > 0 {
+		if ages && (bounded || t.hasOutlived(age)) || t.rules.Trims() && t.progress.Existing > 0 {
 			return "its retention removes old messages"
 		}
 	case t.state.Consumers > 0 || t.progress.Consumed:

@@ -14,6 +14,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/restore/claim"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
@@ -33,8 +34,10 @@ type target struct {
 	connections int
 	// channelsToSpare means that the user is known to have no limit on channels.
 	channelsToSpare bool
-	// unclaimable means that the job has to run without a claim.
-	unclaimable bool
+	claims          *claim.Set
+	// rivals is what else was at work in each vhost when it was last claimed.
+	rivals map[string]claim.Finding
+	dryRun bool
 	// alarmed means that an alarm has blocked a trial.
 	alarmed bool
 
@@ -52,7 +55,13 @@ func newTarget(settings config.Broker) (*target, error) {
 	return &target{endpoint: endpoint, pool: endpoint.NewPool(), vhosts: map[string]*vhost{}, connections: math.MaxInt}, nil
 }
 
-func (t *target) close() {
+func (t *target) close(ctx context.Context) {
+	if patience := stopPatience; t.claims != nil {
+		if ctx.Err() != nil {
+			patience = superviseInterval // An interrupted job has waited long enough for a silent broker.
+		}
+		t.claims.Close(patience)
+	}
 	t.pool.Close()
 	t.endpoint.Close()
 }
@@ -65,17 +74,16 @@ func (r *restore) checkTarget(ctx context.Context) (err error) {
 	if r.target.topology, err = topology.NewPlan(ctx, r.target.endpoint, r.prepared, r.settings); err != nil {
 		return err
 	}
-	r.target.fitUserLimits(ctx)
 	if err := r.openVhosts(ctx); err != nil {
 		return err
 	}
 	if err := r.describeCluster(ctx); err != nil {
 		return err
 	}
-	if err := r.checkUnclaimed(ctx); err != nil {
+	if err := r.survey(ctx, r.transfers); err != nil {
 		return err
 	}
-	if err := r.survey(ctx, r.transfers); err != nil {
+	if err := r.target.claims.AdmitBackups(ctx); err != nil {
 		return err
 	}
 	if err := r.recall(ctx); err != nil {
@@ -88,6 +96,7 @@ func (r *restore) checkTarget(ctx context.Context) (err error) {
 	r.adopt(r.target.topology.Problems, r.target.topology.Warnings)
 	r.checkURLVhost()
 	r.listUnchecked()
+	r.checkClaims(r.transfers)
 	return r.checkQueues(ctx, r.transfers)
 }
 

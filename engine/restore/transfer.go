@@ -2,7 +2,9 @@ package restore
 
 import (
 	"fmt"
+	"math"
 	"slices"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
@@ -34,6 +36,8 @@ type transfer struct {
 	// obstacle is why the queue is unusable, if the broker said.
 	obstacle error
 	state    broker.QueueState
+	// expired is how many of its messages' own TTLs can have passed. It is counted only for a shortfall.
+	expired int64
 	// rules govern the target queue. Without management access they are those
 	// that the backup recorded.
 	rules definitions.Rules
@@ -45,8 +49,6 @@ type transfer struct {
 	startsOver bool
 	// settled was checked when the job first finished; consumers may have it now.
 	settled bool
-	// expired is how many messages may have outlived their own expiration, once counted.
-	expired int64
 	// mayHaveLeftover may have a private exchange from a run that was killed.
 	mayHaveLeftover bool
 
@@ -105,6 +107,23 @@ func (t *transfer) describeShortfall() string {
 func (t *transfer) expires() bool {
 	_, set := t.rules.Bound("message-ttl")
 	return set || slices.ContainsFunc(t.parts, func(p part) bool { return p.ExpiringCount > 0 })
+}
+
+// hasOutlived reports whether a lifetime can have passed since the queue's
+// restore began. Half allows for an earlier run's clock.
+func (t *transfer) hasOutlived(millis int64) bool {
+	return time.Since(t.progress.StartedAt).Milliseconds() >= millis/2
+}
+
+// mayHaveExpired is the most messages that TTLs can have removed by now.
+func (t *transfer) mayHaveExpired() int64 {
+	switch ttl, set := t.rules.Bound("message-ttl"); {
+	case !set:
+		return t.expired
+	case t.hasOutlived(ttl):
+		return math.MaxInt64
+	}
+	return t.expired + t.progress.Existing
 }
 
 // mayVanish reports whether the broker may delete the queue by itself.

@@ -85,7 +85,7 @@ func says(err error, words string) bool {
 func (r *restore) withTrials(ctx context.Context, v *vhost, checks func(context.Context, *broker.Conn) error) error {
 	if v != nil && v.open && !r.target.alarmed {
 		problems := r.plan.Problems
-		if err := r.target.untilBlocked(ctx, v, checks); !errors.Is(err, errBlocked) {
+		if err := untilBlocked(ctx, r.target.pool, v.name, checks); !errors.Is(err, errBlocked) {
 			return err
 		}
 		r.target.alarmed, r.plan.Problems = true, problems
@@ -95,8 +95,8 @@ func (r *restore) withTrials(ctx context.Context, v *vhost, checks func(context.
 	return checks(ctx, nil)
 }
 
-func (t *target) untilBlocked(ctx context.Context, v *vhost, trials func(context.Context, *broker.Conn) error) error {
-	return t.pool.Use(ctx, v.name, func(conn *broker.Conn) error {
+func untilBlocked(ctx context.Context, pool *broker.Pool, vhost string, trials func(context.Context, *broker.Conn) error) error {
+	return pool.Use(ctx, vhost, func(conn *broker.Conn) error {
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		go func() {

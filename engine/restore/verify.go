@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
@@ -13,6 +14,9 @@ import (
 func (r *restore) verify(ctx context.Context) error {
 	transfers := filter(r.transfers, func(t *transfer) bool { return !t.settled && !t.progress.Absent })
 	if err := r.inspect(ctx, transfers); err != nil {
+		return fmt.Errorf("verify: %w", err)
+	}
+	if err := r.recountWithoutBackups(ctx, transfers); err != nil {
 		return fmt.Errorf("verify: %w", err)
 	}
 	if _, err := r.shortfalls(ctx, transfers); err != nil {
@@ -39,6 +43,31 @@ func (r *restore) verify(ctx context.Context) error {
 		failures = append(failures[:maxNamesInWarning], fmt.Errorf("and %d more queues, which the report names", more))
 	}
 	return errors.Join(failures...)
+}
+
+// recountWithoutBackups counts short queues again while no backup holds their messages.
+func (r *restore) recountWithoutBackups(ctx context.Context, transfers []*transfer) error {
+	short := map[string][]*transfer{}
+	for _, t := range transfers {
+		if t.presence == present && t.missing() > 0 && t.targetType() != config.Stream && r.settings.PublishMode != config.PublishReplay {
+			short[t.Target.Vhost] = append(short[t.Target.Vhost], t)
+		}
+	}
+	for vhost, transfers := range short {
+		lock := r.target.endpoint.NewLock(vhost)
+		err := r.awaitLock(ctx, lock, vhost)
+		if err == nil || errors.Is(err, broker.ErrNoLock) {
+			err = r.inspect(ctx, transfers)
+		}
+		if lock.Release(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *restore) awaitLock(ctx context.Context, lock *broker.Lock, vhost string) error {
+	return lock.Await(ctx, func() { r.observer.Log().Info("waiting for a backup to finish reading the vhost", "vhost", vhost) })
 }
 
 func (r *restore) verifyOne(ctx context.Context, t *transfer) error {

@@ -31,6 +31,7 @@ type worker struct {
 	batchSize int64
 	// limiter is shared by all workers, and nil if there is no limit.
 	limiter *rate.Limiter
+	alarms  *alarmWatch
 	line    *line
 	// unsettled have sent all that they will, and have yet to be drained.
 	unsettled []*pump
@@ -55,7 +56,9 @@ type assignment struct {
 func (r *restore) publishAll(ctx context.Context) error {
 	pending := filter(r.transfers, func(t *transfer) bool { return t.Messages > 0 && !t.progress.Done })
 	workers := min(r.settings.MaxConcurrentQueues, r.target.connections, len(pending))
-	prototype := worker{restore: r, batchSize: int64(r.settings.ProduceBatchSize)}
+	alarms := &alarmWatch{endpoint: r.target.endpoint}
+	defer alarms.asking.Wait()
+	prototype := worker{restore: r, alarms: alarms, batchSize: int64(r.settings.ProduceBatchSize)}
 	if limit := r.settings.RateLimitMessagesPerSec; limit > 0 {
 		prototype.batchSize = min(prototype.batchSize, int64(max(1, limit/batchesPerSecond)))
 		prototype.limiter = rate.NewLimiter(rate.Limit(limit), int(prototype.batchSize))

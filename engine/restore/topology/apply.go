@@ -83,9 +83,11 @@ func (p *Plan) Apply(ctx context.Context, saveRollback func(snapshot []byte) (lo
 	defer pool.Close()
 	w := writer{client: p.endpoint.Management, pool: pool, header: p.prepared.wanted.Header, importer: p.target.isAdministrator()}
 	w.rings = p.prepared.orderedRings()
-	err := w.write(ctx, p.writes)
-	result.Written = w.written
-	if err != nil {
+	w.onWritten = func(n int) {
+		result.Written += n
+		observer.Emit(event.Event{Kind: event.DefinitionsWritten, Definitions: n})
+	}
+	if err := w.write(ctx, p.writes); err != nil {
 		return result, fmt.Errorf("write definitions: %w; %s", err, remedyFor(err))
 	}
 	if err := p.readBack(ctx, result); err != nil {

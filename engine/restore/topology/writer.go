@@ -30,8 +30,9 @@ type writer struct {
 	// importer is true for an administrator; anyone else declares objects singly.
 	importer bool
 	// rings are the exchanges whose bindings must be made in their order.
-	rings   map[definitions.Key]bool
-	written int
+	rings map[definitions.Key]bool
+	// onWritten hears of each request that the broker has taken.
+	onWritten func(definitions int)
 }
 
 // unit is objects that go in one request.
@@ -56,7 +57,7 @@ func (w *writer) write(ctx context.Context, objects []definitions.Object) error 
 		if err := bindOverAMQP(ctx, w.pool, o); err != nil {
 			return explain(unit{o}, err)
 		}
-		w.written++
+		w.onWritten(1)
 	}
 	// These come last in a plan, but an import would set them before its queues.
 	return w.send(ctx, parameters)
@@ -69,7 +70,7 @@ func (w *writer) send(ctx context.Context, objects []definitions.Object) error {
 			if err := management.Retry(ctx, func() error { return w.declare(ctx, o) }); err != nil {
 				return explain(unit{o}, err)
 			}
-			w.written++
+			w.onWritten(1)
 		}
 		return nil
 	}
@@ -140,7 +141,7 @@ func (w *writer) importBatch(ctx context.Context, batch []unit) error {
 	}
 	err = management.Retry(ctx, func() error { return w.client.Post(ctx, "/definitions", json.RawMessage(body)) })
 	if err == nil {
-		w.written += len(objects)
+		w.onWritten(len(objects))
 		return nil
 	}
 	if !isRefusal(err) || len(batch) == 1 {

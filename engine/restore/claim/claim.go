@@ -1,0 +1,246 @@
+// Package claim keeps two restores from filling one queue, and keeps a backup
+// from hiding a queue's messages while a restore counts them.
+//
+// A claim is one exclusive queue in each vhost, so it ends with its connection
+// however the process ends. Its arguments list the claimed queues. A restore
+// declares its own claim before it reads the others, so of two restores at least
+// one sees the other.
+package claim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+)
+
+const (
+	// lingerTimeout lets the broker notice that a killed run's connection is
+	// gone, and lets a short backup finish.
+	lingerTimeout = 5 * time.Second
+	// turnTimeout is how long a restore waits for its turn in a vhost.
+	turnTimeout = time.Hour
+	firstPause  = 200 * time.Millisecond
+	lastPause   = 5 * time.Second
+)
+
+// ErrLost means that another restore may have taken the queues over.
+var ErrLost = errors.New("the connection that held this restore's claim on its queues was lost")
+
+// Finding is what else is at work in a vhost.
+type Finding struct {
+	// Taken are the wanted queues that another restore has claimed.
+	Taken []string
+	// Busy means that other restores are at work, and this one must wait its turn.
+	Busy bool
+	// BackupReading means that queues may hold more messages than they show.
+	BackupReading bool
+	// Unchecked is why another restore may go unnoticed, if one may.
+	Unchecked error
+	// Closed means that the vhost is missing or closed to the user, so it has no claim.
+	Closed bool
+	// Queues are those that the vhost had. It is nil if they cannot be listed.
+	Queues map[string]bool
+}
+
+// Set is one restore's claims. Only [Set.Check] is safe for concurrent use.
+type Set struct {
+	endpoint *broker.Endpoint
+	rivals   rivals
+	log      *slog.Logger
+	// wanted has the names of the queues to claim, by vhost.
+	wanted map[string][]string
+	// maxConnections bounds the vhosts with a claim, since each takes a connection.
+	maxConnections int
+
+	// held has nil for a vhost in which no claim can be had.
+	held map[string]*broker.Lock
+}
+
+// NewSet returns the claims on the wanted queues, none of them taken yet.
+func NewSet(endpoint *broker.Endpoint, pool *broker.Pool, wanted map[string][]string, maxConnections int, log *slog.Logger) *Set {
+	return &Set{
+		endpoint: endpoint, log: log, wanted: wanted, maxConnections: maxConnections, held: map[string]*broker.Lock{},
+		rivals: rivals{management: endpoint.Management, pool: pool, stranded: map[slot]bool{}},
+	}
+}
+
+// Take claims the queues of each vhost that has no claim yet. It also keeps
+// backups out of those vhosts, until [Set.AdmitBackups].
+func (s *Set) Take(ctx context.Context) (map[string]Finding, error) {
+	return s.retry(ctx, s.take, turnTimeout)
+}
+
+// Look reports what Take would find, and declares nothing.
+func (s *Set) Look(ctx context.Context) (map[string]Finding, error) {
+	return s.retry(ctx, s.look, 0)
+}
+
+// attempt examines one vhost. With last set, the restore no longer waits for a backup.
+type attempt func(ctx context.Context, vhost string, last bool) (Finding, error)
+
+// retry holds nothing while it waits, so that restores cannot deadlock.
+func (s *Set) retry(ctx context.Context, try attempt, busyTimeout time.Duration) (map[string]Finding, error) {
+	vhosts := slices.DeleteFunc(slices.Sorted(maps.Keys(s.wanted)), func(vhost string) bool {
+		_, tried := s.held[vhost]
+		return tried
+	})
+	began := time.Now()
+	busyAt, announced := began, false
+	for pause, last := firstPause, false; ; pause = min(2*pause, lastPause) {
+		findings, obstructed, err := tryEach(ctx, vhosts, try, last, time.Since(began) < busyTimeout)
+		if err != nil || obstructed == "" {
+			return findings, err
+		}
+		s.Release(vhosts...)
+		left := lingerTimeout - time.Since(busyAt)
+		if findings[obstructed].Busy {
+			busyAt, left = time.Now(), busyTimeout-time.Since(began)
+			if !announced && time.Since(began) > lingerTimeout {
+				s.log.InfoContext(ctx, "waiting for other restores into the vhost", "vhost", obstructed)
+				announced = true
+			}
+		}
+		last = left <= 0
+		// Two restores that saw each other must not come back together.
+		if err := wait.For(ctx, min(left, pause/2+rand.N(pause))); err != nil { //nolint:gosec // Jitter needs no secrecy.
+			return nil, err
+		}
+	}
+}
+
+// tryEach stops at the first vhost whose obstacle is still worth waiting for.
+func tryEach(ctx context.Context, vhosts []string, try attempt, last, mayWaitForTurn bool) (findings map[string]Finding, obstructed string, _ error) {
+	findings = map[string]Finding{}
+	for _, vhost := range vhosts {
+		found, err := try(ctx, vhost, last)
+		if err != nil {
+			return nil, "", err
+		}
+		findings[vhost] = found
+		if found.Busy && mayWaitForTurn || !last && (len(found.Taken) > 0 || found.Busy || found.BackupReading) {
+			return findings, vhost, nil
+		}
+	}
+	return findings, "", nil
+}
+
+func (s *Set) look(ctx context.Context, vhost string, _ bool) (Finding, error) {
+	lock := s.endpoint.NewLock(vhost)
+	lockErr := lock.Peek(ctx)
+	closed := lock.Conn() == nil
+	lock.Release()
+	if closed {
+		return closedVhost(lockErr)
+	}
+	return s.judge(ctx, vhost, noSlot, lockErr)
+}
+
+func (s *Set) take(ctx context.Context, vhost string, last bool) (Finding, error) {
+	if len(s.held) >= s.maxConnections {
+		found, err := s.look(ctx, vhost, last)
+		if !found.Closed {
+			s.held[vhost], found.Unchecked = nil, errors.New("the user's limits leave no connection for a claim")
+		}
+		return found, err
+	}
+	lock := s.endpoint.NewLock(vhost)
+	lockErr := lock.Try(ctx)
+	if errors.Is(lockErr, broker.ErrNoLock) {
+		lockErr = lock.Peek(ctx)
+	}
+	if lock.Conn() == nil {
+		return closedVhost(lockErr)
+	}
+	s.held[vhost] = lock
+	if errors.Is(lockErr, broker.ErrExclusive) && !last {
+		// The holder may be a restore that is about to read the claims. Ours would only turn it away.
+		return s.judge(ctx, vhost, noSlot, lockErr)
+	}
+	own, declareErr := declare(ctx, lock.Conn(), s.wanted[vhost])
+	if declareErr != nil && !errors.Is(declareErr, errNoFreeSlot) && !broker.IsUnownable(declareErr) {
+		return Finding{}, fmt.Errorf("claim the queues of vhost %q: %w", vhost, declareErr)
+	}
+	found, err := s.judge(ctx, vhost, own, lockErr)
+	if errors.Is(declareErr, errNoFreeSlot) {
+		found.Busy = len(found.Taken) == 0
+	} else if declareErr != nil {
+		// The user may only publish, or the vhost is at its limit of queues.
+		found.Unchecked = fmt.Errorf("could not declare the claim queue: %w", declareErr)
+	}
+	return found, err
+}
+
+func closedVhost(dialErr error) (Finding, error) {
+	if errors.Is(dialErr, broker.ErrDenied) || errors.Is(dialErr, broker.ErrNotFound) {
+		return Finding{Closed: true}, nil
+	}
+	return Finding{}, dialErr
+}
+
+// judge reads the other claims, and with them tells who holds the vhost's lock.
+func (s *Set) judge(ctx context.Context, vhost, own string, lockErr error) (Finding, error) {
+	locked := errors.Is(lockErr, broker.ErrExclusive)
+	if lockErr != nil && !locked && !broker.IsUnownable(lockErr) {
+		return Finding{}, fmt.Errorf("look at the lock of vhost %q: %w", vhost, lockErr)
+	}
+	found, others, err := s.rivals.find(ctx, vhost, own, s.wanted[vhost])
+	if err != nil {
+		return found, fmt.Errorf("look for other restores into vhost %q: %w", vhost, err)
+	}
+	// A restore holds the lock too, while it counts.
+	found.Busy = (found.Busy || locked && others) && len(found.Taken) == 0
+	found.BackupReading = locked && !others
+	return found, nil
+}
+
+// AdmitBackups lets backups read the vhosts again, and keeps the claims.
+func (s *Set) AdmitBackups(ctx context.Context) error {
+	for vhost, lock := range s.held {
+		if lock == nil {
+			continue
+		}
+		if err := lock.Unlock(ctx); err != nil {
+			return fmt.Errorf("free the lock of vhost %q: %w", vhost, err)
+		}
+	}
+	return nil
+}
+
+// Check returns [ErrLost] if the vhost's claim has ended.
+func (s *Set) Check(vhost string) error {
+	if lock := s.held[vhost]; lock != nil && lock.Conn().IsClosed() {
+		return ErrLost
+	}
+	return nil
+}
+
+// Release ends the claims in the given vhosts. Take claims them again.
+func (s *Set) Release(vhosts ...string) {
+	var closing sync.WaitGroup
+	for _, vhost := range vhosts {
+		if lock := s.held[vhost]; lock != nil {
+			closing.Go(lock.Release)
+		}
+		delete(s.held, vhost)
+	}
+	closing.Wait()
+}
+
+// Close ends every claim. It waits no longer than patience for a broker that is silent.
+func (s *Set) Close(patience time.Duration) {
+	for _, lock := range s.held {
+		if lock != nil {
+			defer time.AfterFunc(patience, lock.Conn().Abort).Stop()
+		}
+	}
+	s.Release(slices.Collect(maps.Keys(s.held))...)
+}
