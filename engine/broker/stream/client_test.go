@@ -73,7 +73,7 @@ func TestCreditFollowsChunksOfAnySize(t *testing.T) {
 			large = 1_000_000 // It enforces stream.frame_max.
 		}
 		s := streamtest.New(t, b.VHost(t), "events", nil)
-		p, err := streamtest.Client(t, streamtest.Settings(s.VHost)).NewPublisher(t.Context(), s.Name, "one-by-one", 2*large)
+		p, err := streamtest.Client(t, streamtest.Settings(s.VHost)).NewPublisher(t.Context(), s.Name, "one-by-one", int64(2*large))
 		if err != nil {
 			t.Fatal(err)
 		}
