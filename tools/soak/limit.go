@@ -41,10 +41,18 @@ type deliveryLimit struct {
 // change draws a change and applies it. A limit that is set grows with the queue's age, so that
 // it can allow some more reads. Changes are likelier while the queue may be refused.
 func (l *deliveryLimit) change(ctx context.Context, random *rand.Rand, q *queue, age int) (limitChange, error) {
-	change, margin := pick(random, setLimit, setLimit, lowerLimit, liftLimit, removePolicy), 4+random.IntN(12)
+	changes := []limitChange{setLimit, setLimit, lowerLimit, liftLimit, removePolicy}
+	if l.value == noLimit {
+		changes = []limitChange{setLimit, lowerLimit, lowerLimit, lowerLimit, removePolicy}
+	}
+	change, margin := pick(random, changes...), 4+random.IntN(12)
 	chance := 0.25
 	if len(l.refusals()) > 0 {
 		chance = 0.6
+	}
+	// Only returns that no backup has counted can bring messages to their last delivery.
+	if age == 0 {
+		change, chance = liftLimit, 0.5
 	}
 	if random.Float64() > chance || change == removePolicy && !l.hasPolicy {
 		return keepLimit, nil
