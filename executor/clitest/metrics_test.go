@@ -112,5 +112,22 @@ metrics: {textfile: restore.prom}
 	const job = `{config="job.yaml",mode="restore"} `
 	left := s.read("restore.prom")
 	wantText(t, left, queueSample("messages_failed_total", target, "orders", "classic")+"1\n", "last_run_exit_code"+job+"1\n")
-	wantNoText(t, left, "last_success", "errors_total"+job+"0\n")
+	wantText(t, left, "last_success_timestamp_seconds"+job+"0\n")
+	wantNoText(t, left, "errors_total"+job+"0\n")
+}
+
+// The guide's alert is on the age of this sample, so it must be there.
+func TestAJobThatNeverSucceededHasAnAncientSuccess(t *testing.T) {
+	t.Parallel()
+	const never = `last_success_timestamp_seconds{config="job.yaml",mode="backup"} 0` + "\n"
+	s, source := withOrders(t, 1)
+	fill(t, source, testbed.Stream, 1, "events")
+	p := s.start("backup -c " + s.file(backupYAML+"backup: {stop_at_current_depth: false}\nmetrics: {textfile: backup.prom}\n"))
+	p.awaitLog("backing up")
+	p.kill()
+	wantText(t, s.read("backup.prom"), never)
+
+	s.export("SOURCE_PASSWORD", "wrong")
+	s.run("backup -c job.yaml", 1)
+	wantText(t, s.read("backup.prom"), never, "last_run_exit_code")
 }

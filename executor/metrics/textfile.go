@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -14,12 +13,14 @@ import (
 )
 
 // Load takes the time of the last success from an earlier run's text file, so
-// that a run that fails does not erase it. Only the file's directory must exist.
+// that a run that fails does not erase it. A job that has never succeeded has the
+// time 0, because an alert on a missing sample's age is silent. A missing file is
+// written at once, in case this run is killed.
 func (m *Metrics) Load(path string) error {
+	m.Succeeded(time.Unix(0, 0))
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		_, err = os.Stat(filepath.Dir(path))
-		return err
+		return m.Save(path)
 	} else if err != nil {
 		return err
 	}
