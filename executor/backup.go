@@ -17,6 +17,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/config/jobfile"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 	"terraform-provider-rabbitmqbackup/executor/display"
 )
 
@@ -99,7 +100,7 @@ func (b *backupCommand) take(ctx context.Context, job config.Job) error {
 	})
 	if result == nil {
 		if exitCode(err) == exitInterrupted {
-			return fmt.Errorf("%w before the backup was finished; to resume it, run again with --backup-id %q", errInterrupted, job.BackupID)
+			return fmt.Errorf("%w before the backup was finished; to resume it, run again with --backup-id=%s", errInterrupted, terminal.Quote(job.BackupID))
 		}
 		return err
 	}

@@ -3,9 +3,9 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -32,7 +32,8 @@ func run(args []string) int {
 	}
 	cmd, err := root.ExecuteC()
 	if err != nil && !understood {
-		err = &usageError{fmt.Errorf("%w\nSee '%s --help'", err, cmd.CommandPath())}
+		// Cobra indents its suggestions with tabs, which would be shown escaped.
+		err = usagef("%s\nSee '%s --help'", strings.ReplaceAll(err.Error(), "\n\t", "\n  "), cmd.CommandPath())
 	}
 	if err != nil {
 		c.reportError(err)

@@ -90,7 +90,7 @@ func TestFiftyBackupsLeaveHalfTheDeliveryLimit(t *testing.T) {
 	})
 }
 
-var printedPolicy = regexp.MustCompile(`--vhost '(.*)' --apply-to (\S+) --priority (\d+) '(.*)' '(.*)' '(.*)'$`)
+var printedPolicy = regexp.MustCompile(`--vhost='(.*)' --apply-to (\S+) --priority (\d+) '(.*)' '(.*)' '(.*)'$`)
 
 func TestThePrintedPolicyMakesBackupsCompleteAgain(t *testing.T) {
 	t.Parallel()

@@ -9,6 +9,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 // readContents makes the part of the plan that needs no broker.
@@ -120,13 +121,14 @@ func (r *restore) checkUnrecorded() {
 func (r *restore) checkUnreadVhosts() {
 	for _, vhost := range r.backup.Manifest.UnreadVhosts {
 		omits := func(vhosts []string) bool { return len(vhosts) > 0 && !slices.Contains(vhosts, vhost.Name) }
-		cause := fmt.Sprintf("the backup did not capture vhost %q (%q)", vhost.Name, vhost.Reason)
+		cause := fmt.Sprintf("the backup did not capture vhost %q", vhost.Name)
 		switch {
 		case omits(r.settings.Queues.Vhosts), omits(r.settings.DefinitionsSelection.Vhosts):
 		case r.settings.AllowPartial:
-			r.warn("%s", cause)
+			r.warn("%s", withRecordedReason(cause, vhost.Reason))
 		default:
-			r.refuse("restore.allow_partial", cause, "set allow_partial: true to restore what it has, or name the others in restore.queues.vhosts")
+			r.refuse("restore.allow_partial", cause,
+				withRecordedReason("set allow_partial: true to restore what it has, or name the others in restore.queues.vhosts", vhost.Reason))
 		}
 	}
 }
@@ -139,13 +141,19 @@ func (r *restore) checkCaptured(t *transfer) {
 	if t.queue.Status == archive.Captured {
 		return
 	}
-	cause := fmt.Sprintf("the backup did not capture queue %s whole (%q)", t.Source, t.queue.Reason)
+	cause := fmt.Sprintf("the backup did not capture queue %s whole", t.Source)
 	if !r.settings.AllowPartial {
-		r.refuse("restore.allow_partial", cause, "set allow_partial: true to restore what it has, or leave the queue out with restore.queues.exclude")
+		r.refuse("restore.allow_partial", cause,
+			withRecordedReason("set allow_partial: true to restore what it has, or leave the queue out with restore.queues.exclude", t.queue.Reason))
 		return
 	}
-	r.warn("%s", cause)
+	r.warn("%s", withRecordedReason(cause, t.queue.Reason))
 	t.note("the backup did not capture it whole")
+}
+
+// withRecordedReason puts a backup's reason last and unquoted, since it may end in a command to paste.
+func withRecordedReason(text, recorded string) string {
+	return text + ". The backup recorded this about its source: " + terminal.Escape(recorded)
 }
 
 // checkObjects reports whether every segment to restore is there, at its size.

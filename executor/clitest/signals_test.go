@@ -39,7 +39,7 @@ func TestInterruptedBackupReturnsEverythingAndResumes(t *testing.T) {
 	p.signal(os.Interrupt)
 	p.awaitLog("waiting for the messages being read to go back")
 	link.Heal()
-	p.wait(130, `--backup-id "first"`)
+	p.wait(130, `--backup-id='first'`)
 	wantEqual(t, "manifests", s.glob("backups/*/manifest.json"), nil)
 
 	source.WaitDepth(t, "held", heldMessages)

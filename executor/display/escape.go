@@ -3,29 +3,11 @@
 package display
 
 import (
-	"fmt"
 	"io"
-	"strings"
-	"unicode"
 	"unicode/utf8"
+
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
-
-// Escape returns s as one line with no control characters.
-func Escape(s string) string { return escape(s, "") }
-
-// escape writes \uXXXX, which means the same inside a JSON string.
-func escape(s, keep string) string {
-	var out strings.Builder
-	for _, r := range s {
-		drivesTerminal := unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
-		if drivesTerminal && !strings.ContainsRune(keep, r) {
-			fmt.Fprintf(&out, `\u%04x`, r)
-		} else {
-			out.WriteRune(r)
-		}
-	}
-	return out.String()
-}
 
 // Escaping returns a writer that passes on text or JSON with every control
 // character but the newline escaped.
@@ -46,7 +28,7 @@ func (e *escapingWriter) Write(p []byte) (int, error) {
 		}
 	}
 	e.partial = text[end:]
-	if _, err := io.WriteString(e.w, escape(text[:end], "\n")); err != nil {
+	if _, err := io.WriteString(e.w, terminal.EscapeLines(text[:end])); err != nil {
 		return 0, err
 	}
 	return len(p), nil

@@ -7,6 +7,8 @@ import (
 	"io"
 	"log/slog"
 	"strings"
+
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 // NewLogHandler returns a handler of plain lines: the time in the given layout,
@@ -27,11 +29,20 @@ func (h *logHandler) Enabled(_ context.Context, level slog.Level) bool { return 
 
 func (h *logHandler) Handle(ctx context.Context, r slog.Record) error {
 	var attrs bytes.Buffer
-	if err := h.scope(slog.NewTextHandler(&attrs, &slog.HandlerOptions{ReplaceAttr: dropBuiltIn})).Handle(ctx, r); err != nil {
+	var prose string
+	replace := func(groups []string, attr slog.Attr) slog.Attr {
+		// These may end in a command to paste, so they go last and unquoted.
+		if attr.Key == "reason" || attr.Key == "cause" {
+			prose += fmt.Sprintf("  %s: %s", attr.Key, terminal.Escape(attr.Value.String()))
+			return slog.Attr{}
+		}
+		return dropBuiltIn(groups, attr)
+	}
+	if err := h.scope(slog.NewTextHandler(&attrs, &slog.HandlerOptions{ReplaceAttr: replace})).Handle(ctx, r); err != nil {
 		return err
 	}
-	line := fmt.Sprintf("%s %-5s %s  %s", r.Time.Format(h.timeLayout), r.Level, Escape(r.Message), &attrs)
-	_, err := io.WriteString(h.w, strings.TrimSpace(line)+"\n")
+	line := fmt.Sprintf("%s %-5s %s  %s", r.Time.Format(h.timeLayout), r.Level, terminal.Escape(r.Message), &attrs)
+	_, err := io.WriteString(h.w, strings.TrimSpace(line)+prose+"\n")
 	return err
 }
 

@@ -11,6 +11,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 	"github.com/mattn/go-runewidth"
+
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 // Page collects a command's text result. The zero value is an empty page.
@@ -18,7 +20,7 @@ type Page struct{ text strings.Builder }
 
 // Linef adds one line, whatever its arguments hold.
 func (p *Page) Linef(format string, args ...any) {
-	p.text.WriteString(Escape(fmt.Sprintf(format, args...)) + "\n")
+	p.text.WriteString(terminal.Escape(fmt.Sprintf(format, args...)) + "\n")
 }
 
 // List adds a title and its items, after a blank line, unless there are none.
@@ -39,7 +41,7 @@ func (p *Page) Table(rows [][]string, numeric ...int) {
 	widths := map[int]int{}
 	for _, row := range rows {
 		for i, cell := range row {
-			widths[i] = max(widths[i], runewidth.StringWidth(Escape(cell)))
+			widths[i] = max(widths[i], runewidth.StringWidth(terminal.Escape(cell)))
 		}
 	}
 	for _, row := range rows {
@@ -49,7 +51,7 @@ func (p *Page) Table(rows [][]string, numeric ...int) {
 			if slices.Contains(numeric, i) {
 				fill = runewidth.FillLeft
 			}
-			cells[i] = fill(Escape(cell), widths[i])
+			cells[i] = fill(terminal.Escape(cell), widths[i])
 		}
 		p.Linef("%s", strings.TrimRight(strings.Join(cells, "  "), " "))
 	}

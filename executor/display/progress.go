@@ -13,6 +13,7 @@ import (
 	"github.com/vbauerster/mpb/v8/decor"
 
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 const (
@@ -131,7 +132,7 @@ func (q queueProgress) line(columns int) string {
 		name += " (" + q.vhost + ")"
 	}
 	var line strings.Builder
-	line.WriteString(runewidth.FillRight(runewidth.Truncate(Escape(name), nameColumns, "…"), nameColumns+1))
+	line.WriteString(runewidth.FillRight(runewidth.Truncate(terminal.Escape(name), nameColumns, "…"), nameColumns+1))
 	if width := min(columns-nameColumns-detailColumns, barColumns); q.total > 0 && width > 4 {
 		bar := decor.Statistics{AvailableWidth: width, Total: q.total, Current: min(q.done, q.total)}
 		_ = mpb.BarStyle().Build().Fill(&line, bar) // a strings.Builder takes every write

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
-	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 const deliveryLimitKey = "delivery-limit"
@@ -59,11 +59,7 @@ func (f Facts) policyCommand(limit int64) string {
 	maps.Copy(definition, present.Definition)
 	definition[deliveryLimitKey] = limit
 	encoded, _ := json.Marshal(definition) // It was decoded from JSON.
-	return fmt.Sprintf("rabbitmqctl set_policy --vhost %s --apply-to queues --priority %d %s %s %s",
-		shellWord(f.Queue.Vhost), present.Priority+1, shellWord(f.policyName()),
-		shellWord("^"+regexp.QuoteMeta(f.Queue.Name)+"$"), shellWord(string(encoded)))
-}
-
-func shellWord(text string) string {
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	return fmt.Sprintf("rabbitmqctl set_policy --vhost=%s --apply-to queues --priority %d %s %s %s",
+		terminal.Quote(f.Queue.Vhost), present.Priority+1, terminal.Quote(f.policyName()),
+		terminal.Quote("^"+regexp.QuoteMeta(f.Queue.Name)+"$"), terminal.Quote(string(encoded)))
 }

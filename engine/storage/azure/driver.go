@@ -144,7 +144,7 @@ func translate(err error) error {
 	case bloberror.BlobAlreadyExists, bloberror.ConditionNotMet:
 		refusal.Class = storage.ErrExists
 	case bloberror.BlobArchived, bloberror.BlobBeingRehydrated:
-		refusal.Class, refusal.Remedy = storage.ErrArchived, "rehydrate it with `az storage blob set-tier --tier Hot`, and try again when that has finished"
+		refusal.Class, refusal.Remedy = storage.ErrArchived, "rehydrate it by setting its access tier to Hot, and try again when that has finished"
 	case bloberror.BlobImmutableDueToPolicy, "BlobImmutableDueToLegalHold":
 		refusal.Class = storage.ErrLocked
 	case bloberror.ServerBusy:

@@ -69,7 +69,7 @@ func refine(r *cloud.RefusalError) {
 	case "NoSuchUpload":
 		r.Class = nil
 	case "InvalidObjectState":
-		r.Class, r.Remedy = storage.ErrArchived, "ask for it with `aws s3api restore-object`, and try again when that has finished"
+		r.Class, r.Remedy = storage.ErrArchived, "ask S3 to bring it back with a restore-object request, and try again when that has finished"
 	case "ExpiredToken", "InvalidToken", "InvalidTokenId", "TokenRefreshRequired":
 		r.Class, r.Remedy = storage.ErrDenied, "renew the credentials and their session token"
 	case illegalLocation:
