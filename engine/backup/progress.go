@@ -31,7 +31,7 @@ type progress struct {
 func openProgress(ctx context.Context, s *source, store storage.Store) (*progress, error) {
 	p := &progress{log: s.observer.Log(), started: time.Now()}
 	job := config.Fingerprint("backup", s.job.BackupFingerprint(), s.job.BackupID, s.cluster, s.job.Encryption.Recipients)
-	options := checkpoint.Options{Exclusive: true, SyncInterval: s.job.SyncInterval(), Log: p.log}
+	options := checkpoint.Options{Exclusive: true, SpoolDir: s.job.Backup.SpoolDir, SyncInterval: s.job.SyncInterval(), Log: p.log}
 	var settings config.OffsetStorage
 	if s.job.OffsetStorage != nil {
 		settings = *s.job.OffsetStorage
@@ -59,7 +59,7 @@ func openProgress(ctx context.Context, s *source, store storage.Store) (*progres
 // openDefaultCheckpoint does not fail a backup for want of a home directory:
 // without a file, all that a rerun loses is time.
 func openDefaultCheckpoint(ctx context.Context, job string, options checkpoint.Options) (opened *checkpoint.Checkpoint, err error) {
-	if options.Path, err = checkpoint.DefaultPath(defaultCheckpointFile); err == nil {
+	if options.Path, err = checkpoint.DefaultPath(defaultCheckpointFile, options.SpoolDir); err == nil {
 		opened, err = checkpoint.Open(ctx, job, options)
 	}
 	if err == nil || errors.Is(err, checkpoint.ErrBusy) {

@@ -11,8 +11,10 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/checkpoint"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/internal/writable"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
@@ -43,7 +45,7 @@ type source struct {
 }
 
 func openSource(ctx context.Context, job config.Job, cycle cycle, store storage.Store, observer event.Observer) (*source, error) {
-	if err := archive.CheckSpool(job.Backup.SpoolDir); err != nil {
+	if err := checkLocalPaths(job); err != nil {
 		return nil, err
 	}
 	endpoint, err := broker.NewEndpoint(job.Source.Broker)
@@ -61,6 +63,22 @@ func openSource(ctx context.Context, job config.Job, cycle cycle, store storage.
 	}
 	s.storedLedger = storedLedger{store: store, cluster: s.cluster}
 	return s, nil
+}
+
+// checkLocalPaths lets a dry run fail where the real run would, and that before it reads anything.
+func checkLocalPaths(job config.Job) error {
+	if err := archive.CheckSpool(job.Backup.SpoolDir); err != nil {
+		return err
+	}
+	if job.Storage.Backend == config.BackendFilesystem {
+		if err := writable.Dir(job.Storage.Path); err != nil {
+			return fmt.Errorf("the backup cannot be stored: %w; set storage.path to a writable directory", err)
+		}
+	}
+	if o := job.OffsetStorage; o != nil && o.Backend != config.CheckpointMemory && o.DBPath != "" {
+		return checkpoint.CheckPath(o.DBPath)
+	}
+	return nil
 }
 
 func (s *source) identify(ctx context.Context) error {

@@ -39,6 +39,8 @@ type Options struct {
 	// Exclusive makes Open return ErrBusy while the job is open with the same
 	// Path elsewhere. Close releases the lock, and so does the process's death.
 	Exclusive bool
+	// SpoolDir takes the lock of progress in memory, where the temporary directory cannot.
+	SpoolDir string
 
 	// Remote, if set, keeps a copy of the job's progress.
 	Remote storage.Store
@@ -106,7 +108,7 @@ func Open(ctx context.Context, job string, opts Options) (_ *Checkpoint, err err
 		return nil, c.failure("open", err)
 	}
 	if opts.Exclusive && !opts.ReadOnly {
-		if c.unlock, err = lockJob(opts.Path, job); err != nil {
+		if c.unlock, err = lockJob(opts, job); err != nil {
 			return nil, c.failure("lock", err)
 		}
 	}

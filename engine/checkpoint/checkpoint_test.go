@@ -237,8 +237,22 @@ func TestOtherFilesAreRefusedAndLeftAlone(t *testing.T) {
 func TestDefaultPathIsInTheStateDirectory(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("XDG_STATE_HOME", dir)
-	got, err := checkpoint.DefaultPath("restores.db")
+	got, err := checkpoint.DefaultPath("restores.db", t.TempDir())
 	if want := filepath.Join(dir, "rabbitmq-backup", "restores.db"); got != want || err != nil {
 		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+}
+
+func TestDefaultPathStaysInTheSpoolOnceItIsThere(t *testing.T) {
+	spool := t.TempDir()
+	t.Setenv("XDG_STATE_HOME", os.DevNull)
+	first, err := checkpoint.DefaultPath("restores.db", spool)
+	must(t, err)
+	must(t, open(t, "job", checkpoint.Options{Path: first}).Save(t.Context(), "a", 1))
+
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	second, err := checkpoint.DefaultPath("restores.db", spool)
+	if want := filepath.Join(spool, "rabbitmq-backup", "restores.db"); first != want || second != want || err != nil {
+		t.Errorf("got %q, then %q, %v; want %q", first, second, err, want)
 	}
 }

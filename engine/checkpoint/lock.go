@@ -15,12 +15,17 @@ import (
 	"github.com/gofrs/flock"
 
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/internal/writable"
 )
 
 // lockJob takes the lock beside the database, or, for progress kept in memory,
-// in the temporary directory.
-func lockJob(path, job string) (unlock func() error, err error) {
-	base := cmp.Or(path, filepath.Join(os.TempDir(), stateFolder))
+// in the temporary directory, or else in the spool.
+func lockJob(opts Options, job string) (unlock func() error, err error) {
+	dir := os.TempDir()
+	if opts.SpoolDir != "" && (!exists(dir) || writable.Dir(dir) != nil) {
+		dir = opts.SpoolDir
+	}
+	base := cmp.Or(opts.Path, filepath.Join(dir, stateFolder))
 	unlock, err = tryLock(base + "." + digest(job) + ".lock")
 	if errors.Is(err, ErrBusy) {
 		err = fmt.Errorf("%w; wait for it, or stop it", err)

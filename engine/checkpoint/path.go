@@ -5,18 +5,49 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+
+	"terraform-provider-rabbitmqbackup/engine/internal/writable"
 )
 
 const stateFolder = "rabbitmq-backup"
 
-// DefaultPath returns the path of the file called name in this tool's folder
-// of the user's state directory. It creates nothing.
-func DefaultPath(name string) (string, error) {
+// DefaultPath returns the path of the file called name in this tool's folder of
+// the user's state directory. Where that cannot be written, as on a read-only root,
+// the folder is in spoolDir, if that is set. It creates nothing.
+func DefaultPath(name, spoolDir string) (string, error) {
 	dir, err := stateDir()
-	if err != nil {
-		return "", fmt.Errorf("no place for checkpoints (%w); set XDG_STATE_HOME, or configure the checkpoint's path", err)
+	usual, spooled := filepath.Join(dir, stateFolder, name), filepath.Join(spoolDir, stateFolder, name)
+	// A file that exists may hold progress, so it is never passed over for a new one.
+	switch {
+	case spoolDir != "" && exists(spooled):
+		return spooled, nil
+	case err == nil && exists(usual):
+		return usual, nil
+	case err == nil:
+		err = writable.File(usual)
 	}
-	return filepath.Join(dir, stateFolder, name), nil
+	switch {
+	case err == nil:
+		return usual, nil
+	case spoolDir != "":
+		return spooled, nil
+	}
+	return "", fmt.Errorf("no place for checkpoints: %w; set spool_dir or XDG_STATE_HOME to a writable directory, "+
+		"or offset_storage.db_path to a file in one", err)
+}
+
+// CheckPath fails if [Open] could not write a checkpoint at path. It creates nothing.
+func CheckPath(path string) error {
+	if err := writable.File(path); err != nil {
+		return fmt.Errorf("progress cannot be recorded in %s: %w; make that file and its directory writable, "+
+			"or name another in offset_storage.db_path or restore.checkpoint_state", path, err)
+	}
+	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 func stateDir() (string, error) {

@@ -35,7 +35,8 @@ const (
 
 	// With a write-ahead log and normal syncing, a commit is a write with no
 	// flush: it survives the process, and a power cut leaves an earlier state.
-	writeOptions = "mode=rw&_txlock=immediate&_pragma=busy_timeout(60000)&_pragma=synchronous(normal)"
+	// There may be no temporary directory for a large statement's journal.
+	writeOptions = "mode=rw&_txlock=immediate&_pragma=busy_timeout(60000)&_pragma=synchronous(normal)&_pragma=temp_store(memory)"
 	readOptions  = "mode=ro&_pragma=busy_timeout(60000)"
 )
 

@@ -84,9 +84,12 @@ func (r *restore) checkpointOptions(j *journal, access journalAccess) (options c
 		ReadOnly: access == readOnly, Exclusive: true, RemoteKey: offsets.S3Key, Log: r.observer.Log(),
 	}
 	if options.Path == "" {
-		if options.Path, err = checkpoint.DefaultPath(checkpointFile); err != nil {
+		if options.Path, err = checkpoint.DefaultPath(checkpointFile, r.settings.SpoolDir); err != nil {
 			return options, err
 		}
+	}
+	if err := checkpoint.CheckPath(options.Path); err != nil {
+		return options, err
 	}
 	j.report = CheckpointReport{Path: options.Path, DuplicateBound: duplicateBound}
 	if options.RemoteKey == "" && r.options.SyncByDefault {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"path/filepath"
 	"slices"
 	"sync"
 
@@ -14,6 +15,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/internal/writable"
 	"terraform-provider-rabbitmqbackup/engine/restore/claim"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
@@ -94,6 +96,7 @@ func (r *restore) checkTarget(ctx context.Context) (err error) {
 	}
 	r.plan.Changes = r.target.topology.Changes
 	r.adopt(r.target.topology.Problems, r.target.topology.Warnings)
+	r.checkRollbackDir()
 	r.checkURLVhost()
 	r.listUnchecked()
 	r.checkClaims(r.transfers)
@@ -190,6 +193,22 @@ func (r *restore) describeCluster(ctx context.Context) error {
 	r.plan.Target.Name, r.plan.Target.Version = overview.ClusterName, overview.RabbitMQVersion
 	r.target.version, err = broker.ParseVersion(overview.RabbitMQVersion)
 	return err
+}
+
+// checkRollbackDir refuses a local place for the snapshot that cannot be written,
+// such as a backup's volume that is mounted read-only.
+func (r *restore) checkRollbackDir() {
+	dir := r.settings.RollbackPath
+	if dir == "" && r.job.Storage.Backend == config.BackendFilesystem {
+		dir = filepath.Join(r.job.Storage.Path, r.backup.ID)
+	}
+	if dir == "" || !r.target.topology.SavesRollback() {
+		return
+	}
+	if err := writable.Dir(dir); err != nil {
+		r.refuse("restore.rollback_path", "the snapshot of the target's definitions cannot be saved: "+err.Error(),
+			"set rollback_path to a writable local directory")
+	}
 }
 
 // checkURLVhost catches the belief that the URL's vhost is where messages go.

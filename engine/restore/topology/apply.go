@@ -68,7 +68,7 @@ func (p *Plan) Apply(ctx context.Context, saveRollback func(snapshot []byte) (lo
 		result.Verified = true
 		return result, nil
 	}
-	if saveRollback != nil && p.prepared.whole {
+	if saveRollback != nil && p.SavesRollback() {
 		snapshot, err := p.snapshot().JSON()
 		if err == nil {
 			result.Rollback, err = saveRollback(snapshot)
@@ -96,6 +96,9 @@ func (p *Plan) Apply(ctx context.Context, saveRollback func(snapshot []byte) (lo
 	result.Verified = true
 	return result, nil
 }
+
+// SavesRollback reports whether [Plan.Apply] would save a snapshot.
+func (p *Plan) SavesRollback() bool { return len(p.writes) > 0 && p.prepared.whole }
 
 // snapshot returns the destination vhosts as they were, in a form that a broker
 // imports. What may hold a secret is there only if the plan overwrites it.
