@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -157,6 +158,9 @@ func TestMessagesPastALimitThatIsPutBackAreKept(t *testing.T) {
 		}
 		f.Policy(t, "limit", "^q$", map[string]any{"delivery-limit": 20})
 
+		wantShort(t, f.backUp(t), "q", reason.LimitHalfUsed)
+		// With the ledger gone, only the read itself can see the counts.
+		must(t, f.Channel(t).ExchangeDelete(broker.LedgerExchange, false, false))
 		for range 2 {
 			f.wantCaptured(t, f.backUp(t), "q", 100)
 		}

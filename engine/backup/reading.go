@@ -84,7 +84,7 @@ func (r *reading) take(ctx context.Context, conn *broker.Conn) error {
 // recordAttempt comes before a message is taken, as the job may not live to see the end.
 func (r *reading) recordAttempt(ctx context.Context, conn *broker.Conn) error {
 	c, v := r.capture, &r.survey
-	if !v.Queue.Limited || v.State.Ready == 0 {
+	if v.Queue.Type != config.Quorum || v.State.Ready == 0 {
 		return nil
 	}
 	if err := c.storageIsWritable(); err != nil {
@@ -149,7 +149,7 @@ func (r *reading) reportBlocked(alarm string, blocked bool) {
 // backup's entry. A read that failed still shows the next how much room to ask for.
 func (r *reading) recordOutcome(ctx context.Context, conn *broker.Conn, readErr error) error {
 	c, v := r.capture, &r.survey
-	if !v.Queue.Limited {
+	if v.Queue.Type != config.Quorum {
 		return nil
 	}
 	after := v.recorded

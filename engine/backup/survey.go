@@ -75,15 +75,18 @@ func (s *source) addDeliveryFacts(ctx context.Context, conn *broker.Conn, v *sur
 		// Without it, the rules of the older machine apply.
 		v.MachineVersion, _ = s.endpoint.Management.MachineVersion(ctx, v.Queue.Vhost, v.Queue.Name)
 	}
-	if !v.Queue.Limited || v.NoLock != nil {
+	if v.Queue.Type != config.Quorum || v.NoLock != nil {
 		return nil
 	}
-	room, err := archive.SpoolRoom(s.job.Backup.SpoolDir)
-	if err != nil {
-		return err
+	if v.Queue.Limited {
+		room, err := archive.SpoolRoom(s.job.Backup.SpoolDir)
+		if err != nil {
+			return err
+		}
+		v.SpoolRoom, v.Alarm = &room, s.inAlarm(ctx)
 	}
-	v.SpoolRoom, v.Alarm = &room, s.inAlarm(ctx)
-	if err = conn.CheckRescue(ctx, v.Queue.Name); err == nil {
+	err := conn.CheckRescue(ctx, v.Queue.Name)
+	if err == nil {
 		v.recorded, err = l.load(ctx, conn, v.Queue.Name)
 	}
 	if v.MachineVersion == 0 && v.recorded.Free {
@@ -106,7 +109,9 @@ func (s *source) inAlarm(ctx context.Context) bool {
 }
 
 // hasLedger reports whether the queue's usage is kept, and by this user can be.
-func (v survey) hasLedger() bool { return v.Queue.Limited && v.NoLock == nil && v.NoRescue == nil }
+func (v survey) hasLedger() bool {
+	return v.Queue.Type == config.Quorum && v.NoLock == nil && v.NoRescue == nil
+}
 
 // zeroNeedsProof reports whether the queue gave the answer that a quorum queue with no leader gives too.
 func (v survey) zeroNeedsProof() bool {

@@ -42,7 +42,7 @@ type ReadOptions struct {
 type Delivery struct {
 	*Message
 
-	// Returns is how many of a limited quorum queue's deliveries it has used up.
+	// Returns is how many returns a quorum queue counts against it, with a limit or without.
 	Returns int64
 }
 
@@ -209,7 +209,7 @@ func (h *hold) show(d Delivery) {
 
 // returnsOf believes the header only on a redelivery: on a first one it is the publisher's.
 func (h *hold) returnsOf(d *delivery, properties *content.Properties) int64 {
-	if !h.queue.Limited || !d.redelivered {
+	if h.queue.Type != config.Quorum || !d.redelivered {
 		return 0
 	}
 	failed, _ := properties.Counter(content.DeliveryCountHeader)

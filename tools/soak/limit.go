@@ -32,10 +32,8 @@ type deliveryLimit struct {
 	hasPolicy bool
 	// mostReturns is the most that any message can have had.
 	mostReturns int
-	// limitedReads were finished under a limit, so that the product must know of them.
+	// limitedReads were finished under a limit.
 	limitedReads int
-	// readUnlimited means that some returns were under no limit, where the product keeps no count.
-	readUnlimited bool
 }
 
 // change draws a change and applies it. A limit that is set grows with the queue's age, so that
@@ -50,7 +48,7 @@ func (l *deliveryLimit) change(ctx context.Context, random *rand.Rand, q *queue,
 	if len(l.refusals()) > 0 {
 		chance = 0.6
 	}
-	// Only returns that no backup has counted can bring messages to their last delivery.
+	// Only returns under no limit can bring messages to their last delivery.
 	if age == 0 {
 		change, chance = liftLimit, 0.5
 	}
@@ -89,11 +87,6 @@ func (l *deliveryLimit) refusals() []string {
 	}
 }
 
-// mayBeOnLastDelivery reports whether a backup could find such messages without warning.
-func (l *deliveryLimit) mayBeOnLastDelivery() bool {
-	return l.value != noLimit && l.readUnlimited && l.mostReturns >= l.value
-}
-
 // record counts a backup's reads of q, and fails one that went past half of the limit.
 func (l *deliveryLimit) record(b *backup, q *queue) error {
 	e := b.manifest.entry(q.name)
@@ -104,7 +97,6 @@ func (l *deliveryLimit) record(b *backup, q *queue) error {
 	if b.fault.abrupt() {
 		l.mostReturns++ // It may have read again.
 	}
-	l.readUnlimited = l.readUnlimited || l.value == noLimit
 	// From 4.3 a finished read costs nothing.
 	if e.Status == complete && l.value != noLimit && !q.broker.ClusterAtLeast(4, 3) {
 		if l.limitedReads++; l.limitedReads > l.value/2 {
@@ -116,7 +108,7 @@ func (l *deliveryLimit) record(b *backup, q *queue) error {
 		l.limitedReads = 0
 	}
 	if e.Republished == q.depth && !b.fault.abrupt() {
-		l.mostReturns, l.readUnlimited = 0, false
+		l.mostReturns = 0
 	}
 	return nil
 }

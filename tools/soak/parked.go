@@ -81,10 +81,6 @@ func (p *parkedQueue) drawBackup(random *rand.Rand, number int) *backup {
 	if b.fault.link == streamLink {
 		b.fault.link = amqpLink
 	}
-	// The broker drops a message that is on its last delivery when its reader is cut off.
-	if b.fault.cutsOff() && p.limit.mayBeOnLastDelivery() {
-		b.fault.kind = noFault
-	}
 	return b
 }
 

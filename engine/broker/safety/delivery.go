@@ -2,6 +2,7 @@ package safety
 
 import (
 	"fmt"
+	"math"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/reason"
@@ -12,8 +13,16 @@ const leastDeliveryLimit = 2
 
 const grantRemedy = `give the user configure, write and read permission on ^rabbitmq-backup\.`
 
+// limit is the count at which a message is on its last delivery.
+func (f Facts) limit() int64 {
+	if !f.Queue.Limited {
+		return math.MaxInt64
+	}
+	return f.Queue.DeliveryLimit
+}
+
 // allowance is how many returns backups may cause.
-func (f Facts) allowance() int64 { return f.Queue.DeliveryLimit / 2 }
+func (f Facts) allowance() int64 { return f.limit() / 2 }
 
 func (f Facts) deliveryRefusal() *Refusal {
 	limit := f.Queue.DeliveryLimit
@@ -35,7 +44,7 @@ func (f Facts) deliveryRefusal() *Refusal {
 			"an alarm blocks publishers, so a message found on its last delivery could not be published back")
 	case f.Usage.Returns >= f.allowance():
 		return f.limitRisk(reason.LimitHalfUsed, "wait until those are consumed, or ",
-			"its first %d messages have used %d of their %d deliveries, and the rest are left to the application", f.Usage.Messages, f.Usage.Returns, limit)
+			"its first %d messages have been returned %d times, and backups use at most half of its delivery limit of %d", f.Usage.Messages, f.Usage.Returns, limit)
 	default:
 		return nil
 	}

@@ -84,7 +84,7 @@ const FreeNackMachine = 8
 
 // NeedsMachineVersion reports whether knowing it could change the verdict.
 func (f Facts) NeedsMachineVersion() bool {
-	return f.Queue.Type == config.Quorum && (f.Queue.Limited && f.Version.AtLeast(4, 3) || f.Queue.DelayedRetry != "")
+	return f.Queue.Type == config.Quorum && (f.Version.AtLeast(4, 3) || f.Queue.DelayedRetry != "")
 }
 
 // MayDelay reports whether the queue may run a state machine that puts messages off.
@@ -97,9 +97,11 @@ func (f Facts) MayDelay() bool {
 
 // ReturnCounts reports whether a finished read uses up one of each message's
 // deliveries. One that is cut off always does.
-func (f Facts) ReturnCounts() bool {
-	return f.Queue.Limited && (!f.returnsByNack() || f.MachineVersion != FreeNackMachine)
-}
+func (f Facts) ReturnCounts() bool { return f.Queue.Limited && !f.returnIsFree() }
+
+// returnIsFree is false on a queue with no limit: the broker counts its returns
+// all the same, and a limit that is set later applies to them.
+func (f Facts) returnIsFree() bool { return f.returnsByNack() && f.MachineVersion == FreeNackMachine }
 
 // returnsByNack holds whatever the state machine: on an older one a nack costs
 // what closing does, and keeps a limited queue's order as well.

@@ -33,8 +33,10 @@ type Turnover struct {
 
 // Updated applies what has happened to the queue since the usage was recorded.
 func (u Usage) Updated(f Facts, t Turnover) Usage {
-	free, depth := !f.ReturnCounts(), f.State.Ready+t.Unready
-	if u.Returns == 0 || free && !u.Free || depth == 0 && f.State.Consumers == 0 {
+	free, depth := f.returnIsFree(), f.State.Ready+t.Unready
+	// Free returns end a refusal, unless a read that is cut off could then reach the limit.
+	becameFree := free && !u.Free && u.Returns <= f.allowance()
+	if u.Returns == 0 || becameFree || depth == 0 && f.State.Consumers == 0 {
 		return Usage{Free: u.Free && free}
 	}
 	if u.Depth-depth >= u.Messages || u.Acks != UnknownAcks && t.Acks-u.Acks >= u.Messages {
@@ -53,7 +55,7 @@ func (u Usage) Updated(f Facts, t Turnover) Usage {
 func (f Facts) Attempted(t Turnover) Usage {
 	return Usage{
 		Returns: f.Usage.Returns + 1, Highest: f.Usage.Highest + 1, Messages: max(1, f.State.Ready),
-		Depth: f.State.Ready, Acks: t.Acks, Free: !f.ReturnCounts(), MeanSize: f.Usage.MeanSize,
+		Depth: f.State.Ready, Acks: t.Acks, Free: f.returnIsFree(), MeanSize: f.Usage.MeanSize,
 	}
 }
 
@@ -74,7 +76,7 @@ type countAt struct{ returns, position int64 }
 
 // NewCounts returns those of a read that has yet to begin.
 func (f Facts) NewCounts() Counts {
-	return Counts{ours: f.Usage.Returns, replacedAt: f.Queue.DeliveryLimit}
+	return Counts{ours: f.Usage.Returns, replacedAt: f.limit()}
 }
 
 // Add takes the next message's count.

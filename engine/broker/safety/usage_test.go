@@ -10,10 +10,11 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
-// modelQueue is a limited quorum queue and its ledger.
+// modelQueue is a quorum queue and its ledger.
 type modelQueue struct {
 	version broker.Version
 	limit   int64
+	lifted  bool
 	// returns is each message's delivery count, from the head.
 	returns []int64
 	acks    int64
@@ -32,7 +33,7 @@ func (q *modelQueue) backUp(metrics bool, cutAt int) bool {
 	depth := int64(len(q.returns))
 	f := Facts{
 		Version: q.version, MachineVersion: 7, State: broker.QueueState{Ready: depth},
-		Queue: Queue{Queue: broker.Queue{Type: config.Quorum, Limited: true, DeliveryLimit: q.limit}},
+		Queue: Queue{Queue: broker.Queue{Type: config.Quorum, Limited: !q.lifted, DeliveryLimit: q.limit}},
 	}
 	if q.version == fourThree {
 		f.MachineVersion = FreeNackMachine
@@ -53,7 +54,7 @@ func (q *modelQueue) backUp(metrics bool, cutAt int) bool {
 	for _, returns := range q.returns {
 		seen.Add(returns)
 	}
-	if q.ledger = f.Observed(seen, turnover); f.ReturnCounts() {
+	if q.ledger = f.Observed(seen, turnover); !f.returnIsFree() {
 		q.giveBack(len(q.returns))
 	}
 	return true
@@ -102,6 +103,27 @@ func TestNoHistoryWearsAMessagePastHalfItsLimit(t *testing.T) {
 		q.consume(len(q.returns))
 		if q.backUp(false, -1); q.ledger != (Usage{Free: q.ledger.Free}) {
 			t.Fatalf("an empty queue still has wear: %+v", q.ledger)
+		}
+	})
+}
+
+func TestReturnsWithoutALimitCountAgainstOneThatIsSetLater(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, func(t *rapid.T) {
+		q := modelQueue{version: rapid.SampledFrom([]broker.Version{fourTwo, fourThree}).Draw(t, "version"), lifted: true}
+		q.publish(3)
+		for range rapid.IntRange(0, 25).Draw(t, "backups") {
+			if !q.backUp(true, -1) {
+				t.Fatalf("a queue with no limit was refused: %+v", q)
+			}
+		}
+		before := slices.Max(q.returns)
+		q.lifted, q.limit = false, rapid.Int64Range(2, 20).Draw(t, "limit")
+		for range 25 {
+			q.backUp(true, len(q.returns))
+		}
+		if after := slices.Max(q.returns); after > max(before, q.limit) {
+			t.Fatalf("reads that were cut off took a count from %d to %d, past the limit of %d", before, after, q.limit)
 		}
 	})
 }
