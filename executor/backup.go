@@ -187,7 +187,7 @@ func planPage(plan *backup.Plan) *display.Page {
 		if q.Status != archive.Captured {
 			reasons = append(reasons, archive.AboutQueue(q.Vhost, q.Name, q.Reason))
 		}
-		rows = append(rows, []string{q.Vhost, q.Name, string(q.QueueType), display.Number(q.Messages), numberIfKnown(q.Unacknowledged), actions[q.Status]})
+		rows = append(rows, []string{q.Vhost, q.Name, string(q.QueueType), numberIfKnown(q.Messages), numberIfKnown(q.Unacknowledged), actions[q.Status]})
 	}
 	page := new(display.Page)
 	page.Linef("Dry run of backup %s from %s (RabbitMQ %s); no message was taken.", plan.BackupID, plan.SourceCluster, plan.RabbitMQVersion)

@@ -73,7 +73,7 @@ func (b backupJob) check() error {
 	var continuous error
 	if !b.StopAtCurrentDepth {
 		continuous = &config.FieldError{Path: "backup.stop_at_current_depth", Problem: "a continuous backup never ends, " +
-			"so neither would the apply; run it with the executor, as rabbitmq-backup backup --config FILE"}
+			"so neither would the apply; run it with the executor, rabbitmq-backup"}
 	}
 	return errors.Join(continuous, checkArguments(b.job(config.Default(), config.Broker{})))
 }
@@ -118,7 +118,7 @@ func (b backupJob) dryRun(ctx context.Context, c *client, unknown binding.Unknow
 		b.judge(plan.Finished, diags)
 		return true
 	}
-	b.warnOfPlan(plan, diags)
+	b.warnOfPlan(plan, request.Job.Source.Address(), diags)
 	return false
 }
 
@@ -130,7 +130,7 @@ func blameID(err error) error {
 	return err
 }
 
-func (b backupJob) warnOfPlan(plan *backup.Plan, diags *diag.Diagnostics) {
+func (b backupJob) warnOfPlan(plan *backup.Plan, address string, diags *diag.Diagnostics) {
 	var read []string
 	unread := each(plan.UnreadVhosts, archive.UnreadVhost.String)
 	for _, q := range plan.Queues {
@@ -140,7 +140,9 @@ func (b backupJob) warnOfPlan(plan *backup.Plan, diags *diag.Diagnostics) {
 			unread = append(unread, archive.AboutQueue(q.Vhost, q.Name, q.Reason))
 		}
 	}
-	warnOf(diags, "The backup will read these queues", read)
+	if len(read) > 0 {
+		diags.AddWarning("The backup will read these queues", fmt.Sprintf("From cluster %q at %s:\n%s", plan.SourceCluster, address, listed(read)))
+	}
 	warnOf(diags, "The backup will not read these queues", unread)
 	if len(plan.Refused())+len(plan.UnreadVhosts) > 0 && !b.AllowPartial {
 		diags.AddWarning("The backup will be partial", "It will be stored, but the apply will fail. "+
@@ -150,7 +152,14 @@ func (b backupJob) warnOfPlan(plan *backup.Plan, diags *diag.Diagnostics) {
 }
 
 func describePlanned(q backup.PlannedQueue) string {
-	text := fmt.Sprintf("%q in vhost %q (%s): %d ready", q.Name, q.Vhost, q.QueueType, q.Messages)
+	text := fmt.Sprintf("%q in vhost %q (%s): ", q.Name, q.Vhost, q.QueueType)
+	switch {
+	case q.Messages == nil:
+		return text + "not counted until it is read"
+	case q.QueueType == config.Stream:
+		return text + fmt.Sprintf("up to %d ready", *q.Messages)
+	}
+	text += fmt.Sprintf("%d ready", *q.Messages)
 	switch {
 	case q.Unacknowledged == nil:
 		return text + "; consumers hold an unknown number, which no backup can read"

@@ -189,3 +189,12 @@ func TestUnknownValuesAnywhere(t *testing.T) {
 	s.has("rabbitmqbackup_backup.fleeting", `{"total_messages": 5}`)
 	s.targetHolds("copy", 0)
 }
+
+func TestBackupPlanCountsAFreshStreamOrSaysNothing(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, openTofuRemote)
+	s.set("SOURCE_STREAM_PORT", fmt.Sprint(s.source.Broker.StreamPort))
+	s.configure(backupBlock(), block(`resource "rabbitmqbackup_backup" "over_amqp"`, "queues = { vhosts = [VHOST] }", "stream_enabled = false"))
+	s.fill("events", testbed.Stream, 10_000)
+	s.plan().succeeds().warns(`"it"`, `"events"`, "10000 ready").warns(`"over_amqp"`, `"events"`, "not counted")
+}

@@ -141,7 +141,7 @@ func TestAPlanListsReadsAndRefusalsAndTakesNothing(t *testing.T) {
 		plan := f.plan(t)
 
 		refused := plan.Refused()
-		if len(plan.Queues) != 2 || plan.Queues[0].Messages != 4 || plan.Queues[0].Status != archive.Captured || len(refused) != 1 {
+		if len(plan.Queues) != 2 || *plan.Queues[0].Messages != 4 || plan.Queues[0].Status != archive.Captured || len(refused) != 1 {
 			t.Fatalf("got %+v", plan.Queues)
 		}
 		wantWords(t, refused[0].Name+refused[0].Reason, "fragile", "delivery limit is 1")

@@ -36,8 +36,9 @@ type PlannedQueue struct {
 	Vhost     string           `json:"vhost"`
 	Name      string           `json:"name"`
 	QueueType config.QueueType `json:"queue_type"`
-	// Messages is the depth now. A stream's lags.
-	Messages int64 `json:"messages"`
+	// Messages is the depth now, or nil if the broker has no current count. A stream's
+	// is of offsets, a few of which may hold consumers' positions instead of messages.
+	Messages *int64 `json:"messages"`
 	// Unacknowledged is how many more consumers hold, which no backup can read. A
 	// quorum queue's lags, and it is nil if the broker gave no count.
 	Unacknowledged *int64 `json:"unacknowledged"`
@@ -150,7 +151,7 @@ func (s *source) planQueue(ctx context.Context, q queue, vhost *cached[access]) 
 func (s *source) dryRunQueue(ctx context.Context, conn *broker.Conn, q queue, vhost *cached[access], planned *PlannedQueue) (err error) {
 	if q.Type == config.Stream {
 		planned.Unacknowledged = new(int64) // A stream's consumers hide nothing.
-		planned.Messages, err = s.rehearseStream(ctx, conn, q)
+		planned.Messages, err = s.dryRunStream(ctx, conn, q)
 		return err
 	}
 	in, err := vhost.since(time.Time{}, func() (access, error) { return s.foreseeAccess(ctx, conn, q.Vhost) })
@@ -161,7 +162,7 @@ func (s *source) dryRunQueue(ctx context.Context, conn *broker.Conn, q queue, vh
 	if err != nil {
 		return err
 	}
-	if planned.Messages, planned.Unacknowledged = v.State.Ready, v.unacknowledged(); v.isEmpty() {
+	if planned.Messages, planned.Unacknowledged = new(v.State.Ready), v.unacknowledged(); v.isEmpty() {
 		return nil
 	}
 	if verdict := safety.Decide(v.Facts); verdict.Refusal == nil && !v.Forced {

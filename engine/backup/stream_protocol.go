@@ -93,20 +93,33 @@ func (s *source) reachAMQP(ctx context.Context, q queue) error {
 	return asOutage(err)
 }
 
-// rehearseStream returns a stream's rough depth, and the error that would keep it from being read.
-func (s *source) rehearseStream(ctx context.Context, conn *broker.Conn, q queue) (int64, error) {
+// dryRunStream returns a stream's length, if that can be known, and the error that
+// would keep the stream from being read.
+func (s *source) dryRunStream(ctx context.Context, conn *broker.Conn, q queue) (*int64, error) {
 	switch protocol, err := s.streamProtocol(ctx, q); {
 	case err != nil:
-		return 0, err
-	case protocol == archive.OverStream:
-		span, err := s.streamClient(q).Span(ctx, q.Name)
-		if errors.Is(err, broker.ErrNoReplica) {
-			err = noReplica(err)
-		}
-		return span, err
+		return nil, err
+	case protocol == archive.OverAMQP:
+		// The count that this gives is refreshed only every few seconds.
+		_, err := conn.Inspect(ctx, q.Name)
+		return nil, err
+	}
+	client := s.streamClient(q)
+	var leader stream.Status
+	var leaderErr error
+	if q.isReplicated() {
+		leader, leaderErr = s.protocol.leaders.Status(ctx, client, q.Name)
+	}
+	span, err := client.Span(ctx, q.Name)
+	switch {
+	case errors.Is(err, broker.ErrNoReplica):
+		return nil, noReplica(err)
+	case err != nil:
+		return nil, err
+	case q.isReplicated() && (leaderErr != nil || !leader.Empty && leader.First+span <= leader.LastChunk):
+		return nil, nil // The replica that answered may be behind.
 	default:
-		state, err := conn.Inspect(ctx, q.Name)
-		return state.Ready, err
+		return &span, nil
 	}
 }
 

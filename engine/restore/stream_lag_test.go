@@ -128,6 +128,12 @@ func testBackupWaitsForTheReplica(t *testing.T, cluster *testbed.Cluster) {
 	want(t, "reason while it is behind", source.backUp(t, true).ReasonCode, reason.ReplicaBehind)
 
 	s := newScene(t)
+	plansCount := func() *int64 {
+		plan, err := backup.NewPlan(t.Context(), source.backupJob(s, true), s.store, s.observer, backup.Options{})
+		must(t, err)
+		return plan.Queues[0].Messages
+	}
+	want(t, "a plan has a count while it is behind", plansCount() != nil, false)
 	s.whenClosed(s.watchLog("waiting for the replica"), release)
 	s.take(source.backupJob(s, true))
 	want(t, "messages once it has caught up", s.manifest.TotalMessages, 1000)
