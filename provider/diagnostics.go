@@ -75,11 +75,11 @@ func report(diags *diag.Diagnostics, summary string, err error) bool {
 	}
 	rest := err.Error()
 	for _, field := range config.FieldErrors(err) {
-		diags.Append(locate(diag.NewErrorDiagnostic(summary, explain(field)), field.Path))
+		diags.Append(locate(diag.NewErrorDiagnostic(summary, unwrapped(explain(field))), field.Path))
 		rest = withoutLines(rest, field.Error())
 	}
 	if rest = strings.TrimSpace(rest); rest != "" {
-		diags.AddError(summary, rest)
+		diags.AddError(summary, unwrapped(rest))
 	}
 	return true
 }
@@ -97,14 +97,14 @@ func withoutLines(text, part string) string {
 // attribute, because Terraform would print its source, with any secret written there.
 func reportSettings(diags *diag.Diagnostics, err error) {
 	for _, field := range config.FieldErrors(err) {
-		diags.AddError("Invalid provider setting", field.Error())
+		diags.AddError("Invalid provider setting", unwrapped(field.Error()))
 	}
 }
 
 // warnIgnored names the settings that have no effect on a job.
 func warnIgnored(diags *diag.Diagnostics, job config.Job) {
 	for _, field := range job.Warnings() {
-		diags.Append(locate(diag.NewWarningDiagnostic(noEffect, explain(field)), field.Path))
+		diags.Append(locate(diag.NewWarningDiagnostic(noEffect, unwrapped(explain(field))), field.Path))
 	}
 }
 
@@ -123,7 +123,13 @@ func postpone(diags *diag.Diagnostics, checks string, unknown binding.Unknown) {
 
 func listed(lines []string) string {
 	if len(lines) == 1 {
-		return lines[0]
+		return unwrapped(lines[0])
 	}
-	return "• " + strings.Join(config.Capped(lines, maxListed), "\n• ")
+	return unwrapped("• " + strings.Join(config.Capped(lines, maxListed), "\n• "))
+}
+
+// unwrapped is for the engine's texts, any of which may hold a command to paste.
+// Terraform breaks a long line unless it starts with a space.
+func unwrapped(text string) string {
+	return "  " + strings.ReplaceAll(text, "\n", "\n  ")
 }

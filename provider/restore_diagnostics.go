@@ -79,7 +79,7 @@ func reportFailedRestore(diags *diag.Diagnostics, result *restore.Report, err er
 		}
 		detail := fmt.Sprintf("%v\n\nThe target has confirmed %d of %d messages. "+
 			"The next apply resumes from there, and a change to triggers restarts the restore.",
-			err, result.RestoredMessages, result.ExpectedMessages)
+			unwrapped(err.Error()), result.RestoredMessages, result.ExpectedMessages)
 		if len(short) > 0 {
 			detail += "\n" + listed(short)
 		}
