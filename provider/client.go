@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -21,8 +22,10 @@ type client struct {
 	// unknown lists the settings that will not be known until apply.
 	unknown binding.Unknown
 
-	handovers    handovers
-	predecessors predecessors
+	handovers  handovers
+	lookalikes lookalikes
+	// These are here because the framework makes a resource anew for each call.
+	replacedBackups, replacedRestores predecessors
 
 	// stopping ends when the process must exit.
 	stopping context.Context
@@ -56,6 +59,19 @@ func (c *client) target() *config.Broker {
 		return nil
 	}
 	return &c.settings.Target
+}
+
+// address returns the host and port of the broker in a section of the provider
+// block, or "" if that is not set or not known yet.
+func (c *client) address(section string) string {
+	// TLS decides the default port.
+	if slices.Contains(c.unknown, section+".tls") || slices.Contains(c.unknown, section+".tls.enabled") {
+		return ""
+	}
+	if section == sourceSection {
+		return c.settings.Source.Address()
+	}
+	return c.settings.Target.Address()
 }
 
 // call makes an engine call where the provider block says, with its logs in

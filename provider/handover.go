@@ -40,7 +40,7 @@ func (h *handovers) plan(job string, planned fate, diags *diag.Diagnostics) {
 	}
 }
 
-// claim records that this apply has put the job in the state.
+// claim records that the job is a new resource's in this apply.
 func (h *handovers) claim(job string) { h.fates.Store(job, claimed) }
 
 func (h *handovers) isClaimed(job string) bool {

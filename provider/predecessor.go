@@ -2,7 +2,6 @@ package provider
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
 	"sync"
 
@@ -15,16 +14,17 @@ import (
 
 // predecessor is the state of a resource that this apply is replacing.
 type predecessor struct {
-	kind  string
 	state tftypes.Value
-	// causes are the only defining arguments in which its successor can differ.
-	causes []string
+	plan  replacement
 }
 
-// predecessors are those set aside. Terraform does not say which is whose.
+// predecessors are those of one resource type that Delete has set aside.
+// Terraform does not say which is whose, so they are matched by definition.
 type predecessors struct {
 	mu      sync.Mutex
 	waiting []*predecessor
+	// successors have run another job than a predecessor's, but it is not yet clear whose.
+	successors []definition
 }
 
 func (p *predecessors) add(old *predecessor) {
@@ -33,10 +33,15 @@ func (p *predecessors) add(old *predecessor) {
 	p.waiting = append(p.waiting, old)
 }
 
-func (p *predecessors) list() []*predecessor {
+// of returns those that a new resource could be replacing.
+func (p *predecessors) of(successor definition) []*predecessor {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return slices.Clone(p.waiting)
+	return p.match(successor)
+}
+
+func (p *predecessors) match(successor definition) []*predecessor {
+	return slices.DeleteFunc(slices.Clone(p.waiting), func(old *predecessor) bool { return !old.plan.Successor.mayBe(successor) })
 }
 
 // take reports whether old was still there to be taken.
@@ -50,48 +55,59 @@ func (p *predecessors) take(old *predecessor) bool {
 	return i >= 0
 }
 
-// setAside reports whether the plan left this destroy to Create.
-func (r jobResource[In, Out]) setAside(ctx context.Context, req resource.DeleteRequest, diags *diag.Diagnostics) bool {
-	causes, found := req.Private.GetKey(ctx, postponedKey)
-	if diags.Append(found...); causes == nil {
-		return false
+// supersede records a new resource that inherits nothing.
+func (p *predecessors) supersede(successor definition) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.match(successor)) > 0 {
+		p.successors = append(p.successors, successor)
 	}
-	old := &predecessor{kind: r.name, state: req.State.Raw}
-	report(diags, "Unreadable plan", json.Unmarshal(causes, &old.causes))
-	r.client.predecessors.add(old)
-	return true
 }
 
-// findPredecessors returns those that a configuration could be replacing, and
-// those of them that are its very job.
-func (r jobResource[In, Out]) findPredecessors(configured tftypes.Value, diags *diag.Diagnostics) (possible, same []*predecessor) {
-	for _, old := range r.client.predecessors.list() {
-		if old.kind != r.name {
+// superseded returns, once, those that have as many successors as they number,
+// so that none is left to be inherited. They stay in case that count is wrong.
+func (p *predecessors) superseded() (done []*predecessor) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, old := range p.waiting {
+		if slices.Contains(done, old) {
 			continue
 		}
-		differences := r.compare(configured, old.state, diags).names()
-		if len(differences) == 0 {
-			same = append(same, old)
-		}
-		if !slices.ContainsFunc(differences, func(name string) bool { return !slices.Contains(old.causes, name) }) {
-			possible = append(possible, old)
+		alike := p.match(old.plan.Successor)
+		others := slices.DeleteFunc(slices.Clone(p.successors), old.plan.Successor.mayBe)
+		if len(p.successors)-len(others) >= len(alike) {
+			done, p.successors = append(done, alike...), others
 		}
 	}
-	return possible, same
+	return done
 }
 
-// willInherit is for the plan that Terraform makes just before Create.
-func (r jobResource[In, Out]) willInherit(configured tftypes.Value, diags *diag.Diagnostics) bool {
-	_, same := r.findPredecessors(configured, diags)
-	return len(same) > 0
+// beginDelete reports whether Delete has work to do now. It has none if the plan
+// left that to Create, or was made for another broker.
+func (r jobResource[In, Out]) beginDelete(ctx context.Context, req resource.DeleteRequest, diags *diag.Diagnostics) bool {
+	plan := loadReplacement(ctx, req.Private, diags)
+	if r.checkBroker(plan.Broker, diags); diags.HasError() {
+		return false
+	}
+	if plan.Postponed {
+		r.predecessors.add(&predecessor{state: req.State.Raw, plan: plan})
+	}
+	return !plan.Postponed
+}
+
+// samePredecessors returns those that ran the very job of a configuration. A plan
+// finds any only if it is the one that Terraform makes just before Create.
+func (r jobResource[In, Out]) samePredecessors(configured tftypes.Value, diags *diag.Diagnostics) []*predecessor {
+	return slices.DeleteFunc(r.predecessors.of(r.define(configured, diags)), func(old *predecessor) bool {
+		return len(r.compare(configured, old.state, diags).names()) > 0
+	})
 }
 
 // inherit gives a resource the results of the one it replaces, if that is the
 // same job after all. It needs no broker, checkpoint or stored backup.
 func (r jobResource[In, Out]) inherit(req resource.CreateRequest, resp *resource.CreateResponse) bool {
-	_, same := r.findPredecessors(req.Config.Raw, &resp.Diagnostics)
-	for _, old := range same {
-		if r.client.predecessors.take(old) {
+	for _, old := range r.samePredecessors(req.Config.Raw, &resp.Diagnostics) {
+		if r.predecessors.take(old) {
 			resp.State.Raw = binding.WithPrior(req.Plan.Raw, req.Config.Raw, old.state)
 			resp.Diagnostics.AddWarning("The "+r.name+" does not run again",
 				"The resource that this one replaces ran the very same job, so its results are kept. For a new "+r.name+", change triggers.")

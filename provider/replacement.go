@@ -8,7 +8,6 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/path"
-	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"terraform-provider-rabbitmqbackup/provider/binding"
@@ -18,15 +17,51 @@ import (
 // destroys the old resource before the value is known. So Delete only sets the old
 // state aside, and Create inherits it if the job turns out the same.
 
-// Terraform hands these keys of the private state from the first plan of a
-// replacement to the second, which has no prior state, and then to Delete.
-const (
-	// sameJobKey is true if nothing defining changes, so that a replacement was
-	// asked for with -replace. A tainted resource has no first plan to set it.
-	sameJobKey = "same_job"
-	// postponedKey lists the causes of a replacement whose Delete is left to Create.
-	postponedKey = "postponed"
-)
+// replacement is what the plans of a replacement tell its Delete. Terraform hands
+// the private state from the first plan to the second, which has no prior state,
+// and then to Delete. Nothing reaches Create, nor the plan that is made just before it.
+type replacement struct {
+	// Compared means that there was a first plan. A tainted resource has none.
+	Compared bool `json:"compared,omitempty"`
+	// SameJob means that nothing defining changes, so that -replace was given.
+	SameJob bool `json:"same_job,omitempty"`
+	// Postponed leaves the work of Delete to the new resource's Create.
+	Postponed bool `json:"postponed,omitempty"`
+	// Deletes is the id of the stored backup that this Create is to delete.
+	Deletes string `json:"deletes,omitempty"`
+
+	// Successor and Broker describe the new resource, as the second plan saw it.
+	Successor definition `json:"successor,omitempty"`
+	Broker    string     `json:"broker,omitempty"`
+}
+
+const replacementKey = "replacement"
+
+// privateState is the framework's type, which it does not export.
+type privateState interface {
+	GetKey(ctx context.Context, key string) ([]byte, diag.Diagnostics)
+	SetKey(ctx context.Context, key string, value []byte) diag.Diagnostics
+}
+
+func loadReplacement(ctx context.Context, private privateState, diags *diag.Diagnostics) (r replacement) {
+	text, found := private.GetKey(ctx, replacementKey)
+	if diags.Append(found...); text != nil {
+		report(diags, "Unreadable plan", json.Unmarshal(text, &r))
+	}
+	return r
+}
+
+func (r replacement) save(ctx context.Context, private privateState, diags *diag.Diagnostics) {
+	if text, err := json.Marshal(r); !report(diags, "Cannot plan the replacement", err) {
+		diags.Append(private.SetKey(ctx, replacementKey, text)...)
+	}
+}
+
+// keepAdopted makes good a plan's promise to adopt. A tainted resource is planned
+// as if it were new, yet its Delete would remove what the plan found.
+func (r *replacement) keepAdopted() {
+	r.Postponed = r.Postponed || !r.Compared
+}
 
 // redefinition lists the arguments that make a job another than the one in a state.
 type redefinition struct {
@@ -39,28 +74,9 @@ func (r redefinition) names() []string { return slices.Concat(r.changed, r.unkno
 
 func (r redefinition) paths() path.Paths { return each(r.names(), path.Root) }
 
-// postponeDestroy has Delete leave the old resource to the new one's Create.
-func (r redefinition) postponeDestroy(ctx context.Context, resp *resource.ModifyPlanResponse) {
-	names, err := json.Marshal(r.names())
-	if !report(&resp.Diagnostics, "Cannot plan the replacement", err) {
-		resp.Diagnostics.Append(resp.Private.SetKey(ctx, postponedKey, names)...)
-	}
-}
-
-// firstPlan says, in a plan with no prior state, whether it is the second of a
-// replacement, and whether that is by the same job.
-func firstPlan(ctx context.Context, req resource.ModifyPlanRequest, diags *diag.Diagnostics) (made, sameJob bool) {
-	value, found := req.Private.GetKey(ctx, sameJobKey)
-	diags.Append(found...)
-	return value != nil, string(value) == "true"
-}
-
-// keepAdopted makes good a plan's promise to adopt. A tainted resource is planned
-// as if it were new, yet its Delete would remove what the plan found.
-func keepAdopted(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	if made, _ := firstPlan(ctx, req, &resp.Diagnostics); !made {
-		redefinition{}.postponeDestroy(ctx, resp)
-	}
+// firstPlan returns what the reasons alone say of the replacement.
+func (r redefinition) firstPlan() replacement {
+	return replacement{Compared: true, SameJob: len(r.names()) == 0, Postponed: len(r.changed) == 0 && len(r.unknown) > 0}
 }
 
 // compare takes a computed argument that is left unset to be as it was.

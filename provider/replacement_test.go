@@ -130,3 +130,52 @@ func TestATaintedResourceDoesWhatItsPlanSays(t *testing.T) {
 		s.targetHolds("orders", 4)
 	}, terraform, oldTerraform)
 }
+
+func TestARestoreRunsAgainWhenItsTriggersGoBack(t *testing.T) {
+	t.Parallel()
+	onEach(t, func(t *testing.T, v variant) {
+		t.Helper()
+		s := newSite(t, v)
+		s.fill("orders", testbed.Classic, 3)
+		// Nothing but an unknown value tells the two restores apart. The second never changes.
+		apply := func(generation int, value string) run {
+			s.configure(late(generation, value+"x"), backupBlock(namedFirst), restoreBlock(fromBackup, "count = 2", `on_nonempty_queue = "append"`,
+				"triggers = { value = substr(terraform_data.late.output, count.index, 1) }"))
+			return s.apply("-parallelism=1").succeeds()
+		}
+		for i, value := range []string{"a", "b", "a"} {
+			apply(i, value)
+			s.targetHolds("orders", 6+3*i)
+		}
+
+		// Both that are current still have their checkpoints.
+		s.loseState()
+		apply(3, "a").warns("Restore adopted")
+		s.targetHolds("orders", 12)
+	}, oldTerraform, openTofu)
+}
+
+func TestNoOtherResourceDeletesAReplacedBackup(t *testing.T) {
+	t.Parallel()
+	onEach(t, func(t *testing.T, v variant) {
+		t.Helper()
+		s := newSite(t, v)
+		s.fill("orders", testbed.Classic, 3)
+		backup := backupBlock(lateTriggers, "delete_on_destroy = true")
+		s.configure(late(1, "a"), backup)
+		s.apply().succeeds()
+		first := s.text(theBackup, "id")
+
+		added := func(lines ...string) string {
+			return block(`resource "rabbitmqbackup_backup" "added"`,
+				append(lines, "queues = { vhosts = [VHOST] }", `triggers = { value = "not ${terraform_data.late.output}" }`)...)
+		}
+		s.configure(late(2, "a"), backup, added())
+		s.apply().fails("cannot be told apart", first, "labels")
+		s.stores(first)
+
+		s.configure(late(2, "a"), backup, added(`backup_id = "second"`, "labels = { value = terraform_data.late.output }"))
+		s.apply().succeeds().warns("backup does not run again")
+		s.stores(first, "second")
+	}, terraform, oldTerraform)
+}

@@ -2,7 +2,6 @@ package provider
 
 import (
 	"context"
-	"strconv"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -22,6 +21,10 @@ type jobResource[In arguments, Out any] struct {
 	model[In, Out]
 
 	client *client
+	// broker is the section of the provider block that the job connects to, and
+	// predecessors are this type's. A job that needs no broker has neither.
+	broker       string
+	predecessors *predecessors
 }
 
 func (r jobResource[In, Out]) Metadata(_ context.Context, _ resource.MetadataRequest, resp *resource.MetadataResponse) {
@@ -58,12 +61,9 @@ func (jobResource[In, Out]) Update(_ context.Context, req resource.UpdateRequest
 
 // planUpdate plans a resource that exists as an update in place, with all that
 // it computed kept, and returns the reasons to replace it instead.
-func (r jobResource[In, Out]) planUpdate(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) redefinition {
+func (r jobResource[In, Out]) planUpdate(req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) redefinition {
 	resp.Plan.Raw = binding.WithPrior(req.Plan.Raw, req.Config.Raw, req.State.Raw)
-	reasons := r.compare(req.Config.Raw, req.State.Raw, &resp.Diagnostics)
-	sameJob := strconv.AppendBool(nil, len(reasons.names()) == 0)
-	resp.Diagnostics.Append(resp.Private.SetKey(ctx, sameJobKey, sameJob)...)
-	return reasons
+	return r.compare(req.Config.Raw, req.State.Raw, &resp.Diagnostics)
 }
 
 // previewWarnings gives a replacement's warnings in its first plan, because

@@ -63,8 +63,14 @@ func newBackupResults(stored *archive.Backup, imported bool) backupResults {
 	}}
 }
 
+// backupAttributes adds what a refresh leaves alone.
+type backupAttributes struct {
+	backupResults
+	plannedBroker
+}
+
 type backupResource struct {
-	jobResource[backupArguments, backupResults]
+	jobResource[backupArguments, backupAttributes]
 }
 
 var (
@@ -74,23 +80,21 @@ var (
 )
 
 func newBackupResource(c *client) backupResource {
-	return backupResource{jobResource[backupArguments, backupResults]{client: c, model: model[backupArguments, backupResults]{
-		name: "backup",
-		description: "Takes a backup of the source broker, once, and leaves every message in its queue. The plan lists what " +
-			"would be read. Only a change to what is backed up, or to `triggers`, takes another. The stored backup " +
-			"outlives the resource unless `delete_on_destroy` is set.",
-		defaults: backupArguments{backupSettings: backupSettings{Backup: config.Default().Backup}, Timeouts: defaultJobTimeouts()},
-	}}}
+	return backupResource{jobResource[backupArguments, backupAttributes]{
+		client: c, broker: sourceSection, predecessors: &c.replacedBackups,
+		model: model[backupArguments, backupAttributes]{
+			name: "backup",
+			description: "Takes a backup of the source broker, once, and leaves every message in its queue. The plan lists what " +
+				"would be read. Only a change to what is backed up, or to `triggers`, takes another. The stored backup " +
+				"outlives the resource unless `delete_on_destroy` is set.",
+			defaults: backupArguments{backupSettings: backupSettings{Backup: config.Default().Backup}, Timeouts: defaultJobTimeouts()},
+		},
+	}}
 }
 
 func (r backupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	if req.State.Raw.IsNull() {
-		if !r.willInherit(req.Config.Raw, &resp.Diagnostics) && r.dryRun(ctx, req.Config.Raw, &resp.Diagnostics) {
-			keepAdopted(ctx, req, resp)
-		}
-		if resp.Diagnostics.HasError() { // Create will not be called.
-			r.finishDestroy(ctx, req.Config.Raw, &resp.Diagnostics)
-		}
+		r.planNew(ctx, req, resp)
 		return
 	}
 	var record backupRecord
@@ -99,19 +103,41 @@ func (r backupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 		r.client.handovers.planDestroy(record.ManifestChecksum, &resp.Diagnostics)
 		return
 	}
-	reasons := r.planUpdate(ctx, req, resp)
+	r.planExisting(ctx, record, req, resp)
+}
+
+func (r backupResource) planNew(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	plan := loadReplacement(ctx, req.Private, &resp.Diagnostics)
+	inherits := len(r.samePredecessors(req.Config.Raw, &resp.Diagnostics)) > 0
+	if !inherits && r.dryRun(ctx, req.Config.Raw, &resp.Diagnostics) {
+		plan.keepAdopted()
+	}
+	r.client.lookalikes.plan(r.planCreation(ctx, plan, req, resp), &resp.Diagnostics)
+	if resp.Diagnostics.HasError() { // Create will not be called.
+		r.finishDestroy(ctx, req.Config.Raw, &resp.Diagnostics)
+	}
+}
+
+func (r backupResource) planExisting(ctx context.Context, record backupRecord, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
+	reasons := r.planUpdate(req, resp)
 	if record.Imported {
+		// Only -replace can replace it now.
+		redefinition{}.firstPlan().save(ctx, resp.Private, &resp.Diagnostics)
 		r.acceptImport(record, resp)
 		return
 	}
-	if resp.RequiresReplace = reasons.paths(); len(resp.RequiresReplace) == 0 {
-		return
+	plan := reasons.firstPlan()
+	if resp.RequiresReplace = reasons.paths(); len(resp.RequiresReplace) > 0 {
+		// Another job under the same id is refused, which must not cost the old backup.
+		in, unknown := r.decode(req.Config.Raw, &resp.Diagnostics)
+		plan.Postponed = plan.Postponed || in.mayName(record.ID, unknown)
+		keepsID := in.BackupID != nil && *in.BackupID == record.ID
+		if prior, _ := r.decode(req.State.Raw, &resp.Diagnostics); plan.Postponed && prior.DeleteOnDestroy && !keepsID {
+			plan.Deletes = record.ID
+		}
+		previewWarnings(&resp.Diagnostics, func(diags *diag.Diagnostics) { r.dryRun(ctx, req.Config.Raw, diags) })
 	}
-	// Another job under the same id is refused, which must not cost the old backup.
-	if in, unknown := r.decode(req.Config.Raw, &resp.Diagnostics); len(reasons.changed) == 0 || in.mayName(record.ID, unknown) {
-		reasons.postponeDestroy(ctx, resp)
-	}
-	previewWarnings(&resp.Diagnostics, func(diags *diag.Diagnostics) { r.dryRun(ctx, req.Config.Raw, diags) })
+	plan.save(ctx, resp.Private, &resp.Diagnostics)
 }
 
 func (r backupResource) dryRun(ctx context.Context, configured tftypes.Value, diags *diag.Diagnostics) (adopts bool) {
@@ -158,14 +184,14 @@ func (r backupResource) Read(ctx context.Context, req resource.ReadRequest, resp
 		record.Status = statusChanged
 	case errors.Is(err, archive.ErrDamaged):
 		// A manifest in an archive tier must not fail every plan from then on.
-		resp.Diagnostics.AddWarning("Backup not refreshed", err.Error())
+		resp.Diagnostics.AddWarning("Backup not refreshed", unwrapped(err.Error()))
 		return
 	default:
 		report(&resp.Diagnostics, "Cannot read the backup", err)
 		return
 	}
 	resp.Diagnostics.AddWarning("The stored backup is "+record.Status, fmt.Sprintf(
-		"%v\n\nThe resource keeps its recorded checksum, and no new backup is taken unless you change backup_id or triggers.", err))
+		"%v\n\nThe resource keeps its recorded checksum, and no new backup is taken unless you change backup_id or triggers.", unwrapped(err.Error())))
 	resp.State.Raw = binding.With(req.State.Raw, record)
 }
 

@@ -14,7 +14,7 @@ import (
 )
 
 func (r backupResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
-	if !r.setAside(ctx, req, &resp.Diagnostics) {
+	if r.beginDelete(ctx, req, &resp.Diagnostics) {
 		report(&resp.Diagnostics, backupKept, r.destroy(ctx, req.State.Raw, &resp.Diagnostics))
 	}
 }
@@ -36,7 +36,7 @@ func (r backupResource) destroy(ctx context.Context, state tftypes.Value, diags 
 	defer cancel()
 	_, err := call(ctx, r.client, remote.Destroy, r.pinned(record))
 	if errors.Is(err, archive.ErrChecksum) {
-		diags.AddWarning(backupKept, err.Error())
+		diags.AddWarning(backupKept, unwrapped(err.Error()))
 		return nil
 	}
 	return err
@@ -45,22 +45,21 @@ func (r backupResource) destroy(ctx context.Context, state tftypes.Value, diags 
 // finishDestroy does what Delete left to Create. It only warns, as an error
 // would taint the new backup.
 func (r backupResource) finishDestroy(ctx context.Context, configured tftypes.Value, diags *diag.Diagnostics) {
-	possible, _ := r.findPredecessors(configured, diags)
-	for _, old := range possible {
+	for _, old := range r.predecessors.of(r.define(configured, diags)) {
 		in, _ := r.decode(old.state, diags)
 		var err error
 		switch {
 		case !in.DeleteOnDestroy:
 		case diags.HasError():
 			err = errors.New("its replacement failed")
-		case len(possible) > 1:
-			err = errors.New("several resources that differ only in unknown values are being replaced at once")
-		case r.client.predecessors.take(old):
+		case old.plan.Deletes == "": // The plan has not ruled out lookalikes.
+			err = errors.New("its replacement was planned under the same id")
+		case r.predecessors.take(old):
 			err = r.destroy(ctx, old.state, diags)
 		}
 		if err != nil {
-			diags.AddWarning(backupKept, fmt.Sprintf("Backup %q stays: %v. If no resource records it, delete it with rabbitmqbackup_prune.",
-				*in.BackupID, err))
+			diags.AddWarning(backupKept, fmt.Sprintf("Backup %q stays:\n%s\n\nIf no resource records it, delete it with rabbitmqbackup_prune.",
+				*in.BackupID, unwrapped(err.Error())))
 		}
 	}
 }

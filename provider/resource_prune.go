@@ -73,7 +73,7 @@ func (r pruneResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 		r.dryRun(ctx, req.Config.Raw, &resp.Diagnostics)
 		return
 	}
-	reasons := r.planUpdate(ctx, req, resp)
+	reasons := r.planUpdate(req, resp)
 	prior, _ := r.decode(req.State.Raw, &resp.Diagnostics)
 	planned, _ := r.decode(req.Config.Raw, &resp.Diagnostics)
 	isNew := func(id string) bool { return !slices.Contains(prior.BackupIDs, id) }
@@ -96,7 +96,7 @@ func (r pruneResource) dryRun(ctx context.Context, configured tftypes.Value, dia
 	defer cancel()
 	found, err := call(ctx, r.client, remote.Prune, engine.PruneRequest{Job: r.client.settings.job(), IDs: in.BackupIDs})
 	if err != nil {
-		diags.Append(locate(diag.NewErrorDiagnostic("Prune refused", err.Error()), "backup_ids"))
+		diags.Append(locate(diag.NewErrorDiagnostic("Prune refused", unwrapped(err.Error())), "backup_ids"))
 		return
 	}
 	stored := each(found.Entries, func(e archive.Entry) string { return e.ID })

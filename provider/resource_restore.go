@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -47,16 +46,23 @@ func (a restoreArguments) work(manifestChecksum string) string {
 	return config.Fingerprint(manifestChecksum, a.Restore, a.Triggers)
 }
 
+// restoreTarget is unknown in a plan that may keep the results of an earlier restore.
+type restoreTarget struct {
+	TargetAddress string `json:"target_address" doc:"The host and port of the broker that it was restored into."`
+}
+
 // restoreOutcome is what only the apply makes known.
 type restoreOutcome struct {
+	restoreTarget
+
 	ID               string `json:"id"                doc:"The id of the backup that was restored."`
-	TargetAddress    string `json:"target_address"    doc:"The host and port of the broker that it was restored into."`
 	RestoredMessages int64  `json:"restored_messages" doc:"How many messages the target confirmed."`
 	ReportJSON       string `json:"report_json"       doc:"The report for an audit, as JSON. It holds no message content and no secrets."`
 }
 
 type restoreResults struct {
 	plannedRestore
+	plannedBroker
 	restoreOutcome
 }
 
@@ -70,14 +76,17 @@ var (
 )
 
 func newRestoreResource(c *client) restoreResource {
-	return restoreResource{jobResource[restoreArguments, restoreResults]{client: c, model: model[restoreArguments, restoreResults]{
-		name: "restore",
-		description: "Restores a backup into the target broker, once. The plan is a dry run, and fails on whatever would " +
-			"make the restore fail. An interrupted restore resumes at the next apply. Only a change to what is restored, " +
-			"or to `triggers`, runs it again. Destroying it forgets its checkpoint and leaves the broker as it is.",
-		defaults: restoreArguments{Restore: config.Default().Restore, Timeouts: defaultJobTimeouts()},
-		omit:     dryRunSettings,
-	}}}
+	return restoreResource{jobResource[restoreArguments, restoreResults]{
+		client: c, broker: targetSection, predecessors: &c.replacedRestores,
+		model: model[restoreArguments, restoreResults]{
+			name: "restore",
+			description: "Restores a backup into the target broker, once. The plan is a dry run, and fails on whatever would " +
+				"make the restore fail. An interrupted restore resumes at the next apply. Only a change to what is restored, " +
+				"or to `triggers`, runs it again. Destroying it forgets its checkpoint and leaves the broker as it is.",
+			defaults: restoreArguments{Restore: config.Default().Restore, Timeouts: defaultJobTimeouts()},
+			omit:     dryRunSettings,
+		},
+	}}
 }
 
 func (r restoreResource) request(in restoreArguments) engine.RestoreRequest {
@@ -94,7 +103,11 @@ func (r restoreResource) request(in restoreArguments) engine.RestoreRequest {
 // and its checkpoint with it.
 func (r restoreResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
 	in, _ := r.decode(req.Plan.Raw, &resp.Diagnostics)
-	if resp.Diagnostics.HasError() || r.inherit(req, resp) {
+	if resp.Diagnostics.HasError() {
+		return
+	}
+	if r.inherit(req, resp) {
+		r.forgetSuperseded(ctx, &resp.Diagnostics)
 		return
 	}
 	ctx, cancel := in.Timeouts.Create.limit(ctx, "create")
@@ -108,6 +121,10 @@ func (r restoreResource) Create(ctx context.Context, req resource.CreateRequest,
 		}
 		state, request.Job.ManifestChecksum = binding.With(state, newPlannedRestore(plan)), plan.Backup.ManifestChecksum
 	}
+	// The claim comes first: a restore of a copy has the checkpoint of the one it replaces.
+	r.client.handovers.claim(in.work(request.Job.ManifestChecksum))
+	r.predecessors.supersede(r.define(req.Config.Raw, &resp.Diagnostics))
+	r.forgetSuperseded(ctx, &resp.Diagnostics)
 
 	result, err := runJob(ctx, r.client, remote.Restore, request, watch{stall: in.Timeouts.NoProgress})
 	if err != nil {
@@ -123,32 +140,8 @@ func (r restoreResource) Create(ctx context.Context, req resource.CreateRequest,
 	if err != nil {
 		resp.Diagnostics.AddWarning("The restore finished, but its report is lost", err.Error())
 	}
-	r.client.handovers.claim(in.work(request.Job.ManifestChecksum))
 	resp.State.Raw = binding.With(state, restoreOutcome{
-		ID: in.BackupID, TargetAddress: request.Job.Target.Address(),
+		ID: in.BackupID, restoreTarget: restoreTarget{TargetAddress: request.Job.Target.Address()},
 		RestoredMessages: result.RestoredMessages, ReportJSON: string(text),
 	})
-}
-
-func (r restoreResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
-	if r.setAside(ctx, req, &resp.Diagnostics) {
-		return
-	}
-	var prior restoreOutcome
-	recall(req.State.Raw, &prior, &resp.Diagnostics)
-	in, _ := r.decode(req.State.Raw, &resp.Diagnostics)
-	// With create_before_destroy, the replacement may have adopted this very checkpoint.
-	if resp.Diagnostics.HasError() || r.client.handovers.isClaimed(in.work(*in.ManifestChecksum)) {
-		return
-	}
-	// The provider may point elsewhere by now, where the checkpoint is another job's.
-	request := r.request(in)
-	request.Job.Target = &config.Broker{AMQPURL: config.Secret("amqp://" + prior.TargetAddress)}
-
-	ctx, cancel := in.Timeouts.Delete.limit(ctx, "delete")
-	defer cancel()
-	if _, err := call(ctx, r.client, remote.ForgetRestore, request); err != nil {
-		resp.Diagnostics.AddWarning("The restore's checkpoint was not removed",
-			fmt.Sprintf("%v\n\nThe same restore would be adopted rather than run again, unless its triggers differ.", err))
-	}
 }

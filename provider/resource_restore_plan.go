@@ -38,7 +38,11 @@ func (r restoreResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 
 func (r restoreResource) planNew(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	var plan *restore.Plan
-	if r.willInherit(req.Config.Raw, &resp.Diagnostics) {
+	replacing := loadReplacement(ctx, req.Private, &resp.Diagnostics)
+	same := r.samePredecessors(req.Config.Raw, &resp.Diagnostics)
+	// A restore that is inherited keeps its address. One that is adopted, as a tainted one is, gets today's.
+	mayKeepAddress := replacing.Postponed || slices.ContainsFunc(same, func(old *predecessor) bool { return old.plan.Compared })
+	if len(same) > 0 {
 		// Nothing will run, so this only repeats what the first plan may have shown.
 		in, _ := r.decode(req.Config.Raw, &resp.Diagnostics)
 		if offline, err := r.planOffline(ctx, in); err == nil && len(offline.Problems) == 0 {
@@ -46,15 +50,17 @@ func (r restoreResource) planNew(ctx context.Context, req resource.ModifyPlanReq
 		}
 	} else {
 		// With -replace, the same job's checkpoint will be gone by the time it runs.
-		_, restart := firstPlan(ctx, req, &resp.Diagnostics)
-		plan = r.dryRun(ctx, req.Config.Raw, restart, &resp.Diagnostics)
+		plan = r.dryRun(ctx, req.Config.Raw, replacing.SameJob, &resp.Diagnostics)
 		if plan != nil && plan.AlreadyFinished {
-			keepAdopted(ctx, req, resp)
+			replacing.keepAdopted()
 		}
 	}
 	// A continuous backup may grow before the apply.
 	if plan != nil && plan.Backup.Status != archive.Running {
 		resp.Plan.Raw = binding.With(req.Plan.Raw, newPlannedRestore(plan))
+	}
+	if replacing = r.planCreation(ctx, replacing, req, resp); replacing.Broker != "" && !mayKeepAddress {
+		resp.Plan.Raw = binding.With(resp.Plan.Raw, restoreTarget{TargetAddress: replacing.Broker})
 	}
 }
 
@@ -65,8 +71,10 @@ func (r restoreResource) planOffline(ctx context.Context, in restoreArguments) (
 }
 
 func (r restoreResource) planExisting(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	reasons := r.planUpdate(ctx, req, resp)
+	reasons := r.planUpdate(req, resp)
+	replacing := reasons.firstPlan()
 	if resp.RequiresReplace = reasons.paths(); len(resp.RequiresReplace) == 0 {
+		replacing.save(ctx, resp.Private, &resp.Diagnostics)
 		r.warnNothingRuns(req.State.Raw, resp.Plan.Raw, &resp.Diagnostics)
 		return
 	}
@@ -76,9 +84,8 @@ func (r restoreResource) planExisting(ctx context.Context, req resource.ModifyPl
 	// Another id may name a copy of the same backup. Then the checkpoint must stay.
 	prior, _ := r.decode(req.State.Raw, &resp.Diagnostics)
 	mayBeCopy := slices.Equal(reasons.changed, []string{"backup_id"}) && (plan == nil || plan.Backup.ManifestChecksum == *prior.ManifestChecksum)
-	if len(reasons.changed) == 0 || mayBeCopy {
-		reasons.postponeDestroy(ctx, resp)
-	}
+	replacing.Postponed = replacing.Postponed || mayBeCopy
+	replacing.save(ctx, resp.Private, &resp.Diagnostics)
 }
 
 // warnNothingRuns speaks up where a user might expect the restore to run again.
