@@ -3,8 +3,11 @@ package definitions
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 )
+
+var notASCII = regexp.MustCompile(`[^[:ascii:]]+`)
 
 // Compare lists how an object differs from the target's of the same key, in the
 // fields that the broker acts on. It quotes no value that may be a secret.
@@ -52,7 +55,8 @@ func (o Object) settings() Table {
 		flat["type"] = string(o.Queue().Type)
 		flat["exclusive"] = o.Queue().Exclusive
 	case KindUser:
-		flat["tags"] = fmt.Sprint(slices.Sorted(slices.Values(o.User().Tags)))
+		// The broker garbles what is not ASCII in a tag, and has no such tag of its own.
+		flat["tags"] = notASCII.ReplaceAllString(fmt.Sprint(slices.Sorted(slices.Values(o.User().Tags))), "?")
 	case KindVhost:
 		if flat[`"default_queue_type"`] == "classic" {
 			delete(flat, `"default_queue_type"`)

@@ -138,3 +138,14 @@ func TestCompareIgnoresHowAValueIsWritten(t *testing.T) {
 		}
 	}
 }
+
+func TestFlagThatRabbitMQ3LeftUndefinedHasItsDefault(t *testing.T) {
+	t.Parallel()
+	doc, err := definitions.Parse([]byte(`{"exchanges": [{"vhost": "v", "name": "x", "type": "direct", "durable": "undefined", "auto_delete": "undefined"}]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if x := doc.Objects[0].Exchange(); !x.Durable || x.AutoDelete {
+		t.Errorf("the exchange is %+v", x)
+	}
+}

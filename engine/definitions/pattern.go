@@ -27,7 +27,7 @@ func (p *patterns) get(text string) *pattern {
 	if cached, ok := p.compiled.Load(text); ok {
 		return cached.(*pattern)
 	}
-	compiled, err := regexp2.Compile(text, regexp2.RE2)
+	compiled, err := compilePCRE(text)
 	entry := &pattern{regexp: compiled}
 	if err == nil {
 		compiled.MatchTimeout = matchTimeout
@@ -35,6 +35,14 @@ func (p *patterns) get(text string) *pattern {
 	entry.unusable.Store(err != nil)
 	p.compiled.Store(text, entry)
 	return entry
+}
+
+func compilePCRE(text string) (*regexp2.Regexp, error) {
+	translated, err := fromPCRE(text)
+	if err != nil {
+		return nil, err
+	}
+	return regexp2.Compile(translated, regexp2.RE2)
 }
 
 func (p *patterns) match(text, name string) bool {

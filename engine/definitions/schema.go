@@ -3,6 +3,7 @@ package definitions
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"strings"
 	"unicode"
 )
@@ -97,6 +98,8 @@ func normalise(o Object) Object {
 		respell(f, "apply_to", "apply-to")
 	case KindUser:
 		splitTags(f)
+		// An import takes null for a password that is there, and wrong.
+		dropNulls(f)
 	case KindVhost:
 		gatherMetadata(f)
 	}
@@ -105,7 +108,9 @@ func normalise(o Object) Object {
 		if list, ok := f[want.name].([]any); ok && len(list) == 0 && want.shape == anObject {
 			f[want.name] = Table{}
 		}
-		if !f.Has(want.name) && want.fallback != nil {
+		// RabbitMQ 3 stores and exports this for a flag that an import left out.
+		isUndefined := want.shape == aBoolean && f[want.name] == "undefined"
+		if (isUndefined || !f.Has(want.name)) && want.fallback != nil {
 			f[want.name] = want.fallback
 		}
 	}
@@ -118,6 +123,8 @@ func respell(f Table, from, to string) {
 		delete(f, from)
 	}
 }
+
+func dropNulls(f Table) { maps.DeleteFunc(f, func(_ string, value any) bool { return value == nil }) }
 
 func splitTags(f Table) {
 	if text, ok := f["tags"].(string); ok {
@@ -143,6 +150,7 @@ func gatherMetadata(f Table) {
 	if metadata.Text("default_queue_type") == "undefined" {
 		delete(metadata, "default_queue_type")
 	}
+	dropNulls(metadata)
 	splitTags(metadata)
 	f["metadata"] = metadata
 }

@@ -23,7 +23,7 @@ func (p *Plan) fitPolicy(o definitions.Object, use policyUse) (definitions.Objec
 	}
 	if q := use.retyped; keep && q != nil && q.Type != config.Classic && p.target.version.AtLeast(3, 12) && !p.isOnTarget(o) {
 		o, keep = p.withoutKeys(o, func(key string) bool { return key == queueMode }, fmt.Sprintf(
-			"it has no effect from RabbitMQ 3.12, and would keep the policy off queue %q, which is a %s queue on the target", q.Name, q.Type))
+			"it has no effect from RabbitMQ 3.12, and would keep the policy off queue %q, which has type %s on the target", q.Name, q.Type))
 	}
 	if change, needed := p.target.changeTo(o.Policy()); keep && needed && !p.isOnTarget(o) {
 		o, keep = p.changePolicy(o, change)

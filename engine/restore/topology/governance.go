@@ -58,7 +58,7 @@ func (p *Plan) lossByPolicy(q definitions.Queue) string {
 	}
 	loss := discards(p.target.version, was, changed)
 	if policy, key, isKeptOff := p.after.KeptOff(q); loss != "" && isKeptOff {
-		loss += fmt.Sprintf(", because key %q keeps all of policy %q off a %s queue", key, policy.Name, q.Type)
+		loss += fmt.Sprintf(", because key %q keeps all of policy %q off a queue of type %s", key, policy.Name, q.Type)
 	}
 	return loss
 }
@@ -73,7 +73,7 @@ func (p *Plan) isRestoresDoing(was, now definitions.Policy) bool {
 func (p *Plan) warnOfRules(warnings *groups, q definitions.Queue) {
 	key, rules := q.Key(), p.after.Rules(q)
 	if policy, foreign, isKeptOff := p.after.KeptOff(q); isKeptOff && (p.written[key] || p.written[policy.Key()]) {
-		warnings.add(key, "gets nothing of policy %q, because RabbitMQ ignores a whole policy that has key %q for a %s queue", policy.Name, foreign, q.Type)
+		warnings.add(key, "gets nothing of policy %q, because RabbitMQ ignores a whole policy that has key %q for a queue of type %s", policy.Name, foreign, q.Type)
 	}
 	if !p.written[key] {
 		return

@@ -9,11 +9,11 @@ import (
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
-// policiesInForce asks the broker. RabbitMQ 3 names a classic queue's policy only beside its totals.
+// policiesInForce asks the broker. Without statistics, its answer does not lag.
 func policiesInForce(t *testing.T, v *testbed.VHost) map[string]string {
 	t.Helper()
 	var queues []struct{ Name, Policy string }
-	v.Broker.API(t, http.MethodGet, testbed.Path("queues", v.Name)+"?disable_stats=true&enable_queue_totals=true", nil, &queues)
+	v.Broker.API(t, http.MethodGet, testbed.Path("queues", v.Name)+"?disable_stats=true", nil, &queues)
 	inForce := map[string]string{}
 	for _, q := range queues {
 		inForce[q.Name] = q.Policy
@@ -46,7 +46,7 @@ func TestPolicyFollowsAQueueThatIsQuorumOnTheTarget(t *testing.T) {
 
 		v.Policy(t, "p", "^orders$", map[string]any{"dead-letter-exchange": "amq.fanout", "queue-mode": "lazy"})
 		_, err = importInto(t, v, file(`"queue-mode": "lazy"`), settings)
-		mentions(t, err, `queue "orders"`, "lose its dead-letter exchange", `key "queue-mode" keeps all of policy "p" off a quorum queue`)
+		mentions(t, err, `queue "orders"`, "lose its dead-letter exchange", `key "queue-mode" keeps all of policy "p" off a queue of type quorum`)
 		b.API(t, http.MethodDelete, testbed.Path("policies", v.Name, "p"), nil, nil)
 
 		keys := `"queue-mode": "lazy"`

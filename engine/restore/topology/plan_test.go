@@ -27,13 +27,7 @@ func TestEveryRefusalComesAtOnceAndNothingIsWritten(t *testing.T) {
 		must(t, err)
 		b.API(t, http.MethodPut, testbed.Path("vhost-limits", v.Name, "max-queues"), map[string]any{"value": 3}, nil)
 		before := asJSON(t, v.Definitions(t))
-		client := connect(t, b, admin).Management
-		testbed.Eventually(t, func() error {
-			if plugins, err := client.Plugins(t.Context(), nil); len(plugins) == 0 {
-				return errors.Join(errors.New("the broker has not listed its plugins yet"), err)
-			}
-			return nil
-		})
+		awaitPlugins(t, b)
 
 		settings := defaults()
 		settings.RestoreLinks = true

@@ -1,6 +1,7 @@
 package topology_test
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -19,6 +20,18 @@ func withLinks() config.Restore {
 	settings := defaults()
 	settings.RestoreLinks = true
 	return settings
+}
+
+// awaitPlugins waits for a new broker's first statistics, without which a plan cannot tell that a plugin is missing.
+func awaitPlugins(t *testing.T, b *testbed.Broker) {
+	t.Helper()
+	client := connect(t, b, admin).Management
+	testbed.Eventually(t, func() error {
+		if plugins, err := client.Plugins(t.Context(), nil); len(plugins) == 0 {
+			return errors.Join(errors.New("the broker has not listed its plugins yet"), err)
+		}
+		return nil
+	})
 }
 
 func testEventBinding(t *testing.T, b *testbed.Broker) {

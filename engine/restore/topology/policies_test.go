@@ -92,6 +92,8 @@ func TestPoliciesAreResolvedAsTheBrokerDoes(t *testing.T) {
 			{".*", "queues", "queue-leader-locator", "balanced"},
 			{".*", "queues", "target-group-size", 1},
 			{"^(?!s)[[:alpha:]]+", "queues", "max-length-bytes", 5000},
+			{`^\Qc\El(?:as)++s\h?+ic|(?<=^qu)o`, "queues", "max-length-bytes", 5000},
+			{`^clas*+sic`, "queues", "max-length-bytes", 5000},
 			{".*", "streams", "max-length-bytes", 5000},
 			{".*", "exchanges", "max-length-bytes", 5000},
 		} {

@@ -79,7 +79,7 @@ func (c checker) fail(o definitions.Object, cause, remedy string) {
 
 func (c checker) user(o definitions.Object) {
 	const remedy = "make a hash with `rabbitmqctl hash_password`, or create the user on the target yourself"
-	c.values(o, o.Fields, valueRules{"password": anyText, "password_hash": anyText, "tags": listOf(anyText)})
+	c.values(o, o.Fields, valueRules{"password": anyText, "password_hash": anyText, "tags": listOf(anyTag)})
 	c.limits(o, o.Fields.Table("limits"), "max-connections", "max-channels")
 	if _, err := base64.StdEncoding.DecodeString(o.Fields.Text("password_hash")); err != nil {
 		c.fail(o, "has a password_hash that is not base64", remedy)
@@ -123,7 +123,7 @@ func (c checker) provided(o definitions.Object, what, name string, known []strin
 func (c checker) vhost(o definitions.Object) {
 	c.values(o, o.Fields.Table("metadata"), valueRules{
 		"default_queue_type": oneOf(string(config.Classic), string(config.Quorum), string(config.Stream)),
-		"tags":               listOf(anyText),
+		"tags":               listOf(anyTag),
 	})
 }
 
@@ -171,7 +171,7 @@ func (c checker) argument(o definitions.Object, name, key string) {
 	case !first.isIn(version):
 		c.ignored.add(o.Key(), "has argument %q, which has no effect before RabbitMQ %s", name, first)
 	case key == leaderLocator && version.AtLeast(4, 0):
-		c.value(o, q.Arguments, name, oneOf(slices.Concat(locators, []string{"min-masters"})...))
+		c.value(o, q.Arguments, name, locatorFrom4)
 	case isReserved && (owner != q.Type || owner == config.Quorum && !version.AtLeast(4, 3)), key == queueMode && version.AtLeast(4, 3):
 		// The broker takes any value.
 	default:

@@ -57,6 +57,8 @@ func (c checker) policyValue(o definitions.Object, key string) {
 			"set deprecated_features.permit.queue_master_locator = true in the target's rabbitmq.conf, or "+standIn)
 	case key == masterLocator && !c.target.version.AtLeast(4, 0):
 		c.value(o, definition, key, oneOf("client-local", "min-masters", "random"))
+	case key == masterLocator:
+		c.value(o, definition, key, locatorFrom4)
 	}
 }
 

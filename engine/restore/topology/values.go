@@ -26,6 +26,7 @@ var (
 	anyBoolean = valueRule{"true or false", is[bool]}
 	anyNumber  = valueRule{"a number", is[json.Number]}
 	anyWhole   = valueRule{"a whole number", between(math.MinInt64, math.MaxInt64).accepts}
+	anyTag     = valueRule{"a name of at most 255 characters", either(matching("", `(?s)^.{0,255}$`), anyWhole).accepts}
 	anyAge     = matching(`an age such as "7D", in Y, M, D, h, m or s`, `^0*[1-9]\d*[YMDhms]$`)
 )
 

@@ -45,7 +45,8 @@ var (
 		"delayed-retry-type": {4, 3, 1}, "delayed-retry-min": {4, 3, 1}, "delayed-retry-max": {4, 3, 1},
 	}
 
-	locators = []string{"client-local", "balanced", "random", "least-leaders"}
+	locators     = []string{"client-local", "balanced", "random", "least-leaders"}
+	locatorFrom4 = oneOf(slices.Concat(locators, []string{"min-masters"})...)
 
 	// settingRules hold for a policy key and for its argument, unless one of the next two tables has the key.
 	settingRules = valueRules{
