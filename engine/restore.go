@@ -6,6 +6,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
@@ -22,7 +23,7 @@ func (r *RestoreRequest) open(ctx context.Context, validate func(config.Job) err
 
 // PlanRestore says what [Restore] would do, and writes nothing. The reasons to
 // refuse are in the plan. A job with no target gets the checks that need none.
-func PlanRestore(ctx context.Context, req RestoreRequest, observer event.Observer) (*restore.Plan, error) {
+func PlanRestore(ctx context.Context, req RestoreRequest, observer event.Observer) (*plan.Plan, error) {
 	store, err := req.open(ctx, config.Job.ValidateOffline)
 	if err != nil {
 		return nil, err

@@ -17,6 +17,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config/jobfile"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/executor/display"
 )
 
@@ -84,7 +85,7 @@ func (r *restoreCommand) run(ctx context.Context) error {
 		}
 	}
 	report, err := r.restore(ctx, file.Job)
-	if refusal, ok := errors.AsType[*restore.RefusedError](err); ok && r.sharesScreen(*r.format) {
+	if refusal, ok := errors.AsType[*plan.RefusedError](err); ok && r.sharesScreen(*r.format) {
 		err = fmt.Errorf("the restore is refused for the %s above, and nothing was written", display.Count(len(refusal.Problems), "reason"))
 	}
 	return errors.Join(locate(file, err), r.save(report), r.print(report))
@@ -111,7 +112,7 @@ func (r *restoreCommand) restore(ctx context.Context, job config.Job) (report *r
 	if report == nil {
 		report = &restore.Report{
 			Status: restore.Failed, Error: err.Error(), StartedAt: started, FinishedAt: time.Now().UTC(),
-			Backup: restore.Origin{ID: job.BackupID}, Target: restore.Cluster{Address: job.Target.Address()},
+			Backup: plan.Origin{ID: job.BackupID}, Target: plan.Cluster{Address: job.Target.Address()},
 			PublishMode: job.Restore.PublishMode, Verify: job.Restore.Verify,
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/remote"
 	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
 
 type restorePlanQuery struct {
@@ -55,15 +56,15 @@ func readRestorePlan(ctx context.Context, c *client, q restorePlanQuery) (restor
 	job := q.job(c.settings.job())
 	job.Target = c.target()
 	// The question is about a new restore, whatever has run before.
-	plan, err := call(ctx, c, remote.PlanRestore, engine.RestoreRequest{Job: job, Options: restore.Options{Restart: true}})
+	preview, err := call(ctx, c, remote.PlanRestore, engine.RestoreRequest{Job: job, Options: restore.Options{Restart: true}})
 	if err != nil {
 		return restorePlanResults{}, err
 	}
 	var text strings.Builder
-	err = plan.WriteText(&text)
+	err = preview.WriteText(&text)
 	return restorePlanResults{
-		Plan: newPlannedRestore(plan).Plan, identity: identify(plan.Backup.ID, plan.Backup.ManifestChecksum),
-		Restorable: len(plan.Problems) == 0, Problems: each(plan.Problems, restore.Problem.String),
-		Warnings: plan.Warnings, Unchecked: plan.Unchecked, Text: text.String(),
+		Plan: newPlannedRestore(preview).Plan, identity: identify(preview.Backup.ID, preview.Backup.ManifestChecksum),
+		Restorable: len(preview.Problems) == 0, Problems: each(preview.Problems, plan.Problem.String),
+		Warnings: preview.Warnings, Unchecked: preview.Unchecked, Text: text.String(),
 	}, err
 }

@@ -14,7 +14,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/remote"
-	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/provider/binding"
 )
 
@@ -37,7 +37,7 @@ func (r restoreResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 }
 
 func (r restoreResource) planNew(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	var plan *restore.Plan
+	var preview *plan.Plan
 	replacing := loadReplacement(ctx, req.Private, &resp.Diagnostics)
 	same := r.samePredecessors(req.Config.Raw, &resp.Diagnostics)
 	// A restore that is inherited keeps its address. One that is adopted, as a tainted one is, gets today's.
@@ -46,25 +46,25 @@ func (r restoreResource) planNew(ctx context.Context, req resource.ModifyPlanReq
 		// Nothing will run, so this only repeats what the first plan may have shown.
 		in, _ := r.decode(req.Config.Raw, &resp.Diagnostics)
 		if offline, err := r.planOffline(ctx, in); err == nil && len(offline.Problems) == 0 {
-			plan = offline
+			preview = offline
 		}
 	} else {
 		// With -replace, the same job's checkpoint will be gone by the time it runs.
-		plan = r.dryRun(ctx, req.Config.Raw, replacing.SameJob, &resp.Diagnostics)
-		if plan != nil && plan.AlreadyFinished {
+		preview = r.dryRun(ctx, req.Config.Raw, replacing.SameJob, &resp.Diagnostics)
+		if preview != nil && preview.AlreadyFinished {
 			replacing.keepAdopted()
 		}
 	}
 	// A continuous backup may grow before the apply.
-	if plan != nil && plan.Backup.Status != archive.Running {
-		resp.Plan.Raw = binding.With(req.Plan.Raw, newPlannedRestore(plan))
+	if preview != nil && preview.Backup.Status != archive.Running {
+		resp.Plan.Raw = binding.With(req.Plan.Raw, newPlannedRestore(preview))
 	}
 	if replacing = r.planCreation(ctx, replacing, req, resp); replacing.Broker != "" && !mayKeepAddress {
 		resp.Plan.Raw = binding.With(resp.Plan.Raw, restoreTarget{TargetAddress: replacing.Broker})
 	}
 }
 
-func (r restoreResource) planOffline(ctx context.Context, in restoreArguments) (*restore.Plan, error) {
+func (r restoreResource) planOffline(ctx context.Context, in restoreArguments) (*plan.Plan, error) {
 	request := r.request(in)
 	request.Job.Target = nil
 	return call(ctx, r.client, remote.PlanRestore, request)
@@ -78,12 +78,12 @@ func (r restoreResource) planExisting(ctx context.Context, req resource.ModifyPl
 		r.warnNothingRuns(req.State.Raw, resp.Plan.Raw, &resp.Diagnostics)
 		return
 	}
-	var plan *restore.Plan
-	previewWarnings(&resp.Diagnostics, func(diags *diag.Diagnostics) { plan = r.dryRun(ctx, req.Config.Raw, false, diags) })
+	var preview *plan.Plan
+	previewWarnings(&resp.Diagnostics, func(diags *diag.Diagnostics) { preview = r.dryRun(ctx, req.Config.Raw, false, diags) })
 
 	// Another id may name a copy of the same backup. Then the checkpoint must stay.
 	prior, _ := r.decode(req.State.Raw, &resp.Diagnostics)
-	mayBeCopy := slices.Equal(reasons.changed, []string{"backup_id"}) && (plan == nil || plan.Backup.ManifestChecksum == *prior.ManifestChecksum)
+	mayBeCopy := slices.Equal(reasons.changed, []string{"backup_id"}) && (preview == nil || preview.Backup.ManifestChecksum == *prior.ManifestChecksum)
 	replacing.Postponed = replacing.Postponed || mayBeCopy
 	replacing.save(ctx, resp.Private, &resp.Diagnostics)
 }
@@ -106,7 +106,7 @@ func (r restoreResource) warnNothingRuns(state, planned tftypes.Value, diags *di
 
 // dryRun makes the checks that can be made yet. It returns nil if they fail, or
 // if the restore's contents are not known.
-func (r restoreResource) dryRun(ctx context.Context, configured tftypes.Value, restart bool, diags *diag.Diagnostics) *restore.Plan {
+func (r restoreResource) dryRun(ctx context.Context, configured tftypes.Value, restart bool, diags *diag.Diagnostics) *plan.Plan {
 	in, unknown := r.decode(configured, diags)
 	request := r.request(in)
 	if awaited := slices.Concat(r.client.unknownSettings(), unknown.Except(restoreTuning...).Except("triggers")); len(awaited) > 0 {
@@ -128,7 +128,7 @@ func (r restoreResource) dryRun(ctx context.Context, configured tftypes.Value, r
 
 	ctx, cancel := in.Timeouts.Read.limit(ctx, "read")
 	defer cancel()
-	plan, err := call(ctx, r.client, remote.PlanRestore, request)
+	preview, err := call(ctx, r.client, remote.PlanRestore, request)
 	if errors.Is(err, archive.ErrNotFound) {
 		err = &config.FieldError{Path: "backup_id", Problem: err.Error() +
 			". If this apply takes that backup, refer to the id of its rabbitmqbackup_backup resource"}
@@ -136,14 +136,14 @@ func (r restoreResource) dryRun(ctx context.Context, configured tftypes.Value, r
 	if report(diags, restoreRefused, err) {
 		return nil
 	}
-	if plan.AlreadyFinished {
-		r.client.handovers.planAdoption(in.work(plan.Backup.ManifestChecksum), diags)
+	if preview.AlreadyFinished {
+		r.client.handovers.planAdoption(in.work(preview.Backup.ManifestChecksum), diags)
 	}
-	refuse(diags, plan.Problems)
+	refuse(diags, preview.Problems)
 	warnIgnored(diags, request.Job)
-	warnOfRestorePlan(diags, plan)
+	warnOfRestorePlan(diags, preview)
 	if diags.HasError() {
 		return nil
 	}
-	return plan
+	return preview
 }

@@ -2,7 +2,7 @@ package provider
 
 import (
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
 
 const (
@@ -51,21 +51,21 @@ type plannedRestore struct {
 	Plan             restoreContents `json:"plan" doc:"What the restore brings back, and where to."`
 }
 
-func newPlannedRestore(plan *restore.Plan) plannedRestore {
-	contents := restoreContents{TotalMessages: plan.Contents.TotalMessages}
-	for _, t := range plan.Contents.Queues {
+func newPlannedRestore(preview *plan.Plan) plannedRestore {
+	contents := restoreContents{TotalMessages: preview.Contents.TotalMessages}
+	for _, t := range preview.Contents.Queues {
 		contents.Queues = append(contents.Queues, transfer{
 			Source: t.Source.Name, SourceVhost: t.Source.Vhost,
 			Target: t.Target.Name, TargetVhost: t.Target.Vhost,
 			Messages: t.Messages, UnseenMessages: t.UnseenMessages,
 		})
 	}
-	if d := plan.Contents.Definitions; d != nil {
+	if d := preview.Contents.Definitions; d != nil {
 		contents.Definitions = &definitionsCounts{
 			Vhosts: d.Vhosts, Users: d.Users, Permissions: d.Permissions, Exchanges: d.Exchanges, Queues: d.Queues,
 			Bindings: d.Bindings, Policies: d.Policies, Parameters: d.Parameters,
 			LeftOut: config.Capped(d.LeftOut, maxPlanLines), Changed: config.Capped(d.Changed, maxPlanLines),
 		}
 	}
-	return plannedRestore{ManifestChecksum: plan.Backup.ManifestChecksum, Plan: contents}
+	return plannedRestore{ManifestChecksum: preview.Backup.ManifestChecksum, Plan: contents}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 
 	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
@@ -16,7 +17,7 @@ const (
 )
 
 // refuse adds one error for each setting that a plan's problems concern.
-func refuse(diags *diag.Diagnostics, problems []restore.Problem) {
+func refuse(diags *diag.Diagnostics, problems []plan.Problem) {
 	var settings []string
 	lines := map[string][]string{}
 	for _, problem := range problems {
@@ -30,19 +31,19 @@ func refuse(diags *diag.Diagnostics, problems []restore.Problem) {
 	}
 }
 
-func warnOfRestorePlan(diags *diag.Diagnostics, plan *restore.Plan) {
-	warnOf(diags, aboutRestore, plan.Warnings)
-	if plan.Target == nil {
+func warnOfRestorePlan(diags *diag.Diagnostics, preview *plan.Plan) {
+	warnOf(diags, aboutRestore, preview.Warnings)
+	if preview.Target == nil {
 		return
 	}
-	warnOf(diags, "Checks that could not be made", plan.Unchecked)
-	warnOf(diags, "What becomes of the definitions on this target", describeChanges(plan.Changes))
+	warnOf(diags, "Checks that could not be made", preview.Unchecked)
+	warnOf(diags, "What becomes of the definitions on this target", describeChanges(preview.Changes))
 	switch {
-	case plan.AlreadyFinished:
+	case preview.AlreadyFinished:
 		warnAdopted(diags)
-	case plan.ResumedMessages > 0:
+	case preview.ResumedMessages > 0:
 		diags.AddWarning("The restore will resume", fmt.Sprintf("An earlier run restored %d of %d messages; the apply sends the rest.",
-			plan.ResumedMessages, plan.Contents.TotalMessages))
+			preview.ResumedMessages, preview.Contents.TotalMessages))
 	}
 }
 

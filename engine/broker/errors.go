@@ -88,6 +88,14 @@ func (f *failure) Error() string {
 
 func (f *failure) Unwrap() []error { return []error{f.class, f.cause} }
 
+// ErrCredentials is the [ErrDenied] of a dial whose login is refused.
+var ErrCredentials error = amqp.ErrCredentials
+
+// IsClosedVhost reports whether a dial failed because the vhost is missing, or closed to the login.
+func IsClosedVhost(dialErr error) bool {
+	return errors.Is(dialErr, ErrDenied) || errors.Is(dialErr, ErrNotFound)
+}
+
 // IsVhostRefusal reports whether a dial got past the login, and failed only
 // because its vhost is missing, down, full or closed to the user.
 func IsVhostRefusal(dialErr error) bool {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/restore/trial"
 )
 
 const (
@@ -58,7 +59,8 @@ func (w *alarmWatch) ask(ctx context.Context, vhost string) bool {
 	}
 	pool := w.endpoint.NewPool()
 	defer pool.Close()
-	return errors.Is(untilBlocked(ctx, pool, vhost, func(ctx context.Context, conn *broker.Conn) error {
-		return tryInvalidPublish(ctx, conn, "", 0)
-	}), errBlocked)
+	return errors.Is(trial.UntilBlocked(ctx, pool, vhost, func(ctx context.Context, conn *broker.Conn) error {
+		_, err := trial.MayWrite(ctx, conn, "")
+		return err
+	}), trial.ErrBlocked)
 }

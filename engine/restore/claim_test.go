@@ -10,6 +10,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -154,7 +155,7 @@ func TestClaimCoversAQueueThatIsStillEmptyAndNoOther(t *testing.T) {
 	if want(t, "problems of a dry run", len(dryRun.Problems), 1); !t.Failed() {
 		wantWords(t, dryRun.Problems[0].Cause, `already running into "q"`)
 	}
-	if err := refusal(); !errors.As(err, new(*restore.RefusedError)) {
+	if err := refusal(); !errors.As(err, new(*plan.RefusedError)) {
 		t.Errorf("the overlapping restore ended with %v", err)
 	}
 	s.await(waiting, turn)

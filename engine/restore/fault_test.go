@@ -153,7 +153,7 @@ func TestUnreachableTargetIsOneClearProblem(t *testing.T) {
 	s := newScene(t)
 	s.save(stored{name: "q", count: 1})
 	for words, url := range map[string]string{
-		"username or password":  testbed.URL("amqp", testbed.Username, "not-the-secret", s.target.Broker.AMQPPort, s.target.Name),
+		"user and password":     testbed.URL("amqp", testbed.Username, "not-the-secret", s.target.Broker.AMQPPort, s.target.Name),
 		"the broker is running": s.target.URLVia(testbed.FreePort(t)),
 	} {
 		s.job.Target.AMQPURL = config.Secret(url)

@@ -8,6 +8,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/checkpoint"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
 
 const (
@@ -37,7 +38,7 @@ func identifyCluster(ctx context.Context, client *management.Client) (cluster cl
 
 // fingerprint identifies the job at a place.
 func (r *restore) fingerprint(manifestChecksum string, place any) string {
-	return config.Fingerprint("restore", manifestChecksum, place, r.settings, r.job.Triggers)
+	return config.Fingerprint("restore", manifestChecksum, place, r.job.Restore, r.job.Triggers)
 }
 
 // openJournal finds the job's checkpoint. It is filed under the cluster where
@@ -67,7 +68,7 @@ func (r *restore) openJournal(ctx context.Context, manifestChecksum string, clus
 
 // findHome reads the address's checkpoint, to learn where the job is filed.
 func (j *journal) findHome() (atAddress bool, err error) {
-	if began, err := j.saved.Load(jobKey, new(jobProgress)); began || err != nil {
+	if began, err := j.saved.Load(jobKey, new(plan.JobProgress)); began || err != nil {
 		return true, err
 	}
 	known, err := j.saved.Load(clusterKey, &j.home)

@@ -5,55 +5,15 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/checkpoint"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
 const jobKey = "job"
-
-// jobProgress is the checkpoint's entry for the job as a whole.
-type jobProgress struct {
-	// Attempt is random, and new whenever the job starts from nothing. It is
-	// empty if the job never began.
-	Attempt string `json:"attempt"`
-	// ClusterID tells a cluster from the next one at its address, where known.
-	ClusterID string `json:"cluster_id,omitempty"`
-	// Existing is the depth of each queue that was not empty at the start.
-	Existing map[string]int64 `json:"existing,omitempty"`
-	// Running is set from a run's start to its end, so a kill leaves it set.
-	Running bool `json:"running,omitempty"`
-	// Behind means that a synced job was killed, so that it may have started
-	// queues that have no entry.
-	Behind bool `json:"behind,omitempty"`
-	// Verified means that every queue has passed its check, so that only links are left to write.
-	Verified bool `json:"verified,omitempty"`
-	Finished bool `json:"finished,omitempty"`
-	// Redo holds the queues of a finished job that are being restored again.
-	Redo map[string]bool `json:"redo,omitempty"`
-}
-
-// queueProgress is the entry for one queue, made before its first message.
-type queueProgress struct {
-	Existing int64 `json:"existing,omitempty"`
-	// StartedAt is when the first message was about to be sent.
-	StartedAt time.Time `json:"started_at,omitzero"`
-	// Confirmed counts, from the first, the selected messages that are stored.
-	Confirmed int64 `json:"confirmed"`
-	// Consumed means that a consumer was seen, which explains any shortfall.
-	Consumed bool `json:"consumed,omitempty"`
-	// Absent is a queue that replayed messages do not need, and that was missing.
-	Absent bool `json:"absent,omitempty"`
-	// Numbered is a stream that gets its entries as they are, with publishing ids.
-	Numbered bool `json:"numbered,omitempty"`
-	// StreamStart is an offset at or before its first restored entry.
-	StreamStart int64 `json:"stream_start,omitempty"`
-	// Done means that all are confirmed and nothing of ours is left behind.
-	Done bool `json:"done,omitempty"`
-}
 
 type journalAccess bool
 
@@ -71,30 +31,37 @@ type journal struct {
 	cluster, home clusterIdentity
 	// replaced means that another cluster was at this address when the job last ran.
 	replaced bool
-	job      jobProgress
-	// void means that what is saved no longer counts, and is to be dropped.
-	void bool
+	// job is this run's entry, once it has begun.
+	job plan.JobProgress
 	// syncOptional is set when the user did not ask for the synced copy.
 	syncOptional bool
 	report       CheckpointReport
 }
 
-func (j *journal) load() error {
-	_, err := j.saved.Load(jobKey, &j.job)
-	j.job.Behind = j.job.Behind || j.job.Running && j.report.SyncedTo != ""
-	j.report.Resumed = j.job.Attempt != ""
-	if was, now := j.job.ClusterID, j.cluster.ID; was != "" && now != "" && was != now {
-		j.replaced = true
-		j.ignore()
+func (j *journal) load() (plan.Progress, error) {
+	progress := plan.Progress{Queues: map[string]plan.QueueProgress{}}
+	job := &progress.Job
+	if _, err := j.saved.Load(jobKey, job); err != nil {
+		return progress, err
 	}
-	return err
+	job.Behind = job.Behind || job.Running && j.report.SyncedTo != ""
+	progress.Void = job.ClusterID != "" && j.cluster.ID != "" && job.ClusterID != j.cluster.ID
+	progress.ClusterReplaced = progress.Void || j.replaced && job.Attempt == ""
+	for _, key := range j.saved.Keys() {
+		if key == jobKey || key == clusterKey {
+			continue
+		}
+		var queue plan.QueueProgress
+		if _, err := j.saved.Load(key, &queue); err != nil {
+			return progress, err
+		}
+		progress.Queues[key] = queue
+	}
+	return progress, nil
 }
 
-// ignore makes the plan that of a first run. Nothing is dropped until it passes.
-func (j *journal) ignore() { j.job, j.void, j.report.Resumed = jobProgress{}, true, false }
-
 // begin records all that the plan found, before anything on the target changes.
-func (j *journal) begin(ctx context.Context, transfers []*transfer) error {
+func (j *journal) begin(ctx context.Context, work *plan.Work) error {
 	if j.signpost != nil {
 		if err := j.signpost.Save(ctx, clusterKey, j.home); err != nil {
 			return err
@@ -103,28 +70,28 @@ func (j *journal) begin(ctx context.Context, transfers []*transfer) error {
 			return err
 		}
 	}
-	if j.void {
+	if work.DropProgress {
 		if err := j.saved.Forget(ctx); err != nil {
 			return err
 		}
-		j.void = false
 	}
+	j.job = work.Job
 	job := &j.job
 	job.Attempt, job.ClusterID, job.Running = cmp.Or(job.Attempt, rand.Text()), cmp.Or(j.cluster.ID, job.ClusterID), true
 	job.Existing, job.Redo = map[string]int64{}, map[string]bool{}
-	for _, t := range transfers {
-		if t.progress.Existing > 0 {
-			job.Existing[t.key()] = t.progress.Existing
+	for _, q := range work.Queues {
+		if q.Start.Existing > 0 {
+			job.Existing[q.Key()] = q.Start.Existing
 		}
-		if (job.Finished || job.Verified) && !t.settled {
-			job.Redo[t.key()] = true
+		if job.Delivered() && !q.Settled {
+			job.Redo[q.Key()] = true
 		}
 	}
 	if err := j.saved.Save(ctx, jobKey, job); err != nil {
 		return err
 	}
-	for _, t := range filter(transfers, func(t *transfer) bool { return t.startsOver }) {
-		if err := j.saved.Delete(ctx, t.key()); err != nil {
+	for _, q := range plan.Filter(work.Queues, func(q *plan.Queue) bool { return q.StartsOver }) {
+		if err := j.saved.Delete(ctx, q.Key()); err != nil {
 			return err
 		}
 	}
@@ -148,7 +115,7 @@ func (j *journal) recordVerified(ctx context.Context) error {
 func (j *journal) end(ctx context.Context, finished bool) error {
 	j.job.Running = false
 	if finished {
-		j.job = jobProgress{Attempt: j.job.Attempt, ClusterID: j.job.ClusterID, Finished: true}
+		j.job = plan.JobProgress{Attempt: j.job.Attempt, ClusterID: j.job.ClusterID, Finished: true}
 	}
 	return j.saved.Save(ctx, jobKey, j.job)
 }

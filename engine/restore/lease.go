@@ -16,7 +16,7 @@ const shortestRenewal = 100 * time.Millisecond
 func (r *restore) renewLeases(ctx context.Context) (stop func()) {
 	leased, interval := map[string][]string{}, time.Minute
 	for _, t := range r.transfers {
-		if millis, set := t.rules.Bound("expires"); set && t.Messages > 0 && !t.settled {
+		if millis, set := t.Rules.Bound("expires"); set && t.Messages > 0 && !t.Settled {
 			leased[t.Target.Vhost] = append(leased[t.Target.Vhost], t.Target.Name)
 			interval = min(interval, max(shortestRenewal, time.Duration(millis/3)*time.Millisecond))
 		}
@@ -30,7 +30,7 @@ func (r *restore) renewLeases(ctx context.Context) (stop func()) {
 }
 
 func (r *restore) renew(ctx context.Context, vhost string, queues []string, interval time.Duration) {
-	pool := r.target.endpoint.NewPool()
+	pool := r.target.Endpoint.NewPool()
 	defer pool.Close()
 	for ticks := time.Tick(interval); ctx.Err() == nil; {
 		for _, queue := range queues {

@@ -1,4 +1,3 @@
-// Package restore plans a restore, executes that plan, and checks the result.
 package restore
 
 import (

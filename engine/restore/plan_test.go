@@ -13,6 +13,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -124,13 +125,13 @@ func TestContentsDoNotDependOnTheTarget(t *testing.T) {
 	s.job.Target = nil
 	offline := s.plan()
 
-	in := func(name string) restore.QueueName { return restore.QueueName{Vhost: s.target.Name, Name: name} }
-	wanted := restore.Contents{TotalMessages: 3, Queues: []restore.Transfer{
+	in := func(name string) plan.QueueName { return plan.QueueName{Vhost: s.target.Name, Name: name} }
+	wanted := plan.Contents{TotalMessages: 3, Queues: []plan.Transfer{
 		{Source: in("a"), Target: in("a"), Type: config.Classic, Messages: 1, UnseenMessages: new(int64)},
 		{Source: in("b"), Target: in("b"), Type: config.Classic, Messages: 2, UnseenMessages: new(int64)},
 	}}
-	for _, plan := range []*restore.Plan{first, finished, offline} {
-		wantSame(t, "contents", plan.Contents, wanted)
+	for _, preview := range []*plan.Plan{first, finished, offline} {
+		wantSame(t, "contents", preview.Contents, wanted)
 	}
 	wantWords(t, strings.Join(offline.Unchecked, "\n"), "target")
 }

@@ -2,7 +2,6 @@ package restore
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"time"
@@ -10,43 +9,29 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
 
-const (
-	// ownPrefix starts the name of all that a restore makes for itself.
-	ownPrefix = "rabbitmq-backup."
-	// privateRemedy is what a user needs for private exchanges.
-	privateRemedy = `grant configure, write and read on "^rabbitmq-backup\." and write on the queue`
-	// cleanupTimeout leaves an interrupted restore time to stop within 5 s.
-	cleanupTimeout = 2 * time.Second
-)
+// cleanupTimeout leaves an interrupted restore time to stop within 5 s.
+const cleanupTimeout = 2 * time.Second
 
 // privateExchange is a fanout that is bound to one queue, so that it delivers
 // there alone and leaves the routing key and CC header as they were.
 type privateExchange struct {
 	endpoint *broker.Endpoint
 	conn     *broker.Conn
-	queue    QueueName
+	queue    plan.QueueName
 	// name is set once the exchange is bound.
 	name     []byte
 	mayExist bool
 }
 
-// ownName returns a fixed name of bounded length for a purpose and a subject.
-func ownName(purpose, subject string) string {
-	sum := sha256.Sum256([]byte(subject))
-	return fmt.Sprintf("%s%s.%x", ownPrefix, purpose, sum[:12])
-}
-
-// privateExchangeName depends on the queue alone: one that a killed run left
-// behind is found again, and can lead nowhere else.
-func privateExchangeName(queue string) string { return ownName("restore", queue) }
-
 func (p *privateExchange) ensure(ctx context.Context) error {
 	if p.name != nil {
 		return nil
 	}
-	name := privateExchangeName(p.queue.Name)
+	name := ownname.PrivateExchange(p.queue.Name)
 	p.mayExist = true
 	err := p.conn.Do(ctx, func(ch *amqp.Channel) error {
 		const durable, autoDelete, internal, noWait = false, true, false, true
@@ -57,7 +42,7 @@ func (p *privateExchange) ensure(ctx context.Context) error {
 	})
 	switch {
 	case errors.Is(err, broker.ErrDenied):
-		return fmt.Errorf("a message can reach this queue alone only through a private exchange: %w; %s", err, privateRemedy)
+		return fmt.Errorf("a message can reach this queue alone only through a private exchange: %w; %s", err, plan.PrivateExchangeRemedy)
 	case err != nil:
 		return fmt.Errorf("set up a private exchange: %w", err)
 	}
@@ -70,7 +55,7 @@ func (p *privateExchange) remove(ctx context.Context) (err error) {
 	if !p.mayExist {
 		return nil
 	}
-	conn, name := p.conn, privateExchangeName(p.queue.Name)
+	conn, name := p.conn, ownname.PrivateExchange(p.queue.Name)
 	if errors.Is(context.Cause(ctx), errSilent) {
 		err = errSilent // A stop has waited long enough for it.
 	} else if ctx.Err() != nil || conn.IsClosed() || conn.Blocked() {

@@ -11,6 +11,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/restore/records"
 )
 
 // strideBytes bounds what is unconfirmed to about twice this, so that an
@@ -47,14 +48,14 @@ type pump struct {
 
 // startPump publishes until all is sent or stop ends. The caller then drains
 // the pump, so that stopping causes no duplicates, and finishes it.
-func (w *worker) startPump(stop context.Context, t *transfer, records *feed, events event.Queue) (_ *pump, err error) {
-	if err := w.target.claims.Check(t.Target.Vhost); err != nil {
+func (w *worker) startPump(stop context.Context, t *transfer, feed *records.Feed, events event.Queue) (_ *pump, err error) {
+	if err := w.claims.Check(t.Target.Vhost); err != nil {
 		return nil, err
 	}
-	if t.progress.StartedAt.IsZero() {
-		t.progress.StartedAt = time.Now().UTC()
+	if t.Progress.StartedAt.IsZero() {
+		t.Progress.StartedAt = time.Now().UTC()
 	}
-	if err := w.journal.saved.Save(stop, t.key(), t.progress); err != nil {
+	if err := w.journal.saved.Save(stop, t.Key(), t.Progress); err != nil {
 		return nil, err
 	}
 	p := &pump{worker: w, transfer: t, events: events, meter: events.Meter(event.Published)}
@@ -62,15 +63,15 @@ func (w *worker) startPump(stop context.Context, t *transfer, records *feed, eve
 		return nil, err
 	}
 	p.supervised, p.release = p.supervise(stop)
-	p.err = p.send(p.supervised, stop, records)
+	p.err = p.send(p.supervised, stop, feed)
 	return p, nil
 }
 
-func (p *pump) send(ctx, stop context.Context, records *feed) error {
+func (p *pump) send(ctx, stop context.Context, feed *records.Feed) error {
 	flush := func() error { return p.sink.Flush(ctx) }
 	// A quarter of the window leaves the broker busy while the checkpoint is written.
 	batchSize := min(p.batchSize, p.sink.Window()/4)
-	if p.transfer.progress.Numbered && p.limiter == nil {
+	if p.transfer.Progress.ViaStreamProtocol && p.limiter == nil {
 		batchSize = min(p.batchSize*streamBatchFactor, p.sink.Window()/4)
 	}
 	for left := p.transfer.Messages - p.transfer.report.Resumed; left > 0; left -= batchSize {
@@ -79,7 +80,7 @@ func (p *pump) send(ctx, stop context.Context, records *feed) error {
 			return err
 		}
 		for range batchSize {
-			record, err := records.next(flush)
+			record, err := feed.Next(flush)
 			if err != nil {
 				return err
 			}
@@ -169,8 +170,8 @@ func (p *pump) save(ctx context.Context) error {
 
 func (p *pump) write(ctx context.Context) error {
 	t, confirmed := p.transfer, p.sink.Confirmed()
-	t.progress.Confirmed = t.report.Resumed + confirmed
-	if err := p.journal.saved.Save(ctx, t.key(), t.progress); err != nil {
+	t.Progress.Confirmed = t.report.Resumed + confirmed
+	if err := p.journal.saved.Save(ctx, t.Key(), t.Progress); err != nil {
 		return err
 	}
 	if gain := confirmed - p.saved.Swap(confirmed); gain > 0 {
@@ -187,6 +188,6 @@ func (p *pump) conclude(ctx context.Context, outcome error) error {
 	if doubtful := p.sent.Load() - p.sink.Confirmed(); doubtful > 0 {
 		p.transfer.note("%d sent but not confirmed, which a resumed run sends again", doubtful)
 	}
-	p.transfer.progress.Done = outcome == nil
+	p.transfer.Progress.Done = outcome == nil
 	return p.write(ctx)
 }

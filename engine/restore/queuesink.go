@@ -7,6 +7,8 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/restore/records"
+	"terraform-provider-rabbitmqbackup/engine/restore/route"
 )
 
 // duplicateBound is the most messages that a queue gets twice after a kill.
@@ -19,8 +21,9 @@ type queueSink struct {
 	publisher *broker.Publisher
 
 	transfer *transfer
-	editor   *editor
-	router   *router
+	editor   *records.Editor
+	router   *route.Router
+	private  privateExchange
 	// base is what the channel had sent for earlier queues.
 	base int64
 }
@@ -32,18 +35,32 @@ func (w *worker) openQueueSink(ctx context.Context, t *transfer) (*queueSink, er
 	}
 	return &queueSink{
 		conn: w.line.conn, publisher: publisher, base: publisher.Sent(),
-		transfer: t, editor: w.newEditor(t, &t.report.Delivery), router: w.newRouter(t, w.line.conn),
+		transfer: t, editor: w.records.NewEditor(t.Queue),
+		router:  w.vhosts[t.Target.Vhost].NewRouter(w.line.conn, t.Queue, w.plan.PublishMode, w.plan.Work.Mapping),
+		private: privateExchange{endpoint: w.target.Endpoint, conn: w.line.conn, queue: t.Target, mayExist: t.MayHaveLeftover},
 	}, nil
 }
 
 func (s *queueSink) Publish(ctx context.Context, record *archive.Record) error {
-	if err := s.editor.load(record); err != nil {
+	if err := s.editor.Load(record); err != nil {
 		return err
 	}
-	if err := s.router.address(ctx, &s.editor.message, s.editor.properties.Headers()); err != nil {
+	message, counts := &s.editor.Message, &s.transfer.report.Delivery
+	switch suits, err := s.router.Retarget(ctx, message, s.editor.Properties.Headers()); {
+	case err != nil:
 		return err
+	case !suits:
+		if err := s.private.ensure(ctx); err != nil {
+			return err
+		}
+		message.Exchange = s.private.name
+		counts.PrivateExchange++
+	case len(message.Exchange) == 0:
+		counts.DefaultExchange++
+	default:
+		counts.OriginalExchange++
 	}
-	return s.publisher.Publish(ctx, &s.editor.message)
+	return s.publisher.Publish(ctx, message)
 }
 
 func (s *queueSink) Flush(ctx context.Context) error {
@@ -75,12 +92,14 @@ func (s *queueSink) Blocked() bool { return s.conn.Blocked() }
 func (*queueSink) Window() int64 { return duplicateBound }
 
 func (s *queueSink) Close(ctx context.Context) error {
-	for _, loss := range s.editor.lost.Descriptions() {
+	counts := &s.transfer.report.Delivery
+	counts.CountersRemoved, counts.UserIDsDropped, counts.Converted = s.editor.CountersRemoved, s.editor.UserIDsDropped, s.editor.Converted
+	for _, loss := range s.editor.Lost.Descriptions() {
 		s.transfer.note("conversion: %s", loss)
 	}
 	// A channel with messages unconfirmed can serve no other queue.
 	if s.publisher.Confirmed() < s.publisher.Sent() {
 		s.conn.Abort()
 	}
-	return s.router.private.remove(ctx)
+	return s.private.remove(ctx)
 }

@@ -22,7 +22,11 @@ func (r *restore) verifyContent(ctx context.Context, t *transfer) error {
 		t.report.Verified = config.VerifyContent
 		return nil
 	}
-	facts := r.readBackFacts(ctx, t)
+	version, err := broker.ParseVersion(r.plan.Target.Version)
+	if err != nil {
+		return err
+	}
+	facts := r.readBackFacts(ctx, t, version)
 	if obstacle := r.readBackObstacle(t, facts); obstacle != "" {
 		t.note("its content was not read back, as %s", obstacle)
 		return nil
@@ -42,7 +46,7 @@ func (r *restore) verifyContent(ctx context.Context, t *transfer) error {
 		return fmt.Errorf("read queue %s back: %w", t.Target, err)
 	}
 	// A queue that orders by priority may interleave ours with what it held.
-	reordered := d.sawPriority && (t.targetType() == config.Quorum || t.rules.Queue.Arguments.Has("x-max-priority"))
+	reordered := d.sawPriority && (t.TargetType() == config.Quorum || t.Rules.Queue.Arguments.Has("x-max-priority"))
 	if reordered {
 		slices.Sort(expected)
 		slices.Sort(found)
@@ -59,14 +63,15 @@ func (r *restore) verifyContent(ctx context.Context, t *transfer) error {
 	return nil
 }
 
-func (r *restore) readBackFacts(ctx context.Context, t *transfer) safety.Facts {
-	client := r.target.endpoint.Management
+func (r *restore) readBackFacts(ctx context.Context, t *transfer, version broker.Version) safety.Facts {
+	client := r.target.Endpoint.Management
 	facts := safety.Facts{
-		Version: r.target.version, Queue: t.rules.Reader(r.target.version), State: t.state, MeanSize: t.bytes() / t.Messages,
+		Version: version, Queue: t.Rules.Reader(version), MeanSize: t.Bytes() / t.Messages,
+		State:    broker.QueueState{Ready: t.Found.Ready, Consumers: t.Found.Consumers},
 		Headroom: &safety.Headroom{Free: r.job.Backup.MaxHeldBytes, Ceiling: r.job.Backup.MaxHeldBytes},
 	}
 	facts.Queue.Vhost, facts.Queue.Name = t.Target.Vhost, t.Target.Name
-	if r.target.vhosts[t.Target.Vhost].after == nil {
+	if r.plan.Work.Vhosts[t.Target.Vhost].Topology == nil {
 		return facts
 	}
 	if nodes, err := client.Memory(ctx); err == nil && len(nodes) > 0 {
@@ -85,11 +90,11 @@ func (r *restore) readBackObstacle(t *transfer, facts safety.Facts) string {
 	switch {
 	case facts.Queue.Type == config.Stream:
 		return "a stream converts what is sent to it over AMQP 0-9-1"
-	case t.state.Consumers > 0:
+	case t.Found.Consumers > 0:
 		return "consumers are attached"
-	case r.target.vhosts[t.Target.Vhost].after == nil:
+	case r.plan.Work.Vhosts[t.Target.Vhost].Topology == nil:
 		return "its type and delivery limit cannot be learned without management access"
-	case facts.Queue.Limited && t.progress.Existing > 0:
+	case facts.Queue.Limited && t.Progress.Existing > 0:
 		facts.Queue.LimitDoubt = "how many deliveries its older messages have used is unknown"
 	}
 	if refusal := safety.Decide(facts).Refusal; refusal != nil {
@@ -101,7 +106,7 @@ func (r *restore) readBackObstacle(t *transfer, facts safety.Facts) string {
 // digestQueue decides once more, with what only a connection can tell.
 func (r *restore) digestQueue(ctx context.Context, facts safety.Facts, d *digester) ([]uint64, error) {
 	// A backup that ran meanwhile would find the queue empty.
-	lock := r.target.endpoint.NewLock(facts.Queue.Vhost)
+	lock := r.target.Endpoint.NewLock(facts.Queue.Vhost)
 	defer lock.Release()
 	switch err := r.awaitLock(ctx, lock, facts.Queue.Vhost); {
 	case errors.Is(err, broker.ErrNoLock):
@@ -128,21 +133,16 @@ func (r *restore) digestQueue(ctx context.Context, facts safety.Facts, d *digest
 }
 
 func (r *restore) digestBackup(ctx context.Context, t *transfer, d *digester) ([]uint64, error) {
-	records := r.newFeed(ctx, t, 0)
-	defer records.close()
-	editor := r.newEditor(t, new(Delivery))
-	digests := make([]uint64, t.Messages)
-	for i := range digests {
-		record, err := records.next(neverIdle)
-		if err == nil {
-			err = editor.load(record)
-		}
-		if err == nil {
-			digests[i], err = d.of(&editor.message)
-		}
+	digests := make([]uint64, 0, t.Messages)
+	for editor, err := range r.records.Messages(ctx, t.Queue, 0, t.Messages) {
 		if err != nil {
 			return nil, err
 		}
+		digest, err := d.of(&editor.Message)
+		if err != nil {
+			return nil, err
+		}
+		digests = append(digests, digest)
 	}
 	return digests, nil
 }

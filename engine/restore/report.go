@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
@@ -28,13 +29,13 @@ const (
 type Report struct {
 	Status      Status              `json:"status"`
 	Error       string              `json:"error,omitempty"`
-	Backup      Origin              `json:"backup"`
-	Target      Cluster             `json:"target"`
+	Backup      plan.Origin         `json:"backup"`
+	Target      plan.Cluster        `json:"target"`
 	StartedAt   time.Time           `json:"started_at"`
 	FinishedAt  time.Time           `json:"finished_at"`
 	PublishMode config.PublishMode  `json:"publish_mode"`
 	Verify      config.Verification `json:"verify"`
-	Window      *Window             `json:"time_window,omitempty"`
+	Window      *plan.Window        `json:"time_window,omitempty"`
 
 	ExpectedMessages int64 `json:"expected_messages"`
 	// RestoredMessages were confirmed by the target, in this run or before it.
@@ -49,13 +50,13 @@ type Report struct {
 	Warnings   []string         `json:"warnings,omitempty"`
 	Unchecked  []string         `json:"unchecked,omitempty"`
 	// Plan is set when the run went no further: a dry run or a refusal.
-	Plan *Plan `json:"plan,omitempty"`
+	Plan *plan.Plan `json:"plan,omitempty"`
 }
 
 // QueueReport is what became of one queue.
 type QueueReport struct {
-	Source QueueName        `json:"source"`
-	Target QueueName        `json:"target"`
+	Source plan.QueueName   `json:"source"`
+	Target plan.QueueName   `json:"target"`
 	Type   config.QueueType `json:"queue_type"`
 
 	Expected  int64 `json:"expected"`
@@ -67,7 +68,7 @@ type QueueReport struct {
 	// Resumed is the part of Confirmed that earlier runs sent.
 	Resumed       int64 `json:"resumed,omitempty"`
 	OutsideWindow int64 `json:"outside_window,omitempty"`
-	// UnseenMessages is as in [Transfer].
+	// UnseenMessages is as in [plan.Transfer].
 	UnseenMessages *int64 `json:"unseen_messages"`
 	// Verified is the check that the queue passed, if any.
 	Verified config.Verification `json:"verified,omitempty"`

@@ -6,6 +6,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/restore/internal/page"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
 
 // WriteText writes the report for a person; for a dry run or a refusal, that
@@ -14,28 +17,30 @@ func (r *Report) WriteText(w io.Writer) error {
 	if r.Plan != nil {
 		return r.Plan.WriteText(w)
 	}
-	var out page
-	out.linef("Restore report: %s", strings.ReplaceAll(string(r.Status), "_", " "))
-	out.ends(r.Backup, &r.Target)
-	out.linef("Mode:     %s (verify: %s)", r.PublishMode, r.Verify)
-	out.window(r.Window)
-	out.linef("Time:     %s to %s", r.StartedAt.Format(time.RFC3339), r.FinishedAt.Format(time.RFC3339))
+	var out page.Page
+	out.Linef("Restore report: %s", strings.ReplaceAll(string(r.Status), "_", " "))
+	out.Linef("%s", plan.Heading(r.Backup, &r.Target))
+	out.Linef("Mode:     %s (verify: %s)", r.PublishMode, r.Verify)
+	if r.Window != nil {
+		out.Linef("Window:   %s", r.Window)
+	}
+	out.Linef("Time:     %s to %s", r.StartedAt.Format(time.RFC3339), r.FinishedAt.Format(time.RFC3339))
 	if r.Definitions != nil {
-		out.include(r.Definitions)
+		out.Include(r.Definitions)
 	}
 	if len(r.Queues) > 0 {
-		out.table("Queues", queueRows(r.Queues))
+		out.Table("Queues", queueRows(r.Queues))
 	}
-	out.list("Left out or altered", "~", queueNotes(r.Queues))
-	out.list("Stream offsets", "-", offsetLines(r.Queues))
-	out.list("Checkpoint", "-", r.Checkpoint.lines())
-	out.list("Warnings", "!", r.Warnings)
-	out.list("Not checked", "?", r.Unchecked)
+	out.List("Left out or altered", "~", queueNotes(r.Queues))
+	out.List("Stream offsets", "-", offsetLines(r.Queues))
+	out.List("Checkpoint", "-", r.Checkpoint.lines())
+	out.List("Warnings", "!", r.Warnings)
+	out.List("Not checked", "?", r.Unchecked)
 	if r.Error != "" {
-		out.list("Error", "x", []string{r.Error})
+		out.List("Error", "x", []string{r.Error})
 	}
-	out.linef("\n%d of %s restored, %d in this run.", r.RestoredMessages, count(r.ExpectedMessages, "message"), r.PublishedMessages)
-	return out.writeTo(w)
+	out.Linef("\n%d of %s restored, %d in this run.", r.RestoredMessages, page.Count(r.ExpectedMessages, "message"), r.PublishedMessages)
+	return out.WriteText(w)
 }
 
 func queueRows(queues []QueueReport) [][]string {
@@ -54,7 +59,7 @@ func queueRows(queues []QueueReport) [][]string {
 		)
 		rows = append(rows, []string{
 			strconv.FormatInt(q.Expected, 10), strconv.FormatInt(q.Confirmed, 10), found,
-			strings.Join(ways, ", "), arrow(q.Source, q.Target),
+			strings.Join(ways, ", "), plan.Arrow(q.Source, q.Target),
 		})
 	}
 	return rows

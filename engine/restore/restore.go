@@ -1,114 +1,154 @@
+// Package restore claims a restore's queues, has it planned, executes that plan,
+// and checks the result.
 package restore
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/restore/claim"
+	"terraform-provider-rabbitmqbackup/engine/restore/inspect"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	"terraform-provider-rabbitmqbackup/engine/restore/records"
+	"terraform-provider-rabbitmqbackup/engine/restore/route"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
-// maxNamesInWarning keeps a warning about thousands of queues readable.
-const maxNamesInWarning = 20
+var errNoTarget = &config.FieldError{Path: "target", Problem: "a restore needs a broker to restore into; set target.amqp_url"}
 
-// restore is a plan, with all that is needed to execute it.
+// restore is one run: what it has opened, its plan, and how far it has got.
 type restore struct {
 	job      config.Job
-	settings config.Restore
+	settings plan.Settings
 	options  Options
 	store    storage.Store
 	observer event.Observer
 
-	backup    *archive.Backup
-	window    archive.Window
-	prepared  *topology.Prepared
-	transfers []*transfer
-	// readable means that the selected segments are in storage, and can be decrypted.
-	readable bool
-	// lacksDefinitions has been refused, as the definitions to restore are unreadable.
-	lacksDefinitions bool
-
+	backup  *archive.Backup
+	records records.Source
 	// unmark lets the backup be deleted again. It is nil in a dry run.
 	unmark func()
 
 	// These are nil for a job with no target.
-	target  *target
+	target  *inspect.Target
+	claims  *claim.Set
 	journal *journal
+	counter *inspect.Counter
 
-	plan Plan
+	// plan is not changed once makePlan has returned.
+	plan      plan.Plan
+	transfers []*transfer
+	vhosts    map[string]*route.Vhost
+	// warnings and unchecked are the plan's, and those that the run adds.
+	warnings, unchecked []string
 }
 
 // NewPlan works out what [Run] would do, and writes nothing anywhere. Reasons
 // to refuse the restore are in the plan; an error means that there is no plan.
 // A job with no target gets the checks that need none.
-func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer event.Observer, options Options) (*Plan, error) {
+func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer event.Observer, options Options) (*plan.Plan, error) {
 	r := newRestore(job, store, observer, options)
-	if err := errors.Join(r.makePlan(ctx, readOnly), r.close(ctx)); err != nil {
+	r.settings.PlanOnly = true
+	if err := errors.Join(r.makePlan(ctx), r.close(ctx)); err != nil {
 		return nil, err
 	}
-	return &r.plan, nil
+	return r.plan.WithoutWork(), nil
 }
 
 func newRestore(job config.Job, store storage.Store, observer event.Observer, options Options) *restore {
 	return &restore{
-		job: job, settings: job.Restore, options: options, store: store, observer: observer,
-		window: archive.Window{Field: job.Restore.TimeField, Start: job.Restore.TimeWindowStart, End: job.Restore.TimeWindowEnd},
-		plan:   Plan{Backup: Origin{ID: job.BackupID}, PublishMode: job.Restore.PublishMode, Window: windowOf(job.Restore)},
+		job: job, options: options, store: store, observer: observer,
+		settings: plan.Settings{
+			Restore: job.Restore, OffsetStorage: job.OffsetStorage, PlanOnly: job.Restore.DryRun || job.Restore.DefinitionsDryRun,
+			Restart: options.Restart, Adopt: options.Adopt, RestartWith: options.restartWith(),
+		},
+		plan: plan.Plan{Backup: plan.Origin{ID: job.BackupID}, Window: plan.WindowOf(job.Restore), Work: new(plan.Work)},
 	}
 }
 
 // makePlan is the one way to a plan, for a dry run and a real one alike.
-func (r *restore) makePlan(ctx context.Context, access journalAccess) (err error) {
+func (r *restore) makePlan(ctx context.Context) (err error) {
 	if err := r.openBackup(ctx); err != nil {
 		return err
 	}
-	if access == readWrite {
+	if !r.settings.PlanOnly {
 		if r.unmark, err = r.backup.MarkInUse(ctx, r.observer.Log()); err != nil {
 			return err
 		}
 	}
-	if err := r.readContents(ctx); err != nil {
+	var facts plan.Facts
+	if facts.Storage, err = inspect.Storage(ctx, r.backup, r.settings, r.job.Target != nil); err != nil {
 		return err
 	}
-	r.checkSettings()
-	if r.job.Target == nil {
-		r.plan.Changes = r.prepared.Changes
-		r.skip("everything about the target, as none is given")
-		return nil
+	if r.job.Target != nil {
+		facts.Target = &plan.Target{Cluster: plan.Cluster{Address: r.job.Target.Address()}}
 	}
-	if r.lacksDefinitions {
-		r.skip("everything about the target, without the definitions that would set it up")
-		return nil
+	var progress plan.Progress
+	contents := plan.Build(r.backup.Manifest, r.settings, plan.Facts{Storage: facts.Storage}, progress).Work
+	if facts.Target != nil && !contents.LacksDefinitions {
+		if facts.Target, progress, err = r.inspectTarget(ctx, facts, contents.Queues); err != nil {
+			return err
+		}
 	}
-	if r.target, err = newTarget(*r.job.Target); err != nil {
-		return err
-	}
-	r.plan.Target = &Cluster{Address: r.job.Target.Address()}
-	cluster, err := identifyCluster(ctx, r.target.endpoint.Management)
-	if err != nil {
-		return r.refuseTarget(ctx, err)
-	}
-	r.target.fitUserLimits(ctx)
-	// The checkpoint is read under the claim, since another machine may be adding to it until then.
-	if err := r.claimQueues(ctx, access); err != nil {
-		return r.refuseTarget(ctx, err)
-	}
-	if r.journal, err = r.openJournal(ctx, r.backup.Checksum, cluster, access); err != nil {
-		return err
-	}
-	return r.refuseTarget(ctx, r.checkTarget(ctx))
+	r.plan = plan.Build(r.backup.Manifest, r.settings, facts, progress)
+	return context.Cause(ctx)
 }
 
-// refuseTarget makes a failure to check the target one of the plan's problems.
-func (r *restore) refuseTarget(ctx context.Context, err error) error {
-	if err != nil && ctx.Err() == nil {
-		r.refuse("target", err.Error(), "")
+// inspectTarget claims the queues, and then reads the checkpoint and the broker:
+// until the claim, another restore may be changing both. A fault of the broker
+// is one of the facts.
+func (r *restore) inspectTarget(ctx context.Context, facts plan.Facts, queues []*plan.Queue) (_ *plan.Target, progress plan.Progress, _ error) {
+	endpoint, err := broker.NewEndpoint(*r.job.Target)
+	if err != nil {
+		return nil, progress, err
 	}
-	return context.Cause(ctx)
+	r.target = &inspect.Target{Endpoint: endpoint, Pool: endpoint.NewPool(), Log: r.observer.Log()}
+	known := *facts.Target
+	cluster, err := identifyCluster(ctx, endpoint.Management)
+	if err == nil {
+		err = endpoint.LearnUsername(ctx)
+	}
+	if known.User, known.URLVhost, known.Fault = endpoint.Username, endpoint.Vhost, err; err == nil {
+		known.UserLimits = r.target.UserLimits(ctx)
+		known.Claims, known.Fault = r.claim(ctx, queues, known.UserLimits)
+	}
+	if known.Fault != nil {
+		return &known, progress, context.Cause(ctx)
+	}
+	if r.journal, err = r.openJournal(ctx, r.backup.Checksum, cluster, journalAccess(r.settings.PlanOnly)); err != nil {
+		return nil, progress, err
+	}
+	if progress, err = r.journal.load(); err != nil {
+		return nil, progress, err
+	}
+	job := inspect.Job{Backup: r.backup, Storage: facts.Storage, Settings: r.settings, Progress: progress}
+	if r.job.Storage.Backend == config.BackendFilesystem {
+		job.LocalFolder = filepath.Join(r.job.Storage.Path, r.backup.ID)
+	}
+	facts.Target, r.counter = r.target.Read(ctx, job, known, func() error { return r.claims.AdmitBackups(ctx) })
+	return facts.Target, progress, context.Cause(ctx)
+}
+
+// claim takes the queues that get messages. A dry run only looks.
+func (r *restore) claim(ctx context.Context, queues []*plan.Queue, limits plan.UserLimits) (map[string]plan.Claim, error) {
+	wanted := map[string][]string{}
+	for _, q := range queues {
+		if q.Messages > 0 {
+			wanted[q.Target.Vhost] = append(wanted[q.Target.Vhost], q.Target.Name)
+		}
+	}
+	r.claims = claim.NewSet(r.target.Endpoint, r.target.Pool, wanted, max(1, limits.Budget()/2), r.observer.Log())
+	if r.settings.PlanOnly {
+		return r.claims.Look(ctx)
+	}
+	return r.claims.Take(ctx)
 }
 
 func (r *restore) openBackup(ctx context.Context) error {
@@ -120,81 +160,35 @@ func (r *restore) openBackup(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.backup.Caveat != "" {
-		r.warn("%s", r.backup.Caveat)
-	}
-	manifest := r.backup.Manifest
-	r.plan.Backup = Origin{
-		ID: r.backup.ID, ManifestChecksum: r.backup.Checksum, Status: manifest.Status, CreatedAt: manifest.CreatedAt,
-		Source: Cluster{Name: manifest.SourceCluster, Version: manifest.RabbitMQVersion},
-	}
+	r.records, r.plan.Backup = records.NewSource(r.backup, r.job.Restore), plan.OriginOf(r.backup.Manifest, r.backup.ID, r.backup.Checksum)
 	return nil
 }
 
-// checkSettings warns of settings that a restore overrides.
-func (r *restore) checkSettings() {
-	if err := archive.CheckSpool(r.settings.SpoolDir); err != nil {
-		r.refuse("restore.spool_dir", err.Error(), "")
-	}
-	if !r.settings.PublisherConfirms {
-		r.warn("publisher_confirms: false is overridden, since progress is recorded only past confirmed messages")
-	}
-	if r.backup.Manifest.Status == archive.Running {
-		r.warn("the backup is still running: this restores it up to its last stored segment, and cannot be resumed once it has grown")
-	}
-	if next := r.backup.Manifest.ContinuedAs; next != "" {
-		r.warn("this cycle of a continuous backup has ended: newer messages are in %q, or in a later cycle", next)
-	}
-	if r.settings.PublishMode == config.PublishReplay && r.settings.Verify == config.VerifyContent {
-		r.warn("verify: content has no effect with publish_mode: replay, where the target decides which queues get what")
-	}
-	offsets := r.job.OffsetStorage
-	switch {
-	case offsets != nil && offsets.Backend == config.CheckpointMemory:
-		r.warn("offset_storage.backend: memory is overridden, since a restore always keeps its checkpoint")
-	case offsets != nil && offsets.DBPath != "" && r.settings.CheckpointState != "":
-		r.warn("offset_storage.db_path has no effect, since restore.checkpoint_state is set")
-	}
+func (r *restore) streamClient(vhost string) *stream.Client {
+	return stream.NewClient(r.target.Endpoint, vhost, r.observer.Log())
 }
 
-func (r *restore) close(ctx context.Context) error {
-	if r.unmark != nil {
-		defer r.unmark()
+// close ends the claims after the checkpoint, so that the next run finds that as this one left it.
+func (r *restore) close(ctx context.Context) (err error) {
+	if r.journal != nil {
+		err = r.journal.close(ctx)
+	}
+	if patience := stopPatience; r.claims != nil {
+		if ctx.Err() != nil {
+			patience = superviseInterval // An interrupted job has waited long enough for a silent broker.
+		}
+		r.claims.Close(patience)
 	}
 	if r.target != nil {
-		// The claims end last, so that the next run finds the checkpoint as this one left it.
-		defer r.target.close(ctx)
+		r.target.Pool.Close()
+		r.target.Endpoint.Close()
 	}
-	if r.journal == nil {
-		return nil
+	if r.unmark != nil {
+		r.unmark()
 	}
-	return r.journal.close(ctx)
-}
-
-func (r *restore) refuse(setting, cause, remedy string) {
-	r.plan.Problems = append(r.plan.Problems, Problem{Setting: setting, Cause: cause, Remedy: remedy})
+	return err
 }
 
 func (r *restore) warn(format string, args ...any) {
-	r.plan.Warnings = append(r.plan.Warnings, fmt.Sprintf(format, args...))
+	r.warnings = appendNew(r.warnings, fmt.Sprintf(format, args...))
 }
-
-// warnOf gives one warning for all the queues that it applies to.
-func (r *restore) warnOf(queues []QueueName, warning string) {
-	if len(queues) > 0 {
-		r.warn("%s: %s", warning, enumerate(queues))
-	}
-}
-
-// skip records a check that cannot be made.
-func (r *restore) skip(check string) { r.plan.Unchecked = append(r.plan.Unchecked, check) }
-
-// adopt takes over the findings about definitions.
-func (r *restore) adopt(problems []topology.Problem, warnings []string) {
-	for _, problem := range problems {
-		r.refuse(problem.Path, problem.Cause, problem.Remedy)
-	}
-	r.plan.Warnings = append(r.plan.Warnings, warnings...)
-}
-
-func enumerate(queues []QueueName) string { return config.FirstFew(queues, maxNamesInWarning) }

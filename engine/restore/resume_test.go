@@ -13,6 +13,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -122,7 +123,7 @@ func TestSameJobRunsOnceAtATime(t *testing.T) {
 	if !errors.Is(here, checkpoint.ErrBusy) {
 		t.Errorf("a second run on this machine gave %v", here)
 	}
-	if !errors.As(elsewhere, new(*restore.RefusedError)) || !strings.Contains(elsewhere.Error(), "already running") {
+	if !errors.As(elsewhere, new(*plan.RefusedError)) || !strings.Contains(elsewhere.Error(), "already running") {
 		t.Errorf("a second run on another machine gave %v", elsewhere)
 	}
 	s.target.DrainInOrder(t, "q", 2000)

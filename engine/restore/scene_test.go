@@ -14,6 +14,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
@@ -76,11 +77,11 @@ func (s *scene) withoutManagement() {
 	s.job.Restore.CreateMissingQueues = false
 }
 
-func (s *scene) plan() *restore.Plan {
+func (s *scene) plan() *plan.Plan {
 	s.t.Helper()
-	plan, err := restore.NewPlan(s.t.Context(), s.job, s.store, s.observer, s.options)
+	preview, err := restore.NewPlan(s.t.Context(), s.job, s.store, s.observer, s.options)
 	must(s.t, err)
-	return plan
+	return preview
 }
 
 func (s *scene) try(ctx context.Context) (*restore.Report, error) {

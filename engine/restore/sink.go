@@ -31,7 +31,7 @@ type sink interface {
 // openSink chooses how a transfer is delivered. The sink counts what it sends
 // in t.report.Delivery.
 func (w *worker) openSink(ctx context.Context, t *transfer) (sink, error) {
-	if t.progress.Numbered {
+	if t.Progress.ViaStreamProtocol {
 		return w.openStreamSink(ctx, t)
 	}
 	return w.openQueueSink(ctx, t)

@@ -8,6 +8,7 @@ import (
 	"sort"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/restore/internal/page"
 )
 
 // maxOffsetRanges keeps a report small. Each offset that a consumer stored in
@@ -146,7 +147,7 @@ func offsetLines(queues []QueueReport) (lines []string) {
 			lines = append(lines, fmt.Sprintf("%s: offsets %d to %d are now %d to %d", q.Target, r.Source, r.Source+r.Count-1, r.Target, r.Target+r.Count-1))
 		}
 		if len(ranges) > shown {
-			lines = append(lines, fmt.Sprintf("%s: and %s more, which the JSON report lists", q.Target, count(len(ranges)-shown, "range")))
+			lines = append(lines, fmt.Sprintf("%s: and %s more, which the JSON report lists", q.Target, page.Count(len(ranges)-shown, "range")))
 		}
 		for _, c := range q.Offsets.Consumers {
 			lines = append(lines, fmt.Sprintf("%s: %s", q.Target, c))

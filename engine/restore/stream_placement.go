@@ -44,8 +44,8 @@ type placement struct {
 func (r *restore) newPlacement(t *transfer) *placement {
 	return &placement{
 		stream: t.Target.Name, publisher: r.publisherName(t), total: t.Messages,
-		perFile: t.rules.StreamFileBytes() / (t.bytes()/max(1, t.Messages) + entrySizeBytes),
-		next:    t.progress.StreamStart, firstForeign: math.MaxInt64,
+		perFile: t.Rules.StreamFileBytes() / (t.Bytes()/max(1, t.Messages) + entrySizeBytes),
+		next:    t.Progress.StreamStart, firstForeign: math.MaxInt64,
 	}
 }
 

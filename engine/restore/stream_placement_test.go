@@ -9,6 +9,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -63,7 +64,7 @@ func (r *trimmedReader) Outline(ctx context.Context, name string, offset int64, 
 
 func TestSkippingPlacesEntriesWhereTheyAre(t *testing.T) {
 	t.Parallel()
-	r, events := &restore{journal: new(journal)}, new(transfer)
+	r, events := &restore{journal: new(journal)}, newTransfer(new(plan.Queue))
 	target, total := mixedStream(t, r.publisherName(events))
 	events.Target.Name, events.Messages = target.Name, total
 	client, end := streamtest.Client(t, streamtest.Settings(target.VHost)), target.Status(t).LastChunk

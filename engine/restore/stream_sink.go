@@ -3,12 +3,12 @@ package restore
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
 )
 
 const (
@@ -27,9 +27,8 @@ type streamSink struct {
 	resumed, sent int64
 }
 
-// publisherName is the same in every run of one attempt, on any machine.
 func (r *restore) publisherName(t *transfer) string {
-	return ownName("restore", r.journal.job.Attempt+t.key())
+	return ownname.Publisher(r.journal.job.Attempt, t.Key())
 }
 
 func (w *worker) openStreamSink(ctx context.Context, t *transfer) (*streamSink, error) {
@@ -44,20 +43,20 @@ func (w *worker) openStreamSink(ctx context.Context, t *transfer) (*streamSink, 
 		return nil, err
 	}
 	if s.resumed == 0 {
-		t.sources = newSourceOffsets(t.queue.Stream)
+		t.sources = newSourceOffsets(t.Recorded.Stream)
 	}
 	return s, nil
 }
 
 func (w *worker) awaitPublisher(ctx context.Context, client *stream.Client, t *transfer) (*stream.Publisher, error) {
 	for deadline, wasBlocked := time.Now().Add(leaderPatience), false; ; {
-		publisher, err := client.NewPublisher(ctx, t.Target.Name, w.publisherName(t), t.largestMessage())
+		publisher, err := client.NewPublisher(ctx, t.Target.Name, w.publisherName(t), t.LargestMessage())
 		blocked := errors.Is(err, stream.ErrBlocked)
 		if blocked != wasBlocked {
 			w.logAlarm("low on disk", blocked)
 			wasBlocked = blocked
 		}
-		if !blocked && (!isTransient(err) || time.Now().After(deadline)) {
+		if !blocked && (!stream.IsTransient(err) || time.Now().After(deadline)) {
 			return publisher, err
 		}
 		if err := wait.For(ctx, alarmPoll); err != nil {
@@ -71,13 +70,13 @@ func (w *worker) awaitPublisher(ctx context.Context, client *stream.Client, t *t
 func (s *streamSink) locate(ctx context.Context, client *stream.Client) error {
 	t, stored := s.transfer, s.publisher.Stored
 	if stored < s.resumed {
-		return fmt.Errorf("%s; %s", describeReplaced(t, stored), replacedRemedy)
+		return errors.New(t.Replaced(stored).String())
 	}
-	if stored > 0 || t.progress.Existing == 0 {
+	if stored > 0 || t.Progress.Existing == 0 {
 		return nil
 	}
 	status, err := client.Status(ctx, t.Target.Name, nil)
-	t.progress.StreamStart = status.LastChunk
+	t.Progress.StreamStart = status.LastChunk
 	return err
 }
 

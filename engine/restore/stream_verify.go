@@ -12,6 +12,8 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/restore/inspect"
+	"terraform-provider-rabbitmqbackup/engine/restore/records"
 )
 
 // verifyStream finds the transfer's entries in the target, and on that basis
@@ -21,8 +23,8 @@ func (r *restore) verifyStream(ctx context.Context, t *transfer) error {
 	place := r.newPlacement(t)
 	var compared *comparison
 	if r.settings.Verify == config.VerifyContent {
-		compared = &comparison{records: r.newFeed(ctx, t, 0), left: t.Messages}
-		defer compared.records.close()
+		compared = &comparison{feed: r.records.NewFeed(ctx, t.Queue, 0), left: t.Messages}
+		defer compared.feed.Close()
 		place.check = compared.check
 	}
 	switch stored, err := findEntries(ctx, client, t, place); {
@@ -31,11 +33,11 @@ func (r *restore) verifyStream(ctx context.Context, t *transfer) error {
 		return r.judgeCount(t)
 	case err != nil:
 		return fmt.Errorf("read stream %s back: %w", t.Target, err)
-	case !place.isWhole() && t.rules.Trims():
+	case !place.isWhole() && t.Rules.Trims():
 		// Retention would explain the shortfall, but only in the stream that was filled.
-		return fmt.Errorf("%s; %s", describeReplaced(t, stored), replacedRemedy)
+		return errors.New(t.Replaced(stored).String())
 	}
-	t.state.Ready = t.progress.Existing + place.found
+	t.Found.Ready = t.Progress.Existing + place.found
 	if err := r.judgeCount(t); err != nil {
 		return err
 	}
@@ -54,7 +56,7 @@ func findEntries(ctx context.Context, client *stream.Client, t *transfer, place 
 	for gained, reached := time.Now(), place.next; ; reached = place.next {
 		status, err := client.Status(ctx, t.Target.Name, nil)
 		if err == nil && !status.Empty {
-			err = place.locate(ctx, client, status.LastChunk, worthSkipping*t.Messages/max(1, t.bytes()))
+			err = place.locate(ctx, client, status.LastChunk, worthSkipping*t.Messages/max(1, t.Bytes()))
 		}
 		if err != nil || place.isWhole() {
 			return place.last, err
@@ -64,10 +66,10 @@ func findEntries(ctx context.Context, client *stream.Client, t *transfer, place 
 		}
 		if place.next > reached {
 			gained = time.Now()
-		} else if time.Since(gained) > streamCountPatience {
+		} else if time.Since(gained) > inspect.StreamCountTimeout {
 			return stored, errors.New("the leader has every message, but the replica that was read is behind; run the same job again once it has caught up")
 		}
-		if err := wait.For(ctx, recountInterval); err != nil {
+		if err := wait.For(ctx, inspect.RecountInterval); err != nil {
 			return stored, err
 		}
 	}
@@ -75,14 +77,14 @@ func findEntries(ctx context.Context, client *stream.Client, t *transfer, place 
 
 // comparison looks for a transfer's records, in order, among a stream's entries.
 type comparison struct {
-	records *feed
-	wanted  *archive.Record
-	left    int64
+	feed   *records.Feed
+	wanted *archive.Record
+	left   int64
 }
 
 func (c *comparison) check(_ int64, entry []byte) (err error) {
 	if c.wanted == nil && c.left > 0 {
-		if c.wanted, err = c.records.next(neverIdle); err != nil {
+		if c.wanted, err = c.feed.Next(nil); err != nil {
 			return err
 		}
 	}
@@ -92,8 +94,6 @@ func (c *comparison) check(_ int64, entry []byte) (err error) {
 	}
 	return nil
 }
-
-func neverIdle() error { return nil }
 
 func (r *restore) mapOffsets(ctx context.Context, client *stream.Client, t *transfer, place *placement) error {
 	if t.sources == nil {
@@ -117,11 +117,11 @@ func (r *restore) mapOffsets(ctx context.Context, client *stream.Client, t *tran
 
 // recallSources reads the backup again, for a transfer that an earlier run began.
 func (r *restore) recallSources(ctx context.Context, t *transfer) error {
-	records := r.newFeed(ctx, t, 0)
-	defer records.close()
-	t.sources = newSourceOffsets(t.queue.Stream)
+	feed := r.records.NewFeed(ctx, t.Queue, 0)
+	defer feed.Close()
+	t.sources = newSourceOffsets(t.Recorded.Stream)
 	for range t.Messages {
-		record, err := records.next(neverIdle)
+		record, err := feed.Next(nil)
 		if err != nil {
 			return err
 		}
@@ -136,7 +136,7 @@ func carryOver(ctx context.Context, client *stream.Client, t *transfer, consumer
 	case consumer.Target == nil:
 		consumer.NotStored = "it comes before every restored message; start the consumer from the first"
 		return nil
-	case t.progress.Existing > 0 || firstForeign <= *consumer.Target:
+	case t.Progress.Existing > 0 || firstForeign <= *consumer.Target:
 		consumer.NotStored = "the consumer would skip messages that this job did not put in the stream"
 		return nil
 	}

@@ -7,25 +7,26 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
 
 // verify checks that the target holds what it confirmed: a queue that is
 // deleted, purged or trimmed says nothing to its publishers.
 func (r *restore) verify(ctx context.Context) error {
-	transfers := filter(r.transfers, func(t *transfer) bool { return !t.settled && !t.progress.Absent })
-	if err := r.inspect(ctx, transfers); err != nil {
+	transfers := plan.Filter(r.transfers, func(t *transfer) bool { return !t.Settled && !t.Progress.Absent })
+	if err := r.counter.Count(ctx, talliesOf(transfers)); err != nil {
 		return fmt.Errorf("verify: %w", err)
 	}
 	if err := r.recountWithoutBackups(ctx, transfers); err != nil {
 		return fmt.Errorf("verify: %w", err)
 	}
-	if _, err := r.shortfalls(ctx, transfers); err != nil {
+	if err := r.counter.ExplainShortfalls(ctx, talliesOf(transfers)); err != nil {
 		return fmt.Errorf("verify: %w", err)
 	}
 	// Reading back has a connection of its own, and the user may be allowed few.
-	r.target.pool.Close()
+	r.target.Pool.Close()
 	var failures []error
-	var unproven []QueueName
+	var unproven []plan.QueueName
 	for _, t := range transfers {
 		err := r.verifyOne(ctx, t)
 		switch {
@@ -34,13 +35,15 @@ func (r *restore) verify(ctx context.Context) error {
 		case err != nil:
 			t.report.Verified, t.report.Error = "", err.Error()
 			failures = append(failures, err)
-		case t.report.Verified != r.settings.Verify && r.settings.PublishMode != config.PublishReplay:
+		case t.report.Verified != r.settings.Verify && !t.Replayed:
 			unproven = append(unproven, t.Target)
 		}
 	}
-	r.warnOf(unproven, fmt.Sprintf("not verified by %s, for the reasons given with each queue", r.settings.Verify))
-	if more := len(failures) - maxNamesInWarning; more > 0 {
-		failures = append(failures[:maxNamesInWarning], fmt.Errorf("and %d more queues, which the report names", more))
+	if len(unproven) > 0 {
+		r.warn("not verified by %s, for the reasons given with each queue: %s", r.settings.Verify, plan.Enumerate(unproven))
+	}
+	if more := len(failures) - plan.MaxNames; more > 0 {
+		failures = append(failures[:plan.MaxNames], fmt.Errorf("and %d more queues, which the report names", more))
 	}
 	return errors.Join(failures...)
 }
@@ -49,15 +52,15 @@ func (r *restore) verify(ctx context.Context) error {
 func (r *restore) recountWithoutBackups(ctx context.Context, transfers []*transfer) error {
 	short := map[string][]*transfer{}
 	for _, t := range transfers {
-		if t.presence == present && t.missing() > 0 && t.targetType() != config.Stream && r.settings.PublishMode != config.PublishReplay {
+		if t.Found.Presence == plan.Present && t.Missing() > 0 && t.TargetType() != config.Stream && !t.Replayed {
 			short[t.Target.Vhost] = append(short[t.Target.Vhost], t)
 		}
 	}
 	for vhost, transfers := range short {
-		lock := r.target.endpoint.NewLock(vhost)
+		lock := r.target.Endpoint.NewLock(vhost)
 		err := r.awaitLock(ctx, lock, vhost)
 		if err == nil || errors.Is(err, broker.ErrNoLock) {
-			err = r.inspect(ctx, transfers)
+			err = r.counter.Count(ctx, talliesOf(transfers))
 		}
 		if lock.Release(); err != nil {
 			return err
@@ -71,7 +74,7 @@ func (r *restore) awaitLock(ctx context.Context, lock *broker.Lock, vhost string
 }
 
 func (r *restore) verifyOne(ctx context.Context, t *transfer) error {
-	if t.progress.Numbered && t.presence == present {
+	if t.Progress.ViaStreamProtocol && t.Found.Presence == plan.Present {
 		return r.verifyStream(ctx, t)
 	}
 	if err := r.judgeCount(t); err != nil || t.report.Verified == "" || r.settings.Verify != config.VerifyContent {
@@ -82,23 +85,23 @@ func (r *restore) verifyOne(ctx context.Context, t *transfer) error {
 
 func (r *restore) judgeCount(t *transfer) error {
 	switch {
-	case t.presence == unusable:
-		return fmt.Errorf("queue %s cannot be verified: %w; run the same job again when it can", t.Target, t.obstacle)
-	case t.presence == absent && t.Messages == 0 && t.mayVanish():
+	case t.Found.Obstacle != nil:
+		return fmt.Errorf("queue %s cannot be verified: %w; run the same job again when it can", t.Target, t.Found.Obstacle)
+	case t.Found.Presence == plan.Absent && t.Messages == 0 && t.MayVanish():
 		t.note("it has expired or deleted itself, with nothing to restore in it")
 		return nil
-	case t.presence == absent:
+	case t.Found.Presence == plan.Absent:
 		return fmt.Errorf("queue %s was deleted during the restore; run the same job again to restore it from the start", t.Target)
 	}
-	t.report.Found = new(t.state.Ready)
-	missing, explanation := t.missing(), r.explainLoss(t)
+	t.report.Found = new(t.Found.Ready)
+	missing, explanation := t.Missing(), t.Explanation()
 	switch {
 	case missing > 0 && explanation == "":
-		return fmt.Errorf("%s; find what removed them, then delete the queue and run the job again, or use %s", t.describeShortfall(), r.options.restartWith())
+		return fmt.Errorf("%s; find what removed them, then delete the queue and run the job again, or use %s", t.Shortfall(), r.options.restartWith())
 	case missing > 0:
 		t.note("it holds %d fewer than were confirmed, as %s", missing, explanation)
 		return nil
-	case r.settings.PublishMode == config.PublishReplay:
+	case t.Replayed:
 		return nil
 	case missing < 0:
 		t.note("it holds %d more than were confirmed: repeats after a kill, or another publisher's", -missing)

@@ -10,6 +10,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 )
 
@@ -19,8 +20,8 @@ const version1Checksum = "sha256:b51d20be9b23f7d4c48c825aea84af4d1290ed62a6e5f0b
 
 var version1Cluster = clusterIdentity{ID: "rabbitmq-cluster-id-Mb1TGWdsVgktLzqLEa41SA", FirstNode: "rabbit26268@localhost"}
 
-// openVersion1 opens a copy of the job's checkpoint that lacks one path.
-func openVersion1(t *testing.T, lost string, url config.Secret, cluster clusterIdentity) *journal {
+// openVersion1 loads a copy of the job's checkpoint that lacks one path.
+func openVersion1(t *testing.T, lost string, url config.Secret, cluster clusterIdentity) plan.Progress {
 	t.Helper()
 	dir := t.TempDir()
 	noError(t, os.CopyFS(dir, os.DirFS("testdata/version1")))
@@ -39,8 +40,9 @@ func openVersion1(t *testing.T, lost string, url config.Secret, cluster clusterI
 	j, err := newRestore(job, store, event.Observer{}, Options{}).openJournal(t.Context(), version1Checksum, cluster, readWrite)
 	noError(t, err)
 	t.Cleanup(func() { noError(t, j.close(t.Context())) })
-	noError(t, j.load())
-	return j
+	progress, err := j.load()
+	noError(t, err)
+	return progress
 }
 
 func noError(t *testing.T, err error) {
@@ -52,10 +54,10 @@ func noError(t *testing.T, err error) {
 
 func TestARestoreInterruptedUnderVersion1Resumes(t *testing.T) {
 	t.Parallel()
-	wantJob := jobProgress{
+	wantJob := plan.JobProgress{
 		Attempt: "W2UY3ARVJHPNWZXEKBZWUYKRO4", ClusterID: version1Cluster.ID, Existing: map[string]int64{`queue "shop" "orders"`: 3},
 	}
-	wantQueues := map[string]queueProgress{
+	wantQueues := map[string]plan.QueueProgress{
 		"audit":  {StartedAt: time.Date(2027, 1, 2, 9, 18, 54, 1639025, time.UTC), Confirmed: 5, Done: true},
 		"orders": {StartedAt: time.Date(2027, 1, 2, 9, 18, 54, 6592870, time.UTC), Confirmed: 20, Existing: 3},
 	}
@@ -71,16 +73,13 @@ func TestARestoreInterruptedUnderVersion1Resumes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			j := openVersion1(t, c.lost, c.url, c.cluster)
-			queues := map[string]queueProgress{}
+			progress := openVersion1(t, c.lost, c.url, c.cluster)
+			queues := map[string]plan.QueueProgress{}
 			for name := range wantQueues {
-				var saved queueProgress
-				queue := transfer{Transfer: Transfer{Source: QueueName{Vhost: "shop", Name: name}}}
-				_, err := j.saved.Load(queue.key(), &saved)
-				noError(t, err)
-				queues[name] = saved
+				queue := plan.Queue{Transfer: plan.Transfer{Source: plan.QueueName{Vhost: "shop", Name: name}}}
+				queues[name] = progress.Queues[queue.Key()]
 			}
-			if diff := cmp.Diff(wantJob, j.job) + cmp.Diff(wantQueues, queues); diff != "" {
+			if diff := cmp.Diff(wantJob, progress.Job) + cmp.Diff(wantQueues, queues); diff != "" {
 				t.Errorf("progress (-want +got):\n%s", diff)
 			}
 		})

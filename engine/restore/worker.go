@@ -11,6 +11,8 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	"terraform-provider-rabbitmqbackup/engine/restore/records"
 )
 
 const (
@@ -48,15 +50,15 @@ type line struct {
 // assignment is a transfer whose first segment is already on its way.
 type assignment struct {
 	transfer *transfer
-	feed     *feed
+	feed     *records.Feed
 }
 
 // publishAll delivers every message that is not yet confirmed. The first
 // failure stops the other queues as cleanly as an interrupt does.
 func (r *restore) publishAll(ctx context.Context) error {
-	pending := filter(r.transfers, func(t *transfer) bool { return t.Messages > 0 && !t.progress.Done })
-	workers := min(r.settings.MaxConcurrentQueues, r.target.connections, len(pending))
-	alarms := &alarmWatch{endpoint: r.target.endpoint}
+	pending := plan.Filter(r.transfers, func(t *transfer) bool { return t.Messages > 0 && !t.Progress.Done })
+	workers := min(r.settings.MaxConcurrentQueues, r.plan.Work.Connections, len(pending))
+	alarms := &alarmWatch{endpoint: r.target.Endpoint}
 	defer alarms.asking.Wait()
 	prototype := worker{restore: r, alarms: alarms, batchSize: int64(r.settings.ProduceBatchSize)}
 	if limit := r.settings.RateLimitMessagesPerSec; limit > 0 {
@@ -71,19 +73,19 @@ func (r *restore) publishAll(ctx context.Context) error {
 		group.Go(func() error { return w.work(stop, assignments) })
 	}
 	for _, t := range pending {
-		next := assignment{transfer: t, feed: r.newFeed(stop, t, t.progress.Confirmed)}
+		next := assignment{transfer: t, feed: r.records.NewFeed(stop, t.Queue, t.Progress.Confirmed)}
 		select {
 		case assignments <- next:
 			continue
 		case <-stop.Done():
-			next.feed.close()
+			next.feed.Close()
 		}
 		break
 	}
 	close(assignments)
 	err := group.Wait()
 	for unclaimed := range assignments {
-		unclaimed.feed.close()
+		unclaimed.feed.Close()
 	}
 	if err == nil {
 		return context.Cause(ctx)
@@ -95,7 +97,7 @@ func (w *worker) work(stop context.Context, assignments <-chan assignment) error
 	defer w.hangUp()
 	for a := range assignments {
 		err := w.restoreQueue(stop, a.transfer, a.feed)
-		a.feed.close()
+		a.feed.Close()
 		if err != nil {
 			return err
 		}
@@ -104,7 +106,7 @@ func (w *worker) work(stop context.Context, assignments <-chan assignment) error
 }
 
 // restoreQueue may leave the queue unsettled, but leaves none if it fails.
-func (w *worker) restoreQueue(stop context.Context, t *transfer, records *feed) error {
+func (w *worker) restoreQueue(stop context.Context, t *transfer, feed *records.Feed) error {
 	if stop.Err() != nil {
 		return cmp.Or(w.settle(stop), context.Cause(stop))
 	}
@@ -113,22 +115,22 @@ func (w *worker) restoreQueue(stop context.Context, t *transfer, records *feed) 
 			return err
 		}
 	}
-	events := w.observer.Queue(t.Target.Vhost, t.Target.Name, t.targetType())
-	events.Emit(event.Event{Kind: event.QueueStarted, Messages: t.remaining()})
-	p, err := w.startPump(stop, t, records, events)
+	events := w.observer.Queue(t.Target.Vhost, t.Target.Name, t.TargetType())
+	events.Emit(event.Event{Kind: event.QueueStarted, Messages: t.Remaining()})
+	p, err := w.startPump(stop, t, feed, events)
 	if err != nil {
 		return worstOf(stop, w.settle(stop), announceEnd(stop, t, events, err))
 	}
 	w.unsettled = append(w.unsettled, p)
 	// One channel is left for requests.
-	if p.err == nil && t.isShallow() && w.target.channelsToSpare && len(w.unsettled) < min(maxUnsettled, w.line.conn.MaxChannels()-1) {
+	if p.err == nil && t.isShallow() && w.plan.Work.ChannelsToSpare && len(w.unsettled) < min(maxUnsettled, w.line.conn.MaxChannels()-1) {
 		return nil
 	}
 	return w.settle(stop)
 }
 
 func (t *transfer) isShallow() bool {
-	return !t.progress.Numbered && t.Messages <= shallowMessages && t.bytes() <= shallowBytes
+	return !t.Progress.ViaStreamProtocol && t.Messages <= shallowMessages && t.Bytes() <= shallowBytes
 }
 
 // settle drains every queue before it finishes any, as finishing one that has
@@ -172,7 +174,7 @@ func announceEnd(stop context.Context, t *transfer, events event.Queue, err erro
 func (w *worker) publisherIn(ctx context.Context, vhost string) (*broker.Publisher, error) {
 	if w.line == nil || w.line.vhost != vhost || w.line.conn.IsClosed() && len(w.unsettled) == 0 {
 		w.hangUp()
-		conn, err := w.target.endpoint.Dial(ctx, vhost)
+		conn, err := w.target.Endpoint.Dial(ctx, vhost)
 		if err != nil {
 			return nil, err
 		}

@@ -17,6 +17,11 @@ var (
 	errMalformedFrame = errors.New("the peer does not speak the stream protocol")
 )
 
+// IsTransient reports whether the same call may succeed a moment later.
+func IsTransient(err error) bool {
+	return errors.Is(err, broker.ErrUnavailable) || errors.Is(err, broker.ErrConnectionLost)
+}
+
 // The response codes that get their own treatment.
 const (
 	codeOK                 = 0x01

@@ -20,6 +20,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
 
 const (
@@ -34,22 +35,6 @@ const (
 
 // ErrLost means that another restore may have taken the queues over.
 var ErrLost = errors.New("the connection that held this restore's claim on its queues was lost")
-
-// Finding is what else is at work in a vhost.
-type Finding struct {
-	// Taken are the wanted queues that another restore has claimed.
-	Taken []string
-	// Busy means that other restores are at work, and this one must wait its turn.
-	Busy bool
-	// BackupReading means that queues may hold more messages than they show.
-	BackupReading bool
-	// Unchecked is why another restore may go unnoticed, if one may.
-	Unchecked error
-	// Closed means that the vhost is missing or closed to the user, so it has no claim.
-	Closed bool
-	// Queues are those that the vhost had. It is nil if they cannot be listed.
-	Queues map[string]bool
-}
 
 // Set is one restore's claims. Only [Set.Check] is safe for concurrent use.
 type Set struct {
@@ -75,20 +60,20 @@ func NewSet(endpoint *broker.Endpoint, pool *broker.Pool, wanted map[string][]st
 
 // Take claims the queues of each vhost that has no claim yet. It also keeps
 // backups out of those vhosts, until [Set.AdmitBackups].
-func (s *Set) Take(ctx context.Context) (map[string]Finding, error) {
+func (s *Set) Take(ctx context.Context) (map[string]plan.Claim, error) {
 	return s.retry(ctx, s.take, turnTimeout)
 }
 
 // Look reports what Take would find, and declares nothing.
-func (s *Set) Look(ctx context.Context) (map[string]Finding, error) {
+func (s *Set) Look(ctx context.Context) (map[string]plan.Claim, error) {
 	return s.retry(ctx, s.look, 0)
 }
 
 // attempt examines one vhost. With last set, the restore no longer waits for a backup.
-type attempt func(ctx context.Context, vhost string, last bool) (Finding, error)
+type attempt func(ctx context.Context, vhost string, last bool) (plan.Claim, error)
 
 // retry holds nothing while it waits, so that restores cannot deadlock.
-func (s *Set) retry(ctx context.Context, try attempt, busyTimeout time.Duration) (map[string]Finding, error) {
+func (s *Set) retry(ctx context.Context, try attempt, busyTimeout time.Duration) (map[string]plan.Claim, error) {
 	vhosts := slices.DeleteFunc(slices.Sorted(maps.Keys(s.wanted)), func(vhost string) bool {
 		_, tried := s.held[vhost]
 		return tried
@@ -118,8 +103,8 @@ func (s *Set) retry(ctx context.Context, try attempt, busyTimeout time.Duration)
 }
 
 // tryEach stops at the first vhost whose obstacle is still worth waiting for.
-func tryEach(ctx context.Context, vhosts []string, try attempt, last, mayWaitForTurn bool) (findings map[string]Finding, obstructed string, _ error) {
-	findings = map[string]Finding{}
+func tryEach(ctx context.Context, vhosts []string, try attempt, last, mayWaitForTurn bool) (findings map[string]plan.Claim, obstructed string, _ error) {
+	findings = map[string]plan.Claim{}
 	for _, vhost := range vhosts {
 		found, err := try(ctx, vhost, last)
 		if err != nil {
@@ -133,7 +118,7 @@ func tryEach(ctx context.Context, vhosts []string, try attempt, last, mayWaitFor
 	return findings, "", nil
 }
 
-func (s *Set) look(ctx context.Context, vhost string, _ bool) (Finding, error) {
+func (s *Set) look(ctx context.Context, vhost string, _ bool) (plan.Claim, error) {
 	lock := s.endpoint.NewLock(vhost)
 	lockErr := lock.Peek(ctx)
 	closed := lock.Conn() == nil
@@ -144,7 +129,7 @@ func (s *Set) look(ctx context.Context, vhost string, _ bool) (Finding, error) {
 	return s.judge(ctx, vhost, noSlot, lockErr)
 }
 
-func (s *Set) take(ctx context.Context, vhost string, last bool) (Finding, error) {
+func (s *Set) take(ctx context.Context, vhost string, last bool) (plan.Claim, error) {
 	if len(s.held) >= s.maxConnections {
 		found, err := s.look(ctx, vhost, last)
 		if !found.Closed {
@@ -167,7 +152,7 @@ func (s *Set) take(ctx context.Context, vhost string, last bool) (Finding, error
 	}
 	own, declareErr := declare(ctx, lock.Conn(), s.wanted[vhost])
 	if declareErr != nil && !errors.Is(declareErr, errNoFreeSlot) && !broker.IsUnownable(declareErr) {
-		return Finding{}, fmt.Errorf("claim the queues of vhost %q: %w", vhost, declareErr)
+		return plan.Claim{}, fmt.Errorf("claim the queues of vhost %q: %w", vhost, declareErr)
 	}
 	found, err := s.judge(ctx, vhost, own, lockErr)
 	if errors.Is(declareErr, errNoFreeSlot) {
@@ -179,18 +164,18 @@ func (s *Set) take(ctx context.Context, vhost string, last bool) (Finding, error
 	return found, err
 }
 
-func closedVhost(dialErr error) (Finding, error) {
-	if errors.Is(dialErr, broker.ErrDenied) || errors.Is(dialErr, broker.ErrNotFound) {
-		return Finding{Closed: true}, nil
+func closedVhost(dialErr error) (plan.Claim, error) {
+	if broker.IsClosedVhost(dialErr) {
+		return plan.Claim{Closed: true}, nil
 	}
-	return Finding{}, dialErr
+	return plan.Claim{}, dialErr
 }
 
 // judge reads the other claims, and with them tells who holds the vhost's lock.
-func (s *Set) judge(ctx context.Context, vhost, own string, lockErr error) (Finding, error) {
+func (s *Set) judge(ctx context.Context, vhost, own string, lockErr error) (plan.Claim, error) {
 	locked := errors.Is(lockErr, broker.ErrExclusive)
 	if lockErr != nil && !locked && !broker.IsUnownable(lockErr) {
-		return Finding{}, fmt.Errorf("look at the lock of vhost %q: %w", vhost, lockErr)
+		return plan.Claim{}, fmt.Errorf("look at the lock of vhost %q: %w", vhost, lockErr)
 	}
 	found, others, err := s.rivals.find(ctx, vhost, own, s.wanted[vhost])
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
 
 // The node that answers the management API may be a moment behind.
@@ -27,7 +28,7 @@ type rivals struct {
 }
 
 // find compares the other claims in a vhost with the wanted queues, and reports whether there are any.
-func (r rivals) find(ctx context.Context, vhost, own string, wanted []string) (found Finding, others bool, _ error) {
+func (r rivals) find(ctx context.Context, vhost, own string, wanted []string) (found plan.Claim, others bool, _ error) {
 	queues, isListed, err := r.list(ctx, vhost, own)
 	if err != nil {
 		return found, false, err
@@ -85,14 +86,14 @@ func (r rivals) list(ctx context.Context, vhost, own string) (queues []managemen
 }
 
 // probe tries every slot over AMQP, which shows a claim but not its queues.
-func (r rivals) probe(ctx context.Context, vhost, own string) (found Finding, err error) {
+func (r rivals) probe(ctx context.Context, vhost, own string) (found plan.Claim, err error) {
 	for number := 0; number < maxSlots && !found.Busy; number++ {
 		if slotName(number) == own {
 			continue
 		}
 		switch found.Busy, err = r.isLive(ctx, slot{vhost, slotName(number)}); {
 		case errors.Is(err, broker.ErrDenied):
-			return Finding{Unchecked: err}, nil
+			return plan.Claim{Unchecked: err}, nil
 		case errors.Is(err, broker.ErrUnavailable):
 			found.Unchecked = err
 		case err != nil:

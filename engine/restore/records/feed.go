@@ -1,4 +1,4 @@
-package restore
+package records
 
 import (
 	"context"
@@ -7,11 +7,12 @@ import (
 	"io"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
 
-// feed yields a transfer's selected records. It fetches and verifies the next
+// Feed yields a queue's selected records. It fetches and verifies the next
 // segment while the one before is read.
-type feed struct {
+type Feed struct {
 	window  archive.Window
 	fetched <-chan fetched
 	cancel  context.CancelFunc
@@ -27,11 +28,11 @@ type fetched struct {
 	err       error
 }
 
-// newFeed starts fetching at the transfer's record number from.
-func (r *restore) newFeed(ctx context.Context, t *transfer, from int64) *feed {
-	parts := t.parts
-	for len(parts) > 0 && from >= parts[0].messages {
-		from -= parts[0].messages
+// NewFeed starts fetching at the queue's record number from.
+func (s Source) NewFeed(ctx context.Context, q *plan.Queue, from int64) *Feed {
+	parts := q.Parts
+	for len(parts) > 0 && from >= parts[0].Selected.Messages {
+		from -= parts[0].Selected.Messages
 		parts = parts[1:]
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -39,25 +40,22 @@ func (r *restore) newFeed(ctx context.Context, t *transfer, from int64) *feed {
 	go func() {
 		defer close(ready)
 		for _, p := range parts {
-			reader, err := r.backup.OpenSegment(ctx, p.Segment, r.settings.SpoolDir)
-			ready <- fetched{reader: reader, straddles: p.straddles, err: err}
+			reader, err := s.backup.OpenSegment(ctx, p.Segment, s.spoolDir)
+			ready <- fetched{reader: reader, straddles: p.Straddles, err: err}
 			if err != nil {
 				return
 			}
 		}
 	}()
-	return &feed{window: r.window, fetched: ready, cancel: cancel, skip: from}
+	return &Feed{window: s.window, fetched: ready, cancel: cancel, skip: from}
 }
 
-// next returns a record that is valid until the next call. Before it waits for
-// storage, it calls idle.
-func (f *feed) next(idle func() error) (*archive.Record, error) {
+// Next returns a record that is valid until the next call. Before it waits for
+// storage, it calls idle, unless that is nil.
+func (f *Feed) Next(idle func() error) (*archive.Record, error) {
 	for {
 		if f.current.reader == nil {
-			if err := idle(); err != nil {
-				return nil, err
-			}
-			if err := f.advance(); err != nil {
+			if err := f.advance(idle); err != nil {
 				return nil, err
 			}
 		}
@@ -76,7 +74,12 @@ func (f *feed) next(idle func() error) (*archive.Record, error) {
 	}
 }
 
-func (f *feed) advance() error {
+func (f *Feed) advance(idle func() error) error {
+	if idle != nil {
+		if err := idle(); err != nil {
+			return err
+		}
+	}
 	next, more := <-f.fetched
 	switch {
 	case !more:
@@ -88,7 +91,8 @@ func (f *feed) advance() error {
 	return nil
 }
 
-func (f *feed) close() {
+// Close stops fetching.
+func (f *Feed) Close() {
 	f.cancel()
 	f.current.close()
 	for unread := range f.fetched {

@@ -1,4 +1,4 @@
-package restore
+package plan
 
 import (
 	"fmt"
@@ -8,17 +8,17 @@ import (
 )
 
 // checkLacks asks for allow_partial where the restore depends on what the backup lacks.
-func (r *restore) checkLacks() {
-	for _, lack := range r.backup.Manifest.Lacks {
+func (b *builder) checkLacks() {
+	for _, lack := range b.manifest.Lacks {
 		cause, remedy := fmt.Sprintf("the backup is partial (%q)", lack.Text), "set allow_partial: true to restore what it has"
 		needed := true // An unknown code, from a later release, could concern anything.
 		if concernsOnlyDefinitions(lack.Code) {
-			needed, remedy = r.settings.RestoreDefinitions, remedy+", or restore_definitions: false"
+			needed, remedy = b.settings.RestoreDefinitions, remedy+", or restore_definitions: false"
 		}
-		if needed && !r.settings.AllowPartial {
-			r.refuse("restore.allow_partial", cause, remedy)
+		if needed && !b.settings.AllowPartial {
+			b.refuse("restore.allow_partial", cause, remedy)
 		} else {
-			r.warn("%s", cause)
+			b.warn("%s", cause)
 		}
 	}
 }
@@ -28,13 +28,13 @@ func concernsOnlyDefinitions(code reason.Code) bool {
 }
 
 // warnOfUnseen names the queues that had more messages than the backup could read.
-func (r *restore) warnOfUnseen() {
+func (b *builder) warnOfUnseen() {
 	var lines []string
-	for _, t := range r.transfers {
-		if remark := t.queue.UnseenRemark(); remark != "" {
-			t.note("%s", remark)
-			lines = append(lines, fmt.Sprintf("queue %s: %s", t.Source, remark))
+	for _, q := range b.work.Queues {
+		if remark := q.Recorded.UnseenRemark(); remark != "" {
+			q.note("%s", remark)
+			lines = append(lines, fmt.Sprintf("queue %s: %s", q.Source, remark))
 		}
 	}
-	r.plan.Warnings = append(r.plan.Warnings, config.Capped(lines, maxNamesInWarning)...)
+	b.plan.Warnings = append(b.plan.Warnings, config.Capped(lines, MaxNames)...)
 }

@@ -1,30 +1,29 @@
-package restore
+// Package route chooses the exchange that takes each message to its queue alone,
+// by the target's bindings and the restoring user's permissions.
+package route
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/routing"
-	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/restore/trial"
 )
 
 // maxKeyTrials bounds the round trips spent on learning which keys a topic
 // exchange lets us use. Messages with further keys take the private exchange.
 const maxKeyTrials = 1000
 
-// vhost is a destination: its topology as it will be, and what we may do in it.
+// Vhost is a destination: its topology as it will be, and what we may do in it.
 // Rights are read from the definitions where those show them, and are otherwise
 // learned by trial. Its methods are safe for concurrent use.
-type vhost struct {
+type Vhost struct {
 	name, user string
-	// open can be connected to now; refused never can.
-	open, refused bool
 	// after is nil if the vhost cannot be seen through the management API.
 	after *definitions.Topology
 	// permission is nil if it cannot be read.
@@ -42,19 +41,27 @@ type route struct {
 	hasKey        bool
 }
 
-func (t *target) newVhost(name string) *vhost {
-	v := &vhost{name: name, user: t.endpoint.Username, writable: map[route]bool{}}
+// NewVhost returns a destination for a user. after is nil if the management API does not show it.
+func NewVhost(name, user string, after *definitions.Topology) *Vhost {
+	v := &Vhost{name: name, user: user, after: after, writable: map[route]bool{}}
 	v.routes = sync.OnceValue(v.buildRoutes)
-	if after := t.topology.After(); after != nil && after.HasVhost(name) {
-		v.after = after
-		if permission, known := after.Permission(v.user, name); known {
-			v.permission = &permission
-		}
+	if ShowsPermission(after, user, name) {
+		permission, _ := after.Permission(user, name)
+		v.permission = &permission
 	}
 	return v
 }
 
-func (v *vhost) buildRoutes() *routing.Table {
+// ShowsPermission reports whether a user's rights can be read, and so need no trial. after may be nil.
+func ShowsPermission(after *definitions.Topology, user, vhost string) bool {
+	if after == nil {
+		return false
+	}
+	_, shown := after.Permission(user, vhost)
+	return shown
+}
+
+func (v *Vhost) buildRoutes() *routing.Table {
 	if v.after == nil {
 		return nil
 	}
@@ -76,33 +83,17 @@ func (v *vhost) buildRoutes() *routing.Table {
 	return routing.NewTable(exchanges, bindings)
 }
 
-func (v *vhost) willHave(t *transfer) bool {
-	return v.after != nil && v.after.Has(definitions.QueueKey(v.name, t.Target.Name))
-}
-
-func (v *vhost) hasLeftover(t *transfer) bool {
-	return v.after != nil && v.after.Has(definitions.ExchangeKey(v.name, privateExchangeName(t.Target.Name)))
-}
-
-func (v *vhost) rulesOf(t *transfer) definitions.Rules {
-	if v.willHave(t) {
-		queue, _ := v.after.Queue(v.name, t.Target.Name)
-		return v.after.Rules(queue)
-	}
-	return definitions.Rules{Queue: topology.RecordedQueue(t.queue)}
-}
-
 // clearance is what we may publish to an exchange.
 type clearance int
 
 const (
 	noKeys clearance = iota
-	// someKeys is a topic exchange whose keys [vhost.mayUseKey] must pass.
+	// someKeys is a topic exchange whose keys [Vhost.mayUseKey] must pass.
 	someKeys
 	allKeys
 )
 
-func (v *vhost) clearanceFor(ctx context.Context, conn *broker.Conn, name string) (clearance, error) {
+func (v *Vhost) clearanceFor(ctx context.Context, conn *broker.Conn, name string) (clearance, error) {
 	if allowed, err := v.mayWrite(ctx, conn, name); !allowed {
 		return noKeys, err
 	}
@@ -117,7 +108,7 @@ func (v *vhost) clearanceFor(ctx context.Context, conn *broker.Conn, name string
 
 // mayWrite reports whether we have write permission on an exchange. With no
 // connection to try it on, it assumes so.
-func (v *vhost) mayWrite(ctx context.Context, conn *broker.Conn, exchange string) (bool, error) {
+func (v *Vhost) mayWrite(ctx context.Context, conn *broker.Conn, exchange string) (bool, error) {
 	if v.permission == nil && conn == nil {
 		return true, nil
 	}
@@ -125,22 +116,25 @@ func (v *vhost) mayWrite(ctx context.Context, conn *broker.Conn, exchange string
 		if v.permission != nil {
 			return v.after.Permits(v.permission.Write, cmp.Or(exchange, "amq.default")), nil
 		}
-		return mayWriteByTrial(ctx, conn, exchange)
+		return trial.MayWrite(ctx, conn, exchange)
 	})
 }
 
-func (v *vhost) mayUseKey(ctx context.Context, conn *broker.Conn, exchange string, key []byte) (bool, error) {
+func (v *Vhost) mayUseKey(ctx context.Context, conn *broker.Conn, exchange string, key []byte) (bool, error) {
 	if v.permission != nil {
 		topics, _ := v.after.TopicPermission(v.user, v.name, exchange)
 		// The broker expands {username} and the like; such a pattern matches no key here.
 		return v.after.Permits(topics.Write, string(key)), nil
 	}
+	if conn == nil {
+		return true, nil
+	}
 	return v.remember(route{exchange: exchange, key: string(key), hasKey: true}, func() (bool, error) {
-		return permitted(tryPublish(ctx, conn, exchange, string(key), amqp.Publishing{}))
+		return trial.MayUseKey(ctx, conn, exchange, string(key))
 	})
 }
 
-func (v *vhost) remember(r route, learn func() (bool, error)) (bool, error) {
+func (v *Vhost) remember(r route, learn func() (bool, error)) (bool, error) {
 	v.mu.Lock()
 	allowed, known := v.writable[r]
 	if !known && r.hasKey {
@@ -161,40 +155,32 @@ func (v *vhost) remember(r route, learn func() (bool, error)) (bool, error) {
 	return allowed, nil
 }
 
-// mayUsePrivate reports whether we may set up a queue's private exchange.
-func (v *vhost) mayUsePrivate(ctx context.Context, conn *broker.Conn, queue string) (bool, error) {
+// MayUsePrivate reports whether we may set up a queue's private exchange.
+func (v *Vhost) MayUsePrivate(ctx context.Context, conn *broker.Conn, queue string) (bool, error) {
 	if p := v.permission; p != nil {
-		name := privateExchangeName(queue)
+		name := ownname.PrivateExchange(queue)
 		return v.after.Permits(p.Configure, name) && v.after.Permits(p.Write, name) &&
 			v.after.Permits(p.Read, name) && v.after.Permits(p.Write, queue), nil
 	}
 	if conn == nil {
 		return true, nil
 	}
-	if allowed, err := v.remember(route{exchange: trialName}, func() (bool, error) { return mayOwnExchangeByTrial(ctx, conn) }); !allowed {
+	if allowed, err := v.remember(route{exchange: ownname.Trial}, func() (bool, error) { return trial.MayOwnExchange(ctx, conn) }); !allowed {
 		return false, err
 	}
-	return mayBindByTrial(ctx, conn, queue)
+	return trial.MayBind(ctx, conn, queue)
 }
 
-// permitted turns a trial's outcome into an answer.
-func permitted(err error) (bool, error) {
-	if errors.Is(err, broker.ErrDenied) {
-		return false, nil
+// Exchange finds what stands in the way of replaying messages to an exchange.
+func (v *Vhost) Exchange(ctx context.Context, conn *broker.Conn, name string) (plan.Exchange, error) {
+	exists := name == "" || v.after == nil || v.after.Has(definitions.ExchangeKey(v.name, name))
+	if name != "" && v.after == nil && conn != nil {
+		var err error
+		if exists, err = trial.HasExchange(ctx, conn, name); err != nil {
+			return plan.Exchange{}, err
+		}
 	}
-	return err == nil, err
-}
-
-func (v *vhost) hasExchange(ctx context.Context, conn *broker.Conn, name string) (bool, error) {
-	if name == "" || v.after != nil || conn == nil {
-		return name == "" || v.after == nil || v.after.Has(definitions.ExchangeKey(v.name, name)), nil
-	}
-	err := conn.Do(ctx, func(ch *amqp.Channel) error {
-		return ch.ExchangeDeclarePassive(name, amqp.ExchangeDirect, false, false, false, false, nil)
-	})
-	if errors.Is(err, broker.ErrNotFound) {
-		return false, nil
-	}
-	_, err = permitted(err)
-	return true, err
+	allowed, err := v.mayWrite(ctx, conn, name)
+	exchange, _ := v.routes().Exchange(name)
+	return plan.Exchange{Missing: !exists, Internal: exchange.Internal, Forbidden: !allowed}, err
 }

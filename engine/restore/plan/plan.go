@@ -1,4 +1,4 @@
-package restore
+package plan
 
 import (
 	"strconv"
@@ -33,6 +33,16 @@ type Plan struct {
 	Warnings []string  `json:"warnings,omitempty"`
 	// Unchecked names the checks that could not be made, and why.
 	Unchecked []string `json:"unchecked,omitempty"`
+
+	// Work is nil in a plan that is only shown.
+	Work *Work `json:"-"`
+}
+
+// WithoutWork returns the plan as front ends get it.
+func (p *Plan) WithoutWork() *Plan {
+	shown := *p
+	shown.Work = nil
+	return &shown
 }
 
 // Window is the time from which messages are restored, with both ends included.
@@ -43,7 +53,8 @@ type Window struct {
 	End   string `json:"end,omitempty"`
 }
 
-func windowOf(settings config.Restore) *Window {
+// WindowOf returns the settings' window, or nil if they have none.
+func WindowOf(settings config.Restore) *Window {
 	start, end := settings.TimeWindowStart, settings.TimeWindowEnd
 	if start == nil && end == nil {
 		return nil
@@ -66,6 +77,14 @@ type Origin struct {
 	// CreatedAt is in milliseconds since the epoch.
 	CreatedAt int64   `json:"created_at"`
 	Source    Cluster `json:"source"`
+}
+
+// OriginOf identifies the backup that is stored under id.
+func OriginOf(manifest *archive.Manifest, id, checksum string) Origin {
+	return Origin{
+		ID: id, ManifestChecksum: checksum, Status: manifest.Status, CreatedAt: manifest.CreatedAt,
+		Source: Cluster{Name: manifest.SourceCluster, Version: manifest.RabbitMQVersion},
+	}
 }
 
 // Cluster identifies a broker, without its credentials.
@@ -130,10 +149,11 @@ type RefusedError struct {
 }
 
 func (e *RefusedError) Error() string {
-	return "the restore is refused, and nothing was written:" + bullets(e.Problems)
+	return "the restore is refused, and nothing was written:" + Bullets(e.Problems)
 }
 
-func bullets(problems []Problem) string {
+// Bullets lists problems, each on a new line.
+func Bullets(problems []Problem) string {
 	var text strings.Builder
 	for _, problem := range problems {
 		text.WriteString("\n  - " + problem.String())

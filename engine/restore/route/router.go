@@ -1,4 +1,4 @@
-package restore
+package route
 
 import (
 	"bytes"
@@ -8,21 +8,20 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/routing"
 )
 
 // maxDecisions bounds a router's memory when every message has its own key.
 const maxDecisions = 4096
 
-// router chooses the exchange that takes each message to one queue alone.
-type router struct {
+// Router chooses the exchange that takes each message to one queue alone.
+type Router struct {
 	mode    config.PublishMode
 	mapping definitions.Mapping
-	vhost   *vhost
+	vhost   *Vhost
 	conn    *broker.Conn
 	tracer  *routing.Tracer
-	private privateExchange
-	counts  *Delivery
 	// The queue's name in the backup, and on the target.
 	source, target []byte
 
@@ -36,38 +35,19 @@ type router struct {
 	lookup    []byte
 }
 
-func (r *restore) newRouter(t *transfer, conn *broker.Conn) *router {
-	v := r.target.vhosts[t.Target.Vhost]
-	return &router{
-		mode: r.settings.PublishMode, mapping: r.prepared.Mapping, vhost: v, conn: conn,
-		tracer: v.routes().Tracer(t.Target.Name), counts: &t.report.Delivery,
-		private: privateExchange{endpoint: r.target.endpoint, conn: conn, queue: t.Target, mayExist: t.mayHaveLeftover},
-		source:  []byte(t.Source.Name), target: []byte(t.Target.Name),
+// NewRouter returns the router of a queue in this vhost. It tries on conn the
+// permissions that cannot be read, and with a nil conn assumes them.
+func (v *Vhost) NewRouter(conn *broker.Conn, q *plan.Queue, mode config.PublishMode, mapping definitions.Mapping) *Router {
+	return &Router{
+		mode: mode, mapping: mapping, vhost: v, conn: conn, tracer: v.routes().Tracer(q.Target.Name),
+		source: []byte(q.Source.Name), target: []byte(q.Target.Name),
 		renamed: map[string][]byte{}, clearances: map[string]clearance{}, decisions: map[string]bool{},
 	}
 }
 
-// address turns a message's original exchange and key into those to publish it with.
-func (r *router) address(ctx context.Context, m *broker.Message, headers content.Table) error {
-	switch suits, err := r.retarget(ctx, m, headers); {
-	case err != nil:
-		return err
-	case !suits:
-		if err := r.private.ensure(ctx); err != nil {
-			return err
-		}
-		m.Exchange = r.private.name
-		r.counts.PrivateExchange++
-	case len(m.Exchange) == 0:
-		r.counts.DefaultExchange++
-	default:
-		r.counts.OriginalExchange++
-	}
-	return nil
-}
-
-// retarget gives a message the target's names, and reports whether its exchange will do.
-func (r *router) retarget(ctx context.Context, m *broker.Message, headers content.Table) (bool, error) {
+// Retarget gives a message the target's names, and reports whether its exchange will
+// do. If not, the message needs a private exchange.
+func (r *Router) Retarget(ctx context.Context, m *broker.Message, headers content.Table) (bool, error) {
 	if r.mode == config.PublishDirect || len(m.Exchange) == 0 && bytes.Equal(m.RoutingKey, r.source) {
 		m.Exchange, m.RoutingKey = nil, r.target
 	}
@@ -79,7 +59,7 @@ func (r *router) retarget(ctx context.Context, m *broker.Message, headers conten
 	return r.suits(ctx, m.Exchange)
 }
 
-func (r *router) rename(exchange []byte) []byte {
+func (r *Router) rename(exchange []byte) []byte {
 	if len(exchange) == 0 {
 		return nil
 	}
@@ -94,7 +74,7 @@ func (r *router) rename(exchange []byte) []byte {
 }
 
 // collectKeys gathers every key that the broker routes the message by.
-func (r *router) collectKeys(routingKey []byte, headers content.Table) {
+func (r *Router) collectKeys(routingKey []byte, headers content.Table) {
 	r.keys = append(r.keys[:0], routingKey)
 	for name, value := range headers.All() {
 		if string(name) != "CC" && string(name) != "BCC" {
@@ -110,7 +90,7 @@ func (r *router) collectKeys(routingKey []byte, headers content.Table) {
 
 // suits reports whether the exchange takes the collected keys to this queue
 // alone, and lets us use them.
-func (r *router) suits(ctx context.Context, exchange []byte) (bool, error) {
+func (r *Router) suits(ctx context.Context, exchange []byte) (bool, error) {
 	if len(r.keys) > 1 {
 		return r.decide(ctx, exchange)
 	}
@@ -126,7 +106,7 @@ func (r *router) suits(ctx context.Context, exchange []byte) (bool, error) {
 	return suits, err
 }
 
-func (r *router) decide(ctx context.Context, exchange []byte) (bool, error) {
+func (r *Router) decide(ctx context.Context, exchange []byte) (bool, error) {
 	if len(exchange) == 0 {
 		for _, key := range r.keys {
 			if !bytes.Equal(key, r.target) {
@@ -139,7 +119,7 @@ func (r *router) decide(ctx context.Context, exchange []byte) (bool, error) {
 	return r.mayPublish(ctx, exchange)
 }
 
-func (r *router) mayPublish(ctx context.Context, exchange []byte) (_ bool, err error) {
+func (r *Router) mayPublish(ctx context.Context, exchange []byte) (_ bool, err error) {
 	cleared, known := r.clearances[string(exchange)]
 	if !known {
 		if cleared, err = r.vhost.clearanceFor(ctx, r.conn, string(exchange)); err != nil {

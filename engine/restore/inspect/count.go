@@ -1,0 +1,161 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	"terraform-provider-rabbitmqbackup/engine/restore/records"
+)
+
+const (
+	// A count costs a round trip, and the broker next to nothing.
+	maxCounters    = 8
+	queuesPerBatch = 64
+
+	// StreamCountTimeout covers a stream's count, which is refreshed every five seconds.
+	StreamCountTimeout = 15 * time.Second
+	// RecountInterval is the pause before a count is asked for again.
+	RecountInterval = 250 * time.Millisecond
+)
+
+// Counter is the one source of a target queue's depth, for plans and verification.
+type Counter struct {
+	target      Target
+	port        *streamPort
+	vhosts      map[string]plan.Destination
+	connections int
+
+	source   records.Source
+	readable bool
+}
+
+// Count sets what each tally found.
+func (c *Counter) Count(ctx context.Context, tallies []*plan.Tally) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(min(maxCounters, c.connections))
+	for len(tallies) > 0 {
+		vhost, n := tallies[0].Target.Vhost, 1
+		for n < min(len(tallies), queuesPerBatch) && tallies[n].Target.Vhost == vhost {
+			n++
+		}
+		batch := tallies[:n]
+		tallies = tallies[n:]
+		group.Go(func() error {
+			return c.target.Pool.Use(ctx, vhost, func(conn *broker.Conn) error { return c.countBatch(ctx, conn, batch) })
+		})
+	}
+	return group.Wait()
+}
+
+func (c *Counter) countBatch(ctx context.Context, conn *broker.Conn, tallies []*plan.Tally) error {
+	for _, t := range tallies {
+		found, err := c.depth(ctx, conn, t)
+		switch {
+		case err == nil:
+			found.Presence = plan.Present
+		case errors.Is(err, broker.ErrNotFound):
+			found.Presence = plan.Absent
+		case errors.Is(err, broker.ErrDenied):
+			found.Presence, found.Obstacle = plan.Forbidden, err
+		case errors.Is(err, broker.ErrExclusive), errors.Is(err, broker.ErrUnavailable):
+			found.Presence, found.Obstacle = plan.Unusable, err
+		default:
+			return fmt.Errorf("look at queue %s: %w", t.Target, err)
+		}
+		found.CountedAt = time.Now()
+		t.Found = found
+	}
+	return nil
+}
+
+func (c *Counter) depth(ctx context.Context, conn *broker.Conn, t *plan.Tally) (plan.Depth, error) {
+	if t.TargetType() == config.Stream {
+		return c.streamDepth(ctx, conn, t)
+	}
+	state, err := conn.Depth(ctx, t.Target.Name)
+	return plan.Depth{Ready: state.Ready, Consumers: state.Consumers}, err
+}
+
+// streamDepth is how many offsets a stream spans now, which is its messages and
+// the few that stored offsets take up. A passive declare lags by seconds.
+func (c *Counter) streamDepth(ctx context.Context, conn *broker.Conn, t *plan.Tally) (plan.Depth, error) {
+	state, err := conn.Inspect(ctx, t.Target.Name)
+	found := plan.Depth{Ready: state.Ready, Consumers: state.Consumers}
+	if err != nil {
+		return found, err
+	}
+	if c.port.fault(ctx) == nil {
+		switch span, err := retry(ctx, func() (int64, error) { return c.port.client(t.Target.Vhost).Span(ctx, t.Target.Name) }); {
+		case err == nil:
+			found.Ready = span
+			return found, nil
+		case errors.Is(err, broker.ErrNotFound) && c.vhosts[t.Target.Vhost].Topology == nil:
+			// Its type was taken from the backup, and it is there, but not as a stream.
+			state, err = conn.Depth(ctx, t.Target.Name)
+			return plan.Depth{Ready: state.Ready, Consumers: state.Consumers, NotStream: true}, err
+		case !errors.Is(err, broker.ErrDenied) && !errors.Is(err, broker.ErrNoReplica):
+			return found, err
+		}
+	}
+	if found.Ready == 0 && t.Progress.Confirmed == 0 {
+		// Where it can be read, this shows a stream that was filled a moment ago.
+		if end, err := conn.StreamEnd(ctx, t.Target.Name); err == nil {
+			found.Ready = end + 1
+		}
+	}
+	return found, context.Cause(ctx)
+}
+
+// ExplainShortfalls looks further into the counted queues that are short: it
+// reads their messages' TTLs, and waits for the counts of streams to catch up.
+func (c *Counter) ExplainShortfalls(ctx context.Context, tallies []*plan.Tally) error {
+	for _, t := range tallies {
+		if t.IsShort() && t.TargetType() != config.Stream && t.HasExpirations() {
+			if err := c.countExpired(ctx, t); err != nil {
+				return fmt.Errorf("read the expirations of queue %s: %w", t.Source, err)
+			}
+		}
+	}
+	for deadline := time.Now().Add(StreamCountTimeout); ; {
+		tallies = plan.Filter(tallies, func(t *plan.Tally) bool { return t.IsShort() && t.TargetType() == config.Stream })
+		if len(tallies) == 0 || time.Now().After(deadline) {
+			return nil
+		}
+		if err := wait.For(ctx, RecountInterval); err != nil {
+			return err
+		}
+		if err := c.Count(ctx, tallies); err != nil {
+			return err
+		}
+	}
+}
+
+// countExpired reads the segments, as a manifest says only how many messages have a TTL.
+func (c *Counter) countExpired(ctx context.Context, t *plan.Tally) error {
+	if !c.readable {
+		// The restore is refused already, and a false shortfall would only mislead.
+		t.Found.Expired = t.Progress.Confirmed
+		return nil
+	}
+	t.Found.Expired = 0
+	for message, err := range c.source.Messages(ctx, t.Queue, 0, t.Progress.Confirmed) {
+		if err != nil {
+			return err
+		}
+		text, _ := message.Properties.Text(content.Expiration)
+		if ttl, err := strconv.ParseInt(string(text), 10, 64); err == nil && t.MayHavePassed(ttl) {
+			t.Found.Expired++
+		}
+	}
+	return nil
+}

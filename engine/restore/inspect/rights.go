@@ -1,0 +1,150 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	"terraform-provider-rabbitmqbackup/engine/restore/route"
+	"terraform-provider-rabbitmqbackup/engine/restore/trial"
+)
+
+const impersonatorTag = "impersonator"
+
+// tryRights learns what the target would not let the restoring user publish over AMQP.
+func (r *reading) tryRights(ctx context.Context, work *plan.Work) error {
+	queues := plan.Filter(work.Queues, func(q *plan.Queue) bool { return q.Pending() && !q.Start.ViaStreamProtocol })
+	if len(queues) == 0 {
+		return nil
+	}
+	err := r.withTrials(ctx, r.openVhost, func(ctx context.Context, conn *broker.Conn) error {
+		if err := r.tryMessageSize(ctx, conn, queues); err != nil {
+			return err
+		}
+		return r.tryUserIDs(ctx, conn, queues)
+	})
+	byVhost := map[string][]*plan.Queue{}
+	for _, q := range queues {
+		byVhost[q.Target.Vhost] = append(byVhost[q.Target.Vhost], q)
+	}
+	for _, name := range slices.Sorted(maps.Keys(byVhost)) {
+		if err == nil {
+			err = r.tryRoutes(ctx, work, name, byVhost[name])
+		}
+	}
+	return err
+}
+
+// withTrials lends learn a connection for its trials, or nil if vhost is nil.
+// Rather than wait for an alarm to clear, it calls learn again with nil.
+func (r *reading) withTrials(ctx context.Context, vhost *string, learn func(context.Context, *broker.Conn) error) error {
+	if vhost != nil && !r.facts.Alarm {
+		if err := trial.UntilBlocked(ctx, r.target.Pool, *vhost, learn); !errors.Is(err, trial.ErrBlocked) {
+			return err
+		}
+		r.facts.Alarm = true
+	}
+	return learn(ctx, nil)
+}
+
+func (r *reading) tryMessageSize(ctx context.Context, conn *broker.Conn, queues []*plan.Queue) (err error) {
+	if conn == nil {
+		r.facts.MaxMessageSize, r.facts.SizeAssumed = r.version.DefaultMaxMessageSize(), true
+		return nil
+	}
+	var largest int64
+	for _, q := range queues {
+		largest = max(largest, q.LargestMessage())
+	}
+	r.facts.MaxMessageSize, err = trial.MaxMessageSize(ctx, conn, largest)
+	return err
+}
+
+func (r *reading) tryUserIDs(ctx context.Context, conn *broker.Conn, queues []*plan.Queue) (err error) {
+	if r.job.Settings.UserID == config.UserIDDrop {
+		return nil
+	}
+	for _, q := range queues {
+		if other, found := q.ForeignUserID(r.facts.User); found {
+			r.facts.Impersonates, err = r.mayImpersonate(ctx, conn, other)
+			break
+		}
+	}
+	return err
+}
+
+func (r *reading) mayImpersonate(ctx context.Context, conn *broker.Conn, other string) (plan.Answer, error) {
+	if tags, known := r.facts.Definitions.Writes.Tags(r.facts.User); known {
+		return answer(slices.Contains(tags, impersonatorTag)), nil
+	}
+	if conn != nil {
+		if allowed, err := trial.MayImpersonate(ctx, conn, other); !errors.Is(err, broker.ErrDenied) {
+			return answer(allowed), err
+		}
+	}
+	return plan.Unknown, nil
+}
+
+// tryRoutes learns whether the messages of a vhost's queues have a way to them.
+func (r *reading) tryRoutes(ctx context.Context, work *plan.Work, name string, queues []*plan.Queue) error {
+	destination := work.Vhosts[name]
+	vhost, trialsIn := route.NewVhost(name, r.facts.User, destination.Topology), &name
+	if destination.OpensLater || route.ShowsPermission(destination.Topology, r.facts.User, name) {
+		trialsIn = nil
+	}
+	return r.withTrials(ctx, trialsIn, func(ctx context.Context, conn *broker.Conn) (err error) {
+		if r.job.Settings.PublishMode == config.PublishReplay {
+			exchanges, err := tryExchanges(ctx, conn, vhost, work, queues)
+			facts := r.facts.Vhosts[name]
+			facts.Exchanges = exchanges
+			r.facts.Vhosts[name] = facts
+			return err
+		}
+		for _, q := range queues {
+			exchange, err := r.findUnroutable(ctx, conn, vhost, work, q)
+			if err != nil {
+				return err
+			}
+			r.learn(q, func(facts *plan.QueueFacts) { facts.NoRoute = exchange })
+		}
+		return nil
+	})
+}
+
+// findUnroutable returns the exchange of a message that needs a private exchange,
+// if the queue cannot have one. Only the messages' keys and headers tell, so they are read.
+func (r *reading) findUnroutable(ctx context.Context, conn *broker.Conn, vhost *route.Vhost, work *plan.Work, q *plan.Queue) (*string, error) {
+	if allowed, err := vhost.MayUsePrivate(ctx, conn, q.Target.Name); allowed || err != nil || !r.job.Storage.Readable() {
+		return nil, err
+	}
+	router := vhost.NewRouter(conn, q, r.job.Settings.PublishMode, work.Mapping)
+	for editor, err := range r.counter.source.Messages(ctx, q, q.Start.Confirmed, q.Messages) {
+		if err != nil {
+			return nil, err
+		}
+		if suits, err := router.Retarget(ctx, &editor.Message, editor.Properties.Headers()); !suits {
+			return new(string(editor.Message.Exchange)), err
+		}
+	}
+	return nil, nil
+}
+
+func tryExchanges(ctx context.Context, conn *broker.Conn, vhost *route.Vhost, work *plan.Work, queues []*plan.Queue) (map[string]plan.Exchange, error) {
+	exchanges := map[string]plan.Exchange{}
+	for _, q := range queues {
+		for _, name := range q.Exchanges(work.Mapping) {
+			if _, tried := exchanges[name]; tried {
+				continue
+			}
+			var err error
+			if exchanges[name], err = vhost.Exchange(ctx, conn, name); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return exchanges, nil
+}

@@ -1,0 +1,77 @@
+// Package inspect reads the facts for a restore's plan, from storage and from
+// the target. It writes nothing, and refuses nothing: package plan judges.
+package inspect
+
+import (
+	"context"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	"terraform-provider-rabbitmqbackup/engine/restore/records"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+)
+
+// Storage reads the facts that need no broker.
+func Storage(ctx context.Context, backup *archive.Backup, settings plan.Settings, hasTarget bool) (plan.Storage, error) {
+	facts := plan.Storage{
+		ID: backup.ID, Checksum: backup.Checksum, Caveat: backup.Caveat,
+		Unrestorable: backup.Restorable(), SpoolFault: archive.CheckSpool(settings.SpoolDir),
+	}
+	var document *definitions.Document
+	if facts.Unrestorable == nil && backup.Manifest.Definitions != nil {
+		if document, facts.DefinitionsFault = readDefinitions(ctx, backup); ctx.Err() != nil {
+			return facts, context.Cause(ctx)
+		}
+	}
+	facts.HasDefinitions, facts.Prepared = document != nil, topology.Prepare(document, backup.Manifest.Queues, settings.Restore)
+
+	var objects []archive.Object
+	var straddlers []archive.Segment
+	for _, q := range plan.Build(backup.Manifest, settings, plan.Facts{Storage: facts}, plan.Progress{}).Work.Queues {
+		for _, part := range q.Parts {
+			if objects = append(objects, part.Object); part.Straddles {
+				straddlers = append(straddlers, part.Segment)
+			}
+		}
+	}
+	damages, err := backup.CheckObjects(ctx, objects)
+	for _, damage := range damages {
+		facts.Damages = append(facts.Damages, damage)
+	}
+	if err == nil && facts.Readable() {
+		facts.InWindow, err = measure(ctx, records.NewSource(backup, settings.Restore), straddlers, settings.MaxConcurrentQueues)
+		if hasTarget {
+			facts.Prepared.LearnRings(ctx, backup, settings.SpoolDir)
+		}
+	}
+	return facts, err
+}
+
+func readDefinitions(ctx context.Context, backup *archive.Backup) (*definitions.Document, error) {
+	data, err := backup.Definitions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return definitions.Parse(data)
+}
+
+func measure(ctx context.Context, source records.Source, segments []archive.Segment, workers int) (map[string]plan.Extent, error) {
+	var mu sync.Mutex
+	extents := map[string]plan.Extent{}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(workers)
+	for _, segment := range segments {
+		group.Go(func() error {
+			extent, err := source.Measure(ctx, segment)
+			mu.Lock()
+			defer mu.Unlock()
+			extents[segment.Key] = extent
+			return err
+		})
+	}
+	return extents, group.Wait()
+}

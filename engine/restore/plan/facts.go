@@ -1,0 +1,166 @@
+package plan
+
+import (
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+)
+
+// Facts are all that was read for a plan. The zero value of a fact raises no
+// objection, so a plan built from some of the facts shows which others it needs.
+type Facts struct {
+	Storage Storage
+	// Target is nil if the job names none.
+	Target *Target
+}
+
+// Storage is what the backup's storage, and this machine, showed.
+type Storage struct {
+	ID, Checksum string
+	// Caveat is a doubt about which backup was opened.
+	Caveat string
+	// Unrestorable is why the backup's objects cannot be decrypted or read.
+	Unrestorable error
+	// HasDefinitions means that they were read, and DefinitionsFault is why not.
+	HasDefinitions   bool
+	DefinitionsFault error
+	// Prepared is the backup's definitions and queues, selected and mapped.
+	Prepared *topology.Prepared
+	// Damages are the selected segments that are missing or of the wrong size.
+	Damages []error
+	// InWindow measures, by their keys, the segments that an end of the time window falls in.
+	InWindow   map[string]Extent
+	SpoolFault error
+}
+
+// Readable reports whether the selected segments can be opened.
+func (s *Storage) Readable() bool { return s.Unrestorable == nil && len(s.Damages) == 0 }
+
+// Target is what the broker showed.
+type Target struct {
+	Cluster Cluster
+	// User and URLVhost are those in the AMQP URL.
+	User, URLVhost string
+	// Fault is what cut the reading short.
+	Fault error
+
+	UserLimits  UserLimits
+	Definitions Definitions
+	// RollbackFault is why the snapshot of the target's definitions cannot be saved.
+	RollbackFault error
+	// Claims and Vhosts are by the names of the vhosts that get queues.
+	Claims map[string]Claim
+	Vhosts map[string]Vhost
+	Queues map[QueueName]QueueFacts
+
+	// Alarm means that an alarm kept some permissions from being tried.
+	Alarm bool
+	// MaxMessageSize is 0 if it was not asked for.
+	MaxMessageSize int64
+	// SizeAssumed means that MaxMessageSize is only the release's default.
+	SizeAssumed bool
+	// Impersonates is whether the user may publish another's user_id.
+	Impersonates    Answer
+	StreamPortFault error
+}
+
+// Answer is the broker's to a question that may have none.
+type Answer int
+
+// The answers.
+const (
+	Yes Answer = iota
+	No
+	Unknown
+)
+
+// UserLimits are the restoring user's own. A nil field means no limit.
+type UserLimits struct {
+	Known                 bool
+	Connections, Channels *int
+}
+
+// Definitions is the comparison of the backup's definitions with the target's.
+type Definitions struct {
+	topology.Diff
+
+	// Before and After are the destination vhosts, or nil without management access.
+	Before, After *definitions.Topology
+	// SeesPermissions means that Before and After have users and permissions.
+	SeesPermissions bool
+	// Writes takes the target from Before to After.
+	Writes *topology.Plan
+}
+
+// Claim is what else is at work in a vhost.
+type Claim struct {
+	// Taken are the wanted queues that another restore has claimed, sorted.
+	Taken []string
+	// Busy means that other restores are at work, and this one must wait its turn.
+	Busy bool
+	// BackupReading means that queues may hold more messages than they show.
+	BackupReading bool
+	// Unchecked is why another restore may go unnoticed, if one may.
+	Unchecked error
+	// Closed means that the vhost is missing or closed to the user, so it has no claim.
+	Closed bool
+	// Queues are those that the vhost had. It is nil if they cannot be listed.
+	Queues map[string]bool
+}
+
+// Vhost is a destination.
+type Vhost struct {
+	// Closed is why the user cannot connect to it now.
+	Closed error
+	// LoginRefused means that the fault is in the credentials.
+	LoginRefused bool
+	// Exchanges are those that messages are to be replayed to.
+	Exchanges map[string]Exchange
+}
+
+// Exchange is one that messages are to be replayed to.
+type Exchange struct{ Missing, Internal, Forbidden bool }
+
+// Presence is whether a target queue exists.
+type Presence int
+
+// What is known of a queue.
+const (
+	// Unseen has not been looked at, as its vhost may be closed to the user.
+	Unseen Presence = iota
+	Absent
+	Present
+	// Forbidden may not be counted by the user.
+	Forbidden
+	// Unusable is exclusive to a client, or on a node that is down.
+	Unusable
+)
+
+// Depth is one count of a target queue.
+type Depth struct {
+	Presence Presence
+	// Obstacle is the broker's reason for a queue that is Forbidden or Unusable.
+	Obstacle  error
+	Ready     int64
+	Consumers int
+	// NotStream means that a queue stands where only the backup said that a stream is.
+	NotStream bool
+	// Expired is how many confirmed messages may have outlived their own TTL.
+	// It is counted only for a shortfall.
+	Expired   int64
+	CountedAt time.Time
+}
+
+// QueueFacts are about one target queue.
+type QueueFacts struct {
+	Depth Depth
+	// Sequence is the last number that a stream has from this job, or nil if it was not learned.
+	Sequence *int64
+	// EntriesFit is whether the stream port takes the largest entry.
+	EntriesFit Answer
+	// MayPublishToStream was tried, where the permissions cannot be read.
+	MayPublishToStream Answer
+	// NoRoute is the exchange of a message that has no permitted way to this queue alone.
+	NoRoute *string
+}

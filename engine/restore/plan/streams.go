@@ -1,0 +1,83 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp10"
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
+
+// planStreams decides which queues go over the stream protocol, and says what the others lose.
+func (b *builder) planStreams(queues []*Queue) {
+	converted := map[string][]QueueName{}
+	var reasons []string
+	var fromQueues, keepingUserIDs []QueueName
+	for _, q := range queues {
+		if q.Recorded.Protocol != archive.OverStream {
+			if q.TargetType() == config.Stream && q.Type != config.Stream {
+				fromQueues = append(fromQueues, q.Target)
+			}
+			continue
+		}
+		switch reason := b.whyConverted(q); {
+		case reason == "":
+			q.Start.ViaStreamProtocol = true
+			if b.settings.UserID == config.UserIDDrop && slices.ContainsFunc(q.Parts, func(p Part) bool { return len(p.UserIDs) > 0 }) {
+				keepingUserIDs = append(keepingUserIDs, q.Target)
+			}
+			b.checkStream(q)
+		case q.Start.ViaStreamProtocol:
+			b.refuse("target.stream_port", fmt.Sprintf("the restore of stream %s began over the stream protocol, but now %s", q.Target, reason), "")
+		default:
+			if converted[reason] == nil {
+				reasons = append(reasons, reason)
+			}
+			converted[reason] = append(converted[reason], q.Target)
+		}
+	}
+	for _, reason := range reasons {
+		b.warnOf(converted[reason], "converted to AMQP 0-9-1, as "+reason+". That loses consumers' offsets and, where entries have them: "+
+			strings.Join(amqp10.AnyLoss.Descriptions(), "; ")+". It concerns")
+	}
+	b.warnOf(fromQueues, "a stream drops headers that are tables or arrays unless named x-..., turns byte arrays into strings, "+
+		"and refuses decimal headers; these get a queue's messages")
+	b.warnOf(keepingUserIDs, "user_id: drop has no effect on streams, whose entries are restored byte for byte")
+}
+
+// whyConverted says why a stream's entries cannot be restored as they are, if they cannot.
+func (b *builder) whyConverted(q *Queue) string {
+	switch {
+	case q.TargetType() != config.Stream:
+		return "the target is not a stream"
+	case q.Replayed:
+		return "publish_mode is replay"
+	case q.Started && !q.Start.ViaStreamProtocol:
+		return "an earlier run began that way"
+	case b.target.StreamPortFault != nil:
+		return fmt.Sprintf("the stream protocol is out of reach (%v; enable the rabbitmq_stream plugin and check target.stream_port)", b.target.StreamPortFault)
+	case b.target.Queues[q.Target].EntriesFit == No:
+		return fmt.Sprintf("an entry of %d bytes does not fit the target's stream.frame_max (raise that in rabbitmq.conf)", q.LargestMessage())
+	}
+	return ""
+}
+
+func (b *builder) checkStream(q *Queue) {
+	facts := b.target.Queues[q.Target]
+	if facts.EntriesFit == Unknown {
+		b.skip(fmt.Sprintf("whether the target's stream.frame_max fits the entries of %s, as no vhost can be opened yet", q.Source))
+	}
+	allowed := facts.MayPublishToStream != No
+	if after := b.work.Vhosts[q.Target.Vhost].Topology; after != nil {
+		if p, known := after.Permission(b.target.User, q.Target.Vhost); known {
+			allowed = after.Permits(p.Write, q.Target.Name) && after.Permits(p.Read, q.Target.Name)
+		}
+	}
+	if !allowed {
+		b.refuse("target.amqp_url", fmt.Sprintf("user %q lacks read or write permission on stream %s", b.target.User, q.Target), "grant both")
+	} else if facts.MayPublishToStream == Unknown {
+		b.skip(fmt.Sprintf("the right to publish to stream %s, while the target has a disk alarm", q.Target))
+	}
+}

@@ -1,0 +1,163 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+)
+
+// Work is the part of a plan that its execution reads.
+type Work struct {
+	// Queues are in the order of [Contents.Queues].
+	Queues  []*Queue
+	Mapping definitions.Mapping
+	// LacksDefinitions means that the definitions to restore are unreadable, so no target is checked.
+	LacksDefinitions bool
+
+	// Job is the progress to go on from. With DropProgress, the checkpoint is emptied first.
+	Job          JobProgress
+	DropProgress bool
+
+	Definitions *topology.Plan
+	// Vhosts are those that get queues, by name.
+	Vhosts map[string]Destination
+	// Connections is how many may be used side by side for one task.
+	Connections int
+	// ChannelsToSpare means that the user is known to have no limit on channels.
+	ChannelsToSpare bool
+}
+
+// Destination is a vhost that gets queues.
+type Destination struct {
+	// Topology is the vhost as it will be, or nil if the management API does not show it.
+	Topology *definitions.Topology
+	// OpensLater means that only the definitions will let the user in, so it is claimed then.
+	OpensLater bool
+	// LimitsQueues means that a claim could take the place of a queue that is to be created.
+	LimitsQueues bool
+}
+
+// Queue is how one transfer is carried out.
+type Queue struct {
+	Transfer
+
+	Recorded *archive.Queue
+	// Parts are the segments that hold its messages, in order.
+	Parts []Part
+	// Rules govern the target queue. Without management access they are those
+	// that the backup recorded.
+	Rules definitions.Rules
+	// Replayed messages go wherever the target routes them.
+	Replayed bool
+	// Before is the target queue as the plan found it.
+	Before Depth
+	// Refused has a problem that leaves no further check anything to add.
+	Refused bool
+
+	// Start is the progress to go on from. Started means that it is an earlier run's.
+	Start   QueueProgress
+	Started bool
+	// StartsOver has progress that no longer counts, as its queue was deleted.
+	StartsOver bool
+	// Settled was checked by an earlier run; consumers may have its messages now.
+	Settled bool
+	// MayBeNumbered is a stream that may have entries from an earlier run, and knows how many.
+	MayBeNumbered bool
+	// MayHaveLeftover may have a private exchange from a run that was killed.
+	MayHaveLeftover bool
+	// Notes are for the queue's report.
+	Notes []string
+}
+
+// Extent measures messages.
+type Extent struct{ Messages, Bytes, Largest int64 }
+
+// Part is a segment, with how much of it is in the time window.
+type Part struct {
+	archive.Segment
+
+	Selected Extent
+	// Straddles means that an end of the window falls in the segment.
+	Straddles bool
+}
+
+// Key names the queue in the checkpoint.
+func (q *Queue) Key() string { return fmt.Sprintf("queue %q %q", q.Source.Vhost, q.Source.Name) }
+
+// TargetType is the type of the queue that gets the messages.
+func (q *Queue) TargetType() config.QueueType { return q.Rules.Queue.Type }
+
+// Remaining is how many messages no earlier run has had confirmed.
+func (q *Queue) Remaining() int64 { return q.Messages - q.Start.Confirmed }
+
+// Pending reports whether messages are to be sent to the queue.
+func (q *Queue) Pending() bool { return !q.Refused && !q.Settled && q.Remaining() > 0 }
+
+// Bytes is the size of all the bodies.
+func (q *Queue) Bytes() (total int64) {
+	for i := range q.Parts {
+		total += q.Parts[i].Selected.Bytes
+	}
+	return total
+}
+
+// LargestMessage is the size of the largest body.
+func (q *Queue) LargestMessage() (size int64) {
+	for i := range q.Parts {
+		size = max(size, q.Parts[i].Selected.Largest)
+	}
+	return size
+}
+
+// HasExpirations reports whether any message has a TTL of its own.
+func (q *Queue) HasExpirations() bool {
+	return slices.ContainsFunc(q.Parts, func(p Part) bool { return p.ExpiringCount > 0 })
+}
+
+// MayVanish reports whether the broker may delete the queue by itself.
+func (q *Queue) MayVanish() bool {
+	_, expires := q.Rules.Bound("expires")
+	return expires || q.Rules.Queue.AutoDelete
+}
+
+// ForeignUserID returns a user_id in the messages that is not the given user's, if there is one.
+func (q *Queue) ForeignUserID(user string) (id string, found bool) {
+	for _, id := range q.distinct(func(p *Part) []string { return p.UserIDs }) {
+		if id != user {
+			return id, true
+		}
+	}
+	return "", false
+}
+
+// Exchanges returns the target's names of the exchanges that the messages came by.
+func (q *Queue) Exchanges(mapping definitions.Mapping) []string {
+	names := q.distinct(func(p *Part) []string { return p.Exchanges })
+	for i, name := range names {
+		names[i] = mapping.Exchange(name)
+	}
+	return names
+}
+
+// distinct merges a list of names over the parts.
+func (q *Queue) distinct(of func(*Part) []string) []string {
+	var names []string
+	for i := range q.Parts {
+		names = append(names, of(&q.Parts[i])...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (q *Queue) note(format string, args ...any) {
+	q.Notes = append(q.Notes, fmt.Sprintf(format, args...))
+}
+
+// Filter returns the items that keep accepts, in order.
+func Filter[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
+}

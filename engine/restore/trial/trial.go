@@ -1,0 +1,157 @@
+// Package trial asks the broker for something in a way that changes nothing, to
+// learn whether it would refuse. That works for every login, also where
+// permissions come from LDAP or OAuth, or cannot be read.
+package trial
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
+)
+
+const blockedPoll = 100 * time.Millisecond
+
+// ErrBlocked means that an alarm kept the broker from answering.
+var ErrBlocked = errors.New("the target has a resource alarm")
+
+// UntilBlocked lends trials a connection, and ends them with [ErrBlocked]
+// rather than wait for an alarm to clear.
+func UntilBlocked(ctx context.Context, pool *broker.Pool, vhost string, trials func(context.Context, *broker.Conn) error) error {
+	return pool.Use(ctx, vhost, func(conn *broker.Conn) error {
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		go func() {
+			for ticks := time.Tick(blockedPoll); !conn.Blocked(); {
+				select {
+				case <-ticks:
+				case <-ctx.Done():
+					return
+				}
+			}
+			cancel(ErrBlocked)
+		}()
+		err := trials(ctx, conn)
+		// An alarm blocks every connection that has ever published, and this one
+		// may be wanted for inspections.
+		conn.Close()
+		return cmp.Or(context.Cause(ctx), err)
+	})
+}
+
+// publish uses a transaction that it rolls back, so no queue gets the message.
+// It is routed all the same, and the firehose sees it.
+func publish(ctx context.Context, conn *broker.Conn, exchange, key string, message amqp.Publishing) error {
+	return conn.Do(ctx, func(ch *amqp.Channel) error {
+		if err := ch.Tx(); err != nil {
+			return err
+		}
+		if err := ch.PublishWithContext(ctx, exchange, key, false, false, message); err != nil {
+			return err
+		}
+		return ch.TxRollback()
+	})
+}
+
+// publishInvalid has the broker check a message's size and the permission on
+// the exchange, and then refuse it before any routing: some types of exchange
+// keep what they route.
+func publishInvalid(ctx context.Context, conn *broker.Conn, exchange string, size int64) error {
+	const invalid = "rabbitmq-backup trial"
+	err := publish(ctx, conn, exchange, ownname.Trial, amqp.Publishing{Expiration: invalid, Body: make([]byte, size)})
+	if says(err, invalid) {
+		return nil
+	}
+	return err
+}
+
+// MayWrite can tell for an exchange that is yet to be created, since the broker
+// checks the permission first.
+func MayWrite(ctx context.Context, conn *broker.Conn, exchange string) (bool, error) {
+	err := publishInvalid(ctx, conn, exchange, 0)
+	if errors.Is(err, broker.ErrNotFound) || says(err, "access to topic") {
+		return true, nil
+	}
+	return Permitted(err)
+}
+
+// MayUseKey reports whether the user's topic permissions allow a routing key.
+func MayUseKey(ctx context.Context, conn *broker.Conn, exchange, key string) (bool, error) {
+	return Permitted(publish(ctx, conn, exchange, key, amqp.Publishing{}))
+}
+
+// MayImpersonate reports whether the user may publish another's user_id. It
+// returns [broker.ErrDenied] if the user may not even try.
+func MayImpersonate(ctx context.Context, conn *broker.Conn, other string) (bool, error) {
+	err := publish(ctx, conn, "", ownname.Trial, amqp.Publishing{UserId: other})
+	if says(err, "user_id") {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// MayBind removes a binding that does not exist, which takes the same
+// permissions as binding the queue to its private exchange.
+func MayBind(ctx context.Context, conn *broker.Conn, queue string) (bool, error) {
+	return Permitted(conn.Do(ctx, func(ch *amqp.Channel) error { return ch.QueueUnbind(queue, "", ownname.Trial, nil) }))
+}
+
+// MayOwnExchange removes an exchange that does not exist, and publishes to it.
+func MayOwnExchange(ctx context.Context, conn *broker.Conn) (bool, error) {
+	allowed, err := Permitted(conn.Do(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(ownname.Trial, false, false) }))
+	if !allowed {
+		return false, err
+	}
+	return MayWrite(ctx, conn, ownname.Trial)
+}
+
+// HasExchange assumes that an exchange exists if the user may not ask.
+func HasExchange(ctx context.Context, conn *broker.Conn, name string) (bool, error) {
+	err := conn.Do(ctx, func(ch *amqp.Channel) error {
+		return ch.ExchangeDeclarePassive(name, amqp.ExchangeDirect, false, false, false, false, nil)
+	})
+	if errors.Is(err, broker.ErrNotFound) {
+		return false, nil
+	}
+	_, err = Permitted(err)
+	return true, err
+}
+
+// sizeRefusal is how every release words a message that is too large.
+var sizeRefusal = regexp.MustCompile(`message size \d+ is larger than (?:configured )?max size (\d+)`)
+
+// MaxMessageSize returns the broker's limit if size is past it, and else size.
+// No API shows the limit.
+func MaxMessageSize(ctx context.Context, conn *broker.Conn, size int64) (int64, error) {
+	err := publishInvalid(ctx, conn, "", size)
+	if err == nil || errors.Is(err, broker.ErrDenied) {
+		// The size is checked before the permission.
+		return size, nil
+	}
+	if match := sizeRefusal.FindStringSubmatch(err.Error()); match != nil {
+		return strconv.ParseInt(match[1], 10, 64)
+	}
+	return 0, err
+}
+
+// Permitted turns a trial's outcome into an answer.
+func Permitted(err error) (bool, error) {
+	if errors.Is(err, broker.ErrDenied) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// says reports whether err is a refusal by the broker with these words.
+func says(err error, words string) bool {
+	refusal, ok := errors.AsType[*amqp.Error](err)
+	return ok && strings.Contains(refusal.Reason, words)
+}
