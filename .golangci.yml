@@ -140,6 +140,24 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
+        restore-plan:
+          list-mode: lax
+          files: ["${config-path}/engine/restore/plan/**"]
+          allow:
+            - terraform-provider-rabbitmqbackup/engine/restore/plan
+            - terraform-provider-rabbitmqbackup/engine/restore/topology
+            - terraform-provider-rabbitmqbackup/engine/restore/internal
+            - terraform-provider-rabbitmqbackup/engine/definitions
+            - terraform-provider-rabbitmqbackup/engine/archive
+            - terraform-provider-rabbitmqbackup/engine/broker/amqp10
+            - terraform-provider-rabbitmqbackup/engine/terminal
+            - terraform-provider-rabbitmqbackup/engine/reason
+            - terraform-provider-rabbitmqbackup/engine/config
+          deny:
+            - pkg: terraform-provider-rabbitmqbackup
+              desc: a plan is built from facts, with no client
+            - pkg: context
+              desc: a plan is built from facts, with no I/O
         definitions:
           list-mode: lax
           files: ["${config-path}/engine/definitions/**", "!$test"]
