@@ -31,6 +31,8 @@ type Progress struct {
 	active   []queueProgress
 	finished int
 	messages int64
+	// definitions are those that a restore has written.
+	definitions int
 }
 
 type queueProgress struct {
@@ -56,6 +58,8 @@ func (p *Progress) Observe(e event.Event) {
 	case e.Kind == event.QueueFinished:
 		p.active = slices.DeleteFunc(p.active, isIt)
 		p.finished++
+	case e.Kind == event.DefinitionsWritten:
+		p.definitions += e.Definitions
 	case i < 0:
 	case e.Kind == event.Read || e.Kind == event.Confirmed:
 		p.active[i].done += e.Messages
@@ -65,10 +69,13 @@ func (p *Progress) Observe(e event.Event) {
 	}
 }
 
-// Summary says in one line how far the job is. It is empty before the first queue.
+// Summary says in one line how far the job is. It is empty before the first definition or queue.
 func (p *Progress) Summary() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.started.IsZero() && p.definitions > 0 {
+		return Count(p.definitions, "definition") + " written"
+	}
 	if p.started.IsZero() {
 		return ""
 	}
