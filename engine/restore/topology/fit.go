@@ -33,7 +33,7 @@ func (p *Plan) fitQueue(o definitions.Object) definitions.Object {
 			o = o.With("arguments", o.Queue().Arguments.Without(name))
 		}
 	}
-	return p.fitLocatorArgument(o)
+	return p.fitLocatorValue(p.fitLocatorArgument(o))
 }
 
 // reasonToRemove says why a queue must lose an argument, or returns "". Only an
@@ -68,6 +68,18 @@ func (p *Plan) fitLocatorArgument(o definitions.Object) definitions.Object {
 	}
 	p.note(Changed, o.Key(), "replaced %s with %s, the name that the target takes; applications must declare the queue with that name too", from, to)
 	return o.With("arguments", renameLocator(q.Arguments, from, to, spread))
+}
+
+// fitLocatorValue replaces a strategy that RabbitMQ 4 takes and RabbitMQ 3 does not.
+func (p *Plan) fitLocatorValue(o definitions.Object) definitions.Object {
+	const name = "x-" + masterLocator
+	q := o.Queue()
+	if p.target.version.AtLeast(4, 0) || q.Type != config.Classic || !q.Arguments.Has(name) || locatorBefore4.accepts(q.Arguments[name]) {
+		return o
+	}
+	arguments := renameLocator(q.Arguments, name, name, "min-masters")
+	p.note(Changed, o.Key(), "set %s to %s, the nearest strategy that RabbitMQ 3 has", name, arguments[name])
+	return o.With("arguments", arguments)
 }
 
 // renameLocator moves a locator to another key, unless that key is set already.

@@ -56,6 +56,7 @@ func TestDefinitionsAreFittedToTheRelease(t *testing.T) {
 	}{
 		"locator argument":          {release: "4.3.5", wanted: queue("classic", `"x-queue-master-locator": "random"`), shows: `{"x-queue-leader-locator": "balanced"}`},
 		"locator argument, back":    {release: "3.13.7", wanted: queue("classic", `"x-queue-leader-locator": "balanced"`), shows: `{"x-queue-master-locator": "min-masters"}`},
+		"locator strategy, back":    {release: "3.13.7", wanted: queue("classic", `"x-queue-master-locator": "balanced"`), shows: `{"x-queue-master-locator": "min-masters"}`},
 		"locator policy":            {release: "4.3.5", wanted: policy("p", "all", locator), shows: "it now applies to classic_queues"},
 		"locator permitted":         {release: "4.3.5", wanted: policy("p", "all", locator), permitted: masterLocators, shows: "{" + locator + "}"},
 		"locator on upgraded":       {release: "4.3.5", wanted: policy("p", "all", locator), current: policy("p", "all", locator), shows: "already there policy"},

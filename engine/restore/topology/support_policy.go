@@ -56,7 +56,7 @@ func (c checker) policyValue(o definitions.Object, key string) {
 		c.fail(o, "has the deprecated key queue-master-locator, which the target does not permit",
 			"set deprecated_features.permit.queue_master_locator = true in the target's rabbitmq.conf, or "+standIn)
 	case key == masterLocator && !c.target.version.AtLeast(4, 0):
-		c.value(o, definition, key, oneOf("client-local", "min-masters", "random"))
+		c.value(o, definition, key, locatorBefore4)
 	case key == masterLocator:
 		c.value(o, definition, key, locatorFrom4)
 	}
