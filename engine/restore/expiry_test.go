@@ -18,6 +18,6 @@ func TestExpirationThatHasNotPassedExplainsNoShortfall(t *testing.T) {
 			properties.SetText(content.Expiration, []byte("0"))
 		}
 	}})
-	s.after(500, func() { s.purge("q") })
+	s.after(500, func() { s.purge() })
 	s.fail(`queue "q"`, "where 4000 should be")
 }

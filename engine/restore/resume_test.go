@@ -86,7 +86,7 @@ func TestUnexplainedShortfallStopsAResume(t *testing.T) {
 	s := newScene(t)
 	s.save(stored{name: "q", count: 5000})
 	s.interrupt()
-	s.purge("q")
+	s.purge()
 	s.fail(`"q"`, "holds 0 messages", "--restart")
 	s.options.Restart = true
 	s.run()
@@ -159,6 +159,6 @@ func TestTTLThatCannotHaveStruckExplainsNoShortfall(t *testing.T) {
 		}
 	}})
 	s.interrupt()
-	s.purge("q")
+	s.purge()
 	s.fail(`"q"`, "holds 0 messages", "--restart")
 }

@@ -146,9 +146,10 @@ func (s *scene) deleteQueue(name string) {
 	s.target.Broker.API(s.t, "DELETE", testbed.Path("queues", s.target.Name, name), nil, nil)
 }
 
-func (s *scene) purge(name string) {
+// purge empties the queue "q".
+func (s *scene) purge() {
 	s.t.Helper()
-	_, err := s.target.Channel(s.t).QueuePurge(name, false)
+	_, err := s.target.Channel(s.t).QueuePurge("q", false)
 	must(s.t, err)
 }
 

@@ -49,9 +49,7 @@ func (p *pump) watch(ctx, stop context.Context) error {
 		case <-ticker.C:
 		}
 		now, confirmed := time.Now(), p.sink.Confirmed()
-		if confirmed > seen || confirmed == p.sent.Load() {
-			silence.since = now
-		}
+		silence.observe(confirmed, p.sent.Load())
 		blocked, quiet := p.isBlocked(ctx, stop, &silence), now.Sub(progressAt)
 		switch {
 		case confirmed > seen || !stopping && stop.Err() != nil:
@@ -83,9 +81,16 @@ func (p *pump) watch(ctx, stop context.Context) error {
 
 // silence is a time in which confirms are due, and none comes.
 type silence struct {
-	since time.Time
+	since     time.Time
+	confirmed int64
 	// alarmed means that an alarm explains it, although the connection was not told of one.
 	alarmed bool
+}
+
+func (s *silence) observe(confirmed, sent int64) {
+	if confirmed > s.confirmed || confirmed == sent {
+		s.since, s.confirmed = time.Now(), confirmed
+	}
 }
 
 func (p *pump) isBlocked(ctx, stop context.Context, s *silence) bool {

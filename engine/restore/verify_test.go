@@ -18,7 +18,7 @@ func TestShortfallFailsTheRestore(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	s.save(stored{name: "q", count: 4000})
-	s.after(500, func() { s.purge("q") })
+	s.after(500, func() { s.purge() })
 	q := s.fail(`queue "q"`, "where 4000 should be", "--restart").Queues[0]
 	if q.Confirmed != 4000 || q.Found == nil || *q.Found >= 4000 || q.Verified != "" {
 		t.Errorf("the queue's report is %+v", q)

@@ -99,7 +99,7 @@ func (r *reading) tryStreams(ctx context.Context, work *plan.Work) error {
 			continue
 		}
 		if r.facts.StreamPortFault = r.counter.port.fault(ctx); r.facts.StreamPortFault != nil {
-			return nil
+			return context.Cause(ctx)
 		}
 		facts, size := r.facts.Queues[q.Target], q.LargestMessage()
 		var err error

@@ -8,8 +8,8 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
-// checkClaims refuses the queues that another job is at work on. Those of all
-// that are not in the plan being built can only be taken, as they were not counted.
+// checkClaims refuses the queues that another job is at work on. all has every
+// queue of the restore, of which a [Recheck] has counted only some.
 func (b *builder) checkClaims(all []*Queue) {
 	var taken, hidden []QueueName
 	for _, q := range Filter(all, b.isTaken) {
