@@ -96,6 +96,38 @@ func writeBlock(b provider.Block, name string, lines []string) (text, header str
 	return block(header, lines...), header
 }
 
+// misspellArguments returns a block with each argument misspelt, and the parts of each error.
+// Terraform itself refuses those, and then does not ask the provider.
+func misspellArguments(random *rand.Rand, b provider.Block) (text string, errors [][]string) {
+	var lines, typos []string
+	for _, f := range b.Arguments {
+		typo := misspell(random, config.Key(f), b.Arguments)
+		lines, typos = append(lines, typo+" = null"), append(typos, typo)
+	}
+	text, header := writeBlock(b, "arguments", lines)
+	for _, typo := range typos {
+		errors = append(errors, []string{"in " + header, fmt.Sprintf("%q is not expected", typo)})
+	}
+	return text, errors
+}
+
+// misspellKeys does the same for the keys of the block's objects.
+func misspellKeys(random *rand.Rand, b provider.Block) (text string, errors [][]string) {
+	var lines []string
+	var slips []slip
+	for _, f := range b.Arguments {
+		if f.Type.Kind() == reflect.Struct {
+			object, inner := writeWithSlips(random, f.Type, config.Key(f))
+			lines, slips = append(lines, config.Key(f)+" ="+object), append(slips, inner...)
+		}
+	}
+	text, header := writeBlock(b, "objects", lines)
+	for _, slip := range slips {
+		errors = append(errors, []string{"in " + header, fmt.Sprintf("%s: has the unknown key %q; did you mean %q?", slip.path, slip.typo, slip.key)})
+	}
+	return text, errors
+}
+
 func TestEveryMisspeltKeyIsAnError(t *testing.T) {
 	t.Parallel()
 	onEach(t, func(t *testing.T, v variant) {
@@ -108,28 +140,10 @@ func TestEveryMisspeltKeyIsAnError(t *testing.T) {
 			if b.Kind == "action" && v != terraform {
 				continue
 			}
-			// Terraform itself refuses a misspelt argument, and then does not ask the provider.
-			var arguments, objects []string
-			var typos []string
-			var slips []slip
-			for _, f := range b.Arguments {
-				typos = append(typos, misspell(random, config.Key(f), b.Arguments))
-				arguments = append(arguments, typos[len(typos)-1]+" = null")
-				if f.Type.Kind() == reflect.Struct {
-					text, inner := writeWithSlips(random, f.Type, config.Key(f))
-					objects, slips = append(objects, config.Key(f)+" ="+text), append(slips, inner...)
-				}
-			}
-			text, header := writeBlock(b, "arguments", arguments)
-			configuration = append(configuration, text)
-			for _, typo := range typos {
-				errors = append(errors, []string{"in " + header, fmt.Sprintf("%q is not expected", typo)})
-			}
-			text, header = writeBlock(b, "objects", objects)
-			configuration, inObjects = append(configuration, text), inObjects+len(slips)
-			for _, slip := range slips {
-				errors = append(errors, []string{"in " + header, fmt.Sprintf("%s: has the unknown key %q; did you mean %q?", slip.path, slip.typo, slip.key)})
-			}
+			arguments, ofArguments := misspellArguments(random, b)
+			objects, ofKeys := misspellKeys(random, b)
+			configuration, errors = append(configuration, arguments, objects), slices.Concat(errors, ofArguments, ofKeys)
+			inObjects += len(ofKeys)
 		}
 
 		s := newBareSite(t, v, t.TempDir())

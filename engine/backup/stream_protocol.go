@@ -106,9 +106,10 @@ func (s *source) dryRunStream(ctx context.Context, conn *broker.Conn, q queue) (
 	}
 	client := s.streamClient(q)
 	var leader stream.Status
-	var leaderErr error
+	leaderAnswered := false
 	if q.isReplicated() {
-		leader, leaderErr = s.protocol.leaders.Status(ctx, client, q.Name)
+		status, err := s.protocol.leaders.Status(ctx, client, q.Name)
+		leader, leaderAnswered = status, err == nil
 	}
 	span, err := client.Span(ctx, q.Name)
 	switch {
@@ -116,7 +117,7 @@ func (s *source) dryRunStream(ctx context.Context, conn *broker.Conn, q queue) (
 		return nil, noReplica(err)
 	case err != nil:
 		return nil, err
-	case q.isReplicated() && (leaderErr != nil || !leader.Empty && leader.First+span <= leader.LastChunk):
+	case q.isReplicated() && (!leaderAnswered || !leader.Empty && leader.First+span <= leader.LastChunk):
 		return nil, nil // The replica that answered may be behind.
 	default:
 		return &span, nil
