@@ -33,11 +33,13 @@ func TestCommandsInDiagnosticsRunWhenPasted(t *testing.T) {
 		s.source.Policy(t, "tight", ".", map[string]any{"delivery-limit": 1})
 		s.fill(queue, testbed.Quorum, 2)
 
-		// The plan's warning and the apply's error each have the command.
+		// The plan's warning, the apply's error, and a restore's refusal each have the command.
 		s.configure(backupBlock(namedFirst))
 		printed := s.run("apply", "-auto-approve").output
+		s.configure(restoreBlock(namedFirst))
+		printed += s.run("plan", "-no-color").output
 		found := command.FindAllString(printed, -1)
-		if len(found) < 2 {
+		if len(found) < 3 {
 			t.Fatalf("%d commands in:\n%s", len(found), printed)
 		}
 		for _, line := range found[1:] {
