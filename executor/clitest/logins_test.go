@@ -80,9 +80,11 @@ func (s *passwordless) enterTarget() *testbed.VHost {
 
 func TestLoginsWithoutPasswords(t *testing.T) {
 	t.Parallel()
-	b := testbed.PrivateBroker(t, testbed.Options{Passwordless: true}).Broker
+	node := testbed.PrivateBroker(t, testbed.Options{Passwordless: true})
+	b := node.Broker
 	b.API(t, http.MethodPut, testbed.Path("users", testbed.Username), map[string]string{"password_hash": "", "tags": "administrator,impersonator"}, nil)
 	t.Run("other settings", func(t *testing.T) { testSubjectsAndTokensOverAMQP(t, b) })
+	t.Run("alarm", func(t *testing.T) { testCertificateLoginDuringAnAlarm(t, node) })
 	for name, test := range map[string]func(*testing.T, *testbed.Broker){
 		"round trip":     testPasswordlessRoundTrip,
 		"user ids":       testCertificateUserIDs,
@@ -176,6 +178,16 @@ func testSubjectsAndTokensOverAMQP(t *testing.T, b *testbed.Broker) {
 
 	wantEqual(t, "user_id", bySubject.enterTarget().Drain(t, "signed", 3)[0].UserId, subject)
 	wantEqual(t, "user_id", byToken.enterTarget().Drain(t, "signed", 3)[0].UserId, "job")
+}
+
+// The request that would name the user gets no answer then. It too runs alone.
+func testCertificateLoginDuringAnAlarm(t *testing.T, node *testbed.Node) {
+	s := newPasswordless(t, node.Broker)
+	s.fillAs("signed", s.user)
+	s.export("URL", "amqps://"+testbed.Addr(node.AMQPTLSPort)+"/"+s.source.Name)
+	must(t, node.SetMemoryAlarm(t.Context(), true))
+	s.run("backup -c "+s.file(passwordlessBackup+"backup: {force_queues: [signed]}\n"), 0, "complete: 3 messages")
+	must(t, node.SetMemoryAlarm(t.Context(), false))
 }
 
 func testCertificateUserIsRestored(t *testing.T, b *testbed.Broker) {
