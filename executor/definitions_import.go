@@ -26,8 +26,9 @@ type importCommand struct {
 func newDefinitionsImportCommand(c *console) *cobra.Command {
 	i := &importCommand{console: c}
 	cmd := &cobra.Command{
-		Use:   "definitions-import --config FILE --input FILE",
-		Short: "Import a definitions file by the rules of a restore",
+		Use:        "definitions-import --config FILE --input FILE",
+		SuggestFor: []string{"import"},
+		Short:      "Import a definitions file by the rules of a restore",
 		Long: `Import a definitions file into the configuration's target, by the rules of a restore.
 
 The file is compared with the target before the first write, and the target is read back

@@ -96,5 +96,5 @@ func TestADryRunFailsWhereTheRunCouldNotWrite(t *testing.T) {
 
 func TestASuggestedCommandIsReadable(t *testing.T) {
 	t.Parallel()
-	wantNoText(t, newShell(t).run("import", 2, "Did you mean", "    export\n").stderr.String(), `\u00`)
+	wantNoText(t, newShell(t).run("import", 2, "Did you mean", "    definitions-import\n").stderr.String(), `\u00`)
 }
