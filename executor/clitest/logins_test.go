@@ -41,10 +41,10 @@ type passwordless struct {
 	certs          testbed.Certs
 }
 
-func newPasswordless(t *testing.T, b *testbed.Broker, tags ...string) *passwordless {
+func newPasswordless(t *testing.T, b *testbed.Broker) *passwordless {
 	t.Helper()
 	s := &passwordless{shell: newShell(t), broker: b, source: b.VHost(t), target: b.ExpectVHost(t, testbed.UniqueName("target"))}
-	s.user = s.source.User(t, testbed.FullAccess, tags...).Name
+	s.user = s.source.User(t, testbed.FullAccess).Name
 	s.certs = b.Certs.For(t, s.user)
 	s.export("URL", "amqps://"+testbed.Addr(b.AMQPTLSPort))
 	s.export("API", b.ManagementTLSURL())
@@ -64,11 +64,11 @@ func (s *passwordless) present(certs testbed.Certs) {
 	s.export("CLIENT_KEY", certs.ClientKey)
 }
 
-// fillAs gives the source a queue of three messages that carry the user's id.
-func (s *passwordless) fillAs(queue, user string) {
+// fillSigned gives the source a queue "signed" of three messages that carry the user's id.
+func (s *passwordless) fillSigned(user string) {
 	s.t.Helper()
-	s.source.Declare(s.t, queue, testbed.Classic, nil)
-	s.source.Publish(s.t, "", queue, 3, func(n int) amqp.Publishing { return amqp.Publishing{UserId: user, Body: testbed.Body(n, 0)} })
+	s.source.Declare(s.t, "signed", testbed.Classic, nil)
+	s.source.Publish(s.t, "", "signed", 3, func(n int) amqp.Publishing { return amqp.Publishing{UserId: user, Body: testbed.Body(n, 0)} })
 }
 
 // enterTarget lets the test's own administrator into the vhost that a restore created.
@@ -105,7 +105,7 @@ func testPasswordlessRoundTrip(t *testing.T, b *testbed.Broker) {
 	s := newPasswordless(t, b)
 	fill(t, s.source, testbed.Stream, 20, "events")
 	fill(t, s.source, testbed.Quorum, 30, "orders")
-	s.fillAs("signed", s.user)
+	s.fillSigned(s.user)
 	// Only AMQP can create this binding, and AMQP does not take the token.
 	s.source.Exchange(t, "sorter", "headers")
 	must(t, s.source.Channel(t).QueueBind("orders", "", "sorter", false, amqp.Table{"x-match": "all", "flag": nil}))
@@ -133,7 +133,7 @@ func testPasswordlessRoundTrip(t *testing.T, b *testbed.Broker) {
 
 func testCertificateUserIDs(t *testing.T, b *testbed.Broker) {
 	s := newPasswordless(t, b)
-	s.fillAs("signed", "somebody")
+	s.fillSigned("somebody")
 	s.run("backup -c backup.yaml", 0)
 	// The tags of a token do not count for the certificate's user of the same name.
 	s.export("TOKEN", b.Issuer.Token(s.user, testbed.AllScopes+" rabbitmq.tag:impersonator", time.Hour))
@@ -160,8 +160,8 @@ func testSubjectsAndTokensOverAMQP(t *testing.T, b *testbed.Broker) {
 	b.API(t, http.MethodPut, testbed.Path("users", subject), map[string]string{"password_hash": "", "tags": "impersonator"}, nil)
 	bySubject.source.Grant(t, subject, testbed.FullAccess)
 	(&testbed.VHost{Broker: b, Name: "/"}).Grant(t, subject, testbed.FullAccess)
-	bySubject.fillAs("signed", subject)
-	byToken.fillAs("signed", "job")
+	bySubject.fillSigned(subject)
+	byToken.fillSigned("job")
 
 	configure("distinguished_name", "'EXTERNAL', 'PLAIN'")
 	bySubject.run("backup -c backup.yaml", 0)
@@ -183,7 +183,7 @@ func testSubjectsAndTokensOverAMQP(t *testing.T, b *testbed.Broker) {
 // The request that would name the user gets no answer then. It too runs alone.
 func testCertificateLoginDuringAnAlarm(t *testing.T, node *testbed.Node) {
 	s := newPasswordless(t, node.Broker)
-	s.fillAs("signed", s.user)
+	s.fillSigned(s.user)
 	s.export("URL", "amqps://"+testbed.Addr(node.AMQPTLSPort)+"/"+s.source.Name)
 	must(t, node.SetMemoryAlarm(t.Context(), true))
 	s.run("backup -c "+s.file(passwordlessBackup+"backup: {force_queues: [signed]}\n"), 0, "complete: 3 messages")
@@ -192,7 +192,7 @@ func testCertificateLoginDuringAnAlarm(t *testing.T, node *testbed.Node) {
 
 func testCertificateUserIsRestored(t *testing.T, b *testbed.Broker) {
 	s := newPasswordless(t, b)
-	s.fillAs("signed", s.user)
+	s.fillSigned(s.user)
 	s.run("backup -c backup.yaml", 0)
 	b.API(t, http.MethodDelete, testbed.Path("users", s.user), nil, nil)
 	s.run("restore -c restore.yaml --dry-run", 1, "amqps://user@host")
@@ -284,7 +284,7 @@ func testTokenExpiresMidJob(t *testing.T, b *testbed.Broker) {
 func testPasswordlessTerraform(t *testing.T, b *testbed.Broker) {
 	for _, throughExecutor := range []bool{false, true} {
 		s := newPasswordless(t, b)
-		s.fillAs("signed", s.user)
+		s.fillSigned(s.user)
 		w := testbed.NewWorkspace(t, testbed.Terraform, fmt.Sprintf(`
 			resource "rabbitmqbackup_backup" "it" {
 				queues = { vhosts = [%[1]q] }
