@@ -55,14 +55,24 @@ func (c *capture) reserve(ctx context.Context, v survey, verdict safety.Verdict,
 // surveyAlone surveys the queue as it is now, once no other backup holds its messages.
 func (c *capture) surveyAlone(ctx context.Context, conn *broker.Conn) (v survey, err error) {
 	announce := sync.OnceFunc(func() { c.queue.events.Log().Info("waiting for another backup to release the queue") })
-	for start := time.Now(); time.Since(start) < returnPatience; announce() {
+	rivalSeen := false
+	for start, first := time.Now(), true; time.Since(start) < returnPatience; first = false {
 		if c.queue, err = c.catalogue.refresh(ctx, conn, c.queue); err != nil {
 			return v, err
 		}
-		// A backup without the lock has no consumer. A small queue's is over in a moment.
-		v, err = c.survey(ctx, conn, c.queue, c.access)
-		if justGot := v.held > 0 && v.State.Consumers == 0 && time.Since(start) < outagePoll; err != nil || !justGot && !v.heldByAnotherBackup() {
+		if v, err = c.survey(ctx, conn, c.queue, c.access); err != nil {
 			return v, err
+		}
+		switch {
+		case v.heldByAnotherBackup():
+			rivalSeen = true
+			announce()
+		case first && v.held > 0 && v.State.Consumers == 0:
+			// A backup without the lock has no consumer. A small queue's is over in a moment.
+		case v.State.Consumers > len(v.stats.Consumers) && (rivalSeen || first && v.stats.Messages != nil):
+			// A reader leaves the metrics a moment before the queue takes its messages back.
+		default:
+			return v, nil
 		}
 		if err := wait.For(ctx, outagePoll); err != nil {
 			return v, err

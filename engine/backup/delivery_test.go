@@ -47,9 +47,13 @@ func (f *fixture) wantWorn(t *testing.T, depth int, most int64) {
 	t.Helper()
 	deliveries := f.Drain(t, "q", depth)
 	wantSequence(t, "the source", testbed.Numbers(deliveries), sequence(depth))
+	counter := "x-delivery-count"
+	if f.Broker.AtLeast(4, 3) && !f.Broker.ClusterAtLeast(4, 3) {
+		counter = "x-acquired-count" // A 4.3 node gives the older state machine's count under this name.
+	}
 	var highest int64
 	for _, d := range deliveries {
-		count, _ := d.Headers["x-delivery-count"].(int64)
+		count, _ := d.Headers[counter].(int64)
 		highest = max(highest, count)
 	}
 	if highest != most {

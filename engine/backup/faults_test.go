@@ -134,9 +134,20 @@ func TestMessagesThatADeadBackupStillHoldsAreWaitedFor(t *testing.T) {
 			return nil
 		})
 
+		// The broker gives it up between the second survey's count and its metrics.
+		var surveys int
+		api := proxy.NewManagement(t, f.Broker.ManagementPort)
+		api.SetRule(func(_ int, request *http.Request) proxy.Fault {
+			if strings.HasSuffix(request.URL.Path, "/q") && request.URL.RawQuery == "" {
+				if surveys++; surveys == 2 {
+					_ = dead.Close() // If it fails, the backup waits in vain.
+				}
+			}
+			return proxy.Pass
+		})
+		f.job.Source.ManagementURL = api.URL()
 		finish := f.start(t.Context(), t)
 		f.awaitLog(t, "waiting for another backup to release")
-		must(t, dead.Close())
 
 		if m := finish(); m.Status != archive.Complete || m.TotalMessages != 10 {
 			t.Errorf("the backup is %s with %d messages", m.Status, m.TotalMessages)

@@ -61,10 +61,11 @@ func TestOffsetsThatAMQPLeavesOutMakeTheBackupPartial(t *testing.T) {
 		s.AppendBatch(t, official.Compression{}.Gzip(), streamtest.Numbered(t, 0, shape.compressed, 0)...)
 		f.Fill(t, name, shape.after)
 	}
-	limited := streamtest.New(t, f.VHost, "head-with-a-limit", map[string]any{"x-max-age": "7D"})
+	// Where there are other replicas, a count that is too high could also be a lag.
+	limited := streamtest.New(t, f.VHost, "head-with-a-limit", map[string]any{"x-max-age": "7D", "x-initial-cluster-size": 1})
 	limited.AppendBatch(t, official.Compression{}.Gzip(), streamtest.Numbered(t, 0, 10, 0)...)
 	f.Fill(t, limited.Name, 2)
-	tracked := streamtest.New(t, f.VHost, "ends-in-an-offset", nil)
+	tracked := streamtest.New(t, f.VHost, "ends-in-an-offset", map[string]any{"x-initial-cluster-size": 1})
 	f.Fill(t, tracked.Name, 2)
 	tracked.StoreOffset(t, "app", 1)
 	f.WaitDepth(t, tracked.Name, 3)

@@ -42,13 +42,18 @@ func (s *source) survey(ctx context.Context, conn *broker.Conn, q queue, in acce
 	if q.homeIsDown() {
 		return v, fmt.Errorf("it is %w: node %s is down", broker.ErrUnavailable, q.Node)
 	}
-	if q.Type == config.Quorum {
-		v.State, err = s.depthOfQuorum(ctx, conn, q)
-	} else if v.State, err = conn.Depth(ctx, q.Name); err == nil {
-		v.held, err = s.heldOfClassic(ctx, q, v.State)
+	if v.State, v.held, err = s.count(ctx, conn, q); err != nil {
+		return v, err
 	}
-	if err != nil {
-		return v, safety.ExplainDenial(conn.Version, err)
+	var stats management.QueueStats
+	attached := v.State.Consumers > 0
+	if attached {
+		// The metrics show whose the consumers are. One that left before those were taken
+		// has returned its messages, so the count that is believed comes after them.
+		stats = s.statsOf(ctx, q)
+		if v.State, v.held, err = s.count(ctx, conn, q); err != nil {
+			return v, err
+		}
 	}
 	if v.State.Ready+v.held < s.job.Source.Queues.MinMessages {
 		return v, errTooShallow
@@ -56,12 +61,21 @@ func (s *source) survey(ctx context.Context, conn *broker.Conn, q queue, in acce
 	if err := s.addDeliveryFacts(ctx, conn, &v, in.ledger); err != nil {
 		return v, err
 	}
-	var stats management.QueueStats
-	if v.State.Ready > shallowDepth || v.State.Consumers > 0 || v.recorded.Returns > 0 || v.Queue.DelayedRetry != "" {
+	if !attached && (v.State.Ready > shallowDepth || v.recorded.Returns > 0 || v.Queue.DelayedRetry != "") {
 		stats = s.statsOf(ctx, q)
 	}
 	v.addStats(stats)
 	return v, nil
+}
+
+// count returns the queue's state, and how many of a classic queue's messages other clients hold.
+func (s *source) count(ctx context.Context, conn *broker.Conn, q queue) (state broker.QueueState, held int64, err error) {
+	if q.Type == config.Quorum {
+		state, err = s.depthOfQuorum(ctx, conn, q)
+	} else if state, err = conn.Depth(ctx, q.Name); err == nil {
+		held, err = s.heldOfClassic(ctx, q, state)
+	}
+	return state, held, safety.ExplainDenial(conn.Version, err)
 }
 
 func (v *survey) addStats(stats management.QueueStats) {
@@ -75,7 +89,7 @@ func (s *source) addDeliveryFacts(ctx context.Context, conn *broker.Conn, v *sur
 		// Without it, the rules of the older machine apply.
 		v.MachineVersion, _ = s.endpoint.Management.MachineVersion(ctx, v.Queue.Vhost, v.Queue.Name)
 	}
-	if v.Queue.Type != config.Quorum || v.NoLock != nil {
+	if locked := v.NoLock == nil; v.Queue.Type != config.Quorum || !locked {
 		return nil
 	}
 	if v.Queue.Limited {

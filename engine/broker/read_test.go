@@ -108,7 +108,7 @@ func TestNacksReturnEachMessageOnceAndInOrder(t *testing.T) {
 		wantRead(t, dial(t, v), q, 700, broker.ReadOptions{Method: broker.Method{Return: broker.ByNack}, WindowBytes: 5200}, 700)
 
 		counter := "x-delivery-count"
-		if v.Broker.ClusterAtLeast(4, 3) {
+		if v.Broker.AtLeast(4, 3) {
 			counter = "x-acquired-count"
 		}
 		for i, d := range v.Drain(t, "q", 700) {
