@@ -21,6 +21,8 @@ type cycle struct {
 	// first meets the faults. last is restored, and is first unless that needed a second run.
 	first, last  *backup
 	restoreFault *fault
+	// race is nil in most cycles.
+	race *race
 
 	applications         map[*queue]*application
 	restoreOutcome       outcome
@@ -35,6 +37,9 @@ func newCycle(x *executor, random *rand.Rand, number int) *cycle {
 		readOnly: drawReadOnly(random), fault: drawFault(random, backupFaults), management: drawManagementFault(random),
 	}
 	c.restoreFault = drawFault(random, restoreFaults)
+	if number%raceEvery == 0 {
+		c.restoreFault, c.race = &fault{kind: noFault}, drawRace(random)
+	}
 	return c
 }
 
@@ -102,9 +107,17 @@ func (c *cycle) addTo(s *summary) {
 	if c.last != c.first {
 		s.secondRuns.add(c.last.manifest.outcome(), c.last.manifest.messages(), nil)
 	}
-	s.restores.add(c.restoreOutcome, c.restored, c.restoreFault.conditions())
+	conditions := c.restoreFault.conditions()
+	if c.race != nil {
+		conditions = append(conditions, c.race.String())
+	}
+	s.restores.add(c.restoreOutcome, c.restored, conditions)
 }
 
 func (c *cycle) String() string {
-	return fmt.Sprintf("backup %s; restore %s; %d messages, %d duplicates", c.first, c.restoreFault, c.restored, c.duplicates)
+	var restore fmt.Stringer = c.restoreFault
+	if c.race != nil {
+		restore = c.race
+	}
+	return fmt.Sprintf("backup %s; restore %s; %d messages, %d duplicates", c.first, restore, c.restored, c.duplicates)
 }

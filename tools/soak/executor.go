@@ -88,13 +88,7 @@ func (x *executor) arm(j job, f *fault) {
 // strike waits for the armed link to stall, and does the damage before it lets traffic go on.
 func (x *executor) strike(ctx, running context.Context, cmd *exec.Cmd, f *fault) error {
 	armed := x.rig.links[f.link]
-	f.struck = testbed.Poll(running, func(context.Context) error {
-		if !armed.Stalled() {
-			return errors.New("the link has not stalled")
-		}
-		return nil
-	}) == nil
-	if !f.struck {
+	if f.struck = awaitStall(running, armed); !f.struck {
 		return nil
 	}
 	// A signal fails only if the job has just ended, which its exit code then shows.
@@ -120,9 +114,19 @@ func (x *executor) strike(ctx, running context.Context, cmd *exec.Cmd, f *fault)
 	return nil
 }
 
+// awaitStall reports whether the link stalls before ctx ends.
+func awaitStall(ctx context.Context, link *proxy.Proxy) bool {
+	return testbed.Poll(ctx, func(context.Context) error {
+		if !link.Stalled() {
+			return errors.New("the link has not stalled")
+		}
+		return nil
+	}) == nil
+}
+
 // output runs the executor with no fault, and returns its standard output.
-func (x *executor) output(ctx context.Context, settings testbed.Settings, verb string) ([]byte, error) {
-	cmd, err := testbed.ExecutorCommand(ctx, x.dir, settings, verb)
+func (x *executor) output(ctx context.Context, settings testbed.Settings, args ...string) ([]byte, error) {
+	cmd, err := testbed.ExecutorCommand(ctx, x.dir, settings, args...)
 	if err != nil {
 		return nil, err
 	}

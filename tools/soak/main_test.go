@@ -11,7 +11,7 @@ func TestCyclesUnderFaultsLoseNothing(t *testing.T) {
 	if err := run(t.Context(), t.TempDir(), options{seed: 1, first: 1, cycles: 4}, &out); err != nil {
 		t.Fatalf("%v\n%s", err, &out)
 	}
-	for _, condition := range []string{"fault: ", "management API", "read-only", "higher ones", "unacknowledged", "folder changed"} {
+	for _, condition := range []string{"fault: ", "management API", "read-only", "higher ones", "unacknowledged", "folder changed", "raced by"} {
 		if !strings.Contains(out.String(), condition) {
 			t.Errorf("no cycle met %q\n%s", condition, &out)
 		}

@@ -20,6 +20,9 @@ func (c *cycle) restore(ctx context.Context) error {
 	}}
 	f := c.restoreFault
 	c.restoreOutcome = complete
+	if c.race != nil {
+		return c.race.run(ctx, c.executor, j, c.last)
+	}
 	code, err := c.executor.execute(ctx, j, f)
 	if err == nil && code != 0 && !f.harmless() {
 		f, c.restoreOutcome = &fault{kind: noFault}, failed
