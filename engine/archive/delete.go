@@ -137,7 +137,7 @@ func (a *Archive) Destroy(ctx context.Context, id, checksum string) error {
 	case err != nil:
 		return err
 	case backup.Manifest.Status == Running:
-		return &ProtectedError{ID: id, Reason: runningReason}
+		return &ProtectedError{ID: id, Reason: errRunning}
 	}
 	defer a.sweepMarks(ctx)
 	return a.remove(ctx, id)

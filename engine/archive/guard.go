@@ -15,7 +15,7 @@ import (
 // is taken for dead.
 const abandonedAfter = 24 * time.Hour
 
-var runningReason = reason.Running.Because("it is a running continuous backup. Stop its job first or, if that was killed, start and then stop it")
+var errRunning = reason.Running.Because("it is a running continuous backup. Stop its job first or, if that was killed, start and then stop it")
 
 // guard knows the backups that no policy and no list may delete.
 type guard struct {
@@ -62,7 +62,7 @@ func (g guard) protection(entry Entry) reason.Reason {
 	case g.newest[entry.Series].ID == entry.ID:
 		return reason.NewestComplete.Because("it is the newest complete backup of its cluster, selection and labels. Take a newer one first")
 	case entry.Status == Running:
-		return runningReason
+		return errRunning
 	case entry.Status == Unreadable && !entry.Damaged:
 		return reason.Unreadable.Because("it cannot be read, so it may be running or the newest of its series: %s", entry.Problem)
 	case entry.Status == Unfinished && !entry.Deleting && g.now.Before(abandoned):
