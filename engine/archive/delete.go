@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage"
@@ -184,7 +185,8 @@ func (a *Archive) remove(ctx context.Context, id string) error {
 func (a *Archive) removeManifest(ctx context.Context, id string, hasObjects bool) error {
 	marker, ownMark := fullKey(id, deletionMarker), deleteMark.newKey(id)
 	// A full disk, or a role that may only delete, must not stop a deletion.
-	_ = a.putMark(ctx, ownMark)
+	began := time.Now()
+	marked := a.putMark(ctx, ownMark) == nil
 	defer a.withdraw(ctx, ownMark)
 	if err := a.checkUnused(ctx, id, ownMark); err != nil {
 		return err
@@ -196,9 +198,16 @@ func (a *Archive) removeManifest(ctx context.Context, id string, hasObjects bool
 		_ = a.store.Delete(ctx, marker) // Beside a manifest it means nothing.
 		return fmt.Errorf("backup %q was not deleted: %w", id, err)
 	}
-	// If the deletion's mark was not written, or has lapsed, a restore may have
-	// begun meanwhile. It has read the manifest, and needs only the objects.
-	return a.checkUnused(ctx, id, ownMark)
+	if marked && time.Since(began) < deleteMark.lifetime/2 {
+		return nil // Any restore that has begun since is waiting, and will find the manifest gone.
+	}
+	// A restore that saw no mark has read the manifest, and needs only the objects.
+	err := a.checkUnused(ctx, id, ownMark)
+	if errors.Is(err, ErrProtected) {
+		return fmt.Errorf("backup %q was deleted in part: a restore began just before its manifest went, so its other files stay. "+
+			"Delete it again when the restore has ended", id)
+	}
+	return err
 }
 
 func (a *Archive) checkUnlocked(ctx context.Context, keys []string) error {

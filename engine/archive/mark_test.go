@@ -143,13 +143,17 @@ func raceAt(t *testing.T, step int64, refuse func(request, key string) bool, kee
 	deleted, deleteErr := plainArchive(racing).deleteIDs(t.Context(), []string{"old"})
 	if err := <-marked; err != nil {
 		wantError(t, err, ErrNotFound, "has just been deleted")
+		noError(t, deleteErr)
+		wantEqual(t, "the backup's folder", storagetest.Keys(t, store, "old/"), nil)
 		return false
 	}
-	wantError(t, deleteErr, ErrProtected, "a restore is using it")
 	wantEqual(t, "deleted", deleted, nil)
 	wantEqual(t, "records", must(readSegments(t.Context(), old, old.Manifest.Queues[0].Segments)), messages(3))
-	if keepsManifest {
+	if keepsManifest || errors.Is(deleteErr, ErrProtected) {
+		wantError(t, deleteErr, ErrProtected, "a restore is using it")
 		wantRecords(t, plainArchive(store), "old", messages(3))
+	} else {
+		wantError(t, deleteErr, nil, "deleted in part", "a restore began")
 	}
 	return true
 }
