@@ -28,17 +28,16 @@ const (
 	// spareID is a copy of the backup. Of two with one date, the later id counts as
 	// the newer, so a prune that keeps one backup wants to delete the original.
 	spareID = "spare"
-	// longestHeadStart is about how long the executor takes to reach storage.
-	longestHeadStart = 100 * time.Millisecond
 )
 
 // A race takes the place of a restore's fault: two machines restore the backup into
 // one target, and a third prunes it.
 type race struct {
-	// midway holds the restores at this share of their bytes while the prune runs.
-	// If it is 0, all three start together.
-	midway                 float64
-	rivalDelay, pruneDelay time.Duration
+	// midway, unless it is 0, holds the restores at this share of their bytes while the prune runs.
+	midway float64
+	// delays are when the restores start, in units of the time that a prune's preview
+	// takes. So either side may come first, however fast the machine is.
+	delays [2]float64
 
 	// finished counts the restores that succeeded, and skipped means that the prune found the backup in use.
 	finished int
@@ -46,10 +45,8 @@ type race struct {
 }
 
 func drawRace(random *rand.Rand) *race {
-	delay := func() time.Duration {
-		return time.Duration(random.Int64N(int64(2*longestHeadStart))) - longestHeadStart
-	}
-	return &race{midway: pick(random, 0, 0.1+random.Float64()/2), rivalDelay: delay(), pruneDelay: delay()}
+	first := 2 * random.Float64()
+	return &race{midway: pick(random, 0, 0, 0.1+random.Float64()/2), delays: [2]float64{first, first + random.Float64()/2}}
 }
 
 // run leaves the target restored once, from the spare if the prune came first.
@@ -85,23 +82,26 @@ func (r *race) runRacers(ctx context.Context, x *executor, restore job, b *backu
 			return err
 		}
 	}
-	link := x.rig.links[amqpLink]
+	began := time.Now()
+	if _, err := machines[2].output(ctx, testbed.Settings{"storage": x.rig.storageSettings(b.folder)}, "prune", "--keep-last", "1"); err != nil {
+		return fmt.Errorf("preview the prune: %w", err)
+	}
+	unit, link := float64(time.Since(began)), x.rig.links[amqpLink]
 	if r.midway > 0 {
 		link.StallAfter(proxy.ToServer, int64(r.midway*float64(restore.bytesOver(amqpLink))))
 	}
 
 	var restores sync.WaitGroup
 	failures := make([]error, 2)
-	for i, delay := range []time.Duration{0, r.rivalDelay} {
+	for i, delay := range r.delays {
 		restores.Go(func() {
-			time.Sleep(longestHeadStart + delay)
+			time.Sleep(time.Duration(delay * unit))
 			_, failures[i] = machines[i].output(ctx, restore.settings, restore.verb)
 		})
 	}
 	restoring, ended := context.WithCancel(ctx)
 	go func() { restores.Wait(); ended() }()
 
-	time.Sleep(longestHeadStart + r.pruneDelay)
 	held := r.midway > 0 && awaitStall(restoring, link)
 	err := r.prune(ctx, machines[2], b)
 	x.rig.healLinks()
