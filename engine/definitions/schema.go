@@ -100,6 +100,10 @@ func normalise(o Object) Object {
 		splitTags(f)
 		// An import takes null for a password that is there, and wrong.
 		dropNulls(f)
+		// Erlang has one form for an empty list and empty text.
+		if list, ok := f["password_hash"].([]any); ok && len(list) == 0 {
+			f["password_hash"] = ""
+		}
 	case KindVhost:
 		gatherMetadata(f)
 	}

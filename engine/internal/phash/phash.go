@@ -6,12 +6,11 @@ import (
 	"math"
 )
 
-// The Erlang terms that binding arguments are made of, beside string for a
-// binary, int64 and float64.
-type (
-	Atom  string
-	Tuple []any
-)
+// Atom is an Erlang atom. A binary is a string, and a number an int64 or a float64.
+type Atom string
+
+// Tuple is an Erlang tuple.
+type Tuple []any
 
 // State is that of erlang:phash2, which Erlang defines to be the same on
 // every machine and release. Terms are added in the order in which they are written.

@@ -11,6 +11,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
@@ -37,8 +38,6 @@ func TestPlanAndBrokerAgreeOnWhatIsLegal(t *testing.T) {
 		b.API(t, http.MethodPost, "/definitions", fileFrom(scaffold...), nil)
 		awaitPlugins(t, b)
 
-		var candidates, passed []definition
-		reasons := map[string]string{}
 		byID := map[string][]definition{}
 		for range objects {
 			generated := g.anyDefinition()
@@ -47,26 +46,9 @@ func TestPlanAndBrokerAgreeOnWhatIsLegal(t *testing.T) {
 				b.DeleteAfter(t, testbed.Path(strings.ReplaceAll(list, "_", "-"), id))
 			}
 			byID[id] = generated
-			if _, err := definitions.Parse(fileFrom(generated...)); err != nil {
-				reasons[id] = err.Error()
-			} else {
-				candidates = append(candidates, generated...)
-			}
 		}
-		settings.DryRun = true
-		plan, err := topology.Import(t.Context(), endpoint, fileFrom(slices.Concat(scaffold, candidates)...), "", settings, event.Observer{})
-		if plan == nil {
-			t.Fatal(err)
-		}
-		for _, d := range candidates {
-			if at := slices.IndexFunc(plan.Problems, func(p topology.Problem) bool { return strings.Contains(p.Cause, d.id) }); at >= 0 {
-				reasons[d.id] = plan.Problems[at].Cause
-			} else {
-				passed = append(passed, d)
-			}
-		}
+		passed, reasons := verdicts(t, endpoint, scaffold, byID)
 
-		settings.DryRun = false
 		file := fileFrom(slices.Concat(scaffold, passed)...)
 		first, err := topology.Import(t.Context(), endpoint, file, "", settings, event.Observer{})
 		if err != nil {
@@ -90,6 +72,34 @@ func TestPlanAndBrokerAgreeOnWhatIsLegal(t *testing.T) {
 		}
 		t.Logf("%d objects passed, %d refused", objects-len(reasons), len(reasons))
 	})
+}
+
+// verdicts returns the objects that a dry run passes, and by id why it refuses the others.
+func verdicts(t *testing.T, endpoint *broker.Endpoint, scaffold []definition, byID map[string][]definition) (passed []definition, reasons map[string]string) {
+	t.Helper()
+	var candidates []definition
+	reasons = map[string]string{}
+	for _, id := range slices.Sorted(maps.Keys(byID)) {
+		if _, err := definitions.Parse(fileFrom(byID[id]...)); err != nil {
+			reasons[id] = err.Error()
+		} else {
+			candidates = append(candidates, byID[id]...)
+		}
+	}
+	settings := withLinks()
+	settings.DryRun = true
+	plan, err := topology.Import(t.Context(), endpoint, fileFrom(slices.Concat(scaffold, candidates)...), "", settings, event.Observer{})
+	if plan == nil {
+		t.Fatal(err)
+	}
+	for _, d := range candidates {
+		if at := slices.IndexFunc(plan.Problems, func(p topology.Problem) bool { return strings.Contains(p.Cause, d.id) }); at >= 0 {
+			reasons[d.id] = plan.Problems[at].Cause
+		} else {
+			passed = append(passed, d)
+		}
+	}
+	return passed, reasons
 }
 
 // wantOnBroker looks for each object past the code under test.

@@ -56,17 +56,16 @@ var (
 		"overflow": oneOf("drop-head", "reject-publish", "reject-publish-dlx"), "max-age": anyAge,
 		"queue-mode": oneOf("default", "lazy"), "queue-version": between(1, 2), "stream-filter-size-bytes": between(16, 255),
 		"consumer-timeout": atLeast(0), "consumer-disconnected-timeout": atLeast(0), "stream-max-segment-size-bytes": between(0, 3_000_000_000),
-		"delayed-retry-type": oneOf("all", "failed", "returned", "disabled"), leaderLocator: oneOf(locators...),
+		leaderLocator: oneOf(locators...),
 	}
 	argumentRules = valueRules{
 		"expires": between(1, tenYearsInMillis), "message-ttl": between(0, tenYearsInMillis), "max-priority": between(0, 255),
 		"single-active-consumer": anyBoolean, "quorum-initial-group-size": atLeast(1), "initial-cluster-size": atLeast(1),
-		"delayed-retry-min": atLeast(0), "delayed-retry-max": atLeast(0),
 	}
 	policyRules = valueRules{
 		"expires": atLeast(1), "message-ttl": atLeast(0), deliveryLimit: anyWhole, "alternate-exchange": anyText,
 		"target-group-size": atLeast(1), "initial-cluster-size": atLeast(0),
-		"delayed-retry-min": atLeast(1), "delayed-retry-max": atLeast(1),
+		"delayed-retry-type": oneOf("all", "failed", "returned", "disabled"), "delayed-retry-min": atLeast(1), "delayed-retry-max": atLeast(1),
 		"federation-upstream": anyText, "federation-upstream-set": anyText, "federation-upstream-pattern": anyText,
 		"ha-mode": oneOf("all", "exactly", "nodes"), "ha-sync-mode": oneOf("manual", "automatic"), "ha-sync-batch-size": atLeast(1),
 		"ha-promote-on-shutdown": oneOf("always", "when-synced"), "ha-promote-on-failure": oneOf("always", "when-synced"),
