@@ -84,12 +84,13 @@ type Restore struct {
 	DefinitionsSelection DefinitionsSelection `json:"definitions_selection"       doc:"The part of the topology to restore. Defaults to all." job:"defines"`
 
 	CreateMissingQueues bool         `json:"create_missing_queues" doc:"Declare missing queues with their recorded arguments."`
-	AllowPartial        bool         `json:"allow_partial"         doc:"Go on although a selected queue was not captured whole."`
+	AllowPartial        bool         `json:"allow_partial"         doc:"Go on although the backup lacks part of what is selected."`
 	UserID              UserIDRule   `json:"user_id"               doc:"keep or drop the user_id property. Keeping another user's needs the impersonator tag."`
 	OnNonemptyQueue     NonemptyRule `json:"on_nonempty_queue"     doc:"fail or append when a target queue already holds messages."`
 	OnConflict          ConflictRule `json:"on_conflict"           doc:"fail, keep the target's, or overwrite (policies and parameters only) when a definition differs."`
 	OverwriteUsers      bool         `json:"overwrite_users"       doc:"Replace the passwords and permissions of users that the target already has."`
 	RestoreLinks        bool         `json:"restore_links"         doc:"Restore shovels and federation, which connect to other brokers at once."`
+	StreamEnabled       *bool        `json:"stream_enabled,omitempty" doc:"Set it to false to restore streams over AMQP 0-9-1, which converts their entries. Otherwise the target's stream port must answer."`
 	Verify              Verification `json:"verify"                doc:"count compares depths afterwards; content reads the target back."`
 	RollbackPath        string       `json:"rollback_path"         doc:"A local directory for the snapshot of the target's definitions, in place of the backup's folder."`
 

@@ -105,6 +105,21 @@ func TestFilterValuesOfAMQPPublishersStillFilter(t *testing.T) {
 	must(t, testbed.Consume(ctx, s.target.Channel(t), "events", 1, filter, func(amqp.Delivery) {}))
 }
 
+func TestAStreamPortThatFailsConvertsNothing(t *testing.T) {
+	t.Parallel()
+	source := streamtest.New(t, testbed.Source(t).VHost(t), "events", nil)
+	source.Append(t, []byte("not AMQP"))
+	for words, port := range map[string]int{"out of reach": testbed.FreePort(t), "another cluster's": source.VHost.Broker.StreamPort} {
+		t.Run(words, func(t *testing.T) {
+			t.Parallel()
+			s := newScene(t)
+			s.take(s.backupJob(source.VHost))
+			s.job.Target.StreamPort = port
+			s.fail("target.stream_port", words, "stream_enabled: false")
+		})
+	}
+}
+
 func TestEntriesAreConvertedWhereTheyMustBe(t *testing.T) {
 	t.Parallel()
 	source := streamtest.New(t, testbed.Source(t).VHost(t), "events", nil)
@@ -116,8 +131,9 @@ func TestEntriesAreConvertedWhereTheyMustBe(t *testing.T) {
 		arrange func(s *scene)
 		reason  string
 	}{
-		"port closed":    {func(s *scene) { s.job.Target.StreamPort = testbed.FreePort(s.t) }, "target.stream_port"},
-		"another's port": {func(s *scene) { s.job.Target.StreamPort = source.VHost.Broker.StreamPort }, "another cluster's"},
+		"when told to": {func(s *scene) {
+			s.job.Target.StreamPort, s.job.Restore.StreamEnabled = testbed.FreePort(s.t), new(false)
+		}, "stream_enabled is false"},
 		"into a queue": {func(s *scene) {
 			s.target.Declare(s.t, "events", testbed.Quorum, nil)
 			s.job.Restore.CreateMissingQueues = false

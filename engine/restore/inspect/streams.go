@@ -23,7 +23,7 @@ const streamPortTimeout = 6 * time.Second
 type streamPort struct {
 	target    Target
 	openVhost *string
-	// persistent is for a job whose entries would be converted, with loss, if the port were given up.
+	// persistent is for a job that cannot go on without the port.
 	persistent bool
 
 	probe    sync.Once

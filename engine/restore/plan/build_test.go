@@ -12,7 +12,7 @@ import (
 func TestStreamIsConvertedOnlyWithAWarning(t *testing.T) {
 	for words, cause := range map[string]func(*fixture){
 		"":                 func(*fixture) {},
-		"the given reason": func(f *fixture) { f.target.StreamPortFault = errGiven },
+		"stream_enabled":   func(f *fixture) { f.settings.StreamEnabled = new(false) },
 		"stream.frame_max": func(f *fixture) { f.queue.EntriesFit = plan.No },
 		"not a stream":     func(f *fixture) { f.queue.Depth.NotStream = true },
 		"is replay":        func(f *fixture) { f.settings.PublishMode = config.PublishReplay },

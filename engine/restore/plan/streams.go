@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,7 +15,7 @@ import (
 func (b *builder) planStreams(queues []*Queue) {
 	converted := map[string][]QueueName{}
 	var reasons []string
-	var fromQueues, keepingUserIDs []QueueName
+	var unreachable, fromQueues, keepingUserIDs []QueueName
 	for _, q := range queues {
 		if q.Recorded.Protocol != archive.OverStream {
 			if q.TargetType() == config.Stream && q.Type != config.Stream {
@@ -23,20 +24,28 @@ func (b *builder) planStreams(queues []*Queue) {
 			continue
 		}
 		switch reason := b.whyConverted(q); {
-		case reason == "":
+		case reason == "" && b.target.StreamPortFault == nil:
 			q.Start.ViaStreamProtocol = true
 			if b.settings.UserID == config.UserIDDrop && slices.ContainsFunc(q.Parts, func(p Part) bool { return len(p.UserIDs) > 0 }) {
 				keepingUserIDs = append(keepingUserIDs, q.Target)
 			}
 			b.checkStream(q)
 		case q.Start.ViaStreamProtocol:
+			reason = cmp.Or(reason, fmt.Sprintf("that is out of reach (%v)", b.target.StreamPortFault))
 			b.refuse("target.stream_port", fmt.Sprintf("the restore of stream %s began over the stream protocol, but now %s", q.Target, reason), "")
+		case reason == "":
+			// A port can fail between a dry run and the real one, so its failure alone never converts.
+			unreachable = append(unreachable, q.Target)
 		default:
 			if converted[reason] == nil {
 				reasons = append(reasons, reason)
 			}
 			converted[reason] = append(converted[reason], q.Target)
 		}
+	}
+	if len(unreachable) > 0 {
+		b.refuse("target.stream_port", fmt.Sprintf("stream %s needs the stream protocol, which is out of reach (%v)", unreachable[0], b.target.StreamPortFault),
+			"enable the rabbitmq_stream plugin and check target.stream_port, or set stream_enabled: false to convert every stream's entries to AMQP 0-9-1, with loss")
 	}
 	for _, reason := range reasons {
 		b.warnOf(converted[reason], "converted to AMQP 0-9-1, as "+reason+". That loses consumers' offsets and, where entries have them: "+
@@ -56,8 +65,8 @@ func (b *builder) whyConverted(q *Queue) string {
 		return "publish_mode is replay"
 	case q.Started && !q.Start.ViaStreamProtocol:
 		return "an earlier run began that way"
-	case b.target.StreamPortFault != nil:
-		return fmt.Sprintf("the stream protocol is out of reach (%v; enable the rabbitmq_stream plugin and check target.stream_port)", b.target.StreamPortFault)
+	case b.settings.StreamEnabled != nil && !*b.settings.StreamEnabled:
+		return "stream_enabled is false"
 	case b.target.Queues[q.Target].EntriesFit == No:
 		return fmt.Sprintf("an entry of %d bytes does not fit the target's stream.frame_max (raise that in rabbitmq.conf)", q.LargestMessage())
 	}
