@@ -140,7 +140,7 @@ func (b *backupCommand) printResult(result *backup.Result) error {
 		page.Linef("Manifest checksum: %s", result.Checksum)
 		addCaveats(&page, m)
 		if result.AlreadyFinished || !b.sharesScreen(formatText) {
-			page.List("Warnings", m.OtherWarnings())
+			page.List("Warnings", m.Warnings)
 		}
 		return page.Print(w)
 	})

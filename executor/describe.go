@@ -80,7 +80,7 @@ func describePage(stored *archive.Backup) *display.Page {
 	page.Linef("")
 	page.Table(queueRows(m.Queues), 4, 5, 6)
 	addCaveats(page, m)
-	page.List("Warnings", m.OtherWarnings())
+	page.List("Warnings", m.Warnings)
 	if m.FromOriginalTool() {
 		page.List("Note", []string{"the original rabbitmq-backup wrote this backup, and only it can restore the messages"})
 	}

@@ -207,5 +207,5 @@ func (b backupJob) judge(result *backup.Result, diags *diag.Diagnostics) {
 			"For a new one, use another backup_id.", m.BackupID, m.SourceCluster, timestamp(m.CreatedAt)))
 	}
 	warnOf(diags, backupPartial, short)
-	warnOf(diags, aboutBackup, m.OtherWarnings())
+	warnOf(diags, aboutBackup, m.Warnings)
 }

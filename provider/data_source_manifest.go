@@ -48,7 +48,7 @@ func readManifest(ctx context.Context, c *client, q manifestQuery) (manifestResu
 		identity: identify(stored.ID, stored.Checksum), manifestSummary: summarize(m),
 		Status: string(m.Status), FormatVersion: m.FormatVersion, BackupToolVersion: m.BackupToolVersion,
 		AllLabels: m.Labels, HasDefinitions: m.Definitions != nil, UnreadVhosts: m.UnreadVhosts,
-		Warnings: slices.Concat(each(m.Lacks, reason.Reason.Error), m.Effects(), m.OtherWarnings()),
+		Warnings: slices.Concat(each(m.Lacks, reason.Reason.Error), m.Effects(), m.Warnings),
 		Queues:   each(m.Queues, newCapturedQueue),
 	}, nil
 }

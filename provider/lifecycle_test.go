@@ -102,9 +102,9 @@ func TestAVhostThatCannotBeEnteredMakesTheBackupPartial(t *testing.T) {
 	s.plan().fails(`did not capture vhost "/"`, "allow_partial")
 	s.configure(accepted, restoreBlock(fromBackup, "queues = { vhosts = [VHOST] }"),
 		block(`data "rabbitmqbackup_manifest" "it"`, namedFirst),
-		block(`output "unread"`, `value = data.rabbitmqbackup_manifest.it.unread_vhosts[0].name`))
+		block(`output "unread"`, `value = contains(data.rabbitmqbackup_manifest.it.unread_vhosts[*].name, "/")`))
 	s.apply().succeeds()
-	s.outputs("unread", `"/"`)
+	s.outputs("unread", "true")
 	s.target.DrainInOrder(t, "orders", 3)
 }
 

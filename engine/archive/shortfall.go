@@ -108,12 +108,6 @@ func (m *Manifest) Effects() []string {
 	return lines
 }
 
-// OtherWarnings returns the warnings that do not repeat a line of [Manifest.Effects].
-func (m *Manifest) OtherWarnings() []string {
-	effects := m.Effects()
-	return slices.DeleteFunc(slices.Clone(m.Warnings), func(warning string) bool { return slices.Contains(effects, warning) })
-}
-
 // AboutQueue words a remark on a queue for a list of them.
 func AboutQueue(vhost, name, remark string) string {
 	return fmt.Sprintf("%q in vhost %q: %s", name, vhost, remark)

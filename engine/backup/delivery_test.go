@@ -88,7 +88,7 @@ func TestFiftyBackupsLeaveHalfTheDeliveryLimit(t *testing.T) {
 		f.wantHalfUsed(t, complete, 50, 50)
 		if !returnsAreFree(b) {
 			wantShort(t, last, "q", reason.LimitHalfUsed)
-			wantUnread(t, last, "q", "used 10 of their 20", "rabbitmqctl set_policy")
+			wantUnread(t, last, "q", "returned 10 times", "limit of 20", "rabbitmqctl set_policy")
 			wantWords(t, f.log.String(), "left unread after 8 more", "left unread after 0 more")
 		}
 	})
@@ -233,7 +233,7 @@ func TestAMessageThatAbortsTheReadCostsNoMoreThanHalfTheLimit(t *testing.T) {
 	f.wantCaptured(t, first, "other", 3)
 	complete, last := f.completeRuns(t, 24, func() { f.WaitDepth(t, "q", 10) })
 
-	wantUnread(t, last, "q", "used 10 of their 20")
+	wantUnread(t, last, "q", "returned 10 times", "limit of 20")
 	if complete != 0 {
 		t.Errorf("%d backups claimed to be complete", complete)
 	}

@@ -10,12 +10,12 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
-// reportEffects keeps what a read did to the source, for the manifest and the warnings.
+// reportEffects keeps what a read did to the source, for the manifest. The log has it too, as the job may yet fail.
 func (c *capture) reportEffects(outcome broker.Reading, raisedAlarm bool, readErr error) {
 	report := func(happened bool, effect reason.Reason) {
 		if happened && !slices.Contains(c.effects, effect) {
 			c.effects = append(c.effects, effect)
-			c.warnAbout(c.queue, effect.Text)
+			c.queue.events.Log().Warn(effect.Text)
 		}
 	}
 	c.republished += outcome.Republished
@@ -23,6 +23,8 @@ func (c *capture) reportEffects(outcome broker.Reading, raisedAlarm bool, readEr
 		"%d messages were on their last delivery, so they were published back and are now at the queue's tail", outcome.Republished))
 	report(outcome.Altered > 0, reason.Republished.Because(
 		"%d of the messages published back lost their user_id, which only that user may publish; the backup has the originals", outcome.Altered))
+	report(outcome.InDoubt > 0, reason.Republished.Because(
+		"up to %d of the messages published back may be in the queue twice, because their confirms were lost", outcome.InDoubt))
 	report(outcome.Dropped > 0, reason.MessagesDropped.Because(
 		"%d messages were on their last delivery and could not be published back (%v), so the broker has dropped or dead-lettered them",
 		outcome.Dropped, outcome.Failure))
@@ -55,5 +57,5 @@ func andMore(queues int) string {
 	if queues == 0 {
 		return ""
 	}
-	return fmt.Sprintf(", as in %d more queues that the warnings name", queues)
+	return fmt.Sprintf(", as in %d more queues that the log names", queues)
 }

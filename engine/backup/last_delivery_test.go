@@ -126,8 +126,32 @@ func TestAFullQueueThatRejectsPublishesTakesItsLastDeliveriesBack(t *testing.T) 
 			t.Errorf("the backup is %s with %d messages", m.Status, m.TotalMessages)
 		}
 		left := testbed.Numbers(f.Drain(t, "q", f.Depth(t, "q")))
-		wantSequence(t, "the source, sorted,", slices.Compact(slices.Sorted(slices.Values(left))), sequence(101))
+		wantSequence(t, "the source, sorted,", slices.Sorted(slices.Values(left)), sequence(101))
 	})
+}
+
+// Such a queue refuses the first copies, and takes later ones as the read empties it.
+func TestAQueuePastItsLengthLimitGetsEachCopyOnce(t *testing.T) {
+	t.Parallel()
+	const queues, depth, worn, limit = 12, 25, 5, 4
+	f := newFixture(t, testbed.Source(t))
+	for i := range queues {
+		name := fmt.Sprint("q", i)
+		f.Declare(t, name, testbed.Quorum, amqp.Table{"x-delivery-limit": limit})
+		f.Fill(t, name, depth)
+		f.wear(t, name, depth, limit, func(number int) bool { return number < worn })
+	}
+	f.Policy(t, "full", ".*", map[string]any{"max-length": depth - worn, "overflow": "reject-publish"})
+
+	m := f.backUp(t)
+
+	for _, entry := range m.Queues {
+		if entry.MessageCount != depth || entry.RepublishedMessages != worn {
+			t.Errorf("%q has %d messages, of which %d were published back", entry.Name, entry.MessageCount, entry.RepublishedMessages)
+		}
+		f.WaitDepth(t, entry.Name, depth)
+		wantSequence(t, entry.Name+", sorted,", slices.Sorted(slices.Values(testbed.Numbers(f.Drain(t, entry.Name, depth)))), sequence(depth))
+	}
 }
 
 func TestADroppedMessageFailsTheJobAndIsInItsBackup(t *testing.T) {

@@ -114,7 +114,7 @@ func TestTheRulesHoldWithManagementMetricsOff(t *testing.T) {
 				if run < used || used == 0 {
 					f.wantCaptured(t, m, "q", 200)
 				} else {
-					wantUnread(t, m, "q", "used 3 of their 6")
+					wantUnread(t, m, "q", "returned 3 times", "limit of 6")
 				}
 			}
 			f.wantWorn(t, 200, int64(used))

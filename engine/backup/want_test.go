@@ -83,7 +83,7 @@ func wantEffect(t *testing.T, m *archive.Manifest, queue string, code reason.Cod
 	if i < 0 {
 		t.Fatalf("the read of %q had the effects %+v, want %q", queue, effects, code)
 	}
-	wantWords(t, strings.Join(m.Warnings, "\n"), effects[i].Text)
+	wantWords(t, strings.Join(m.Effects(), "\n"), effects[i].Text)
 }
 
 func wantWords(t *testing.T, text string, words ...string) {

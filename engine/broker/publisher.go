@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
@@ -30,6 +31,9 @@ type Publisher struct {
 	sent    atomic.Int64
 
 	confirmed wait.Count
+	// With countNacks a nack does not stop the count, and nacked has its message's number.
+	countNacks atomic.Bool
+	nacked     sync.Map
 
 	// These belong to the connection's reading goroutine.
 	early   map[int64]bool // Confirms that overtook an older message's.
@@ -119,13 +123,18 @@ func (p *Publisher) onReturn(d *delivery) {
 }
 
 func (p *Publisher) onConfirm(tag uint64, multiple, accepted bool) {
-	if !accepted {
+	if !accepted && !p.countNacks.Load() {
 		p.refuse(ErrRejected)
 	}
 	if p.refused {
 		return
 	}
 	confirmed := p.confirmed.Value()
+	for number := int64(tag); !accepted && number > confirmed && (multiple || number == int64(tag)); number-- {
+		if !p.early[number] {
+			p.nacked.Store(number, true)
+		}
+	}
 	if multiple {
 		confirmed = max(confirmed, int64(tag))
 		maps.DeleteFunc(p.early, func(number int64, _ bool) bool { return number <= confirmed })
@@ -137,6 +146,12 @@ func (p *Publisher) onConfirm(tag uint64, multiple, accepted bool) {
 		delete(p.early, confirmed)
 	}
 	p.confirmed.Raise(confirmed)
+}
+
+// wasNacked takes a message's number, counted from 1.
+func (p *Publisher) wasNacked(number int64) bool {
+	_, nacked := p.nacked.Load(number)
+	return nacked
 }
 
 func (p *Publisher) refuse(reason error) {

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -16,8 +17,8 @@ import (
 
 const (
 	rescuePrefix = OwnPrefix + "return."
-	// maxUnconfirmedBytes bounds the copies that are kept for a second attempt.
-	maxUnconfirmedBytes = 256 << 20
+	// maxKeptBytes bounds the copies that are kept for a second attempt.
+	maxKeptBytes = 256 << 20
 )
 
 // Rescue is what became of messages found on their last delivery, which the
@@ -27,6 +28,8 @@ type Rescue struct {
 	Republished int64
 	// Altered are those that lost another user's user_id, which only that user may publish.
 	Altered int64
+	// InDoubt were published again because the connection was lost before their confirms.
+	InDoubt int64
 	// Dropped could not be published, for the reason in Failure.
 	Dropped int64
 	Failure error
@@ -57,6 +60,12 @@ type receipt struct {
 	tag     uint64
 }
 
+// rescued is a message on its last delivery, with the copy that is to replace it.
+type rescued struct {
+	original  receipt
+	duplicate *Message
+}
+
 // rescuer publishes copies of such messages to their own queue. It has its own
 // connection, so that an alarm cannot block the one that holds the originals.
 type rescuer struct {
@@ -70,12 +79,16 @@ type rescuer struct {
 	mu        sync.Mutex
 	conn      *Conn
 	publisher *Publisher
-	receipts  []receipt
-	// unconfirmed are the copies of the receipts from outcome.Republished on, as far as they fit.
-	unconfirmed      []*Message
-	unconfirmedBytes int
-	// base is how many were republished before the present publisher's first.
-	base     int64
+	// answered is how many copies the present publisher has had an answer to.
+	answered int64
+	// found is how many messages were on their last delivery. Each is in one of the
+	// lists below, unless there was no room to keep its copy.
+	found int64
+	// unanswered and refused are kept for a second attempt, and take keptBytes.
+	unanswered, refused []rescued
+	keptBytes           int
+	// replaced are the originals whose copies are in the queue.
+	replaced []receipt
 	finished bool
 	outcome  Rescue
 }
@@ -90,7 +103,7 @@ func (r *rescuer) published(m *Message) bool { return string(m.Exchange) == r.ex
 func (r *rescuer) used() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return len(r.receipts) > 0
+	return r.found > 0
 }
 
 // save publishes a copy at once: were we killed now, the broker would drop the original.
@@ -100,24 +113,22 @@ func (r *rescuer) save(original receipt, m *Message) {
 	if r.finished {
 		return
 	}
-	if len(r.receipts) == 0 {
+	if r.found++; r.found == 1 {
 		r.outcome.Failure = r.connect()
 	}
-	if r.unconfirmedBytes > maxUnconfirmedBytes {
+	if r.keptBytes > maxKeptBytes {
 		r.settle()
 	}
-	r.receipts = append(r.receipts, original)
-	if r.unconfirmedBytes > maxUnconfirmedBytes {
+	if r.keptBytes > maxKeptBytes {
 		return
 	}
-	duplicate := r.copyOf(m)
-	r.unconfirmed, r.unconfirmedBytes = append(r.unconfirmed, duplicate), r.unconfirmedBytes+len(m.Body)
-	r.send(duplicate)
-	r.forgetConfirmed()
+	r.keptBytes += len(m.Body)
+	r.send(rescued{original: original, duplicate: r.copyOf(m)})
+	r.collectAnswers()
 }
 
 func (r *rescuer) connect() (err error) {
-	r.base, r.publisher = r.outcome.Republished, nil
+	r.answered, r.publisher = 0, nil
 	if r.conn, err = r.source.endpoint.Dial(r.ctx, r.source.vhost); err != nil {
 		return err
 	}
@@ -129,6 +140,9 @@ func (r *rescuer) connect() (err error) {
 	})
 	if err == nil {
 		r.publisher, err = r.conn.NewPublisher(r.ctx, r.onBlocked)
+	}
+	if err == nil {
+		r.publisher.countNacks.Store(true)
 	}
 	return err
 }
@@ -146,26 +160,33 @@ func (r *rescuer) copyOf(m *Message) *Message {
 	}
 }
 
-func (r *rescuer) send(duplicate *Message) {
+func (r *rescuer) send(m rescued) {
+	r.unanswered = append(r.unanswered, m)
 	if r.outcome.Failure == nil && !r.publisher.Failed() {
-		r.outcome.Failure = cmp.Or(r.publisher.Publish(r.ctx, duplicate), r.publisher.Flush(r.ctx))
+		r.outcome.Failure = cmp.Or(r.publisher.Publish(r.ctx, m.duplicate), r.publisher.Flush(r.ctx))
 	}
 }
 
-func (r *rescuer) forgetConfirmed() {
-	for r.publisher != nil && r.outcome.Republished < r.base+r.publisher.Confirmed() {
-		r.unconfirmedBytes -= len(r.unconfirmed[0].Body)
-		r.unconfirmed[0], r.unconfirmed = nil, r.unconfirmed[1:]
-		r.outcome.Republished++
+// collectAnswers judges each copy alone: a full queue can refuse one and take the next.
+func (r *rescuer) collectAnswers() {
+	for r.publisher != nil && r.answered < r.publisher.Confirmed() {
+		m := r.unanswered[0]
+		r.unanswered[0], r.unanswered = rescued{}, r.unanswered[1:]
+		if r.answered++; r.publisher.wasNacked(r.answered) {
+			r.refused = append(r.refused, m)
+			continue
+		}
+		r.keptBytes -= len(m.duplicate.Body)
+		r.replaced = append(r.replaced, m.original)
 	}
 }
 
 // settle waits for the broker's answer to every copy that was sent.
 func (r *rescuer) settle() {
 	if r.publisher != nil && r.outcome.Failure == nil {
-		r.outcome.Failure = r.publisher.Wait(r.ctx, int64(len(r.unconfirmed))+r.outcome.Republished-r.base)
+		r.outcome.Failure = r.publisher.Wait(r.ctx, r.publisher.Sent())
 	}
-	r.forgetConfirmed()
+	r.collectAnswers()
 }
 
 // awaitConfirms returns how many copies are in the queue.
@@ -173,7 +194,7 @@ func (r *rescuer) awaitConfirms() int64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.settle()
-	return r.outcome.Republished
+	return int64(len(r.replaced))
 }
 
 // finish acknowledges each original whose copy is confirmed. Copies that failed
@@ -183,18 +204,27 @@ func (r *rescuer) finish(channels []*channel) Rescue {
 	r.finished = true
 	r.mu.Unlock()
 
-	if r.settle(); r.outcome.Failure != nil && !errors.Is(r.outcome.Failure, ErrDenied) {
+	r.settle()
+	if again := slices.Concat(r.refused, r.unanswered); len(again) > 0 && !errors.Is(r.outcome.Failure, ErrDenied) {
+		if r.publisher != nil {
+			r.outcome.InDoubt = r.publisher.Sent() - r.answered
+		}
 		r.disconnect()
-		r.outcome.Failure = r.connect()
-		for _, duplicate := range r.unconfirmed {
-			r.send(duplicate)
+		r.refused, r.unanswered, r.outcome.Failure = nil, nil, r.connect()
+		for _, m := range again {
+			r.send(m)
 		}
 		r.settle()
 	}
-	if r.outcome.Dropped = int64(len(r.receipts)) - r.outcome.Republished; r.outcome.Dropped > 0 && r.outcome.Failure == nil {
-		r.outcome.Failure = fmt.Errorf("more than %d MiB of them were refused at first", maxUnconfirmedBytes>>20)
+	r.outcome.Republished = int64(len(r.replaced))
+	switch r.outcome.Dropped = r.found - r.outcome.Republished; {
+	case r.outcome.Dropped == 0, r.outcome.Failure != nil:
+	case len(r.refused) > 0:
+		r.outcome.Failure = ErrRejected
+	default:
+		r.outcome.Failure = fmt.Errorf("more than %d MiB of them were refused at first", maxKeptBytes>>20)
 	}
-	r.acknowledge(channels, r.receipts[:r.outcome.Republished])
+	r.acknowledge(channels, r.replaced)
 	r.disconnect()
 	return r.outcome
 }
@@ -202,7 +232,7 @@ func (r *rescuer) finish(channels []*channel) Rescue {
 // acknowledgedTags is for a read on one channel, after finish.
 func (r *rescuer) acknowledgedTags() map[uint64]bool {
 	tags := map[uint64]bool{}
-	for _, original := range r.receipts[:r.outcome.Republished] {
+	for _, original := range r.replaced {
 		tags[original.tag] = true
 	}
 	return tags

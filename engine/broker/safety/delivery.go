@@ -11,7 +11,7 @@ import (
 // leastDeliveryLimit is the smallest that leaves the application a delivery after a read.
 const leastDeliveryLimit = 2
 
-const grantRemedy = `give the user configure, write and read permission on ^rabbitmq-backup\.`
+const grantRemedy = `give the user configure, write and read permission on ^rabbitmq-backup\. and write permission on the quorum queues`
 
 // limit is the count at which a message is on its last delivery.
 func (f Facts) limit() int64 {
@@ -37,11 +37,14 @@ func (f Facts) deliveryRefusal() *Refusal {
 	case limit < leastDeliveryLimit:
 		return f.limitRisk(reason.LimitTooLow, "", "its delivery limit is %d, and a read can use one delivery of every message", limit)
 	case f.NoRescue != nil:
-		return risk(reason.NoRescue, grantRemedy+", and write permission on the queue",
+		return risk(reason.NoRescue, grantRemedy,
 			"reading it would drop any message that is on its last delivery, because this user could not publish one back (%v)", f.NoRescue)
 	case f.Alarm:
 		return risk(reason.NoRescue, "wait for the alarm to clear",
 			"an alarm blocks publishers, so a message found on its last delivery could not be published back")
+	case f.Usage.Returns >= limit:
+		return f.limitRisk(reason.LimitHalfUsed, "", "its first %d messages have been returned %d times, so under its delivery limit of %d "+
+			"one more return, by any client, removes them", f.Usage.Messages, f.Usage.Returns, limit)
 	case f.Usage.Returns >= f.allowance():
 		return f.limitRisk(reason.LimitHalfUsed, "wait until those are consumed, or ",
 			"its first %d messages have been returned %d times, and backups use at most half of its delivery limit of %d", f.Usage.Messages, f.Usage.Returns, limit)

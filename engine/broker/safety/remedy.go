@@ -15,15 +15,16 @@ const deliveryLimitKey = "delivery-limit"
 // limitRemedy says how to make room under the delivery limit, and what else that changes.
 func (f Facts) limitRemedy() (remedy, command string) {
 	limit, effect := f.betterLimit()
+	const keepIt = "; keep that limit until the present messages are gone, because every return still counts"
 	switch source := f.Queue.LimitSource; {
 	case source.Argument:
 		return "move to a queue with a higher x-delivery-limit argument, which no policy can raise (" + effect + ")", ""
 	case source.OperatorPolicy != "":
-		return fmt.Sprintf("set %s to %d in operator policy %q (%s, in every queue under that policy)", deliveryLimitKey, limit, source.OperatorPolicy, effect), ""
+		return fmt.Sprintf("set %s to %d in operator policy %q (%s, in every queue under that policy%s)", deliveryLimitKey, limit, source.OperatorPolicy, effect, keepIt), ""
 	case source.Policy.Name != "" && source.Policy.Name != f.policyName():
 		effect += fmt.Sprintf(", and later changes to policy %q no longer reach the queue", source.Policy.Name)
 	}
-	return "change the limit (" + effect + ") with: ", f.policyCommand(limit)
+	return "change the limit (" + effect + keepIt + ") with: ", f.policyCommand(limit)
 }
 
 // betterLimit lifts the limit only on a queue that shows no sign of relying on it
