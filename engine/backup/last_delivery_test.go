@@ -59,7 +59,7 @@ func TestAMessageOnItsLastDeliveryIsPublishedBack(t *testing.T) {
 				if got := entryOf(t, m, "q").RepublishedMessages; got != 1 {
 					t.Errorf("%d messages were published back, want 1", got)
 				}
-				wantWords(t, strings.Join(m.Warnings, "\n"), "last delivery")
+				wantWords(t, strings.Join(m.Effects(), "\n"), "last delivery")
 				deliveries := f.Drain(t, "q", 10)
 				wantSequence(t, "the source, sorted,", slices.Sorted(slices.Values(testbed.Numbers(deliveries))), sequence(10))
 				if last := deliveries[9]; last.RoutingKey != "order.new" || last.Redelivered || len(last.Headers) > 0 {
