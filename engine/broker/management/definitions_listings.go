@@ -28,6 +28,8 @@ type listing struct {
 const (
 	policyFields    = "vhost name pattern apply-to priority definition"
 	parameterFields = "vhost component name value"
+	// evidenceFields define nothing, but say what other listings must have.
+	evidenceFields = "state policy operator_policy"
 )
 
 var (
@@ -36,12 +38,14 @@ var (
 	policyListing         = listing{"policies", "/policies", policyFields, nil}
 	operatorPolicyListing = listing{"parameters", "/operator-policies", policyFields, operatorPolicyParameter}
 	topologyListings      = []listing{
-		{"queues", "/queues", "vhost name type durable auto_delete exclusive arguments", nil},
-		{"exchanges", "/exchanges", "vhost name type durable auto_delete internal arguments", nil},
+		{"queues", "/queues", "vhost name type durable auto_delete exclusive arguments " + evidenceFields, nil},
+		{"exchanges", "/exchanges", "vhost name type durable auto_delete internal arguments " + evidenceFields, nil},
 		{"bindings", "/bindings", "vhost source destination destination_type routing_key arguments properties_key", nil},
 		policyListing,
 	}
 	openParameterListings = []listing{operatorPolicyListing, {"parameters", "/vhost-limits", "vhost value", limitsParameter}}
+	// tenantListings are all that any user of a vhost may read.
+	tenantListings = slices.Concat(topologyListings, openParameterListings)
 
 	// linkListings need the policymaker tag.
 	linkListings = []listing{
@@ -66,7 +70,7 @@ func openListings(me Identity) []listing {
 	if me.readsParameters() {
 		return topologyListings
 	}
-	return slices.Concat(topologyListings, openParameterListings)
+	return tenantListings
 }
 
 // taggedListings returns what the user's tags open. These have no form for one vhost.

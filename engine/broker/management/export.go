@@ -116,7 +116,7 @@ func (c *Client) readAsTenant(ctx context.Context, me Identity, selected []strin
 		vhosts = without(vhosts, without(vhosts, selected))
 	}
 
-	later, answered, err := c.listEachVhost(ctx, vhosts, slices.Concat(topologyListings, openParameterListings))
+	later, answered, err := c.listEachVhost(ctx, vhosts, tenantListings)
 	if err != nil {
 		return r, err
 	}
@@ -133,7 +133,8 @@ func (c *Client) readAsTenant(ctx context.Context, me Identity, selected []strin
 	r.sections.merge(later)
 	r.closed = without(without(vhosts, answered), entered)
 	r.sections["vhosts"] = r.sections["vhosts"].where("name", without(listed, r.closed))
-	return r, nil
+	// Both routes end in the same endpoints, so one fault can empty both.
+	return r, c.fillOmissions(ctx, r.sections, without(vhosts, r.closed))
 }
 
 // listCluster reads all that the user may, in a number of requests that does not

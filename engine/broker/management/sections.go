@@ -140,9 +140,19 @@ func (s sections) dropBuiltin() {
 	s["parameters"] = slices.DeleteFunc(s["parameters"], func(p entry) bool { return p.text("component") == "exchange-delete-in-progress" })
 }
 
+// dropEvidence drops the fields that only serve to check other listings.
+func (s sections) dropEvidence() {
+	for _, field := range strings.Fields(evidenceFields) {
+		for _, e := range slices.Concat(s["queues"], s["exchanges"]) {
+			delete(e, field)
+		}
+	}
+}
+
 // encode returns the form of an export, with the keys of header at its top level.
 func (s sections) encode(header entry) ([]byte, error) {
 	s.dropBuiltin()
+	s.dropEvidence()
 	for _, binding := range s["bindings"] {
 		markArgumentTypes(binding)
 	}
