@@ -35,7 +35,7 @@ func (r *run) reconcileDefinitions(ctx context.Context) ([]reason.Reason, error)
 	}
 	undefined := stored.Undefined(captured)
 	if len(undefined) == 0 {
-		return stored.UncertainBindings(), nil
+		return r.judgeUncertainBindings(stored, captured), nil
 	}
 
 	present, err := r.readDefinitions(ctx)
@@ -51,7 +51,24 @@ func (r *run) reconcileDefinitions(ctx context.Context) ([]reason.Reason, error)
 				"and reading them again failed: %v. Take another backup", undefined[0].Key(), err))
 	}
 	whole := present.Defining(captured, stored)
-	return append(lacks, whole.UncertainBindings()...), r.storeDefinitions(ctx, whole)
+	return append(lacks, r.judgeUncertainBindings(whole, captured)...), r.storeDefinitions(ctx, whole)
+}
+
+// judgeUncertainBindings returns the bindings of unknown argument types that make
+// the backup partial. It only warns of those to a queue that the backup leaves out.
+func (r *run) judgeUncertainBindings(document *definitions.Document, captured []definitions.Queue) []reason.Reason {
+	isCaptured := make(map[definitions.Key]bool, len(captured))
+	for _, q := range captured {
+		isCaptured[q.Key()] = true
+	}
+	for _, binding := range document.UncertainBindingsTo(func(to definitions.Key) bool { return to.Kind == definitions.KindQueue && !isCaptured[to] }) {
+		r.warn(binding.Text)
+	}
+	lacks := document.UncertainBindingsTo(func(to definitions.Key) bool { return isCaptured[to] })
+	for i := range lacks {
+		lacks[i].Text += ". If the backup's queue selection excludes this queue, this is only a warning"
+	}
+	return append(lacks, document.UncertainBindingsTo(func(to definitions.Key) bool { return to.Kind == definitions.KindExchange })...)
 }
 
 // readDefinitions returns an empty document if the job does not include them.

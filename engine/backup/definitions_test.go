@@ -259,6 +259,33 @@ func TestArgumentsOfUnknownTypeAreNamed(t *testing.T) {
 	wantWords(t, strings.Join(result.Warnings, "\n"), `["nested"]`, `["owner"]`)
 }
 
+func TestUncertainBindingToAQueueThatIsLeftOutIsAWarning(t *testing.T) {
+	t.Parallel()
+	f := newDefinitionsFixture(t, testbed.Source(t))
+	for _, name := range []string{"orders", "odd"} {
+		f.Declare(t, name, testbed.Classic, nil)
+	}
+	f.Fill(t, "orders", 1)
+	ch, nested := f.Channel(t), amqp.Table{"nested": amqp.Table{"k": nil}}
+	must(t, ch.QueueBind("odd", "", "amq.headers", false, nested))
+	if m := f.backUp(t); len(m.Lacks) != 1 || !strings.Contains(m.Lacks[0].Text, "excludes this queue") {
+		t.Errorf("with the queue selected the backup lacks %v, want the binding and its remedy", m.Lacks)
+	}
+
+	for _, selection := range []config.Selection{{Exclude: []string{"odd"}}, {Include: []string{"orders"}}, {MinMessages: 1}} {
+		selection.Vhosts = []string{f.Name}
+		f.job.Source.Queues = selection
+		m := f.backUp(t)
+		wantWholeBackup(t, m)
+		wantWords(t, strings.Join(m.Warnings, "\n"), `"odd"`, `["nested"]`)
+	}
+
+	must(t, ch.ExchangeBind("amq.fanout", "", "amq.headers", false, nested))
+	if m := f.backUp(t); len(m.Lacks) != 1 || !strings.Contains(m.Lacks[0].Text, "amq.fanout") {
+		t.Errorf("the backup lacks %v, want only the binding to the exchange", m.Lacks)
+	}
+}
+
 func TestWhatNoClientCanReadIsNamed(t *testing.T) {
 	t.Parallel()
 	node := testbed.PrivateBroker(t, testbed.Options{

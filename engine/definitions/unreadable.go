@@ -50,10 +50,15 @@ func (d *Document) Unreadable() []reason.Reason {
 
 // UncertainBindings names the bindings that may route other messages after a restore.
 func (d *Document) UncertainBindings() []reason.Reason {
+	return d.UncertainBindingsTo(func(Key) bool { return true })
+}
+
+// UncertainBindingsTo is [Document.UncertainBindings] for some destinations.
+func (d *Document) UncertainBindingsTo(wanted func(destination Key) bool) []reason.Reason {
 	exchanges := d.Filter(func(o Object) bool { return o.Kind == KindExchange || o.Kind == KindVhost }).Topology()
 	var all []reason.Reason
 	for _, o := range d.Objects {
-		if o.Kind != KindBinding || !o.Fields.Has(uncertainField) {
+		if o.Kind != KindBinding || !o.Fields.Has(uncertainField) || !wanted(o.Binding().To()) {
 			continue
 		}
 		// These types do not look at arguments.

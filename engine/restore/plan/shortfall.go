@@ -9,22 +9,35 @@ import (
 
 // checkLacks asks for allow_partial where the restore depends on what the backup lacks.
 func (b *builder) checkLacks() {
+	const withoutDefinitions = ", or restore_definitions: false"
+	var uncertain []reason.Reason
 	for _, lack := range b.manifest.Lacks {
-		cause, remedy := fmt.Sprintf("the backup is partial (%q)", lack.Text), "set allow_partial: true to restore what it has"
-		needed := true // An unknown code, from a later release, could concern anything.
-		if concernsOnlyDefinitions(lack.Code) {
-			needed, remedy = b.settings.RestoreDefinitions, remedy+", or restore_definitions: false"
+		switch {
+		case lack.Code == reason.BindingUncertain && b.storage.HasDefinitions:
+			uncertain = append(uncertain, lack)
+		case lack.Code == reason.BindingUncertain, lack.Code == reason.DefinitionsMissing:
+			b.checkLack(lack, b.settings.RestoreDefinitions, withoutDefinitions)
+		default: // An unknown code, from a later release, could concern anything.
+			b.checkLack(lack, true, "")
 		}
-		if needed && !b.settings.AllowPartial {
-			b.refuse("restore.allow_partial", cause, remedy)
-		} else {
-			b.warn("%s", cause)
-		}
+	}
+	// A lack names its binding only in prose, so the definitions say which are selected.
+	selected := b.storage.Prepared.Uncertain
+	if len(uncertain) > 0 && len(selected) > 0 {
+		uncertain = selected
+	}
+	for _, lack := range uncertain {
+		b.checkLack(lack, len(selected) > 0, ", or leave the binding's destination out with restore.queues"+withoutDefinitions)
 	}
 }
 
-func concernsOnlyDefinitions(code reason.Code) bool {
-	return code == reason.DefinitionsMissing || code == reason.BindingUncertain
+func (b *builder) checkLack(lack reason.Reason, needed bool, otherRemedies string) {
+	cause := fmt.Sprintf("the backup is partial (%q)", lack.Text)
+	if needed && !b.settings.AllowPartial {
+		b.refuse("restore.allow_partial", cause, "set allow_partial: true to restore what it has"+otherRemedies)
+	} else {
+		b.warn("%s", cause)
+	}
 }
 
 // warnOfUnseen names the queues that had more messages than the backup could read.

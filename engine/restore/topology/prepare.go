@@ -6,6 +6,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 // Prepared is what a restore wants on its target, whichever that is. Its diff
@@ -18,6 +19,9 @@ type Prepared struct {
 	// Unrecorded are the selected queues that the definitions have and the
 	// manifest does not, by their keys in the backup.
 	Unrecorded []definitions.Key
+	// Uncertain are the bindings to restore whose argument types are unknown, but
+	// for those to queues that the backup left out.
+	Uncertain []reason.Reason
 
 	// selected has the queues to bring back, by their keys in the backup.
 	selected map[definitions.Key]bool
@@ -71,6 +75,10 @@ func Prepare(doc *definitions.Document, recorded []archive.Queue, settings confi
 		p.vhosts = p.wanted.Vhosts()
 		p.warnOfShifts(source, chosen)
 		p.findRings(source, manifest)
+		p.Uncertain = chosen.UncertainBindingsTo(func(to definitions.Key) bool {
+			q, isRecorded := manifest[to]
+			return to.Kind == definitions.KindExchange || isRecorded && q.Status != archive.Skipped
+		})
 	}
 	p.summarise()
 	return p
