@@ -65,13 +65,23 @@ func (c *client) target() *config.Broker {
 // block, or "" if that is not set or not known yet.
 func (c *client) address(section string) string {
 	// TLS decides the default port.
-	if slices.Contains(c.unknown, section+".tls") || slices.Contains(c.unknown, section+".tls.enabled") {
+	if !c.knows(section, "tls", "tls.enabled") {
 		return ""
 	}
+	return c.broker(section).Address()
+}
+
+func (c *client) broker(section string) config.Broker {
 	if section == sourceSection {
-		return c.settings.Source.Address()
+		return c.settings.Source
 	}
-	return c.settings.Target.Address()
+	return c.settings.Target
+}
+
+// knows reports whether these keys of a section of the provider block are known.
+func (c *client) knows(section string, keys ...string) bool {
+	isUnknown := func(key string) bool { return slices.Contains(c.unknown, section+"."+key) }
+	return !slices.Contains(c.unknown, section) && !slices.ContainsFunc(keys, isUnknown)
 }
 
 // call makes an engine call where the provider block says, with its logs in

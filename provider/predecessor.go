@@ -83,10 +83,10 @@ func (p *predecessors) superseded() (done []*predecessor) {
 }
 
 // beginDelete reports whether Delete has work to do now. It has none if the plan
-// left that to Create, or was made for another broker.
+// left that to Create, or was made for another broker or other storage.
 func (r jobResource[In, Out]) beginDelete(ctx context.Context, req resource.DeleteRequest, diags *diag.Diagnostics) bool {
 	plan := loadReplacement(ctx, req.Private, diags)
-	if r.checkBroker(plan.Broker, diags); diags.HasError() {
+	if r.checkPins(plan.Pins, diags); diags.HasError() {
 		return false
 	}
 	if plan.Postponed {

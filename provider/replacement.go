@@ -30,9 +30,9 @@ type replacement struct {
 	// Deletes is the id of the stored backup that this Create is to delete.
 	Deletes string `json:"deletes,omitempty"`
 
-	// Successor and Broker describe the new resource, as the second plan saw it.
-	Successor definition `json:"successor,omitempty"`
-	Broker    string     `json:"broker,omitempty"`
+	// Successor and Pins describe the new resource, as the second plan saw it.
+	Successor definition        `json:"successor,omitempty"`
+	Pins      map[string]string `json:"pins,omitempty"`
 }
 
 const replacementKey = "replacement"

@@ -67,6 +67,7 @@ func newBackupResults(stored *archive.Backup, imported bool) backupResults {
 type backupAttributes struct {
 	backupResults
 	plannedBroker
+	plannedStorage
 }
 
 type backupResource struct {

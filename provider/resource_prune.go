@@ -47,8 +47,13 @@ type pruneResults struct {
 	DeletedIDs []string `json:"deleted_ids" doc:"The backups that were there, and were deleted."`
 }
 
+type pruneAttributes struct {
+	pruneResults
+	plannedStorage
+}
+
 type pruneResource struct {
-	jobResource[pruneArguments, pruneResults]
+	jobResource[pruneArguments, pruneAttributes]
 }
 
 var (
@@ -57,7 +62,7 @@ var (
 )
 
 func newPruneResource(c *client) pruneResource {
-	return pruneResource{jobResource[pruneArguments, pruneResults]{client: c, model: model[pruneArguments, pruneResults]{
+	return pruneResource{jobResource[pruneArguments, pruneAttributes]{client: c, model: model[pruneArguments, pruneAttributes]{
 		name: "prune",
 		description: "Deletes exactly the listed backups from storage. The plan fails if one is running, is being restored, " +
 			"is the newest complete backup of its cluster, selection and labels, or has the last whole copy of a queue " +
@@ -71,6 +76,7 @@ func (r pruneResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 	}
 	if req.State.Raw.IsNull() {
 		r.dryRun(ctx, req.Config.Raw, &resp.Diagnostics)
+		r.planPins(resp)
 		return
 	}
 	reasons := r.planUpdate(req, resp)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
 	"github.com/hashicorp/terraform-plugin-log/tflog"
 
 	"terraform-provider-rabbitmqbackup/engine"
@@ -63,6 +64,7 @@ type restoreOutcome struct {
 type restoreResults struct {
 	plannedRestore
 	plannedBroker
+	plannedOverwrites
 	restoreOutcome
 }
 
@@ -114,6 +116,9 @@ func (r restoreResource) Create(ctx context.Context, req resource.CreateRequest,
 	defer cancel()
 
 	state, request := req.Plan.Raw, r.request(in)
+	if !binding.Get(state, overwritesAttribute).IsKnown() {
+		state, _ = binding.Swap(state, overwritesAttribute, tftypes.Value{})
+	}
 	if !binding.Get(state, planAttribute).IsKnown() {
 		plan, err := r.planOffline(ctx, in)
 		if report(&resp.Diagnostics, restoreRefused, err) {

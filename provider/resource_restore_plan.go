@@ -38,13 +38,13 @@ func (r restoreResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 
 func (r restoreResource) planNew(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	var preview *plan.Plan
+	in, _ := r.decode(req.Config.Raw, &resp.Diagnostics)
 	replacing := loadReplacement(ctx, req.Private, &resp.Diagnostics)
 	same := r.samePredecessors(req.Config.Raw, &resp.Diagnostics)
 	// A restore that is inherited keeps its address. One that is adopted, as a tainted one is, gets today's.
 	mayKeepAddress := replacing.Postponed || slices.ContainsFunc(same, func(old *predecessor) bool { return old.plan.Compared })
 	if len(same) > 0 {
 		// Nothing will run, so this only repeats what the first plan may have shown.
-		in, _ := r.decode(req.Config.Raw, &resp.Diagnostics)
 		if offline, err := r.planOffline(ctx, in); err == nil && len(offline.Problems) == 0 {
 			preview = offline
 		}
@@ -59,8 +59,14 @@ func (r restoreResource) planNew(ctx context.Context, req resource.ModifyPlanReq
 	if preview != nil && preview.Backup.Status != archive.Running {
 		resp.Plan.Raw = binding.With(req.Plan.Raw, newPlannedRestore(preview))
 	}
-	if replacing = r.planCreation(ctx, replacing, req, resp); replacing.Broker != "" && !mayKeepAddress {
-		resp.Plan.Raw = binding.With(resp.Plan.Raw, restoreTarget{TargetAddress: replacing.Broker})
+	if preview != nil {
+		if overwrites, known := r.overwrites(ctx, in, preview); known {
+			resp.Plan.Raw = binding.With(resp.Plan.Raw, overwrites)
+		}
+	}
+	r.planCreation(ctx, replacing, req, resp)
+	if address := r.client.address(targetSection); address != "" && !mayKeepAddress {
+		resp.Plan.Raw = binding.With(resp.Plan.Raw, restoreTarget{TargetAddress: address})
 	}
 }
 

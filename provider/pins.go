@@ -1,0 +1,98 @@
+package provider
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
+
+	"terraform-provider-rabbitmqbackup/provider/binding"
+)
+
+// A saved plan does not hold the environment, which may name another broker or
+// other storage at apply. Terraform plans again before Create, and stops if a
+// planned value has changed. It does not before Delete, which has to check for itself.
+
+// plannedBroker ties a new resource to the broker of its plan, by each way to reach one.
+type plannedBroker struct {
+	Address       string `json:"planned_broker"         doc:"The host and port of the broker that the plan was made for. A saved plan cannot be applied to another."`
+	ManagementURL string `json:"planned_management_url" doc:"That broker's management_url, if set. A saved plan cannot be applied with another."`
+	StreamPort    string `json:"planned_stream_port"    doc:"That broker's stream_port, if set. A saved plan cannot be applied with another."`
+}
+
+// plannedStorage ties a new resource to the storage of its plan.
+type plannedStorage struct {
+	Location string `json:"planned_storage" doc:"The storage that the plan was made for. A saved plan cannot be applied to other storage."`
+}
+
+// A pin is a computed attribute that repeats a part of the provider block.
+type pin struct {
+	attribute, setting string
+	// value is empty if the setting is not set.
+	value string
+	known bool
+}
+
+func (c *client) brokerPins(section string) []pin {
+	broker, address, streamPort := c.broker(section), c.address(section), ""
+	if broker.StreamPort != 0 {
+		streamPort = strconv.Itoa(broker.StreamPort)
+	}
+	return []pin{
+		{"planned_broker", section, address, address != ""},
+		{"planned_management_url", section + ".management_url", baseURL(broker.ManagementURL), c.knows(section, "management_url")},
+		{"planned_stream_port", section + ".stream_port", streamPort, c.knows(section, "stream_port")},
+	}
+}
+
+func (c *client) storagePin() pin {
+	return pin{"planned_storage", storageSection, storageLocation(c.settings.Storage), c.knows(storageSection, locationKeys...)}
+}
+
+// pins returns those that the resource has attributes for.
+func (r jobResource[In, Out]) pins() []pin {
+	attributes := r.attributes(nil)
+	return slices.DeleteFunc(append(r.client.brokerPins(r.broker), r.client.storagePin()), func(p pin) bool {
+		return attributes[p.attribute] == nil
+	})
+}
+
+// planPins puts the pins that are known in a plan, and returns their values by attribute.
+func (r jobResource[In, Out]) planPins(resp *resource.ModifyPlanResponse) map[string]string {
+	planned := map[string]string{}
+	for _, p := range r.pins() {
+		if !p.known {
+			continue
+		}
+		var value tftypes.Value
+		if p.value != "" {
+			value = tftypes.NewValue(tftypes.String, p.value)
+		}
+		resp.Plan.Raw, _ = binding.Swap(resp.Plan.Raw, p.attribute, value)
+		planned[p.attribute] = p.value
+	}
+	return planned
+}
+
+// planCreation ends every plan of a backup or restore that has no prior state.
+func (r jobResource[In, Out]) planCreation(ctx context.Context, plan replacement, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) replacement {
+	plan.Successor, plan.Pins = r.define(req.Config.Raw, &resp.Diagnostics), r.planPins(resp)
+	plan.save(ctx, resp.Private, &resp.Diagnostics)
+	return plan
+}
+
+// checkPins refuses other settings than those that the plan knew.
+func (r jobResource[In, Out]) checkPins(planned map[string]string, diags *diag.Diagnostics) {
+	for _, p := range r.pins() {
+		if was, pinned := planned[p.attribute]; pinned && was != p.value {
+			diags.AddError("The plan is for another "+p.setting, fmt.Sprintf(
+				"The plan was made for %s, but %s is now %s. This %s was left as it is. Set the environment as it was for the plan, or plan again.",
+				cmp.Or(was, "none"), p.setting, cmp.Or(p.value, "not set"), r.name))
+		}
+	}
+}
