@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -78,6 +79,10 @@ func ImportDefinitions(ctx context.Context, req ImportRequest, observer event.Ob
 	}
 	endpoint, err := broker.NewEndpoint(*job.Target)
 	if err != nil {
+		return nil, err
+	}
+	defer endpoint.Close()
+	if err := endpoint.CheckOneCluster(ctx, cmp.Or(req.Vhost, endpoint.Vhost)); err != nil {
 		return nil, err
 	}
 	return topology.Import(ctx, endpoint, req.File, req.Vhost, job.Restore, observer)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
@@ -88,11 +87,7 @@ func (s *source) identify(ctx context.Context) error {
 	}
 	// A wrong password or address fails the job here, and not queue by queue. The
 	// user need have no access to "/", which is what a URL without a vhost means.
-	var nameOverAMQP string
-	err := s.pool.Use(ctx, s.endpoint.Vhost, func(conn *broker.Conn) error {
-		nameOverAMQP = conn.Cluster
-		return nil
-	})
+	err := s.pool.Use(ctx, s.endpoint.Vhost, func(*broker.Conn) error { return nil })
 	if err != nil && (s.endpoint.Vhost != "/" || !broker.IsVhostRefusal(err)) {
 		return err
 	}
@@ -109,25 +104,11 @@ func (s *source) identify(ctx context.Context) error {
 	if s.version.NewerThanTested() {
 		s.warn(fmt.Sprintf("RabbitMQ %s is newer than any tested release; its queues are read by the most cautious rules", s.version))
 	}
-	if err := s.checkOneCluster(ctx, nameOverAMQP, overview.ClusterName); err != nil {
+	if err := s.endpoint.CheckOneCluster(ctx, s.job.Source.Queues.Vhosts...); err != nil {
 		return err
 	}
 	s.cluster, err = s.endpoint.Management.ClusterName(ctx, overview)
 	return err
-}
-
-// checkOneCluster keeps one cluster's listing from standing for another's queues.
-// The nodes of a cluster that was never named each give their own name.
-func (s *source) checkOneCluster(ctx context.Context, overAMQP, overHTTP string) error {
-	if overAMQP == "" || overAMQP == overHTTP {
-		return nil
-	}
-	if strings.Contains(overAMQP, "@") && strings.Contains(overHTTP, "@") {
-		if nodes, err := s.endpoint.Management.NodeNames(ctx); len(nodes) != 1 {
-			return err
-		}
-	}
-	return fmt.Errorf("amqp_url leads to cluster %q, and management_url to cluster %q; point both at the cluster to back up", overAMQP, overHTTP)
 }
 
 func (s *source) newLedger(vhost string) *ledger {

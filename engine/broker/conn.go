@@ -56,7 +56,6 @@ func (e *Endpoint) Dial(ctx context.Context, vhost string) (*Conn, error) {
 		return nil, e.dialError(vhost, err)
 	}
 	version, _ := c.client.Properties["version"].(string)
-	c.Cluster, _ = c.client.Properties["cluster_name"].(string)
 	var err error
 	if c.Version, err = ParseVersion(version); err != nil {
 		c.Close()
@@ -97,6 +96,9 @@ func (c *Conn) open(ctx context.Context) (err error) {
 		Properties: properties,
 		Dial:       func(string, string) (net.Conn, error) { return c.tap, nil },
 	})
+	if c.client != nil { // Also beside a refusal of the login or the vhost.
+		c.Cluster, _ = c.client.Properties["cluster_name"].(string)
+	}
 	return err
 }
 

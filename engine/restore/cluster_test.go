@@ -20,6 +20,7 @@ import (
 func TestOnACluster(t *testing.T) {
 	t.Parallel()
 	cluster := testbed.PrivateCluster(t, testbed.Options{})
+	t.Run("URLs of two nodes", func(t *testing.T) { testURLsOfTwoNodes(t, cluster) })
 	t.Run("streams", func(t *testing.T) { testStreamsWhereNodesLackReplicas(t, cluster) })
 	t.Run("replica behind", func(t *testing.T) { testStreamsThroughALaggingReplica(t, cluster) })
 	t.Run("leader out of reach", func(t *testing.T) { testStreamsWhoseLeaderIsOutOfReach(t, cluster) })

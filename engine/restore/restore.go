@@ -115,6 +115,9 @@ func (r *restore) inspectTarget(ctx context.Context, facts plan.Facts, queues []
 	if err == nil {
 		err = endpoint.LearnUsername(ctx)
 	}
+	if err == nil {
+		err = endpoint.CheckOneCluster(ctx, targetVhosts(queues)...)
+	}
 	if known.User, known.URLVhost, known.Fault = endpoint.Username, endpoint.Vhost, err; err == nil {
 		known.UserLimits = r.target.UserLimits(ctx)
 		known.Claims, known.Fault = r.claim(ctx, queues, known.UserLimits)
@@ -134,6 +137,13 @@ func (r *restore) inspectTarget(ctx context.Context, facts plan.Facts, queues []
 	}
 	facts.Target, r.counter = r.target.Read(ctx, job, known, func() error { return r.claims.AdmitBackups(ctx) })
 	return facts.Target, progress, context.Cause(ctx)
+}
+
+func targetVhosts(queues []*plan.Queue) (names []string) {
+	for _, q := range queues {
+		names = appendNew(names, q.Target.Vhost)
+	}
+	return names
 }
 
 // claim takes the queues that get messages. A dry run only looks.

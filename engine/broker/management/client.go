@@ -53,6 +53,9 @@ func New(broker config.Broker, tlsConfig *tls.Config) *Client {
 	}
 }
 
+// UsesTLS reports whether calls are encrypted.
+func (c *Client) UsesTLS() bool { return strings.HasPrefix(c.base, "https:") }
+
 // Close drops the client's idle connections.
 func (c *Client) Close() { c.http.CloseIdleConnections() }
 

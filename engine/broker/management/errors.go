@@ -24,7 +24,7 @@ func (c *Client) unreachable(ctx context.Context, err error) error {
 		return context.Cause(ctx)
 	}
 	remedy := "check management_url, and that the management plugin is running"
-	if strings.HasPrefix(c.base, "https:") {
+	if c.UsesTLS() {
 		remedy = "check management_url, and whether the broker wants a client certificate (tls.client_cert)"
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {

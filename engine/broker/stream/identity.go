@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
@@ -29,7 +28,7 @@ func (n *clusterNames) recognize(ctx context.Context, cluster string) error {
 	for attempt := 0; !slices.Contains(n.seen, cluster); attempt++ {
 		switch {
 		case attempt == 0:
-		case !isNodeName(cluster) || !isNodeName(n.seen[0]):
+		case !broker.IsNodeName(cluster) || !broker.IsNodeName(n.seen[0]):
 			return fmt.Errorf("%w: %q answers there, and %q at amqp_url", ErrOtherCluster, cluster, n.seen[0])
 		case attempt == 1 && n.isMember(ctx, cluster):
 			n.seen = append(n.seen, cluster)
@@ -50,33 +49,19 @@ func (n *clusterNames) recognize(ctx context.Context, cluster string) error {
 	return nil
 }
 
-// isMember reports whether one of the cluster's nodes would go by the name. That
-// has the machine's full name, where the node's own has a short one, or "localhost".
+// isMember reports whether one of the cluster's nodes would go by the name.
 func (n *clusterNames) isMember(ctx context.Context, name string) bool {
 	if n.endpoint.Management == nil {
 		return false
 	}
 	nodes, _ := n.endpoint.Management.NodeNames(ctx) // Without them, dialling again decides.
-	id, machine := splitNodeName(name)
-	_, dialledMachine := splitNodeName(n.seen[0])
-	return slices.ContainsFunc(nodes, func(node string) bool {
-		nodeID, nodeMachine := splitNodeName(node)
-		return nodeID == id && (nodeMachine == machine || nodeMachine == "localhost" && machine == dialledMachine)
-	})
-}
-
-func splitNodeName(name string) (id, machine string) {
-	id, host, _ := strings.Cut(name, "@")
-	machine, _, _ = strings.Cut(strings.ToLower(host), ".")
-	return id, machine
+	return broker.HasNodeNamed(nodes, name, n.seen[0])
 }
 
 // recognizeReplica takes the cluster's word for a node that has only its own name to give.
 func (c *Client) recognizeReplica(ctx context.Context, cluster string) error {
-	if isNodeName(cluster) {
+	if broker.IsNodeName(cluster) {
 		return nil
 	}
 	return c.recognize(ctx, cluster)
 }
-
-func isNodeName(cluster string) bool { return strings.Contains(cluster, "@") }
