@@ -63,6 +63,9 @@ func (r *restore) claimLate(ctx context.Context) error {
 	if err := r.counter.Count(ctx, talliesOf(late)); err != nil {
 		return err
 	}
+	if err := r.counter.CountHeld(ctx, talliesOf(late), r.settings.OnNonemptyQueue); err != nil {
+		return err
+	}
 	if err := r.counter.ExplainShortfalls(ctx, talliesOf(plan.Filter(late, func(t *transfer) bool { return !t.Settled }))); err != nil {
 		return err
 	}

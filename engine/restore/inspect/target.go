@@ -190,6 +190,9 @@ func (r *reading) countQueues(ctx context.Context, work *plan.Work) error {
 		}
 	}
 	err := r.counter.Count(ctx, tallies)
+	if err == nil {
+		err = r.counter.CountHeld(ctx, tallies, r.job.Settings.OnNonemptyQueue)
+	}
 	r.learnDepths(tallies)
 	return err
 }

@@ -144,6 +144,11 @@ type Depth struct {
 	Obstacle  error
 	Ready     int64
 	Consumers int
+	// Held are in the queue but not ready, as when a client has yet to acknowledge them.
+	// They are counted only where the queue must be empty, and has no ready message.
+	Held int64
+	// HeldUnknown means that the queue has consumers, and what they hold could not be counted.
+	HeldUnknown bool
 	// NotStream means that a queue stands where only the backup said that a stream is.
 	NotStream bool
 	// Expired is how many confirmed messages may have outlived their own TTL.

@@ -133,15 +133,25 @@ func (b *builder) checkEmpty(q *Queue) {
 	job, depth := &b.work.Job, q.Before.Ready
 	existing := job.Existing[q.Key()]
 	switch {
-	case job.Behind && depth >= existing && depth <= existing+q.Messages:
+	case job.Behind && depth >= existing && depth+q.Before.Held <= existing+q.Messages:
 		// The killed run may have got here after the copy was last synced.
 		q.Start.Existing = existing
 		if depth > existing {
 			q.note("%d found there are taken for the killed run's, and sent again", depth-existing)
 		}
-	case depth == 0 || q.Messages == 0 || b.settings.OnNonemptyQueue == config.NonemptyAppend:
+	case q.Messages == 0 || b.settings.OnNonemptyQueue == config.NonemptyAppend:
 		q.Start.Existing = depth
-	default:
+	case q.Before.Held > 0:
+		b.refuse("restore.on_nonempty_queue",
+			fmt.Sprintf("queue %s is not empty: it holds %s that this job did not put there, unacknowledged or waiting for a retry",
+				q.Target, page.Count(q.Before.Held, "message")),
+			"stop its consumers and empty it, restore into another with queue_mapping, or set on_nonempty_queue: append")
+	case q.Before.HeldUnknown:
+		b.refuse("restore.on_nonempty_queue",
+			fmt.Sprintf("queue %s may not be empty: it has %s, and no count of unacknowledged messages could be read from the management API",
+				q.Target, page.Count(int64(q.Before.Consumers), "consumer")),
+			"stop the consumers, give management access to the vhost, or set on_nonempty_queue: append")
+	case depth > 0:
 		b.refuse("restore.on_nonempty_queue",
 			fmt.Sprintf("queue %s is not empty: it holds %s that this job did not put there", q.Target, page.Count(depth, "message")),
 			"empty it, restore into another with queue_mapping, or set on_nonempty_queue: append")
