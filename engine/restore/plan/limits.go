@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/restore/internal/page"
 )
 
 // checkLimits refuses messages that the target would confirm and then discard.
@@ -16,7 +17,7 @@ func (b *builder) checkLimits(queues []*Queue) {
 		}
 		b.checkLength(q)
 		if ttl, set := q.Rules.Bound("message-ttl"); set && ttl == 0 && q.Before.Consumers == 0 {
-			b.refuseLimit(q, "a message-ttl of 0 and no consumer, so it would discard every message")
+			b.refuseLimit(q, "message-ttl", "a message-ttl of 0 and no consumer, so it would discard every message")
 		} else if set || q.HasExpirations() {
 			expiring = append(expiring, q.Target)
 		}
@@ -34,15 +35,24 @@ func (b *builder) checkLength(q *Queue) {
 	if overflow, _ := q.Rules.Setting("overflow"); overflow == "reject-publish" && q.TargetType() == config.Quorum {
 		overshoot, overshootBytes = 1, q.LargestMessage()
 	}
+	repeats := q.repeats()
 	if most, set := q.Rules.Bound("max-length"); set && q.Before.Ready+q.Remaining()-overshoot > most {
-		b.refuseLimit(q, fmt.Sprintf("a max-length of %d, but would have to hold %d messages", most, q.Before.Ready+q.Remaining()))
+		total := q.Before.Ready + q.Remaining()
+		excess := fmt.Sprintf("a max-length of %d, but would have to hold %d messages", most, total)
+		if total-repeats-overshoot <= most {
+			b.refuseRepeats(q, excess)
+			return
+		}
+		b.refuseLimit(q, "max-length", excess)
 	}
 	most, set := q.Rules.Bound("max-length-bytes")
 	if !set {
 		return
 	}
 	if size := q.Bytes(); size-overshootBytes > most {
-		b.refuseLimit(q, fmt.Sprintf("a max-length-bytes of %d, but would have to hold %d bytes", most, size))
+		b.refuseLimit(q, "max-length-bytes", fmt.Sprintf("a max-length-bytes of %d, but would have to hold %d bytes", most, size))
+	} else if size += repeats * q.LargestMessage(); size-overshootBytes > most {
+		b.refuseRepeats(q, fmt.Sprintf("a max-length-bytes of %d, but would have to hold up to %d bytes", most, size))
 	} else if q.Start.Existing > 0 {
 		b.skip(fmt.Sprintf("whether max-length-bytes of queue %s leaves room beside the messages already there", q.Target))
 	}
@@ -56,13 +66,45 @@ func (b *builder) checkRetention(q *Queue) {
 	switch size := q.Bytes(); {
 	case !set || size <= max(most, segment):
 	case size-segment > most:
-		b.refuseLimit(q, fmt.Sprintf("a max-length-bytes of %d, but would have to hold %d bytes", most, size))
+		b.refuseLimit(q, "max-length-bytes", fmt.Sprintf("a max-length-bytes of %d, but would have to hold %d bytes", most, size))
 	default:
 		b.warn("stream %s gets %d bytes, and its max-length-bytes is %d: retention may remove the oldest at once", q.Target, size, most)
 	}
 }
 
-func (b *builder) refuseLimit(q *Queue, excess string) {
-	b.refuse("", fmt.Sprintf("queue %s has %s", q.Target, excess),
-		"raise the limit in its arguments or policy, restore fewer messages, or restore into a queue without it")
+// repeats is how many messages the queue has beyond those that an earlier run
+// recorded as confirmed. They are in doubt, so the job would send them again.
+func (q *Queue) repeats() int64 {
+	return min(q.Remaining(), max(0, q.Before.Ready-q.Start.Existing-q.Start.Confirmed))
+}
+
+// refuseRepeats is for a queue that would have room, but for its [Queue.repeats].
+func (b *builder) refuseRepeats(q *Queue, excess string) {
+	remedy := "delete the queue, and run the job again to restore it from the start"
+	switch {
+	case q.Start.Existing > 0:
+		remedy = fmt.Sprintf("raise the limit if a policy sets it; or move away the %s that the queue had before this job, "+
+			"empty this job's queues, and run it with %s", page.Count(q.Start.Existing, "message"), b.settings.RestartWith)
+	case !b.settings.RestoreDefinitions && !b.settings.CreateMissingQueues:
+		// The job would not create the queue again.
+		remedy = "empty this job's queues, and run it with " + b.settings.RestartWith
+	}
+	b.refuse("", fmt.Sprintf("queue %s has %s: an earlier run stopped before it recorded the last %s in the queue, which would be sent again",
+		q.Target, excess, page.Count(q.repeats(), "message")), remedy)
+}
+
+// refuseLimit takes the limit's key as a policy spells it.
+func (b *builder) refuseLimit(q *Queue, key, excess string) {
+	remedy := "raise the limit in the target's policy"
+	bound, _ := q.Rules.Bound(key)
+	if argument, set := q.Rules.Queue.Arguments.Int("x-" + key); set && argument == bound {
+		remedy = "declare the queue on the target with a higher x-" + key
+		if q.Before.Presence == Present {
+			remedy = "delete the queue on the target and declare it with a higher x-" + key
+		}
+	}
+	if b.settings.RestoreDefinitions && b.settings.OnConflict != config.ConflictKeep {
+		remedy += ", and set on_conflict: keep, since the target will then differ from the backup"
+	}
+	b.refuse("", fmt.Sprintf("queue %s has %s", q.Target, excess), remedy+"; or restore fewer messages, or into a queue without the limit")
 }
