@@ -6,7 +6,7 @@ import "fmt"
 
 // Reason is a cause with its remedy. Code decides on Code; Text may be reworded
 // in any release. As an error, a Reason concerns one queue and fails no job.
-type Reason struct {
+type Reason struct { //nolint:errname // It is data in a manifest first, and an error second.
 	Code Code   `json:"code"`
 	Text string `json:"text"`
 }

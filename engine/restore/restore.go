@@ -109,7 +109,7 @@ func (r *restore) inspectTarget(ctx context.Context, facts plan.Facts, queues []
 	if err != nil {
 		return nil, progress, err
 	}
-	r.target = &inspect.Target{Endpoint: endpoint, Pool: endpoint.NewPool(), Log: r.observer.Log()}
+	r.target = &inspect.Target{Endpoint: endpoint, Pool: endpoint.NewPool(), Log: r.observer.Log(), Leaders: new(stream.Leaders)}
 	known := *facts.Target
 	cluster, err := identifyCluster(ctx, endpoint.Management)
 	if err == nil {
@@ -172,10 +172,6 @@ func (r *restore) openBackup(ctx context.Context) error {
 	}
 	r.records, r.plan.Backup = records.NewSource(r.backup, r.job.Restore), plan.OriginOf(r.backup.Manifest, r.backup.ID, r.backup.Checksum)
 	return nil
-}
-
-func (r *restore) streamClient(vhost string) *stream.Client {
-	return stream.NewClient(r.target.Endpoint, vhost, r.observer.Log())
 }
 
 // close ends the claims after the checkpoint, so that the next run finds that as this one left it.

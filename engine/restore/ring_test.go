@@ -11,6 +11,17 @@ import (
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
+func takeBodies(t *testing.T, ch *amqp.Channel, queue string) (bodies []string) {
+	t.Helper()
+	for {
+		delivery, got, err := ch.Get(queue, true)
+		if must(t, err); !got {
+			return bodies
+		}
+		bodies = append(bodies, string(delivery.Body))
+	}
+}
+
 func TestConsistentHashKeysFollowTheirBacklog(t *testing.T) {
 	t.Parallel()
 	const queues, advice = 12, "drain its queues before publishers start"
@@ -73,14 +84,7 @@ func TestConsistentHashKeysFollowTheirBacklog(t *testing.T) {
 			for i := range queues {
 				depth, err := testbed.QueueDepth(setup, queue(i))
 				must(t, err)
-				var keys []string
-				for {
-					delivery, got, err := reader.Get(queue(i), true)
-					if must(t, err); !got {
-						break
-					}
-					keys = append(keys, string(delivery.Body))
-				}
+				keys := takeBodies(t, reader, queue(i))
 				if len(keys) != 2*depth || !slices.Equal(keys[:depth], keys[depth:]) {
 					t.Errorf("%s had %d keys, and now has %q", queue(i), depth, keys)
 				}

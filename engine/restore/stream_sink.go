@@ -32,7 +32,7 @@ func (r *restore) publisherName(t *transfer) string {
 }
 
 func (w *worker) openStreamSink(ctx context.Context, t *transfer) (*streamSink, error) {
-	client := w.streamClient(t.Target.Vhost)
+	client := w.target.StreamClient(t.Target.Vhost)
 	publisher, err := w.awaitPublisher(ctx, client, t)
 	if err != nil {
 		return nil, err

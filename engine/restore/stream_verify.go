@@ -19,7 +19,7 @@ import (
 // verifyStream finds the transfer's entries in the target, and on that basis
 // maps their offsets and carries the consumers' over.
 func (r *restore) verifyStream(ctx context.Context, t *transfer) error {
-	client := r.streamClient(t.Target.Vhost)
+	client := r.target.StreamClient(t.Target.Vhost)
 	place := r.newPlacement(t)
 	var compared *comparison
 	if r.settings.Verify == config.VerifyContent {

@@ -142,7 +142,7 @@ func (s sections) dropBuiltin() {
 
 // dropEvidence drops the fields that only serve to check other listings.
 func (s sections) dropEvidence() {
-	for _, field := range strings.Fields(evidenceFields) {
+	for field := range strings.FieldsSeq(evidenceFields) {
 		for _, e := range slices.Concat(s["queues"], s["exchanges"]) {
 			delete(e, field)
 		}

@@ -20,6 +20,9 @@ import (
 // Client reaches the streams of one virtual host. It keeps no connection
 // between calls, and is safe for concurrent use.
 type Client struct {
+	// Leaders may be replaced before the first call, to share what is known of the nodes.
+	Leaders *Leaders
+
 	endpoint *broker.Endpoint
 	vhost    string
 	log      *slog.Logger
@@ -30,7 +33,7 @@ type Client struct {
 // NewClient returns a client of the virtual host. It does not touch the network.
 func NewClient(endpoint *broker.Endpoint, vhost string, log *slog.Logger) *Client {
 	names := &clusterNames{endpoint: endpoint, vhost: vhost}
-	return &Client{endpoint: endpoint, vhost: vhost, log: log, recognize: names.recognize}
+	return &Client{Leaders: new(Leaders), endpoint: endpoint, vhost: vhost, log: log, recognize: names.recognize}
 }
 
 // Address returns the host and port that the client dials.

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
 )
 
 const (
@@ -47,18 +49,36 @@ func (l *Leaders) Status(ctx context.Context, c *Client, stream string) (Status,
 		}
 		answered[answer.node] = true
 	}
-	status, err := l.askAdvertised(ctx, c, answer.leader, stream)
+	atLeader, err := l.askAdvertised(ctx, c, answer.leader, stream)
 	if err != nil {
 		// The cause's class is dropped, as the stream may still be read where it is.
 		return Status{}, fmt.Errorf("%w at %s, which the leader advertises: %s", ErrNoLeader, answer.leader, err.Error())
 	}
-	return status, nil
+	return atLeader.status, nil
 }
 
-func (l *Leaders) askAdvertised(ctx context.Context, c *Client, leader address, stream string) (Status, error) {
+// dialForPublisher dials the configured address, and then the leader's if that runs
+// another release. A node asks the leader for a publisher's last number by sending it
+// an Erlang function, and one from other code crashes the leader.
+func (c *Client) dialForPublisher(ctx context.Context, stream string, frameMax int) (*conn, error) {
+	conn, err := c.dial(ctx, frameMax)
+	if err != nil {
+		return nil, err
+	}
+	// Whatever fails here fails the publisher's own request too, unless it is the advertised address.
+	if nodes, err := conn.members(stream); err == nil && nodes.leader != (address{}) && conn.node != nodes.leader.String() {
+		if leader, err := c.Leaders.askAdvertised(ctx, c, nodes.leader, stream); err == nil && leader.version != conn.version {
+			conn.close()
+			return c.at(nodes.leader).dial(ctx, frameMax)
+		}
+	}
+	return conn, nil
+}
+
+func (l *Leaders) askAdvertised(ctx context.Context, c *Client, leader address, stream string) (leaderAnswer, error) {
 	earlier, _ := l.failures.Load(leader)
 	if failed, ok := earlier.(failure); ok && time.Since(failed.at) < unreachableFor {
-		return Status{}, failed.cause
+		return leaderAnswer{}, failed.cause
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, advertisedTimeout, fmt.Errorf("no answer in %v", advertisedTimeout))
 	defer cancel()
@@ -66,14 +86,15 @@ func (l *Leaders) askAdvertised(ctx context.Context, c *Client, leader address, 
 	if err != nil && answer.node == "" {
 		l.failures.Store(leader, failure{at: time.Now(), cause: err})
 	}
-	return answer.status, err
+	return answer, err
 }
 
 // leaderAnswer is what one node says. The status is set only if that is the leader's.
 type leaderAnswer struct {
-	node   string
-	leader address
-	status Status
+	node    string
+	version broker.Version
+	leader  address
+	status  Status
 }
 
 // askIfLeader fails with errFollower at any node but the leader's.
@@ -84,7 +105,7 @@ func (c *Client) askIfLeader(ctx context.Context, stream string) (answer leaderA
 	}
 	defer conn.close()
 	nodes, err := conn.members(stream)
-	answer.node, answer.leader = conn.node, nodes.leader
+	answer.node, answer.version, answer.leader = conn.node, conn.version, nodes.leader
 	switch {
 	case err != nil:
 	case nodes.leader == address{}:

@@ -55,7 +55,7 @@ func (c *Client) NewPublisher(ctx context.Context, stream, name string, largest 
 	// The connection outlives ctx, so that a job that is stopping gets its confirms.
 	lifetime, end := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, func() { end(context.Cause(ctx)) })()
-	conn, err := c.dial(lifetime, frameFor(largest))
+	conn, err := c.dialForPublisher(lifetime, stream, frameFor(largest))
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +87,7 @@ func (c *conn) declarePublisher(stream, name string) (stored int64, err error) {
 
 // Sequence returns the last number that the stream has from the named publisher, or 0.
 func (c *Client) Sequence(ctx context.Context, stream, name string) (int64, error) {
-	conn, err := c.dial(ctx, 0)
+	conn, err := c.dialForPublisher(ctx, stream, 0)
 	if err != nil {
 		return 0, err
 	}

@@ -66,5 +66,5 @@ func (c *Client) at(node address) *Client {
 		endpoint.TLS = endpoint.TLS.Clone()
 		endpoint.TLS.ServerName = node.host
 	}
-	return &Client{endpoint: &endpoint, vhost: c.vhost, log: c.log, recognize: c.recognizeReplica}
+	return &Client{Leaders: c.Leaders, endpoint: &endpoint, vhost: c.vhost, log: c.log, recognize: c.recognizeReplica}
 }

@@ -95,7 +95,7 @@ func (c *Counter) streamDepth(ctx context.Context, conn *broker.Conn, t *plan.Ta
 		return found, err
 	}
 	if c.port.fault(ctx) == nil {
-		switch span, err := retry(ctx, func() (int64, error) { return c.port.client(t.Target.Vhost).Span(ctx, t.Target.Name) }); {
+		switch span, err := retry(ctx, func() (int64, error) { return c.port.target.StreamClient(t.Target.Vhost).Span(ctx, t.Target.Name) }); {
 		case err == nil:
 			found.Ready = span
 			return found, nil

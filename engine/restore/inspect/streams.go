@@ -30,16 +30,12 @@ type streamPort struct {
 	probeErr error
 }
 
-func (p *streamPort) client(vhost string) *stream.Client {
-	return stream.NewClient(p.target.Endpoint, vhost, p.target.Log)
-}
-
 // anyClient is for questions that any vhost can answer.
 func (p *streamPort) anyClient() *stream.Client {
 	if p.openVhost == nil {
-		return p.client(p.target.Endpoint.Vhost)
+		return p.target.StreamClient(p.target.Endpoint.Vhost)
 	}
-	return p.client(*p.openVhost)
+	return p.target.StreamClient(*p.openVhost)
 }
 
 // fault says why the port cannot be used, if it cannot.
@@ -79,7 +75,7 @@ func (r *reading) readSequences(ctx context.Context, work *plan.Work) error {
 			continue
 		}
 		stored, err := retry(ctx, func() (int64, error) {
-			return port.client(q.Target.Vhost).Sequence(ctx, q.Target.Name, ownname.Publisher(work.Job.Attempt, q.Key()))
+			return port.target.StreamClient(q.Target.Vhost).Sequence(ctx, q.Target.Name, ownname.Publisher(work.Job.Attempt, q.Key()))
 		})
 		switch {
 		case err == nil:
@@ -130,7 +126,7 @@ func (r *reading) tryEntrySize(ctx context.Context, size int64) (plan.Answer, er
 // tryStreamPublisher opens a publisher that sends nothing, which leaves no trace.
 func (r *reading) tryStreamPublisher(ctx context.Context, q *plan.Queue) (plan.Answer, error) {
 	publisher, err := retry(ctx, func() (*stream.Publisher, error) {
-		return r.counter.port.client(q.Target.Vhost).NewPublisher(ctx, q.Target.Name, ownname.Trial, 0)
+		return r.counter.port.target.StreamClient(q.Target.Vhost).NewPublisher(ctx, q.Target.Name, ownname.Trial, 0)
 	})
 	if errors.Is(err, stream.ErrBlocked) {
 		return plan.Unknown, nil

@@ -10,6 +10,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/internal/writable"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
@@ -31,6 +32,14 @@ type Target struct {
 	Endpoint *broker.Endpoint
 	Pool     *broker.Pool
 	Log      *slog.Logger
+	Leaders  *stream.Leaders
+}
+
+// StreamClient returns a client of one vhost's streams.
+func (t Target) StreamClient(vhost string) *stream.Client {
+	client := stream.NewClient(t.Endpoint, vhost, t.Log)
+	client.Leaders = t.Leaders
+	return client
 }
 
 // UserLimits reads the restoring user's limits, where the management API shows them.
