@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/reason"
@@ -55,7 +56,7 @@ func (c *capture) reserve(ctx context.Context, v survey, verdict safety.Verdict,
 // surveyAlone surveys the queue as it is now, once no other backup holds its messages.
 func (c *capture) surveyAlone(ctx context.Context, conn *broker.Conn) (v survey, err error) {
 	announce := sync.OnceFunc(func() { c.queue.events.Log().Info("waiting for another backup to release the queue") })
-	rivalSeen := false
+	var rivalSeen time.Time
 	for start, first := time.Now(), true; time.Since(start) < returnPatience; first = false {
 		if c.queue, err = c.catalogue.refresh(ctx, conn, c.queue); err != nil {
 			return v, err
@@ -65,12 +66,13 @@ func (c *capture) surveyAlone(ctx context.Context, conn *broker.Conn) (v survey,
 		}
 		switch {
 		case v.heldByAnotherBackup():
-			rivalSeen = true
+			rivalSeen = time.Now()
 			announce()
 		case first && v.held > 0 && v.State.Consumers == 0:
 			// A backup without the lock has no consumer. A small queue's is over in a moment.
-		case v.State.Consumers > len(v.stats.Consumers) && (rivalSeen || first && v.stats.Messages != nil):
-			// A reader leaves the metrics a moment before the queue takes its messages back.
+		case v.State.Consumers > len(v.stats.Consumers) && (time.Since(rivalSeen) < management.QuorumTick || first && v.stats.Messages != nil):
+			// A reader leaves the metrics a moment before the queue takes its messages back. One
+			// on a lost node stays in the queue's count after that, so the wait is bounded.
 		default:
 			return v, nil
 		}

@@ -50,7 +50,8 @@ func (l laggard) holdBack(t *testing.T) (release func()) {
 	defer cancel()
 	must(t, testbed.Poll(ctx, func(ctx context.Context) error { return tell(ctx, "suspend") }))
 	return func() {
-		if err := tell(t.Context(), "resume"); err != nil {
+		// The test can end as soon as replication goes on, before the command has.
+		if err := tell(context.WithoutCancel(t.Context()), "resume"); err != nil {
 			t.Error(err)
 		}
 	}
