@@ -74,6 +74,17 @@ func (a account) freshAt() time.Time {
 	return a.released.Add(management.QuorumTick + margin)
 }
 
+// totalsFit reports whether a quorum queue's totals can stand for what its consumers
+// held during the read, given its state now. After a change of leader they are old or
+// zero, and a consumer that has left since has returned what it held.
+func (a account) totalsFit(captured int64, totals management.QueueTotals, now broker.QueueState) bool {
+	if now.Consumers < a.survey.State.Consumers && now.Ready > captured {
+		return false
+	}
+	// Only traffic explains a difference, and it is no evidence for a zero.
+	return totals.Ready == now.Ready || now.Ready != captured && totals.Unacknowledged > 0
+}
+
 // unseenOfQuorum takes totals from after freshAt.
 func (a account) unseenOfQuorum(captured int64, now management.QueueTotals) map[reason.Code]int64 {
 	unseen, q, before := map[reason.Code]int64{}, a.survey.Queue, a.survey.stats

@@ -9,6 +9,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 // reconcileTotals sets each quorum queue's total against what was captured. A
@@ -35,10 +36,7 @@ func (r *run) reconcileTotals(ctx context.Context, listedAt time.Time) error {
 	for entry, a := range doubtful {
 		switch totals, err := r.freshTotals(ctx, entry, freshAt); {
 		case err == nil:
-			if a.attached && totals.Unacknowledged > 0 && a.survey.MayDelay() {
-				a.stranded = r.statsOf(ctx, r.catalogue.newQueue(management.Queue{Vhost: entry.Vhost, Name: entry.Name})).HeldOnLostNode()
-			}
-			recordUnseen(entry, a.unseenOfQuorum(entry.RecordCount(), totals))
+			r.recordTotals(ctx, entry, a, totals)
 		case errors.Is(err, broker.ErrNotFound): // It was deleted after its read.
 			entry.UnseenUnknown = a.attached
 		default:
@@ -49,17 +47,36 @@ func (r *run) reconcileTotals(ctx context.Context, listedAt time.Time) error {
 	return context.Cause(ctx)
 }
 
+// recordTotals believes what the metrics say that consumers hold only if the queue itself agrees.
+func (r *run) recordTotals(ctx context.Context, entry *archive.Queue, a account, totals management.QueueTotals) {
+	if a.attached && totals.Unacknowledged > 0 && a.survey.MayDelay() {
+		a.stranded = r.statsOf(ctx, r.catalogue.newQueue(management.Queue{Vhost: entry.Vhost, Name: entry.Name})).HeldOnLostNode()
+	}
+	unseen := a.unseenOfQuorum(entry.RecordCount(), totals)
+	if a.attached && !a.stranded {
+		state, err := r.inspect(ctx, entry)
+		if entry.UnseenUnknown = err != nil || !a.totalsFit(entry.RecordCount(), totals, state); entry.UnseenUnknown {
+			delete(unseen, reason.WithConsumers)
+		}
+	}
+	recordUnseen(entry, unseen)
+}
+
 func (r *run) freshTotals(ctx context.Context, entry *archive.Queue, freshAt time.Time) (management.QueueTotals, error) {
 	all, err := r.catalogue.totalsSince(ctx, entry.Vhost, freshAt)
 	if totals := all[entry.Name]; totals.Messages != nil || errors.Is(err, management.ErrUnreachable) {
 		return totals, err
 	}
-	err = r.pool.Use(ctx, entry.Vhost, func(conn *broker.Conn) error {
-		_, err := conn.Inspect(ctx, entry.Name)
-		return err
-	})
-	if err != nil {
+	if _, err := r.inspect(ctx, entry); err != nil {
 		return management.QueueTotals{}, err
 	}
 	return r.catalogue.totalsOf(ctx, entry.Vhost, entry.Name)
+}
+
+func (r *run) inspect(ctx context.Context, entry *archive.Queue) (state broker.QueueState, err error) {
+	err = r.pool.Use(ctx, entry.Vhost, func(conn *broker.Conn) (err error) {
+		state, err = conn.Inspect(ctx, entry.Name)
+		return err
+	})
+	return state, err
 }
