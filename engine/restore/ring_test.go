@@ -11,6 +11,23 @@ import (
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
+func publishKeys(t *testing.T, v *testbed.VHost, keys int) {
+	t.Helper()
+	ch := v.Channel(t)
+	must(t, ch.Confirm(false))
+	var confirms []*amqp.DeferredConfirmation
+	for i := range keys {
+		key := fmt.Sprint("customer-number-", i)
+		confirm, err := ch.PublishWithDeferredConfirm("ring", key, false, false,
+			amqp.Publishing{MessageId: "id of " + key, Headers: amqp.Table{"customer": "header of " + key}, Body: []byte(key)})
+		must(t, err)
+		confirms = append(confirms, confirm)
+	}
+	for _, confirm := range confirms {
+		want(t, "confirmed", confirm.Wait(), true)
+	}
+}
+
 func takeBodies(t *testing.T, ch *amqp.Channel, queue string) (bodies []string) {
 	t.Helper()
 	for {
@@ -52,22 +69,7 @@ func TestConsistentHashKeysFollowTheirBacklog(t *testing.T) {
 			for i := range queues {
 				bind(i * 5 % queues)
 			}
-			publish := func(v *testbed.VHost) {
-				ch := v.Channel(t)
-				must(t, ch.Confirm(false))
-				var confirms []*amqp.DeferredConfirmation
-				for i := range c.keys {
-					key := fmt.Sprint("customer-number-", i)
-					confirm, err := ch.PublishWithDeferredConfirm("ring", key, false, false,
-						amqp.Publishing{MessageId: "id of " + key, Headers: amqp.Table{"customer": "header of " + key}, Body: []byte(key)})
-					must(t, err)
-					confirms = append(confirms, confirm)
-				}
-				for _, confirm := range confirms {
-					want(t, "confirmed", confirm.Wait(), true)
-				}
-			}
-			publish(source)
+			publishKeys(t, source, c.keys)
 			if c.lateQueue {
 				bind(queues)
 			}
@@ -79,7 +81,7 @@ func TestConsistentHashKeysFollowTheirBacklog(t *testing.T) {
 				return
 			}
 			s.run()
-			publish(s.target)
+			publishKeys(t, s.target, c.keys)
 			reader := s.target.Channel(t)
 			for i := range queues {
 				depth, err := testbed.QueueDepth(setup, queue(i))
