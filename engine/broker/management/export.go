@@ -111,7 +111,8 @@ func (c *Client) readAsTenant(ctx context.Context, me Identity, selected []strin
 	}
 	// Every vhost has exchanges, and they are listed if the user may enter it.
 	listed, entered := r.sections["vhosts"].distinct("name"), r.sections["exchanges"].distinct("vhost")
-	vhosts := slices.Concat(listed, without(entered, listed))
+	// An entry without a name, as a listing can give while a vhost is deleted, is no vhost.
+	vhosts := without(slices.Concat(listed, without(entered, listed)), []string{""})
 	if len(selected) > 0 {
 		vhosts = without(vhosts, without(vhosts, selected))
 	}
