@@ -157,6 +157,8 @@ func TestAQueueWhoseOldMessagesCannotBeReachedIsPartial(t *testing.T) {
 	f.Fill(t, "q", 100)
 	// One request at a time, so that the flood is ahead of all but the first.
 	f.job.Backup.RequeueStrategy, f.job.Backup.PrefetchCount = "get", 1
+	// A read that outgrows its share of memory is begun again, and would then count the flood too.
+	f.job.Backup.ForceQueues = []string{"q"}
 	f.whileHeld(func() {
 		f.Publish(t, "", "q", 11_000, func(i int) amqp.Publishing { return amqp.Publishing{Body: testbed.Body(100+i, 0), Priority: 9} })
 	})
