@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -65,7 +65,7 @@ func Backup(ctx context.Context, req BackupRequest, observer event.Observer) (*b
 		}
 	}
 	result, err := backup.Run(ctx, req.Job, store, observer, req.options())
-	if err == nil && req.GeneratedID && !req.AllowPartial && result.Manifest.Status == archive.Partial {
+	if err == nil && req.GeneratedID && !req.AllowPartial && result.Manifest.Status == manifest.Partial {
 		if err := note.record(ctx, req.Job.BackupID); err != nil {
 			return nil, fmt.Errorf("backup %q is partial, and can be accepted only under that backup_id: %w", req.Job.BackupID, err)
 		}

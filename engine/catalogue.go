@@ -7,20 +7,23 @@ import (
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
+	"terraform-provider-rabbitmqbackup/engine/archive/export"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 )
 
 // List returns the backups in the job's storage that have its labels, newest first.
-func List(ctx context.Context, job config.Job, observer event.Observer) ([]archive.Entry, error) {
+func List(ctx context.Context, job config.Job, observer event.Observer) ([]catalog.Entry, error) {
 	backups, err := openArchive(ctx, job)
 	if err != nil {
 		return nil, err
 	}
-	entries, err := backups.List(ctx)
-	return slices.DeleteFunc(entries, func(e archive.Entry) bool {
+	entries, err := catalog.List(ctx, backups)
+	return slices.DeleteFunc(entries, func(e catalog.Entry) bool {
 		leftOut := !e.HasLabels(job.Labels)
-		if leftOut && e.Status == archive.Unreadable {
+		if leftOut && e.Status == manifest.Unreadable {
 			observer.Log().Warn(fmt.Sprintf("backup %q is left out, as its labels cannot be read: %s", e.ID, e.Problem))
 		}
 		return leftOut
@@ -34,7 +37,7 @@ func Describe(ctx context.Context, job config.Job, observer event.Observer) (*ar
 	if err != nil {
 		return nil, err
 	}
-	stored, err := backups.Open(ctx, archive.Ref{ID: job.BackupID, Labels: job.Labels, Checksum: job.ManifestChecksum})
+	stored, err := catalog.Open(ctx, backups, archive.Ref{ID: job.BackupID, Labels: job.Labels, Checksum: job.ManifestChecksum})
 	if err == nil && stored.Caveat != "" {
 		observer.Log().Warn(stored.Caveat)
 	}
@@ -61,15 +64,15 @@ func Validate(ctx context.Context, req ValidateRequest, observer event.Observer)
 // ExportRequest names a backup as for [Describe]. It cannot leave its process.
 type ExportRequest struct {
 	Job     config.Job
-	Options archive.ExportOptions
+	Options export.Options
 	Output  io.Writer
 }
 
 // Export writes a backup's messages as JSON lines.
-func Export(ctx context.Context, req ExportRequest, observer event.Observer) (archive.ExportResult, error) {
+func Export(ctx context.Context, req ExportRequest, observer event.Observer) (export.Result, error) {
 	stored, err := Describe(ctx, req.Job, observer)
 	if err != nil {
-		return archive.ExportResult{}, err
+		return export.Result{}, err
 	}
 	return stored.Export(ctx, req.Options, req.Output)
 }

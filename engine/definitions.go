@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -54,7 +54,7 @@ func ExportDefinitions(ctx context.Context, job config.Job, observer event.Obser
 	if err := job.ValidateDefinitionsExport(); err != nil {
 		return nil, err
 	}
-	endpoint, err := broker.NewEndpoint(job.Source.Broker)
+	endpoint, err := amqp091.NewClient(job.Source.Broker)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ func ImportDefinitions(ctx context.Context, req ImportRequest, observer event.Ob
 	if err := job.ValidateDefinitionsImport(); err != nil {
 		return nil, err
 	}
-	endpoint, err := broker.NewEndpoint(*job.Target)
+	endpoint, err := amqp091.NewClient(*job.Target)
 	if err != nil {
 		return nil, err
 	}

@@ -3,7 +3,7 @@ package engine
 import (
 	"context"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 )
@@ -12,7 +12,7 @@ import (
 type PruneRequest struct {
 	Job config.Job `json:"job"`
 	// Keep chooses the backups. If it is nil, IDs lists them.
-	Keep *archive.KeepPolicy `json:"keep,omitempty"`
+	Keep *catalog.KeepPolicy `json:"keep,omitempty"`
 	IDs  []string            `json:"ids,omitempty"`
 	// Apply deletes them. Without it they are only chosen and checked.
 	Apply bool `json:"apply,omitempty"`
@@ -21,7 +21,7 @@ type PruneRequest struct {
 // Prune deletes backups, but never one that is running, in use, its series'
 // newest complete one, or the last whole copy of a queue. If only some could be
 // deleted, there is a result beside the error.
-func Prune(ctx context.Context, req PruneRequest, _ event.Observer) (*archive.Pruning, error) {
+func Prune(ctx context.Context, req PruneRequest, _ event.Observer) (*catalog.Pruning, error) {
 	backups, err := openArchive(ctx, req.Job)
 	if err != nil {
 		return nil, err

@@ -12,13 +12,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"terraform-provider-rabbitmqbackup/engine"
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/config/jobfile"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
-	"terraform-provider-rabbitmqbackup/executor/display"
 )
 
 type backupCommand struct {
@@ -108,17 +107,17 @@ func (b *backupCommand) take(ctx context.Context, job config.Job) error {
 }
 
 // partial returns errPartial for a backup that is partial.
-func partial(m *archive.Manifest) error {
-	if m.Status != archive.Partial {
+func partial(m *manifest.Manifest) error {
+	if m.Status != manifest.Partial {
 		return nil
 	}
-	short := slices.DeleteFunc(slices.Clone(m.Queues), func(q archive.Queue) bool { return !q.Status.FallsShort() })
+	short := slices.DeleteFunc(slices.Clone(m.Queues), func(q manifest.Queue) bool { return !q.Status.FallsShort() })
 	var lacks []string
 	if len(short) > 0 {
-		lacks = append(lacks, fmt.Sprintf("%s of %s not captured whole", display.Number(len(short)), display.Count(len(m.Queues), "queue")))
+		lacks = append(lacks, fmt.Sprintf("%s of %s not captured whole", terminal.Number(len(short)), terminal.Count(len(m.Queues), "queue")))
 	}
 	if len(m.UnreadVhosts) > 0 {
-		lacks = append(lacks, display.Count(len(m.UnreadVhosts), "vhost")+" unread")
+		lacks = append(lacks, terminal.Count(len(m.UnreadVhosts), "vhost")+" unread")
 	}
 	if len(m.Lacks) > 0 {
 		lacks = append(lacks, m.Lacks[0].Text) // The result lists any others.
@@ -131,12 +130,12 @@ func (b *backupCommand) printResult(result *backup.Result) error {
 	report := newManifestReport(m, m.BackupID, result.Checksum)
 	report.AlreadyFinished = result.AlreadyFinished
 	return b.format.print(b.stdout, report, func(w io.Writer) error {
-		var page display.Page
+		var page terminal.Page
 		if result.AlreadyFinished {
-			page.Linef("Already finished at %s, and verified again; nothing was read.", display.Time(m.CompletedAt))
+			page.Linef("Already finished at %s, and verified again; nothing was read.", terminal.Time(m.CompletedAt))
 		}
 		page.Linef("Backup %s is %s: %s from %s, %s stored, in %s.", m.BackupID, m.Status,
-			display.Count(m.TotalMessages, "message"), display.Count(len(m.Queues), "queue"), display.Size(m.TotalBytes), took(m))
+			terminal.Count(m.TotalMessages, "message"), terminal.Count(len(m.Queues), "queue"), terminal.Size(m.TotalBytes), took(m))
 		page.Linef("Manifest checksum: %s", result.Checksum)
 		addCaveats(&page, m)
 		if result.AlreadyFinished || !b.sharesScreen(formatText) {
@@ -165,10 +164,10 @@ func (b *backupCommand) plan(ctx context.Context, job config.Job) error {
 func wouldBePartial(plan *backup.Plan) error {
 	var unread []string
 	if refused := plan.Refused(); len(refused) > 0 {
-		unread = append(unread, display.Count(len(refused), "queue"))
+		unread = append(unread, terminal.Count(len(refused), "queue"))
 	}
 	if len(plan.UnreadVhosts) > 0 {
-		unread = append(unread, display.Count(len(plan.UnreadVhosts), "vhost"))
+		unread = append(unread, terminal.Count(len(plan.UnreadVhosts), "vhost"))
 	}
 	if len(unread) == 0 {
 		return nil
@@ -176,20 +175,20 @@ func wouldBePartial(plan *backup.Plan) error {
 	return &rewordedError{cause: errPartial, message: "the backup would be partial, with " + strings.Join(unread, " and ") + " unread"}
 }
 
-func planPage(plan *backup.Plan) *display.Page {
-	actions := map[archive.QueueStatus]string{archive.Captured: "read", archive.Unread: "refuse", archive.Skipped: "skip"}
+func planPage(plan *backup.Plan) *terminal.Page {
+	actions := map[manifest.QueueStatus]string{manifest.Captured: "read", manifest.Unread: "refuse", manifest.Skipped: "skip"}
 	rows := [][]string{{"VHOST", "QUEUE", "TYPE", "MESSAGES", "UNACKED", "ACTION"}}
 	var reasons []string
 	for _, vhost := range plan.UnreadVhosts {
 		reasons = append(reasons, vhost.String())
 	}
 	for _, q := range plan.Queues {
-		if q.Status != archive.Captured {
-			reasons = append(reasons, archive.AboutQueue(q.Vhost, q.Name, q.Reason))
+		if q.Status != manifest.Captured {
+			reasons = append(reasons, manifest.AboutQueue(q.Vhost, q.Name, q.Reason))
 		}
 		rows = append(rows, []string{q.Vhost, q.Name, string(q.QueueType), numberIfKnown(q.Messages), numberIfKnown(q.Unacknowledged), actions[q.Status]})
 	}
-	page := new(display.Page)
+	page := new(terminal.Page)
 	page.Linef("Dry run of backup %s from %s (RabbitMQ %s); no message was taken.", plan.BackupID, plan.SourceCluster, plan.RabbitMQVersion)
 	page.Linef("")
 	page.Table(rows, 3, 4)

@@ -11,14 +11,15 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine"
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/executor/display"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 // manifestReport is a backup as JSON: its manifest's fields, and its checksum.
 type manifestReport struct {
-	*archive.Manifest
+	*manifest.Manifest
 
 	// ID is the name to ask for, which in a copy is not the manifest's own.
 	ID              string `json:"backup_id"`
@@ -28,7 +29,7 @@ type manifestReport struct {
 	UnseenMessages *int64 `json:"unseen_messages"`
 }
 
-func newManifestReport(m *archive.Manifest, id, checksum string) manifestReport {
+func newManifestReport(m *manifest.Manifest, id, checksum string) manifestReport {
 	return manifestReport{Manifest: m, ID: id, Checksum: checksum, UnseenMessages: m.Unseen()}
 }
 
@@ -51,27 +52,27 @@ func newDescribeCommand(c *console) *cobra.Command {
 	return cmd
 }
 
-func describePage(stored *archive.Backup) *display.Page {
+func describePage(stored *archive.Backup) *terminal.Page {
 	m := stored.Manifest
 	definitions := "none"
 	if m.Definitions != nil {
-		definitions = display.Size(m.Definitions.SizeBytes)
+		definitions = terminal.Size(m.Definitions.SizeBytes)
 	}
 	encrypted := "no"
-	if slices.ContainsFunc(m.Objects(), archive.Object.Encrypted) {
+	if slices.ContainsFunc(m.Objects(), manifest.Object.Encrypted) {
 		encrypted = "yes"
 	}
-	page := new(display.Page)
+	page := new(terminal.Page)
 	page.Table([][]string{
 		{"Backup", stored.ID},
 		{"Status", string(m.Status)},
-		{"Started", display.Time(m.CreatedAt)},
+		{"Started", terminal.Time(m.CreatedAt)},
 		{"Took", took(m)},
 		{"Source", fmt.Sprintf("%s (RabbitMQ %s)", m.SourceCluster, m.RabbitMQVersion)},
-		{"Labels", cmp.Or(display.Labels(m.Labels), "none")},
-		{"Messages", display.Number(m.TotalMessages)},
+		{"Labels", cmp.Or(terminal.Labels(m.Labels), "none")},
+		{"Messages", terminal.Number(m.TotalMessages)},
 		{"Unseen", numberIfKnown(m.Unseen())},
-		{"Stored", display.Size(m.TotalBytes) + " in " + display.Count(m.TotalSegments, "segment")},
+		{"Stored", terminal.Size(m.TotalBytes) + " in " + terminal.Count(m.TotalSegments, "segment")},
 		{"Definitions", definitions},
 		{"Encrypted", encrypted},
 		{"Written by", programName + " " + m.BackupToolVersion},
@@ -87,21 +88,21 @@ func describePage(stored *archive.Backup) *display.Page {
 	return page
 }
 
-func took(m *archive.Manifest) string {
+func took(m *manifest.Manifest) string {
 	if m.CompletedAt == 0 {
 		return "-"
 	}
-	return display.Duration(time.Duration(m.CompletedAt-m.CreatedAt) * time.Millisecond)
+	return terminal.Duration(time.Duration(m.CompletedAt-m.CreatedAt) * time.Millisecond)
 }
 
 func numberIfKnown(n *int64) string {
 	if n == nil {
 		return "unknown"
 	}
-	return display.Number(*n)
+	return terminal.Number(*n)
 }
 
-func queueRows(queues []archive.Queue) [][]string {
+func queueRows(queues []manifest.Queue) [][]string {
 	rows := [][]string{{"VHOST", "QUEUE", "TYPE", "STATUS", "MESSAGES", "SIZE", "HELD"}}
 	for _, q := range queues {
 		var size int64
@@ -109,25 +110,25 @@ func queueRows(queues []archive.Queue) [][]string {
 			size += segment.SizeBytes
 		}
 		rows = append(rows, []string{
-			q.Vhost, q.Name, string(q.QueueType), string(q.Status), display.Number(q.MessageCount), display.Size(size),
-			display.Duration(time.Duration(q.HoldMillis) * time.Millisecond),
+			q.Vhost, q.Name, string(q.QueueType), string(q.Status), terminal.Number(q.MessageCount), terminal.Size(size),
+			terminal.Duration(time.Duration(q.HoldMillis) * time.Millisecond),
 		})
 	}
 	return rows
 }
 
 // addCaveats lists all that a backup lacks, or did beyond reading.
-func addCaveats(page *display.Page, m *archive.Manifest) {
+func addCaveats(page *terminal.Page, m *manifest.Manifest) {
 	var notes []string
 	for _, q := range m.Queues {
 		note := func(format string, args ...any) {
-			notes = append(notes, archive.AboutQueue(q.Vhost, q.Name, fmt.Sprintf(format, args...)))
+			notes = append(notes, manifest.AboutQueue(q.Vhost, q.Name, fmt.Sprintf(format, args...)))
 		}
-		if q.Status == archive.Skipped {
+		if q.Status == manifest.Skipped {
 			note("skipped: %s", q.Reason)
 		}
 		if q.RepublishedMessages > 0 && len(q.Effects) == 0 { // Older manifests have only the count.
-			note("%s on the last allowed delivery went back at the tail", display.Count(q.RepublishedMessages, "message"))
+			note("%s on the last allowed delivery went back at the tail", terminal.Count(q.RepublishedMessages, "message"))
 		}
 		if q.Stream != nil {
 			for _, gap := range q.Stream.Gaps {

@@ -7,10 +7,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"terraform-provider-rabbitmqbackup/engine"
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/export"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/executor/display"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 func newExportCommand(c *console) *cobra.Command {
@@ -48,15 +49,15 @@ RFC 3339, and both ends of a window are included.`,
 			for _, warning := range result.Warnings {
 				observer.Log().Warn(warning)
 			}
-			observer.Log().Info("exported " + display.Count(result.Messages, "message"))
+			observer.Log().Info("exported " + terminal.Count(result.Messages, "message"))
 			return nil
 		})
 	})
 	return cmd
 }
 
-func addExportFlags(cmd *cobra.Command) *archive.ExportOptions {
-	options, flags := new(archive.ExportOptions), cmd.Flags()
+func addExportFlags(cmd *cobra.Command) *export.Options {
+	options, flags := new(export.Options), cmd.Flags()
 	instant := func(end **config.Instant) func(string) error {
 		return func(text string) error {
 			*end = new(config.Instant)
@@ -75,7 +76,7 @@ func addExportFlags(cmd *cobra.Command) *archive.ExportOptions {
 	return options
 }
 
-func checkWindow(w archive.Window, fieldGiven bool) error {
+func checkWindow(w manifest.Window, fieldGiven bool) error {
 	switch {
 	case w.Field != config.BackedUpAt && w.Field != config.PublishedAt && w.Field != config.StoredAt:
 		return usagef("--time-field %q is not known; use backed_up_at, timestamp or stored_at", w.Field)

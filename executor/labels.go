@@ -5,14 +5,14 @@ import (
 	"maps"
 	"strings"
 
-	"terraform-provider-rabbitmqbackup/executor/display"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 // labelsFlag gathers repeated --label flags. Unlike the flag library's maps, it
 // does not split a value at its commas.
 type labelsFlag map[string]string
 
-func (l *labelsFlag) String() string { return display.Labels(*l) }
+func (l *labelsFlag) String() string { return terminal.Labels(*l) }
 
 func (*labelsFlag) Type() string { return "name=value" }
 

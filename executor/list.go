@@ -6,10 +6,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"terraform-provider-rabbitmqbackup/engine"
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/executor/display"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 func newListCommand(c *console) *cobra.Command {
@@ -27,13 +28,13 @@ func newListCommand(c *console) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return format.print(c.stdout, append([]archive.Entry{}, entries...), listPage(entries).Print)
+		return format.print(c.stdout, append([]catalog.Entry{}, entries...), listPage(entries).Print)
 	})
 	return cmd
 }
 
-func listPage(entries []archive.Entry) *display.Page {
-	page := new(display.Page)
+func listPage(entries []catalog.Entry) *terminal.Page {
+	page := new(terminal.Page)
 	if len(entries) == 0 {
 		page.Linef("No backups found. If you expected some, check the directory or bucket, the prefix and the labels.")
 		return page
@@ -57,16 +58,16 @@ func listPage(entries []archive.Entry) *display.Page {
 	return page
 }
 
-func entryRows(entries []archive.Entry) [][]string {
+func entryRows(entries []catalog.Entry) [][]string {
 	rows := [][]string{{"ID", "STATUS", "STARTED", "QUEUES", "MESSAGES", "UNSEEN", "SIZE", "CLUSTER", "LABELS"}}
 	for _, e := range entries {
-		queues, messages, unseen := display.Number(e.TotalQueues), display.Number(e.TotalMessages), numberIfKnown(e.UnseenMessages)
-		if e.Status == archive.Unfinished || e.Status == archive.Unreadable {
+		queues, messages, unseen := terminal.Number(e.TotalQueues), terminal.Number(e.TotalMessages), numberIfKnown(e.UnseenMessages)
+		if e.Status == manifest.Unfinished || e.Status == manifest.Unreadable {
 			queues, messages, unseen = "-", "-", "-"
 		}
 		rows = append(rows, []string{
-			e.ID, string(e.Status), display.Time(e.CreatedAt), queues, messages, unseen, display.Size(e.TotalBytes),
-			e.SourceCluster, display.Labels(e.Labels),
+			e.ID, string(e.Status), terminal.Time(e.CreatedAt), queues, messages, unseen, terminal.Size(e.TotalBytes),
+			e.SourceCluster, terminal.Labels(e.Labels),
 		})
 	}
 	return rows

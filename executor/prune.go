@@ -8,10 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"terraform-provider-rabbitmqbackup/engine"
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/executor/display"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 func newPruneCommand(c *console) *cobra.Command {
@@ -33,7 +33,7 @@ dated in the future. An unfinished backup goes only after a day without writes.`
 	}
 	where, format := addStorageFlags(cmd), addFormatFlag(cmd)
 	where.keys = append(where.keys, "labels") // A job's file prunes that job's backups.
-	var keep archive.KeepPolicy
+	var keep catalog.KeepPolicy
 	cmd.Flags().IntVar(&keep.Last, "keep-last", 0, "keep the `N` newest backups")
 	cmd.Flags().IntVar(&keep.Daily, "keep-daily", 0, "keep the newest backup of each of the last `N` days that have one")
 	cmd.Flags().IntVar(&keep.Weekly, "keep-weekly", 0, "keep the newest backup of each of the last `N` weeks that have one")
@@ -56,7 +56,7 @@ dated in the future. An unfinished backup goes only after a day without writes.`
 	return cmd
 }
 
-func prunePage(result *archive.Pruning, applied, failed bool) *display.Page {
+func prunePage(result *catalog.Pruning, applied, failed bool) *terminal.Page {
 	if len(result.Entries) == 0 {
 		return listPage(nil)
 	}
@@ -77,7 +77,7 @@ func prunePage(result *archive.Pruning, applied, failed bool) *display.Page {
 		rows[i+1] = slices.Insert(rows[i+1], 0, action)
 	}
 
-	page := new(display.Page)
+	page := new(terminal.Page)
 	page.Table(rows, 4, 5, 6)
 	var kept []string
 	for _, backup := range result.Kept {
@@ -89,11 +89,11 @@ func prunePage(result *archive.Pruning, applied, failed bool) *display.Page {
 	case len(result.Expired) == 0:
 		page.Linef("Nothing to delete.")
 	case applied:
-		page.Linef("Deleted %s, %s.", display.Count(len(result.Deleted), "backup"), display.Size(freed))
+		page.Linef("Deleted %s, %s.", terminal.Count(len(result.Deleted), "backup"), terminal.Size(freed))
 	case failed:
-		page.Linef("The policy lets %s go, but not all can be deleted.", display.Count(len(result.Expired), "backup"))
+		page.Linef("The policy lets %s go, but not all can be deleted.", terminal.Count(len(result.Expired), "backup"))
 	default:
-		page.Linef("Would delete %s, %s. Run again with --apply to do it.", display.Count(len(result.Expired), "backup"), display.Size(freed))
+		page.Linef("Would delete %s, %s. Run again with --apply to do it.", terminal.Count(len(result.Expired), "backup"), terminal.Size(freed))
 	}
 	return page
 }

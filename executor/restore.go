@@ -18,7 +18,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
-	"terraform-provider-rabbitmqbackup/executor/display"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 type restoreCommand struct {
@@ -86,7 +86,7 @@ func (r *restoreCommand) run(ctx context.Context) error {
 	}
 	report, err := r.restore(ctx, file.Job)
 	if refusal, ok := errors.AsType[*plan.RefusedError](err); ok && r.sharesScreen(*r.format) {
-		err = fmt.Errorf("the restore is refused for the %s above, and nothing was written", display.Count(len(refusal.Problems), "reason"))
+		err = fmt.Errorf("the restore is refused for the %s above, and nothing was written", terminal.Count(len(refusal.Problems), "reason"))
 	}
 	return errors.Join(locate(file, err), r.save(report), r.print(report))
 }

@@ -10,7 +10,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/executor/display"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 func newValidateCommand(c *console) *cobra.Command {
@@ -37,14 +37,14 @@ backup's checksums need no key; counting its records does.`,
 			return err
 		}
 		if !result.Valid {
-			return fmt.Errorf("backup %q failed validation with %s", result.BackupID, display.Count(len(result.Damage), "fault"))
+			return fmt.Errorf("backup %q failed validation with %s", result.BackupID, terminal.Count(len(result.Damage), "fault"))
 		}
 		return nil
 	})
 	return cmd
 }
 
-func validationPage(v *archive.Validation) *display.Page {
+func validationPage(v *archive.Validation) *terminal.Page {
 	verdict, checked := "valid", "presence and size"
 	if !v.Valid {
 		verdict = "NOT valid"
@@ -52,11 +52,11 @@ func validationPage(v *archive.Validation) *display.Page {
 	if v.Deep {
 		checked = "checksum"
 	}
-	page := new(display.Page)
+	page := new(terminal.Page)
 	page.Linef("Backup %s (%s) is %s.", v.BackupID, v.Status, verdict)
-	page.Linef("Checked the %s of %s, %s in all.", checked, display.Count(v.Objects, "object"), display.Size(v.Bytes))
+	page.Linef("Checked the %s of %s, %s in all.", checked, terminal.Count(v.Objects, "object"), terminal.Size(v.Bytes))
 	if v.RecordsChecked {
-		page.Linef("Counted %s.", display.Count(v.Records, "message"))
+		page.Linef("Counted %s.", terminal.Count(v.Records, "message"))
 	}
 	page.Linef("Manifest checksum: %s", v.ManifestChecksum)
 	var damage []string

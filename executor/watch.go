@@ -8,9 +8,10 @@ import (
 	"syscall"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 	"terraform-provider-rabbitmqbackup/executor/display"
 	"terraform-provider-rabbitmqbackup/executor/metrics"
 )
@@ -38,7 +39,7 @@ type outcome struct {
 	// earlier run did it. The zero time leaves that as it was.
 	completed time.Time
 	// manifest is set if a backup was finished.
-	manifest *archive.Manifest
+	manifest *manifest.Manifest
 }
 
 func (c *console) watch(ctx context.Context, job watchedJob) error {
@@ -88,7 +89,7 @@ func logStep(log *slog.Logger, e event.Event) {
 	case event.QueueStarted:
 		step("queue started", "type", e.QueueType, "expected", e.Messages)
 	case event.Released:
-		step("messages returned", "held", display.Duration(e.Duration))
+		step("messages returned", "held", terminal.Duration(e.Duration))
 	case event.SegmentStored:
 		step("segment stored", "messages", e.Messages, "bytes", e.Bytes)
 	case event.QueueFinished:

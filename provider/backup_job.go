@@ -14,6 +14,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine"
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/checkpoint"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -132,12 +133,12 @@ func blameID(err error) error {
 
 func (b backupJob) warnOfPlan(plan *backup.Plan, address string, diags *diag.Diagnostics) {
 	var read []string
-	unread := each(plan.UnreadVhosts, archive.UnreadVhost.String)
+	unread := each(plan.UnreadVhosts, manifest.UnreadVhost.String)
 	for _, q := range plan.Queues {
-		if q.Status == archive.Captured {
+		if q.Status == manifest.Captured {
 			read = append(read, describePlanned(q))
 		} else {
-			unread = append(unread, archive.AboutQueue(q.Vhost, q.Name, q.Reason))
+			unread = append(unread, manifest.AboutQueue(q.Vhost, q.Name, q.Reason))
 		}
 	}
 	if len(read) > 0 {
@@ -193,7 +194,7 @@ func (b backupJob) judge(result *backup.Result, diags *diag.Diagnostics) {
 	warnOf(diags, "The backup affected its source", m.Effects())
 	warnOf(diags, "Some messages could not be read", m.UnseenRemarks())
 	short := m.Shortfalls()
-	if m.Status == archive.Partial && !b.AllowPartial {
+	if m.Status == manifest.Partial && !b.AllowPartial {
 		remedy := "set allow_partial = true. Otherwise remove the causes, and take another under a new backup_id"
 		if b.id == nil {
 			remedy = "set allow_partial = true and apply within a day. Otherwise remove the causes, and apply again"

@@ -7,22 +7,23 @@ import (
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine"
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/remote"
 )
 
-var statuses = []archive.Status{archive.Complete, archive.Partial, archive.Running, archive.Unfinished, archive.Unreadable}
+var statuses = []manifest.Status{manifest.Complete, manifest.Partial, manifest.Running, manifest.Unfinished, manifest.Unreadable}
 
 type backupsQuery struct {
-	archive.KeepPolicy
+	catalog.KeepPolicy
 	timed
 
-	Status archive.Status `json:"status" doc:"List only backups that are complete, partial, running, unfinished or unreadable. It has no bearing on expired_ids."`
+	Status manifest.Status `json:"status" doc:"List only backups that are complete, partial, running, unfinished or unreadable. It has no bearing on expired_ids."`
 }
 
 // policy returns nil if the query has no keep rule.
-func (q backupsQuery) policy() *archive.KeepPolicy {
+func (q backupsQuery) policy() *catalog.KeepPolicy {
 	if q.Last == 0 && q.Daily == 0 && q.Weekly == 0 && q.Monthly == 0 {
 		return nil
 	}
@@ -46,7 +47,7 @@ type backupsResults struct {
 	Backups    []catalogueEntry `json:"backups"     doc:"The backups that have the labels and the status, newest first."`
 	IDs        []string         `json:"ids"         doc:"Their ids, in the same order."`
 	ExpiredIDs []string         `json:"expired_ids" doc:"The backups that no keep rule keeps, oldest first; none if there is no rule. Those in kept are left out."`
-	Kept       []archive.Kept   `json:"kept" doc:"The backups that stay although no keep rule keeps them, each with a text and a code: newest_complete, last_copy (of a queue that newer backups fall short of), in_use (by a restore), misdated, running, unfinished, unreadable or original_tool."`
+	Kept       []catalog.Kept   `json:"kept" doc:"The backups that stay although no keep rule keeps them, each with a text and a code: newest_complete, last_copy (of a queue that newer backups fall short of), in_use (by a restore), misdated, running, unfinished, unreadable or original_tool."`
 }
 
 type catalogueEntry struct {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/remote"
 )
@@ -18,14 +18,14 @@ type manifestResults struct {
 	identity
 	manifestSummary
 
-	Status            string                `json:"status"              doc:"complete, partial, or running for a continuous backup."`
-	FormatVersion     int                   `json:"format_version"      doc:"The version of the stored format; 0 for a backup by the original tool."`
-	BackupToolVersion string                `json:"backup_tool_version" doc:"The release that took the backup."`
-	AllLabels         map[string]string     `json:"all_labels"          doc:"The labels that the backup has."`
-	HasDefinitions    bool                  `json:"has_definitions"     doc:"Whether it holds definitions."`
-	Warnings          []string              `json:"warnings"            doc:"The warnings of the job that took it, with the texts of its lacks and of its queues' effects."`
-	UnreadVhosts      []archive.UnreadVhost `json:"unread_vhosts" doc:"The virtual hosts that it could not enter, which make it partial, each with the reason."`
-	Queues            []capturedQueue       `json:"queues"              doc:"Its queues, sorted."`
+	Status            string                 `json:"status"              doc:"complete, partial, or running for a continuous backup."`
+	FormatVersion     int                    `json:"format_version"      doc:"The version of the stored format; 0 for a backup by the original tool."`
+	BackupToolVersion string                 `json:"backup_tool_version" doc:"The release that took the backup."`
+	AllLabels         map[string]string      `json:"all_labels"          doc:"The labels that the backup has."`
+	HasDefinitions    bool                   `json:"has_definitions"     doc:"Whether it holds definitions."`
+	Warnings          []string               `json:"warnings"            doc:"The warnings of the job that took it, with the texts of its lacks and of its queues' effects."`
+	UnreadVhosts      []manifest.UnreadVhost `json:"unread_vhosts" doc:"The virtual hosts that it could not enter, which make it partial, each with the reason."`
+	Queues            []capturedQueue        `json:"queues"              doc:"Its queues, sorted."`
 }
 
 func newManifestSource(c *client) dataSource[manifestQuery, manifestResults] {

@@ -6,6 +6,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine"
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/remote"
 )
 
@@ -48,7 +49,7 @@ func readValidation(ctx context.Context, c *client, q validationQuery) (validati
 	}
 	return validationResults{
 		identity: identify(found.BackupID, found.ManifestChecksum),
-		Valid:    found.Valid, Status: string(found.Status), Problems: each(found.Damage, archive.Damage.Error),
+		Valid:    found.Valid, Status: string(found.Status), Problems: each(found.Damage, manifest.Damage.Error),
 		Notes: found.Notes, Objects: found.Objects, RecordsChecked: found.RecordsChecked,
 	}, nil
 }

@@ -3,7 +3,7 @@ package provider
 import (
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
@@ -33,7 +33,7 @@ type capturedQueue struct {
 	Effects        []reason.Reason `json:"effects" doc:"What the read did to the source beyond hiding its messages, each with a code and a text."`
 }
 
-func newCapturedQueue(q archive.Queue) capturedQueue {
+func newCapturedQueue(q manifest.Queue) capturedQueue {
 	return capturedQueue{
 		Vhost: q.Vhost, Name: q.Name, QueueType: string(q.QueueType),
 		Status: string(q.Status), Reason: q.Reason, ReasonCode: string(q.ReasonCode),
@@ -42,7 +42,7 @@ func newCapturedQueue(q archive.Queue) capturedQueue {
 }
 
 // queuesWithCaveats keeps a resource's state small on a broker with thousands of queues.
-func queuesWithCaveats(m *archive.Manifest) (queues []capturedQueue) {
+func queuesWithCaveats(m *manifest.Manifest) (queues []capturedQueue) {
 	for _, q := range m.Queues {
 		if q.Status.FallsShort() || q.UnseenRemark() != "" || len(q.Effects) > 0 {
 			queues = append(queues, newCapturedQueue(q))
@@ -58,7 +58,7 @@ type manifestSummary struct {
 	SegmentChecksums map[string]string `json:"segment_checksums" doc:"The SHA-256 of each segment, by its key in the backup's folder."`
 }
 
-func summarize(m *archive.Manifest) manifestSummary {
+func summarize(m *manifest.Manifest) manifestSummary {
 	summary := manifestSummary{
 		SegmentChecksums: make(map[string]string, m.TotalSegments),
 		overview: overview{

@@ -9,7 +9,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/segment"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/storage/backends"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -64,16 +67,16 @@ func (s *site) storeManyQueues(count int) {
 	s.must(err)
 	draft := backups.NewDraft("first", archive.WriteOptions{})
 
-	queues, declared := make([]archive.Queue, count), make([]map[string]any, count)
+	queues, declared := make([]manifest.Queue, count), make([]map[string]any, count)
 	var writers errgroup.Group
 	writers.SetLimit(16)
 	for i := range queues {
 		name := fmt.Sprint("queue-", i)
 		declared[i] = map[string]any{"vhost": vhost, "name": name, "durable": true, "arguments": map[string]any{"x-queue-type": "classic"}}
-		queues[i] = archive.Queue{Vhost: vhost, Name: name, QueueType: config.Classic, Status: archive.Captured, Durable: true}
+		queues[i] = manifest.Queue{Vhost: vhost, Name: name, QueueType: config.Classic, Status: manifest.Captured, Durable: true}
 		writers.Go(func() (err error) {
-			w := draft.NewQueueWriter(ctx, vhost, name, archive.QueueOptions{})
-			record := archive.Record{Kind: archive.QueueRecord, CapturedAt: now, RoutingKey: []byte(name), Properties: []byte{0, 0}}
+			w := draft.NewQueueWriter(ctx, vhost, name, segment.WriterOptions{})
+			record := message.Message{Kind: message.FromQueue, CapturedAt: now, RoutingKey: []byte(name), Properties: []byte{0, 0}}
 			if err = w.Append(&record); err == nil {
 				queues[i].Segments, err = w.Close()
 			}
@@ -86,8 +89,8 @@ func (s *site) storeManyQueues(count int) {
 	s.must(err)
 	definitions, err := draft.PutDefinitions(ctx, document)
 	s.must(err)
-	_, err = draft.Commit(ctx, &archive.Manifest{
-		BackupID: "first", Status: archive.Complete, CreatedAt: now, CompletedAt: now, RabbitMQVersion: "4.2.5", Definitions: definitions, Queues: queues,
+	_, err = draft.Commit(ctx, &manifest.Manifest{
+		BackupID: "first", Status: manifest.Complete, CreatedAt: now, CompletedAt: now, RabbitMQVersion: "4.2.5", Definitions: definitions, Queues: queues,
 	})
 	s.must(err)
 }

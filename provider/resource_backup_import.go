@@ -7,7 +7,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/remote"
 	"terraform-provider-rabbitmqbackup/provider/binding"
 )
@@ -19,7 +19,7 @@ func (r backupResource) ImportState(ctx context.Context, req resource.ImportStat
 		return
 	}
 	stored, err := call(ctx, r.client, remote.Describe, r.pinned(backupRecord{ID: req.ID}))
-	if err == nil && stored.Manifest.Status == archive.Running {
+	if err == nil && stored.Manifest.Status == manifest.Running {
 		err = fmt.Errorf("backup %q is continuous and still running; read it with the rabbitmqbackup_manifest data source", stored.ID)
 	}
 	if report(&resp.Diagnostics, summary, err) {

@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"terraform-provider-rabbitmqbackup/engine"
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/remote"
 	"terraform-provider-rabbitmqbackup/provider/binding"
@@ -105,7 +105,7 @@ func (r pruneResource) dryRun(ctx context.Context, configured tftypes.Value, dia
 		diags.Append(locate(diag.NewErrorDiagnostic("Prune refused", unwrapped(err.Error())), "backup_ids"))
 		return
 	}
-	stored := each(found.Entries, func(e archive.Entry) string { return e.ID })
+	stored := each(found.Entries, func(e catalog.Entry) string { return e.ID })
 	var absent []string
 	for _, id := range in.BackupIDs {
 		if !slices.Contains(stored, id) {

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/remote"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
@@ -56,7 +57,7 @@ func (r restoreResource) planNew(ctx context.Context, req resource.ModifyPlanReq
 		}
 	}
 	// A continuous backup may grow before the apply.
-	if preview != nil && preview.Backup.Status != archive.Running {
+	if preview != nil && preview.Backup.Status != manifest.Running {
 		resp.Plan.Raw = binding.With(req.Plan.Raw, newPlannedRestore(preview))
 	}
 	if preview != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
 )
@@ -28,7 +29,7 @@ func (discarding) Create(ctx context.Context, _ string, data io.ReaderAt, size i
 	return storage.Copy(ctx, io.Discard, data, size)
 }
 
-func benchMessages(bodies string) []Record {
+func benchMessages(bodies string) []message.Message {
 	records, random := messages(benchRecords), rand.New(rand.NewPCG(1, 2))
 	data := noise(benchRecords * benchBody)
 	if bodies == "json" {

@@ -8,8 +8,9 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"terraform-provider-rabbitmqbackup/engine/broker/amqp10"
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/message/amqp10"
 )
 
 // maxHeaderDepth keeps a line within the nesting that JSON tools accept. What
@@ -69,30 +70,30 @@ type text []byte
 func (t text) MarshalText() ([]byte, error) { return t, nil }
 
 // describe fills l from r, unless ids are given and the message has none of them.
-func (l *exportLine) describe(queue *Queue, r *Record, ids []string) bool {
+func (l *exportLine) describe(queue *Queue, r *message.Message, ids []string) bool {
 	*l = exportLine{Vhost: queue.Vhost, Queue: queue.Name, BackedUpAt: r.CapturedAt}
-	message := amqp10.Message{Routed: true, Exchange: r.Exchange, RoutingKey: r.RoutingKey, Properties: r.Properties, Body: r.Body}
-	if r.Kind == StreamRecord {
-		message, l.Offset, l.StoredAt = amqp10.ToAMQP091(r.Body), &r.Offset, &r.StoredAt
+	m := amqp10.Converted{Message: *r, Routed: true}
+	if r.Kind == message.FromStream {
+		m, l.Offset, l.StoredAt = amqp10.ToAMQP091(r.Body), &r.Offset, &r.StoredAt
 	}
-	properties, err := content.Parse(message.Properties)
+	properties, err := content.Parse(m.Properties)
 	if err != nil {
-		properties, l.RawProperties = content.Properties{}, message.Properties
+		properties, l.RawProperties = content.Properties{}, m.Properties
 	}
 	if id, ok := properties.Text(content.MessageID); len(ids) > 0 && (!ok || !slices.Contains(ids, string(id))) {
 		return false
 	}
 
 	l.Properties = describeProperties(&properties)
-	if message.Routed {
-		l.Exchange, l.RoutingKey = textOrBinary(message.Exchange), textOrBinary(message.RoutingKey)
+	if m.Routed {
+		l.Exchange, l.RoutingKey = textOrBinary(m.Exchange), textOrBinary(m.RoutingKey)
 	}
-	if isText(message.Body) {
-		l.body, l.Body = message.Body, &l.body
+	if isText(m.Body) {
+		l.body, l.Body = m.Body, &l.body
 	} else {
-		l.BinaryBody = message.Body
+		l.BinaryBody = m.Body
 	}
-	if message.Lost&^amqp10.LostEncoding != 0 { // With LostEncoding the body is the entry.
+	if m.Lost&^amqp10.LostEncoding != 0 { // With LostEncoding the body is the entry.
 		l.Entry = r.Body
 	}
 	return true

@@ -11,8 +11,9 @@ import (
 
 	"github.com/Azure/go-amqp"
 
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
 )
 
@@ -35,9 +36,9 @@ func exported(t *testing.T, b *Backup, options ExportOptions) ([]map[string]any,
 	return lines, err
 }
 
-func exportedAlone(t *testing.T, r Record) map[string]any {
+func exportedAlone(t *testing.T, r message.Message) map[string]any {
 	t.Helper()
-	return must(exported(t, writeBackup(t, plainArchive(memory.New()), "b", WriteOptions{}, []Record{r}), ExportOptions{}))[0]
+	return must(exported(t, writeBackup(t, plainArchive(memory.New()), "b", WriteOptions{}, []message.Message{r}), ExportOptions{}))[0]
 }
 
 func TestExportKeepsPresenceAndTypes(t *testing.T) {
@@ -54,7 +55,7 @@ func TestExportKeepsPresenceAndTypes(t *testing.T) {
 		With("nan", value(content.Float32, 0x7f, 0xc0, 0, 0)).
 		With("\xff", value(content.Time, 0, 0, 0, 0, 0, 0, 0, 9)).
 		With("nested", value(content.Nested, content.Table{}.With("list", value(content.Array, value(content.Bool, 1).Append(nil)...))...))
-	got := exportedAlone(t, Record{Kind: QueueRecord, CapturedAt: 5, RoutingKey: []byte("k"), Body: []byte("<héllo>\n"),
+	got := exportedAlone(t, message.Message{Kind: message.FromQueue, CapturedAt: 5, RoutingKey: []byte("k"), Body: []byte("<héllo>\n"),
 		Properties: properties(func(p *content.Properties) {
 			p.SetOctet(content.Priority, 0)
 			p.SetText(content.AppID, nil)
@@ -83,15 +84,15 @@ func TestExportGivesOnlyHarmlessTextAsText(t *testing.T) {
 		"": {"", nil}, "£\t": {"£\t", nil},
 		"\xff": {nil, "/w=="}, "\x00": {nil, "AA=="}, "\x1b[2J": {nil, "G1sySg=="}, "\u009b": {nil, "wps="},
 	} {
-		line := exportedAlone(t, Record{Kind: QueueRecord, Properties: []byte{0, 0}, Body: []byte(body)})
+		line := exportedAlone(t, message.Message{Kind: message.FromQueue, Properties: []byte{0, 0}, Body: []byte(body)})
 		wantEqual(t, "body and body_base64", []any{line["body"], line["body_base64"]}, want)
 	}
 }
 
 func TestExportReadsStreamEntries(t *testing.T) {
 	t.Parallel()
-	entry := func(m amqp.Message) Record {
-		return Record{Kind: StreamRecord, CapturedAt: 1, StoredAt: 2, Body: must(m.MarshalBinary())}
+	entry := func(m amqp.Message) message.Message {
+		return message.Message{Kind: message.FromStream, CapturedAt: 1, StoredAt: 2, Body: must(m.MarshalBinary())}
 	}
 	line := exportedAlone(t, entry(amqp.Message{Data: [][]byte{[]byte("paid")}, Properties: &amqp.MessageProperties{MessageID: "m1"}}))
 	id := line["properties"].(map[string]any)["message_id"]
@@ -100,7 +101,7 @@ func TestExportReadsStreamEntries(t *testing.T) {
 	if line := exportedAlone(t, entry(amqp.Message{Data: [][]byte{nil}, Footer: amqp.Annotations{"x-sig": "s"}})); line["entry_base64"] == nil {
 		t.Errorf("the footer is lost from %v", line)
 	}
-	wantEqual(t, "foreign bytes", exportedAlone(t, Record{Kind: StreamRecord, Body: []byte("raw")})["body"], any("raw"))
+	wantEqual(t, "foreign bytes", exportedAlone(t, message.Message{Kind: message.FromStream, Body: []byte("raw")})["body"], any("raw"))
 }
 
 func TestExportFilters(t *testing.T) {

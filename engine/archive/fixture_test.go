@@ -14,8 +14,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/engine/storage/storagetest"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
@@ -61,7 +62,7 @@ func wantEqual[T any](tb testing.TB, what string, got, want T) {
 	}
 }
 
-func sameRecord(a, b Record) bool {
+func sameRecord(a, b message.Message) bool {
 	return a.Kind == b.Kind && a.CapturedAt == b.CapturedAt && a.Offset == b.Offset && a.StoredAt == b.StoredAt &&
 		bytes.Equal(a.Body, b.Body) && bytes.Equal(a.Properties, b.Properties) &&
 		bytes.Equal(a.Exchange, b.Exchange) && bytes.Equal(a.RoutingKey, b.RoutingKey)
@@ -83,11 +84,11 @@ func properties(edit func(*content.Properties)) []byte {
 }
 
 // messages returns n numbered records, captured a millisecond apart.
-func messages(n int) []Record {
-	records := make([]Record, n)
+func messages(n int) []message.Message {
+	records := make([]message.Message, n)
 	for i := range records {
-		records[i] = Record{
-			Kind:       QueueRecord,
+		records[i] = message.Message{
+			Kind:       message.FromQueue,
 			CapturedAt: epoch + int64(i),
 			Exchange:   []byte("orders"),
 			RoutingKey: []byte("order.created"),
@@ -101,7 +102,7 @@ func messages(n int) []Record {
 // noise returns n seeded bytes that do not compress.
 func noise(n int) []byte { return storagetest.Bytes(byte(n), n) }
 
-func appendAll(tb testing.TB, w *QueueWriter, records []Record) {
+func appendAll(tb testing.TB, w *QueueWriter, records []message.Message) {
 	tb.Helper()
 	for i := range records {
 		if err := w.Append(&records[i]); err != nil {
@@ -110,7 +111,7 @@ func appendAll(tb testing.TB, w *QueueWriter, records []Record) {
 	}
 }
 
-func writeQueue(tb testing.TB, d *Draft, name string, records []Record) Queue {
+func writeQueue(tb testing.TB, d *Draft, name string, records []message.Message) Queue {
 	tb.Helper()
 	w := d.NewQueueWriter(tb.Context(), "/", name, QueueOptions{})
 	defer w.Abort()
@@ -121,7 +122,7 @@ func writeQueue(tb testing.TB, d *Draft, name string, records []Record) Queue {
 }
 
 // writeBackup stores definitions and one queue, "orders".
-func writeBackup(tb testing.TB, a *Archive, id string, options WriteOptions, records []Record, edits ...func(*Manifest)) *Backup {
+func writeBackup(tb testing.TB, a *Archive, id string, options WriteOptions, records []message.Message, edits ...func(*Manifest)) *Backup {
 	tb.Helper()
 	d := a.NewDraft(id, options)
 	m := &Manifest{
@@ -136,12 +137,12 @@ func writeBackup(tb testing.TB, a *Archive, id string, options WriteOptions, rec
 	return must(d.Commit(tb.Context(), m))
 }
 
-func readSegments(ctx context.Context, b *Backup, segments []Segment) ([]Record, error) {
-	var records []Record
+func readSegments(ctx context.Context, b *Backup, segments []Segment) ([]message.Message, error) {
+	var records []message.Message
 	for _, segment := range segments {
 		reader, err := b.OpenSegment(ctx, segment, "")
 		for err == nil {
-			var r *Record
+			var r *message.Message
 			if r, err = reader.Next(); err != nil {
 				_ = reader.Close()
 				break
@@ -160,7 +161,7 @@ func readSegments(ctx context.Context, b *Backup, segments []Segment) ([]Record,
 }
 
 // wantRecords opens a backup afresh and compares its first queue.
-func wantRecords(tb testing.TB, a *Archive, id string, want []Record) {
+func wantRecords(tb testing.TB, a *Archive, id string, want []message.Message) {
 	tb.Helper()
 	b, err := a.Open(tb.Context(), Ref{ID: id})
 	noError(tb, err)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"testing"
 
+	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
 )
@@ -14,7 +15,7 @@ import (
 // FuzzSegment takes whatever decodes through everything that reads a record.
 func FuzzSegment(f *testing.F) {
 	extensions := []string{zstdExtension, lz4Extension, ""}
-	records := append(messages(2), Record{Kind: StreamRecord, Body: []byte{0x00, 0x53, 0x75, 0xa0, 0x01, 'x'}})
+	records := append(messages(2), message.Message{Kind: message.FromStream, Body: []byte{0x00, 0x53, 0x75, 0xa0, 0x01, 'x'}})
 	records[0].Properties = []byte{0x20, 0, 0, 0, 0, 8, 1, 'h', 'D', 2, 0, 0, 0, 1}
 	for i, compression := range compressions {
 		store := memory.New()

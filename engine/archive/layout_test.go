@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 )
@@ -63,7 +64,7 @@ func TestOddNamesStayApartOnDisk(t *testing.T) {
 	long := strings.Repeat("界", 84)
 	names := []string{".", "..", "../../x", "q", "Q", "NUL", "q.", long + "一", long + "二"}
 	for _, name := range names {
-		m.Queues = append(m.Queues, writeQueue(t, d, name, []Record{{Kind: StreamRecord, Body: []byte(name)}}))
+		m.Queues = append(m.Queues, writeQueue(t, d, name, []message.Message{{Kind: message.FromStream, Body: []byte(name)}}))
 	}
 	must(d.Commit(t.Context(), m))
 

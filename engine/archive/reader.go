@@ -12,6 +12,8 @@ import (
 	"sync"
 
 	"filippo.io/age"
+
+	"terraform-provider-rabbitmqbackup/engine/message"
 )
 
 var bufferedReaders = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, readBufferBytes) }}
@@ -23,7 +25,7 @@ type SegmentReader struct {
 	// left is how much of the stated uncompressed size has not been read.
 	left   int64
 	count  int64
-	record Record
+	record message.Message
 	// large holds a record that does not fit plain's buffer.
 	large bytes.Buffer
 	// skipLargeBodies is for a caller that only counts, in flat memory.
@@ -82,7 +84,7 @@ func (k keyring) unpack(object Object, stored io.Reader) (plain io.Reader, done 
 
 // Next returns the next record, which is valid until the next call, or io.EOF
 // once there were exactly as many as the manifest says.
-func (r *SegmentReader) Next() (*Record, error) {
+func (r *SegmentReader) Next() (*message.Message, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
@@ -114,7 +116,7 @@ func (r *SegmentReader) read() error {
 		return fmt.Errorf("the manifest counts only %d records", r.segment.RecordCount)
 	}
 	if r.skipLargeBodies && length > readBufferBytes && length <= r.left {
-		if start, _ := r.plain.Peek(readBufferBytes); r.record.decode(start) == nil {
+		if start, _ := r.plain.Peek(readBufferBytes); decodeRecord(&r.record, start) == nil {
 			r.left -= length
 			_, err := r.plain.Discard(int(length))
 			return err
@@ -124,7 +126,7 @@ func (r *SegmentReader) read() error {
 	if err != nil {
 		return err
 	}
-	return r.record.decode(data)
+	return decodeRecord(&r.record, data)
 }
 
 // take returns the next n bytes, without a copy if they fit the buffer. Memory

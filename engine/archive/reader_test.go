@@ -12,6 +12,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
 )
@@ -35,8 +36,8 @@ func TestNoRecordOfADamagedSegmentIsHandedOut(t *testing.T) {
 func TestFileThatChangesAfterItIsVerifiedYieldsNoChangedRecord(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	record := Record{Kind: StreamRecord, Body: noise(100 << 10)}
-	b := writeBackup(t, plainArchive(must(filesystem.New(dir))), "b", WriteOptions{Compression: config.NoCompression}, slices.Repeat([]Record{record}, 10))
+	record := message.Message{Kind: message.FromStream, Body: noise(100 << 10)}
+	b := writeBackup(t, plainArchive(must(filesystem.New(dir))), "b", WriteOptions{Compression: config.NoCompression}, slices.Repeat([]message.Message{record}, 10))
 	segment := b.Manifest.Queues[0].Segments[0]
 	reader := must(b.OpenSegment(t.Context(), segment, ""))
 	defer reader.Close()
@@ -82,7 +83,7 @@ func TestForgedSegmentsAreRefusedInLittleMemory(t *testing.T) {
 		{"more than any message's", claiming(1<<32 - 1), 1 << 40, 1},
 		{"runs past the segment's stated size", claiming(500 << 20), size, 1},
 		{"ends before its stated size", claiming(500 << 20), 1 << 40, 1},
-		{"fields do not fit", frame([]byte{0, 0, 0, 1, byte(QueueRecord)}), 5, 1},
+		{"fields do not fit", frame([]byte{0, 0, 0, 1, byte(message.FromQueue)}), 5, 1},
 		{"window size exceeded", hugeWindow, size, 1},
 		{"has 1 records, and the manifest counts 2", frame(one), size, 2},
 		{"counts only 1 records", frame(append(one, one...)), 2 * size, 1},
@@ -98,7 +99,7 @@ func TestForgedSegmentsAreRefusedInLittleMemory(t *testing.T) {
 }
 
 func TestCountingRecordsDoesNotHoldLargeBodies(t *testing.T) {
-	data := storedForm(Record{Kind: StreamRecord, Body: make([]byte, 32<<20)}, messages(1)[0])
+	data := storedForm(message.Message{Kind: message.FromStream, Body: make([]byte, 32<<20)}, messages(1)[0])
 	segment := Segment{Object: Object{UncompressedBytes: int64(len(data))}, RecordCount: 2}
 	if allocated := allocatedBy(func() { noError(t, keyring{}.countRecords(segment, bytes.NewReader(data))) }); allocated > 1<<20 {
 		t.Errorf("allocated %d bytes", allocated)

@@ -7,15 +7,16 @@ import (
 
 	"pgregory.net/rapid"
 
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
 )
 
-func storedForm(records ...Record) []byte {
+func storedForm(records ...message.Message) []byte {
 	var data []byte
 	for _, r := range records {
-		data = append(must(r.appendHead(data)), r.Body...)
+		data = append(must(appendHead(data, &r)), r.Body...)
 	}
 	return data
 }
@@ -23,8 +24,8 @@ func storedForm(records ...Record) []byte {
 func TestTheRecordLayoutIsFixed(t *testing.T) {
 	t.Parallel()
 	got := storedForm(
-		Record{Kind: QueueRecord, CapturedAt: 258, Exchange: []byte("e"), RoutingKey: []byte("rk"), Properties: []byte{0, 0}, Body: []byte("hi")},
-		Record{Kind: StreamRecord, CapturedAt: 1, Offset: 2, StoredAt: 3, Body: []byte("x")},
+		message.Message{Kind: message.FromQueue, CapturedAt: 258, Exchange: []byte("e"), RoutingKey: []byte("rk"), Properties: []byte{0, 0}, Body: []byte("hi")},
+		message.Message{Kind: message.FromStream, CapturedAt: 1, Offset: 2, StoredAt: 3, Body: []byte("x")},
 	)
 	want := "00000016 01 0000000000000102 01 65 02 726b 00000002 0000 6869" +
 		"0000001a 02 0000000000000001 0000000000000002 0000000000000003 78"
@@ -33,20 +34,20 @@ func TestTheRecordLayoutIsFixed(t *testing.T) {
 
 func TestRecordsThatTheFormatCannotHoldAreRefused(t *testing.T) {
 	t.Parallel()
-	for phrase, r := range map[string]Record{
+	for phrase, r := range map[string]message.Message{
 		"unknown record kind":     {},
-		"longer than AMQP allows": {Kind: QueueRecord, RoutingKey: make([]byte, 256)},
+		"longer than AMQP allows": {Kind: message.FromQueue, RoutingKey: make([]byte, 256)},
 	} {
-		_, err := r.appendHead(nil)
+		_, err := appendHead(nil, &r)
 		wantError(t, err, nil, phrase)
 	}
 }
 
-var anyRecord = rapid.Custom(func(t *rapid.T) Record {
+var anyRecord = rapid.Custom(func(t *rapid.T) message.Message {
 	short := rapid.SliceOfN(rapid.Byte(), 0, 255)
-	r := Record{Kind: QueueRecord, CapturedAt: rapid.Int64().Draw(t, "captured"), Body: short.Draw(t, "body")}
+	r := message.Message{Kind: message.FromQueue, CapturedAt: rapid.Int64().Draw(t, "captured"), Body: short.Draw(t, "body")}
 	if rapid.Bool().Draw(t, "stream") {
-		r.Kind, r.Offset, r.StoredAt = StreamRecord, rapid.Int64().Draw(t, "offset"), rapid.Int64().Draw(t, "stored")
+		r.Kind, r.Offset, r.StoredAt = message.FromStream, rapid.Int64().Draw(t, "offset"), rapid.Int64().Draw(t, "stored")
 	} else {
 		r.Exchange, r.RoutingKey, r.Properties = short.Draw(t, "exchange"), short.Draw(t, "key"), short.Draw(t, "properties")
 	}
@@ -77,11 +78,11 @@ func TestAWindowClassifiesSegmentsAsItDoesTheirRecords(t *testing.T) {
 			Field: rapid.SampledFrom([]config.TimeField{"", config.BackedUpAt, config.PublishedAt, config.StoredAt}).Draw(t, "field"),
 			Start: instant.Draw(t, "start"), End: instant.Draw(t, "end"),
 		}
-		kind := rapid.SampledFrom([]RecordKind{QueueRecord, StreamRecord}).Draw(t, "kind")
+		kind := rapid.SampledFrom([]message.Kind{message.FromQueue, message.FromStream}).Draw(t, "kind")
 		var s summary
 		var selected int64
 		for range rapid.IntRange(1, 4).Draw(t, "records") {
-			r := Record{Kind: kind, CapturedAt: 1000 * seconds.Draw(t, "captured"), StoredAt: 1000 * seconds.Draw(t, "stored")}
+			r := message.Message{Kind: kind, CapturedAt: 1000 * seconds.Draw(t, "captured"), StoredAt: 1000 * seconds.Draw(t, "stored")}
 			r.Properties = properties(func(p *content.Properties) {
 				if rapid.Bool().Draw(t, "timestamped") {
 					p.SetTimestamp(uint64(seconds.Draw(t, "published")))

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
 	"terraform-provider-rabbitmqbackup/engine/storage/storagetest"
@@ -19,7 +20,7 @@ func TestAFullSpoolDiskGivesOneErrorWithItsRemedy(t *testing.T) {
 	d.spool.openFiles, d.spool.appendable = 1, []*spoolFile{{file: must(os.OpenFile("/dev/full", os.O_RDWR, 0))}}
 
 	w := d.NewQueueWriter(t.Context(), "/", "q", QueueOptions{})
-	appendAll(t, w, []Record{{Kind: StreamRecord, Body: noise(3 * blockBytes)}})
+	appendAll(t, w, []message.Message{{Kind: message.FromStream, Body: noise(3 * blockBytes)}})
 	_, err := w.Close()
 	wantError(t, err, syscall.ENOSPC, "no space left on device; set spool_dir")
 	wantEqual(t, "keys", storagetest.Keys(t, store, ""), nil)
@@ -28,7 +29,7 @@ func TestAFullSpoolDiskGivesOneErrorWithItsRemedy(t *testing.T) {
 
 func TestOnlyAWriterThatHoldsNothingWaitsForTheDisk(t *testing.T) {
 	t.Parallel()
-	records := slices.Repeat([]Record{{Kind: StreamRecord, Body: noise(pieceBytes + 7)}}, 5)
+	records := slices.Repeat([]message.Message{{Kind: message.FromStream, Body: noise(pieceBytes + 7)}}, 5)
 	for name, c := range map[string]struct{ throttled, kept, wantDirect bool }{
 		"a stream":                  {throttled: true, kept: true, wantDirect: true},
 		"a held queue":              {kept: true},

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
 )
 
@@ -73,7 +74,7 @@ func TestAnUnusableSpoolNamesItsRemedy(t *testing.T) {
 
 	d := plainArchive(memory.New()).NewDraft("b", WriteOptions{SpoolDir: file})
 	w := d.NewQueueWriter(t.Context(), "/", "q", QueueOptions{})
-	appendAll(t, w, []Record{{Kind: StreamRecord, Body: noise(blockBytes / 2)}})
+	appendAll(t, w, []message.Message{{Kind: message.FromStream, Body: noise(blockBytes / 2)}})
 	_, err := w.Close()
 	wantError(t, err, nil, file, "spool_dir")
 	wantSpoolEmpty(t, d)

@@ -5,8 +5,9 @@ import (
 	"math"
 	"slices"
 
-	"terraform-provider-rabbitmqbackup/engine/broker/amqp10"
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/message/amqp10"
 )
 
 // maxUserIDs bounds a segment's list. A stream's publishers may put anything in
@@ -20,7 +21,7 @@ type summary struct {
 }
 
 // add counts r, whose stored form has size bytes.
-func (s *summary) add(r *Record, size int64) {
+func (s *summary) add(r *message.Message, size int64) {
 	segment := &s.segment
 	if segment.RecordCount == 0 {
 		segment.BackedUpAt = Range{First: r.CapturedAt, Last: r.CapturedAt}
@@ -31,7 +32,7 @@ func (s *summary) add(r *Record, size int64) {
 	segment.BodyBytes += int64(len(r.Body))
 	segment.LargestMessage = max(segment.LargestMessage, int64(len(r.Body)))
 
-	if r.Kind == StreamRecord {
+	if r.Kind == message.FromStream {
 		segment.Offsets = segment.Offsets.Extend(r.Offset)
 		segment.StoredAt = segment.StoredAt.Extend(r.StoredAt)
 		s.addEntry(r.Body)
@@ -52,7 +53,7 @@ func (s *summary) addEntry(raw []byte) {
 	}
 }
 
-func (s *summary) addMessage(r *Record) {
+func (s *summary) addMessage(r *message.Message) {
 	s.exchanges.add(r.Exchange)
 	properties, err := content.Parse(r.Properties)
 	if err != nil {
@@ -93,8 +94,8 @@ func (s *summary) result() Segment {
 
 // PublishedAt returns the publisher's timestamp in milliseconds since the
 // epoch, and whether the message has one.
-func (r *Record) PublishedAt() (int64, bool) {
-	if r.Kind == StreamRecord {
+func PublishedAt(r *message.Message) (int64, bool) {
+	if r.Kind == message.FromStream {
 		return amqp10.CreationTime(r.Body)
 	}
 	properties, err := content.Parse(r.Properties)

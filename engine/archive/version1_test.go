@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 )
 
@@ -14,9 +15,9 @@ func TestBackupsOfVersion1StayReadable(t *testing.T) {
 	t.Parallel()
 	identity := must(os.ReadFile("testdata/version1/identity.txt"))
 	a := must(New(must(filesystem.New("testdata/version1")), config.Encryption{Identity: config.Secret(identity)}))
-	entries := []Record{
-		{Kind: StreamRecord, CapturedAt: epoch, Offset: 41, StoredAt: epoch - 9, Body: []byte("\x00\x53\x75\xa0\x04paid")},
-		{Kind: StreamRecord, CapturedAt: epoch, Offset: 43, StoredAt: epoch - 1, Body: []byte("not AMQP")},
+	entries := []message.Message{
+		{Kind: message.FromStream, CapturedAt: epoch, Offset: 41, StoredAt: epoch - 9, Body: []byte("\x00\x53\x75\xa0\x04paid")},
+		{Kind: message.FromStream, CapturedAt: epoch, Offset: 43, StoredAt: epoch - 1, Body: []byte("not AMQP")},
 	}
 	for _, id := range []string{"zstd", "lz4", "none", "zstd-age"} {
 		b := must(a.Open(t.Context(), Ref{ID: id}))

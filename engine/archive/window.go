@@ -1,6 +1,9 @@
 package archive
 
-import "terraform-provider-rabbitmqbackup/engine/config"
+import (
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
+)
 
 // Window selects records by time, both ends included. With neither end it
 // selects all; otherwise a record that lacks the clock is outside.
@@ -28,16 +31,16 @@ const (
 func (w Window) Unbounded() bool { return w.Start == nil && w.End == nil }
 
 // Contains reports whether the window selects r.
-func (w Window) Contains(r *Record) bool {
+func (w Window) Contains(r *message.Message) bool {
 	if w.Unbounded() {
 		return true
 	}
 	at, timed := r.CapturedAt, true
 	switch w.Field {
 	case config.PublishedAt:
-		at, timed = r.PublishedAt()
+		at, timed = PublishedAt(r)
 	case config.StoredAt:
-		at, timed = r.StoredAt, r.Kind == StreamRecord
+		at, timed = r.StoredAt, r.Kind == message.FromStream
 	}
 	return timed && !w.startsAfter(at) && !w.endsBefore(at)
 }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/message"
 )
 
 var (
@@ -82,7 +84,7 @@ func (d *Draft) NewQueueWriter(ctx context.Context, vhost, name string, options 
 
 // Append copies r into the open segment. After a failure, here or further down
 // the pipeline, it keeps returning that error.
-func (w *QueueWriter) Append(r *Record) error {
+func (w *QueueWriter) Append(r *message.Message) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.closed || w.hasFailed() {
@@ -90,7 +92,7 @@ func (w *QueueWriter) Append(r *Record) error {
 	}
 
 	var err error
-	if w.head, err = r.appendHead(w.head[:0]); err != nil {
+	if w.head, err = appendHead(w.head[:0], r); err != nil {
 		w.fail(fmt.Errorf("store a message: %w", err))
 		return w.cause()
 	}

@@ -18,8 +18,9 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
 	"terraform-provider-rabbitmqbackup/engine/storage/storagetest"
@@ -31,7 +32,7 @@ func TestRecordsOfEverySizeComeBackInEveryFormat(t *testing.T) {
 	for i, size := range []int{0, readBufferBytes - 64, readBufferBytes, blockBytes, 3*blockBytes + 1} {
 		records[i*500].Body = noise(size)
 	}
-	records[7] = Record{Kind: StreamRecord, CapturedAt: epoch, Offset: 1 << 40, StoredAt: -1, Body: []byte("not AMQP")}
+	records[7] = message.Message{Kind: message.FromStream, CapturedAt: epoch, Offset: 1 << 40, StoredAt: -1, Body: []byte("not AMQP")}
 	public, private := newKey()
 	both := config.Encryption{Recipients: public.Recipients, Identity: private.Identity}
 
@@ -237,7 +238,7 @@ func TestAbortDropsTheSpoolWithoutWaitingForStorage(t *testing.T) {
 	store := memory.New()
 	d := plainArchive(gated(store, nil)).NewDraft("b", WriteOptions{MaxBytes: 2 * blockBytes})
 	w := d.NewQueueWriter(t.Context(), "/", "q", QueueOptions{})
-	appendAll(t, w, slices.Repeat([]Record{{Kind: StreamRecord, Body: noise(blockBytes / 2)}}, 9))
+	appendAll(t, w, slices.Repeat([]message.Message{{Kind: message.FromStream, Body: noise(blockBytes / 2)}}, 9))
 	w.Abort()
 	_, err := w.Close()
 	wantError(t, err, errWriterAborted)

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -83,7 +83,7 @@ func TestAVhostThatTheUserSeesButCannotEnterIsNamed(t *testing.T) {
 		wantWords(t, fmt.Sprint(err), closed.Name, "permissions")
 		f.job.Source.Queues.Vhosts = nil
 		m = f.backUp(t)
-		if m.Status != archive.Partial {
+		if m.Status != manifest.Partial {
 			t.Errorf("the backup is %s without vhost %s", m.Status, closed.Name)
 		}
 		wantWords(t, fmt.Sprint(m.UnreadVhosts), closed.Name, "set_permissions")

@@ -3,7 +3,7 @@ package backup
 import (
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
@@ -125,7 +125,7 @@ var shortOf = []struct {
 }
 
 // recordUnseen puts the counts in the entry, and concludes from them.
-func recordUnseen(entry *archive.Queue, unseen map[reason.Code]int64) {
+func recordUnseen(entry *manifest.Queue, unseen map[reason.Code]int64) {
 	entry.UnseenMessages, entry.UnseenByCause = 0, nil
 	for cause, count := range unseen {
 		if count <= 0 {
@@ -138,8 +138,8 @@ func recordUnseen(entry *archive.Queue, unseen map[reason.Code]int64) {
 		entry.UnseenMessages += count
 	}
 	for _, short := range shortOf {
-		if count := unseen[short.code]; count > 0 && entry.Status == archive.Captured {
-			entry.Conclude(archive.Truncated, short.code.Because(short.text, count))
+		if count := unseen[short.code]; count > 0 && entry.Status == manifest.Captured {
+			entry.Conclude(manifest.Truncated, short.code.Because(short.text, count))
 		}
 	}
 }

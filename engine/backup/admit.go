@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
@@ -15,7 +15,7 @@ import (
 
 // admit decides on the queue, and waits for the room that reading it takes. It
 // returns no reservation for an empty queue that needs no reading.
-func (c *capture) admit(ctx context.Context, conn *broker.Conn) (survey, *reservation, error) {
+func (c *capture) admit(ctx context.Context, conn *amqp091.Conn) (survey, *reservation, error) {
 	for {
 		v, err := c.surveyAlone(ctx, conn)
 		if err != nil {
@@ -54,7 +54,7 @@ func (c *capture) reserve(ctx context.Context, v survey, verdict safety.Verdict,
 }
 
 // surveyAlone surveys the queue as it is now, once no other backup holds its messages.
-func (c *capture) surveyAlone(ctx context.Context, conn *broker.Conn) (v survey, err error) {
+func (c *capture) surveyAlone(ctx context.Context, conn *amqp091.Conn) (v survey, err error) {
 	announce := sync.OnceFunc(func() { c.queue.events.Log().Info("waiting for another backup to release the queue") })
 	var rivalSeen time.Time
 	for start, first := time.Now(), true; time.Since(start) < returnPatience; first = false {
@@ -84,7 +84,7 @@ func (c *capture) surveyAlone(ctx context.Context, conn *broker.Conn) (v survey,
 }
 
 // recordUsage writes the ledger, unless it has that already.
-func (c *capture) recordUsage(ctx context.Context, conn *broker.Conn, v *survey, usage safety.Usage) error {
+func (c *capture) recordUsage(ctx context.Context, conn *amqp091.Conn, v *survey, usage safety.Usage) error {
 	if !v.hasLedger() || usage == v.recorded {
 		return nil
 	}

@@ -12,6 +12,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/spool"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
@@ -32,8 +34,8 @@ func (o Options) patience() time.Duration { return cmp.Or(o.OutagePatience, outa
 
 // Result is a finished backup. One that is partial is a result, not an error.
 type Result struct {
-	Manifest *archive.Manifest `json:"manifest"`
-	Checksum string            `json:"checksum"`
+	Manifest *manifest.Manifest `json:"manifest"`
+	Checksum string             `json:"checksum"`
 	// AlreadyFinished means that an earlier run took it.
 	AlreadyFinished bool `json:"already_finished"`
 }
@@ -99,7 +101,7 @@ func runCycle(ctx context.Context, backups *archive.Archive, claim *archive.Clai
 	}
 	queues = append(queues, source.unlistedStreams(begun, queues)...)
 
-	spoolRoom, err := archive.SpoolRoom(job.Backup.SpoolDir)
+	spoolRoom, err := spool.Room(job.Backup.SpoolDir)
 	if err != nil {
 		return nil, err
 	}

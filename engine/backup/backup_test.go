@@ -8,7 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage/storagetest"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
@@ -24,7 +24,7 @@ func TestQueuesDeeperThanAnyPrefetchAreCapturedAndKeptInOrder(t *testing.T) {
 		m := f.backUp(t)
 
 		f.wantCaptured(t, m, "deep", depth)
-		if m.Status != archive.Complete || m.TotalMessages != depth || entryOf(t, m, "deep").HoldMillis <= 0 {
+		if m.Status != manifest.Complete || m.TotalMessages != depth || entryOf(t, m, "deep").HoldMillis <= 0 {
 			t.Errorf("the backup is %s with %d messages and a hold of %d ms", m.Status, m.TotalMessages, entryOf(t, m, "deep").HoldMillis)
 		}
 		if got := f.Depth(t, "deep"); got != depth {
@@ -120,7 +120,7 @@ func TestEmptyAndExclusiveQueuesAreListedInACompleteBackup(t *testing.T) {
 		m := f.backUp(t)
 
 		f.wantCaptured(t, m, "empty", 0)
-		if m.Status != archive.Complete || len(m.Queues) != 2 || entryOf(t, m, "private").Status != archive.Skipped {
+		if m.Status != manifest.Complete || len(m.Queues) != 2 || entryOf(t, m, "private").Status != manifest.Skipped {
 			t.Errorf("got %s with %+v", m.Status, m.Queues)
 		}
 		if got := string(entryOf(t, m, "empty").Arguments["x-max-length"]); got != "7" {
@@ -141,7 +141,7 @@ func TestAPlanListsReadsAndRefusalsAndTakesNothing(t *testing.T) {
 		plan := f.plan(t)
 
 		refused := plan.Refused()
-		if len(plan.Queues) != 2 || *plan.Queues[0].Messages != 4 || plan.Queues[0].Status != archive.Captured || len(refused) != 1 {
+		if len(plan.Queues) != 2 || *plan.Queues[0].Messages != 4 || plan.Queues[0].Status != manifest.Captured || len(refused) != 1 {
 			t.Fatalf("got %+v", plan.Queues)
 		}
 		wantWords(t, refused[0].Name+refused[0].Reason, "fragile", "delivery limit is 1")

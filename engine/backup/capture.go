@@ -7,8 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -52,7 +53,7 @@ type capture struct {
 
 // captureQueue calls endTurn when another queue may be read, and leaveVhost
 // when this one will not be held again.
-func (r *run) captureQueue(ctx context.Context, q queue, endTurn, leaveVhost func()) (archive.Queue, error) {
+func (r *run) captureQueue(ctx context.Context, q queue, endTurn, leaveVhost func()) (manifest.Queue, error) {
 	if entry, ruled := ruledOut(q); ruled {
 		return entry, nil
 	}
@@ -61,7 +62,7 @@ func (r *run) captureQueue(ctx context.Context, q queue, endTurn, leaveVhost fun
 	read, err := c.readWithRecovery(ctx)
 	leaveVhost()
 
-	var entry archive.Queue
+	var entry manifest.Queue
 	if err == nil {
 		if read.bytes <= smallSpool {
 			endTurn()
@@ -118,7 +119,7 @@ func mayPass(err error) bool {
 // attempt reports whether the broker answered, in which case any trouble is the queue's or its vhost's.
 func (c *capture) attempt(ctx context.Context) (read *reading, answered bool, err error) {
 	if c.access, err = c.locks.enter(ctx, c.queue.Vhost); err == nil {
-		err = c.pool.Use(ctx, c.queue.Vhost, func(conn *broker.Conn) (err error) {
+		err = c.pool.Use(ctx, c.queue.Vhost, func(conn *amqp091.Conn) (err error) {
 			answered = true
 			if err := c.awaitReturn(ctx, conn); err != nil {
 				return err
@@ -128,7 +129,7 @@ func (c *capture) attempt(ctx context.Context) (read *reading, answered bool, er
 		})
 	}
 	if !answered {
-		return nil, broker.IsVhostRefusal(err), asOutage(err)
+		return nil, amqp091.IsVhostRefusal(err), asOutage(err)
 	}
 	return read, true, err
 }
@@ -143,7 +144,7 @@ func asOutage(dialErr error) error {
 
 // awaitReturn waits for the broker to notice that a read's connection is gone.
 // Until then it holds that read's messages, and the queue looks short of them.
-func (c *capture) awaitReturn(ctx context.Context, conn *broker.Conn) error {
+func (c *capture) awaitReturn(ctx context.Context, conn *amqp091.Conn) error {
 	if c.cutOff == nil {
 		return nil
 	}
@@ -166,7 +167,7 @@ func (c *capture) awaitReturn(ctx context.Context, conn *broker.Conn) error {
 }
 
 // decideAndRead takes no message until every rule has agreed.
-func (c *capture) decideAndRead(ctx context.Context, conn *broker.Conn) (*reading, error) {
+func (c *capture) decideAndRead(ctx context.Context, conn *amqp091.Conn) (*reading, error) {
 	v, room, err := c.admit(ctx, conn)
 	if err != nil {
 		return nil, err
@@ -189,7 +190,7 @@ func (c *capture) decideAndRead(ctx context.Context, conn *broker.Conn) (*readin
 
 // findMissing looks for messages that were counted, and not delivered. They were
 // purged, expired or consumed, or another client has them.
-func (c *capture) findMissing(ctx context.Context, conn *broker.Conn, taken, missing int64) error {
+func (c *capture) findMissing(ctx context.Context, conn *amqp091.Conn, taken, missing int64) error {
 	state, err := conn.Depth(ctx, c.queue.Name)
 	if err != nil || c.account.attached {
 		return err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
@@ -68,7 +69,7 @@ func (c *catalogue) list(ctx context.Context, vhost string) ([]queue, error) {
 
 // refresh returns the queue as it is now, in a job that may have run for hours.
 // Only AMQP is believed when it says that the queue is gone.
-func (c *catalogue) refresh(ctx context.Context, conn *broker.Conn, q queue) (queue, error) {
+func (c *catalogue) refresh(ctx context.Context, conn *amqp091.Conn, q queue) (queue, error) {
 	oldest := ago(listingLifetime)
 	if q.homeIsDown() {
 		oldest = ago(time.Second) // It is being waited for.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
@@ -120,10 +120,10 @@ func (r *run) storeDefinitions(ctx context.Context, document *definitions.Docume
 }
 
 // capturedQueues returns the queues that a restore could bring back, as they were read.
-func capturedQueues(entries []archive.Queue) []definitions.Queue {
+func capturedQueues(entries []manifest.Queue) []definitions.Queue {
 	var queues []definitions.Queue
 	for _, q := range entries {
-		if q.Status != archive.Skipped {
+		if q.Status != manifest.Skipped {
 			queues = append(queues, definitions.Queue{
 				Vhost: q.Vhost, Name: q.Name, Type: q.QueueType,
 				Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: definitions.TableOf(q.Arguments),

@@ -12,8 +12,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
@@ -31,14 +31,14 @@ func newDefinitionsFixture(t *testing.T, b *testbed.Broker) *fixture {
 	return f
 }
 
-func (f *fixture) definitionsText(t *testing.T, m *archive.Manifest) []byte {
+func (f *fixture) definitionsText(t *testing.T, m *manifest.Manifest) []byte {
 	t.Helper()
 	text, err := f.open(t, m.BackupID).Definitions(t.Context())
 	must(t, err)
 	return text
 }
 
-func (f *fixture) definitionsOf(t *testing.T, m *archive.Manifest) *definitions.Document {
+func (f *fixture) definitionsOf(t *testing.T, m *manifest.Manifest) *definitions.Document {
 	t.Helper()
 	document, err := definitions.Parse(f.definitionsText(t, m))
 	must(t, err)
@@ -46,9 +46,9 @@ func (f *fixture) definitionsOf(t *testing.T, m *archive.Manifest) *definitions.
 }
 
 // restoreDefinitions imports the backup's definitions into a vhost of another name.
-func (f *fixture) restoreDefinitions(t *testing.T, m *archive.Manifest, target *testbed.VHost) (*topology.Result, error) {
+func (f *fixture) restoreDefinitions(t *testing.T, m *manifest.Manifest, target *testbed.VHost) (*topology.Result, error) {
 	t.Helper()
-	endpoint, err := broker.NewEndpoint(streamtest.Settings(target))
+	endpoint, err := amqp091.NewClient(streamtest.Settings(target))
 	must(t, err)
 	defer endpoint.Close()
 	settings := config.Default().Restore
@@ -56,9 +56,9 @@ func (f *fixture) restoreDefinitions(t *testing.T, m *archive.Manifest, target *
 	return topology.Import(t.Context(), endpoint, f.definitionsText(t, m), "", settings, event.Observer{})
 }
 
-func wantWholeBackup(t *testing.T, m *archive.Manifest) {
+func wantWholeBackup(t *testing.T, m *manifest.Manifest) {
 	t.Helper()
-	if m.Status != archive.Complete {
+	if m.Status != manifest.Complete {
 		t.Errorf("the backup is %s, want it complete: %q", m.Status, m.Shortfalls())
 	}
 }
@@ -136,7 +136,7 @@ func TestNoWrongAnswerShortensTheDefinitions(t *testing.T) {
 			for _, path := range slices.Compact(slices.Sorted(slices.Values(paths))) {
 				front.SetRule(faultAtPath(path, fault))
 				result, err := f.try(t.Context())
-				if err != nil || result.Manifest.Status != archive.Complete {
+				if err != nil || result.Manifest.Status != manifest.Complete {
 					continue
 				}
 				whole++
@@ -175,7 +175,7 @@ func TestClosedVhostIsNotTakenForDeleted(t *testing.T) {
 		open, closed := b.VHost(t), b.VHost(t)
 		settings, user := streamtest.Settings(open), open.User(t, testbed.FullAccess, "monitoring")
 		settings.ManagementUsername, settings.ManagementPassword = user.Name, config.Secret(user.Password)
-		endpoint, err := broker.NewEndpoint(settings)
+		endpoint, err := amqp091.NewClient(settings)
 		must(t, err)
 		defer endpoint.Close()
 
@@ -249,7 +249,7 @@ func TestArgumentsOfUnknownTypeAreNamed(t *testing.T) {
 	}
 
 	m := f.backUp(t)
-	if m.Status != archive.Partial || len(m.Lacks) != 1 || m.Lacks[0].Code != reason.BindingUncertain {
+	if m.Status != manifest.Partial || len(m.Lacks) != 1 || m.Lacks[0].Code != reason.BindingUncertain {
 		t.Fatalf("the backup is %s and lacks %v, want it partial for the headers binding alone", m.Status, m.Lacks)
 	}
 	wantWords(t, m.Lacks[0].Text, "amq.headers", `["nested"]`)

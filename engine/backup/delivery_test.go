@@ -12,7 +12,7 @@ import (
 	amqp10 "github.com/Azure/go-amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -29,10 +29,10 @@ func limitedToTwenty(t *testing.T, b *testbed.Broker) *fixture {
 }
 
 // completeRuns backs up so many times, and returns how many were complete.
-func (f *fixture) completeRuns(t *testing.T, runs int, between func()) (complete int, last *archive.Manifest) {
+func (f *fixture) completeRuns(t *testing.T, runs int, between func()) (complete int, last *manifest.Manifest) {
 	t.Helper()
 	for range runs {
-		if last = f.backUp(t); last.Status == archive.Complete {
+		if last = f.backUp(t); last.Status == manifest.Complete {
 			complete++
 		}
 		if between != nil {

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -130,13 +130,13 @@ func (s *source) vhostIsGone(ctx context.Context, vhost string) bool {
 	return errors.Is(err, broker.ErrNotFound)
 }
 
-func (s *source) unreadVhosts() (unread []archive.UnreadVhost) {
+func (s *source) unreadVhosts() (unread []manifest.UnreadVhost) {
 	for vhost := range s.closedVhosts.Range {
 		name := fmt.Sprint(vhost)
 		text := fmt.Sprintf("the management API does not list its queues; name the vhosts to back up in %s.vhosts, or %s",
 			selectionPath, s.endpoint.Management.Login.GrantRemedy(name))
-		unread = append(unread, archive.UnreadVhost{Name: name, Reason: text, ReasonCode: reason.Denied})
+		unread = append(unread, manifest.UnreadVhost{Name: name, Reason: text, ReasonCode: reason.Denied})
 	}
-	slices.SortFunc(unread, func(a, b archive.UnreadVhost) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(unread, func(a, b manifest.UnreadVhost) int { return cmp.Compare(a.Name, b.Name) })
 	return unread
 }

@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"slices"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/hold"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 // reportEffects keeps what a read did to the source, for the manifest. The log has it too, as the job may yet fail.
-func (c *capture) reportEffects(outcome broker.Reading, raisedAlarm bool, readErr error) {
+func (c *capture) reportEffects(outcome hold.Result, raisedAlarm bool, readErr error) {
 	report := func(happened bool, effect reason.Reason) {
 		if happened && !slices.Contains(c.effects, effect) {
 			c.effects = append(c.effects, effect)
@@ -35,7 +36,7 @@ func (c *capture) reportEffects(outcome broker.Reading, raisedAlarm bool, readEr
 	if outcome.Dropped > 0 {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.dropped = append(c.dropped, archive.AboutQueue(c.queue.Vhost, c.queue.Name, c.effects[slices.IndexFunc(c.effects, isDrop)].Text))
+		c.dropped = append(c.dropped, manifest.AboutQueue(c.queue.Vhost, c.queue.Name, c.effects[slices.IndexFunc(c.effects, isDrop)].Text))
 	}
 }
 

@@ -14,7 +14,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -149,7 +149,7 @@ func TestMessagesThatADeadBackupStillHoldsAreWaitedFor(t *testing.T) {
 		finish := f.start(t.Context(), t)
 		f.awaitLog(t, "waiting for another backup to release")
 
-		if m := finish(); m.Status != archive.Complete || m.TotalMessages != 10 {
+		if m := finish(); m.Status != manifest.Complete || m.TotalMessages != 10 {
 			t.Errorf("the backup is %s with %d messages", m.Status, m.TotalMessages)
 		}
 	})

@@ -8,7 +8,8 @@ import (
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
@@ -24,11 +25,11 @@ func findFinished(ctx context.Context, backups *archive.Archive, job config.Job,
 		return nil, err
 	case stored.Manifest.Fingerprint != job.BackupFingerprint():
 		return nil, idTaken(job, "by a job with another selection, labels or triggers")
-	case stored.Manifest.Status == archive.Running:
+	case stored.Manifest.Status == manifest.Running:
 		return nil, nil // A continuous backup resumes.
 	case !options.Adopt && job.OffsetStorage == nil:
 		return nil, idTaken(job, "and a finished backup never changes")
-	case len(job.Encryption.Recipients) > 0 && slices.ContainsFunc(stored.Manifest.Objects(), func(o archive.Object) bool { return !o.Encrypted() }):
+	case len(job.Encryption.Recipients) > 0 && slices.ContainsFunc(stored.Manifest.Objects(), func(o manifest.Object) bool { return !o.Encrypted() }):
 		return nil, idTaken(job, "by a backup that is not encrypted")
 	}
 	// The fingerprint leaves out the broker, so jobs of two clusters can share one.
@@ -46,7 +47,7 @@ func findFinished(ctx context.Context, backups *archive.Archive, job config.Job,
 }
 
 func clusterOf(ctx context.Context, source config.Broker) (string, error) {
-	endpoint, err := broker.NewEndpoint(source)
+	endpoint, err := amqp091.NewClient(source)
 	if err != nil {
 		return "", err
 	}

@@ -9,10 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
@@ -57,7 +57,7 @@ func (g *holdGuard) watch(facts safety.Facts, room *reservation) {
 }
 
 // noteExpiration applies the TTL rule to a message's own expiration, which nothing shows before it is held.
-func (g *holdGuard) noteExpiration(m *broker.Message) {
+func (g *holdGuard) noteExpiration(m *message.Message) {
 	if !g.facts.Starves() {
 		return
 	}

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -78,7 +80,7 @@ func (f *fixture) try(ctx context.Context) (*backup.Result, error) {
 	return backup.Run(ctx, job, f.store, observer, backup.Options{ToolVersion: "test", OutagePatience: f.patience, Pace: f.pace})
 }
 
-func (f *fixture) backUp(t *testing.T) *archive.Manifest {
+func (f *fixture) backUp(t *testing.T) *manifest.Manifest {
 	t.Helper()
 	result, err := f.try(t.Context())
 	if err != nil {
@@ -88,7 +90,7 @@ func (f *fixture) backUp(t *testing.T) *archive.Manifest {
 }
 
 // start runs the job in the background, and returns what waits for its manifest.
-func (f *fixture) start(ctx context.Context, t *testing.T) (finish func() *archive.Manifest) {
+func (f *fixture) start(ctx context.Context, t *testing.T) (finish func() *manifest.Manifest) {
 	t.Helper()
 	var result *backup.Result
 	outcome := make(chan error, 1)
@@ -106,7 +108,7 @@ func (f *fixture) start(ctx context.Context, t *testing.T) (finish func() *archi
 		}
 	})
 	t.Cleanup(func() { _ = wait() }) // A test that failed early must not delete the vhost under the job.
-	return func() *archive.Manifest {
+	return func() *manifest.Manifest {
 		t.Helper()
 		if err := wait(); err != nil {
 			t.Fatalf("backup failed: %v\n%s", err, f.log.String())
@@ -171,7 +173,7 @@ func (f *fixture) archive(t *testing.T) *archive.Archive {
 
 func (f *fixture) open(t *testing.T, id string) *archive.Backup {
 	t.Helper()
-	opened, err := f.archive(t).Open(t.Context(), archive.Ref{ID: id})
+	opened, err := catalog.Open(t.Context(), f.archive(t), archive.Ref{ID: id})
 	must(t, err)
 	return opened
 }

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -78,11 +80,11 @@ func TestAKilledBackupIsUnfinishedAndResumes(t *testing.T) {
 			t.Fatalf("the job was not killed, and ended with %v: %s", err, output)
 		}
 
-		entries, err := f.archive(t).List(t.Context())
-		if err != nil || len(entries) != 1 || entries[0].Status != archive.Unfinished {
+		entries, err := catalog.List(t.Context(), f.archive(t))
+		if err != nil || len(entries) != 1 || entries[0].Status != manifest.Unfinished {
 			t.Errorf("the catalogue is %+v, %v", entries, err)
 		}
-		if _, err := f.archive(t).Open(t.Context(), archive.Ref{ID: config.Latest}); err == nil {
+		if _, err := catalog.Open(t.Context(), f.archive(t), archive.Ref{ID: config.Latest}); err == nil {
 			t.Error("the unfinished backup is the latest")
 		}
 		if left, err := os.ReadDir(spool); err != nil || len(left) > 0 {
@@ -130,7 +132,7 @@ func TestKilledContinuousBackupIsWholeAndResumesWithoutItsCheckpoint(t *testing.
 	m := stop()
 	f.wantEntries(t, m, s.Name, s.Read(t))
 	f.wantCaptured(t, m, "queue", 5)
-	if m.Status != archive.Complete || m.CreatedAt != left.CreatedAt {
+	if m.Status != manifest.Complete || m.CreatedAt != left.CreatedAt {
 		t.Errorf("the backup is %s, created at %d and not %d", m.Status, m.CreatedAt, left.CreatedAt)
 	}
 }

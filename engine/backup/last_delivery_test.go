@@ -8,7 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
@@ -108,7 +108,7 @@ func TestALimitedQueueIsReadOnlyByAUserWhoCouldPutAMessageBack(t *testing.T) {
 		f.loginAs(f.User(t, testbed.Permissions{Configure: ownNames, Write: ownNames + "|^q$", Read: ownNames + "|^q$"}, "management"))
 		m := f.backUp(t)
 		wantEffect(t, m, "q", reason.Republished)
-		if entry := entryOf(t, m, "q"); m.Status != archive.Complete || entry.MessageCount != 100 || entry.RepublishedMessages != 100 {
+		if entry := entryOf(t, m, "q"); m.Status != manifest.Complete || entry.MessageCount != 100 || entry.RepublishedMessages != 100 {
 			t.Errorf("with the grants, the backup is %s and the queue %+v", m.Status, entry)
 		}
 		f.wantAllOf(t, "q", 100)
@@ -122,7 +122,7 @@ func TestAFullQueueThatRejectsPublishesTakesItsLastDeliveriesBack(t *testing.T) 
 		f.Policy(t, "full", "^q$", map[string]any{"max-length": 100, "overflow": "reject-publish"})
 		f.Publish(t, "", "q", 1, testbed.Numbered(100, 0)) // A quorum queue refuses only once it is past its limit.
 
-		if m := f.backUp(t); m.Status != archive.Complete || m.TotalMessages != 101 {
+		if m := f.backUp(t); m.Status != manifest.Complete || m.TotalMessages != 101 {
 			t.Errorf("the backup is %s with %d messages", m.Status, m.TotalMessages)
 		}
 		left := testbed.Numbers(f.Drain(t, "q", f.Depth(t, "q")))

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -38,7 +39,7 @@ type ledgerNote struct {
 	safety.Usage
 }
 
-func (l *ledger) load(ctx context.Context, conn *broker.Conn, queue string) (safety.Usage, error) {
+func (l *ledger) load(ctx context.Context, conn *amqp091.Conn, queue string) (safety.Usage, error) {
 	notes, err := l.notesOf(ctx, conn, queue)
 	if err != nil {
 		return safety.Usage{}, fmt.Errorf("read the delivery ledger: %w", err)
@@ -60,7 +61,7 @@ func (l *ledger) load(ctx context.Context, conn *broker.Conn, queue string) (saf
 	return most, nil
 }
 
-func (l *ledger) notesOf(ctx context.Context, conn *broker.Conn, queue string) (_ []string, err error) {
+func (l *ledger) notesOf(ctx context.Context, conn *amqp091.Conn, queue string) (_ []string, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.notes == nil {
@@ -69,7 +70,7 @@ func (l *ledger) notesOf(ctx context.Context, conn *broker.Conn, queue string) (
 	return l.notes[queue], err
 }
 
-func (l *ledger) fetch(ctx context.Context, conn *broker.Conn) (map[string][]string, error) {
+func (l *ledger) fetch(ctx context.Context, conn *amqp091.Conn) (map[string][]string, error) {
 	if !l.readOnly {
 		if err := conn.DeclareLedger(ctx); err != nil {
 			return nil, err
@@ -91,7 +92,7 @@ func (l *ledger) fetch(ctx context.Context, conn *broker.Conn) (map[string][]str
 	return notes, nil
 }
 
-func (l *ledger) save(ctx context.Context, conn *broker.Conn, queue string, usage safety.Usage) error {
+func (l *ledger) save(ctx context.Context, conn *amqp091.Conn, queue string, usage safety.Usage) error {
 	note, _ := json.Marshal(ledgerNote{Version: ledgerVersion, Usage: usage}) // It has only numbers.
 	old, err := l.notesOf(ctx, conn, queue)
 	if err == nil {

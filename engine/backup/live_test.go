@@ -8,7 +8,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 	"golang.org/x/sync/errgroup"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -47,7 +47,7 @@ func TestTheApplicationGetsEveryMessageWhileBackupsRun(t *testing.T) {
 		for range 3 {
 			m := f.backUp(t)
 			numbers := f.stored(t, m, "q")
-			if distinct := len(slices.Compact(slices.Sorted(slices.Values(numbers)))); m.Status != archive.Complete || distinct != len(numbers) || distinct < backlog/2 {
+			if distinct := len(slices.Compact(slices.Sorted(slices.Values(numbers)))); m.Status != manifest.Complete || distinct != len(numbers) || distinct < backlog/2 {
 				t.Errorf("the backup is %s with %d messages, %d distinct", m.Status, len(numbers), distinct)
 			}
 		}
@@ -89,7 +89,7 @@ func TestAQueueThatGoesDuringTheReadDoesNotHangIt(t *testing.T) {
 				m := f.backUp(t)
 
 				entry := entryOf(t, m, "q")
-				if m.Status != archive.Complete || entry.MessageCount >= depth || (fate == "deleted") != (entry.Status == archive.Skipped) {
+				if m.Status != manifest.Complete || entry.MessageCount >= depth || (fate == "deleted") != (entry.Status == manifest.Skipped) {
 					t.Fatalf("the backup is %s, and the queue %s with %d messages: %s", m.Status, entry.Status, entry.MessageCount, entry.Reason)
 				}
 				if fate == "purged" {

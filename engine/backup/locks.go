@@ -5,7 +5,7 @@ import (
 	"errors"
 	"sync"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
@@ -28,7 +28,7 @@ type vhostLock struct {
 	mu sync.Mutex
 	// pending counts the vhost's queues that may yet be held.
 	pending int
-	lock    *broker.Lock
+	lock    *amqp091.Lock
 	access  access
 }
 
@@ -66,7 +66,7 @@ func (v *vhostLocks) enter(ctx context.Context, vhost string) (access, error) {
 	if err != nil {
 		l.lock.Release()
 	}
-	if errors.Is(err, broker.ErrNoLock) {
+	if errors.Is(err, amqp091.ErrNoLock) {
 		l.access.noLock, err = err, nil
 	}
 	return l.access, err

@@ -9,8 +9,8 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -46,7 +46,7 @@ func TestABrokerWithLittleHeadroomNeverGoesIntoAlarm(t *testing.T) {
 
 func leaveHeadroom(t *testing.T, f *fixture, headroom int64) {
 	t.Helper()
-	endpoint, err := broker.NewEndpoint(f.job.Source.Broker)
+	endpoint, err := amqp091.NewClient(f.job.Source.Broker)
 	must(t, err)
 	defer endpoint.Close()
 	var limit int64
@@ -153,7 +153,7 @@ func testBackupInAlarm(t *testing.T, node *testbed.Node) {
 	})
 	m := f.backUp(t)
 	entry := entryOf(t, m, "deep")
-	if m.Status != archive.Partial || entry.Status != archive.Truncated || entry.MessageCount >= deep {
+	if m.Status != manifest.Partial || entry.Status != manifest.Truncated || entry.MessageCount >= deep {
 		t.Errorf("the backup is %s, and the queue %s with %d messages", m.Status, entry.Status, entry.MessageCount)
 	}
 	wantWords(t, entry.Reason, "memory alarm")
@@ -207,7 +207,7 @@ func testConsumerTimeout(t *testing.T, node *testbed.Node) {
 	m := f.backUp(t)
 
 	entry := entryOf(t, m, "q")
-	if entry.Status != archive.Truncated || !strings.Contains(entry.Reason, "consumer-timeout") {
+	if entry.Status != manifest.Truncated || !strings.Contains(entry.Reason, "consumer-timeout") {
 		t.Errorf("got %s: %s", entry.Status, entry.Reason)
 	}
 	wantSequence(t, "the backup", f.stored(t, m, "q"), sequence(int(entry.MessageCount)))

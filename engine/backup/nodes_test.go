@@ -8,7 +8,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -26,7 +26,7 @@ func (f *fixture) survive(t *testing.T, queues []string, depth int, fault func()
 	must(t, err)
 	for _, name := range queues {
 		numbers, entry := f.stored(t, result.Manifest, name), entryOf(t, result.Manifest, name)
-		if whole := len(numbers) == depth; whole != (entry.Status == archive.Captured) {
+		if whole := len(numbers) == depth; whole != (entry.Status == manifest.Captured) {
 			t.Errorf("%q is %s with %d of %d messages: %s", name, entry.Status, len(numbers), depth, entry.Reason)
 		}
 	}
@@ -93,7 +93,7 @@ func TestLosingOneNodeOfThreeLosesNothing(t *testing.T) {
 	// Through another node it is still the same cluster, with the same ledger.
 	f.job.Source.ManagementURL = cluster.Nodes[2].ManagementURL()
 	after := f.backUp(t)
-	if after.SourceCluster != before.SourceCluster || after.Status != archive.Complete || after.TotalMessages != depth {
+	if after.SourceCluster != before.SourceCluster || after.Status != manifest.Complete || after.TotalMessages != depth {
 		t.Errorf("then a %s backup of %d messages from %q, at first %q", after.Status, after.TotalMessages, after.SourceCluster, before.SourceCluster)
 	}
 

@@ -10,7 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -27,8 +28,8 @@ type Plan struct {
 	Finished *Result        `json:"finished,omitempty"`
 	Queues   []PlannedQueue `json:"queues"`
 	// UnreadVhosts would make the backup partial.
-	UnreadVhosts []archive.UnreadVhost `json:"unread_vhosts,omitempty"`
-	Warnings     []string              `json:"warnings,omitempty"`
+	UnreadVhosts []manifest.UnreadVhost `json:"unread_vhosts,omitempty"`
+	Warnings     []string               `json:"warnings,omitempty"`
 }
 
 // PlannedQueue is one selected queue.
@@ -43,16 +44,16 @@ type PlannedQueue struct {
 	// quorum queue's lags, and it is nil if the broker gave no count.
 	Unacknowledged *int64 `json:"unacknowledged"`
 	// Status is what the manifest would say, and Reason why it is not Captured.
-	Status     archive.QueueStatus `json:"status"`
-	Reason     string              `json:"reason,omitempty"`
-	ReasonCode reason.Code         `json:"reason_code,omitempty"`
+	Status     manifest.QueueStatus `json:"status"`
+	Reason     string               `json:"reason,omitempty"`
+	ReasonCode reason.Code          `json:"reason_code,omitempty"`
 }
 
 // Refused returns the queues that would be left unread, making the backup partial.
 func (p *Plan) Refused() []PlannedQueue {
 	var refused []PlannedQueue
 	for _, q := range p.Queues {
-		if q.Status == archive.Unread {
+		if q.Status == manifest.Unread {
 			refused = append(refused, q)
 		}
 	}
@@ -132,13 +133,13 @@ func (s *source) planAll(ctx context.Context) ([]PlannedQueue, error) {
 }
 
 func (s *source) planQueue(ctx context.Context, q queue, vhost *cached[access]) (PlannedQueue, error) {
-	planned := PlannedQueue{Vhost: q.Vhost, Name: q.Name, QueueType: q.Type, Status: archive.Captured}
+	planned := PlannedQueue{Vhost: q.Vhost, Name: q.Name, QueueType: q.Type, Status: manifest.Captured}
 	if entry, ruled := ruledOut(q); ruled && q.Type != config.Stream {
 		planned.Status, planned.Reason, planned.ReasonCode = entry.Status, entry.Reason, entry.ReasonCode
 		return planned, nil
 	}
-	err := s.pool.Use(ctx, q.Vhost, func(conn *broker.Conn) error { return s.dryRunQueue(ctx, conn, q, vhost, &planned) })
-	if broker.IsVhostRefusal(err) {
+	err := s.pool.Use(ctx, q.Vhost, func(conn *amqp091.Conn) error { return s.dryRunQueue(ctx, conn, q, vhost, &planned) })
+	if amqp091.IsVhostRefusal(err) {
 		err = asOutage(err)
 	}
 	if entry, short := shortfall(q, err); short {
@@ -148,7 +149,7 @@ func (s *source) planQueue(ctx context.Context, q queue, vhost *cached[access]) 
 }
 
 // dryRunQueue counts the queue's messages, and returns the error that would keep it from being read.
-func (s *source) dryRunQueue(ctx context.Context, conn *broker.Conn, q queue, vhost *cached[access], planned *PlannedQueue) (err error) {
+func (s *source) dryRunQueue(ctx context.Context, conn *amqp091.Conn, q queue, vhost *cached[access], planned *PlannedQueue) (err error) {
 	if q.Type == config.Stream {
 		planned.Unacknowledged = new(int64) // A stream's consumers hide nothing.
 		planned.Messages, err = s.dryRunStream(ctx, conn, q)
@@ -197,10 +198,10 @@ func (v survey) unacknowledged() *int64 {
 }
 
 // foreseeAccess finds what a run would get from the vhost's lock, without taking it.
-func (s *source) foreseeAccess(ctx context.Context, conn *broker.Conn, vhost string) (access, error) {
+func (s *source) foreseeAccess(ctx context.Context, conn *amqp091.Conn, vhost string) (access, error) {
 	in, err := access{ledger: s.newLedger(vhost)}, conn.CheckLock(ctx)
 	in.ledger.readOnly = true
-	if errors.Is(err, broker.ErrNoLock) {
+	if errors.Is(err, amqp091.ErrNoLock) {
 		in.noLock, err = err, nil
 	}
 	return in, err

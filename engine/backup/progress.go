@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/checkpoint"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage"
@@ -72,7 +73,7 @@ func openDefaultCheckpoint(ctx context.Context, job string, options checkpoint.O
 
 // savedQueue is the checkpoint's record of a captured queue.
 type savedQueue struct {
-	archive.Queue
+	manifest.Queue
 
 	Account *savedAccount `json:"account,omitempty"`
 }
@@ -88,7 +89,7 @@ func (p *progress) finishedQueue(ctx context.Context, draft *archive.Draft, q qu
 // finishQueue records a captured queue. One with no segments is looked at again
 // instead, since nothing stored could show that the record is out of date.
 func (p *progress) finishQueue(ctx context.Context, q queue, entry savedQueue) error {
-	if entry.Status != archive.Captured || len(entry.Segments) == 0 {
+	if entry.Status != manifest.Captured || len(entry.Segments) == 0 {
 		return nil
 	}
 	return p.Save(ctx, queueKeyPrefix+q.key(), entry)
@@ -96,7 +97,7 @@ func (p *progress) finishQueue(ctx context.Context, q queue, entry savedQueue) e
 
 // createdAt is the age of the oldest thing in a backup of these queues. An earlier
 // run counts only by what is reused of it, or a fresh backup would sort among old ones.
-func (p *progress) createdAt(queues []archive.Queue) int64 {
+func (p *progress) createdAt(queues []manifest.Queue) int64 {
 	oldest := p.started.UnixMilli()
 	for _, q := range queues {
 		if len(q.Segments) > 0 {

@@ -3,7 +3,7 @@ package backup
 import (
 	"cmp"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
@@ -22,8 +22,8 @@ type queue struct {
 }
 
 // entry returns the queue's line in the manifest, with nothing captured yet.
-func (q queue) entry(status archive.QueueStatus, why reason.Reason) archive.Queue {
-	return archive.Queue{
+func (q queue) entry(status manifest.QueueStatus, why reason.Reason) manifest.Queue {
+	return manifest.Queue{
 		Name: q.Name, Vhost: q.Vhost, QueueType: q.Type,
 		Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: q.Arguments,
 		Status: status, Reason: why.Text, ReasonCode: why.Code,
@@ -37,7 +37,7 @@ func (q queue) homeIsDown() bool { return q.Type == config.Classic && q.State ==
 func (q queue) isReplicated() bool { return len(q.Members) != 1 }
 
 // key names the queue in a checkpoint.
-func (q queue) key() string { return archive.QueueKey(q.Vhost, q.Name) }
+func (q queue) key() string { return manifest.QueueKey(q.Vhost, q.Name) }
 
 func compareQueues(a, b queue) int {
 	return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Name, b.Name))

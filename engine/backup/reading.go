@@ -6,11 +6,15 @@ import (
 	"errors"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/segment"
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker/hold"
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
@@ -26,9 +30,9 @@ type reading struct {
 	room  *reservation
 	guard *holdGuard
 
-	writer *archive.QueueWriter
+	writer *segment.Writer
 	// stored belongs to the writer's goroutine until the writer has ended.
-	stored []archive.Segment
+	stored []manifest.Segment
 	counts safety.Counts
 	// lastReturns is the delivery count of the latest message.
 	lastReturns int64
@@ -39,7 +43,7 @@ type reading struct {
 }
 
 // take holds, spools and releases the queue's messages, once the attempt is in the ledger.
-func (r *reading) take(ctx context.Context, conn *broker.Conn) error {
+func (r *reading) take(ctx context.Context, conn *amqp091.Conn) error {
 	c, v := r.capture, &r.survey
 	defer func() { r.room.release() }()
 	if err := r.recordAttempt(ctx, conn); err != nil {
@@ -51,8 +55,8 @@ func (r *reading) take(ctx context.Context, conn *broker.Conn) error {
 	}
 	c.queue.events.Emit(event.Event{Kind: event.QueueStarted, Messages: v.State.Ready})
 	r.counts = v.NewCounts()
-	r.writer = c.draft.NewQueueWriter(ctx, c.queue.Vhost, c.queue.Name, archive.QueueOptions{
-		OnStored: func(segment archive.Segment) error {
+	r.writer = c.draft.NewQueueWriter(ctx, c.queue.Vhost, c.queue.Name, segment.WriterOptions{
+		OnStored: func(segment manifest.Segment) error {
 			r.stored = append(r.stored, segment)
 			c.queue.events.Emit(event.Event{Kind: event.SegmentStored, Messages: segment.RecordCount, Bytes: segment.SizeBytes})
 			return nil
@@ -63,14 +67,14 @@ func (r *reading) take(ctx context.Context, conn *broker.Conn) error {
 	r.guard.watch(v.Facts, r.room)
 	meter := c.queue.events.Meter(event.Read)
 	c.reads++
-	outcome, err := conn.ReadQueue(ctx, v.Queue.Queue, v.State, broker.ReadOptions{
+	outcome, err := hold.Read(ctx, conn, v.Queue.Queue, v.State, hold.Options{
 		Method:       verdict.Method,
 		GetsInFlight: c.job.Backup.PrefetchCount,
 		MeanSize:     v.MeanSize,
 		Abandon:      r.guard.abandoned.Done(),
 		Admit:        func(found broker.QueueState) error { return r.decideAgain(ctx, conn, found) },
 		OnBlocked:    r.reportBlocked,
-	}, func(d broker.Delivery) error {
+	}, func(d hold.Delivery) error {
 		meter.Add(len(d.Body))
 		return r.spool(d)
 	})
@@ -82,7 +86,7 @@ func (r *reading) take(ctx context.Context, conn *broker.Conn) error {
 }
 
 // recordAttempt comes before a message is taken, as the job may not live to see the end.
-func (r *reading) recordAttempt(ctx context.Context, conn *broker.Conn) error {
+func (r *reading) recordAttempt(ctx context.Context, conn *amqp091.Conn) error {
 	c, v := r.capture, &r.survey
 	if v.Queue.Type != config.Quorum || v.State.Ready == 0 {
 		return nil
@@ -94,7 +98,7 @@ func (r *reading) recordAttempt(ctx context.Context, conn *broker.Conn) error {
 }
 
 // decideAgain is for a queue that was reported empty, and is not. Its first message is held.
-func (r *reading) decideAgain(ctx context.Context, conn *broker.Conn, found broker.QueueState) error {
+func (r *reading) decideAgain(ctx context.Context, conn *amqp091.Conn, found broker.QueueState) error {
 	c, v := r.capture, &r.survey
 	v.State = found
 	v.addStats(c.statsOf(ctx, c.queue))
@@ -116,7 +120,7 @@ func (r *reading) decideAgain(ctx context.Context, conn *broker.Conn, found brok
 	return err
 }
 
-func (r *reading) spool(d broker.Delivery) error {
+func (r *reading) spool(d hold.Delivery) error {
 	r.counts.Add(d.Returns)
 	r.lastReturns = d.Returns
 	r.taken++
@@ -128,8 +132,8 @@ func (r *reading) spool(d broker.Delivery) error {
 			return errOverEstimate
 		}
 	}
-	return r.writer.Append(&archive.Record{
-		Kind:       archive.QueueRecord,
+	return r.writer.Append(&message.Message{
+		Kind:       message.FromQueue,
 		CapturedAt: time.Now().UnixMilli(),
 		Exchange:   d.Exchange,
 		RoutingKey: d.RoutingKey,
@@ -147,7 +151,7 @@ func (r *reading) reportBlocked(alarm string, blocked bool) {
 
 // recordOutcome comes before the vhost is left, or it could overwrite the next
 // backup's entry. A read that failed still shows the next how much room to ask for.
-func (r *reading) recordOutcome(ctx context.Context, conn *broker.Conn, readErr error) error {
+func (r *reading) recordOutcome(ctx context.Context, conn *amqp091.Conn, readErr error) error {
 	c, v := r.capture, &r.survey
 	if v.Queue.Type != config.Quorum {
 		return nil
@@ -192,16 +196,16 @@ func (r *reading) conclude(ctx context.Context, err error, onlyCopy bool) error 
 func (r *reading) explain(err error) reason.Reason {
 	taken, depth := r.taken, r.survey.State.Ready
 	switch {
-	case errors.Is(err, broker.ErrAbandoned):
+	case errors.Is(err, hold.ErrAbandoned):
 		why := r.guard.cause()
 		return why.Code.Because("it was released after %d of %d messages, because %s", taken, depth, why.Text)
-	case errors.Is(err, broker.ErrStalled):
+	case errors.Is(err, hold.ErrStalled):
 		return reason.Stalled.Because("it delivered only %d of %d messages, as when its leader changes or another consumer takes it over; "+
 			"take another backup", taken, depth)
 	case errors.Is(err, broker.ErrHeldTooLong):
 		return reason.ConsumerTimeout.Because("the broker's consumer timeout ended the read after %d of %d messages; "+
 			"raise the queue's consumer-timeout", taken, depth)
-	case errors.Is(err, broker.ErrOvertaken):
+	case errors.Is(err, hold.ErrOvertaken):
 		return reason.Overtaken.Because("new messages, which can have a higher priority, arrived as fast as they were read, so the %d captured "+
 			"may not include all %d that it had at the start; back it up at a quieter time, or from nearer the broker", taken, depth)
 	default:
@@ -218,11 +222,11 @@ func (r *reading) discard(ctx context.Context) {
 }
 
 // store finishes the upload, with the messages back in their queue.
-func (r *reading) store() (entry archive.Queue, err error) {
-	entry = r.capture.queue.entry(archive.Captured, r.short)
-	entry.Protocol, entry.MessageCount = archive.OverAMQP, r.taken
+func (r *reading) store() (entry manifest.Queue, err error) {
+	entry = r.capture.queue.entry(manifest.Captured, r.short)
+	entry.Protocol, entry.MessageCount = manifest.OverAMQP, r.taken
 	if r.short.Code != "" {
-		entry.Status = archive.Truncated
+		entry.Status = manifest.Truncated
 	}
 	if r.writer != nil {
 		entry.Segments, err = r.writer.Close()

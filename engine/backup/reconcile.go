@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
@@ -16,7 +16,7 @@ const lastReconciliationTimeout = 8 * time.Second
 // reconcile compares what was captured with what the broker says by a second
 // route, and captures what that shows to be missing. No other step can call a
 // backup complete.
-func (r *run) reconcile(ctx context.Context) (*archive.Manifest, error) {
+func (r *run) reconcile(ctx context.Context) (*manifest.Manifest, error) {
 	inScope := func(queue) bool { return true }
 	if !r.job.Backup.StopAtCurrentDepth {
 		inScope = isStream // Its queues were reconciled when they were captured.
@@ -36,9 +36,9 @@ func (r *run) reconcile(ctx context.Context) (*archive.Manifest, error) {
 	if r.stopped && ctx.Err() != nil && err != nil {
 		r.lacks, err = append(r.lacks, unreconciled(err)), nil
 	}
-	manifest := r.manifest()
-	manifest.Status = archive.Complete // Committing it lowers that for every shortfall.
-	return manifest, err
+	m := r.manifest()
+	m.Status = manifest.Complete // Committing it lowers that for every shortfall.
+	return m, err
 }
 
 // lackOf makes a broker that cannot be asked cost the backup its status, and not
@@ -100,9 +100,9 @@ func (r *run) captureMissing(ctx context.Context, listed []queue) error {
 			continue
 		}
 		switch entry := &r.entries[position]; {
-		case entry.QueueType == q.Type && entry.Status != archive.Skipped:
+		case entry.QueueType == q.Type && entry.Status != manifest.Skipped:
 		case len(entry.Segments) > 0:
-			entry.Conclude(archive.Truncated, reason.Replaced.Because("it was deleted and declared again as a %s queue during the backup, "+
+			entry.Conclude(manifest.Truncated, reason.Replaced.Because("it was deleted and declared again as a %s queue during the backup, "+
 				"which holds messages of the old queue only; the next backup will have the new one", q.Type))
 		default:
 			missing, believedGone[q.key()] = append(missing, q), entry.QueueType == q.Type
@@ -112,16 +112,16 @@ func (r *run) captureMissing(ctx context.Context, listed []queue) error {
 		return nil
 	}
 	r.observer.Log().Info("capturing queues that the first listing did not have", "queues", len(missing))
-	r.entries = slices.DeleteFunc(r.entries, func(entry archive.Queue) bool {
-		_, again := believedGone[archive.QueueKey(entry.Vhost, entry.Name)]
+	r.entries = slices.DeleteFunc(r.entries, func(entry manifest.Queue) bool {
+		_, again := believedGone[manifest.QueueKey(entry.Vhost, entry.Name)]
 		return again
 	})
 	missing = r.catalogue.describe(ctx, missing)
 	r.locks.expect(missing)
 	err := r.captureEach(ctx, missing)
 	for i := range r.entries {
-		if entry := &r.entries[i]; entry.Status == archive.Skipped && believedGone[archive.QueueKey(entry.Vhost, entry.Name)] {
-			entry.Conclude(archive.Unread, reason.Unreconciled.Because("the management API lists it, and AMQP does not find it; "+
+		if entry := &r.entries[i]; entry.Status == manifest.Skipped && believedGone[manifest.QueueKey(entry.Vhost, entry.Name)] {
+			entry.Conclude(manifest.Unread, reason.Unreconciled.Because("the management API lists it, and AMQP does not find it; "+
 				"check that management_url and amqp_url lead to one cluster"))
 		}
 	}
@@ -131,7 +131,7 @@ func (r *run) captureMissing(ctx context.Context, listed []queue) error {
 func (r *run) entryPositions() map[string]int {
 	positions := make(map[string]int, len(r.entries))
 	for i, entry := range r.entries {
-		positions[archive.QueueKey(entry.Vhost, entry.Name)] = i
+		positions[manifest.QueueKey(entry.Vhost, entry.Name)] = i
 	}
 	return positions
 }

@@ -11,7 +11,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/reason"
@@ -65,13 +65,13 @@ func newEstate(t *testing.T, seed uint64, administrator bool) *estate {
 func (e *estate) wantNoFalseComplete(t *testing.T, when string) bool {
 	t.Helper()
 	result, err := e.try(t.Context())
-	if err != nil || result.Manifest.Status != archive.Complete {
+	if err != nil || result.Manifest.Status != manifest.Complete {
 		return false
 	}
 	definitions, err := e.open(t, result.Manifest.BackupID).Definitions(t.Context())
 	must(t, err)
 	for name, depth := range e.depths {
-		if !slices.ContainsFunc(result.Manifest.Queues, func(q archive.Queue) bool { return q.Name == name && q.MessageCount == int64(depth) }) {
+		if !slices.ContainsFunc(result.Manifest.Queues, func(q manifest.Queue) bool { return q.Name == name && q.MessageCount == int64(depth) }) {
 			t.Errorf("%s, a complete backup lacks messages of %q: %+v", when, name, result.Manifest.Queues)
 		}
 		for _, prefix := range []string{"", "to-", "key-of-", "policy-of-"} {
@@ -143,7 +143,7 @@ func TestAVhostThatAnswersNotFoundIsBelievedDeletedOnlyIfAMQPAgrees(t *testing.T
 	})
 	e.job.Backup.IncludeDefinitions = false
 	m := e.backUp(t)
-	if m.Status != archive.Partial || len(m.UnreadVhosts) != 1 || m.UnreadVhosts[0].Name != e.Name {
+	if m.Status != manifest.Partial || len(m.UnreadVhosts) != 1 || m.UnreadVhosts[0].Name != e.Name {
 		t.Errorf("the backup is %s without %+v", m.Status, m.UnreadVhosts)
 	}
 	e.job.Source.Queues.Vhosts = []string{e.Name}
@@ -160,7 +160,7 @@ func TestAVhostThatIsDeletedDuringTheBackupLeavesItComplete(t *testing.T) {
 				b.API(t, http.MethodDelete, testbed.Path("vhosts", other.Name), nil, nil)
 			}
 		}
-		if m := f.backUp(t); m.Status != archive.Complete || m.TotalMessages != 6 {
+		if m := f.backUp(t); m.Status != manifest.Complete || m.TotalMessages != 6 {
 			t.Errorf("the backup is %s with %d messages: %v", m.Status, m.TotalMessages, m.Shortfalls())
 		}
 	})
@@ -213,7 +213,7 @@ func TestABrokerThatCannotBeAskedAfterTheReadsLeavesAPartialBackup(t *testing.T)
 	m := f.backUp(t)
 
 	f.wantCaptured(t, m, "q", 5)
-	if m.Status != archive.Partial || len(m.Lacks) != 1 || m.Lacks[0].Code != reason.Unreconciled {
+	if m.Status != manifest.Partial || len(m.Lacks) != 1 || m.Lacks[0].Code != reason.Unreconciled {
 		t.Errorf("the backup is %s, and lacks %+v", m.Status, m.Lacks)
 	}
 }

@@ -5,8 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/reason"
@@ -15,11 +16,11 @@ import (
 // reconcileTotals sets each quorum queue's total against what was captured. A
 // classic queue's was taken with its read.
 func (r *run) reconcileTotals(ctx context.Context, listedAt time.Time) error {
-	doubtful, freshAt := map[*archive.Queue]account{}, listedAt
+	doubtful, freshAt := map[*manifest.Queue]account{}, listedAt
 	for i := range r.entries {
 		entry := &r.entries[i]
-		stored, pending := r.accounts.LoadAndDelete(archive.QueueKey(entry.Vhost, entry.Name))
-		if !pending || entry.Status != archive.Captured {
+		stored, pending := r.accounts.LoadAndDelete(manifest.QueueKey(entry.Vhost, entry.Name))
+		if !pending || entry.Status != manifest.Captured {
 			continue
 		}
 		a := stored.(account)                                         // Nothing else is stored.
@@ -41,14 +42,14 @@ func (r *run) reconcileTotals(ctx context.Context, listedAt time.Time) error {
 			entry.UnseenUnknown = a.attached
 		default:
 			entry.UnseenUnknown = true
-			entry.Conclude(archive.Truncated, unreconciled(err))
+			entry.Conclude(manifest.Truncated, unreconciled(err))
 		}
 	}
 	return context.Cause(ctx)
 }
 
 // recordTotals believes what the metrics say that consumers hold only if the queue itself agrees.
-func (r *run) recordTotals(ctx context.Context, entry *archive.Queue, a account, totals management.QueueTotals) {
+func (r *run) recordTotals(ctx context.Context, entry *manifest.Queue, a account, totals management.QueueTotals) {
 	if a.attached && totals.Unacknowledged > 0 && a.survey.MayDelay() {
 		a.stranded = r.statsOf(ctx, r.catalogue.newQueue(management.Queue{Vhost: entry.Vhost, Name: entry.Name})).HeldOnLostNode()
 	}
@@ -62,7 +63,7 @@ func (r *run) recordTotals(ctx context.Context, entry *archive.Queue, a account,
 	recordUnseen(entry, unseen)
 }
 
-func (r *run) freshTotals(ctx context.Context, entry *archive.Queue, freshAt time.Time) (management.QueueTotals, error) {
+func (r *run) freshTotals(ctx context.Context, entry *manifest.Queue, freshAt time.Time) (management.QueueTotals, error) {
 	all, err := r.catalogue.totalsSince(ctx, entry.Vhost, freshAt)
 	if totals := all[entry.Name]; totals.Messages != nil || errors.Is(err, management.ErrUnreachable) {
 		return totals, err
@@ -73,8 +74,8 @@ func (r *run) freshTotals(ctx context.Context, entry *archive.Queue, freshAt tim
 	return r.catalogue.totalsOf(ctx, entry.Vhost, entry.Name)
 }
 
-func (r *run) inspect(ctx context.Context, entry *archive.Queue) (state broker.QueueState, err error) {
-	err = r.pool.Use(ctx, entry.Vhost, func(conn *broker.Conn) (err error) {
+func (r *run) inspect(ctx context.Context, entry *manifest.Queue) (state broker.QueueState, err error) {
+	err = r.pool.Use(ctx, entry.Vhost, func(conn *amqp091.Conn) (err error) {
 		state, err = conn.Inspect(ctx, entry.Name)
 		return err
 	})

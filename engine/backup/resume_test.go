@@ -13,6 +13,7 @@ import (
 	"filippo.io/age"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -29,7 +30,7 @@ func TestABackupIsAsOldAsWhatItReuses(t *testing.T) {
 		f.job.BackupID = "nightly"
 		f.failAt(t, "manifest.json")
 		if pruned {
-			must(t, f.store.Delete(t.Context(), "nightly/queues/"+archive.QueueKey(f.Name, "q")+"/segment-0001.zst"))
+			must(t, f.store.Delete(t.Context(), "nightly/queues/"+manifest.QueueKey(f.Name, "q")+"/segment-0001.zst"))
 		}
 		time.Sleep(time.Millisecond) // Manifests tell the time no more finely than this.
 

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/reason"
@@ -46,8 +47,8 @@ type run struct {
 	continuedAs string
 
 	mu          sync.Mutex
-	definitions *archive.Object
-	entries     []archive.Queue
+	definitions *manifest.Object
+	entries     []manifest.Queue
 	lacks       []reason.Reason
 	// dropped names the queues that have lost messages to a read.
 	dropped []string
@@ -162,7 +163,7 @@ func (r *run) captureOrReuse(ctx context.Context, q queue, endTurn func()) error
 }
 
 // record adds a queue to the manifest.
-func (r *run) record(q queue, entry archive.Queue) {
+func (r *run) record(q queue, entry manifest.Queue) {
 	finished := event.Event{Kind: event.QueueFinished}
 	if entry.Status.FallsShort() {
 		finished.Text = entry.Reason
@@ -175,10 +176,10 @@ func (r *run) record(q queue, entry archive.Queue) {
 	r.entries = append(r.entries, entry)
 }
 
-func (r *run) manifest() *archive.Manifest {
+func (r *run) manifest() *manifest.Manifest {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return &archive.Manifest{
+	return &manifest.Manifest{
 		BackupID:          r.job.BackupID,
 		CreatedAt:         r.progress.createdAt(r.entries),
 		CompletedAt:       time.Now().UnixMilli(),
@@ -193,6 +194,6 @@ func (r *run) manifest() *archive.Manifest {
 		Definitions:       r.definitions,
 		UnreadVhosts:      r.unreadVhosts(),
 		Lacks:             slices.Clone(r.lacks),
-		Queues:            append([]archive.Queue{}, r.entries...),
+		Queues:            append([]manifest.Queue{}, r.entries...),
 	}
 }

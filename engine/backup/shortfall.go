@@ -4,10 +4,10 @@ import (
 	"errors"
 	"strings"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker"
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
@@ -15,17 +15,17 @@ import (
 var errTooShallow = errors.New("fewer messages than min_messages")
 
 // ruledOut gives the entry of a queue that is never read, whatever its state.
-func ruledOut(q queue) (archive.Queue, bool) {
+func ruledOut(q queue) (manifest.Queue, bool) {
 	switch {
 	case q.Exclusive:
-		return q.entry(archive.Skipped, reason.Exclusive.Because("it is exclusive: only its own connection can read it, and it ends with that connection")), true
+		return q.entry(manifest.Skipped, reason.Exclusive.Because("it is exclusive: only its own connection can read it, and it ends with that connection")), true
 	case len(q.Name) > content.MaxText || strings.ContainsAny(q.Name, "\r\n"):
-		return q.entry(archive.Unread, reason.UnusableName.Because("AMQP 0-9-1 cannot name a queue with a line break or more than %d bytes; "+
+		return q.entry(manifest.Unread, reason.UnusableName.Because("AMQP 0-9-1 cannot name a queue with a line break or more than %d bytes; "+
 			"move its messages to another, or leave it out with %s.exclude", content.MaxText, selectionPath)), true
 	case q.Type != config.Classic && q.Type != config.Quorum:
-		return q.entry(archive.Unread, reason.UnknownType.Because("no safe way is known to read a queue of type %q; leave it out with %s.types", q.Type, selectionPath)), true
+		return q.entry(manifest.Unread, reason.UnknownType.Because("no safe way is known to read a queue of type %q; leave it out with %s.types", q.Type, selectionPath)), true
 	default:
-		return archive.Queue{}, false
+		return manifest.Queue{}, false
 	}
 }
 
@@ -33,25 +33,25 @@ var errDeletedUnread = reason.Deleted.Because("it was deleted during the backup"
 
 // shortfall gives the entry of a queue that err concerns alone. It reports
 // false for an error that fails the whole job.
-func shortfall(q queue, err error) (archive.Queue, bool) {
+func shortfall(q queue, err error) (manifest.Queue, bool) {
 	if why, ok := errors.AsType[reason.Reason](err); ok {
-		return q.entry(archive.Unread, why), true
+		return q.entry(manifest.Unread, why), true
 	}
 	switch {
 	case errors.Is(err, errNoBroker):
-		return archive.Queue{}, false
+		return manifest.Queue{}, false
 	case errors.Is(err, errOverEstimate):
-		return q.entry(archive.Unread, reason.BrokerMemory.Because("%v; raise vm_memory_high_watermark or backup.max_held_bytes, "+
+		return q.entry(manifest.Unread, reason.BrokerMemory.Because("%v; raise vm_memory_high_watermark or backup.max_held_bytes, "+
 			"or name the queue in backup.force_queues to accept the risk", err)), true
 	case errors.Is(err, broker.ErrNotFound):
-		return q.entry(archive.Skipped, errDeletedUnread), true
+		return q.entry(manifest.Skipped, errDeletedUnread), true
 	case errors.Is(err, broker.ErrDenied):
-		return q.entry(archive.Unread, reason.Denied.Because("%v; the user needs read permission on the queue, or leave it out with %s.exclude", err, selectionPath)), true
+		return q.entry(manifest.Unread, reason.Denied.Because("%v; the user needs read permission on the queue, or leave it out with %s.exclude", err, selectionPath)), true
 	case errors.Is(err, broker.ErrUnavailable):
-		return q.entry(archive.Unread, reason.Unavailable.Because("%v; take another backup once its node and vhost are up", err)), true
+		return q.entry(manifest.Unread, reason.Unavailable.Because("%v; take another backup once its node and vhost are up", err)), true
 	case errors.Is(err, broker.ErrAborted), errors.Is(err, broker.ErrExclusive):
-		return q.entry(archive.Unread, reason.Aborted.Because("the read was aborted, and is not tried again in this run: %v; the broker's log has the cause", err)), true
+		return q.entry(manifest.Unread, reason.Aborted.Because("the read was aborted, and is not tried again in this run: %v; the broker's log has the cause", err)), true
 	default:
-		return archive.Queue{}, false
+		return manifest.Queue{}, false
 	}
 }

@@ -7,8 +7,9 @@ import (
 	"slices"
 	"sync"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/spool"
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/checkpoint"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -23,8 +24,8 @@ type source struct {
 	job      config.Job
 	cycle    cycle
 	observer event.Observer
-	endpoint *broker.Endpoint
-	pool     *broker.Pool
+	endpoint *amqp091.Client
+	pool     *amqp091.Pool
 	version  broker.Version
 	cluster  string
 
@@ -47,7 +48,7 @@ func openSource(ctx context.Context, job config.Job, cycle cycle, store storage.
 	if err := checkLocalPaths(job); err != nil {
 		return nil, err
 	}
-	endpoint, err := broker.NewEndpoint(job.Source.Broker)
+	endpoint, err := amqp091.NewClient(job.Source.Broker)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +67,7 @@ func openSource(ctx context.Context, job config.Job, cycle cycle, store storage.
 
 // checkLocalPaths lets a dry run fail where the real run would, and that before it reads anything.
 func checkLocalPaths(job config.Job) error {
-	if err := archive.CheckSpool(job.Backup.SpoolDir); err != nil {
+	if err := spool.Check(job.Backup.SpoolDir); err != nil {
 		return err
 	}
 	if job.Storage.Backend == config.BackendFilesystem {
@@ -82,13 +83,13 @@ func checkLocalPaths(job config.Job) error {
 
 func (s *source) identify(ctx context.Context) error {
 	// Without the name, a message that is put back only loses its user_id.
-	if err := s.endpoint.LearnUsername(ctx); err != nil && !errors.Is(err, broker.ErrUnknownUsername) {
+	if err := s.endpoint.LearnUsername(ctx); err != nil && !errors.Is(err, amqp091.ErrUnknownUsername) {
 		return err
 	}
 	// A wrong password or address fails the job here, and not queue by queue. The
 	// user need have no access to "/", which is what a URL without a vhost means.
-	err := s.pool.Use(ctx, s.endpoint.Vhost, func(*broker.Conn) error { return nil })
-	if err != nil && (s.endpoint.Vhost != "/" || !broker.IsVhostRefusal(err)) {
+	err := s.pool.Use(ctx, s.endpoint.Vhost, func(*amqp091.Conn) error { return nil })
+	if err != nil && (s.endpoint.Vhost != "/" || !amqp091.IsVhostRefusal(err)) {
 		return err
 	}
 	overview, err := s.endpoint.Management.Overview(ctx)

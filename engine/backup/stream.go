@@ -9,7 +9,8 @@ import (
 	"slices"
 	"sync"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/segment"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -30,15 +31,15 @@ var (
 )
 
 // isGone reports whether the entry is of a stream that no longer exists, whatever has its name now.
-func isGone(entry archive.Queue) bool {
-	return entry.ReasonCode == reason.Deleted && entry.Status != archive.Skipped || entry.ReasonCode == reason.Replaced
+func isGone(entry manifest.Queue) bool {
+	return entry.ReasonCode == reason.Deleted && entry.Status != manifest.Skipped || entry.ReasonCode == reason.Replaced
 }
 
 // markDeleted concludes the entry of a stream that the broker no longer has.
-func markDeleted(entry archive.Queue) archive.Queue {
-	entry.Conclude(archive.Truncated, errDeleted)
+func markDeleted(entry manifest.Queue) manifest.Queue {
+	entry.Conclude(manifest.Truncated, errDeleted)
 	if len(entry.Segments) == 0 {
-		entry.Conclude(archive.Skipped, errDeletedUnread)
+		entry.Conclude(manifest.Skipped, errDeletedUnread)
 	}
 	return entry
 }
@@ -50,7 +51,7 @@ type streamCapture struct {
 
 	queue  queue
 	client *stream.Client
-	writer *archive.QueueWriter
+	writer *segment.Writer
 	meter  *streamMeter
 	// endTurn lets another queue be read, while this one only waits.
 	endTurn func()
@@ -71,18 +72,18 @@ type streamCapture struct {
 
 	// mu guards entry, which the writer adds stored segments to.
 	mu    sync.Mutex
-	entry archive.Queue
+	entry manifest.Queue
 }
 
 // captureStream reads a stream up to its present end.
-func (r *run) captureStream(ctx context.Context, q queue, endTurn func()) (archive.Queue, error) {
-	var unusable archive.Protocol
+func (r *run) captureStream(ctx context.Context, q queue, endTurn func()) (manifest.Queue, error) {
+	var unusable manifest.Protocol
 	if r.streamProtocolOff() {
-		unusable = archive.OverStream
+		unusable = manifest.OverStream
 	}
 	earlier, err := r.progress.unfinishedStream(ctx, r.draft, q, unusable)
 	if err != nil {
-		return archive.Queue{}, err
+		return manifest.Queue{}, err
 	}
 	c := r.newStreamCapture(q, earlier)
 	c.endTurn = endTurn
@@ -92,12 +93,12 @@ func (r *run) captureStream(ctx context.Context, q queue, endTurn func()) (archi
 }
 
 // newStreamCapture continues after the segments of earlier, if it has any.
-func (r *run) newStreamCapture(q queue, earlier archive.Queue) *streamCapture {
+func (r *run) newStreamCapture(q queue, earlier manifest.Queue) *streamCapture {
 	c := &streamCapture{
 		run: r, queue: q, client: r.streamClient(q), endTurn: func() {},
-		fileBytes: q.rules.StreamFileBytes(), entry: q.entry(archive.Captured, reason.Reason{}),
+		fileBytes: q.rules.StreamFileBytes(), entry: q.entry(manifest.Captured, reason.Reason{}),
 	}
-	c.entry.Stream = &archive.Stream{}
+	c.entry.Stream = &manifest.Stream{}
 	if len(earlier.Segments) == 0 {
 		c.fileRoom = c.fileBytes
 		return c
@@ -107,7 +108,7 @@ func (r *run) newStreamCapture(q queue, earlier archive.Queue) *streamCapture {
 	c.storedBy = cmp.Or(last.StoredAt, &last.BackedUpAt).Last
 	c.entry.Protocol, c.entry.Segments, c.entry.Stream = earlier.Protocol, earlier.Segments, earlier.Stream
 	// Gaps after the last stored message will be met again.
-	c.entry.Stream.Gaps = slices.DeleteFunc(c.entry.Stream.Gaps, func(gap archive.Range) bool { return gap.First >= c.next })
+	c.entry.Stream.Gaps = slices.DeleteFunc(c.entry.Stream.Gaps, func(gap manifest.Range) bool { return gap.First >= c.next })
 	if earlier.ReasonCode == reason.Undelivered || earlier.ReasonCode == reason.IdentityUnknown {
 		c.entry.Conclude(earlier.Status, earlier.Why())
 	}
@@ -118,8 +119,8 @@ func (r *run) newStreamCapture(q queue, earlier archive.Queue) *streamCapture {
 // start opens the writer, which lasts as long as storing. The context returned
 // is for reading: it ends with ctx, or when the writer fails.
 func (c *streamCapture) start(ctx, storing context.Context, onStored func(context.Context) error) (_ context.Context, release func()) {
-	options := archive.QueueOptions{Throttle: true, OnStored: func(segment archive.Segment) error {
-		c.update(func(entry *archive.Queue) { entry.Segments = append(entry.Segments, segment) })
+	options := segment.WriterOptions{Throttle: true, OnStored: func(segment manifest.Segment) error {
+		c.update(func(entry *manifest.Queue) { entry.Segments = append(entry.Segments, segment) })
 		err := onStored(storing)
 		c.queue.events.Emit(event.Event{Kind: event.SegmentStored, Messages: segment.RecordCount, Bytes: segment.SizeBytes})
 		return err
@@ -145,19 +146,19 @@ func (c *streamCapture) start(ctx, storing context.Context, onStored func(contex
 // only reading a stream gives its count.
 func (c *streamCapture) catchUp(ctx context.Context, read func() error) error {
 	err := c.persist(ctx, read)
-	if err == nil && c.taken < c.job.Source.Queues.MinMessages && c.snapshot().Status == archive.Captured {
+	if err == nil && c.taken < c.job.Source.Queues.MinMessages && c.snapshot().Status == manifest.Captured {
 		return errTooShallow
 	}
 	return err
 }
 
 // readProtocol returns the protocol that the stream was begun with, or else the job's.
-func (c *streamCapture) readProtocol(ctx context.Context) (archive.Protocol, error) {
+func (c *streamCapture) readProtocol(ctx context.Context) (manifest.Protocol, error) {
 	if protocol := c.snapshot().Protocol; protocol != "" {
 		return protocol, nil
 	}
 	protocol, err := c.streamProtocol(ctx, c.queue)
-	c.update(func(entry *archive.Queue) { entry.Protocol = protocol })
+	c.update(func(entry *manifest.Queue) { entry.Protocol = protocol })
 	return protocol, err
 }
 
@@ -166,7 +167,7 @@ func (c *streamCapture) read(ctx context.Context, follow bool) error {
 	switch protocol, err := c.readProtocol(ctx); {
 	case err != nil:
 		return err
-	case protocol == archive.OverAMQP:
+	case protocol == manifest.OverAMQP:
 		return c.readOverAMQP(ctx, follow)
 	default:
 		return c.readChunks(ctx, follow)
@@ -175,21 +176,21 @@ func (c *streamCapture) read(ctx context.Context, follow bool) error {
 
 // conclude stores what has been read, whatever ended the read, and returns the
 // stream's entry. A cause that concerns this stream alone is no error.
-func (c *streamCapture) conclude(ctx context.Context, cause error) (archive.Queue, error) {
+func (c *streamCapture) conclude(ctx context.Context, cause error) (manifest.Queue, error) {
 	ctx = context.WithoutCancel(ctx)
 	if errors.Is(cause, errTooShallow) {
 		c.writer.Abort()
-		return archive.Queue{}, errors.Join(c.draft.Discard(ctx, c.snapshot().Segments), cause)
+		return manifest.Queue{}, errors.Join(c.draft.Discard(ctx, c.snapshot().Segments), cause)
 	}
 	if _, err := c.writer.Close(); err != nil {
-		return archive.Queue{}, err
+		return manifest.Queue{}, err
 	}
 	c.meter.stop()
 	entry := c.snapshot()
 	switch short, own := shortfall(c.queue, cause); {
 	case cause == nil:
-		if entry.Status == archive.Captured && len(entry.Stream.Gaps) > 0 {
-			entry.Conclude(archive.Truncated, errGap)
+		if entry.Status == manifest.Captured && len(entry.Stream.Gaps) > 0 {
+			entry.Conclude(manifest.Truncated, errGap)
 		}
 	case errors.Is(cause, stream.ErrCorrupt):
 		return entry, fmt.Errorf("%w; replace the replica that has it, or leave the stream out with %s.exclude", cause, selectionPath)
@@ -200,20 +201,20 @@ func (c *streamCapture) conclude(ctx context.Context, cause error) (archive.Queu
 	case errors.Is(cause, broker.ErrNotFound):
 		entry = markDeleted(entry)
 	default:
-		entry.Conclude(archive.Truncated, short.Why())
+		entry.Conclude(manifest.Truncated, short.Why())
 	}
 	entry.MessageCount = c.taken
 	return entry, nil
 }
 
-func (c *streamCapture) update(change func(*archive.Queue)) {
+func (c *streamCapture) update(change func(*manifest.Queue)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	change(&c.entry)
 }
 
 // snapshot returns the entry with the segments stored so far.
-func (c *streamCapture) snapshot() archive.Queue {
+func (c *streamCapture) snapshot() manifest.Queue {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	entry, details := c.entry, *c.entry.Stream
@@ -225,9 +226,9 @@ func (c *streamCapture) snapshot() archive.Queue {
 
 // fallShort makes the stream partial, and lets the read go on. The first reason stands.
 func (c *streamCapture) fallShort(why reason.Reason) {
-	c.update(func(entry *archive.Queue) {
-		if entry.Status == archive.Captured {
-			entry.Conclude(archive.Truncated, why)
+	c.update(func(entry *manifest.Queue) {
+		if entry.Status == manifest.Captured {
+			entry.Conclude(manifest.Truncated, why)
 		}
 	})
 }
@@ -249,8 +250,8 @@ func (c *streamCapture) noteGap(first int64) {
 		from, known = c.cycle.reached[c.queue.key()]
 	}
 	if known && first > from {
-		gap := archive.Range{First: from, Last: first - 1}
-		c.update(func(entry *archive.Queue) { entry.Stream.Gaps = append(entry.Stream.Gaps, gap) })
+		gap := manifest.Range{First: from, Last: first - 1}
+		c.update(func(entry *manifest.Queue) { entry.Stream.Gaps = append(entry.Stream.Gaps, gap) })
 		c.queue.events.Log().Info("retention removed offsets before they were read", "first", gap.First, "last", gap.Last)
 	}
 	c.next, c.positioned = max(c.next, first), true

@@ -7,9 +7,10 @@ import (
 	"hash/crc32"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
@@ -28,11 +29,11 @@ var errUndelivered = reason.Undelivered.Because("some of its offsets were not de
 
 // readOverAMQP reads a stream's messages as the broker converts them.
 func (c *streamCapture) readOverAMQP(ctx context.Context, follow bool) error {
-	return c.atReplica(ctx, func(conn *broker.Conn) error { return c.consume(ctx, conn, follow) })
+	return c.atReplica(ctx, func(conn *amqp091.Conn) error { return c.consume(ctx, conn, follow) })
 }
 
 // atReplica calls use with new connections, until one is to a node that has the stream.
-func (c *streamCapture) atReplica(ctx context.Context, use func(*broker.Conn) error) (err error) {
+func (c *streamCapture) atReplica(ctx context.Context, use func(*amqp091.Conn) error) (err error) {
 	for range balancerAttempts {
 		// A followed stream keeps its connection, so none is taken from the pool.
 		conn, dialErr := c.endpoint.Dial(ctx, c.queue.Vhost)
@@ -48,7 +49,7 @@ func (c *streamCapture) atReplica(ctx context.Context, use func(*broker.Conn) er
 	return err
 }
 
-func (c *streamCapture) consume(ctx context.Context, conn *broker.Conn, follow bool) error {
+func (c *streamCapture) consume(ctx context.Context, conn *amqp091.Conn, follow bool) error {
 	if err := c.checkSameStream(ctx, conn); err != nil {
 		return err
 	}
@@ -63,10 +64,10 @@ func (c *streamCapture) consume(ctx context.Context, conn *broker.Conn, follow b
 	case shorter, empty && c.next > 0:
 		return errReplaced
 	case follow:
-		through = broker.UntilStopped
+		through = amqp091.UntilStopped
 	case end < 0:
 		// The last chunk has messages, and gave none.
-		through = broker.UntilDrained
+		through = amqp091.UntilDrained
 	}
 	c.meter.begin(count - c.taken)
 	if empty && !follow {
@@ -82,7 +83,7 @@ func (c *streamCapture) consume(ctx context.Context, conn *broker.Conn, follow b
 
 	// The last message is read again: if it is gone, what is missing is retention's doing.
 	started := false
-	err = conn.ReadStream(ctx, c.queue.Name, max(0, c.next-1), through, c.job.Backup.PrefetchCount, func(offset int64, m *broker.Message) error {
+	err = conn.ReadStream(ctx, c.queue.Name, max(0, c.next-1), through, c.job.Backup.PrefetchCount, func(offset int64, m *message.Message) error {
 		if !started {
 			started = true
 			c.noteStart(offset)
@@ -99,7 +100,7 @@ func (c *streamCapture) consume(ctx context.Context, conn *broker.Conn, follow b
 }
 
 // checkSameStream fails if an offset that has been read was written since.
-func (c *streamCapture) checkSameStream(ctx context.Context, conn *broker.Conn) error {
+func (c *streamCapture) checkSameStream(ctx context.Context, conn *amqp091.Conn) error {
 	// The clocks of nodes differ a little, as do those of the machines that run the job.
 	const skew = time.Second
 	if c.taken == 0 {
@@ -114,7 +115,7 @@ func (c *streamCapture) checkSameStream(ctx context.Context, conn *broker.Conn) 
 
 // measure returns the stream's last offset, or -1, and its rough count. Silence
 // alone does not make a stream new that was read from: the count has to agree, once that is fresh.
-func (c *streamCapture) measure(ctx context.Context, conn *broker.Conn) (end, count int64, _ error) {
+func (c *streamCapture) measure(ctx context.Context, conn *amqp091.Conn) (end, count int64, _ error) {
 	freshAt := time.Now().Add(streamCountLag)
 	state, err := conn.Inspect(ctx, c.queue.Name)
 	if err != nil {
@@ -133,7 +134,7 @@ func (c *streamCapture) measure(ctx context.Context, conn *broker.Conn) (end, co
 	return end, state.Ready, err
 }
 
-func (c *streamCapture) takeMessage(offset int64, m *broker.Message, lag int64) error {
+func (c *streamCapture) takeMessage(offset int64, m *message.Message, lag int64) error {
 	checksum := crc32.ChecksumIEEE(m.Body)
 	switch skipped := offset - c.next; {
 	case skipped == -1 && c.lastChecksum != 0 && checksum != c.lastChecksum:
@@ -150,8 +151,8 @@ func (c *streamCapture) takeMessage(offset int64, m *broker.Message, lag int64) 
 	c.fileRoom -= int64(len(m.Body)+len(m.Properties)+len(m.Exchange)+len(m.RoutingKey)) + storedOverhead + c.fileBytes/chunksPerFile
 	c.next, c.positioned, c.storedBy, c.taken = offset+1, true, time.Now().UnixMilli(), c.taken+1
 	c.meter.add(1, len(m.Body), lag)
-	return c.writer.Append(&archive.Record{
-		Kind: archive.QueueRecord, CapturedAt: c.storedBy,
+	return c.writer.Append(&message.Message{
+		Kind: message.FromQueue, CapturedAt: c.storedBy,
 		Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: m.Properties, Body: m.Body,
 	})
 }

@@ -8,7 +8,7 @@ import (
 	codec "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/amqp"
 	official "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/reason"
@@ -29,7 +29,7 @@ func TestClosedStreamPortFallsBackToAMQPAndSaysSo(t *testing.T) {
 		m := f.backUp(t)
 		wantShortStream(t, m, deep.Name, reason.Converted, 5000)
 		wantWords(t, strings.Join(m.Warnings, "\n"), "read over AMQP 0-9-1", "source.stream_port")
-		if protocol := entryOf(t, m, deep.Name).Protocol; protocol != archive.OverAMQP {
+		if protocol := entryOf(t, m, deep.Name).Protocol; protocol != manifest.OverAMQP {
 			t.Errorf("protocol = %q", protocol)
 		}
 
@@ -77,7 +77,7 @@ func TestOffsetsThatAMQPLeavesOutMakeTheBackupPartial(t *testing.T) {
 	f.wantCaptured(t, m, "empty", 0)
 	for name, shape := range shapes {
 		entry := entryOf(t, m, name)
-		if entry.Status != archive.Truncated || entry.MessageCount != int64(shape.before+shape.after) {
+		if entry.Status != manifest.Truncated || entry.MessageCount != int64(shape.before+shape.after) {
 			t.Errorf("%q is %s with %d messages", name, entry.Status, entry.MessageCount)
 		}
 		wantWords(t, entry.Reason, "compressed sub-batches", "stream protocol")
@@ -109,7 +109,7 @@ func TestTrimmedStreamIsCompleteOverAMQP(t *testing.T) {
 		for s.Status(t).First == 0 {
 			f.Publish(t, "", s.Name, 20, testbed.Numbered(0, 600))
 		}
-		if entry := entryOf(t, f.backUp(t), s.Name); entry.Status != archive.Captured || entry.MessageCount != int64(len(s.Read(t))) {
+		if entry := entryOf(t, f.backUp(t), s.Name); entry.Status != manifest.Captured || entry.MessageCount != int64(len(s.Read(t))) {
 			t.Errorf("the stream is %s (%s) with %d messages", entry.Status, entry.Reason, entry.MessageCount)
 		}
 	})

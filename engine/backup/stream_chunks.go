@@ -5,9 +5,10 @@ import (
 	"strings"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker/amqp10"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	"terraform-provider-rabbitmqbackup/engine/message/amqp10"
 )
 
 const (
@@ -51,7 +52,7 @@ func (c *streamCapture) readChunks(ctx context.Context, follow bool) error {
 
 // noteTracking keeps the broker's own records of consumers and publishers.
 func (c *streamCapture) noteTracking(chunk *stream.Chunk) {
-	c.update(func(entry *archive.Queue) {
+	c.update(func(entry *manifest.Queue) {
 		details := entry.Stream
 		for name, offset := range chunk.StoredOffsets() {
 			details.ConsumerOffsets = withEntry(details.ConsumerOffsets, name, offset)
@@ -80,7 +81,7 @@ func (c *streamCapture) takeChunk(chunk *stream.Chunk) error {
 		c.noteTracking(chunk)
 	}
 
-	record := archive.Record{Kind: archive.StreamRecord, CapturedAt: time.Now().UnixMilli(), StoredAt: chunk.StoredAt}
+	record := message.Message{Kind: message.FromStream, CapturedAt: time.Now().UnixMilli(), StoredAt: chunk.StoredAt}
 	before, size, unexplainedFilter := c.taken, 0, chunk.Filtered
 	err := chunk.Each(func(offset int64, entry []byte) error {
 		unexplainedFilter = unexplainedFilter && amqp10.FilterValue(entry) == nil
@@ -95,7 +96,7 @@ func (c *streamCapture) takeChunk(chunk *stream.Chunk) error {
 		return err
 	}
 	if unexplainedFilter {
-		c.update(func(entry *archive.Queue) { entry.Stream.FilterValuesLost = true })
+		c.update(func(entry *manifest.Queue) { entry.Stream.FilterValuesLost = true })
 	}
 	if chunk.Next >= c.next {
 		c.next, c.storedBy = chunk.Next, chunk.StoredAt

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
@@ -32,7 +33,7 @@ func TestASecondMachineIsRefusedAContinuousBackup(t *testing.T) {
 	f.awaitRunning(t, 15)
 	m := stop()
 	f.wantEntries(t, m, s.Name, s.Read(t))
-	if m.Status != archive.Complete {
+	if m.Status != manifest.Complete {
 		t.Errorf("the backup is %s", m.Status)
 	}
 }

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
@@ -51,14 +51,14 @@ func (s streamSpan) covers(count int64) bool {
 func (c *streamCapture) checkByCount(since time.Time, cause error) endCheck {
 	return func(ctx context.Context, gained bool) (*endDoubt, error) {
 		entry, fresh := c.snapshot(), time.Since(since) > streamCountLag
-		if entry.Status != archive.Captured {
+		if entry.Status != manifest.Captured {
 			return nil, nil // No count would make it whole.
 		}
 		count, err := c.leaderCount(ctx)
 		if err != nil {
 			return nil, err
 		}
-		overAMQP := entry.Protocol == archive.OverAMQP
+		overAMQP := entry.Protocol == manifest.OverAMQP
 		// A sole replica cannot lag. Whatever it has added since an equal count would have shown.
 		if c.span(overAMQP).covers(count) && (fresh || !c.queue.isReplicated() && count > 0 && count >= c.next-c.oldest) {
 			return nil, nil
@@ -108,7 +108,7 @@ func (c *streamCapture) doubtAbout(count int64, overAMQP bool, cause error) *end
 // hasReadPast reports whether the backup has an offset that was written after since, by the broker's clock.
 func (c *streamCapture) hasReadPast(ctx context.Context, since time.Time, overAMQP bool) (passed bool, err error) {
 	if overAMQP {
-		err = c.atReplica(ctx, func(conn *broker.Conn) error {
+		err = c.atReplica(ctx, func(conn *amqp091.Conn) error {
 			first, err := conn.FirstStoredWithin(ctx, c.queue.Name, time.Since(since)-time.Second)
 			passed = err == nil && first >= 0 && first < c.next
 			return err
@@ -126,7 +126,7 @@ func (c *streamCapture) leaderCount(ctx context.Context) (count int64, _ error) 
 		return 0, context.Cause(ctx)
 	}
 	defer c.counting.Release(1)
-	err := c.pool.Use(ctx, c.queue.Vhost, func(conn *broker.Conn) error {
+	err := c.pool.Use(ctx, c.queue.Vhost, func(conn *amqp091.Conn) error {
 		state, err := conn.Inspect(ctx, c.queue.Name)
 		count = state.Ready
 		return err

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
@@ -51,11 +53,11 @@ func findCycle(ctx context.Context, backups *archive.Archive, job config.Job) (c
 	if job.Backup.StopAtCurrentDepth || job.BackupID == "" {
 		return cycle{id: job.BackupID}, nil
 	}
-	id, err := backups.LastCycle(ctx, job.BackupID)
+	id, err := catalog.LastCycle(ctx, backups, job.BackupID)
 	if err != nil {
 		return cycle{}, err
 	}
-	if err := config.ValidateBackupID(archive.NextCycle(id)); err != nil {
+	if err := config.ValidateBackupID(catalog.NextCycle(id)); err != nil {
 		return cycle{}, fmt.Errorf("a continuous backup adds its cycle's number to its id, and then %w", err)
 	}
 	c := cycle{id: id, continues: id != job.BackupID}
@@ -64,27 +66,27 @@ func findCycle(ctx context.Context, backups *archive.Archive, job config.Job) (c
 	case err != nil:
 		return cycle{}, err
 	case stored.Manifest.Fingerprint != job.BackupFingerprint():
-	case stored.Manifest.Status == archive.Running:
+	case stored.Manifest.Status == manifest.Running:
 		c.continues, c.running = true, stored
 	case stored.Manifest.ContinuedAs != "":
-		c = cycle{id: archive.NextCycle(id), continues: true, reached: streamEnds(stored.Manifest)}
+		c = cycle{id: catalog.NextCycle(id), continues: true, reached: streamEnds(stored.Manifest)}
 	}
 	return c, nil
 }
 
-func streamEnds(m *archive.Manifest) map[string]int64 {
+func streamEnds(m *manifest.Manifest) map[string]int64 {
 	ends := map[string]int64{}
 	for _, entry := range m.Queues {
 		if n := len(entry.Segments); n > 0 && entry.Segments[n-1].Offsets != nil && entry.Stream != nil && !isGone(entry) {
-			ends[archive.QueueKey(entry.Vhost, entry.Name)] = entry.Segments[n-1].Offsets.Last + 1
+			ends[manifest.QueueKey(entry.Vhost, entry.Name)] = entry.Segments[n-1].Offsets.Last + 1
 		}
 	}
 	return ends
 }
 
 // resumeCycle returns the queues of the manifest that an earlier run left.
-func (r *run) resumeCycle(ctx context.Context) (map[string]archive.Queue, error) {
-	entries := map[string]archive.Queue{}
+func (r *run) resumeCycle(ctx context.Context) (map[string]manifest.Queue, error) {
+	entries := map[string]manifest.Queue{}
 	if r.cycle.running == nil {
 		return entries, nil
 	}
@@ -101,7 +103,7 @@ func (r *run) resumeCycle(ctx context.Context) (map[string]archive.Queue, error)
 		r.warnings.add(warning)
 	}
 	for _, entry := range stored.Manifest.Queues {
-		entries[archive.QueueKey(entry.Vhost, entry.Name)] = entry
+		entries[manifest.QueueKey(entry.Vhost, entry.Name)] = entry
 	}
 	return entries, nil
 }

@@ -11,6 +11,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/storage"
@@ -27,10 +29,10 @@ func continuousFixture(t *testing.T) *fixture {
 }
 
 // leaveRunning leaves what a kill would, once the job has stored at least so many messages.
-func (f *fixture) leaveRunning(t *testing.T, messages int64) *archive.Manifest {
+func (f *fixture) leaveRunning(t *testing.T, messages int64) *manifest.Manifest {
 	t.Helper()
 	stop := f.follow(t)
-	running := f.awaitManifest(t, func(m *archive.Manifest) bool { return m.Status == archive.Running && m.TotalMessages >= messages })
+	running := f.awaitManifest(t, func(m *manifest.Manifest) bool { return m.Status == manifest.Running && m.TotalMessages >= messages })
 	data, err := json.Marshal(running)
 	stop()
 	must(t, errors.Join(err, storage.PutBytes(t.Context(), f.store, running.BackupID+"/manifest.json", data)))
@@ -75,9 +77,9 @@ func TestAVhostThatOpensLateIsFollowedAndNotLeftUnread(t *testing.T) {
 
 	late := f.Broker.VHost(t)
 	late.Fill(t, streamtest.New(t, late, "late", nil).Name, 1)
-	isLate := func(vhost archive.UnreadVhost) bool { return vhost.Name == late.Name }
+	isLate := func(vhost manifest.UnreadVhost) bool { return vhost.Name == late.Name }
 	published := int64(1)
-	f.awaitManifest(t, func(m *archive.Manifest) bool {
+	f.awaitManifest(t, func(m *manifest.Manifest) bool {
 		f.Fill(t, "first", 1) // This has the manifest written again.
 		published++
 		return slices.ContainsFunc(m.UnreadVhosts, isLate)
@@ -105,14 +107,14 @@ func TestAFullManifestEndsTheCycleAndTheNextIsWhole(t *testing.T) {
 	}
 	s.Append(t, streamtest.Numbered(t, 2, 1, 0)...)
 	second := f.job.BackupID + ".cycle-2"
-	f.awaitManifest(t, func(m *archive.Manifest) bool { return m.BackupID == second && m.TotalMessages == 8 })
+	f.awaitManifest(t, func(m *manifest.Manifest) bool { return m.BackupID == second && m.TotalMessages == 8 })
 
 	ended := f.open(t, f.job.BackupID).Manifest
-	for _, m := range []*archive.Manifest{ended, stop()} {
+	for _, m := range []*manifest.Manifest{ended, stop()} {
 		f.wantEntries(t, m, s.Name, s.Read(t))
 		f.wantCaptured(t, m, "queue", 5)
 	}
-	if ended.Status != archive.Complete || ended.ContinuedAs != second {
+	if ended.Status != manifest.Complete || ended.ContinuedAs != second {
 		t.Errorf("the first cycle is %s, and continued as %q", ended.Status, ended.ContinuedAs)
 	}
 	if _, err := f.try(t.Context()); !errors.Is(err, archive.ErrFinished) {
@@ -141,7 +143,7 @@ func TestTheNextCycleRecordsWhatRetentionTookInBetween(t *testing.T) {
 	s := streamtest.New(t, f.VHost, "events", map[string]any{"x-max-length-bytes": 100_000, "x-stream-max-segment-size-bytes": 20_000})
 	s.Append(t, streamtest.Numbered(t, 0, 10, 0)...)
 	ended := f.leaveRunning(t, 10)
-	ended.Status, ended.ContinuedAs = archive.Complete, archive.NextCycle(ended.BackupID)
+	ended.Status, ended.ContinuedAs = manifest.Complete, catalog.NextCycle(ended.BackupID)
 	_, err := f.archive(t).NewDraft(ended.BackupID, archive.WriteOptions{}).Commit(t.Context(), ended)
 	must(t, err)
 	for s.Status(t).First <= 10 {
@@ -153,7 +155,7 @@ func TestTheNextCycleRecordsWhatRetentionTookInBetween(t *testing.T) {
 
 	running := f.leaveRunning(t, 1)
 	entry := entryOf(t, running, s.Name)
-	if diff := cmp.Diff([]archive.Range{{First: 10, Last: entry.Segments[0].Offsets.First - 1}}, entry.Stream.Gaps); diff != "" {
+	if diff := cmp.Diff([]manifest.Range{{First: 10, Last: entry.Segments[0].Offsets.First - 1}}, entry.Stream.Gaps); diff != "" {
 		t.Error(diff)
 	}
 
@@ -162,7 +164,7 @@ func TestTheNextCycleRecordsWhatRetentionTookInBetween(t *testing.T) {
 	stop := f.follow(t)
 	f.awaitLog(t, "resuming the stream")
 	f.Fill(t, s.Name, 1)
-	f.awaitManifest(t, func(m *archive.Manifest) bool { return m.TotalMessages > running.TotalMessages })
+	f.awaitManifest(t, func(m *manifest.Manifest) bool { return m.TotalMessages > running.TotalMessages })
 	if m := stop(); m.BackupID != ended.ContinuedAs || m.CreatedAt != running.CreatedAt {
 		t.Errorf("the job went on as %q, created at %d", m.BackupID, m.CreatedAt)
 	}
@@ -190,7 +192,7 @@ func TestStreamsDeletedOrReplacedAfterAKill(t *testing.T) {
 	ended := f.open(t, f.job.BackupID).Manifest
 	for name, reason := range map[string]string{"deleted": "it was deleted during", "replaced": "created again"} {
 		entry := entryOf(t, ended, name)
-		if entry.Status != archive.Truncated || entry.MessageCount != 10 || entry.Stream.ConsumerOffsets["app"] != 3 {
+		if entry.Status != manifest.Truncated || entry.MessageCount != 10 || entry.Stream.ConsumerOffsets["app"] != 3 {
 			t.Errorf("%q is %s with %d messages and offsets %v", name, entry.Status, entry.MessageCount, entry.Stream.ConsumerOffsets)
 		}
 		wantWords(t, entry.Reason, reason)

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
@@ -35,7 +35,7 @@ func (c *streamCapture) readToEnd(ctx context.Context, since time.Time) error {
 	switch protocol, err := c.readProtocol(ctx); {
 	case err != nil:
 		return err
-	case protocol == archive.OverAMQP:
+	case protocol == manifest.OverAMQP:
 		if err := c.readUntil(ctx, c.checkByCount(since, errOverAMQP)); err != nil {
 			return err
 		}

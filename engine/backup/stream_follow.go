@@ -12,7 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/reason"
@@ -65,12 +66,12 @@ func (r *run) captureAndFollow(ctx context.Context, queues []queue) error {
 	for _, q := range queues {
 		entry, found := earlier[q.key()]
 		switch resumes := isStream(q) && entry.QueueType == config.Stream && !isGone(entry); {
-		case found && !resumes && entry.Status != archive.Unread && entry.Status != archive.Skipped:
+		case found && !resumes && entry.Status != manifest.Unread && entry.Status != manifest.Skipped:
 			r.locks.leave(q)
 			continue
 		case !isStream(q):
 			uncaptured = append(uncaptured, q)
-		case entry.Protocol == archive.OverStream && r.streamProtocolOff():
+		case entry.Protocol == manifest.OverStream && r.streamProtocolOff():
 			return fmt.Errorf("backup %q began over the stream protocol; unset backup.stream_enabled to resume it", r.job.BackupID)
 		default:
 			f.enlist(q, entry)
@@ -124,7 +125,7 @@ func (f *following) followAll(ctx context.Context, listed []queue) error {
 		return fmt.Errorf("%w; run the job again to resume", err)
 	}
 	if over && ctx.Err() == nil {
-		f.continuedAs = archive.NextCycle(f.job.BackupID)
+		f.continuedAs = catalog.NextCycle(f.job.BackupID)
 	}
 	return nil
 }
@@ -137,13 +138,13 @@ func (f *following) stopOn(err error) error {
 }
 
 // enlist puts a stream in the running manifest, in place of any entry of that name.
-func (f *following) enlist(q queue, earlier archive.Queue) *streamCapture {
+func (f *following) enlist(q queue, earlier manifest.Queue) *streamCapture {
 	c := f.newStreamCapture(q, earlier)
 	f.moving.Lock()
 	defer f.moving.Unlock()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.entries = slices.DeleteFunc(f.entries, func(entry archive.Queue) bool { return entry.Vhost == q.Vhost && entry.Name == q.Name })
+	f.entries = slices.DeleteFunc(f.entries, func(entry manifest.Queue) bool { return entry.Vhost == q.Vhost && entry.Name == q.Name })
 	f.captures[q.key()] = c
 	return c
 }
@@ -174,7 +175,7 @@ func (f *following) start(reading context.Context, c *streamCapture) {
 	})
 }
 
-func (f *following) follow(reading context.Context, c *streamCapture) (archive.Queue, error) {
+func (f *following) follow(reading context.Context, c *streamCapture) (manifest.Queue, error) {
 	storing := context.WithoutCancel(reading)
 	ctx, release := c.start(reading, storing, func(context.Context) error {
 		f.changed.Send()
@@ -233,16 +234,16 @@ func (f *following) keepManifest(ctx context.Context, ended <-chan struct{}) err
 	}
 }
 
-func (f *following) runningManifest() *archive.Manifest {
+func (f *following) runningManifest() *manifest.Manifest {
 	f.moving.Lock()
 	defer f.moving.Unlock()
-	manifest := f.manifest()
-	manifest.Status, manifest.CompletedAt = archive.Running, 0
+	m := f.manifest()
+	m.Status, m.CompletedAt = manifest.Running, 0
 	for _, c := range f.captures {
 		// The segments of one that is short of min_messages may yet be deleted.
 		if entry := c.snapshot(); entry.RecordCount() >= f.job.Source.Queues.MinMessages {
-			manifest.Queues = append(manifest.Queues, entry)
+			m.Queues = append(m.Queues, entry)
 		}
 	}
-	return manifest
+	return m
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
@@ -19,11 +21,11 @@ func (f *fixture) makeContinuous() {
 }
 
 // follow starts the job, and returns what stops it and gives its manifest.
-func (f *fixture) follow(t *testing.T) (stop func() *archive.Manifest) {
+func (f *fixture) follow(t *testing.T) (stop func() *manifest.Manifest) {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	finish := f.start(ctx, t)
-	return func() *archive.Manifest {
+	return func() *manifest.Manifest {
 		t.Helper()
 		cancel()
 		return finish()
@@ -33,17 +35,17 @@ func (f *fixture) follow(t *testing.T) (stop func() *archive.Manifest) {
 // awaitRunning waits for the job's last cycle to be running, with so many messages.
 func (f *fixture) awaitRunning(t *testing.T, messages int64) {
 	t.Helper()
-	f.awaitManifest(t, func(m *archive.Manifest) bool { return m.Status == archive.Running && m.TotalMessages == messages })
+	f.awaitManifest(t, func(m *manifest.Manifest) bool { return m.Status == manifest.Running && m.TotalMessages == messages })
 }
 
-func (f *fixture) awaitManifest(t *testing.T, wanted func(*archive.Manifest) bool) (m *archive.Manifest) {
+func (f *fixture) awaitManifest(t *testing.T, wanted func(*manifest.Manifest) bool) (m *manifest.Manifest) {
 	t.Helper()
 	testbed.Eventually(t, func() error {
-		id, err := f.archive(t).LastCycle(t.Context(), f.job.BackupID)
+		id, err := catalog.LastCycle(t.Context(), f.archive(t), f.job.BackupID)
 		if err != nil {
 			return err
 		}
-		opened, err := f.archive(t).Open(t.Context(), archive.Ref{ID: id})
+		opened, err := catalog.Open(t.Context(), f.archive(t), archive.Ref{ID: id})
 		if err != nil {
 			return fmt.Errorf("%w\n%s", err, f.log.String())
 		}
@@ -80,14 +82,14 @@ func TestContinuousBackupFollowsMoreStreamsThanItReadsAtOnce(t *testing.T) {
 		}
 		f.awaitRunning(t, 75)
 		f.deleteStream(t, "doomed")
-		f.awaitManifest(t, func(m *archive.Manifest) bool { return entryOf(t, m, "doomed").Status == archive.Truncated })
+		f.awaitManifest(t, func(m *manifest.Manifest) bool { return entryOf(t, m, "doomed").Status == manifest.Truncated })
 		streams[0].StoreOffset(t, "app", 12)
 
 		m := stop()
 		f.wantEntries(t, m, "a", streams[0].Read(t))
 		f.wantEntries(t, m, "b", streams[1].Read(t))
 		f.wantCaptured(t, m, "queue", 5)
-		if m.Status != archive.Partial || m.CompletedAt == 0 || entryOf(t, m, "a").Stream.ConsumerOffsets["app"] != 12 || lagEvents.Load() == 0 {
+		if m.Status != manifest.Partial || m.CompletedAt == 0 || entryOf(t, m, "a").Stream.ConsumerOffsets["app"] != 12 || lagEvents.Load() == 0 {
 			t.Errorf("after %d lag events the manifest is %+v", lagEvents.Load(), m)
 		}
 	})
@@ -119,7 +121,7 @@ func TestStoppingStoresWhatIsNotYetFlushed(t *testing.T) {
 		awaitRead(10)
 		f.Publish(t, "", "events", 90, testbed.Numbered(10, 0))
 		awaitRead(100)
-		if m := stop(); m.Status != archive.Complete || m.TotalMessages != 100 {
+		if m := stop(); m.Status != manifest.Complete || m.TotalMessages != 100 {
 			t.Errorf("the backup is %s with %d messages", m.Status, m.TotalMessages)
 		}
 	})
@@ -149,7 +151,7 @@ func TestStoppingReadsToTheEndOrSaysThatItCouldNot(t *testing.T) {
 				return
 			}
 			m := stop()
-			if m.Status != archive.Partial || m.TotalMessages != 10 {
+			if m.Status != manifest.Partial || m.TotalMessages != 10 {
 				t.Errorf("the backup is %s with %d messages", m.Status, m.TotalMessages)
 			}
 			wantWords(t, entryOf(t, m, s.Name).Reason, "before it had caught up", "out of reach", "take another backup")

@@ -6,13 +6,14 @@ import (
 	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 )
 
 // streamProgress is the checkpoint's entry for an unfinished stream. Each
 // segment has an entry of its own, so that saving one does not rewrite them all.
 type streamProgress struct {
-	Entry    archive.Queue `json:"entry"`
-	Segments int           `json:"segments"`
+	Entry    manifest.Queue `json:"entry"`
+	Segments int            `json:"segments"`
 }
 
 const streamKeyPrefix = "stream/"
@@ -22,7 +23,7 @@ func streamKey(q queue) string { return streamKeyPrefix + q.key() }
 func segmentKey(q queue, index int) string { return fmt.Sprint(streamKey(q), "/", index) }
 
 // saveStream records an entry whose last segment is new.
-func (p *progress) saveStream(ctx context.Context, q queue, entry archive.Queue) error {
+func (p *progress) saveStream(ctx context.Context, q queue, entry manifest.Queue) error {
 	count := len(entry.Segments)
 	if err := p.Save(ctx, segmentKey(q, count-1), entry.Segments[count-1]); err != nil {
 		return err
@@ -32,7 +33,7 @@ func (p *progress) saveStream(ctx context.Context, q queue, entry archive.Queue)
 }
 
 // begunStreams returns the entries, without segments, of the streams that earlier runs stored any of.
-func (p *progress) begunStreams() (entries []archive.Queue, _ error) {
+func (p *progress) begunStreams() (entries []manifest.Queue, _ error) {
 	for _, key := range p.Keys() {
 		if !strings.HasPrefix(key, streamKeyPrefix) {
 			continue
@@ -51,27 +52,27 @@ func (p *progress) begunStreams() (entries []archive.Queue, _ error) {
 
 // unfinishedStream returns what an earlier run stored of the stream, as far as that
 // is intact and was not read over the unusable protocol.
-func (p *progress) unfinishedStream(ctx context.Context, draft *archive.Draft, q queue, unusable archive.Protocol) (archive.Queue, error) {
+func (p *progress) unfinishedStream(ctx context.Context, draft *archive.Draft, q queue, unusable manifest.Protocol) (manifest.Queue, error) {
 	var (
 		saved    streamProgress
-		segments []archive.Segment
+		segments []manifest.Segment
 	)
 	if _, err := p.Load(streamKey(q), &saved); err != nil {
-		return archive.Queue{}, err
+		return manifest.Queue{}, err
 	}
 	for index := range saved.Segments {
-		var segment archive.Segment
+		var segment manifest.Segment
 		if _, err := p.Load(segmentKey(q, index), &segment); err != nil {
-			return archive.Queue{}, err
+			return manifest.Queue{}, err
 		}
-		intact, err := draft.Has(ctx, []archive.Segment{segment})
+		intact, err := draft.Has(ctx, []manifest.Segment{segment})
 		if err != nil {
-			return archive.Queue{}, err
+			return manifest.Queue{}, err
 		}
 		if !intact || saved.Entry.Protocol == unusable {
 			// The entries from here on will be overwritten, so they must not count meanwhile.
 			if err := p.Save(ctx, streamKey(q), streamProgress{Entry: saved.Entry, Segments: index}); err != nil {
-				return archive.Queue{}, err
+				return manifest.Queue{}, err
 			}
 			break
 		}

@@ -7,8 +7,9 @@ import (
 	"slices"
 	"sync"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 )
 
@@ -17,7 +18,7 @@ const streamPortRemedy = "enable the rabbitmq_stream plugin and check source.str
 // protocolChoice is how a job reads streams. It is made when the first is met.
 type protocolChoice struct {
 	mu     sync.Mutex
-	chosen archive.Protocol
+	chosen manifest.Protocol
 	// offered is whether the broker has the stream protocol, once it has been asked.
 	offered *bool
 	leaders stream.Leaders
@@ -32,7 +33,7 @@ func (s *source) streamProtocolOff() bool {
 	return enabled != nil && !*enabled
 }
 
-func (s *source) streamProtocol(ctx context.Context, q queue) (_ archive.Protocol, err error) {
+func (s *source) streamProtocol(ctx context.Context, q queue) (_ manifest.Protocol, err error) {
 	s.protocol.mu.Lock()
 	defer s.protocol.mu.Unlock()
 	if s.protocol.chosen == "" {
@@ -41,16 +42,16 @@ func (s *source) streamProtocol(ctx context.Context, q queue) (_ archive.Protoco
 	return s.protocol.chosen, err
 }
 
-func (s *source) chooseProtocol(ctx context.Context, q queue) (archive.Protocol, error) {
+func (s *source) chooseProtocol(ctx context.Context, q queue) (manifest.Protocol, error) {
 	const cost = "streams are read over AMQP 0-9-1, which converts their messages, has no chunk times or consumer offsets, " +
 		"and leaves out compressed sub-batches"
 	if s.streamProtocolOff() {
 		s.warn(cost + ", because backup.stream_enabled is false")
-		return archive.OverAMQP, nil
+		return manifest.OverAMQP, nil
 	}
 	client := s.streamClient(q)
 	if client.Probe(ctx) == nil {
-		return archive.OverStream, nil
+		return manifest.OverStream, nil
 	}
 	// A broker that is restarting must not be taken for one without the plugin.
 	if err := s.reachAMQP(ctx, q); err != nil {
@@ -58,7 +59,7 @@ func (s *source) chooseProtocol(ctx context.Context, q queue) (archive.Protocol,
 	}
 	switch err := client.Probe(ctx); {
 	case err == nil:
-		return archive.OverStream, nil
+		return manifest.OverStream, nil
 	case ctx.Err() != nil:
 		return "", err
 	case s.job.Backup.StreamEnabled != nil:
@@ -66,7 +67,7 @@ func (s *source) chooseProtocol(ctx context.Context, q queue) (archive.Protocol,
 		return "", errors.New("backup.stream_enabled is true, but cannot " + err.Error() + "; " + streamPortRemedy)
 	default:
 		s.warn(fmt.Sprintf("%s, for want of the stream protocol (%v); %s", cost, err, streamPortRemedy))
-		return archive.OverAMQP, nil
+		return manifest.OverAMQP, nil
 	}
 }
 
@@ -95,11 +96,11 @@ func (s *source) reachAMQP(ctx context.Context, q queue) error {
 
 // dryRunStream returns a stream's length, if that can be known, and the error that
 // would keep the stream from being read.
-func (s *source) dryRunStream(ctx context.Context, conn *broker.Conn, q queue) (*int64, error) {
+func (s *source) dryRunStream(ctx context.Context, conn *amqp091.Conn, q queue) (*int64, error) {
 	switch protocol, err := s.streamProtocol(ctx, q); {
 	case err != nil:
 		return nil, err
-	case protocol == archive.OverAMQP:
+	case protocol == manifest.OverAMQP:
 		// The count that this gives is refreshed only every few seconds.
 		_, err := conn.Inspect(ctx, q.Name)
 		return nil, err

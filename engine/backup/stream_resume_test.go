@@ -9,7 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	official "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -53,14 +53,14 @@ func TestHeadRemovedBetweenTwoRunsIsAGap(t *testing.T) {
 	m := f.backUp(t)
 	entry, kept := entryOf(t, m, s.Name), f.entriesIn(t, m, s.Name)
 	firstRun := entry.Segments[0].RecordCount
-	gap := archive.Range{First: firstRun, Last: kept[firstRun].Offset - 1}
-	if diff := cmp.Diff([]archive.Range{gap}, entry.Stream.Gaps); diff != "" || gap.Last < 100 {
+	gap := manifest.Range{First: firstRun, Last: kept[firstRun].Offset - 1}
+	if diff := cmp.Diff([]manifest.Range{gap}, entry.Stream.Gaps); diff != "" || gap.Last < 100 {
 		t.Errorf("gap %v: %s", gap, diff)
 	}
 	if !cmp.Equal(before[:firstRun], kept[:firstRun]) || entry.MessageCount != int64(published)-(gap.Last-gap.First+1) {
 		t.Errorf("%d messages of %d are kept around the gap %v", entry.MessageCount, published, gap)
 	}
-	if m.Status != archive.Partial {
+	if m.Status != manifest.Partial {
 		t.Errorf("the backup is %s", m.Status)
 	}
 	wantWords(t, entry.Reason, "retention removed", "lengthen")
@@ -94,7 +94,7 @@ func TestRecreatedStreamIsNotSplicedOntoTheOld(t *testing.T) {
 					return
 				}
 				entry := entryOf(t, m, s.Name)
-				if entry.Status != archive.Truncated || len(entry.Segments) != 1 {
+				if entry.Status != manifest.Truncated || len(entry.Segments) != 1 {
 					t.Errorf("the stream is %s with %d segments", entry.Status, len(entry.Segments))
 				}
 				wantWords(t, entry.Reason, "created again")

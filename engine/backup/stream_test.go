@@ -8,30 +8,31 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
-	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/message"
+	streammessage "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/message"
 	official "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
 
 // entriesIn returns what a backup holds of a stream.
-func (f *fixture) entriesIn(t *testing.T, m *archive.Manifest, name string) (entries []streamtest.Entry) {
+func (f *fixture) entriesIn(t *testing.T, m *manifest.Manifest, name string) (entries []streamtest.Entry) {
 	t.Helper()
-	f.eachRecord(t, m, name, func(record *archive.Record) {
+	f.eachRecord(t, m, name, func(record *message.Message) {
 		entries = append(entries, streamtest.Entry{Offset: record.Offset, StoredAt: record.StoredAt, Bytes: bytes.Clone(record.Body)})
 	})
 	return entries
 }
 
 // wantEntries checks bytes, offsets and chunk times.
-func (f *fixture) wantEntries(t *testing.T, m *archive.Manifest, name string, want []streamtest.Entry) {
+func (f *fixture) wantEntries(t *testing.T, m *manifest.Manifest, name string, want []streamtest.Entry) {
 	t.Helper()
-	if entry := entryOf(t, m, name); entry.Status != archive.Captured || entry.Protocol != archive.OverStream || entry.MessageCount != int64(len(want)) {
+	if entry := entryOf(t, m, name); entry.Status != manifest.Captured || entry.Protocol != manifest.OverStream || entry.MessageCount != int64(len(want)) {
 		t.Fatalf("%q is %s (%s) over %q with %d messages, want %d", name, entry.Status, entry.Reason, entry.Protocol, entry.MessageCount, len(want))
 	}
 	if diff := cmp.Diff(want, f.entriesIn(t, m, name), cmpopts.EquateEmpty(), cmp.Comparer(func(a, b streamtest.Entry) bool {
@@ -42,9 +43,9 @@ func (f *fixture) wantEntries(t *testing.T, m *archive.Manifest, name string, wa
 }
 
 // wantShortStream checks that a stream is partial for the reason, with so many messages.
-func wantShortStream(t *testing.T, m *archive.Manifest, name string, code reason.Code, messages int64) {
+func wantShortStream(t *testing.T, m *manifest.Manifest, name string, code reason.Code, messages int64) {
 	t.Helper()
-	if entry := entryOf(t, m, name); m.Status != archive.Partial || entry.ReasonCode != code || entry.MessageCount != messages {
+	if entry := entryOf(t, m, name); m.Status != manifest.Partial || entry.ReasonCode != code || entry.MessageCount != messages {
 		t.Errorf("%q is %s (%s: %s) with %d messages, want %s with %d", name, entry.Status, entry.ReasonCode, entry.Reason, entry.MessageCount, code, messages)
 	}
 }
@@ -103,7 +104,7 @@ func TestEveryShapeOfStreamEndsWithItsExactCount(t *testing.T) {
 		}
 		f.wantEntries(t, m, "empty", nil)
 		f.wantCaptured(t, m, "queue", 7)
-		if m.Status != archive.Complete || m.TotalMessages != 101+5+30+7 {
+		if m.Status != manifest.Complete || m.TotalMessages != 101+5+30+7 {
 			t.Errorf("the backup is %s with %d messages", m.Status, m.TotalMessages)
 		}
 		if diff := cmp.Diff(map[string]int64{"app": 3}, entryOf(t, m, tracked.Name).Stream.ConsumerOffsets); diff != "" {
@@ -131,7 +132,7 @@ func TestStoredOffsetsAndPublishingIDsAreKeptUnasked(t *testing.T) {
 
 		m := f.backUp(t)
 		details := entryOf(t, m, s.Name).Stream
-		if diff := cmp.Diff(map[string]int64{"early": 5000, "late": 95}, details.ConsumerOffsets); diff != "" || m.Status != archive.Complete {
+		if diff := cmp.Diff(map[string]int64{"early": 5000, "late": 95}, details.ConsumerOffsets); diff != "" || m.Status != manifest.Complete {
 			t.Errorf("the backup is %s: %s", m.Status, diff)
 		}
 		if _, found := details.PublishingIDs["orders"]; !found || len(details.PublishingIDs) != 1 {
@@ -195,7 +196,7 @@ func TestStreamsThatAreLeftOutOrLackSomething(t *testing.T) {
 	entries := streamtest.Numbered(t, 0, 5, 0)
 	streamtest.New(t, f.VHost, "shallow", nil).Append(t, entries[:4]...)
 	streamtest.New(t, f.VHost, "forbidden", nil).Append(t, entries...)
-	filter := official.NewProducerFilter(func(message.StreamMessage) string { return "emea" })
+	filter := official.NewProducerFilter(func(streammessage.StreamMessage) string { return "emea" })
 	streamtest.New(t, f.VHost, "filtered", nil).AppendWith(t, official.NewProducerOptions().SetFilter(filter), entries...)
 	f.loginAs(f.User(t, testbed.Permissions{Configure: ".*", Write: "^$", Read: "shallow|filtered"}, "management"))
 	f.job.Source.Queues.MinMessages = 5

@@ -1,7 +1,7 @@
 package backup
 
 import (
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
@@ -10,10 +10,10 @@ import (
 // unlistedStreams returns the streams that an earlier run began and the listing
 // lacks. A listing does not show that a stream was deleted, so each is read like
 // any other: the read goes on, or the broker itself says that the stream is gone.
-func (s *source) unlistedStreams(begun []archive.Queue, listed []queue) (unlisted []queue) {
+func (s *source) unlistedStreams(begun []manifest.Queue, listed []queue) (unlisted []queue) {
 	known := streamKeys(listed)
 	for _, entry := range begun {
-		if _, isListed := known[archive.QueueKey(entry.Vhost, entry.Name)]; isListed || entry.QueueType != config.Stream || isGone(entry) {
+		if _, isListed := known[manifest.QueueKey(entry.Vhost, entry.Name)]; isListed || entry.QueueType != config.Stream || isGone(entry) {
 			continue
 		}
 		unlisted = append(unlisted, queue{

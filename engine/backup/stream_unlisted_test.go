@@ -14,7 +14,7 @@ import (
 
 	official "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/reason"
@@ -101,7 +101,7 @@ func TestRunningManifestWithProseReasonsResumes(t *testing.T) {
 	running := f.leaveRunning(t, 30)
 	for i := range running.Queues {
 		entry := &running.Queues[i]
-		entry.Conclude(archive.Truncated, reason.Reason{Text: prose[entry.Name]})
+		entry.Conclude(manifest.Truncated, reason.Reason{Text: prose[entry.Name]})
 		f.Fill(t, entry.Name, 5)
 	}
 	data, err := json.Marshal(running)

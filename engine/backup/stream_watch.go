@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
@@ -31,7 +31,7 @@ func (f *following) watch(ctx context.Context, listed []queue) (over bool, _ err
 			return f.catchingUp.Acquire(ctx, turns) == nil, nil
 		}
 		for _, q := range fresh {
-			f.start(ctx, f.enlist(q, archive.Queue{}))
+			f.start(ctx, f.enlist(q, manifest.Queue{}))
 		}
 	}
 	return false, nil
@@ -56,9 +56,9 @@ func (f *following) isFull() bool {
 // they lack a stream.
 func (f *following) look(ctx context.Context, defined map[string]bool) (fresh []queue, replaced bool, err error) {
 	// Taken first, so that a stream which is deleted meanwhile does not look replaced.
-	entries := map[string]archive.Queue{}
+	entries := map[string]manifest.Queue{}
 	for _, entry := range f.runningManifest().Queues {
-		entries[archive.QueueKey(entry.Vhost, entry.Name)] = entry
+		entries[manifest.QueueKey(entry.Vhost, entry.Name)] = entry
 	}
 	f.catalogue.listings.Clear()
 	_, listed, err := f.listVhosts(ctx)
@@ -76,7 +76,7 @@ func (f *following) look(ctx context.Context, defined map[string]bool) (fresh []
 		defined[q.key()] = true
 		switch entry, found := entries[q.key()]; {
 		case f.isFollowed(q):
-		case !found, entry.Status == archive.Skipped:
+		case !found, entry.Status == manifest.Skipped:
 			fresh = append(fresh, q)
 		case isGone(entry), entry.QueueType != config.Stream:
 			f.warnAbout(q, "a new stream has taken its name, and goes into the next cycle of this backup")
@@ -94,7 +94,7 @@ func streamKeys(queues []queue) map[string]bool {
 	return keys
 }
 
-func countSegments(m *archive.Manifest) (n int) {
+func countSegments(m *manifest.Manifest) (n int) {
 	for i := range m.Queues {
 		n += len(m.Queues[i].Segments)
 	}

@@ -7,8 +7,10 @@ import (
 	"strings"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/spool"
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker/hold"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -33,7 +35,7 @@ type survey struct {
 }
 
 // survey gathers the facts about a classic or quorum queue, without taking a message.
-func (s *source) survey(ctx context.Context, conn *broker.Conn, q queue, in access) (v survey, err error) {
+func (s *source) survey(ctx context.Context, conn *amqp091.Conn, q queue, in access) (v survey, err error) {
 	v.Facts = safety.Facts{
 		Version: conn.Version, Queue: q.rules.Reader(conn.Version), NoLock: in.noLock,
 		Strategy: s.job.Backup.RequeueStrategy, Forced: config.MatchAny(s.job.Backup.ForceQueues, q.Name),
@@ -69,7 +71,7 @@ func (s *source) survey(ctx context.Context, conn *broker.Conn, q queue, in acce
 }
 
 // count returns the queue's state, and how many of a classic queue's messages other clients hold.
-func (s *source) count(ctx context.Context, conn *broker.Conn, q queue) (state broker.QueueState, held int64, err error) {
+func (s *source) count(ctx context.Context, conn *amqp091.Conn, q queue) (state broker.QueueState, held int64, err error) {
 	if q.Type == config.Quorum {
 		state, err = s.depthOfQuorum(ctx, conn, q)
 	} else if state, err = conn.Depth(ctx, q.Name); err == nil {
@@ -84,7 +86,7 @@ func (v *survey) addStats(stats management.QueueStats) {
 }
 
 // addDeliveryFacts learns what a return would cost the queue's messages.
-func (s *source) addDeliveryFacts(ctx context.Context, conn *broker.Conn, v *survey, l *ledger) error {
+func (s *source) addDeliveryFacts(ctx context.Context, conn *amqp091.Conn, v *survey, l *ledger) error {
 	if v.NeedsMachineVersion() && v.State != (broker.QueueState{}) {
 		// Without it, the rules of the older machine apply.
 		v.MachineVersion, _ = s.endpoint.Management.MachineVersion(ctx, v.Queue.Vhost, v.Queue.Name)
@@ -93,13 +95,13 @@ func (s *source) addDeliveryFacts(ctx context.Context, conn *broker.Conn, v *sur
 		return nil
 	}
 	if v.Queue.Limited {
-		room, err := archive.SpoolRoom(s.job.Backup.SpoolDir)
+		room, err := spool.Room(s.job.Backup.SpoolDir)
 		if err != nil {
 			return err
 		}
 		v.SpoolRoom, v.Alarm = &room, s.inAlarm(ctx)
 	}
-	err := conn.CheckRescue(ctx, v.Queue.Name)
+	err := hold.CheckRescue(ctx, conn, v.Queue.Name)
 	if err == nil {
 		v.recorded, err = l.load(ctx, conn, v.Queue.Name)
 	}
@@ -140,7 +142,7 @@ func (v survey) isEmpty() bool {
 
 // depthOfQuorum counts once the queue is known to have a leader. A false zero
 // would pass for an empty queue, and for used messages having gone.
-func (s *source) depthOfQuorum(ctx context.Context, conn *broker.Conn, q queue) (broker.QueueState, error) {
+func (s *source) depthOfQuorum(ctx context.Context, conn *amqp091.Conn, q queue) (broker.QueueState, error) {
 	// Other failures, such as a name that no URL can carry, leave the proof to the read.
 	condition, err := s.endpoint.Management.ConditionOf(ctx, q.Vhost, q.Name)
 	if errors.Is(err, management.ErrUnreachable) {

@@ -10,14 +10,14 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
 
-func wantUnseen(t *testing.T, m *archive.Manifest, queue string, captured int64, cause reason.Code, unseen int64) {
+func wantUnseen(t *testing.T, m *manifest.Manifest, queue string, captured int64, cause reason.Code, unseen int64) {
 	t.Helper()
 	entry := entryOf(t, m, queue)
 	if entry.MessageCount != captured || entry.UnseenMessages != unseen || !maps.Equal(entry.UnseenByCause, map[reason.Code]int64{cause: unseen}) {
@@ -36,7 +36,7 @@ func TestMessagesThatConsumersHoldAreCountedAtOnce(t *testing.T) {
 		m := f.backUp(t)
 		wantUnseen(t, m, "some", 10, reason.WithConsumers, 500)
 		wantUnseen(t, m, "all", 0, reason.WithConsumers, 500)
-		if m.Status != archive.Complete {
+		if m.Status != manifest.Complete {
 			t.Errorf("the backup is %s: %v", m.Status, m.Shortfalls())
 		}
 	})
@@ -142,7 +142,7 @@ func TestMessagesOfHigherPriorityPushNoOlderOneOutOfTheBackup(t *testing.T) {
 		m := f.backUp(t)
 
 		numbers := slices.Sorted(slices.Values(f.stored(t, m, "q")))
-		if m.Status != archive.Complete || len(numbers) < old {
+		if m.Status != manifest.Complete || len(numbers) < old {
 			t.Fatalf("the backup is %s with %d messages: %v", m.Status, len(numbers), m.Shortfalls())
 		}
 		wantSequence(t, "the backup, sorted,", numbers[:old], sequence(old))
@@ -195,13 +195,13 @@ func TestOverlappingBackupsWithoutTheLockAreEachWholeOrPartial(t *testing.T) {
 				second.job.Source = new(*f.job.Source)
 				f.loginAs(f.User(t, readOnly, "management"))
 				second.loginAs(f.User(t, grants, "management"))
-				var inner *archive.Manifest
+				var inner *manifest.Manifest
 				f.whileHeld(func() { inner = second.backUp(t) })
 
 				outer := f.backUp(t)
 
 				wantShort(t, inner, "q", reason.Unaccounted)
-				if outer.Status == archive.Complete {
+				if outer.Status == manifest.Complete {
 					f.wantCaptured(t, outer, "q", depth)
 				}
 				f.onEvent = nil

@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -87,7 +88,7 @@ func TestABackupInterruptedUnderVersion1Resumes(t *testing.T) {
 			}
 			wantKept(t, p, "queue/shop/audit", audit)
 
-			events, err := p.unfinishedStream(t.Context(), draft, version1Queue("events"), archive.OverAMQP)
+			events, err := p.unfinishedStream(t.Context(), draft, version1Queue("events"), manifest.OverAMQP)
 			if len(events.Segments) != 2 {
 				t.Fatalf("the unfinished stream is %+v, error %v", events, err)
 			}

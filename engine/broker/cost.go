@@ -18,14 +18,14 @@ const (
 	assumedSize = 1 << 10
 )
 
-// windowBytes is about how much a quorum queue is asked for at once. It loads
+// WindowBytes is about how much a quorum queue is asked for at once. It loads
 // all of that into memory, however slowly we read. Bodies that are larger than
 // was expected come in more windows, and so cost no more than was estimated.
-func (v Version) windowBytes(q Queue, depth, meanSize int64) int64 {
-	if v.mayBeTakenOver(q) {
+func (v Version) WindowBytes(q Queue, depth, meanSize int64) int64 {
+	if v.MayBeTakenOver(q) {
 		return 128 << 20 // The fewer windows, the fewer chances.
 	}
-	return min(max(depth*(cmp.Or(meanSize, assumedSize)+deliveryOverhead), 1<<20), 16<<20)
+	return min(max(depth*(cmp.Or(meanSize, assumedSize)+DeliveryOverhead), 1<<20), 16<<20)
 }
 
 // HoldCost estimates what reading the queue adds to the broker's memory. A
@@ -33,8 +33,11 @@ func (v Version) windowBytes(q Queue, depth, meanSize int64) int64 {
 func (v Version) HoldCost(q Queue, depth, meanSize int64) int64 {
 	size := cmp.Or(meanSize, assumedSize)
 	if q.Type == config.Quorum {
-		window := max(size, v.windowBytes(q, depth, size))
+		window := max(size, v.WindowBytes(q, depth, size))
 		return depth*quorumHoldOverhead + quorumWindowCopies*min(depth*size, window)
 	}
 	return depth * (classicHoldOverhead + min(size, classicHeldBodyCap))
 }
+
+// DeliveryOverhead is about what each message on its way costs the broker besides its body.
+const DeliveryOverhead = 512

@@ -1,6 +1,10 @@
 package broker
 
-import "terraform-provider-rabbitmqbackup/engine/config"
+import (
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
 
 // Queue is what a reader must know of a classic or quorum queue.
 type Queue struct {
@@ -38,12 +42,22 @@ type Method struct {
 	OvertakesFrom int
 }
 
-// consumersPerChannel is how many quorum consumers one channel returns in order.
+// ConsumersPerChannel is how many quorum consumers one channel returns in order.
 // When it closes, a broker before 4.1.1 walks a map that is sorted up to 32 keys,
 // and the queue may run on such a node whichever one we are connected to.
-func (m Method) consumersPerChannel() int {
+func (m Method) ConsumersPerChannel() int {
 	if m.Return == ByNack {
 		return 1 << 20
 	}
 	return 32
 }
+
+// QueueState is a queue's answer to a passive declare.
+type QueueState struct {
+	Ready     int64
+	Consumers int
+}
+
+// ConsumerTimeout replaces a quorum queue's own where [Version.TakesConsumerTimeout].
+// That one is for applications that forget to acknowledge, and would cut a long hold off.
+const ConsumerTimeout = 24 * time.Hour

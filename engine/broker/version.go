@@ -83,6 +83,6 @@ func (v Version) InspectNeedsConfigure() bool {
 	return v.Major == 4 && (v.Minor == 2 && v.Patch == 6 || v.Minor == 3 && v.Patch == 0)
 }
 
-// mayBeTakenOver reports whether an application that attaches during a read gets
+// MayBeTakenOver reports whether an application that attaches during a read gets
 // the rest of the queue. From 4.0 our next consumer can outrank it.
-func (v Version) mayBeTakenOver(q Queue) bool { return q.SingleActiveConsumer && !v.AtLeast(4, 0) }
+func (v Version) MayBeTakenOver(q Queue) bool { return q.SingleActiveConsumer && !v.AtLeast(4, 0) }

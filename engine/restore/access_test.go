@@ -5,9 +5,9 @@ import (
 	"strings"
 	"testing"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -47,7 +47,7 @@ func TestForbiddenWaysAreAvoided(t *testing.T) {
 		s.target.Broker.API(t, "PUT", testbed.Path("topic-permissions", s.target.Name, user.Name),
 			map[string]string{"exchange": "amq.topic", "write": `^open\.`, "read": ".*"}, nil)
 		ways := [][2]string{{"amq.topic", "open.key"}, {"amq.topic", "closed.key"}, {"amq.direct", "open.key"}, {"", "q"}}
-		s.save(stored{name: "q", count: 40, edit: func(i int, record *archive.Record, properties *content.Properties) {
+		s.save(stored{name: "q", count: 40, edit: func(i int, record *message.Message, properties *content.Properties) {
 			via(ways[i%4][0], ways[i%4][1])(i, record, properties)
 		}})
 

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/restore/trial"
 )
 
@@ -19,7 +19,7 @@ const (
 // alarmWatch tells whether a silent target has an alarm on any node. The stream
 // protocol announces none, and a new stream connection learns only of its own node's.
 type alarmWatch struct {
-	endpoint *broker.Endpoint
+	endpoint *amqp091.Client
 	asking   sync.WaitGroup
 
 	mu sync.Mutex
@@ -59,7 +59,7 @@ func (w *alarmWatch) ask(ctx context.Context, vhost string) bool {
 	}
 	pool := w.endpoint.NewPool()
 	defer pool.Close()
-	return errors.Is(trial.UntilBlocked(ctx, pool, vhost, func(ctx context.Context, conn *broker.Conn) error {
+	return errors.Is(trial.UntilBlocked(ctx, pool, vhost, func(ctx context.Context, conn *amqp091.Conn) error {
 		_, err := trial.MayWrite(ctx, conn, "")
 		return err
 	}), trial.ErrBlocked)

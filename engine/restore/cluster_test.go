@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -137,7 +137,7 @@ func testStreamsWhereNodesLackReplicas(t *testing.T, cluster *testbed.Cluster) {
 			job.Source.Broker, s.job.Target = reach(t, source.VHost), new(reach(t, s.target))
 			advertised := s.watchLog("reading where one is advertised")
 			s.take(job)
-			want(t, "protocol", s.manifest.Queues[0].Protocol, archive.OverStream)
+			want(t, "protocol", s.manifest.Queues[0].Protocol, manifest.OverStream)
 			report := s.run()
 			select {
 			case <-advertised:
@@ -172,7 +172,7 @@ func testStreamsWhereNodesLackReplicas(t *testing.T, cluster *testbed.Cluster) {
 		job.BackupID, job.Source.Broker = "direct", direct(t, source.VHost)
 		result, err := s.tryBackup(t.Context(), job)
 		must(t, err)
-		want(t, "status", result.Manifest.Status, archive.Partial)
+		want(t, "status", result.Manifest.Status, manifest.Partial)
 		wantWords(t, result.Manifest.Queues[0].Reason, "replica", "point amqp_url at a node")
 	})
 }

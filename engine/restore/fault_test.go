@@ -12,10 +12,10 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -56,7 +56,7 @@ func TestLastMessageUnroutableWhileTheCheckpointStalls(t *testing.T) {
 	s.job.Restore.CheckpointState = filepath.Join(t.TempDir(), "restore.db")
 	s.target.Declare(t, "q", testbed.Classic, nil)
 	s.target.Bind(t, "q", "amq.direct", "bound")
-	s.save(stored{name: "q", count: 1000, edit: func(i int, record *archive.Record, _ *content.Properties) {
+	s.save(stored{name: "q", count: 1000, edit: func(i int, record *message.Message, _ *content.Properties) {
 		if record.Exchange, record.RoutingKey = []byte("amq.direct"), []byte("bound"); i == 999 {
 			record.RoutingKey = []byte("unbound")
 		}

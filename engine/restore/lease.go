@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 )
 
 // shortestRenewal keeps a queue that expires at once from costing the broker much.
@@ -35,7 +35,7 @@ func (r *restore) renew(ctx context.Context, vhost string, queues []string, inte
 	for ticks := time.Tick(interval); ctx.Err() == nil; {
 		for _, queue := range queues {
 			// A queue that is lost all the same fails its own transfer.
-			_ = pool.Use(ctx, vhost, func(conn *broker.Conn) error {
+			_ = pool.Use(ctx, vhost, func(conn *amqp091.Conn) error {
 				_, err := conn.Inspect(ctx, queue)
 				return err
 			})

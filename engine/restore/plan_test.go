@@ -9,9 +9,9 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
@@ -33,7 +33,7 @@ func TestEveryRefusalComesAtOnce(t *testing.T) {
 		s.target.Fill(t, "occupied", 3)
 		s.save(
 			stored{name: "fine", count: 10}, stored{name: "occupied", count: 10}, stored{name: "absent", count: 10},
-			stored{name: "unread", status: archive.Unread}, stored{name: "short", count: 10}, stored{name: "by-policy", count: 10},
+			stored{name: "unread", status: manifest.Unread}, stored{name: "short", count: 10}, stored{name: "by-policy", count: 10},
 			stored{name: "signed", count: 10, edit: withText(content.UserID, "someone")}, stored{name: "lost", count: 10},
 			stored{name: "private", count: 10},
 		)
@@ -75,7 +75,7 @@ func TestRemediesLiftTheRefusals(t *testing.T) {
 	s.target.Declare(t, "occupied", testbed.Classic, nil)
 	s.target.Fill(t, "occupied", 3)
 	s.save(
-		stored{name: "cut", status: archive.Truncated, count: 4}, stored{name: "empty", queueType: config.Quorum},
+		stored{name: "cut", status: manifest.Truncated, count: 4}, stored{name: "empty", queueType: config.Quorum},
 		stored{name: "occupied", count: 2}, stored{name: "signed", count: 5, edit: withText(content.UserID, "someone")},
 		stored{name: "ttl", count: 1, arguments: map[string]json.RawMessage{"x-message-ttl": []byte("600000")}},
 	)

@@ -9,6 +9,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
@@ -19,8 +20,8 @@ const cleanupTimeout = 2 * time.Second
 // privateExchange is a fanout that is bound to one queue, so that it delivers
 // there alone and leaves the routing key and CC header as they were.
 type privateExchange struct {
-	endpoint *broker.Endpoint
-	conn     *broker.Conn
+	endpoint *amqp091.Client
+	conn     *amqp091.Conn
 	queue    plan.QueueName
 	// name is set once the exchange is bound.
 	name     []byte

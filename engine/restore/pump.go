@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
@@ -182,7 +182,7 @@ func (p *pump) write(ctx context.Context) error {
 
 // conclude records where the queue ended, and what is in doubt.
 func (p *pump) conclude(ctx context.Context, outcome error) error {
-	if errors.Is(outcome, broker.ErrUnroutable) || errors.Is(outcome, broker.ErrRejected) {
+	if errors.Is(outcome, amqp091.ErrUnroutable) || errors.Is(outcome, amqp091.ErrRejected) {
 		p.events.Emit(event.Event{Kind: event.Rejected, Messages: 1})
 	}
 	if doubtful := p.sent.Load() - p.sink.Confirmed(); doubtful > 0 {

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
 	"terraform-provider-rabbitmqbackup/engine/restore/route"
 )
@@ -17,8 +17,8 @@ const duplicateBound = 2000
 // queueSink publishes over AMQP 0-9-1. All of a queue's messages share one
 // channel, so their order holds whichever exchange each takes.
 type queueSink struct {
-	conn      *broker.Conn
-	publisher *broker.Publisher
+	conn      *amqp091.Conn
+	publisher *amqp091.Publisher
 
 	transfer *transfer
 	editor   *records.Editor
@@ -41,7 +41,7 @@ func (w *worker) openQueueSink(ctx context.Context, t *transfer) (*queueSink, er
 	}, nil
 }
 
-func (s *queueSink) Publish(ctx context.Context, record *archive.Record) error {
+func (s *queueSink) Publish(ctx context.Context, record *message.Message) error {
 	if err := s.editor.Load(record); err != nil {
 		return err
 	}
@@ -79,9 +79,9 @@ func (s *queueSink) Confirmed() int64 { return s.publisher.Confirmed() - s.base 
 func (s *queueSink) Wait(ctx context.Context, n int64) error {
 	err := s.publisher.Wait(ctx, s.base+n)
 	switch {
-	case errors.Is(err, broker.ErrUnroutable):
+	case errors.Is(err, amqp091.ErrUnroutable):
 		return fmt.Errorf("%w; check that the queue and its bindings still exist", err)
-	case errors.Is(err, broker.ErrRejected):
+	case errors.Is(err, amqp091.ErrRejected):
 		return fmt.Errorf("%w; the queue may be at its length limit, deleted, or without a leader", err)
 	}
 	return err

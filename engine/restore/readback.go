@@ -8,10 +8,13 @@ import (
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker/hold"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
@@ -109,22 +112,22 @@ func (r *restore) digestQueue(ctx context.Context, facts safety.Facts, d *digest
 	lock := r.target.Endpoint.NewLock(facts.Queue.Vhost)
 	defer lock.Release()
 	switch err := r.awaitLock(ctx, lock, facts.Queue.Vhost); {
-	case errors.Is(err, broker.ErrNoLock):
+	case errors.Is(err, amqp091.ErrNoLock):
 		facts.NoLock = err
 	case err != nil:
 		return nil, err
 	}
 	conn := lock.Conn()
 	if facts.Queue.Limited && facts.NoLock == nil {
-		facts.NoRescue = conn.CheckRescue(ctx, facts.Queue.Name)
+		facts.NoRescue = hold.CheckRescue(ctx, conn, facts.Queue.Name)
 	}
 	verdict := safety.Decide(facts)
 	if verdict.Refusal != nil {
 		return nil, verdict.Refusal.Code.Because("%s", verdict.Refusal.Cause)
 	}
 	found := make([]uint64, 0, facts.State.Ready)
-	options := broker.ReadOptions{Method: verdict.Method, MeanSize: facts.MeanSize}
-	_, err := conn.ReadQueue(ctx, facts.Queue.Queue, facts.State, options, func(delivery broker.Delivery) error {
+	options := hold.Options{Method: verdict.Method, MeanSize: facts.MeanSize}
+	_, err := hold.Read(ctx, conn, facts.Queue.Queue, facts.State, options, func(delivery hold.Delivery) error {
 		digest, err := d.of(delivery.Message)
 		found = append(found, digest)
 		return err
@@ -167,7 +170,7 @@ type digester struct {
 	scratch     []byte
 }
 
-func (d *digester) of(m *broker.Message) (uint64, error) {
+func (d *digester) of(m *message.Message) (uint64, error) {
 	properties, err := content.Parse(m.Properties)
 	if err != nil {
 		return 0, err

@@ -9,7 +9,8 @@ import (
 	"path/filepath"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -105,7 +106,7 @@ func (r *restore) makePlan(ctx context.Context) (err error) {
 // until the claim, another restore may be changing both. A fault of the broker
 // is one of the facts.
 func (r *restore) inspectTarget(ctx context.Context, facts plan.Facts, queues []*plan.Queue) (_ *plan.Target, progress plan.Progress, _ error) {
-	endpoint, err := broker.NewEndpoint(*r.job.Target)
+	endpoint, err := amqp091.NewClient(*r.job.Target)
 	if err != nil {
 		return nil, progress, err
 	}
@@ -166,7 +167,7 @@ func (r *restore) openBackup(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.backup, err = backups.Open(ctx, archive.Ref{ID: r.job.BackupID, Labels: r.job.Labels, Checksum: r.job.ManifestChecksum})
+	r.backup, err = catalog.Open(ctx, backups, archive.Ref{ID: r.job.BackupID, Labels: r.job.Labels, Checksum: r.job.ManifestChecksum})
 	if err != nil {
 		return err
 	}

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/checkpoint"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
@@ -153,7 +153,7 @@ func TestTTLThatCannotHaveStruckExplainsNoShortfall(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	s.target.OperatorPolicy(t, "one day", ".*", map[string]any{"message-ttl": 86_400_000})
-	s.save(stored{name: "q", count: 5000, edit: func(i int, record *archive.Record, properties *content.Properties) {
+	s.save(stored{name: "q", count: 5000, edit: func(i int, record *message.Message, properties *content.Properties) {
 		if i == 0 {
 			withText(content.Expiration, "86400000")(i, record, properties)
 		}

@@ -7,9 +7,9 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -45,7 +45,7 @@ func TestTargetsOwnSubscribersGetNothing(t *testing.T) {
 	subscriber, err := ch.QueueDeclare("", false, true, true, false, nil)
 	must(t, err)
 	must(t, ch.QueueBind(subscriber.Name, "watched", "amq.topic", false, nil))
-	s.save(stored{name: "q", count: 10, edit: func(i int, record *archive.Record, properties *content.Properties) {
+	s.save(stored{name: "q", count: 10, edit: func(i int, record *message.Message, properties *content.Properties) {
 		via("amq.topic", []string{"watched", "other"}[i%2])(i, record, properties)
 	}})
 	want(t, "ways", s.run().Queues[0].Delivery, restore.Delivery{OriginalExchange: 5, PrivateExchange: 5})
@@ -80,7 +80,7 @@ func TestDirectModeIgnoresCopyHeaders(t *testing.T) {
 	s := newScene(t)
 	s.job.Restore.PublishMode, s.job.Restore.QueueMapping = config.PublishDirect, map[string]string{"q": "renamed"}
 	s.target.Declare(t, "copied", testbed.Classic, nil)
-	s.save(stored{name: "q", count: 4, edit: func(i int, record *archive.Record, properties *content.Properties) {
+	s.save(stored{name: "q", count: 4, edit: func(i int, record *message.Message, properties *content.Properties) {
 		via("amq.direct", "key")(i, record, properties)
 		if i%2 == 1 {
 			copies := content.Value{Kind: content.String, Data: []byte("copied")}.Append(nil)

@@ -5,8 +5,8 @@ import (
 	"runtime"
 	"testing"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -26,7 +26,7 @@ func TestPublishingDoesNotAllocatePerMessage(t *testing.T) {
 	s.target.Declare(t, "q", testbed.Classic, nil)
 	s.target.Bind(t, "q", "amq.topic", "order.#")
 	counter := content.Table(nil).With(content.DeliveryCountHeader, content.Value{Kind: content.Uint8, Data: []byte{1}})
-	s.save(stored{name: "q", count: count, edit: func(i int, record *archive.Record, properties *content.Properties) {
+	s.save(stored{name: "q", count: count, edit: func(i int, record *message.Message, properties *content.Properties) {
 		via("amq.topic", fmt.Sprint("order.", i))(i, record, properties)
 		properties.SetHeaders(counter)
 	}})

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -29,7 +29,7 @@ type scene struct {
 	job      config.Job
 	options  restore.Options
 	observer event.Observer
-	manifest *archive.Manifest
+	manifest *manifest.Manifest
 }
 
 func newScene(t *testing.T) *scene {

@@ -3,7 +3,7 @@ package restore
 import (
 	"context"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/message"
 )
 
 // sink takes one queue's records to the target, in order. Its counts start at
@@ -13,7 +13,7 @@ import (
 // ends returns at once, even if the broker has stopped reading.
 type sink interface {
 	// Publish may buffer the record, but not keep its slices.
-	Publish(ctx context.Context, record *archive.Record) error
+	Publish(ctx context.Context, record *message.Message) error
 	Flush(ctx context.Context) error
 	// Confirmed is how many records, from the first on, the target has stored.
 	Confirmed() int64

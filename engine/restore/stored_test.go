@@ -7,10 +7,13 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/segment"
 	"terraform-provider-rabbitmqbackup/engine/backup"
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -18,7 +21,7 @@ import (
 type stored struct {
 	name      string
 	queueType config.QueueType
-	status    archive.QueueStatus
+	status    manifest.QueueStatus
 	arguments map[string]json.RawMessage
 	transient bool
 	count     int
@@ -26,22 +29,22 @@ type stored struct {
 }
 
 // An editFunc changes a numbered, persistent message that came by the default exchange.
-type editFunc func(i int, record *archive.Record, properties *content.Properties)
+type editFunc func(i int, record *message.Message, properties *content.Properties)
 
 func via(exchange, key string) editFunc {
-	return func(_ int, record *archive.Record, _ *content.Properties) {
+	return func(_ int, record *message.Message, _ *content.Properties) {
 		record.Exchange, record.RoutingKey = []byte(exchange), []byte(key)
 	}
 }
 
 func withText(property content.Property, text string) editFunc {
-	return func(_ int, _ *archive.Record, properties *content.Properties) {
+	return func(_ int, _ *message.Message, properties *content.Properties) {
 		properties.SetText(property, []byte(text))
 	}
 }
 
 func sized(size int) editFunc {
-	return func(i int, record *archive.Record, _ *content.Properties) { record.Body = testbed.Body(i, size) }
+	return func(i int, record *message.Message, _ *content.Properties) { record.Body = testbed.Body(i, size) }
 }
 
 func shallowQueues(queues, depth int) []stored {
@@ -61,11 +64,11 @@ func (s *scene) save(queues ...stored) {
 	backups, err := archive.New(s.store, s.job.Encryption)
 	must(s.t, err)
 	draft := backups.NewDraft(s.job.BackupID, archive.WriteOptions{Compression: config.Zstd, Level: 1, MaxBytes: 64 << 10, MaxInterval: time.Hour})
-	manifest := &archive.Manifest{Status: archive.Complete, SourceCluster: "rabbit@source", RabbitMQVersion: "4.2.5", CreatedAt: capturedAt}
+	m := &manifest.Manifest{Status: manifest.Complete, SourceCluster: "rabbit@source", RabbitMQVersion: "4.2.5", CreatedAt: capturedAt}
 	for _, q := range queues {
-		queue := archive.Queue{
-			Vhost: s.target.Name, Name: q.name, QueueType: config.Classic, Status: archive.Captured,
-			Durable: !q.transient, Arguments: q.arguments, Protocol: archive.OverAMQP, Segments: s.write(draft, q),
+		queue := manifest.Queue{
+			Vhost: s.target.Name, Name: q.name, QueueType: config.Classic, Status: manifest.Captured,
+			Durable: !q.transient, Arguments: q.arguments, Protocol: manifest.OverAMQP, Segments: s.write(draft, q),
 		}
 		if q.queueType != "" {
 			queue.QueueType = q.queueType
@@ -73,18 +76,18 @@ func (s *scene) save(queues ...stored) {
 		if q.status != "" {
 			queue.Status, queue.Reason = q.status, "the broker had no memory to spare"
 		}
-		manifest.Queues = append(manifest.Queues, queue)
+		m.Queues = append(m.Queues, queue)
 	}
-	committed, err := draft.Commit(s.t.Context(), manifest)
+	committed, err := draft.Commit(s.t.Context(), m)
 	must(s.t, err)
 	s.manifest = committed.Manifest
 }
 
-func (s *scene) write(draft *archive.Draft, q stored) []archive.Segment {
+func (s *scene) write(draft *archive.Draft, q stored) []manifest.Segment {
 	s.t.Helper()
-	writer := draft.NewQueueWriter(s.t.Context(), s.target.Name, q.name, archive.QueueOptions{})
+	writer := draft.NewQueueWriter(s.t.Context(), s.target.Name, q.name, segment.WriterOptions{})
 	for i := range q.count {
-		record := archive.Record{Kind: archive.QueueRecord, CapturedAt: capturedAt + int64(i), RoutingKey: []byte(q.name), Body: testbed.Body(i, 0)}
+		record := message.Message{Kind: message.FromQueue, CapturedAt: capturedAt + int64(i), RoutingKey: []byte(q.name), Body: testbed.Body(i, 0)}
 		var properties content.Properties
 		properties.SetOctet(content.DeliveryMode, 2)
 		if q.edit != nil {
@@ -118,7 +121,7 @@ func (s *scene) take(job config.Job) {
 	s.t.Helper()
 	result, err := s.tryBackup(s.t.Context(), job)
 	must(s.t, err)
-	if s.manifest = result.Manifest; s.manifest.Status != archive.Complete || s.manifest.Queues[0].Protocol == "" {
+	if s.manifest = result.Manifest; s.manifest.Status != manifest.Complete || s.manifest.Queues[0].Protocol == "" {
 		s.t.Fatalf("the backup is %s: %+v", s.manifest.Status, s.manifest.Queues)
 	}
 }

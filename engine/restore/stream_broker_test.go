@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -30,7 +32,7 @@ func TestStreamsOnABrokerOfTheirOwn(t *testing.T) {
 func testRoundTripOn(t *testing.T, node *testbed.Node) {
 	source, s := filledStream(t, node.VHost(t), 100, nil), sceneOn(t, node.VHost(t))
 	s.take(s.backupJob(source.VHost))
-	want(t, "protocol", s.manifest.Queues[0].Protocol, archive.OverStream)
+	want(t, "protocol", s.manifest.Queues[0].Protocol, manifest.OverStream)
 	want(t, "sent as they are", s.run().Queues[0].Delivery.StreamProtocol, 100)
 	s.stream("events").MustHold(t, bytesOf(source.Read(t)))
 }
@@ -109,7 +111,7 @@ func testFollowThroughCrash(t *testing.T, node *testbed.Node) {
 	must(t, err)
 	awaitStored := func(count int64) {
 		testbed.Eventually(t, func() error {
-			opened, err := backups.Open(t.Context(), archive.Ref{ID: job.BackupID})
+			opened, err := catalog.Open(t.Context(), backups, archive.Ref{ID: job.BackupID})
 			if err == nil && opened.Manifest.TotalMessages != count {
 				return fmt.Errorf("the backup has %d messages, want %d", opened.Manifest.TotalMessages, count)
 			}
@@ -159,7 +161,7 @@ func testPluginOff(t *testing.T, node *testbed.Node) {
 	must(t, err)
 	source, s := filledStream(t, node.VHost(t), 100, nil), sceneOn(t, node.VHost(t))
 	s.take(s.backupJob(source.VHost))
-	want(t, "protocol", s.manifest.Queues[0].Protocol, archive.OverAMQP)
+	want(t, "protocol", s.manifest.Queues[0].Protocol, manifest.OverAMQP)
 	wantWords(t, strings.Join(s.manifest.Warnings, "\n"), "rabbitmq_stream plugin")
 	want(t, "restored", s.run().RestoredMessages, 100)
 	for i, number := range testbed.Numbers(s.target.ReadStream(t, "events", 100)) {

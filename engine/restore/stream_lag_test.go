@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -106,14 +106,14 @@ func (l laggard) backupJob(s *scene, streamProtocol bool) config.Job {
 	return job
 }
 
-func backUpImpatiently(ctx context.Context, s *scene, job config.Job) archive.Queue {
+func backUpImpatiently(ctx context.Context, s *scene, job config.Job) manifest.Queue {
 	s.t.Helper()
 	result, err := backup.Run(ctx, job, s.store, s.observer, backup.Options{OutagePatience: 3 * time.Second})
 	must(s.t, err)
 	return result.Manifest.Queues[0]
 }
 
-func (l laggard) backUp(t *testing.T, streamProtocol bool) archive.Queue {
+func (l laggard) backUp(t *testing.T, streamProtocol bool) manifest.Queue {
 	t.Helper()
 	s := newScene(t)
 	return backUpImpatiently(t.Context(), s, l.backupJob(s, streamProtocol))

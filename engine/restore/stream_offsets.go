@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sort"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/restore/internal/page"
 )
 
@@ -87,7 +87,7 @@ type consumerPlace struct {
 	offset, number int64
 }
 
-func newSourceOffsets(details *archive.Stream) *sourceOffsets {
+func newSourceOffsets(details *manifest.Stream) *sourceOffsets {
 	s := &sourceOffsets{}
 	if details != nil {
 		for _, name := range slices.Sorted(maps.Keys(details.ConsumerOffsets)) {

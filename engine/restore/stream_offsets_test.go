@@ -6,7 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 )
 
 func risingOffsets(t *rapid.T, count int, label string) []int64 {
@@ -18,7 +18,7 @@ func risingOffsets(t *rapid.T, count int, label string) []int64 {
 }
 
 func mapOf(source, target []int64, consumer int64) *OffsetMap {
-	sources := newSourceOffsets(&archive.Stream{ConsumerOffsets: map[string]int64{"app": consumer}})
+	sources := newSourceOffsets(&manifest.Stream{ConsumerOffsets: map[string]int64{"app": consumer}})
 	var placed runs
 	for i := range source {
 		sources.add(source[i])

@@ -10,6 +10,7 @@ import (
 	official "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore"
@@ -112,7 +113,7 @@ func TestRestoringAnEndedCycleNamesTheNext(t *testing.T) {
 	must(t, s.store.Delete(t.Context(), s.job.BackupID+"/manifest.json"))
 	backups, err := archive.New(s.store, s.job.Encryption)
 	must(t, err)
-	s.manifest.ContinuedAs = archive.NextCycle(s.job.BackupID)
+	s.manifest.ContinuedAs = catalog.NextCycle(s.job.BackupID)
 	_, err = backups.NewDraft(s.job.BackupID, archive.WriteOptions{}).Commit(t.Context(), s.manifest)
 	must(t, err)
 	wantWords(t, strings.Join(s.plan().Warnings, "\n"), `newer messages are in "b.cycle-2"`)

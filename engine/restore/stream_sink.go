@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
 )
 
@@ -80,7 +80,7 @@ func (s *streamSink) locate(ctx context.Context, client *stream.Client) error {
 	return err
 }
 
-func (s *streamSink) Publish(ctx context.Context, record *archive.Record) error {
+func (s *streamSink) Publish(ctx context.Context, record *message.Message) error {
 	if err := s.publisher.Publish(ctx, s.resumed+s.sent+1, record.Body); err != nil {
 		return err
 	}

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/restore/inspect"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
 )
@@ -78,7 +78,7 @@ func findEntries(ctx context.Context, client *stream.Client, t *transfer, place 
 // comparison looks for a transfer's records, in order, among a stream's entries.
 type comparison struct {
 	feed   *records.Feed
-	wanted *archive.Record
+	wanted *message.Message
 	left   int64
 }
 

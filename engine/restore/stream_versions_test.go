@@ -5,7 +5,7 @@ import (
 
 	"github.com/Azure/go-amqp"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
@@ -26,10 +26,10 @@ func TestStreamsRoundTripOnEveryVersion(t *testing.T) {
 		plan, err := backup.NewPlan(t.Context(), job, s.store, s.observer, backup.Options{})
 		must(t, err)
 		for _, planned := range plan.Queues {
-			want(t, "planned status of "+planned.Name, planned.Status, archive.Captured)
+			want(t, "planned status of "+planned.Name, planned.Status, manifest.Captured)
 		}
 		s.take(job)
-		want(t, "status", s.manifest.Status, archive.Complete)
+		want(t, "status", s.manifest.Status, manifest.Complete)
 
 		want(t, "problems in the dry run", len(s.plan().Problems), 0)
 		want(t, "restored", s.run().RestoredMessages, entries)

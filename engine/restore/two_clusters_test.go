@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine"
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
@@ -23,7 +23,7 @@ func (s *scene) importDefinitions(text string) error {
 }
 
 func (s *scene) checkOneCluster() error {
-	endpoint, err := broker.NewEndpoint(*s.job.Target)
+	endpoint, err := amqp091.NewClient(*s.job.Target)
 	must(s.t, err)
 	defer endpoint.Close()
 	return endpoint.CheckOneCluster(s.t.Context())
@@ -48,7 +48,7 @@ func TestURLsOfTwoClustersAreRefusedBeforeAnyWrite(t *testing.T) {
 
 			want(t, "status", s.fail("point both at").Status, restore.Refused)
 			wantWords(t, textOf(t, s.plan()), "point both at")
-			if err := s.importDefinitions(fmt.Sprintf(`{"vhosts": [{"name": %q}]}`, s.target.Name)); !errors.Is(err, broker.ErrTwoClusters) {
+			if err := s.importDefinitions(fmt.Sprintf(`{"vhosts": [{"name": %q}]}`, s.target.Name)); !errors.Is(err, amqp091.ErrTwoClusters) {
 				t.Errorf("the import ended with %v, want it refused", err)
 			}
 			if other.Call(t.Context(), http.MethodGet, testbed.Path("vhosts", s.target.Name), nil, nil) == nil {
@@ -86,7 +86,7 @@ func TestOneBrokerIsOneClusterBehindAProxy(t *testing.T) {
 		must(t, s.checkOneCluster())
 		s.connectAs(user)
 		must(t, s.checkOneCluster())
-		endpoint, err := broker.NewEndpoint(*s.job.Target)
+		endpoint, err := amqp091.NewClient(*s.job.Target)
 		must(t, err)
 		defer endpoint.Close()
 		_, err = endpoint.Management.ConnectionsOf(t.Context(), user.Name)
@@ -112,7 +112,7 @@ func testURLsOfTwoNodes(t *testing.T, cluster *testbed.Cluster) {
 
 	stranger := newScene(t)
 	stranger.job.Target.ManagementURL = cluster.Nodes[1].ManagementURL()
-	if err := stranger.checkOneCluster(); !errors.Is(err, broker.ErrTwoClusters) {
+	if err := stranger.checkOneCluster(); !errors.Is(err, amqp091.ErrTwoClusters) {
 		t.Errorf("got %v for a broker outside the cluster, want it refused", err)
 	}
 }

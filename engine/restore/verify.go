@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
@@ -59,7 +59,7 @@ func (r *restore) recountWithoutBackups(ctx context.Context, transfers []*transf
 	for vhost, transfers := range short {
 		lock := r.target.Endpoint.NewLock(vhost)
 		err := r.awaitLock(ctx, lock, vhost)
-		if err == nil || errors.Is(err, broker.ErrNoLock) {
+		if err == nil || errors.Is(err, amqp091.ErrNoLock) {
 			err = r.counter.Count(ctx, talliesOf(transfers))
 		}
 		if lock.Release(); err != nil {
@@ -69,7 +69,7 @@ func (r *restore) recountWithoutBackups(ctx context.Context, transfers []*transf
 	return nil
 }
 
-func (r *restore) awaitLock(ctx context.Context, lock *broker.Lock, vhost string) error {
+func (r *restore) awaitLock(ctx context.Context, lock *amqp091.Lock, vhost string) error {
 	return lock.Await(ctx, func() { r.observer.Log().Info("waiting for a backup to finish reading the vhost", "vhost", vhost) })
 }
 

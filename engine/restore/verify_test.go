@@ -7,9 +7,9 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -43,7 +43,7 @@ func TestContentVerificationLeavesTheQueuesWhole(t *testing.T) {
 	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
 		s := sceneOn(t, b.VHost(t))
 		s.job.Restore.Verify = config.VerifyContent
-		ranked := func(i int, _ *archive.Record, properties *content.Properties) {
+		ranked := func(i int, _ *message.Message, properties *content.Properties) {
 			properties.SetOctet(content.Priority, byte(i%3))
 		}
 		s.save(
@@ -81,7 +81,7 @@ func TestContentVerificationFindsASwappedMessage(t *testing.T) {
 func TestReportIsFitForAnAudit(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
-	s.save(stored{name: "q", count: 3, edit: func(_ int, record *archive.Record, _ *content.Properties) { record.Body = []byte("confidential") }})
+	s.save(stored{name: "q", count: 3, edit: func(_ int, record *message.Message, _ *content.Properties) { record.Body = []byte("confidential") }})
 	report := s.run()
 	if q := report.Queues[0]; q.Expected != 3 || q.Confirmed != 3 || *q.Found != 3 || q.Verified != config.VerifyCount {
 		t.Errorf("the queue's report is %+v", q)

@@ -6,10 +6,10 @@ import (
 
 	official "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -45,7 +45,7 @@ func TestTimeWindow(t *testing.T) {
 func TestWindowOnThePublishersClock(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
-	s.save(stored{name: "q", count: 6, edit: func(i int, _ *archive.Record, properties *content.Properties) {
+	s.save(stored{name: "q", count: 6, edit: func(i int, _ *message.Message, properties *content.Properties) {
 		if i > 0 {
 			properties.SetTimestamp(uint64(1_700_000_000 + i%2))
 		}

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
@@ -43,8 +43,8 @@ type worker struct {
 // message that one queue refuses leaves no other's in doubt.
 type line struct {
 	vhost      string
-	conn       *broker.Conn
-	publishers []*broker.Publisher
+	conn       *amqp091.Conn
+	publishers []*amqp091.Publisher
 }
 
 // assignment is a transfer whose first segment is already on its way.
@@ -171,7 +171,7 @@ func announceEnd(stop context.Context, t *transfer, events event.Queue, err erro
 }
 
 // publisherIn returns a channel of w.line that no unsettled queue is using.
-func (w *worker) publisherIn(ctx context.Context, vhost string) (*broker.Publisher, error) {
+func (w *worker) publisherIn(ctx context.Context, vhost string) (*amqp091.Publisher, error) {
 	if w.line == nil || w.line.vhost != vhost || w.line.conn.IsClosed() && len(w.unsettled) == 0 {
 		w.hangUp()
 		conn, err := w.target.Endpoint.Dial(ctx, vhost)

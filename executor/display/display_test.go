@@ -9,7 +9,6 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/mattn/go-runewidth"
 	"github.com/vbauerster/mpb/v8/decor"
 	"pgregory.net/rapid"
@@ -34,15 +33,6 @@ func TestEscapingKeepsJSONHoweverItIsSplit(t *testing.T) {
 			t.Fatalf("%q has a control character", out.String())
 		}
 	})
-}
-
-func TestTableAlignsWideAndEscapedNames(t *testing.T) {
-	var page Page
-	page.Table([][]string{{"QUEUE", "MESSAGES"}, {"注文", Number(1234)}, {"a\nb", "7"}}, 1)
-	want := "QUEUE     MESSAGES\n注文         1,234\na\\u000ab         7\n"
-	if diff := cmp.Diff(want, page.text.String()); diff != "" {
-		t.Error(diff)
-	}
 }
 
 func TestLogLineCannotBeForged(t *testing.T) {

@@ -74,14 +74,14 @@ func (p *Progress) Summary() string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.started.IsZero() && p.definitions > 0 {
-		return Count(p.definitions, "definition") + " written"
+		return terminal.Count(p.definitions, "definition") + " written"
 	}
 	if p.started.IsZero() {
 		return ""
 	}
 	elapsed := time.Since(p.started)
-	return fmt.Sprintf("%s done, %s under way; %s in %s, %s/s", Count(p.finished, "queue"), Number(len(p.active)),
-		Count(p.messages, "message"), elapsed.Round(time.Second), Number(perSecond(p.messages, elapsed)))
+	return fmt.Sprintf("%s done, %s under way; %s in %s, %s/s", terminal.Count(p.finished, "queue"), terminal.Number(len(p.active)),
+		terminal.Count(p.messages, "message"), elapsed.Round(time.Second), terminal.Number(perSecond(p.messages, elapsed)))
 }
 
 func perSecond(n int64, elapsed time.Duration) int64 {
@@ -151,13 +151,13 @@ func (q queueProgress) line(columns int) string {
 
 func (q queueProgress) detail() string {
 	elapsed := time.Since(q.started)
-	rate := Number(perSecond(q.done, elapsed)) + "/s"
+	rate := terminal.Number(perSecond(q.done, elapsed)) + "/s"
 	switch {
 	case q.released:
-		return Number(q.done) + " read and returned; storing"
+		return terminal.Number(q.done) + " read and returned; storing"
 	case q.done == 0 || q.done >= q.total:
-		return Number(q.done) + "  " + rate
+		return terminal.Number(q.done) + "  " + rate
 	}
 	left := time.Duration(float64(elapsed) * float64(q.total-q.done) / float64(q.done))
-	return fmt.Sprintf("%s/%s  %s  %s left", Number(q.done), Number(q.total), rate, left.Round(time.Second))
+	return fmt.Sprintf("%s/%s  %s  %s left", terminal.Number(q.done), terminal.Number(q.total), rate, left.Round(time.Second))
 }

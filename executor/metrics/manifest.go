@@ -1,13 +1,13 @@
 package metrics
 
 import (
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 // ObserveManifest records what only the end of a backup makes known. The final
 // comparison with the broker can find a queue short after its last event.
-func (m *Metrics) ObserveManifest(manifest *archive.Manifest) {
+func (m *Metrics) ObserveManifest(manifest *manifest.Manifest) {
 	for _, vhost := range manifest.UnreadVhosts {
 		m.countShortfall(vhost.ReasonCode)
 		m.errors.Inc()
@@ -21,11 +21,11 @@ func (m *Metrics) ObserveManifest(manifest *archive.Manifest) {
 	}
 }
 
-func (m *Metrics) observeQueue(q *archive.Queue) {
+func (m *Metrics) observeQueue(q *manifest.Queue) {
 	labels := func(more ...string) []string { return append(queueLabels(q.Vhost, q.Name, q.QueueType), more...) }
 	if q.Status.FallsShort() {
 		m.countShortfall(q.ReasonCode)
-		if _, counted := m.shortQueues.Load(archive.QueueKey(q.Vhost, q.Name)); !counted {
+		if _, counted := m.shortQueues.Load(manifest.QueueKey(q.Vhost, q.Name)); !counted {
 			m.errors.Inc()
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 )
@@ -114,7 +114,7 @@ func (m *Metrics) Observe(e event.Event) {
 	case event.QueueFinished:
 		if e.Text != "" {
 			m.errors.Inc()
-			m.shortQueues.Store(archive.QueueKey(e.Vhost, e.Queue), true)
+			m.shortQueues.Store(manifest.QueueKey(e.Vhost, e.Queue), true)
 		}
 	default:
 	}

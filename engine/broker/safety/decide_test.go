@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
@@ -124,7 +125,7 @@ func TestForcingOverridesRisksButNotWhatWouldFalsifyABackup(t *testing.T) {
 		reason.LimitUnknown:         {func(f *safety.Facts) { f.Queue.LimitDoubt = "of a tie" }, true},
 		reason.BrokerMemory:         {func(f *safety.Facts) { f.Headroom = &safety.Headroom{} }, true},
 		reason.SpoolSpace:           {func(f *safety.Facts) { f.MeanSize, f.SpoolRoom = 1000, new(int64(9999)) }, true},
-		reason.NoLock:               {func(f *safety.Facts) { f.NoLock = broker.ErrNoLock }, false},
+		reason.NoLock:               {func(f *safety.Facts) { f.NoLock = amqp091.ErrNoLock }, false},
 		reason.SingleActiveConsumer: {func(f *safety.Facts) { f.Queue.SingleActiveConsumer, f.State.Consumers = true, 1 }, false},
 	} {
 		f := quorumFacts(t, "4.2.5", 7, `{}`, "")

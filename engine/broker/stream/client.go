@@ -14,7 +14,7 @@ import (
 	"net"
 	"strconv"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 )
 
 // Client reaches the streams of one virtual host. It keeps no connection
@@ -23,7 +23,7 @@ type Client struct {
 	// Leaders may be replaced before the first call, to share what is known of the nodes.
 	Leaders *Leaders
 
-	endpoint *broker.Endpoint
+	endpoint *amqp091.Client
 	vhost    string
 	log      *slog.Logger
 	// recognize fails unless the cluster of that name is the one at the AMQP port.
@@ -31,7 +31,7 @@ type Client struct {
 }
 
 // NewClient returns a client of the virtual host. It does not touch the network.
-func NewClient(endpoint *broker.Endpoint, vhost string, log *slog.Logger) *Client {
+func NewClient(endpoint *amqp091.Client, vhost string, log *slog.Logger) *Client {
 	names := &clusterNames{endpoint: endpoint, vhost: vhost}
 	return &Client{Leaders: new(Leaders), endpoint: endpoint, vhost: vhost, log: log, recognize: names.recognize}
 }

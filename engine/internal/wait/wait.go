@@ -2,6 +2,7 @@
 package wait
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -20,4 +21,30 @@ func For(ctx context.Context, d time.Duration) error {
 // EndedBy reports whether err only says that ctx has ended.
 func EndedBy(ctx context.Context, err error) bool {
 	return ctx.Err() != nil && (errors.Is(err, context.Cause(ctx)) || errors.Is(err, ctx.Err()))
+}
+
+// Until calls check at once, and then after each interval, until it reports done
+// or fails. After the timeout it returns false and no error, so that the caller
+// can say what did not happen. The last check is never before the timeout.
+func Until(ctx context.Context, timeout, interval time.Duration, check func() (done bool, err error)) (bool, error) {
+	for deadline := time.Now().Add(timeout); ; {
+		expired := !time.Now().Before(deadline)
+		if done, err := check(); done || err != nil || expired {
+			return done, err
+		}
+		if err := For(ctx, interval); err != nil {
+			return false, err
+		}
+	}
+}
+
+// Retry calls try until it succeeds, fails for good, or the timeout has passed.
+// It returns the last error.
+func Retry(ctx context.Context, timeout, interval time.Duration, isTransient func(error) bool, try func() error) error {
+	var last error
+	_, err := Until(ctx, timeout, interval, func() (bool, error) {
+		last = try()
+		return last == nil || !isTransient(last), nil
+	})
+	return cmp.Or(err, last)
 }

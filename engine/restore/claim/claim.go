@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
@@ -38,7 +39,7 @@ var ErrLost = errors.New("the connection that held this restore's claim on its q
 
 // Set is one restore's claims. Only [Set.Check] is safe for concurrent use.
 type Set struct {
-	endpoint *broker.Endpoint
+	endpoint *amqp091.Client
 	rivals   rivals
 	log      *slog.Logger
 	// wanted has the names of the queues to claim, by vhost.
@@ -47,13 +48,13 @@ type Set struct {
 	maxConnections int
 
 	// held has nil for a vhost in which no claim can be had.
-	held map[string]*broker.Lock
+	held map[string]*amqp091.Lock
 }
 
 // NewSet returns the claims on the wanted queues, none of them taken yet.
-func NewSet(endpoint *broker.Endpoint, pool *broker.Pool, wanted map[string][]string, maxConnections int, log *slog.Logger) *Set {
+func NewSet(endpoint *amqp091.Client, pool *amqp091.Pool, wanted map[string][]string, maxConnections int, log *slog.Logger) *Set {
 	return &Set{
-		endpoint: endpoint, log: log, wanted: wanted, maxConnections: maxConnections, held: map[string]*broker.Lock{},
+		endpoint: endpoint, log: log, wanted: wanted, maxConnections: maxConnections, held: map[string]*amqp091.Lock{},
 		rivals: rivals{management: endpoint.Management, pool: pool, stranded: map[slot]bool{}},
 	}
 }
@@ -139,7 +140,7 @@ func (s *Set) take(ctx context.Context, vhost string, last bool) (plan.Claim, er
 	}
 	lock := s.endpoint.NewLock(vhost)
 	lockErr := lock.Try(ctx)
-	if errors.Is(lockErr, broker.ErrNoLock) {
+	if errors.Is(lockErr, amqp091.ErrNoLock) {
 		lockErr = lock.Peek(ctx)
 	}
 	if lock.Conn() == nil {
@@ -151,7 +152,7 @@ func (s *Set) take(ctx context.Context, vhost string, last bool) (plan.Claim, er
 		return s.judge(ctx, vhost, noSlot, lockErr)
 	}
 	own, declareErr := declare(ctx, lock.Conn(), s.wanted[vhost])
-	if declareErr != nil && !errors.Is(declareErr, errNoFreeSlot) && !broker.IsUnownable(declareErr) {
+	if declareErr != nil && !errors.Is(declareErr, errNoFreeSlot) && !amqp091.IsUnownable(declareErr) {
 		return plan.Claim{}, fmt.Errorf("claim the queues of vhost %q: %w", vhost, declareErr)
 	}
 	found, err := s.judge(ctx, vhost, own, lockErr)
@@ -165,7 +166,7 @@ func (s *Set) take(ctx context.Context, vhost string, last bool) (plan.Claim, er
 }
 
 func closedVhost(dialErr error) (plan.Claim, error) {
-	if broker.IsClosedVhost(dialErr) {
+	if amqp091.IsClosedVhost(dialErr) {
 		return plan.Claim{Closed: true}, nil
 	}
 	return plan.Claim{}, dialErr
@@ -174,7 +175,7 @@ func closedVhost(dialErr error) (plan.Claim, error) {
 // judge reads the other claims, and with them tells who holds the vhost's lock.
 func (s *Set) judge(ctx context.Context, vhost, own string, lockErr error) (plan.Claim, error) {
 	locked := errors.Is(lockErr, broker.ErrExclusive)
-	if lockErr != nil && !locked && !broker.IsUnownable(lockErr) {
+	if lockErr != nil && !locked && !amqp091.IsUnownable(lockErr) {
 		return plan.Claim{}, fmt.Errorf("look at the lock of vhost %q: %w", vhost, lockErr)
 	}
 	found, others, err := s.rivals.find(ctx, vhost, own, s.wanted[vhost])

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
@@ -22,7 +23,7 @@ const listingAttempts, listingPause = 8, 250 * time.Millisecond
 type rivals struct {
 	// management is nil without management access.
 	management *management.Client
-	pool       *broker.Pool
+	pool       *amqp091.Pool
 	// stranded are the claims left on nodes that are down, which are slow to ask.
 	stranded map[slot]bool
 }
@@ -107,7 +108,7 @@ func (r rivals) probe(ctx context.Context, vhost, own string) (found plan.Claim,
 func (r rivals) isLive(ctx context.Context, s slot) (bool, error) {
 	var err error
 	if !r.stranded[s] {
-		dialErr := r.pool.Use(ctx, s.vhost, func(conn *broker.Conn) error {
+		dialErr := r.pool.Use(ctx, s.vhost, func(conn *amqp091.Conn) error {
 			err = conn.CheckUnowned(ctx, s.name)
 			return nil
 		})

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 )
 
 const (
@@ -43,7 +44,7 @@ func digest(queue string) string {
 
 // declare takes the first free slot, and returns its name. A list that does not
 // fit is left out, and other restores then wait for their turn.
-func declare(ctx context.Context, conn *broker.Conn, queues []string) (string, error) {
+func declare(ctx context.Context, conn *amqp091.Conn, queues []string) (string, error) {
 	arguments := map[string]any{}
 	if len(queues)*digestLength+declareOverhead <= conn.MaxFrameSize() {
 		var list strings.Builder

@@ -10,9 +10,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
 )
@@ -51,13 +52,13 @@ func (c *Counter) Count(ctx context.Context, tallies []*plan.Tally) error {
 		batch := tallies[:n]
 		tallies = tallies[n:]
 		group.Go(func() error {
-			return c.target.Pool.Use(ctx, vhost, func(conn *broker.Conn) error { return c.countBatch(ctx, conn, batch) })
+			return c.target.Pool.Use(ctx, vhost, func(conn *amqp091.Conn) error { return c.countBatch(ctx, conn, batch) })
 		})
 	}
 	return group.Wait()
 }
 
-func (c *Counter) countBatch(ctx context.Context, conn *broker.Conn, tallies []*plan.Tally) error {
+func (c *Counter) countBatch(ctx context.Context, conn *amqp091.Conn, tallies []*plan.Tally) error {
 	for _, t := range tallies {
 		found, err := c.depth(ctx, conn, t)
 		switch {
@@ -78,7 +79,7 @@ func (c *Counter) countBatch(ctx context.Context, conn *broker.Conn, tallies []*
 	return nil
 }
 
-func (c *Counter) depth(ctx context.Context, conn *broker.Conn, t *plan.Tally) (plan.Depth, error) {
+func (c *Counter) depth(ctx context.Context, conn *amqp091.Conn, t *plan.Tally) (plan.Depth, error) {
 	if t.TargetType() == config.Stream {
 		return c.streamDepth(ctx, conn, t)
 	}
@@ -88,7 +89,7 @@ func (c *Counter) depth(ctx context.Context, conn *broker.Conn, t *plan.Tally) (
 
 // streamDepth is how many offsets a stream spans now, which is its messages and
 // the few that stored offsets take up. A passive declare lags by seconds.
-func (c *Counter) streamDepth(ctx context.Context, conn *broker.Conn, t *plan.Tally) (plan.Depth, error) {
+func (c *Counter) streamDepth(ctx context.Context, conn *amqp091.Conn, t *plan.Tally) (plan.Depth, error) {
 	state, err := conn.Inspect(ctx, t.Target.Name)
 	found := plan.Depth{Ready: state.Ready, Consumers: state.Consumers}
 	if err != nil {

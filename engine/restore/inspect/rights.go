@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/route"
@@ -21,7 +22,7 @@ func (r *reading) tryRights(ctx context.Context, work *plan.Work) error {
 	if len(queues) == 0 {
 		return nil
 	}
-	err := r.withTrials(ctx, r.openVhost, func(ctx context.Context, conn *broker.Conn) error {
+	err := r.withTrials(ctx, r.openVhost, func(ctx context.Context, conn *amqp091.Conn) error {
 		if err := r.tryMessageSize(ctx, conn, queues); err != nil {
 			return err
 		}
@@ -41,7 +42,7 @@ func (r *reading) tryRights(ctx context.Context, work *plan.Work) error {
 
 // withTrials lends learn a connection for its trials, or nil if vhost is nil.
 // Rather than wait for an alarm to clear, it calls learn again with nil.
-func (r *reading) withTrials(ctx context.Context, vhost *string, learn func(context.Context, *broker.Conn) error) error {
+func (r *reading) withTrials(ctx context.Context, vhost *string, learn func(context.Context, *amqp091.Conn) error) error {
 	if vhost != nil && !r.facts.Alarm {
 		if err := trial.UntilBlocked(ctx, r.target.Pool, *vhost, learn); !errors.Is(err, trial.ErrBlocked) {
 			return err
@@ -51,7 +52,7 @@ func (r *reading) withTrials(ctx context.Context, vhost *string, learn func(cont
 	return learn(ctx, nil)
 }
 
-func (r *reading) tryMessageSize(ctx context.Context, conn *broker.Conn, queues []*plan.Queue) (err error) {
+func (r *reading) tryMessageSize(ctx context.Context, conn *amqp091.Conn, queues []*plan.Queue) (err error) {
 	if conn == nil {
 		r.facts.MaxMessageSize, r.facts.SizeAssumed = r.version.DefaultMaxMessageSize(), true
 		return nil
@@ -64,7 +65,7 @@ func (r *reading) tryMessageSize(ctx context.Context, conn *broker.Conn, queues 
 	return err
 }
 
-func (r *reading) tryUserIDs(ctx context.Context, conn *broker.Conn, queues []*plan.Queue) (err error) {
+func (r *reading) tryUserIDs(ctx context.Context, conn *amqp091.Conn, queues []*plan.Queue) (err error) {
 	if r.job.Settings.UserID == config.UserIDDrop {
 		return nil
 	}
@@ -77,7 +78,7 @@ func (r *reading) tryUserIDs(ctx context.Context, conn *broker.Conn, queues []*p
 	return err
 }
 
-func (r *reading) mayImpersonate(ctx context.Context, conn *broker.Conn, other string) (plan.Answer, error) {
+func (r *reading) mayImpersonate(ctx context.Context, conn *amqp091.Conn, other string) (plan.Answer, error) {
 	if tags, known := r.facts.Definitions.Writes.Tags(r.facts.User); known {
 		return answer(slices.Contains(tags, impersonatorTag)), nil
 	}
@@ -96,7 +97,7 @@ func (r *reading) tryRoutes(ctx context.Context, work *plan.Work, name string, q
 	if destination.OpensLater || route.ShowsPermission(destination.Topology, r.facts.User, name) {
 		trialsIn = nil
 	}
-	return r.withTrials(ctx, trialsIn, func(ctx context.Context, conn *broker.Conn) (err error) {
+	return r.withTrials(ctx, trialsIn, func(ctx context.Context, conn *amqp091.Conn) (err error) {
 		if r.job.Settings.PublishMode == config.PublishReplay {
 			exchanges, err := tryExchanges(ctx, conn, vhost, work, queues)
 			facts := r.facts.Vhosts[name]
@@ -117,7 +118,7 @@ func (r *reading) tryRoutes(ctx context.Context, work *plan.Work, name string, q
 
 // findUnroutable returns the exchange of a message that needs a private exchange,
 // if the queue cannot have one. Only the messages' keys and headers tell, so they are read.
-func (r *reading) findUnroutable(ctx context.Context, conn *broker.Conn, vhost *route.Vhost, work *plan.Work, q *plan.Queue) (*string, error) {
+func (r *reading) findUnroutable(ctx context.Context, conn *amqp091.Conn, vhost *route.Vhost, work *plan.Work, q *plan.Queue) (*string, error) {
 	if allowed, err := vhost.MayUsePrivate(ctx, conn, q.Target.Name); allowed || err != nil || !r.job.Storage.Readable() {
 		return nil, err
 	}
@@ -133,7 +134,7 @@ func (r *reading) findUnroutable(ctx context.Context, conn *broker.Conn, vhost *
 	return nil, nil
 }
 
-func tryExchanges(ctx context.Context, conn *broker.Conn, vhost *route.Vhost, work *plan.Work, queues []*plan.Queue) (map[string]plan.Exchange, error) {
+func tryExchanges(ctx context.Context, conn *amqp091.Conn, vhost *route.Vhost, work *plan.Work, queues []*plan.Queue) (map[string]plan.Exchange, error) {
 	exchanges := map[string]plan.Exchange{}
 	for _, q := range queues {
 		for _, name := range q.Exchanges(work.Mapping) {

@@ -9,6 +9,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/spool"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
@@ -19,7 +21,7 @@ import (
 func Storage(ctx context.Context, backup *archive.Backup, settings plan.Settings, hasTarget bool) (plan.Storage, error) {
 	facts := plan.Storage{
 		ID: backup.ID, Checksum: backup.Checksum, Caveat: backup.Caveat,
-		Unrestorable: backup.Restorable(), SpoolFault: archive.CheckSpool(settings.SpoolDir),
+		Unrestorable: backup.Restorable(), SpoolFault: spool.Check(settings.SpoolDir),
 	}
 	var document *definitions.Document
 	if facts.Unrestorable == nil && backup.Manifest.Definitions != nil {
@@ -29,8 +31,8 @@ func Storage(ctx context.Context, backup *archive.Backup, settings plan.Settings
 	}
 	facts.HasDefinitions, facts.Prepared = document != nil, topology.Prepare(document, backup.Manifest.Queues, settings.Restore)
 
-	var objects []archive.Object
-	var straddlers []archive.Segment
+	var objects []manifest.Object
+	var straddlers []manifest.Segment
 	for _, q := range plan.Build(backup.Manifest, settings, plan.Facts{Storage: facts}, plan.Progress{}).Work.Queues {
 		for _, part := range q.Parts {
 			if objects = append(objects, part.Object); part.Straddles {
@@ -59,7 +61,7 @@ func readDefinitions(ctx context.Context, backup *archive.Backup) (*definitions.
 	return definitions.Parse(data)
 }
 
-func measure(ctx context.Context, source records.Source, segments []archive.Segment, workers int) (map[string]plan.Extent, error) {
+func measure(ctx context.Context, source records.Source, segments []manifest.Segment, workers int) (map[string]plan.Extent, error) {
 	var mu sync.Mutex
 	extents := map[string]plan.Extent{}
 	group, ctx := errgroup.WithContext(ctx)

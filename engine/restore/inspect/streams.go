@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
@@ -47,7 +48,7 @@ func (p *streamPort) fault(ctx context.Context) error {
 			_, err = retry(ctx, probe)
 		}
 		// With no vhost open to us yet, a refusal is the most that the port can answer.
-		if p.openVhost != nil || !broker.IsClosedVhost(err) {
+		if p.openVhost != nil || !amqp091.IsClosedVhost(err) {
 			p.probeErr = err
 		}
 	})
@@ -117,7 +118,7 @@ func (r *reading) tryStreams(ctx context.Context, work *plan.Work) error {
 
 func (r *reading) tryEntrySize(ctx context.Context, size int64) (plan.Answer, error) {
 	takes, err := retry(ctx, func() (bool, error) { return r.counter.port.anyClient().Takes(ctx, size) })
-	if broker.IsClosedVhost(err) {
+	if amqp091.IsClosedVhost(err) {
 		return plan.Unknown, nil
 	}
 	return answer(takes), err

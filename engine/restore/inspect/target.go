@@ -9,7 +9,9 @@ import (
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/internal/writable"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
@@ -29,8 +31,8 @@ type Job struct {
 
 // Target is a broker to inspect.
 type Target struct {
-	Endpoint *broker.Endpoint
-	Pool     *broker.Pool
+	Endpoint *amqp091.Client
+	Pool     *amqp091.Pool
 	Log      *slog.Logger
 	Leaders  *stream.Leaders
 }
@@ -142,14 +144,14 @@ func (r *reading) readDefinitions(ctx context.Context) error {
 func (r *reading) openVhosts(ctx context.Context, names []string) error {
 	for _, name := range names {
 		err := r.connect(ctx, name)
-		if err != nil && !broker.IsClosedVhost(err) {
+		if err != nil && !amqp091.IsClosedVhost(err) {
 			return err
 		}
-		r.facts.Vhosts[name] = plan.Vhost{Closed: err, LoginRefused: errors.Is(err, broker.ErrCredentials)}
+		r.facts.Vhosts[name] = plan.Vhost{Closed: err, LoginRefused: errors.Is(err, amqp091.ErrCredentials)}
 	}
 	if r.openVhost == nil && len(names) > 0 {
 		// Any vhost will do to learn what the broker takes.
-		if err := r.connect(ctx, r.target.Endpoint.Vhost); !broker.IsClosedVhost(err) {
+		if err := r.connect(ctx, r.target.Endpoint.Vhost); !amqp091.IsClosedVhost(err) {
 			return err
 		}
 	}
@@ -158,7 +160,7 @@ func (r *reading) openVhosts(ctx context.Context, names []string) error {
 
 // connect opens a vhost, and learns from it which broker this is.
 func (r *reading) connect(ctx context.Context, vhost string) error {
-	return r.target.Pool.Use(ctx, vhost, func(conn *broker.Conn) error {
+	return r.target.Pool.Use(ctx, vhost, func(conn *amqp091.Conn) error {
 		if r.openVhost == nil {
 			r.openVhost, r.version = &vhost, conn.Version
 			r.facts.Cluster.Name, r.facts.Cluster.Version = conn.Cluster, conn.Version.String()
@@ -184,7 +186,7 @@ func (r *reading) describeCluster(ctx context.Context) error {
 
 func (r *reading) newCounter(work *plan.Work) *Counter {
 	port := &streamPort{target: r.target, openVhost: r.openVhost}
-	port.persistent = slices.ContainsFunc(work.Queues, func(q *plan.Queue) bool { return q.Recorded.Protocol == archive.OverStream })
+	port.persistent = slices.ContainsFunc(work.Queues, func(q *plan.Queue) bool { return q.Recorded.Protocol == manifest.OverStream })
 	return &Counter{
 		target: r.target, port: port, vhosts: work.Vhosts, connections: work.Connections,
 		source: records.NewSource(r.job.Backup, r.job.Settings.Restore), readable: r.job.Storage.Readable(),

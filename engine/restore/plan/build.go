@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"math"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
@@ -29,7 +29,7 @@ type Settings struct {
 
 // Build returns the plan for a restore. It changes none of its arguments, and
 // gives the same plan for the same arguments.
-func Build(manifest *archive.Manifest, settings Settings, facts Facts, progress Progress) Plan {
+func Build(manifest *manifest.Manifest, settings Settings, facts Facts, progress Progress) Plan {
 	b := &builder{manifest: manifest, settings: settings, storage: &facts.Storage, target: facts.Target}
 	b.plan = Plan{
 		Backup:      OriginOf(manifest, facts.Storage.ID, facts.Storage.Checksum),
@@ -69,7 +69,7 @@ func Recheck(planned *Work, settings Settings, user string, claims map[string]Cl
 
 // builder is a plan in the making.
 type builder struct {
-	manifest *archive.Manifest
+	manifest *manifest.Manifest
 	settings Settings
 	storage  *Storage
 	target   *Target
@@ -86,7 +86,7 @@ func (b *builder) checkSettings() {
 	if !b.settings.PublisherConfirms {
 		b.warn("publisher_confirms: false is overridden, since progress is recorded only past confirmed messages")
 	}
-	if b.manifest.Status == archive.Running {
+	if b.manifest.Status == manifest.Running {
 		b.warn("the backup is still running: this restores it up to its last stored segment, and cannot be resumed once it has grown")
 	}
 	if next := b.manifest.ContinuedAs; next != "" {

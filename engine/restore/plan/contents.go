@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
@@ -52,7 +52,7 @@ func (b *builder) planDefinitions() {
 	}
 }
 
-func (b *builder) newQueue(recorded *archive.Queue) *Queue {
+func (b *builder) newQueue(recorded *manifest.Queue) *Queue {
 	mapping, window := b.work.Mapping, TimeWindow(b.settings.Restore)
 	q := &Queue{
 		Transfer: Transfer{
@@ -69,8 +69,8 @@ func (b *builder) newQueue(recorded *archive.Queue) *Queue {
 		if !measured {
 			selected = Extent{Messages: segment.RecordCount, Bytes: segment.BodyBytes, Largest: segment.LargestMessage}
 		}
-		if place != archive.Outside && selected.Messages > 0 {
-			q.Parts = append(q.Parts, Part{Segment: segment, Selected: selected, Straddles: place == archive.Straddles})
+		if place != manifest.Outside && selected.Messages > 0 {
+			q.Parts = append(q.Parts, Part{Segment: segment, Selected: selected, Straddles: place == manifest.Straddles})
 			q.Messages += selected.Messages
 		}
 	}
@@ -88,7 +88,7 @@ func (b *builder) selectQueues() {
 		q := b.newQueue(queue)
 		// Only the broker can create such a queue, and its client has gone.
 		unnamed := definitions.Reserved(q.Target.Name) && queue.MessageCount == 0
-		if queue.Status == archive.Skipped || unnamed {
+		if queue.Status == manifest.Skipped || unnamed {
 			skipped = append(skipped, q.Source)
 			continue
 		}
@@ -139,7 +139,7 @@ func (b *builder) hasTransferFrom(name string) bool {
 }
 
 func (b *builder) checkCaptured(q *Queue) {
-	if q.Recorded.Status == archive.Captured {
+	if q.Recorded.Status == manifest.Captured {
 		return
 	}
 	cause := fmt.Sprintf("the backup did not capture queue %s whole", q.Source)

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
@@ -23,7 +23,7 @@ const hour = 3_600_000
 // into an empty classic queue, without management access.
 type fixture struct {
 	t        *testing.T
-	manifest archive.Manifest
+	manifest manifest.Manifest
 	settings plan.Settings
 	storage  plan.Storage
 	target   plan.Target
@@ -32,8 +32,8 @@ type fixture struct {
 	// document is the backup's definitions, or nil.
 	document *definitions.Document
 	// recorded and segment point into the manifest.
-	recorded *archive.Queue
-	segment  *archive.Segment
+	recorded *manifest.Queue
+	segment  *manifest.Segment
 	// These are the facts of the one queue and its vhost.
 	queue plan.QueueFacts
 	vhost plan.Vhost
@@ -45,12 +45,12 @@ func newFixture(t *testing.T) *fixture {
 		t: t, settings: plan.Settings{Restore: config.Default().Restore, RestartWith: "--restart"},
 		target: plan.Target{User: "restorer", URLVhost: "/"},
 		queue:  plan.QueueFacts{Depth: plan.Depth{Presence: plan.Present, CountedAt: countedAt}},
-		manifest: archive.Manifest{Status: archive.Complete, Queues: []archive.Queue{{
-			Vhost: orders.Vhost, Name: orders.Name, QueueType: config.Classic, Status: archive.Captured, Protocol: archive.OverAMQP,
+		manifest: manifest.Manifest{Status: manifest.Complete, Queues: []manifest.Queue{{
+			Vhost: orders.Vhost, Name: orders.Name, QueueType: config.Classic, Status: manifest.Captured, Protocol: manifest.OverAMQP,
 			MessageCount: 10, Arguments: map[string]json.RawMessage{},
-			Segments: []archive.Segment{{
-				Object: archive.Object{Key: "segment-1"}, RecordCount: 10, BodyBytes: 1000, LargestMessage: 100,
-				Exchanges: []string{"events"}, BackedUpAt: archive.Range{First: 1000, Last: 2000},
+			Segments: []manifest.Segment{{
+				Object: manifest.Object{Key: "segment-1"}, RecordCount: 10, BodyBytes: 1000, LargestMessage: 100,
+				Exchanges: []string{"events"}, BackedUpAt: manifest.Range{First: 1000, Last: 2000},
 			}},
 		}}},
 	}
@@ -87,14 +87,14 @@ func (f *fixture) managed(before, after string) {
 func (f *fixture) argument(name, value string) { f.recorded.Arguments[name] = json.RawMessage(value) }
 
 func (f *fixture) stream() {
-	f.recorded.QueueType, f.recorded.Protocol = config.Stream, archive.OverStream
+	f.recorded.QueueType, f.recorded.Protocol = config.Stream, manifest.OverStream
 }
 
 // interrupted has an earlier run begin a minute ago, and the queue hold what it confirmed.
 func (f *fixture) interrupted(confirmed int64) {
 	f.progress.Job.Attempt, f.queue.Depth.Ready = "attempt", confirmed
 	f.progress.Queues = map[string]plan.QueueProgress{`queue "shop" "orders"`: {
-		Confirmed: confirmed, StartedAt: countedAt.Add(-time.Minute), ViaStreamProtocol: f.recorded.Protocol == archive.OverStream,
+		Confirmed: confirmed, StartedAt: countedAt.Add(-time.Minute), ViaStreamProtocol: f.recorded.Protocol == manifest.OverStream,
 	}}
 }
 

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
@@ -71,16 +71,16 @@ func WindowOf(settings config.Restore) *Window {
 
 // Origin identifies the backup that is restored.
 type Origin struct {
-	ID               string         `json:"backup_id"`
-	ManifestChecksum string         `json:"manifest_checksum"`
-	Status           archive.Status `json:"status"`
+	ID               string          `json:"backup_id"`
+	ManifestChecksum string          `json:"manifest_checksum"`
+	Status           manifest.Status `json:"status"`
 	// CreatedAt is in milliseconds since the epoch.
 	CreatedAt int64   `json:"created_at"`
 	Source    Cluster `json:"source"`
 }
 
 // OriginOf identifies the backup that is stored under id.
-func OriginOf(manifest *archive.Manifest, id, checksum string) Origin {
+func OriginOf(manifest *manifest.Manifest, id, checksum string) Origin {
 	return Origin{
 		ID: id, ManifestChecksum: checksum, Status: manifest.Status, CreatedAt: manifest.CreatedAt,
 		Source: Cluster{Name: manifest.SourceCluster, Version: manifest.RabbitMQVersion},

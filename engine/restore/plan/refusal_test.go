@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
@@ -65,8 +65,8 @@ func TestRefusalsByTheBackup(t *testing.T) {
 			f.settings.RestoreDefinitions, f.storage.DefinitionsFault = true, errGiven
 		}, noDefinitions},
 		"mapping of an unknown queue": {"restore.queue_mapping", `"orders"?`, func(f *fixture) { f.settings.QueueMapping = map[string]string{"ordres": "x"} }, nil},
-		"truncated queue":             {"restore.allow_partial", "did not capture queue", func(f *fixture) { f.recorded.Status = archive.Truncated }, allowPartial},
-		"unread vhost": {"restore.allow_partial", `vhost "other"`, func(f *fixture) { f.manifest.UnreadVhosts = []archive.UnreadVhost{{Name: "other"}} },
+		"truncated queue":             {"restore.allow_partial", "did not capture queue", func(f *fixture) { f.recorded.Status = manifest.Truncated }, allowPartial},
+		"unread vhost": {"restore.allow_partial", `vhost "other"`, func(f *fixture) { f.manifest.UnreadVhosts = []manifest.UnreadVhost{{Name: "other"}} },
 			func(f *fixture) { f.settings.Queues.Vhosts = []string{"shop"} }},
 		"queue with only a definition": {"restore.allow_partial", "only its definition", func(f *fixture) {
 			f.document, f.settings.Queues.Include = f.parse(`{"queues": [{"vhost": "shop", "name": "unread"}]}`), []string{"unread"}

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
@@ -48,7 +48,7 @@ func (b *builder) hasLeftover(q *Queue) bool {
 // knows better than the checkpoint. It reports whether the stream is a new and
 // empty one, in place of the one that the job began.
 func (b *builder) resumeStream(q *Queue) (recreated bool) {
-	unrecorded := !q.Started && b.work.Job.Behind && q.Recorded.Protocol == archive.OverStream
+	unrecorded := !q.Started && b.work.Job.Behind && q.Recorded.Protocol == manifest.OverStream
 	q.MayBeNumbered = q.TargetType() == config.Stream && (q.Start.ViaStreamProtocol || unrecorded)
 	switch stored := b.target.Queues[q.Target].Sequence; {
 	case !q.MayBeNumbered || stored == nil:

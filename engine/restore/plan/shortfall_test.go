@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
@@ -35,7 +35,7 @@ func TestOnlyASelectedUncertainBindingNeedsAllowPartial(t *testing.T) {
 			f.document, f.settings.RestoreDefinitions = f.parse(document), true
 			f.manifest.Lacks = f.document.UncertainBindings()
 			for _, queue := range []string{"odd", "other"} {
-				f.manifest.Queues = append(f.manifest.Queues, archive.Queue{Vhost: "shop", Name: queue, QueueType: config.Classic, Status: archive.Captured})
+				f.manifest.Queues = append(f.manifest.Queues, manifest.Queue{Vhost: "shop", Name: queue, QueueType: config.Classic, Status: manifest.Captured})
 			}
 			c.change(f)
 

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker/amqp10"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message/amqp10"
 )
 
 // planStreams decides which queues go over the stream protocol, and says what the others lose.
@@ -17,7 +17,7 @@ func (b *builder) planStreams(queues []*Queue) {
 	var reasons []string
 	var unreachable, fromQueues, keepingUserIDs []QueueName
 	for _, q := range queues {
-		if q.Recorded.Protocol != archive.OverStream {
+		if q.Recorded.Protocol != manifest.OverStream {
 			if q.TargetType() == config.Stream && q.Type != config.Stream {
 				fromQueues = append(fromQueues, q.Target)
 			}

@@ -3,20 +3,20 @@ package plan
 import (
 	"fmt"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
 // TimeWindow returns the times from which the settings select records.
-func TimeWindow(settings config.Restore) archive.Window {
-	return archive.Window{Field: settings.TimeField, Start: settings.TimeWindowStart, End: settings.TimeWindowEnd}
+func TimeWindow(settings config.Restore) manifest.Window {
+	return manifest.Window{Field: settings.TimeField, Start: settings.TimeWindowStart, End: settings.TimeWindowEnd}
 }
 
 func (b *builder) checkWindow() {
 	if b.plan.Window == nil {
 		return
 	}
-	var span *archive.Range
+	var span *manifest.Range
 	var undated []QueueName
 	for _, q := range b.work.Queues {
 		dated := int64(0)

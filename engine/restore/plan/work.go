@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
@@ -45,7 +45,7 @@ type Destination struct {
 type Queue struct {
 	Transfer
 
-	Recorded *archive.Queue
+	Recorded *manifest.Queue
 	// Parts are the segments that hold its messages, in order.
 	Parts []Part
 	// Rules govern the target queue. Without management access they are those
@@ -78,7 +78,7 @@ type Extent struct{ Messages, Bytes, Largest int64 }
 
 // Part is a segment, with how much of it is in the time window.
 type Part struct {
-	archive.Segment
+	manifest.Segment
 
 	Selected Extent
 	// Straddles means that an end of the window falls in the segment.

@@ -1,17 +1,16 @@
 package records
 
 import (
-	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker"
-	"terraform-provider-rabbitmqbackup/engine/broker/amqp10"
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/message/amqp10"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
 
 // Editor turns records into the messages to publish, in buffers that it reuses.
 // A message that needs no change keeps its bytes.
 type Editor struct {
-	Message    broker.Message
+	Message    message.Message
 	Properties content.Properties
 
 	// The counts are of the messages that were changed in each way.
@@ -31,11 +30,11 @@ func (s Source) NewEditor(q *plan.Queue) *Editor {
 }
 
 // Load sets Message and Properties, which borrow from the record.
-func (e *Editor) Load(record *archive.Record) (err error) {
-	if record.Kind == archive.StreamRecord {
+func (e *Editor) Load(record *message.Message) (err error) {
+	if record.Kind == message.FromStream {
 		e.convert(record.Body)
 	} else {
-		e.Message = broker.Message{Exchange: record.Exchange, RoutingKey: record.RoutingKey, Properties: record.Properties, Body: record.Body}
+		e.Message = *record
 	}
 	if e.Properties, err = content.Parse(e.Message.Properties); err != nil {
 		return err
@@ -63,7 +62,7 @@ func (e *Editor) convert(entry []byte) {
 	if !m.Routed {
 		m.RoutingKey = e.source
 	}
-	e.Message = broker.Message{Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: m.Properties, Body: m.Body}
+	e.Message = m.Message
 	e.Lost |= m.Lost
 	e.Converted++
 }

@@ -6,14 +6,16 @@ import (
 	"fmt"
 	"io"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/segment"
+	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
 
 // Feed yields a queue's selected records. It fetches and verifies the next
 // segment while the one before is read.
 type Feed struct {
-	window  archive.Window
+	window  manifest.Window
 	fetched <-chan fetched
 	cancel  context.CancelFunc
 
@@ -23,7 +25,7 @@ type Feed struct {
 }
 
 type fetched struct {
-	reader    *archive.SegmentReader
+	reader    *segment.Reader
 	straddles bool
 	err       error
 }
@@ -52,7 +54,7 @@ func (s Source) NewFeed(ctx context.Context, q *plan.Queue, from int64) *Feed {
 
 // Next returns a record that is valid until the next call. Before it waits for
 // storage, it calls idle, unless that is nil.
-func (f *Feed) Next(idle func() error) (*archive.Record, error) {
+func (f *Feed) Next(idle func() error) (*message.Message, error) {
 	for {
 		if f.current.reader == nil {
 			if err := f.advance(idle); err != nil {

@@ -8,6 +8,7 @@ import (
 	"iter"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
@@ -15,7 +16,7 @@ import (
 // Source is a backup, as a restore's settings select and edit it.
 type Source struct {
 	backup     *archive.Backup
-	window     archive.Window
+	window     manifest.Window
 	spoolDir   string
 	dropUserID bool
 }
@@ -44,7 +45,7 @@ func (s Source) Messages(ctx context.Context, q *plan.Queue, from, to int64) ite
 }
 
 // Measure opens a segment, and measures its records that are in the time window.
-func (s Source) Measure(ctx context.Context, segment archive.Segment) (extent plan.Extent, _ error) {
+func (s Source) Measure(ctx context.Context, segment manifest.Segment) (extent plan.Extent, _ error) {
 	reader, err := s.backup.OpenSegment(ctx, segment, s.spoolDir)
 	if err != nil {
 		return extent, err

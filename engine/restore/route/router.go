@@ -4,10 +4,11 @@ import (
 	"bytes"
 	"context"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/routing"
 )
@@ -20,7 +21,7 @@ type Router struct {
 	mode    config.PublishMode
 	mapping definitions.Mapping
 	vhost   *Vhost
-	conn    *broker.Conn
+	conn    *amqp091.Conn
 	tracer  *routing.Tracer
 	// The queue's name in the backup, and on the target.
 	source, target []byte
@@ -37,7 +38,7 @@ type Router struct {
 
 // NewRouter returns the router of a queue in this vhost. It tries on conn the
 // permissions that cannot be read, and with a nil conn assumes them.
-func (v *Vhost) NewRouter(conn *broker.Conn, q *plan.Queue, mode config.PublishMode, mapping definitions.Mapping) *Router {
+func (v *Vhost) NewRouter(conn *amqp091.Conn, q *plan.Queue, mode config.PublishMode, mapping definitions.Mapping) *Router {
 	return &Router{
 		mode: mode, mapping: mapping, vhost: v, conn: conn, tracer: v.routes().Tracer(q.Target.Name),
 		source: []byte(q.Source.Name), target: []byte(q.Target.Name),
@@ -47,7 +48,7 @@ func (v *Vhost) NewRouter(conn *broker.Conn, q *plan.Queue, mode config.PublishM
 
 // Retarget gives a message the target's names, and reports whether its exchange will
 // do. If not, the message needs a private exchange.
-func (r *Router) Retarget(ctx context.Context, m *broker.Message, headers content.Table) (bool, error) {
+func (r *Router) Retarget(ctx context.Context, m *message.Message, headers content.Table) (bool, error) {
 	if r.mode == config.PublishDirect || len(m.Exchange) == 0 && bytes.Equal(m.RoutingKey, r.source) {
 		m.Exchange, m.RoutingKey = nil, r.target
 	}

@@ -7,7 +7,7 @@ import (
 	"context"
 	"sync"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
@@ -93,7 +93,7 @@ const (
 	allKeys
 )
 
-func (v *Vhost) clearanceFor(ctx context.Context, conn *broker.Conn, name string) (clearance, error) {
+func (v *Vhost) clearanceFor(ctx context.Context, conn *amqp091.Conn, name string) (clearance, error) {
 	if allowed, err := v.mayWrite(ctx, conn, name); !allowed {
 		return noKeys, err
 	}
@@ -108,7 +108,7 @@ func (v *Vhost) clearanceFor(ctx context.Context, conn *broker.Conn, name string
 
 // mayWrite reports whether we have write permission on an exchange. With no
 // connection to try it on, it assumes so.
-func (v *Vhost) mayWrite(ctx context.Context, conn *broker.Conn, exchange string) (bool, error) {
+func (v *Vhost) mayWrite(ctx context.Context, conn *amqp091.Conn, exchange string) (bool, error) {
 	if v.permission == nil && conn == nil {
 		return true, nil
 	}
@@ -120,7 +120,7 @@ func (v *Vhost) mayWrite(ctx context.Context, conn *broker.Conn, exchange string
 	})
 }
 
-func (v *Vhost) mayUseKey(ctx context.Context, conn *broker.Conn, exchange string, key []byte) (bool, error) {
+func (v *Vhost) mayUseKey(ctx context.Context, conn *amqp091.Conn, exchange string, key []byte) (bool, error) {
 	if v.permission != nil {
 		topics, _ := v.after.TopicPermission(v.user, v.name, exchange)
 		// The broker expands {username} and the like; such a pattern matches no key here.
@@ -156,7 +156,7 @@ func (v *Vhost) remember(r route, learn func() (bool, error)) (bool, error) {
 }
 
 // MayUsePrivate reports whether we may set up a queue's private exchange.
-func (v *Vhost) MayUsePrivate(ctx context.Context, conn *broker.Conn, queue string) (bool, error) {
+func (v *Vhost) MayUsePrivate(ctx context.Context, conn *amqp091.Conn, queue string) (bool, error) {
 	if p := v.permission; p != nil {
 		name := ownname.PrivateExchange(queue)
 		return v.after.Permits(p.Configure, name) && v.after.Permits(p.Write, name) &&
@@ -172,7 +172,7 @@ func (v *Vhost) MayUsePrivate(ctx context.Context, conn *broker.Conn, queue stri
 }
 
 // Exchange finds what stands in the way of replaying messages to an exchange.
-func (v *Vhost) Exchange(ctx context.Context, conn *broker.Conn, name string) (plan.Exchange, error) {
+func (v *Vhost) Exchange(ctx context.Context, conn *amqp091.Conn, name string) (plan.Exchange, error) {
 	exists := name == "" || v.after == nil || v.after.Has(definitions.ExchangeKey(v.name, name))
 	if name != "" && v.after == nil && conn != nil {
 		var err error

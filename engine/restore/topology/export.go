@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -15,7 +15,7 @@ import (
 
 // Export returns the definitions of some vhosts, or of all, as a file that the
 // broker's own import accepts. It holds password hashes and link URIs.
-func Export(ctx context.Context, endpoint *broker.Endpoint, vhosts []string, observer event.Observer) ([]byte, error) {
+func Export(ctx context.Context, endpoint *amqp091.Client, vhosts []string, observer event.Observer) ([]byte, error) {
 	if endpoint.Management == nil {
 		return nil, &config.FieldError{Path: "source.management_url", Problem: "definitions are read through the management API; set its URL"}
 	}

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -28,9 +28,9 @@ func onConflict(rule config.ConflictRule) config.Restore {
 	return settings
 }
 
-func connectVia(t *testing.T, managementURL string, b *testbed.Broker, manager, publisher testbed.User) *broker.Endpoint {
+func connectVia(t *testing.T, managementURL string, b *testbed.Broker, manager, publisher testbed.User) *amqp091.Client {
 	t.Helper()
-	endpoint, err := broker.NewEndpoint(config.Broker{
+	endpoint, err := amqp091.NewClient(config.Broker{
 		AMQPURL:            config.Secret(testbed.URL("amqp", publisher.Name, publisher.Password, b.AMQPPort, "/")),
 		ManagementURL:      managementURL,
 		ManagementUsername: manager.Name,
@@ -41,7 +41,7 @@ func connectVia(t *testing.T, managementURL string, b *testbed.Broker, manager, 
 	return endpoint
 }
 
-func connect(t *testing.T, b *testbed.Broker, user testbed.User) *broker.Endpoint {
+func connect(t *testing.T, b *testbed.Broker, user testbed.User) *amqp091.Client {
 	t.Helper()
 	return connectVia(t, b.ManagementURL(), b, user, user)
 }
@@ -66,10 +66,10 @@ func parse(tb testing.TB, vhost, file string) *definitions.Document {
 	return doc.InVhost(vhost)
 }
 
-func recorded(vhost string, names ...string) []archive.Queue {
-	var queues []archive.Queue
+func recorded(vhost string, names ...string) []manifest.Queue {
+	var queues []manifest.Queue
 	for _, name := range names {
-		queues = append(queues, archive.Queue{Vhost: vhost, Name: name, QueueType: config.Classic, Durable: true, Status: archive.Captured})
+		queues = append(queues, manifest.Queue{Vhost: vhost, Name: name, QueueType: config.Classic, Durable: true, Status: manifest.Captured})
 	}
 	return queues
 }

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -17,7 +17,7 @@ import (
 // Import restores a definitions file by the rules and settings of a restore.
 // vhost says where the export of a single vhost goes. There is a result unless
 // the file or the target could not be read.
-func Import(ctx context.Context, endpoint *broker.Endpoint, file []byte, vhost string, settings config.Restore, observer event.Observer) (*Result, error) {
+func Import(ctx context.Context, endpoint *amqp091.Client, file []byte, vhost string, settings config.Restore, observer event.Observer) (*Result, error) {
 	doc, err := definitions.Parse(file)
 	if err != nil {
 		return nil, err

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
@@ -22,7 +22,7 @@ type Plan struct {
 
 	prepared *Prepared
 	settings config.Restore
-	endpoint *broker.Endpoint
+	endpoint *amqp091.Client
 	target   target
 
 	before, after *definitions.Topology
@@ -33,7 +33,7 @@ type Plan struct {
 
 // NewPlan compares the prepared definitions with the target's. It writes
 // nothing, and an error means only that the target could not be read.
-func NewPlan(ctx context.Context, endpoint *broker.Endpoint, prepared *Prepared, settings config.Restore) (*Plan, error) {
+func NewPlan(ctx context.Context, endpoint *amqp091.Client, prepared *Prepared, settings config.Restore) (*Plan, error) {
 	if endpoint.Management == nil {
 		p := &Plan{prepared: prepared}
 		if len(prepared.wanted.Objects) > 0 {

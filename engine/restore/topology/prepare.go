@@ -3,7 +3,7 @@ package topology
 import (
 	"slices"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/reason"
@@ -42,7 +42,7 @@ type Prepared struct {
 
 // Prepare applies a restore's selections and mappings to a backup's definitions,
 // which may be nil, and its manifest's queues. It needs no broker.
-func Prepare(doc *definitions.Document, recorded []archive.Queue, settings config.Restore) *Prepared {
+func Prepare(doc *definitions.Document, recorded []manifest.Queue, settings config.Restore) *Prepared {
 	p := &Prepared{whole: settings.RestoreDefinitions && doc != nil, renamed: map[definitions.Key]bool{}}
 	hasDefinitions := doc != nil
 	if !hasDefinitions {
@@ -51,18 +51,18 @@ func Prepare(doc *definitions.Document, recorded []archive.Queue, settings confi
 			p.warn("the backup holds no definitions, so its queues must exist on the target, or create_missing_queues must be set")
 		}
 	}
-	source, manifest := withRecorded(doc, recorded)
-	chosen := p.choose(source, manifest, settings)
+	source, inManifest := withRecorded(doc, recorded)
+	chosen := p.choose(source, inManifest, settings)
 	p.Mapping = definitions.NewMapping(source, settings)
 	p.checkMappings(source, chosen, recorded, settings)
-	p.findDestinations(chosen, manifest)
+	p.findDestinations(chosen, inManifest)
 	if hasDefinitions {
 		p.intended = chosen.Map(p.Mapping).Topology()
 	}
 
 	chosen = chosen.Filter(func(o definitions.Object) bool {
-		q, isRecorded := manifest[o.Key()]
-		if isRecorded && q.Status == archive.Skipped {
+		q, isRecorded := inManifest[o.Key()]
+		if isRecorded && q.Status == manifest.Skipped {
 			// An exclusive queue ended with its connection, and is not in the export.
 			return p.whole && !q.absent
 		}
@@ -74,10 +74,10 @@ func Prepare(doc *definitions.Document, recorded []archive.Queue, settings confi
 		p.wanted = withVhosts(p.wanted)
 		p.vhosts = p.wanted.Vhosts()
 		p.warnOfShifts(source, chosen)
-		p.findRings(source, manifest)
+		p.findRings(source, inManifest)
 		p.Uncertain = chosen.UncertainBindingsTo(func(to definitions.Key) bool {
-			q, isRecorded := manifest[to]
-			return to.Kind == definitions.KindExchange || isRecorded && q.Status != archive.Skipped
+			q, isRecorded := inManifest[to]
+			return to.Kind == definitions.KindExchange || isRecorded && q.Status != manifest.Skipped
 		})
 	}
 	p.summarise()
@@ -90,7 +90,7 @@ func (p *Prepared) Selects(vhost, queue string) bool {
 }
 
 // choose applies definitions_selection, and then restore.queues.
-func (p *Prepared) choose(source *definitions.Document, manifest map[definitions.Key]recordedQueue, settings config.Restore) *definitions.Document {
+func (p *Prepared) choose(source *definitions.Document, inManifest map[definitions.Key]recordedQueue, settings config.Restore) *definitions.Document {
 	const path = "restore.queues"
 	chosen, err := source.Select(settings.DefinitionsSelection)
 	p.refuseFields(err)
@@ -102,7 +102,7 @@ func (p *Prepared) choose(source *definitions.Document, manifest map[definitions
 		q := o.Queue()
 		all = append(all, config.QueueRef{Vhost: q.Vhost, Name: q.Name, Type: q.Type})
 		var messages int64
-		if recorded, ok := manifest[q.Key()]; ok {
+		if recorded, ok := inManifest[q.Key()]; ok {
 			messages = recorded.MessageCount
 		}
 		matching[q.Key()] = rule.Matches(q.Vhost, q.Name, q.Type) && messages >= rule.MinMessages
@@ -129,12 +129,12 @@ func (p *Prepared) choose(source *definitions.Document, manifest map[definitions
 	return chosen
 }
 
-func (p *Prepared) findDestinations(chosen *definitions.Document, manifest map[definitions.Key]recordedQueue) {
+func (p *Prepared) findDestinations(chosen *definitions.Document, inManifest map[definitions.Key]recordedQueue) {
 	p.selected, p.receiving = map[definitions.Key]bool{}, map[string]bool{}
 	for _, o := range chosen.All(definitions.KindQueue) {
 		p.selected[o.Key()] = true
 		vhost := p.Mapping.Vhost(o.Vhost())
-		if _, ok := manifest[o.Key()]; !ok {
+		if _, ok := inManifest[o.Key()]; !ok {
 			p.Unrecorded = append(p.Unrecorded, o.Key())
 		} else if !p.receiving[vhost] {
 			p.receiving[vhost] = true

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"testing"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
@@ -28,7 +28,7 @@ func prepareShop(t *testing.T, change func(*config.Restore)) *topology.Prepared 
 	t.Helper()
 	settings, queues := defaults(), recorded("v", shopQueues...)
 	queues[0].MessageCount = 5
-	queues[0].Segments = []archive.Segment{{Exchanges: []string{"", "deleted"}}}
+	queues[0].Segments = []manifest.Segment{{Exchanges: []string{"", "deleted"}}}
 	change(&settings)
 	return topology.Prepare(parse(t, "v", shop), queues, settings)
 }
@@ -103,7 +103,7 @@ func TestSideEffectsOfRenamingAreTold(t *testing.T) {
 func TestQueuesThatOnlyTheManifestHas(t *testing.T) {
 	t.Parallel()
 	queues := recorded("v", "declared-late", "exclusive")
-	queues[1].Status = archive.Skipped
+	queues[1].Status = manifest.Skipped
 	if p := topology.Prepare(parse(t, "v", `{"queues": []}`), queues, defaults()); p.Summary.Queues != 1 {
 		t.Errorf("with definitions: %+v", p.Summary)
 	}

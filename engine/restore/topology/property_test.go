@@ -11,7 +11,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
@@ -75,7 +75,7 @@ func TestPlanAndBrokerAgreeOnWhatIsLegal(t *testing.T) {
 }
 
 // verdicts returns the objects that a dry run passes, and by id why it refuses the others.
-func verdicts(t *testing.T, endpoint *broker.Endpoint, scaffold []definition, byID map[string][]definition) (passed []definition, reasons map[string]string) {
+func verdicts(t *testing.T, endpoint *amqp091.Client, scaffold []definition, byID map[string][]definition) (passed []definition, reasons map[string]string) {
 	t.Helper()
 	var candidates []definition
 	reasons = map[string]string{}

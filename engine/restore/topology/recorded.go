@@ -1,12 +1,12 @@
 package topology
 
 import (
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
 
 // RecordedQueue returns the definition of a queue as a manifest records it.
-func RecordedQueue(q *archive.Queue) definitions.Queue {
+func RecordedQueue(q *manifest.Queue) definitions.Queue {
 	return definitions.Queue{
 		Vhost: q.Vhost, Name: q.Name, Type: q.QueueType,
 		Durable: q.Durable, AutoDelete: q.AutoDelete, Arguments: definitions.TableOf(q.Arguments),
@@ -14,14 +14,14 @@ func RecordedQueue(q *archive.Queue) definitions.Queue {
 }
 
 type recordedQueue struct {
-	*archive.Queue
+	*manifest.Queue
 
 	// absent is true if the definitions do not have the queue.
 	absent bool
 }
 
 // withRecorded adds the queues that only the manifest knows.
-func withRecorded(doc *definitions.Document, recorded []archive.Queue) (*definitions.Document, map[definitions.Key]recordedQueue) {
+func withRecorded(doc *definitions.Document, recorded []manifest.Queue) (*definitions.Document, map[definitions.Key]recordedQueue) {
 	defined := doc.Topology()
 	manifest := make(map[definitions.Key]recordedQueue, len(recorded))
 	var absent []definitions.Object

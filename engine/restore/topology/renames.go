@@ -6,14 +6,14 @@ import (
 	"slices"
 	"strings"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
 
 func mappingPath(kind definitions.Kind) string { return "restore." + string(kind) + "_mapping" }
 
-func (p *Prepared) checkMappings(source, chosen *definitions.Document, recorded []archive.Queue, settings config.Restore) {
+func (p *Prepared) checkMappings(source, chosen *definitions.Document, recorded []manifest.Queue, settings config.Restore) {
 	known, used := source.Names(definitions.KindExchange), chosen.Names(definitions.KindExchange)
 	// A message may name an exchange that was deleted before the backup.
 	inChosen := chosen.Topology()

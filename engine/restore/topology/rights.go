@@ -8,6 +8,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
@@ -15,7 +16,7 @@ import (
 // checkRights refuses what the management login's permissions do not let it
 // declare. Only an administrator may read those, and an administrator's import
 // needs none, so they are tried over AMQP.
-func (p *Plan) checkRights(ctx context.Context, endpoint *broker.Endpoint) error {
+func (p *Plan) checkRights(ctx context.Context, endpoint *amqp091.Client) error {
 	declared := map[string][]definitions.Object{}
 	for _, o := range p.writes {
 		if o.IsEndpoint() || o.Kind == definitions.KindBinding {
@@ -38,7 +39,7 @@ func (p *Plan) checkRights(ctx context.Context, endpoint *broker.Endpoint) error
 	return nil
 }
 
-func (p *Plan) tryDeclaring(ctx context.Context, endpoint *broker.Endpoint, vhost string, objects []definitions.Object) error {
+func (p *Plan) tryDeclaring(ctx context.Context, endpoint *amqp091.Client, vhost string, objects []definitions.Object) error {
 	conn, err := endpoint.Dial(ctx, vhost)
 	if err != nil {
 		return err

@@ -8,8 +8,11 @@ import (
 	"strconv"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/broker/content"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/segment"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/restore/routing"
 )
 
@@ -24,7 +27,7 @@ type ring struct {
 	// entrances are the exchange and those that are bound to it.
 	entrances []string
 	// queues has each binding's destination, or nil where that is not a restored queue.
-	queues []*archive.Queue
+	queues []*manifest.Queue
 	// ordered means that the bindings are in an order that the messages suggest.
 	ordered bool
 	// learned means that the target will send each key of the backlog to the queue that has it.
@@ -32,7 +35,7 @@ type ring struct {
 }
 
 // findRings lists the restored rings that have a choice of destinations.
-func (p *Prepared) findRings(source *definitions.Document, manifest map[definitions.Key]recordedQueue) {
+func (p *Prepared) findRings(source *definitions.Document, inManifest map[definitions.Key]recordedQueue) {
 	exchanges := source.Filter(func(o definitions.Object) bool {
 		return o.Kind == definitions.KindExchange && o.Exchange().Type == consistentHash
 	}).Objects
@@ -49,9 +52,9 @@ func (p *Prepared) findRings(source *definitions.Document, manifest map[definiti
 			bindings: t.BindingsFrom(o.Vhost(), o.Name()), entrances: append(entrances[o.Key()], o.Name()),
 		}
 		for _, b := range r.bindings {
-			var queue *archive.Queue
+			var queue *manifest.Queue
 			if p.selected[b.To()] {
-				queue = manifest[b.To()].Queue
+				queue = inManifest[b.To()].Queue
 			}
 			r.queues = append(r.queues, queue)
 		}
@@ -65,7 +68,7 @@ func (p *Prepared) findRings(source *definitions.Document, manifest map[definiti
 // messages go to the queue that has the backlog of their key. It reads the first
 // and last segments of those queues. The plan names each exchange that this fails for.
 func (p *Prepared) LearnRings(ctx context.Context, backup *archive.Backup, spoolDir string) {
-	open := func(segment archive.Segment) (*archive.SegmentReader, error) {
+	open := func(segment manifest.Segment) (*segment.Reader, error) {
 		return backup.OpenSegment(ctx, segment, spoolDir)
 	}
 	for _, r := range p.rings {
@@ -80,7 +83,7 @@ func (p *Prepared) LearnRings(ctx context.Context, backup *archive.Backup, spool
 	}
 }
 
-type segmentOpener func(archive.Segment) (*archive.SegmentReader, error)
+type segmentOpener func(manifest.Segment) (*segment.Reader, error)
 
 func (r *ring) readMembers(open segmentOpener) (members []routing.RingMember, read bool) {
 	buckets := 0
@@ -108,7 +111,7 @@ func (r *ring) readMembers(open segmentOpener) (members []routing.RingMember, re
 	return members, true
 }
 
-func (r *ring) readKeys(open segmentOpener, segment archive.Segment, visit func(key string)) error {
+func (r *ring) readKeys(open segmentOpener, segment manifest.Segment, visit func(key string)) error {
 	if !slices.ContainsFunc(segment.Exchanges, r.isEntrance) {
 		return nil
 	}
@@ -133,7 +136,7 @@ func (r *ring) readKeys(open segmentOpener, segment archive.Segment, visit func(
 func (r *ring) isEntrance(exchange string) bool { return slices.Contains(r.entrances, exchange) }
 
 // hashedText returns what the exchange hashed for a message, if that was text.
-func (r *ring) hashedText(record *archive.Record) ([]byte, bool) {
+func (r *ring) hashedText(record *message.Message) ([]byte, bool) {
 	arguments := r.exchange.Arguments
 	if !arguments.Has(hashHeader) && !arguments.Has(hashProperty) {
 		return record.RoutingKey, true
@@ -185,7 +188,7 @@ func (p *Prepared) orderBindings(r *ring, order []int) bool {
 // checkRings names the rings whose keys may part from their backlog.
 func (p *Plan) checkRings() {
 	for _, r := range p.prepared.rings {
-		hasBacklog := slices.ContainsFunc(r.queues, func(q *archive.Queue) bool { return q == nil || q.MessageCount > 0 })
+		hasBacklog := slices.ContainsFunc(r.queues, func(q *manifest.Queue) bool { return q == nil || q.MessageCount > 0 })
 		cause := "no API shows the order of its bindings, and the messages in the backup do not settle it"
 		if len(p.before.BindingsFrom(r.key.Vhost, r.key.Name)) > 0 {
 			cause = "the target has its bindings already, in an order that no API shows"

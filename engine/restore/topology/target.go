@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
@@ -30,7 +31,7 @@ type target struct {
 
 func (t target) isAdministrator() bool { return t.manager.Has(management.TagAdministrator) }
 
-func readTarget(ctx context.Context, endpoint *broker.Endpoint, prepared *Prepared) (target, error) {
+func readTarget(ctx context.Context, endpoint *amqp091.Client, prepared *Prepared) (target, error) {
 	client := endpoint.Management
 	t := target{publisher: endpoint.Username, login: client.Login}
 	t.bindsAsPublisher = slices.ContainsFunc(prepared.wanted.Objects, definitions.Object.HasTypedArguments) && !endpoint.AdmitsManager(ctx)

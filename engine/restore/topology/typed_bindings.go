@@ -6,7 +6,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
 
@@ -34,7 +34,7 @@ func (p *Plan) checkTypedBinding(o definitions.Object) {
 }
 
 // binder returns the endpoint whose login creates typed bindings.
-func (p *Plan) binder() *broker.Endpoint {
+func (p *Plan) binder() *amqp091.Client {
 	if p.target.bindsAsPublisher {
 		return p.endpoint
 	}
@@ -42,7 +42,7 @@ func (p *Plan) binder() *broker.Endpoint {
 }
 
 // bindOverAMQP creates a binding whose arguments JSON cannot express.
-func bindOverAMQP(ctx context.Context, pool *broker.Pool, o definitions.Object) error {
+func bindOverAMQP(ctx context.Context, pool *amqp091.Pool, o definitions.Object) error {
 	arguments, err := o.TypedArguments()
 	if err != nil {
 		return err
@@ -54,7 +54,7 @@ func bindOverAMQP(ctx context.Context, pool *broker.Pool, o definitions.Object) 
 	}
 	const noWait = false
 	b := o.Binding()
-	return pool.Use(ctx, b.Vhost, func(conn *broker.Conn) error {
+	return pool.Use(ctx, b.Vhost, func(conn *amqp091.Conn) error {
 		return conn.Do(ctx, func(ch *amqp.Channel) error {
 			if b.DestinationType == definitions.KindQueue {
 				return ch.QueueBind(b.Destination, b.RoutingKey, b.Source, noWait, arguments)

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
@@ -25,7 +25,7 @@ const (
 type writer struct {
 	client *management.Client
 	// pool has the management login, for the bindings that only AMQP can create.
-	pool   *broker.Pool
+	pool   *amqp091.Pool
 	header definitions.Table
 	// importer is true for an administrator; anyone else declares objects singly.
 	importer bool

@@ -15,6 +15,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
 )
 
@@ -25,8 +26,8 @@ var ErrBlocked = errors.New("the target has a resource alarm")
 
 // UntilBlocked lends trials a connection, and ends them with [ErrBlocked]
 // rather than wait for an alarm to clear.
-func UntilBlocked(ctx context.Context, pool *broker.Pool, vhost string, trials func(context.Context, *broker.Conn) error) error {
-	return pool.Use(ctx, vhost, func(conn *broker.Conn) error {
+func UntilBlocked(ctx context.Context, pool *amqp091.Pool, vhost string, trials func(context.Context, *amqp091.Conn) error) error {
+	return pool.Use(ctx, vhost, func(conn *amqp091.Conn) error {
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		go func() {
@@ -49,7 +50,7 @@ func UntilBlocked(ctx context.Context, pool *broker.Pool, vhost string, trials f
 
 // publish uses a transaction that it rolls back, so no queue gets the message.
 // It is routed all the same, and the firehose sees it.
-func publish(ctx context.Context, conn *broker.Conn, exchange, key string, message amqp.Publishing) error {
+func publish(ctx context.Context, conn *amqp091.Conn, exchange, key string, message amqp.Publishing) error {
 	return conn.Do(ctx, func(ch *amqp.Channel) error {
 		if err := ch.Tx(); err != nil {
 			return err
@@ -64,7 +65,7 @@ func publish(ctx context.Context, conn *broker.Conn, exchange, key string, messa
 // publishInvalid has the broker check a message's size and the permission on
 // the exchange, and then refuse it before any routing: some types of exchange
 // keep what they route.
-func publishInvalid(ctx context.Context, conn *broker.Conn, exchange string, size int64) error {
+func publishInvalid(ctx context.Context, conn *amqp091.Conn, exchange string, size int64) error {
 	const invalid = "rabbitmq-backup trial"
 	err := publish(ctx, conn, exchange, ownname.Trial, amqp.Publishing{Expiration: invalid, Body: make([]byte, size)})
 	if says(err, invalid) {
@@ -75,7 +76,7 @@ func publishInvalid(ctx context.Context, conn *broker.Conn, exchange string, siz
 
 // MayWrite can tell for an exchange that is yet to be created, since the broker
 // checks the permission first.
-func MayWrite(ctx context.Context, conn *broker.Conn, exchange string) (bool, error) {
+func MayWrite(ctx context.Context, conn *amqp091.Conn, exchange string) (bool, error) {
 	err := publishInvalid(ctx, conn, exchange, 0)
 	if errors.Is(err, broker.ErrNotFound) || says(err, "access to topic") {
 		return true, nil
@@ -84,13 +85,13 @@ func MayWrite(ctx context.Context, conn *broker.Conn, exchange string) (bool, er
 }
 
 // MayUseKey reports whether the user's topic permissions allow a routing key.
-func MayUseKey(ctx context.Context, conn *broker.Conn, exchange, key string) (bool, error) {
+func MayUseKey(ctx context.Context, conn *amqp091.Conn, exchange, key string) (bool, error) {
 	return Permitted(publish(ctx, conn, exchange, key, amqp.Publishing{}))
 }
 
 // MayImpersonate reports whether the user may publish another's user_id. It
 // returns [broker.ErrDenied] if the user may not even try.
-func MayImpersonate(ctx context.Context, conn *broker.Conn, other string) (bool, error) {
+func MayImpersonate(ctx context.Context, conn *amqp091.Conn, other string) (bool, error) {
 	err := publish(ctx, conn, "", ownname.Trial, amqp.Publishing{UserId: other})
 	if says(err, "user_id") {
 		return false, nil
@@ -100,12 +101,12 @@ func MayImpersonate(ctx context.Context, conn *broker.Conn, other string) (bool,
 
 // MayBind removes a binding that does not exist, which takes the same
 // permissions as binding the queue to its private exchange.
-func MayBind(ctx context.Context, conn *broker.Conn, queue string) (bool, error) {
+func MayBind(ctx context.Context, conn *amqp091.Conn, queue string) (bool, error) {
 	return Permitted(conn.Do(ctx, func(ch *amqp.Channel) error { return ch.QueueUnbind(queue, "", ownname.Trial, nil) }))
 }
 
 // MayOwnExchange removes an exchange that does not exist, and publishes to it.
-func MayOwnExchange(ctx context.Context, conn *broker.Conn) (bool, error) {
+func MayOwnExchange(ctx context.Context, conn *amqp091.Conn) (bool, error) {
 	allowed, err := Permitted(conn.Do(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(ownname.Trial, false, false) }))
 	if !allowed {
 		return false, err
@@ -114,7 +115,7 @@ func MayOwnExchange(ctx context.Context, conn *broker.Conn) (bool, error) {
 }
 
 // HasExchange assumes that an exchange exists if the user may not ask.
-func HasExchange(ctx context.Context, conn *broker.Conn, name string) (bool, error) {
+func HasExchange(ctx context.Context, conn *amqp091.Conn, name string) (bool, error) {
 	err := conn.Do(ctx, func(ch *amqp.Channel) error {
 		return ch.ExchangeDeclarePassive(name, amqp.ExchangeDirect, false, false, false, false, nil)
 	})
@@ -130,7 +131,7 @@ var sizeRefusal = regexp.MustCompile(`message size \d+ is larger than (?:configu
 
 // MaxMessageSize returns the broker's limit if size is past it, and else size.
 // No API shows the limit.
-func MaxMessageSize(ctx context.Context, conn *broker.Conn, size int64) (int64, error) {
+func MaxMessageSize(ctx context.Context, conn *amqp091.Conn, size int64) (int64, error) {
 	err := publishInvalid(ctx, conn, "", size)
 	if err == nil || errors.Is(err, broker.ErrDenied) {
 		// The size is checked before the permission.

@@ -14,7 +14,7 @@ import (
 	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/message"
 	official "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/tools/testbed" //nolint:depguard // Only tests import this package.
@@ -31,7 +31,7 @@ func Settings(v *testbed.VHost) config.Broker {
 // Client returns a client of the vhost in the settings' URL.
 func Client(tb testing.TB, settings config.Broker) *stream.Client {
 	tb.Helper()
-	endpoint, err := broker.NewEndpoint(settings)
+	endpoint, err := amqp091.NewClient(settings)
 	check(tb, err)
 	return stream.NewClient(endpoint, endpoint.Vhost, slog.New(slog.DiscardHandler))
 }

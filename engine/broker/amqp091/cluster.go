@@ -1,0 +1,117 @@
+package amqp091
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// ErrTwoClusters means that the AMQP port and the management API are not known to be one cluster's.
+var ErrTwoClusters = errors.New("point both at the same cluster")
+
+// CheckOneCluster fails if the AMQP port and the management API belong to
+// different clusters. It writes nothing. The vhosts are those that the job will
+// use, and need not exist. A port that does not answer is left for the job's own
+// calls to report.
+//
+// Names settle only some cases: each node of a cluster that was never named gives
+// its own, and two clusters may have the same. So the management API is also asked
+// whether it knows of a connection that is opened for the purpose.
+func (e *Client) CheckOneCluster(ctx context.Context, vhosts ...string) error {
+	if e.Management == nil {
+		return nil
+	}
+	overview, err := e.Management.Overview(ctx)
+	if err != nil {
+		return err
+	}
+	probe := e.newClusterProbe(ctx, append([]string{e.Vhost}, vhosts...))
+	defer probe.close()
+	if probe.name == "" {
+		return context.Cause(ctx)
+	}
+	names := fmt.Sprintf("amqp_url leads to cluster %q, and management_url to cluster %q", probe.name, overview.ClusterName)
+	byName, err := e.compareNames(ctx, probe.name, overview.ClusterName)
+	if err != nil {
+		return err
+	}
+	if byName == different {
+		return fmt.Errorf("%s; %w", names, ErrTwoClusters)
+	}
+	tracked := probe.awaitTracking(ctx)
+	if tracked == undecided && (byName == undecided || probe.conn == nil) {
+		tracked = e.trackManager(ctx)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case tracked == different:
+		return fmt.Errorf("%s, which does not know of a connection made to amqp_url; %w", names, ErrTwoClusters)
+	case tracked == undecided && byName == undecided:
+		return fmt.Errorf("%s; %w. If these are two nodes of one cluster, give it a cluster_name, or use one node for both URLs", names, ErrTwoClusters)
+	}
+	return nil
+}
+
+// trackManager connects with the management login, which may see its own connections.
+func (e *Client) trackManager(ctx context.Context) clusterMatch {
+	if e.Management.Login.IsToken() || e.Management.UsesTLS() && e.TLS == nil {
+		return undecided // A token names no user to ask about, and a password must not lose its encryption.
+	}
+	vhosts, _ := e.Management.Vhosts(ctx) // Without them the probe is undecided.
+	probe := e.AsManager().newClusterProbe(ctx, vhosts)
+	defer probe.close()
+	return probe.awaitTracking(ctx)
+}
+
+// clusterMatch is what one piece of evidence says of the two addresses.
+type clusterMatch int
+
+const (
+	undecided clusterMatch = iota
+	same
+	different
+)
+
+func (e *Client) compareNames(ctx context.Context, overAMQP, overHTTP string) (clusterMatch, error) {
+	if overAMQP == overHTTP {
+		return same, nil
+	}
+	if !IsNodeName(overAMQP) || !IsNodeName(overHTTP) {
+		return different, nil
+	}
+	nodes, err := e.Management.NodeNames(ctx)
+	id, _ := splitNodeName(overAMQP)
+	switch {
+	case len(nodes) == 0:
+		return undecided, err
+	case len(nodes) == 1 || !slices.ContainsFunc(nodes, func(node string) bool { return strings.HasPrefix(node, id+"@") }):
+		return different, nil
+	case HasNodeNamed(nodes, overAMQP, overHTTP):
+		return same, nil
+	}
+	return undecided, nil // A node may be named after an address or alias of its machine.
+}
+
+// IsNodeName reports whether a cluster's name may be only that of the node that gave it.
+func IsNodeName(cluster string) bool { return strings.Contains(cluster, "@") }
+
+// HasNodeNamed reports whether one of the nodes would give name as its cluster's.
+// That has the machine's full name, where the node's own has a short one, or
+// "localhost". memberName is what a node that is known to be among them gives.
+func HasNodeNamed(nodes []string, name, memberName string) bool {
+	id, machine := splitNodeName(name)
+	_, memberMachine := splitNodeName(memberName)
+	return slices.ContainsFunc(nodes, func(node string) bool {
+		nodeID, nodeMachine := splitNodeName(node)
+		return nodeID == id && (nodeMachine == machine || nodeMachine == "localhost" && machine == memberMachine)
+	})
+}
+
+func splitNodeName(name string) (id, machine string) {
+	id, host, _ := strings.Cut(name, "@")
+	machine, _, _ = strings.Cut(strings.ToLower(host), ".")
+	return id, machine
+}

@@ -1,0 +1,113 @@
+package amqp091
+
+import (
+	"context"
+	"errors"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+// Decimal is a decimal argument, for which Go has no type.
+type Decimal = amqp.Decimal
+
+// Exchange is an exchange to declare.
+type Exchange struct {
+	Name, Type          string
+	Durable, AutoDelete bool
+	Arguments           map[string]any
+}
+
+// Binding routes from an exchange to a queue, or to another exchange.
+type Binding struct {
+	Source, Destination, RoutingKey string
+	ToExchange                      bool
+	Arguments                       map[string]any
+}
+
+const noWait = true
+
+// DeclareQueue declares a durable queue.
+func (c *Conn) DeclareQueue(ctx context.Context, name string, arguments map[string]any) error {
+	return c.Do(ctx, func(ch *amqp.Channel) error {
+		_, err := ch.QueueDeclare(name, true, false, false, !noWait, arguments)
+		return err
+	})
+}
+
+// DeclareExchange declares the exchange and makes the bindings, in one round trip if there is one binding.
+func (c *Conn) DeclareExchange(ctx context.Context, e Exchange, bindings ...Binding) error {
+	return c.Do(ctx, func(ch *amqp.Channel) error {
+		err := ch.ExchangeDeclare(e.Name, e.Type, e.Durable, e.AutoDelete, false, len(bindings) > 0, e.Arguments)
+		for i := 0; err == nil && i < len(bindings); i++ {
+			err = bindings[i].bind(ch)
+		}
+		return err
+	})
+}
+
+// FindExchange returns broker.ErrNotFound if there is no such exchange.
+func (c *Conn) FindExchange(ctx context.Context, name string) error {
+	return c.Do(ctx, func(ch *amqp.Channel) error {
+		return ch.ExchangeDeclarePassive(name, amqp.ExchangeDirect, false, false, false, !noWait, nil)
+	})
+}
+
+// DeleteExchange succeeds also if there is no such exchange.
+func (c *Conn) DeleteExchange(ctx context.Context, name string) error {
+	return c.Do(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(name, false, !noWait) })
+}
+
+// Bind makes the binding.
+func (c *Conn) Bind(ctx context.Context, b Binding) error { return c.Do(ctx, b.bind) }
+
+func (b Binding) bind(ch *amqp.Channel) error {
+	if b.ToExchange {
+		return ch.ExchangeBind(b.Destination, b.RoutingKey, b.Source, !noWait, b.Arguments)
+	}
+	return ch.QueueBind(b.Destination, b.RoutingKey, b.Source, !noWait, b.Arguments)
+}
+
+// Unbind succeeds also if there is no such binding.
+func (c *Conn) Unbind(ctx context.Context, b Binding) error {
+	return c.Do(ctx, func(ch *amqp.Channel) error {
+		if b.ToExchange {
+			return ch.ExchangeUnbind(b.Destination, b.RoutingKey, b.Source, !noWait, b.Arguments)
+		}
+		return ch.QueueUnbind(b.Destination, b.RoutingKey, b.Source, b.Arguments)
+	})
+}
+
+// TrialMessage is a message that is published only to learn whether the broker would take it.
+type TrialMessage struct {
+	Exchange, RoutingKey string
+	Expiration, UserID   string
+	BodyBytes            int64
+}
+
+// TryPublish publishes in a transaction that it rolls back, so no queue gets the
+// message. The broker routes it all the same, and the firehose sees it.
+func (c *Conn) TryPublish(ctx context.Context, m TrialMessage) error {
+	publishing := amqp.Publishing{Expiration: m.Expiration, UserId: m.UserID, Body: make([]byte, m.BodyBytes)}
+	return c.Do(ctx, func(ch *amqp.Channel) error {
+		if err := ch.Tx(); err != nil {
+			return err
+		}
+		if err := ch.PublishWithContext(ctx, m.Exchange, m.RoutingKey, false, false, publishing); err != nil {
+			return err
+		}
+		return ch.TxRollback()
+	})
+}
+
+// Reply returns the code and text with which the broker refused a request, or 0 for any other error.
+func Reply(err error) (code int, text string) {
+	if refusal, ok := errors.AsType[*amqp.Error](err); ok {
+		return refusal.Code, refusal.Reason
+	}
+	return 0, ""
+}
+
+// IsLoginRefused reports whether a dial failed on its credentials, or on their kind.
+func IsLoginRefused(dialErr error) bool {
+	return errors.Is(dialErr, amqp.ErrSASL) || errors.Is(dialErr, amqp.ErrCredentials)
+}

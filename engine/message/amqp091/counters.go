@@ -1,0 +1,41 @@
+package amqp091
+
+// The headers that a broker adds when it delivers a message.
+const (
+	DeliveryCountHeader = "x-delivery-count"
+	AcquiredCountHeader = "x-acquired-count"
+	StreamOffsetHeader  = "x-stream-offset"
+)
+
+func isCounter(name []byte) bool {
+	switch string(name) {
+	case DeliveryCountHeader, AcquiredCountHeader, StreamOffsetHeader:
+		return true
+	default:
+		return false
+	}
+}
+
+// Counter returns an integer header, and whether there is one.
+func (p *Properties) Counter(name string) (int64, bool) {
+	value, _ := p.Headers().Get(name)
+	return value.Int()
+}
+
+// RemoveCounters drops the headers that a broker adds on delivery: published
+// again, they would reach consumers as if they were the broker's. A table that
+// held nothing else was the broker's too, and goes with them.
+//
+// The remaining headers are built in scratch, which is returned for reuse.
+func (p *Properties) RemoveCounters(scratch Table) Table {
+	headers := p.Headers()
+	scratch = headers.AppendWithout(scratch[:0], isCounter)
+	switch len(scratch) {
+	case len(headers):
+	case 0:
+		p.Remove(Headers)
+	default:
+		p.SetHeaders(scratch)
+	}
+	return scratch
+}

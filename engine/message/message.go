@@ -1,0 +1,31 @@
+// Package message has the one type in which a message travels: from the broker
+// to a segment, and from a segment back to the broker.
+package message
+
+// Kind says where a message was read, and so which of its fields are set. Its
+// values are stored.
+type Kind byte
+
+// The kinds of message.
+const (
+	// FromQueue is a message as AMQP 0-9-1 delivers it.
+	FromQueue Kind = 1
+	// FromStream is a stream entry's raw bytes, which are AMQP 1.0 sections.
+	FromStream Kind = 2
+)
+
+// Message is a message in wire form. Its slices are borrowed: they are valid
+// only until the call that passed or returned it is next made.
+type Message struct {
+	Kind Kind
+	// CapturedAt is when the backup read it, in milliseconds since the epoch.
+	CapturedAt int64
+	// Body is a queue message's body, or a stream entry whole.
+	Body []byte
+
+	// A queue message's route, and its property flags and list.
+	Exchange, RoutingKey, Properties []byte
+
+	// A stream entry's offset, and its chunk's time in milliseconds since the epoch.
+	Offset, StoredAt int64
+}
