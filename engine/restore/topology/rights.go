@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -27,9 +25,14 @@ func (p *Plan) checkRights(ctx context.Context, endpoint *amqp091.Client) error 
 		if len(declared[vhost]) == 0 || !p.before.HasVhost(vhost) {
 			continue
 		}
+		if version := p.target.version; version.OlderThanTested() || version.NewerThanTested() {
+			// A release that accepted the invalid requests would create the objects.
+			p.warn("could not check whether user %q may create the definitions, because the check is untested on RabbitMQ %s", p.target.manager.Name, version)
+			break
+		}
 		if err := p.tryDeclaring(ctx, endpoint.AsManager(), vhost, declared[vhost]); ctx.Err() != nil {
 			return context.Cause(ctx)
-		} else if errors.Is(err, amqp.ErrSASL) || errors.Is(err, amqp.ErrCredentials) {
+		} else if amqp091.IsLoginRefused(err) {
 			p.warn("whether user %q may create the definitions could not be checked, as AMQP does not take the management API's login", p.target.manager.Name)
 			break
 		} else if err != nil {
@@ -48,12 +51,11 @@ func (p *Plan) tryDeclaring(ctx context.Context, endpoint *amqp091.Client, vhost
 	var denied []definitions.Key
 	var example string
 	for _, o := range objects {
-		err := conn.Do(ctx, func(ch *amqp.Channel) error { return rehearse(ch, o) })
-		refusal, refused := errors.AsType[*amqp.Error](err)
-		switch {
-		case refused && errors.Is(err, broker.ErrDenied):
+		err := tryCreating(ctx, conn, o)
+		switch code, reply := amqp091.Reply(err); {
+		case code != 0 && errors.Is(err, broker.ErrDenied):
 			if denied = append(denied, o.Key()); example == "" {
-				example = refusal.Reason
+				example = reply
 			}
 		case err != nil && conn.IsClosed():
 			return err
@@ -67,30 +69,27 @@ func (p *Plan) tryDeclaring(ctx context.Context, endpoint *amqp091.Client, vhost
 	return nil
 }
 
-// rehearse makes a request that takes the same permissions as creating the
+// tryCreating makes a request that needs the same permissions as creating the
 // object, and that cannot change anything: the broker checks permissions first,
 // and then finds an argument invalid, or no such binding to remove.
-func rehearse(ch *amqp.Channel, o definitions.Object) error {
-	const durable, noWait = true, false
-	noSuchBinding := amqp.Table{"rabbitmq-backup.trial": true}
-	switch b := o.Binding(); {
-	case o.Kind == definitions.KindQueue:
-		invalid := amqp.Table{amqp.QueueTypeArg: string(config.Classic), amqp.QueueMaxLenArg: -1}
+func tryCreating(ctx context.Context, conn *amqp091.Conn, o definitions.Object) error {
+	noSuchBinding := map[string]any{broker.OwnPrefix + "trial": true}
+	switch o.Kind {
+	case definitions.KindQueue:
+		invalid := map[string]any{"x-queue-type": string(config.Classic), "x-max-length": -1}
 		if exchange, set := o.Queue().Arguments["x-dead-letter-exchange"].(string); set {
 			invalid["x-dead-letter-exchange"] = exchange
 		}
-		_, err := ch.QueueDeclare(o.Name(), durable, false, false, noWait, invalid)
-		return err
-	case o.Kind == definitions.KindExchange:
+		return conn.DeclareQueue(ctx, o.Name(), invalid)
+	case definitions.KindExchange:
 		if alternate := o.Exchange().Arguments.Text("alternate-exchange"); alternate != "" {
-			if err := ch.ExchangeUnbind(alternate, "", o.Name(), noWait, noSuchBinding); err != nil {
+			if err := conn.Unbind(ctx, amqp091.Binding{Source: o.Name(), Destination: alternate, ToExchange: true, Arguments: noSuchBinding}); err != nil {
 				return err
 			}
 		}
-		return ch.ExchangeDeclare(o.Name(), amqp.ExchangeFanout, durable, false, false, noWait, amqp.Table{"alternate-exchange": false})
-	case b.DestinationType == definitions.KindQueue:
-		return ch.QueueUnbind(b.Destination, b.RoutingKey, b.Source, noSuchBinding)
+		invalid := map[string]any{"alternate-exchange": false}
+		return conn.DeclareExchange(ctx, amqp091.Exchange{Name: o.Name(), Type: "fanout", Durable: true, Arguments: invalid})
 	default:
-		return ch.ExchangeUnbind(b.Destination, b.RoutingKey, b.Source, noWait, noSuchBinding)
+		return conn.Unbind(ctx, amqpBinding(o.Binding(), noSuchBinding))
 	}
 }

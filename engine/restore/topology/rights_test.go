@@ -1,6 +1,11 @@
 package topology_test
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -16,7 +21,7 @@ func TestMissingPermissionToDeclareFailsThePlan(t *testing.T) {
 		"bindings": [{"source": "amq.direct", "destination": "q", "destination_type": "queue"},
 			{"source": "amq.fanout", "destination": "y", "destination_type": "exchange"}]}`
 	allBut := func(name string) string { return "^(?!" + name + "$)" }
-	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+	testbed.EveryVersion(t, func(t *testing.T, b *testbed.Broker) {
 		v := b.VHost(t)
 		untouched := asJSON(t, v.Definitions(t))
 		importAs := func(permissions testbed.Permissions, dryRun bool) error {
@@ -45,4 +50,26 @@ func TestMissingPermissionToDeclareFailsThePlan(t *testing.T) {
 		must(t, importAs(testbed.Permissions{Configure: "^[xyq]$", Write: "^(q|y|dead|spare)$", Read: `^(q|x|amq\..*)$`}, false))
 		mentions(t, v.Definitions(t), "name:q", "destination:y")
 	})
+}
+
+func TestPermissionsAreNotTriedOnAnUntestedRelease(t *testing.T) {
+	t.Parallel()
+	v := testbed.Target(t).VHost(t)
+	address, err := url.Parse(v.Broker.ManagementURL())
+	must(t, err)
+	user, settings := v.User(t, testbed.Permissions{Configure: "^$", Write: "^$", Read: ".*"}, "management"), defaults()
+	settings.DryRun = true
+	for _, version := range []string{"3.9.29", "99.0.0"} {
+		api := http.NewServeMux()
+		api.Handle("/", httputil.NewSingleHostReverseProxy(address))
+		api.HandleFunc("/api/overview", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintf(w, `{"rabbitmq_version": %q}`, version) })
+		front := httptest.NewServer(api)
+		t.Cleanup(front.Close)
+
+		// A trial would find that the user may not create the queue.
+		result, err := topology.Import(t.Context(), connectVia(t, front.URL, v.Broker, user, admin),
+			[]byte(`{"queues": [{"name": "q"}]}`), v.Name, settings, event.Observer{})
+		must(t, err)
+		mentions(t, result.Warnings, "untested on RabbitMQ "+version)
+	}
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
@@ -49,17 +47,13 @@ func bindOverAMQP(ctx context.Context, pool *amqp091.Pool, o definitions.Object)
 	}
 	for name, value := range arguments {
 		if d, ok := value.(definitions.Decimal); ok {
-			arguments[name] = amqp.Decimal{Scale: d.Scale, Value: int32(d.Value)}
+			arguments[name] = amqp091.Decimal{Scale: d.Scale, Value: int32(d.Value)}
 		}
 	}
-	const noWait = false
-	b := o.Binding()
-	return pool.Use(ctx, b.Vhost, func(conn *amqp091.Conn) error {
-		return conn.Do(ctx, func(ch *amqp.Channel) error {
-			if b.DestinationType == definitions.KindQueue {
-				return ch.QueueBind(b.Destination, b.RoutingKey, b.Source, noWait, arguments)
-			}
-			return ch.ExchangeBind(b.Destination, b.RoutingKey, b.Source, noWait, arguments)
-		})
-	})
+	return pool.Use(ctx, o.Vhost(), func(conn *amqp091.Conn) error { return conn.Bind(ctx, amqpBinding(o.Binding(), arguments)) })
+}
+
+func amqpBinding(b definitions.Binding, arguments map[string]any) amqp091.Binding {
+	toExchange := b.DestinationType == definitions.KindExchange
+	return amqp091.Binding{Source: b.Source, Destination: b.Destination, RoutingKey: b.RoutingKey, ToExchange: toExchange, Arguments: arguments}
 }
