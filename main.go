@@ -12,7 +12,6 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6/tf6server"
 
-	"terraform-provider-rabbitmqbackup/engine"
 	"terraform-provider-rabbitmqbackup/provider"
 )
 
@@ -22,7 +21,6 @@ var address = "terraform.local/local/rabbitmqbackup"
 func main() {
 	debug := flag.Bool("debug", false, "wait for Terraform to attach, for use with a debugger")
 	flag.Parse()
-	engine.AddSpareThreads()
 
 	// Logging to a Terraform that has died must not kill a job that holds messages.
 	signal.Ignore(syscall.SIGPIPE)

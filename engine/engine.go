@@ -6,8 +6,6 @@ package engine
 
 import (
 	"context"
-	"os"
-	"runtime"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -17,16 +15,6 @@ import (
 
 // Version is the release; the linker sets it.
 var Version = "dev"
-
-// AddSpareThreads is for a program to call once, at its start. Go is slow to
-// take a processor from a thread that waits for the disk, and on a small
-// machine the cores would idle meanwhile.
-func AddSpareThreads() {
-	const spare = 2
-	if os.Getenv("GOMAXPROCS") == "" {
-		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + spare)
-	}
-}
 
 // openStore returns the job's storage, unless validate finds the job at fault.
 func openStore(ctx context.Context, job config.Job, validate func(config.Job) error) (storage.Store, error) {

@@ -16,7 +16,6 @@ import (
 const programName = "rabbitmq-backup"
 
 func main() {
-	engine.AddSpareThreads()
 	os.Exit(run(os.Args[1:]))
 }
 
