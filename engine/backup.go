@@ -16,22 +16,19 @@ type BackupRequest struct {
 	Job config.Job `json:"job"`
 	// Adopt accepts a finished backup of this same job in place of taking one.
 	Adopt bool `json:"adopt,omitempty"`
-	// GeneratedID means that the job has a new id on every run. A partial backup
-	// that one run does not allow is then adopted by the next, if that one does.
-	GeneratedID  bool `json:"generated_id,omitempty"`
-	AllowPartial bool `json:"allow_partial,omitempty"`
+	// SavedID is nil for a job that neither reads nor writes a saved id.
+	SavedID *SavedID `json:"saved_id,omitempty"`
 }
 
-// open also reports whether the job's last run refused its backup, and gives the
-// job that backup's id if it is now allowed.
-func (r *BackupRequest) open(ctx context.Context) (_ storage.Store, refused bool, _ error) {
+// open gives the job its saved id, if the request asks for that.
+func (r *BackupRequest) open(ctx context.Context) (_ storage.Store, hasSavedID bool, _ error) {
 	r.Job.Mode = config.ModeBackup
 	store, err := openStore(ctx, r.Job, config.Job.Validate)
-	if err != nil || !r.GeneratedID {
+	if err != nil || r.SavedID == nil {
 		return store, false, err
 	}
-	id, err := refusalOf(r.Job, store).backupID(ctx)
-	if id != "" && r.AllowPartial {
+	id, err := loadSavedID(ctx, store, r.Job, r.SavedID.MaxAge)
+	if id != "" && r.SavedID.Reuse {
 		r.Job.BackupID = id
 	}
 	return store, id != "", err
@@ -51,23 +48,36 @@ func PlanBackup(ctx context.Context, req BackupRequest, observer event.Observer)
 	return backup.NewPlan(ctx, req.Job, store, observer, req.options())
 }
 
+// NotRead gives the reason for each vhost and queue that a planned backup would not read.
+func NotRead(plan *backup.Plan) (reasons []string) {
+	for _, vhost := range plan.UnreadVhosts {
+		reasons = append(reasons, vhost.String())
+	}
+	for _, q := range plan.Queues {
+		if q.Status != manifest.Captured {
+			reasons = append(reasons, manifest.AboutQueue(q.Vhost, q.Name, q.Reason))
+		}
+	}
+	return reasons
+}
+
 // Backup takes or resumes a backup. A partial one is a result, not an error.
 func Backup(ctx context.Context, req BackupRequest, observer event.Observer) (*backup.Result, error) {
-	store, refused, err := req.open(ctx)
+	store, hasSavedID, err := req.open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	note := refusalOf(req.Job, store)
-	// The note goes first, so that no failure can have a backup adopted twice.
-	if refused {
-		if err := note.record(ctx, ""); err != nil {
-			return nil, fmt.Errorf("withdraw the note of an earlier partial backup: %w", err)
+	// The id is cleared first, so that no failure can let two runs adopt one backup.
+	if hasSavedID {
+		if err := saveID(ctx, store, req.Job, ""); err != nil {
+			return nil, fmt.Errorf("could not clear the saved id of this job's earlier partial backup: %w", err)
 		}
 	}
 	result, err := backup.Run(ctx, req.Job, store, observer, req.options())
-	if err == nil && req.GeneratedID && !req.AllowPartial && result.Manifest.Status == manifest.Partial {
-		if err := note.record(ctx, req.Job.BackupID); err != nil {
-			return nil, fmt.Errorf("backup %q is partial, and can be accepted only under that backup_id: %w", req.Job.BackupID, err)
+	if err == nil && req.SavedID != nil && req.SavedID.SaveIfPartial && result.Manifest.Status == manifest.Partial {
+		if err := saveID(ctx, store, req.Job, req.Job.BackupID); err != nil {
+			return nil, fmt.Errorf("backup %q is stored but partial, and its id could not be saved for the next run: %w. "+
+				"To accept this backup, set backup_id to its id and allow_partial to true", req.Job.BackupID, err)
 		}
 	}
 	return result, err

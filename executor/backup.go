@@ -15,17 +15,13 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/config/jobfile"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 type backupCommand struct {
 	*console
-
-	configPath, backupID string
-	dryRun               bool
-	format               *format
+	jobFlags
 }
 
 func newBackupCommand(c *console) *cobra.Command {
@@ -56,22 +52,13 @@ The smallest configuration:
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return b.run(cmd.Context()) },
 	}
-	addConfigFlag(cmd, &b.configPath, "the job's YAML `FILE`")
-	cmd.Flags().StringVarP(&b.backupID, "backup-id", "b", "", "use this `ID` in place of the file's, as to resume a run")
-	cmd.Flags().BoolVar(&b.dryRun, "dry-run", false, "list what would be read and refused; take no message and write nothing")
-	b.format = addFormatFlag(cmd)
+	b.addTo(cmd, "use this `ID` instead of the file's, for example to resume a run",
+		"list which queues would be read and which refused; take no message and write nothing")
 	return cmd
 }
 
 func (b *backupCommand) run(ctx context.Context) error {
-	file, err := b.readJobFile(b.configPath, jobfile.Options{
-		Mode:   config.ModeBackup,
-		Unused: replacedBy(map[string]string{"backup_id": b.backupID}),
-		Prepare: func(job *config.Job) error {
-			job.BackupID = cmp.Or(b.backupID, job.BackupID)
-			return job.Validate()
-		},
-	})
+	file, err := b.readJob(b.console, config.ModeBackup)
 	if err != nil {
 		return err
 	}
@@ -178,21 +165,14 @@ func wouldBePartial(plan *backup.Plan) error {
 func planPage(plan *backup.Plan) *terminal.Page {
 	actions := map[manifest.QueueStatus]string{manifest.Captured: "read", manifest.Unread: "refuse", manifest.Skipped: "skip"}
 	rows := [][]string{{"VHOST", "QUEUE", "TYPE", "MESSAGES", "UNACKED", "ACTION"}}
-	var reasons []string
-	for _, vhost := range plan.UnreadVhosts {
-		reasons = append(reasons, vhost.String())
-	}
 	for _, q := range plan.Queues {
-		if q.Status != manifest.Captured {
-			reasons = append(reasons, manifest.AboutQueue(q.Vhost, q.Name, q.Reason))
-		}
 		rows = append(rows, []string{q.Vhost, q.Name, string(q.QueueType), numberIfKnown(q.Messages), numberIfKnown(q.Unacknowledged), actions[q.Status]})
 	}
 	page := new(terminal.Page)
 	page.Linef("Dry run of backup %s from %s (RabbitMQ %s); no message was taken.", plan.BackupID, plan.SourceCluster, plan.RabbitMQVersion)
 	page.Linef("")
 	page.Table(rows, 3, 4)
-	page.List("Would not be read", reasons)
+	page.List("Would not be read", engine.NotRead(plan))
 	page.List("Warnings", plan.Warnings)
 	return page
 }

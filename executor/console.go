@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/term"
 
+	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/executor/display"
 )
 
@@ -66,10 +67,10 @@ func (c *console) log() *slog.Logger {
 }
 
 // showProgress draws bars on a terminal, and elsewhere logs a line now and then.
-func (c *console) showProgress(progress *display.Progress) (stop func()) {
+func (c *console) showProgress(progress *event.Progress) (stop func()) {
 	if c.showsBars() {
 		var stopBars func()
-		c.logs, stopBars = progress.Show(c.stderr)
+		c.logs, stopBars = display.ShowBars(progress, c.stderr)
 		return func() {
 			stopBars()
 			c.logs = c.stderr
@@ -77,18 +78,11 @@ func (c *console) showProgress(progress *display.Progress) (stop func()) {
 	}
 	log := c.log()
 	ctx, stop := context.WithCancel(context.Background())
-	go func() {
-		for ticks := time.Tick(progressLogInterval); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-ticks:
-				if summary := progress.Summary(); summary != "" {
-					log.Info(summary)
-				}
-			}
+	go progress.Report(ctx, progressLogInterval, func(totals event.Totals) {
+		if summary := display.Summary(totals); summary != "" {
+			log.Info(summary)
 		}
-	}()
+	})
 	return stop
 }
 

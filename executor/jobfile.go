@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"os"
 	"reflect"
 	"slices"
@@ -15,6 +16,31 @@ import (
 func addConfigFlag(cmd *cobra.Command, path *string, usage string) {
 	cmd.Flags().StringVarP(path, "config", "c", "", usage)
 	cobra.CheckErr(cmd.MarkFlagFilename("config", "yaml", "yml"))
+}
+
+// jobFlags are the flags that backup and restore share.
+type jobFlags struct {
+	configPath, backupID string
+	dryRun               bool
+	format               *format
+}
+
+func (j *jobFlags) addTo(cmd *cobra.Command, backupIDUsage, dryRunUsage string) {
+	addConfigFlag(cmd, &j.configPath, "the job's YAML `FILE`")
+	cmd.Flags().StringVarP(&j.backupID, "backup-id", "b", "", backupIDUsage)
+	cmd.Flags().BoolVar(&j.dryRun, "dry-run", false, dryRunUsage)
+	j.format = addFormatFlag(cmd)
+}
+
+func (j *jobFlags) readJob(c *console, mode config.Mode) (*jobfile.File, error) {
+	return c.readJobFile(j.configPath, jobfile.Options{
+		Mode:   mode,
+		Unused: replacedBy(map[string]string{"backup_id": j.backupID}),
+		Prepare: func(job *config.Job) error {
+			job.BackupID = cmp.Or(j.backupID, job.BackupID)
+			return job.Validate()
+		},
+	})
 }
 
 // readJobFile reads --config, and logs what in it has no effect.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +13,6 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine"
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/config/jobfile"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
@@ -23,10 +21,10 @@ import (
 
 type restoreCommand struct {
 	*console
+	jobFlags
 
-	configPath, backupID, reportPath string
-	dryRun, restart                  bool
-	format                           *format
+	reportPath string
+	restart    bool
 }
 
 func newRestoreCommand(c *console) *cobra.Command {
@@ -57,28 +55,18 @@ The smallest configuration:
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return r.run(cmd.Context()) },
 	}
-	addConfigFlag(cmd, &r.configPath, "the job's YAML `FILE`")
-	cmd.Flags().StringVarP(&r.backupID, "backup-id", "b", "", "use this `ID`, or latest, in place of the file's")
-	cmd.Flags().BoolVar(&r.dryRun, "dry-run", false, "print the plan and write nothing")
+	r.addTo(cmd, "use this `ID`, or latest, instead of the file's", "print the plan and write nothing")
 	cmd.Flags().BoolVar(&r.restart, "restart", false, "ignore the progress of earlier runs; this empties no queue")
 	cmd.Flags().StringVar(&r.reportPath, "report", "", "also write the report, on failure too, to this `FILE`: as text if it ends in .txt, else as JSON")
-	r.format = addFormatFlag(cmd)
 	return cmd
 }
 
 func (r *restoreCommand) run(ctx context.Context) error {
-	file, err := r.readJobFile(r.configPath, jobfile.Options{
-		Mode:   config.ModeRestore,
-		Unused: replacedBy(map[string]string{"backup_id": r.backupID}),
-		Prepare: func(job *config.Job) error {
-			job.BackupID = cmp.Or(r.backupID, job.BackupID)
-			job.Restore.DryRun = job.Restore.DryRun || r.dryRun
-			return job.Validate()
-		},
-	})
+	file, err := r.readJob(r.console, config.ModeRestore)
 	if err != nil {
 		return err
 	}
+	file.Job.Restore.DryRun = file.Job.Restore.DryRun || r.dryRun
 	if r.reportPath != "" {
 		if err := checkWritable("--report", r.reportPath); err != nil {
 			return err
@@ -88,7 +76,7 @@ func (r *restoreCommand) run(ctx context.Context) error {
 	if refusal, ok := errors.AsType[*plan.RefusedError](err); ok && r.sharesScreen(*r.format) {
 		err = fmt.Errorf("the restore is refused for the %s above, and nothing was written", terminal.Count(len(refusal.Problems), "reason"))
 	}
-	return errors.Join(locate(file, err), r.save(report), r.print(report))
+	return errors.Join(locate(file, err), r.save(report), r.format.print(r.stdout, report, report.WriteText))
 }
 
 // restore always returns a report.
@@ -117,10 +105,6 @@ func (r *restoreCommand) restore(ctx context.Context, job config.Job) (report *r
 		}
 	}
 	return report, err
-}
-
-func (r *restoreCommand) print(report *restore.Report) error {
-	return r.format.print(r.stdout, report, report.WriteText)
 }
 
 func (r *restoreCommand) save(report *restore.Report) error {

@@ -12,7 +12,6 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
-	"terraform-provider-rabbitmqbackup/executor/display"
 	"terraform-provider-rabbitmqbackup/executor/metrics"
 )
 
@@ -56,7 +55,7 @@ func (c *console) watch(ctx context.Context, job watchedJob) error {
 		defer stop()
 	}
 
-	var progress display.Progress
+	var progress event.Progress
 	stopProgress := c.showProgress(&progress)
 	log := c.log()
 	observer := event.Observer{Logger: log, OnEvent: func(e event.Event) {

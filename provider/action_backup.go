@@ -27,7 +27,7 @@ type backupActionArguments struct {
 }
 
 func (a backupActionArguments) backup() backupJob {
-	return backupJob{backupSettings: a.backupSettings, id: a.BackupID}
+	return backupJob{backupSettings: a.backupSettings, id: a.BackupID, readTimeout: a.Timeouts.Read, stall: a.Timeouts.NoProgress}
 }
 
 func (a backupActionArguments) check() error { return a.backup().check() }
@@ -68,11 +68,6 @@ func (a backupAction) ValidateConfig(_ context.Context, req action.ValidateConfi
 
 func (a backupAction) ModifyPlan(ctx context.Context, req action.ModifyPlanRequest, resp *action.ModifyPlanResponse) {
 	in, unknown := a.decode(req.Config.Raw, &resp.Diagnostics)
-	if resp.Diagnostics.HasError() {
-		return
-	}
-	ctx, cancel := in.Timeouts.Read.limit(ctx, "read")
-	defer cancel()
 	in.backup().dryRun(ctx, a.client, unknown, &resp.Diagnostics)
 }
 
@@ -84,7 +79,7 @@ func (a backupAction) Invoke(ctx context.Context, req action.InvokeRequest, resp
 	ctx, cancel := in.Timeouts.Invoke.limit(ctx, "invoke")
 	defer cancel()
 	show := func(line string) { resp.SendProgress(action.InvokeProgressEvent{Message: line}) }
-	if stored := in.backup().take(ctx, a.client, watch{stall: in.Timeouts.NoProgress, show: show}, &resp.Diagnostics); stored != nil {
+	if stored := in.backup().take(ctx, a.client, show, &resp.Diagnostics); stored != nil {
 		unseen := "unknown"
 		if count := stored.Manifest.Unseen(); count != nil {
 			unseen = strconv.FormatInt(*count, 10)

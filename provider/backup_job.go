@@ -28,6 +28,9 @@ const (
 	backupPartial = "The backup is partial"
 	backupKept    = "The stored backup was not deleted"
 	aboutBackup   = "About this backup"
+
+	// acceptPartialWithin keeps an old partial backup from being adopted in place of a new one.
+	acceptPartialWithin = 24 * time.Hour
 )
 
 var (
@@ -55,6 +58,8 @@ type backupJob struct {
 	// id is nil if one is to be generated.
 	id       *string
 	triggers map[string]string
+	// readTimeout limits the dry run, and stall the time without progress.
+	readTimeout, stall duration
 }
 
 func (b backupJob) job(job config.Job, source config.Broker) config.Job {
@@ -90,11 +95,19 @@ func (b backupJob) request(c *client) (engine.BackupRequest, error) {
 		checkpoints.S3Key = checkpoint.DefaultRemoteKey
 		job.OffsetStorage = &checkpoints
 	}
-	return engine.BackupRequest{Job: job, Adopt: true, GeneratedID: b.id == nil, AllowPartial: b.AllowPartial}, nil
+	request := engine.BackupRequest{Job: job, Adopt: true}
+	// A failed apply leaves no state. Only the saved id lets the next apply accept a partial backup.
+	if b.id == nil {
+		request.SavedID = &engine.SavedID{SaveIfPartial: !b.AllowPartial, Reuse: b.AllowPartial, MaxAge: acceptPartialWithin}
+	}
+	return request, nil
 }
 
 // dryRun makes the checks that can be made yet, and lists what would be read.
 func (b backupJob) dryRun(ctx context.Context, c *client, unknown binding.Unknown, diags *diag.Diagnostics) (adopts bool) {
+	if diags.HasError() {
+		return false
+	}
 	if awaited := slices.Concat(c.unknownSettings(sourceSection), unknown.Only(backupScope...)); len(awaited) > 0 {
 		postpone(diags, "The backup is planned and checked", awaited)
 		return false
@@ -107,15 +120,17 @@ func (b backupJob) dryRun(ctx context.Context, c *client, unknown binding.Unknow
 		if b.id != nil || awaited.Touches("backup_id") {
 			postpone(diags, "Whether the backup's id is free is checked", awaited)
 		}
-		request.Job.BackupID, request.GeneratedID = newBackupID(), false
+		request.Job.BackupID, request.SavedID = newBackupID(), nil
 	}
+	ctx, cancel := b.readTimeout.limit(ctx, "read")
+	defer cancel()
 	plan, err := call(ctx, c, remote.PlanBackup, request)
 	if report(diags, backupRefused, blameID(err)) {
 		return false
 	}
 	warnIgnored(diags, request.Job)
 	if plan.Finished != nil {
-		c.handovers.planAdoption(plan.Finished.Checksum, diags)
+		c.handovers.plan(plan.Finished.Checksum, toBeAdopted, diags)
 		b.judge(plan.Finished, diags)
 		return true
 	}
@@ -133,18 +148,15 @@ func blameID(err error) error {
 
 func (b backupJob) warnOfPlan(plan *backup.Plan, address string, diags *diag.Diagnostics) {
 	var read []string
-	unread := each(plan.UnreadVhosts, manifest.UnreadVhost.String)
 	for _, q := range plan.Queues {
 		if q.Status == manifest.Captured {
 			read = append(read, describePlanned(q))
-		} else {
-			unread = append(unread, manifest.AboutQueue(q.Vhost, q.Name, q.Reason))
 		}
 	}
 	if len(read) > 0 {
 		diags.AddWarning("The backup will read these queues", fmt.Sprintf("From cluster %q at %s:\n%s", plan.SourceCluster, address, listed(read)))
 	}
-	warnOf(diags, "The backup will not read these queues", unread)
+	warnOf(diags, "The backup will not read these queues", engine.NotRead(plan))
 	if len(plan.Refused())+len(plan.UnreadVhosts) > 0 && !b.AllowPartial {
 		diags.AddWarning("The backup will be partial", "It will be stored, but the apply will fail. "+
 			"Remove the causes, leave those queues out, or set allow_partial = true.")
@@ -172,12 +184,12 @@ func describePlanned(q backup.PlannedQueue) string {
 }
 
 // take returns the finished backup, or nil if it failed or is not acceptable.
-func (b backupJob) take(ctx context.Context, c *client, w watch, diags *diag.Diagnostics) *archive.Backup {
+func (b backupJob) take(ctx context.Context, c *client, show func(line string), diags *diag.Diagnostics) *archive.Backup {
 	request, err := b.request(c)
 	if report(diags, backupFailed, err) {
 		return nil
 	}
-	result, err := runJob(ctx, c, remote.Backup, request, w)
+	result, err := runJob(ctx, c, remote.Backup, request, b.stall, show)
 	if report(diags, backupFailed, blameID(err)) {
 		return nil
 	}

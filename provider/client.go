@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
 
@@ -32,18 +31,6 @@ type client struct {
 	cancel   context.CancelFunc
 	// running is held for reading by each call.
 	running sync.RWMutex
-}
-
-func newClient() *client {
-	c := &client{}
-	c.stopping, c.cancel = context.WithCancel(context.Background())
-	return c
-}
-
-func (c *client) stop() {
-	c.cancel()
-	c.running.Lock()
-	defer c.running.Unlock()
 }
 
 // unknownSettings returns what is not yet known of the settings that every
@@ -87,12 +74,12 @@ func (c *client) knows(section string, keys ...string) bool {
 // call makes an engine call where the provider block says, with its logs in
 // Terraform's.
 func call[Request, Result any](ctx context.Context, c *client, op remote.Call[Request, Result], req Request) (Result, error) {
-	return observe(ctx, c, op, req, event.Observer{Logger: slog.New(&logBridge{ctx: ctx})})
+	return callWithEvents(ctx, c, op, req, nil)
 }
 
-// observe is [call] with an observer of the caller's own.
-func observe[Request, Result any](
-	ctx context.Context, c *client, op remote.Call[Request, Result], req Request, observer event.Observer,
+// callWithEvents is [call] with a receiver of the job's events.
+func callWithEvents[Request, Result any](
+	ctx context.Context, c *client, op remote.Call[Request, Result], req Request, onEvent func(event.Event),
 ) (Result, error) {
 	c.running.RLock()
 	defer c.running.RUnlock()
@@ -100,7 +87,7 @@ func observe[Request, Result any](
 	defer cancel(nil)
 	defer context.AfterFunc(c.stopping, func() { cancel(errStopping) })()
 
-	result, err := op.Do(ctx, remote.Executor(c.settings.Executor), req, observer)
+	result, err := op.Do(ctx, remote.Executor(c.settings.Executor), req, event.Observer{Logger: newLogger(ctx), OnEvent: onEvent})
 	if cause := context.Cause(ctx); err != nil && cause != nil && !errors.Is(err, cause) {
 		err = fmt.Errorf("%w: %w", cause, err)
 	}

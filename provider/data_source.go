@@ -33,6 +33,12 @@ type dataSource[In query, Out any] struct {
 	read  func(context.Context, *client, In) (Out, error)
 }
 
+func newDataSource[In query, Out any](
+	c *client, name string, read func(context.Context, *client, In) (Out, error), description string,
+) dataSource[In, Out] {
+	return dataSource[In, Out]{client: c, read: read, model: model[In, Out]{name: name, description: description}}
+}
+
 func (d dataSource[In, Out]) Metadata(_ context.Context, _ datasource.MetadataRequest, resp *datasource.MetadataResponse) {
 	resp.TypeName = d.typeName()
 }

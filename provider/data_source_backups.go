@@ -60,17 +60,9 @@ type catalogueEntry struct {
 	Encrypted        bool              `json:"encrypted"`
 }
 
-func newBackupsSource(c *client) dataSource[backupsQuery, backupsResults] {
-	return dataSource[backupsQuery, backupsResults]{
-		client: c, read: readBackups,
-		model: model[backupsQuery, backupsResults]{
-			name: "backups",
-			description: "The catalogue of backups, and which have expired under a keep policy. Each series (one cluster, " +
-				"selection and set of labels) is counted apart, as by the executor's `prune`. Like that, it fails " +
-				"rather than expire backups for a newer one that has lost a file; without a keep rule it only lists.",
-		},
-	}
-}
+const backupsDescription = "Lists the stored backups, and which have expired under a keep policy. Each series (one cluster, " +
+	"selection and set of labels) is counted separately, as by the executor's `prune`. With a keep rule, it fails " +
+	"if older backups would expire in favour of a newer backup that has lost a file. Without a keep rule it only lists."
 
 func readBackups(ctx context.Context, c *client, q backupsQuery) (backupsResults, error) {
 	found, err := call(ctx, c, remote.Prune, engine.PruneRequest{Job: c.settings.job(), Keep: q.policy()})

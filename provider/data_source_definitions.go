@@ -19,31 +19,18 @@ type definitionsQuery struct {
 type definitionsResults struct {
 	identity
 
-	JSON        string       `json:"json"        doc:"The definitions as the broker imports them, without users and parameters that may hold a secret."`
-	Vhosts      []string     `json:"vhosts"      doc:"The virtual hosts."`
-	Users       []user       `json:"users"       doc:"The users, without their password hashes."`
-	Permissions []permission `json:"permissions" doc:"What each user may do in each virtual host."`
-	Exchanges   []exchange   `json:"exchanges"   doc:"The exchanges."`
-	Queues      []queue      `json:"queues"      doc:"The queues and streams."`
-	Bindings    []route      `json:"bindings"    doc:"The bindings."`
-	Policies    []policy     `json:"policies"    doc:"The policies and operator policies."`
+	JSON        string                   `json:"json"        doc:"The definitions as the broker imports them, without users and parameters that may hold a secret."`
+	Vhosts      []string                 `json:"vhosts"      doc:"The virtual hosts."`
+	Users       []definitions.User       `json:"users"       doc:"The users, without their password hashes."`
+	Permissions []definitions.Permission `json:"permissions" doc:"What each user may do in each virtual host."`
+	Exchanges   []exchange               `json:"exchanges"   doc:"The exchanges."`
+	Queues      []queue                  `json:"queues"      doc:"The queues and streams."`
+	Bindings    []bindingDefinition      `json:"bindings"    doc:"The bindings."`
+	Policies    []policy                 `json:"policies"    doc:"The policies and operator policies."`
 }
 
-type user struct {
-	Name string   `json:"name"`
-	Tags []string `json:"tags"`
-}
-
-type permission struct {
-	Vhost     string `json:"vhost"`
-	User      string `json:"user"`
-	Configure string `json:"configure"`
-	Write     string `json:"write"`
-	Read      string `json:"read"`
-}
-
-// declared is what queues and exchanges have in common.
-type declared struct {
+// queue is also the part of an exchange that the two have in common.
+type queue struct {
 	Vhost         string `json:"vhost"`
 	Name          string `json:"name"`
 	Type          string `json:"type"`
@@ -53,14 +40,12 @@ type declared struct {
 }
 
 type exchange struct {
-	declared
+	queue
 
 	Internal bool `json:"internal"`
 }
 
-type queue = declared
-
-type route struct {
+type bindingDefinition struct {
 	Vhost           string `json:"vhost"`
 	Source          string `json:"source"`
 	Destination     string `json:"destination"`
@@ -79,16 +64,8 @@ type policy struct {
 	DefinitionJSON string `json:"definition_json"`
 }
 
-func newDefinitionsSource(c *client) dataSource[definitionsQuery, definitionsResults] {
-	return dataSource[definitionsQuery, definitionsResults]{
-		client: c, read: readDefinitions,
-		model: model[definitionsQuery, definitionsResults]{
-			name: "definitions",
-			description: "The topology in a backup, as objects and as JSON, to feed other providers. " +
-				"It holds no password hashes and no shovel or federation URIs.",
-		},
-	}
-}
+const definitionsDescription = "The topology in a backup, as objects and as JSON, for use by other providers. " +
+	"It holds no password hashes and no shovel or federation URIs."
 
 func readDefinitions(ctx context.Context, c *client, q definitionsQuery) (definitionsResults, error) {
 	job := q.job(c.settings.job())
@@ -106,10 +83,10 @@ func newDefinitionsResults(found *engine.Topology) definitionsResults {
 		identity:    identify(found.BackupID, found.Checksum),
 		JSON:        found.JSON,
 		Vhosts:      each(view.Vhosts, func(v definitions.Vhost) string { return v.Name }),
-		Users:       each(view.Users, func(u definitions.User) user { return user{Name: u.Name, Tags: u.Tags} }),
-		Permissions: each(view.Permissions, func(p definitions.Permission) permission { return permission(p) }),
+		Users:       view.Users,
+		Permissions: view.Permissions,
 		Exchanges: each(view.Exchanges, func(x definitions.Exchange) exchange {
-			return exchange{Internal: x.Internal, declared: declared{
+			return exchange{Internal: x.Internal, queue: queue{
 				Vhost: x.Vhost, Name: x.Name, Type: x.Type,
 				Durable: x.Durable, AutoDelete: x.AutoDelete, ArgumentsJSON: x.Arguments.JSON(),
 			}}
@@ -120,8 +97,8 @@ func newDefinitionsResults(found *engine.Topology) definitionsResults {
 				Durable: q.Durable, AutoDelete: q.AutoDelete, ArgumentsJSON: q.Arguments.JSON(),
 			}
 		}),
-		Bindings: each(view.Bindings, func(b definitions.Binding) route {
-			return route{
+		Bindings: each(view.Bindings, func(b definitions.Binding) bindingDefinition {
+			return bindingDefinition{
 				Vhost: b.Vhost, Source: b.Source, Destination: b.Destination, DestinationType: string(b.DestinationType),
 				RoutingKey: b.RoutingKey, ArgumentsJSON: b.Arguments.JSON(),
 			}

@@ -28,15 +28,7 @@ type manifestResults struct {
 	Queues            []capturedQueue        `json:"queues"              doc:"Its queues, sorted."`
 }
 
-func newManifestSource(c *client) dataSource[manifestQuery, manifestResults] {
-	return dataSource[manifestQuery, manifestResults]{
-		client: c, read: readManifest,
-		model: model[manifestQuery, manifestResults]{
-			name:        "manifest",
-			description: "The manifest of one backup, named by its id or as the latest with some labels. It needs no broker and no key.",
-		},
-	}
-}
+const manifestDescription = "The manifest of one backup, named by its id or as the latest with some labels. It needs no broker and no key."
 
 func readManifest(ctx context.Context, c *client, q manifestQuery) (manifestResults, error) {
 	stored, err := call(ctx, c, remote.Describe, q.job(c.settings.job()))

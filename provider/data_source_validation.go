@@ -28,15 +28,7 @@ type validationResults struct {
 	RecordsChecked bool     `json:"records_checked" doc:"Whether the segments were decoded and their records counted."`
 }
 
-func newValidationSource(c *client) dataSource[validationQuery, validationResults] {
-	return dataSource[validationQuery, validationResults]{
-		client: c, read: readValidation,
-		model: model[validationQuery, validationResults]{
-			name:        "validation",
-			description: "Checks a stored backup, for `check` blocks and conditions. Damage is data, not an error. It needs no broker.",
-		},
-	}
-}
+const validationDescription = "Checks a stored backup, for `check` blocks and conditions. Damage is returned in `problems`, not as an error. It needs no broker."
 
 func readValidation(ctx context.Context, c *client, q validationQuery) (validationResults, error) {
 	job := q.job(c.settings.job())

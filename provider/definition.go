@@ -24,8 +24,8 @@ func (d definition) mayBe(other definition) bool {
 	return true
 }
 
-func (r jobResource[In, Out]) define(configured tftypes.Value, diags *diag.Diagnostics) definition {
-	in, unknown := r.decode(configured, diags)
+func (m model[In, Out]) define(configured tftypes.Value, diags *diag.Diagnostics) definition {
+	in, unknown := m.decode(configured, diags)
 	d := definition{}
 	for name, fingerprint := range binding.Defining(in) {
 		if !unknown.Touches(name) {

@@ -22,14 +22,6 @@ const (
 	claimed
 )
 
-func (h *handovers) planAdoption(job string, diags *diag.Diagnostics) {
-	h.plan(job, toBeAdopted, diags)
-}
-
-func (h *handovers) planDestroy(job string, diags *diag.Diagnostics) {
-	h.plan(job, toBeDestroyed, diags)
-}
-
 // plan refuses a plan with both fates for one job: the apply would race them.
 func (h *handovers) plan(job string, planned fate, diags *diag.Diagnostics) {
 	if other, _ := h.fates.LoadOrStore(job, planned); other != planned && other != claimed {

@@ -2,13 +2,11 @@ package provider
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strconv"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"terraform-provider-rabbitmqbackup/provider/binding"
@@ -38,34 +36,25 @@ type pin struct {
 	known bool
 }
 
-func (c *client) brokerPins(section string) []pin {
+// pins returns those of the storage and of one broker section, as far as a
+// resource has attributes for them.
+func (c *client) pins(section string, attributes binding.Attributes) []pin {
 	broker, address, streamPort := c.broker(section), c.address(section), ""
 	if broker.StreamPort != 0 {
 		streamPort = strconv.Itoa(broker.StreamPort)
 	}
-	return []pin{
+	return slices.DeleteFunc([]pin{
 		{"planned_broker", section, address, address != ""},
 		{"planned_management_url", section + ".management_url", baseURL(broker.ManagementURL), c.knows(section, "management_url")},
 		{"planned_stream_port", section + ".stream_port", streamPort, c.knows(section, "stream_port")},
-	}
+		{"planned_storage", storageSection, storageLocation(c.settings.Storage), c.knows(storageSection, locationKeys...)},
+	}, func(p pin) bool { return attributes[p.attribute] == nil })
 }
 
-func (c *client) storagePin() pin {
-	return pin{"planned_storage", storageSection, storageLocation(c.settings.Storage), c.knows(storageSection, locationKeys...)}
-}
-
-// pins returns those that the resource has attributes for.
-func (r jobResource[In, Out]) pins() []pin {
-	attributes := r.attributes(nil)
-	return slices.DeleteFunc(append(r.client.brokerPins(r.broker), r.client.storagePin()), func(p pin) bool {
-		return attributes[p.attribute] == nil
-	})
-}
-
-// planPins puts the pins that are known in a plan, and returns their values by attribute.
-func (r jobResource[In, Out]) planPins(resp *resource.ModifyPlanResponse) map[string]string {
+// planPins puts the known values in a plan, and returns them by attribute.
+func planPins(settings []pin, plan *tftypes.Value) map[string]string {
 	planned := map[string]string{}
-	for _, p := range r.pins() {
+	for _, p := range settings {
 		if !p.known {
 			continue
 		}
@@ -73,26 +62,19 @@ func (r jobResource[In, Out]) planPins(resp *resource.ModifyPlanResponse) map[st
 		if p.value != "" {
 			value = tftypes.NewValue(tftypes.String, p.value)
 		}
-		resp.Plan.Raw, _ = binding.Swap(resp.Plan.Raw, p.attribute, value)
+		*plan, _ = binding.Swap(*plan, p.attribute, value)
 		planned[p.attribute] = p.value
 	}
 	return planned
 }
 
-// planCreation ends every plan of a backup or restore that has no prior state.
-func (r jobResource[In, Out]) planCreation(ctx context.Context, plan replacement, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) replacement {
-	plan.Successor, plan.Pins = r.define(req.Config.Raw, &resp.Diagnostics), r.planPins(resp)
-	plan.save(ctx, resp.Private, &resp.Diagnostics)
-	return plan
-}
-
-// checkPins refuses other settings than those that the plan knew.
-func (r jobResource[In, Out]) checkPins(planned map[string]string, diags *diag.Diagnostics) {
-	for _, p := range r.pins() {
-		if was, pinned := planned[p.attribute]; pinned && was != p.value {
+// checkPins adds an error for each setting that has changed since the plan.
+func checkPins(settings []pin, planned map[string]string, resourceName string, diags *diag.Diagnostics) {
+	for _, p := range settings {
+		if was, found := planned[p.attribute]; found && was != p.value {
 			diags.AddError("The plan is for another "+p.setting, fmt.Sprintf(
-				"The plan was made for %s, but %s is now %s. This %s was left as it is. Set the environment as it was for the plan, or plan again.",
-				cmp.Or(was, "none"), p.setting, cmp.Or(p.value, "not set"), r.name))
+				"The plan was made for %s, but %s is now %s. This %s was not changed. Set the environment as it was for the plan, or plan again.",
+				cmp.Or(was, "none"), p.setting, cmp.Or(p.value, "not set"), resourceName))
 		}
 	}
 }

@@ -1,15 +1,10 @@
 package provider
 
 import (
-	"context"
 	"slices"
 	"sync"
 
-	"github.com/hashicorp/terraform-plugin-framework/diag"
-	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
-
-	"terraform-provider-rabbitmqbackup/provider/binding"
 )
 
 // predecessor is the state of a resource that this apply is replacing.
@@ -80,39 +75,4 @@ func (p *predecessors) superseded() (done []*predecessor) {
 		}
 	}
 	return done
-}
-
-// beginDelete reports whether Delete has work to do now. It has none if the plan
-// left that to Create, or was made for another broker or other storage.
-func (r jobResource[In, Out]) beginDelete(ctx context.Context, req resource.DeleteRequest, diags *diag.Diagnostics) bool {
-	plan := loadReplacement(ctx, req.Private, diags)
-	if r.checkPins(plan.Pins, diags); diags.HasError() {
-		return false
-	}
-	if plan.Postponed {
-		r.predecessors.add(&predecessor{state: req.State.Raw, plan: plan})
-	}
-	return !plan.Postponed
-}
-
-// samePredecessors returns those that ran the very job of a configuration. A plan
-// finds any only if it is the one that Terraform makes just before Create.
-func (r jobResource[In, Out]) samePredecessors(configured tftypes.Value, diags *diag.Diagnostics) []*predecessor {
-	return slices.DeleteFunc(r.predecessors.of(r.define(configured, diags)), func(old *predecessor) bool {
-		return len(r.compare(configured, old.state, diags).names()) > 0
-	})
-}
-
-// inherit gives a resource the results of the one it replaces, if that is the
-// same job after all. It needs no broker, checkpoint or stored backup.
-func (r jobResource[In, Out]) inherit(req resource.CreateRequest, resp *resource.CreateResponse) bool {
-	for _, old := range r.samePredecessors(req.Config.Raw, &resp.Diagnostics) {
-		if r.predecessors.take(old) {
-			resp.State.Raw = binding.WithPrior(req.Plan.Raw, req.Config.Raw, old.state)
-			resp.Diagnostics.AddWarning("The "+r.name+" does not run again",
-				"The resource that this one replaces ran the very same job, so its results are kept. For a new "+r.name+", change triggers.")
-			return true
-		}
-	}
-	return false
 }

@@ -29,12 +29,16 @@ var (
 
 // New returns a provider that is ready to be served.
 func New() *Provider {
-	return &Provider{client: newClient()}
+	c := &client{}
+	c.stopping, c.cancel = context.WithCancel(context.Background())
+	return &Provider{client: c}
 }
 
 // Stop interrupts the running jobs, and waits until each has stopped safely.
 func (p *Provider) Stop() {
-	p.client.stop()
+	p.client.cancel()
+	p.client.running.Lock()
+	defer p.client.running.Unlock()
 }
 
 // Metadata names the provider.
@@ -79,11 +83,19 @@ func (p *Provider) Resources(context.Context) []func() resource.Resource {
 // DataSources lists the data sources.
 func (p *Provider) DataSources(context.Context) []func() datasource.DataSource {
 	return []func() datasource.DataSource{
-		func() datasource.DataSource { return newManifestSource(p.client) },
-		func() datasource.DataSource { return newBackupsSource(p.client) },
-		func() datasource.DataSource { return newDefinitionsSource(p.client) },
+		func() datasource.DataSource {
+			return newDataSource(p.client, "manifest", readManifest, manifestDescription)
+		},
+		func() datasource.DataSource {
+			return newDataSource(p.client, "backups", readBackups, backupsDescription)
+		},
+		func() datasource.DataSource {
+			return newDataSource(p.client, "definitions", readDefinitions, definitionsDescription)
+		},
 		func() datasource.DataSource { return newRestorePlanSource(p.client) },
-		func() datasource.DataSource { return newValidationSource(p.client) },
+		func() datasource.DataSource {
+			return newDataSource(p.client, "validation", readValidation, validationDescription)
+		},
 	}
 }
 

@@ -80,10 +80,10 @@ func (r redefinition) firstPlan() replacement {
 }
 
 // compare takes a computed argument that is left unset to be as it was.
-func (r jobResource[In, Out]) compare(configured, state tftypes.Value, diags *diag.Diagnostics) (reasons redefinition) {
-	prior, _ := r.decode(state, diags)
-	in, unknown := r.decode(configured, diags)
-	before, after, attributes := binding.Defining(prior), binding.Defining(in), r.attributes(nil)
+func (m model[In, Out]) compare(configured, state tftypes.Value, diags *diag.Diagnostics) (reasons redefinition) {
+	prior, _ := m.decode(state, diags)
+	in, unknown := m.decode(configured, diags)
+	before, after, attributes := binding.Defining(prior), binding.Defining(in), m.attributes(nil)
 	for _, name := range slices.Sorted(maps.Keys(after)) {
 		switch {
 		case unknown.Touches(name):

@@ -2,10 +2,12 @@ package provider
 
 import (
 	"context"
+	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"terraform-provider-rabbitmqbackup/provider/binding"
 )
@@ -64,6 +66,50 @@ func (jobResource[In, Out]) Update(_ context.Context, req resource.UpdateRequest
 func (r jobResource[In, Out]) planUpdate(req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) redefinition {
 	resp.Plan.Raw = binding.WithPrior(req.Plan.Raw, req.Config.Raw, req.State.Raw)
 	return r.compare(req.Config.Raw, req.State.Raw, &resp.Diagnostics)
+}
+
+func (r jobResource[In, Out]) pins() []pin { return r.client.pins(r.broker, r.attributes(nil)) }
+
+// planCreation ends every plan of a backup or restore that has no prior state.
+func (r jobResource[In, Out]) planCreation(ctx context.Context, plan replacement, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) replacement {
+	plan.Successor, plan.Pins = r.define(req.Config.Raw, &resp.Diagnostics), planPins(r.pins(), &resp.Plan.Raw)
+	plan.save(ctx, resp.Private, &resp.Diagnostics)
+	return plan
+}
+
+// beginDelete reports whether Delete has work to do now. It has none if the plan
+// left that to Create, or was made for another broker or other storage.
+func (r jobResource[In, Out]) beginDelete(ctx context.Context, req resource.DeleteRequest, diags *diag.Diagnostics) bool {
+	plan := loadReplacement(ctx, req.Private, diags)
+	if checkPins(r.pins(), plan.Pins, r.name, diags); diags.HasError() {
+		return false
+	}
+	if plan.Postponed {
+		r.predecessors.add(&predecessor{state: req.State.Raw, plan: plan})
+	}
+	return !plan.Postponed
+}
+
+// samePredecessors returns those that ran the very job of a configuration. A plan
+// finds any only if it is the one that Terraform makes just before Create.
+func (r jobResource[In, Out]) samePredecessors(configured tftypes.Value, diags *diag.Diagnostics) []*predecessor {
+	return slices.DeleteFunc(r.predecessors.of(r.define(configured, diags)), func(old *predecessor) bool {
+		return len(r.compare(configured, old.state, diags).names()) > 0
+	})
+}
+
+// inherit gives a resource the results of the one it replaces, if that is the
+// same job after all. It needs no broker, checkpoint or stored backup.
+func (r jobResource[In, Out]) inherit(req resource.CreateRequest, resp *resource.CreateResponse) bool {
+	for _, old := range r.samePredecessors(req.Config.Raw, &resp.Diagnostics) {
+		if r.predecessors.take(old) {
+			resp.State.Raw = binding.WithPrior(req.Plan.Raw, req.Config.Raw, old.state)
+			resp.Diagnostics.AddWarning("The "+r.name+" does not run again",
+				"The resource that this one replaces ran the very same job, so its results are kept. For a new "+r.name+", change triggers.")
+			return true
+		}
+	}
+	return false
 }
 
 // previewWarnings gives a replacement's warnings in its first plan, because

@@ -31,7 +31,7 @@ type backupArguments struct {
 }
 
 func (a backupArguments) backup() backupJob {
-	return backupJob{backupSettings: a.backupSettings, id: a.BackupID, triggers: a.Triggers}
+	return backupJob{backupSettings: a.backupSettings, id: a.BackupID, triggers: a.Triggers, readTimeout: a.Timeouts.Read, stall: a.Timeouts.NoProgress}
 }
 
 func (a backupArguments) check() error { return a.backup().check() }
@@ -101,7 +101,7 @@ func (r backupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 	var record backupRecord
 	recall(req.State.Raw, &record, &resp.Diagnostics)
 	if req.Plan.Raw.IsNull() {
-		r.client.handovers.planDestroy(record.ManifestChecksum, &resp.Diagnostics)
+		r.client.handovers.plan(record.ManifestChecksum, toBeDestroyed, &resp.Diagnostics)
 		return
 	}
 	r.planExisting(ctx, record, req, resp)
@@ -143,9 +143,7 @@ func (r backupResource) planExisting(ctx context.Context, record backupRecord, r
 
 func (r backupResource) dryRun(ctx context.Context, configured tftypes.Value, diags *diag.Diagnostics) (adopts bool) {
 	in, unknown := r.decode(configured, diags)
-	ctx, cancel := in.Timeouts.Read.limit(ctx, "read")
-	defer cancel()
-	return !diags.HasError() && in.backup().dryRun(ctx, r.client, unknown, diags)
+	return in.backup().dryRun(ctx, r.client, unknown, diags)
 }
 
 // Create returns no state when it fails, so that the next apply resumes.
@@ -157,7 +155,7 @@ func (r backupResource) Create(ctx context.Context, req resource.CreateRequest, 
 	defer r.finishDestroy(ctx, req.Config.Raw, &resp.Diagnostics)
 	ctx, cancel := in.Timeouts.Create.limit(ctx, "create")
 	defer cancel()
-	if stored := in.backup().take(ctx, r.client, watch{stall: in.Timeouts.NoProgress}, &resp.Diagnostics); stored != nil {
+	if stored := in.backup().take(ctx, r.client, nil, &resp.Diagnostics); stored != nil {
 		resp.State.Raw = binding.With(req.Plan.Raw, newBackupResults(stored, false))
 	}
 }

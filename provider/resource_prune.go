@@ -76,7 +76,7 @@ func (r pruneResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 	}
 	if req.State.Raw.IsNull() {
 		r.dryRun(ctx, req.Config.Raw, &resp.Diagnostics)
-		r.planPins(resp)
+		planPins(r.pins(), &resp.Plan.Raw)
 		return
 	}
 	reasons := r.planUpdate(req, resp)

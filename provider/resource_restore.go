@@ -131,7 +131,7 @@ func (r restoreResource) Create(ctx context.Context, req resource.CreateRequest,
 	r.predecessors.supersede(r.define(req.Config.Raw, &resp.Diagnostics))
 	r.forgetSuperseded(ctx, &resp.Diagnostics)
 
-	result, err := runJob(ctx, r.client, remote.Restore, request, watch{stall: in.Timeouts.NoProgress})
+	result, err := runJob(ctx, r.client, remote.Restore, request, in.Timeouts.NoProgress, nil)
 	if err != nil {
 		tflog.Error(ctx, "the restore failed", map[string]any{"report": result})
 		reportFailedRestore(&resp.Diagnostics, result, err)

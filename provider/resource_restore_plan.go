@@ -29,7 +29,7 @@ func (r restoreResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 	switch {
 	case req.Plan.Raw.IsNull():
 		in, _ := r.decode(req.State.Raw, &resp.Diagnostics)
-		r.client.handovers.planDestroy(in.work(*in.ManifestChecksum), &resp.Diagnostics)
+		r.client.handovers.plan(in.work(*in.ManifestChecksum), toBeDestroyed, &resp.Diagnostics)
 	case req.State.Raw.IsNull():
 		r.planNew(ctx, req, resp)
 	default:
@@ -144,7 +144,7 @@ func (r restoreResource) dryRun(ctx context.Context, configured tftypes.Value, r
 		return nil
 	}
 	if preview.AlreadyFinished {
-		r.client.handovers.planAdoption(in.work(preview.Backup.ManifestChecksum), diags)
+		r.client.handovers.plan(in.work(preview.Backup.ManifestChecksum), toBeAdopted, diags)
 	}
 	refuse(diags, preview.Problems)
 	warnIgnored(diags, request.Job)

@@ -46,7 +46,7 @@ func TestLogLineCannotBeForged(t *testing.T) {
 }
 
 func TestBarsFitTheScreenWithThousandsOfQueues(t *testing.T) {
-	var p Progress
+	var p event.Progress
 	for i := range 5000 {
 		queue := event.Observer{OnEvent: p.Observe}.Queue("/", fmt.Sprint("\x1b", strings.Repeat("注", 30), i), "classic")
 		queue.Emit(event.Event{Kind: event.QueueStarted, Messages: 100})
@@ -55,11 +55,11 @@ func TestBarsFitTheScreenWithThousandsOfQueues(t *testing.T) {
 			queue.Emit(event.Event{Kind: event.QueueFinished})
 		}
 	}
-	if got := p.Summary(); !strings.HasPrefix(got, "4,980 queues done, 20 under way; 125,000 messages") {
+	if got := Summary(p.Totals()); !strings.HasPrefix(got, "4,980 queues done, 20 under way; 125,000 messages") {
 		t.Errorf("summary = %q", got)
 	}
 	for _, columns := range []int{10, 80, 200} {
-		for _, row := range p.rows() {
+		for _, row := range rows(&p) {
 			var out strings.Builder
 			if err := row.Fill(&out, decor.Statistics{AvailableWidth: columns}); err != nil {
 				t.Fatal(err)
@@ -74,8 +74,8 @@ func TestBarsFitTheScreenWithThousandsOfQueues(t *testing.T) {
 }
 
 func TestBarShowsRateAndTimeLeft(t *testing.T) {
-	queue := queueProgress{vhost: "/", name: "orders", done: 1010, total: 4040, started: time.Now().Add(-100 * time.Second)}
-	if got := queue.line(79); !strings.Contains(got, "[==>--------] 1,010/4,040  10/s  5m") {
+	queue := event.QueueProgress{Vhost: "/", Name: "orders", Done: 1010, Total: 4040, Started: time.Now().Add(-100 * time.Second)}
+	if got := queueLine(queue, 79); !strings.Contains(got, "[==>--------] 1,010/4,040  10/s  5m") {
 		t.Errorf("line = %q", got)
 	}
 }

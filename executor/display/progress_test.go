@@ -8,11 +8,11 @@ import (
 )
 
 func TestSummaryCountsDefinitionsBeforeTheFirstQueue(t *testing.T) {
-	var progress display.Progress
+	var progress event.Progress
 	for _, n := range []int{500, 20} {
 		progress.Observe(event.Event{Kind: event.DefinitionsWritten, Definitions: n})
 	}
-	if got, want := progress.Summary(), "520 definitions written"; got != want {
+	if got, want := display.Summary(progress.Totals()), "520 definitions written"; got != want {
 		t.Errorf("the summary is %q, want %q", got, want)
 	}
 }

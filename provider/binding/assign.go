@@ -131,18 +131,8 @@ func assignText(text string, into reflect.Value) error {
 }
 
 func expected(t reflect.Type) typeError {
-	switch {
-	case isText(t):
-		return "a string"
-	case t.Kind() == reflect.Bool:
-		return "true or false"
-	case t.Kind() == reflect.Slice:
-		return `a list of strings, such as ["a", "b"]`
-	case t.Kind() == reflect.Map:
-		return `a map of strings, such as { a = "b" }`
-	default:
-		return "a whole number"
-	}
+	_, inError := describeType(t)
+	return typeError(inError)
 }
 
 // allocate makes a pointer point to a new value, and returns that value.

@@ -7,15 +7,13 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 )
 
-// With returns a copy of an object with the attributes that the structs have
+// With returns a copy of an object with the attributes that a struct has
 // fields for replaced by those fields. A nil pointer is null; a nil list or map
 // is empty.
-func With(object tftypes.Value, models ...any) tftypes.Value {
+func With(object tftypes.Value, model any) tftypes.Value {
 	attributes, types := split(object)
-	for _, model := range models {
-		for f := range fields(reflect.ValueOf(model)) {
-			attributes[f.name] = encode(f.value, types[f.name])
-		}
+	for f := range fields(reflect.ValueOf(model)) {
+		attributes[f.name] = encode(f.value, types[f.name])
 	}
 	return tftypes.NewValue(object.Type(), attributes)
 }

@@ -33,16 +33,8 @@ func (f field) definesJob() bool { return f.tag.Get("job") == "defines" }
 // fields yields a struct's attributes, with those of embedded structs among them.
 func fields(v reflect.Value) iter.Seq[field] {
 	return func(yield func(field) bool) {
-		for info, value := range v.Fields() {
-			if info.Anonymous {
-				for inner := range fields(value) {
-					if !yield(inner) {
-						return
-					}
-				}
-				continue
-			}
-			if !yield(field{name: config.Key(info), tag: info.Tag, value: value}) {
+		for _, info := range config.Settings(v.Type()) {
+			if !yield(field{name: config.Key(info), tag: info.Tag, value: v.FieldByIndex(info.Index)}) {
 				return
 			}
 		}

@@ -106,7 +106,7 @@ func (b builder) describeKeys(object reflect.Value, prefix, indent string) strin
 	byName := func(a, b field) int { return strings.Compare(a.name, b.name) }
 	for _, f := range slices.SortedFunc(fields(object), byName) {
 		v := pointee(f.value)
-		traits := typeName(v.Type())
+		traits, _ := describeType(v.Type())
 		if f.isRequired() {
 			traits += ", Required"
 		}
@@ -118,21 +118,22 @@ func (b builder) describeKeys(object reflect.Value, prefix, indent string) strin
 	return list.String()
 }
 
-func typeName(t reflect.Type) string {
+// describeType names a type as the reference does, and as an error does.
+func describeType(t reflect.Type) (inReference, inError string) {
 	switch {
 	case t == reflect.TypeFor[config.Secret]():
-		return "String, Sensitive"
+		return "String, Sensitive", "a string"
 	case isText(t):
-		return "String"
+		return "String", "a string"
 	case isObject(t):
-		return "Object"
+		return "Object", "an object"
 	case t.Kind() == reflect.Bool:
-		return "Boolean"
+		return "Boolean", "true or false"
 	case t.Kind() == reflect.Slice:
-		return "List of String"
+		return "List of String", `a list of strings, such as ["a", "b"]`
 	case t.Kind() == reflect.Map:
-		return "Map of String"
+		return "Map of String", `a map of strings, such as { a = "b" }`
 	default:
-		return "Number"
+		return "Number", "a whole number"
 	}
 }
