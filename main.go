@@ -38,11 +38,11 @@ func main() {
 	}
 }
 
-// exitWhenAbandoned stops the running jobs safely and exits, once Terraform has
-// died or the system asks. The plugin server would serve nobody for ever.
+// exitWhenAbandoned stops the running jobs safely and exits, when Terraform has
+// died or a stop signal arrives. The plugin server alone would never exit.
 func exitWhenAbandoned(p *provider.Provider) {
 	signals := []os.Signal{syscall.SIGTERM}
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+	if !signal.Ignored(syscall.SIGHUP) { // nohup ignores SIGHUP.
 		signals = append(signals, syscall.SIGHUP)
 	}
 	ctx, abandon := signal.NotifyContext(context.Background(), signals...)

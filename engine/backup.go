@@ -14,7 +14,7 @@ import (
 // BackupRequest is a backup job.
 type BackupRequest struct {
 	Job config.Job `json:"job"`
-	// Adopt accepts a finished backup of this same job in place of taking one.
+	// Adopt accepts a finished backup of this same job instead of taking a new one.
 	Adopt bool `json:"adopt,omitempty"`
 	// SavedID is nil for a job that neither reads nor writes a saved id.
 	SavedID *SavedID `json:"saved_id,omitempty"`
@@ -61,7 +61,7 @@ func NotRead(plan *backup.Plan) (reasons []string) {
 	return reasons
 }
 
-// Backup takes or resumes a backup. A partial one is a result, not an error.
+// Backup takes or resumes a backup. A partial backup is a result, not an error.
 func Backup(ctx context.Context, req BackupRequest, observer event.Observer) (*backup.Result, error) {
 	store, hasSavedID, err := req.open(ctx)
 	if err != nil {

@@ -1,4 +1,4 @@
-// Package engine is the few calls that the provider and the executor make. Each
+// Package engine has the calls that the provider and the executor make. Each
 // takes a request, checks its job, opens storage, reports to an observer and
 // returns a result. Requests and results marshal to JSON, so that package remote
 // can make the same calls in another process.
@@ -16,7 +16,7 @@ import (
 // Version is the release; the linker sets it.
 var Version = "dev"
 
-// openStore returns the job's storage, unless validate finds the job at fault.
+// openStore returns the job's storage, or the error from validate.
 func openStore(ctx context.Context, job config.Job, validate func(config.Job) error) (storage.Store, error) {
 	if err := validate(job); err != nil {
 		return nil, err
@@ -24,7 +24,7 @@ func openStore(ctx context.Context, job config.Job, validate func(config.Job) er
 	return backends.Open(ctx, job.Storage)
 }
 
-// openArchive is for the calls that use storage alone, whatever the job's mode.
+// openArchive is for the calls that use only storage, whatever the job's mode.
 func openArchive(ctx context.Context, job config.Job) (*archive.Archive, error) {
 	job.Mode = ""
 	store, err := openStore(ctx, job, config.Job.Validate)

@@ -22,7 +22,7 @@ func (r *RestoreRequest) open(ctx context.Context, validate func(config.Job) err
 }
 
 // PlanRestore says what [Restore] would do, and writes nothing. The reasons to
-// refuse are in the plan. A job with no target gets the checks that need none.
+// refuse are in the plan. A job with no target gets only the checks that need no broker.
 func PlanRestore(ctx context.Context, req RestoreRequest, observer event.Observer) (*plan.Plan, error) {
 	store, err := req.open(ctx, config.Job.ValidateOffline)
 	if err != nil {
@@ -31,7 +31,7 @@ func PlanRestore(ctx context.Context, req RestoreRequest, observer event.Observe
 	return restore.NewPlan(ctx, req.Job, store, observer, req.Options)
 }
 
-// Restore runs or resumes a restore. There is a report beside an error too,
+// Restore runs or resumes a restore. It returns a report with an error too,
 // unless the job is not valid.
 func Restore(ctx context.Context, req RestoreRequest, observer event.Observer) (*restore.Report, error) {
 	store, err := req.open(ctx, config.Job.Validate)
@@ -42,7 +42,7 @@ func Restore(ctx context.Context, req RestoreRequest, observer event.Observer) (
 }
 
 // ForgetRestore drops a restore's checkpoint, so that the same job can run again.
-// Of the target it needs only the address.
+// It needs only the target's address, and does not connect.
 func ForgetRestore(ctx context.Context, req RestoreRequest, _ event.Observer) (struct{}, error) {
 	store, err := req.open(ctx, func(job config.Job) error {
 		job.Target = nil

@@ -31,7 +31,7 @@ func newBackupCommand(c *console) *cobra.Command {
 		Short: "Copy a broker's messages and definitions to storage",
 		Long: `Copy a broker's messages and definitions to storage. The messages stay in their queues.
 
-A queue that cannot be read without harm is left alone and named; the exit code is then 3.
+A queue that cannot be read without harm is not read, and is listed. The exit code is then 3.
 An unfinished backup resumes when it is run again under the same id.
 
 The smallest configuration:
@@ -63,17 +63,17 @@ func (b *backupCommand) run(ctx context.Context) error {
 		return err
 	}
 	if b.dryRun {
-		return locate(file, b.plan(ctx, file.Job))
+		return addLineNumbers(file, b.plan(ctx, file.Job))
 	}
-	return locate(file, b.take(ctx, file.Job))
+	return addLineNumbers(file, b.take(ctx, file.Job))
 }
 
 func (b *backupCommand) take(ctx context.Context, job config.Job) error {
 	if job.Storage.Backend == config.BackendMemory {
-		b.log().Warn("the memory backend keeps nothing: this backup is gone when the command ends")
+		b.log().Warn("the memory backend keeps nothing, so this backup is lost when the command ends")
 	}
 	var result *backup.Result
-	err := b.watch(ctx, watchedJob{
+	err := b.runJob(ctx, monitoredJob{
 		Job:        job,
 		configPath: b.configPath,
 		waitingFor: "the messages being read to go back to their queues, in order",
@@ -81,27 +81,27 @@ func (b *backupCommand) take(ctx context.Context, job config.Job) error {
 			if result, err = engine.Backup(ctx, engine.BackupRequest{Job: job}, observer); err != nil {
 				return outcome{}, err
 			}
-			return outcome{completed: time.UnixMilli(result.Manifest.CompletedAt), manifest: result.Manifest}, partial(result.Manifest)
+			return outcome{completed: time.UnixMilli(result.Manifest.CompletedAt), manifest: result.Manifest}, partialError(result.Manifest)
 		},
 	})
 	if result == nil {
 		if exitCode(err) == exitInterrupted {
-			return fmt.Errorf("%w before the backup was finished; to resume it, run again with --backup-id=%s", errInterrupted, terminal.Quote(job.BackupID))
+			return fmt.Errorf("%w before the backup was finished. To resume it, run again with --backup-id=%s", errInterrupted, terminal.Quote(job.BackupID))
 		}
 		return err
 	}
 	return cmp.Or(b.printResult(result), err)
 }
 
-// partial returns errPartial for a backup that is partial.
-func partial(m *manifest.Manifest) error {
+// partialError returns errPartial for a backup that is partial.
+func partialError(m *manifest.Manifest) error {
 	if m.Status != manifest.Partial {
 		return nil
 	}
 	short := slices.DeleteFunc(slices.Clone(m.Queues), func(q manifest.Queue) bool { return !q.Status.FallsShort() })
 	var lacks []string
 	if len(short) > 0 {
-		lacks = append(lacks, fmt.Sprintf("%s of %s not captured whole", terminal.Number(len(short)), terminal.Count(len(m.Queues), "queue")))
+		lacks = append(lacks, fmt.Sprintf("%s of %s not fully backed up", terminal.Number(len(short)), terminal.Count(len(m.Queues), "queue")))
 	}
 	if len(m.UnreadVhosts) > 0 {
 		lacks = append(lacks, terminal.Count(len(m.UnreadVhosts), "vhost")+" unread")
@@ -122,7 +122,7 @@ func (b *backupCommand) printResult(result *backup.Result) error {
 			page.Linef("Already finished at %s, and verified again; nothing was read.", terminal.Time(m.CompletedAt))
 		}
 		page.Linef("Backup %s is %s: %s from %s, %s stored, in %s.", m.BackupID, m.Status,
-			terminal.Count(m.TotalMessages, "message"), terminal.Count(len(m.Queues), "queue"), terminal.Size(m.TotalBytes), took(m))
+			terminal.Count(m.TotalMessages, "message"), terminal.Count(len(m.Queues), "queue"), terminal.Size(m.TotalBytes), backupDuration(m))
 		page.Linef("Manifest checksum: %s", result.Checksum)
 		addCaveats(&page, m)
 		if result.AlreadyFinished || !b.sharesScreen(formatText) {
@@ -139,16 +139,16 @@ func (b *backupCommand) plan(ctx context.Context, job config.Job) error {
 			return err
 		}
 		if plan.Finished != nil {
-			return cmp.Or(b.printResult(plan.Finished), partial(plan.Finished.Manifest))
+			return cmp.Or(b.printResult(plan.Finished), partialError(plan.Finished.Manifest))
 		}
 		if err := b.format.print(b.stdout, plan, planPage(plan).Print); err != nil {
 			return err
 		}
-		return wouldBePartial(plan)
+		return plannedPartialError(plan)
 	})
 }
 
-func wouldBePartial(plan *backup.Plan) error {
+func plannedPartialError(plan *backup.Plan) error {
 	var unread []string
 	if refused := plan.Refused(); len(refused) > 0 {
 		unread = append(unread, terminal.Count(len(refused), "queue"))

@@ -38,8 +38,8 @@ func (c *console) showsBars() bool {
 	return c.logFormat == formatText && isTerminal(c.stderr) && os.Getenv("TERM") != "dumb"
 }
 
-// sharesScreen reports whether a person sees a result of that format right
-// beside the logs and errors, so that neither need repeat the other.
+// sharesScreen reports whether a result of that format appears on the same
+// terminal as the logs and errors, so that nothing needs to be shown twice.
 func (c *console) sharesScreen(result format) bool {
 	return result == formatText && isTerminal(c.stdout) && isTerminal(c.stderr)
 }
@@ -66,7 +66,7 @@ func (c *console) log() *slog.Logger {
 	return slog.New(display.NewLogHandler(c.logs, level, time.RFC3339))
 }
 
-// showProgress draws bars on a terminal, and elsewhere logs a line now and then.
+// showProgress draws bars on a terminal, and otherwise logs a line at intervals.
 func (c *console) showProgress(progress *event.Progress) (stop func()) {
 	if c.showsBars() {
 		var stopBars func()
@@ -95,6 +95,6 @@ func (c *console) reportError(err error) {
 	if errors.Is(err, errPartial) {
 		label = "Warning"
 	}
-	// Nowhere is left to report a failure of this write.
+	// If stderr fails, there is no other place to report that.
 	_, _ = fmt.Fprintf(display.Escaping(c.stderr), "%s: %s\n", label, strings.ReplaceAll(err.Error(), "\n", "\n  "))
 }

@@ -18,7 +18,7 @@ func newDefinitionsExportCommand(c *console) *cobra.Command {
 		Short: "Write a broker's definitions as JSON",
 		Long: `Write a broker's definitions as JSON that RabbitMQ's own import accepts.
 
-The broker is the file's source, or its target if it has no source; source.queues.vhosts
+The broker is the file's source, or its target if it has no source. source.queues.vhosts
 limits the export. The result holds password hashes and the URIs of shovels and federation.`,
 		Example: `  rabbitmq-backup definitions-export --config backup.yaml --output definitions.json`,
 		Args:    cobra.NoArgs,
@@ -27,11 +27,11 @@ limits the export. The result holds password hashes and the URIs of shovels and 
 	addConfigFlag(cmd, &configPath, "a job's YAML `FILE`, for its broker")
 	output := addOutputFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		file, err := c.readJobFile(configPath, jobfile.Options{Unused: allBut("source", "target"), Prepare: chooseBrokerToExport})
+		file, err := c.readJobFile(configPath, jobfile.Options{Unused: keysExcept("source", "target"), Prepare: chooseBrokerToExport})
 		if err != nil {
 			return err
 		}
-		return locate(file, c.call(cmd.Context(), func(ctx context.Context, observer event.Observer) error {
+		return addLineNumbers(file, c.call(cmd.Context(), func(ctx context.Context, observer event.Observer) error {
 			document, err := engine.ExportDefinitions(ctx, file.Job, observer)
 			if err != nil {
 				return err

@@ -40,14 +40,14 @@ after the last. The restore section's mappings, selections and rules for conflic
 	}
 	addConfigFlag(cmd, &i.configPath, "a job's YAML `FILE`, for its target and restore sections")
 	cmd.Flags().StringVarP(&i.inputPath, "input", "i", "", "the definitions' JSON `FILE`, or - for stdin")
-	cmd.Flags().StringVar(&i.vhost, "vhost", "", "the `NAME` of the vhost that a single vhost's export goes into")
+	cmd.Flags().StringVar(&i.vhost, "vhost", "", "the `NAME` of the vhost to import into, if the file is the export of a single vhost")
 	cmd.Flags().BoolVar(&i.dryRun, "dry-run", false, "print the changes and write nothing")
 	i.format = addFormatFlag(cmd)
 	return cmd
 }
 
 func (i *importCommand) run(ctx context.Context) error {
-	file, err := i.readJobFile(i.configPath, jobfile.Options{Unused: allBut("target", "restore"), Prepare: i.prepare})
+	file, err := i.readJobFile(i.configPath, jobfile.Options{Unused: keysExcept("target", "restore"), Prepare: i.prepare})
 	if err != nil {
 		return err
 	}
@@ -55,7 +55,7 @@ func (i *importCommand) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return locate(file, i.call(ctx, func(ctx context.Context, observer event.Observer) error {
+	return addLineNumbers(file, i.call(ctx, func(ctx context.Context, observer event.Observer) error {
 		result, err := engine.ImportDefinitions(ctx, engine.ImportRequest{Job: file.Job, File: document, Vhost: i.vhost}, observer)
 		if result == nil {
 			return err
@@ -74,12 +74,12 @@ func (i *importCommand) readInput() ([]byte, error) {
 	input := os.Stdin
 	switch i.inputPath {
 	case "":
-		return nil, usagef("--input is missing; give it the definitions file")
+		return nil, usagef("--input is missing. Pass the path of the definitions file")
 	case "-":
 	default:
 		var err error
 		if input, err = os.Open(i.inputPath); err != nil {
-			return nil, usagef("--input: %w", err)
+			return nil, usagef("could not open the --input file: %w", err)
 		}
 		defer input.Close()
 	}

@@ -21,7 +21,7 @@ import (
 type manifestReport struct {
 	*manifest.Manifest
 
-	// ID is the name to ask for, which in a copy is not the manifest's own.
+	// ID is the folder's name. In a copied backup it differs from the id in the manifest.
 	ID              string `json:"backup_id"`
 	Checksum        string `json:"manifest_checksum"`
 	AlreadyFinished bool   `json:"already_finished,omitempty"`
@@ -41,8 +41,8 @@ func newDescribeCommand(c *console) *cobra.Command {
   rabbitmq-backup describe --path s3://backups/prod --backup-id 2027-q1 --format json > 2027-q1.json`,
 		Args: cobra.NoArgs,
 	}
-	where, format := addBackupFlags(cmd), addFormatFlag(cmd)
-	cmd.RunE = where.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {
+	flags, format := addBackupFlags(cmd), addFormatFlag(cmd)
+	cmd.RunE = flags.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {
 		stored, err := engine.Describe(ctx, job, observer)
 		if err != nil {
 			return err
@@ -67,7 +67,7 @@ func describePage(stored *archive.Backup) *terminal.Page {
 		{"Backup", stored.ID},
 		{"Status", string(m.Status)},
 		{"Started", terminal.Time(m.CreatedAt)},
-		{"Took", took(m)},
+		{"Took", backupDuration(m)},
 		{"Source", fmt.Sprintf("%s (RabbitMQ %s)", m.SourceCluster, m.RabbitMQVersion)},
 		{"Labels", cmp.Or(terminal.Labels(m.Labels), "none")},
 		{"Messages", terminal.Number(m.TotalMessages)},
@@ -83,12 +83,12 @@ func describePage(stored *archive.Backup) *terminal.Page {
 	addCaveats(page, m)
 	page.List("Warnings", m.Warnings)
 	if m.FromOriginalTool() {
-		page.List("Note", []string{"the original rabbitmq-backup wrote this backup, and only it can restore the messages"})
+		page.List("Note", []string{"the original rabbitmq-backup wrote this backup, and only that tool can restore the messages"})
 	}
 	return page
 }
 
-func took(m *manifest.Manifest) string {
+func backupDuration(m *manifest.Manifest) string {
 	if m.CompletedAt == 0 {
 		return "-"
 	}
@@ -117,7 +117,7 @@ func queueRows(queues []manifest.Queue) [][]string {
 	return rows
 }
 
-// addCaveats lists all that a backup lacks, or did beyond reading.
+// addCaveats lists what a backup lacks, and what it changed on the source.
 func addCaveats(page *terminal.Page, m *manifest.Manifest) {
 	var notes []string
 	for _, q := range m.Queues {
@@ -128,7 +128,7 @@ func addCaveats(page *terminal.Page, m *manifest.Manifest) {
 			note("skipped: %s", q.Reason)
 		}
 		if q.RepublishedMessages > 0 && len(q.Effects) == 0 { // Older manifests have only the count.
-			note("%s on the last allowed delivery went back at the tail", terminal.Count(q.RepublishedMessages, "message"))
+			note("%s had no delivery left, and went to the end of the queue", terminal.Count(q.RepublishedMessages, "message"))
 		}
 		if q.Stream != nil {
 			for _, gap := range q.Stream.Gaps {
@@ -137,9 +137,9 @@ func addCaveats(page *terminal.Page, m *manifest.Manifest) {
 		}
 	}
 	if m.ContinuedAs != "" {
-		notes = append(notes, fmt.Sprintf("the continuous backup went on as %q", m.ContinuedAs))
+		notes = append(notes, fmt.Sprintf("the continuous backup continued as %q", m.ContinuedAs))
 	}
-	page.List("Not captured whole", m.Shortfalls())
+	page.List("Not fully backed up", m.Shortfalls())
 	page.List("Could not be read", m.UnseenRemarks())
 	page.List("Effects on the source", m.Effects())
 	page.List("Notes", notes)

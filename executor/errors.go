@@ -22,7 +22,7 @@ var (
 	errInterrupted error = &rewordedError{cause: context.Canceled, message: "interrupted"}
 )
 
-// usageError is a fault in the command line or the configuration.
+// usageError is a mistake in the command line or the configuration.
 type usageError struct{ error }
 
 func (e *usageError) Unwrap() error { return e.error }
@@ -46,7 +46,7 @@ func exitCode(err error) int {
 	}
 }
 
-// reword changes how an error words its faults in settings, and nothing else.
+// reword replaces the text of each [config.FieldError] in err, and keeps the rest.
 func reword(err error, word func(*config.FieldError) string) error {
 	var replacements []string
 	for _, field := range config.FieldErrors(err) {

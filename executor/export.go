@@ -20,7 +20,7 @@ func newExportCommand(c *console) *cobra.Command {
 		Short: "Write a backup's messages as JSON lines",
 		Long: `Write a backup's messages as JSON lines, with no broker.
 
-A text body is in "body", and any other in "body_base64". Times are epoch milliseconds or
+A text body is in "body", and any other body is in "body_base64". Times are epoch milliseconds or
 RFC 3339, and both ends of a window are included.`,
 		Example: `  rabbitmq-backup export --path ./backups --backup-id latest --queue 'orders-*' | jq -r .body
   rabbitmq-backup export --path ./backups --backup-id 2027-q1 --message-id 7f3a
@@ -28,14 +28,14 @@ RFC 3339, and both ends of a window are included.`,
     --time-field timestamp --since 2027-03-01T00:00:00Z --until 2027-03-31T23:59:59Z`,
 		Args: cobra.NoArgs,
 	}
-	where := addBackupFlags(cmd)
-	where.addIdentityFlag(cmd)
+	flags := addBackupFlags(cmd)
+	flags.addIdentityFlag(cmd)
 	options := addExportFlags(cmd)
 	output := addOutputFlag(cmd)
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		return checkWindow(options.Window, cmd.Flags().Changed("time-field"))
 	}
-	cmd.RunE = where.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {
+	cmd.RunE = flags.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {
 		return c.writeOutput(*output, func(w io.Writer) error {
 			result, err := engine.Export(ctx, engine.ExportRequest{Job: job, Options: *options, Output: w}, observer)
 			if err != nil {
@@ -67,11 +67,11 @@ func addExportFlags(cmd *cobra.Command) *export.Options {
 	flags.StringArrayVar(&options.Queues, "queue", nil, "only queues that match this `GLOB` (repeatable)")
 	flags.StringArrayVar(&options.Vhosts, "vhost", nil, "only the vhost of this `NAME` (repeatable)")
 	flags.StringArrayVar(&options.MessageIDs, "message-id", nil, "only messages with this `ID` (repeatable)")
-	flags.StringVar(&options.SpoolDir, "spool-dir", "", "verify segments in this `DIRECTORY`, in place of the system's temporary one")
+	flags.StringVar(&options.SpoolDir, "spool-dir", "", "verify segments in this `DIRECTORY`, instead of the system's temporary directory")
 	flags.Func("since", "no message before this `TIME`", instant(&options.Window.Start))
 	flags.Func("until", "no message after this `TIME`", instant(&options.Window.End))
 	flags.StringVar((*string)(&options.Window.Field), "time-field", string(config.BackedUpAt),
-		"the window's `CLOCK`: backed_up_at, timestamp (the publisher's) or stored_at (streams)")
+		"the `FIELD` that --since and --until compare: backed_up_at, timestamp (the publisher's) or stored_at (streams)")
 	completeWith(cmd, "time-field", string(config.BackedUpAt), string(config.PublishedAt), string(config.StoredAt))
 	return options
 }
@@ -79,11 +79,11 @@ func addExportFlags(cmd *cobra.Command) *export.Options {
 func checkWindow(w manifest.Window, fieldGiven bool) error {
 	switch {
 	case w.Field != config.BackedUpAt && w.Field != config.PublishedAt && w.Field != config.StoredAt:
-		return usagef("--time-field %q is not known; use backed_up_at, timestamp or stored_at", w.Field)
+		return usagef("--time-field %q is not known. Use backed_up_at, timestamp or stored_at", w.Field)
 	case fieldGiven && w.Unbounded():
-		return usagef("--time-field has no effect without --since or --until")
+		return usagef("--time-field has no effect without --since or --until. Add one of them, or remove --time-field")
 	case w.Start != nil && w.End != nil && *w.End < *w.Start:
-		return usagef("--until is before --since, so no message can match; swap them")
+		return usagef("--until is before --since, so no message can match. Swap them")
 	}
 	return nil
 }

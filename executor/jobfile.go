@@ -35,7 +35,7 @@ func (j *jobFlags) addTo(cmd *cobra.Command, backupIDUsage, dryRunUsage string) 
 func (j *jobFlags) readJob(c *console, mode config.Mode) (*jobfile.File, error) {
 	return c.readJobFile(j.configPath, jobfile.Options{
 		Mode:   mode,
-		Unused: replacedBy(map[string]string{"backup_id": j.backupID}),
+		Unused: keysSetByFlags(map[string]string{"backup_id": j.backupID}),
 		Prepare: func(job *config.Job) error {
 			job.BackupID = cmp.Or(j.backupID, job.BackupID)
 			return job.Validate()
@@ -43,14 +43,14 @@ func (j *jobFlags) readJob(c *console, mode config.Mode) (*jobfile.File, error) 
 	})
 }
 
-// readJobFile reads --config, and logs what in it has no effect.
+// readJobFile reads --config, and warns of the settings that have no effect.
 func (c *console) readJobFile(path string, options jobfile.Options) (*jobfile.File, error) {
 	if path == "" {
-		return nil, usagef("--config is missing; give it the job's YAML file")
+		return nil, usagef("--config is missing. Pass the path of the job's YAML file")
 	}
 	input, err := os.Open(path)
 	if err != nil {
-		return nil, usagef("--config: %w", err)
+		return nil, usagef("could not open the --config file: %w", err)
 	}
 	defer input.Close()
 
@@ -65,8 +65,8 @@ func (c *console) readJobFile(path string, options jobfile.Options) (*jobfile.Fi
 	return file, nil
 }
 
-// allBut lists a job's top-level keys, but for the given ones.
-func allBut(used ...string) []string {
+// keysExcept lists a job's top-level keys, except the given keys.
+func keysExcept(used ...string) []string {
 	var keys []string
 	for _, setting := range config.Settings(reflect.TypeFor[config.Job]()) {
 		if key := config.Key(setting); !slices.Contains(used, key) {
@@ -76,8 +76,8 @@ func allBut(used ...string) []string {
 	return keys
 }
 
-// replacedBy lists the keys whose flags were given.
-func replacedBy(flagByKey map[string]string) []string {
+// keysSetByFlags lists the keys whose flags were given.
+func keysSetByFlags(flagByKey map[string]string) []string {
 	var keys []string
 	for key, flag := range flagByKey {
 		if flag != "" {
@@ -87,7 +87,7 @@ func replacedBy(flagByKey map[string]string) []string {
 	return keys
 }
 
-// locate adds its line to each setting that the engine found fault with.
-func locate(file *jobfile.File, err error) error {
+// addLineNumbers adds the file and line to each of the engine's errors in a setting.
+func addLineNumbers(file *jobfile.File, err error) error {
 	return reword(err, func(field *config.FieldError) string { return file.Locate(field).Error() })
 }

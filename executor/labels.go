@@ -22,14 +22,14 @@ func (l *labelsFlag) Set(label string) error {
 		return errors.New("write name=value")
 	}
 	if _, repeated := (*l)[name]; repeated {
-		return errors.New("a label has one value; give each name once")
+		return errors.New("this label is given twice. Give each label once")
 	}
-	*l = labelsFlag{name: value}.over(*l)
+	*l = labelsFlag{name: value}.mergedInto(*l)
 	return nil
 }
 
-// over returns the flags' labels laid over others.
-func (l labelsFlag) over(others map[string]string) map[string]string {
+// mergedInto merges the flags' labels into others. The flags take precedence.
+func (l labelsFlag) mergedInto(others map[string]string) map[string]string {
 	if len(l) == 0 {
 		return others
 	}

@@ -22,8 +22,8 @@ func newListCommand(c *console) *cobra.Command {
   rabbitmq-backup list --config backup.yaml --format json`,
 		Args: cobra.NoArgs,
 	}
-	where, format := addStorageFlags(cmd), addFormatFlag(cmd)
-	cmd.RunE = where.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {
+	flags, format := addStorageFlags(cmd), addFormatFlag(cmd)
+	cmd.RunE = flags.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {
 		entries, err := engine.List(ctx, job, observer)
 		if err != nil {
 			return err
@@ -52,7 +52,7 @@ func listPage(entries []catalog.Entry) *terminal.Page {
 			lacks = append(lacks, entry.ID+": "+lack.Text)
 		}
 	}
-	page.List("Partial for another cause than a queue", lacks)
+	page.List("Partial for reasons other than queues", lacks)
 	page.List("Misdated", misdated)
 	page.List("Unreadable", problems)
 	return page

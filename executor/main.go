@@ -24,13 +24,13 @@ func run(args []string) int {
 	root := newRootCommand(c)
 	root.SetArgs(args)
 
-	understood := false
+	parsed := false
 	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		understood = true
+		parsed = true
 		return checkNoneEmpty(cmd.Flags())
 	}
 	cmd, err := root.ExecuteC()
-	if err != nil && !understood {
+	if err != nil && !parsed {
 		// Cobra indents its suggestions with tabs, which would be shown escaped.
 		err = usagef("%s\nSee '%s --help'", strings.ReplaceAll(err.Error(), "\n\t", "\n  "), cmd.CommandPath())
 	}
@@ -40,13 +40,13 @@ func run(args []string) int {
 	return exitCode(err)
 }
 
-// checkNoneEmpty refuses what an unset shell variable leaves. Taken for an absent
-// flag, it would skip a check, or choose the file's backup or storage instead.
+// checkNoneEmpty refuses the empty value that an unset shell variable leaves. Treated
+// as an absent flag, it would skip a check, or choose the file's backup or storage instead.
 func checkNoneEmpty(flags *pflag.FlagSet) (err error) {
 	flags.Visit(func(flag *pflag.Flag) {
 		list, repeatable := flag.Value.(pflag.SliceValue)
 		if repeatable && slices.Contains(list.GetSlice(), "") || flag.Value.Type() == "string" && flag.Value.String() == "" {
-			err = usagef("--%s is empty; give it a value, or leave it out", flag.Name)
+			err = usagef("--%s is empty. Give it a value, or remove the flag", flag.Name)
 		}
 	})
 	return err

@@ -12,7 +12,7 @@ import (
 )
 
 func addOutputFlag(cmd *cobra.Command) *string {
-	return cmd.Flags().StringP("output", "o", "", "write to this `FILE`, which only you can read, in place of stdout")
+	return cmd.Flags().StringP("output", "o", "", "write to this `FILE`, which only you can read, instead of stdout")
 }
 
 // writeOutput sends what write produces to the file of --output, or to stdout.
@@ -26,24 +26,24 @@ func (c *console) writeOutput(path string, write func(io.Writer) error) error {
 	return writeFile(path, write)
 }
 
-// checkWritable finds a bad path before the work, while that costs nothing.
+// checkWritable finds a bad path before the work starts, so that no work is lost.
 func checkWritable(flag, path string) error {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return usagef("%s: %s is a directory; name a file", flag, path)
+		return usagef("%s: %s is a directory. Pass the path of a file", flag, path)
 	}
 	path, isRegular := resolveFile(path)
 	if !isRegular {
 		return nil
 	}
-	draft, err := createDraft(path)
+	temp, err := createTemp(path)
 	if err != nil {
 		return usagef("%s: %w", flag, err)
 	}
-	return errors.Join(draft.Close(), os.Remove(draft.Name()))
+	return errors.Join(temp.Close(), os.Remove(temp.Name()))
 }
 
-// writeFile replaces a file only once its successor is whole. Only its owner can
-// read the new one, as it may hold messages or password hashes.
+// writeFile replaces a file only once the new content is complete. Only the owner can
+// read the new file, because it may hold messages or password hashes.
 func writeFile(path string, write func(io.Writer) error) error {
 	path, isRegular := resolveFile(path)
 	if !isRegular {
@@ -53,18 +53,18 @@ func writeFile(path string, write func(io.Writer) error) error {
 		}
 		return errors.Join(write(file), file.Close())
 	}
-	draft, err := createDraft(path)
+	temp, err := createTemp(path)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(draft.Name()) // After the rename there is nothing to remove.
-	if err := errors.Join(write(draft), draft.Sync(), draft.Close()); err != nil {
+	defer os.Remove(temp.Name()) // After the rename there is nothing to remove.
+	if err := errors.Join(write(temp), temp.Sync(), temp.Close()); err != nil {
 		return err
 	}
-	return os.Rename(draft.Name(), path)
+	return os.Rename(temp.Name(), path)
 }
 
-// resolveFile follows links, and reports whether a rename may put a file there. It
+// resolveFile follows links, and reports whether a rename may put a file there. A rename
 // would destroy a pipe or a device, or the file that a shell has open as /dev/stdout.
 func resolveFile(path string) (resolved string, isRegular bool) {
 	if target, err := filepath.EvalSymlinks(path); err == nil && !strings.HasPrefix(path, "/dev/") {
@@ -74,10 +74,10 @@ func resolveFile(path string) (resolved string, isRegular bool) {
 	return path, err != nil || info.Mode().IsRegular()
 }
 
-func createDraft(path string) (*os.File, error) {
-	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+func createTemp(path string) (*os.File, error) {
+	temp, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 	if err != nil {
-		return nil, fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
+		return nil, fmt.Errorf("could not write %s: %w. Check that its directory exists and is writable", path, errors.Unwrap(err))
 	}
-	return draft, nil
+	return temp, nil
 }

@@ -17,22 +17,22 @@ import (
 func newPruneCommand(c *console) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "prune --path URL --keep-last N",
-		Short: "List the backups that a policy lets go; delete them with --apply",
-		Long: `List the backups that a policy lets go; delete them with --apply.
+		Short: "List the backups that no keep rule keeps, and delete them with --apply",
+		Long: `List the backups that no keep rule keeps, and delete them with --apply.
 
 A backup stays if any rule keeps it. Each series (cluster, selection and labels) is counted
-apart. Days, weeks and months are in UTC.
+separately. Days, weeks and months are in UTC.
 
 Whatever the rules say, these stay: a series' newest complete backup, the last whole copy of
-a queue that newer backups fall short of, a backup that a restore is using, and one that is
-dated in the future. An unfinished backup goes only after a day without writes.`,
+a queue that is incomplete in newer backups, a backup that a restore is using, and a backup
+dated in the future. An unfinished backup is deleted only after a day without writes.`,
 		Example: `  rabbitmq-backup prune --path ./backups --keep-last 7
   rabbitmq-backup prune --path s3://backups/prod --label schedule=nightly \
     --keep-daily 7 --keep-weekly 4 --keep-monthly 12 --apply`,
 		Args: cobra.NoArgs,
 	}
-	where, format := addStorageFlags(cmd), addFormatFlag(cmd)
-	where.keys = append(where.keys, "labels") // A job's file prunes that job's backups.
+	flags, format := addStorageFlags(cmd), addFormatFlag(cmd)
+	flags.keys = append(flags.keys, "labels") // A job's file prunes that job's backups.
 	var keep catalog.KeepPolicy
 	cmd.Flags().IntVar(&keep.Last, "keep-last", 0, "keep the `N` newest backups")
 	cmd.Flags().IntVar(&keep.Daily, "keep-daily", 0, "keep the newest backup of each of the last `N` days that have one")
@@ -41,11 +41,11 @@ dated in the future. An unfinished backup goes only after a day without writes.`
 	apply := cmd.Flags().Bool("apply", false, "delete the backups")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if keep.Validate() != nil {
-			return usagef("say what to keep: give --keep-last, --keep-daily, --keep-weekly or --keep-monthly a number above 0, and none a negative one")
+			return usagef("there is no valid keep rule. Set --keep-last, --keep-daily, --keep-weekly or --keep-monthly above 0, and none of them below 0")
 		}
 		return nil
 	}
-	cmd.RunE = where.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {
+	cmd.RunE = flags.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {
 		keep.Labels = job.Labels
 		result, err := engine.Prune(ctx, engine.PruneRequest{Job: job, Keep: &keep, Apply: *apply}, observer)
 		if result == nil {
@@ -83,7 +83,7 @@ func prunePage(result *catalog.Pruning, applied, failed bool) *terminal.Page {
 	for _, backup := range result.Kept {
 		kept = append(kept, backup.ID+": "+backup.Text)
 	}
-	page.List("Kept beyond the rules", kept)
+	page.List("Kept although no rule keeps them", kept)
 	page.Linef("")
 	switch {
 	case len(result.Expired) == 0:
@@ -91,7 +91,7 @@ func prunePage(result *catalog.Pruning, applied, failed bool) *terminal.Page {
 	case applied:
 		page.Linef("Deleted %s, %s.", terminal.Count(len(result.Deleted), "backup"), terminal.Size(freed))
 	case failed:
-		page.Linef("The policy lets %s go, but not all can be deleted.", terminal.Count(len(result.Expired), "backup"))
+		page.Linef("No rule keeps %s, but not all can be deleted.", terminal.Count(len(result.Expired), "backup"))
 	default:
 		page.Linef("Would delete %s, %s. Run again with --apply to do it.", terminal.Count(len(result.Expired), "backup"), terminal.Size(freed))
 	}

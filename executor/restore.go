@@ -34,7 +34,7 @@ func newRestoreCommand(c *console) *cobra.Command {
 		Short: "Restore a backup's definitions and messages into a broker",
 		Long: `Restore a backup's definitions and messages into a broker, and check that they arrived.
 
-Whatever can be known to fail is refused before the first write; --dry-run shows that plan.
+Every check that is possible is made before the first write. --dry-run shows the result.
 A restore that was stopped resumes when it is run again.
 
 The smallest configuration:
@@ -57,7 +57,7 @@ The smallest configuration:
 	}
 	r.addTo(cmd, "use this `ID`, or latest, instead of the file's", "print the plan and write nothing")
 	cmd.Flags().BoolVar(&r.restart, "restart", false, "ignore the progress of earlier runs; this empties no queue")
-	cmd.Flags().StringVar(&r.reportPath, "report", "", "also write the report, on failure too, to this `FILE`: as text if it ends in .txt, else as JSON")
+	cmd.Flags().StringVar(&r.reportPath, "report", "", "also write the report to this `FILE`, even on failure: as text if it ends in .txt, else as JSON")
 	return cmd
 }
 
@@ -76,16 +76,16 @@ func (r *restoreCommand) run(ctx context.Context) error {
 	if refusal, ok := errors.AsType[*plan.RefusedError](err); ok && r.sharesScreen(*r.format) {
 		err = fmt.Errorf("the restore is refused for the %s above, and nothing was written", terminal.Count(len(refusal.Problems), "reason"))
 	}
-	return errors.Join(locate(file, err), r.save(report), r.format.print(r.stdout, report, report.WriteText))
+	return errors.Join(addLineNumbers(file, err), r.save(report), r.format.print(r.stdout, report, report.WriteText))
 }
 
 // restore always returns a report.
 func (r *restoreCommand) restore(ctx context.Context, job config.Job) (report *restore.Report, err error) {
 	if job.Restore.DryRun || job.Restore.DefinitionsDryRun {
-		job.Metrics = nil // A rehearsal must not pass for a restore.
+		job.Metrics = nil // The metrics must not count a dry run as a restore.
 	}
 	started := time.Now().UTC()
-	err = r.watch(ctx, watchedJob{
+	err = r.runJob(ctx, monitoredJob{
 		Job:        job,
 		configPath: r.configPath,
 		waitingFor: "the broker to confirm what was sent, so that the next run repeats nothing",
@@ -116,7 +116,7 @@ func (r *restoreCommand) save(report *restore.Report) error {
 		form = formatText
 	}
 	if err := writeFile(r.reportPath, func(w io.Writer) error { return form.print(w, report, report.WriteText) }); err != nil {
-		return fmt.Errorf("the report could not be saved: %w", err)
+		return fmt.Errorf("could not save the --report file: %w", err)
 	}
 	return nil
 }

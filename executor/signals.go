@@ -11,15 +11,15 @@ import (
 )
 
 // Wrappers such as timeout(1) deliver one signal twice: to the process, and to
-// its group. That must not count as the user insisting.
-const signalEcho = 50 * time.Millisecond
+// its group. That must not count as a second interrupt.
+const duplicateSignalWindow = 50 * time.Millisecond
 
 // interruptible calls work with a context that the first stop signal cancels,
 // saying what the stop waits for. A second signal ends the process at once.
 func (c *console) interruptible(ctx context.Context, waitingFor string, work func(context.Context) error) error {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+	if !signal.Ignored(syscall.SIGHUP) { // nohup ignores SIGHUP.
 		signal.Notify(signals, syscall.SIGHUP)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -33,9 +33,9 @@ func (c *console) interruptible(ctx context.Context, waitingFor string, work fun
 		cancel(errInterrupted)
 		first := time.Now()
 		// A stalled terminal must not keep the second signal waiting.
-		go log.Warn("stopping, and waiting for " + waitingFor + "; interrupt again to exit at once")
+		go log.Warn("stopping, and waiting for " + waitingFor + ". Interrupt again to exit at once")
 		for range signals {
-			if time.Since(first) > signalEcho {
+			if time.Since(first) > duplicateSignalWindow {
 				os.Exit(exitInterrupted)
 			}
 		}

@@ -16,19 +16,19 @@ import (
 func newValidateCommand(c *console) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate --path URL --backup-id ID",
-		Short: "Check that a backup is whole",
-		Long: `Check that a backup's manifest adds up and that each of its objects is there, at its size.
+		Short: "Check that a stored backup is undamaged",
+		Long: `Check that a backup's manifest is consistent, and that each object exists with the right size.
 
---deep also reads every object against its checksum and counts its records. An encrypted
+--deep also verifies every object's checksum and counts its records. An encrypted
 backup's checksums need no key; counting its records does.`,
 		Example: `  rabbitmq-backup validate --path ./backups --backup-id latest
   rabbitmq-backup validate --path s3://backups/prod --backup-id 2027-q1 --deep --checksum "$RECORDED"`,
 		Args: cobra.NoArgs,
 	}
-	where, format := addBackupFlags(cmd), addFormatFlag(cmd)
-	where.addIdentityFlag(cmd)
+	flags, format := addBackupFlags(cmd), addFormatFlag(cmd)
+	flags.addIdentityFlag(cmd)
 	deep := cmd.Flags().Bool("deep", false, "read every object, and find any changed bit")
-	cmd.RunE = where.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {
+	cmd.RunE = flags.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {
 		result, err := engine.Validate(ctx, engine.ValidateRequest{Job: job, Deep: *deep}, observer)
 		if err != nil {
 			return err
@@ -37,7 +37,7 @@ backup's checksums need no key; counting its records does.`,
 			return err
 		}
 		if !result.Valid {
-			return fmt.Errorf("backup %q failed validation with %s", result.BackupID, terminal.Count(len(result.Damage), "fault"))
+			return fmt.Errorf("backup %q failed validation with %s. The command's output has the details", result.BackupID, terminal.Count(len(result.Damage), "problem"))
 		}
 		return nil
 	})
@@ -63,7 +63,7 @@ func validationPage(v *archive.Validation) *terminal.Page {
 	for _, d := range v.Damage {
 		damage = append(damage, d.Error())
 	}
-	page.List("Faults", damage)
+	page.List("Problems", damage)
 	page.List("Notes", v.Notes)
 	return page
 }

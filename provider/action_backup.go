@@ -16,7 +16,7 @@ type actionTimeouts struct {
 	readTimeout
 	stallTimeout
 
-	Invoke duration `json:"invoke" doc:"The longest that the backup may take, such as \"2h\". One that runs out of time stops safely."`
+	Invoke duration `json:"invoke" doc:"The longest that the backup may take, such as \"2h\". A backup that runs out of time stops safely."`
 }
 
 type backupActionArguments struct {

@@ -36,7 +36,7 @@ const (
 var (
 	// backupScope names the arguments that decide which queues are read.
 	backupScope = []string{"queues", "force_queues", "max_held_bytes", "requeue_strategy", "stream_enabled", "spool_dir"}
-	// backupIdentity names the others that decide whether a stored backup is this job's.
+	// backupIdentity names the other arguments that decide whether this job took a stored backup.
 	backupIdentity = []string{
 		"backup_id", "labels", "triggers", "include_definitions", "stop_at_current_depth", "stream_consumers", "allow_partial",
 	}
@@ -47,15 +47,15 @@ type backupSettings struct {
 	config.Backup
 
 	Queues       config.Selection  `json:"queues"        job:"defines" doc:"The queues to back up. Defaults to all."`
-	Labels       map[string]string `json:"labels"        job:"defines" doc:"Labels to record in the backup, to find it and to keep it by."`
-	AllowPartial bool              `json:"allow_partial" doc:"Accept a backup that had to leave some queues unread. Otherwise it fails the apply, but is kept."`
+	Labels       map[string]string `json:"labels"        job:"defines" doc:"Labels to record in the backup, for finding it and for keep rules."`
+	AllowPartial bool              `json:"allow_partial" doc:"Accept a backup that had to leave some queues unread. Otherwise such a backup is stored, but the apply fails."`
 }
 
 // backupJob is one backup to plan or take.
 type backupJob struct {
 	backupSettings
 
-	// id is nil if one is to be generated.
+	// id is nil if the provider generates the id.
 	id       *string
 	triggers map[string]string
 	// readTimeout limits the dry run, and stall the time without progress.
@@ -78,8 +78,8 @@ func newBackupID() string {
 func (b backupJob) check() error {
 	var continuous error
 	if !b.StopAtCurrentDepth {
-		continuous = &config.FieldError{Path: "backup.stop_at_current_depth", Problem: "a continuous backup never ends, " +
-			"so neither would the apply; run it with the executor, rabbitmq-backup"}
+		continuous = &config.FieldError{Path: "backup.stop_at_current_depth", Problem: "is false, but a continuous backup never ends, " +
+			"so the apply would never finish. Run continuous backups with the executor, rabbitmq-backup"}
 	}
 	return errors.Join(continuous, checkArguments(b.job(config.Default(), config.Broker{})))
 }
@@ -90,7 +90,7 @@ func (b backupJob) request(c *client) (engine.BackupRequest, error) {
 	}
 	job := b.job(c.settings.job(), c.settings.Source)
 	checkpoints := c.settings.Checkpoints
-	// A generated id is never used again, so nothing could resume from the copy.
+	// A generated id is never used again, so nothing could resume from a checkpoint in storage.
 	if b.id != nil && checkpoints.Backend == config.CheckpointSQLite && checkpoints.S3Key == "" {
 		checkpoints.S3Key = checkpoint.DefaultRemoteKey
 		job.OffsetStorage = &checkpoints
@@ -103,50 +103,50 @@ func (b backupJob) request(c *client) (engine.BackupRequest, error) {
 	return request, nil
 }
 
-// dryRun makes the checks that can be made yet, and lists what would be read.
+// dryRun makes the checks whose values are known, and lists what would be read.
 func (b backupJob) dryRun(ctx context.Context, c *client, unknown binding.Unknown, diags *diag.Diagnostics) (adopts bool) {
 	if diags.HasError() {
 		return false
 	}
-	if awaited := slices.Concat(c.unknownSettings(sourceSection), unknown.Only(backupScope...)); len(awaited) > 0 {
-		postpone(diags, "The backup is planned and checked", awaited)
+	if notKnown := slices.Concat(c.unknownSettings(sourceSection), unknown.Only(backupScope...)); len(notKnown) > 0 {
+		warnPostponed(diags, "The backup will be planned and checked", notKnown)
 		return false
 	}
 	request, err := b.request(c)
-	if report(diags, backupRefused, err) {
+	if reportError(diags, backupRefused, err) {
 		return false
 	}
-	if awaited := unknown.Only(backupIdentity...); len(awaited) > 0 {
-		if b.id != nil || awaited.Touches("backup_id") {
-			postpone(diags, "Whether the backup's id is free is checked", awaited)
+	if notKnown := unknown.Only(backupIdentity...); len(notKnown) > 0 {
+		if b.id != nil || notKnown.Touches("backup_id") {
+			warnPostponed(diags, "Whether the backup_id is free will be checked", notKnown)
 		}
 		request.Job.BackupID, request.SavedID = newBackupID(), nil
 	}
 	ctx, cancel := b.readTimeout.limit(ctx, "read")
 	defer cancel()
 	plan, err := call(ctx, c, remote.PlanBackup, request)
-	if report(diags, backupRefused, blameID(err)) {
+	if reportError(diags, backupRefused, pointAtBackupID(err)) {
 		return false
 	}
 	warnIgnored(diags, request.Job)
 	if plan.Finished != nil {
-		c.handovers.plan(plan.Finished.Checksum, toBeAdopted, diags)
-		b.judge(plan.Finished, diags)
+		c.jobOwners.plan(plan.Finished.Checksum, toBeAdopted, diags)
+		b.reportResult(plan.Finished, diags)
 		return true
 	}
-	b.warnOfPlan(plan, request.Job.Source.Address(), diags)
+	b.reportPlan(plan, request.Job.Source.Address(), diags)
 	return false
 }
 
-// blameID makes an id that is taken a fault of that attribute.
-func blameID(err error) error {
+// pointAtBackupID points the error for an id that is taken at the backup_id attribute.
+func pointAtBackupID(err error) error {
 	if errors.Is(err, archive.ErrFinished) {
 		return &config.FieldError{Path: "backup_id", Problem: err.Error()}
 	}
 	return err
 }
 
-func (b backupJob) warnOfPlan(plan *backup.Plan, address string, diags *diag.Diagnostics) {
+func (b backupJob) reportPlan(plan *backup.Plan, address string, diags *diag.Diagnostics) {
 	var read []string
 	for _, q := range plan.Queues {
 		if q.Status == manifest.Captured {
@@ -154,14 +154,14 @@ func (b backupJob) warnOfPlan(plan *backup.Plan, address string, diags *diag.Dia
 		}
 	}
 	if len(read) > 0 {
-		diags.AddWarning("The backup will read these queues", fmt.Sprintf("From cluster %q at %s:\n%s", plan.SourceCluster, address, listed(read)))
+		diags.AddWarning("The backup will read these queues", fmt.Sprintf("From cluster %q at %s:\n%s", plan.SourceCluster, address, bulletList(read)))
 	}
-	warnOf(diags, "The backup will not read these queues", engine.NotRead(plan))
+	warnList(diags, "The backup will not read these queues", engine.NotRead(plan))
 	if len(plan.Refused())+len(plan.UnreadVhosts) > 0 && !b.AllowPartial {
-		diags.AddWarning("The backup will be partial", "It will be stored, but the apply will fail. "+
-			"Remove the causes, leave those queues out, or set allow_partial = true.")
+		diags.AddWarning("The backup will be partial", "The backup will be stored, but the apply will fail. "+
+			"Fix the causes listed for the unread queues, exclude those queues, or set allow_partial = true.")
 	}
-	warnOf(diags, aboutBackup, plan.Warnings)
+	warnList(diags, aboutBackup, plan.Warnings)
 }
 
 func describePlanned(q backup.PlannedQueue) string {
@@ -186,39 +186,39 @@ func describePlanned(q backup.PlannedQueue) string {
 // take returns the finished backup, or nil if it failed or is not acceptable.
 func (b backupJob) take(ctx context.Context, c *client, show func(line string), diags *diag.Diagnostics) *archive.Backup {
 	request, err := b.request(c)
-	if report(diags, backupFailed, err) {
+	if reportError(diags, backupFailed, err) {
 		return nil
 	}
 	result, err := runJob(ctx, c, remote.Backup, request, b.stall, show)
-	if report(diags, backupFailed, blameID(err)) {
+	if reportError(diags, backupFailed, pointAtBackupID(err)) {
 		return nil
 	}
-	if b.judge(result, diags); diags.HasError() {
+	if b.reportResult(result, diags); diags.HasError() {
 		return nil
 	}
-	c.handovers.claim(result.Checksum)
+	c.jobOwners.claim(result.Checksum)
 	return &archive.Backup{ID: *cmp.Or(b.id, &result.Manifest.BackupID), Manifest: result.Manifest, Checksum: result.Checksum}
 }
 
-// judge says what the user must know of a finished backup.
-func (b backupJob) judge(result *backup.Result, diags *diag.Diagnostics) {
+// reportResult adds the warnings about a finished backup, or an error if it is not acceptable.
+func (b backupJob) reportResult(result *backup.Result, diags *diag.Diagnostics) {
 	m := result.Manifest
-	warnOf(diags, "The backup affected its source", m.Effects())
-	warnOf(diags, "Some messages could not be read", m.UnseenRemarks())
+	warnList(diags, "The backup affected its source", m.Effects())
+	warnList(diags, "Some messages could not be read", m.UnseenRemarks())
 	short := m.Shortfalls()
 	if m.Status == manifest.Partial && !b.AllowPartial {
-		remedy := "set allow_partial = true. Otherwise remove the causes, and take another under a new backup_id"
+		remedy := "set allow_partial = true. Otherwise fix the causes above, and take another backup under a new backup_id"
 		if b.id == nil {
-			remedy = "set allow_partial = true and apply within a day. Otherwise remove the causes, and apply again"
+			remedy = "set allow_partial = true and apply within a day. Otherwise fix the causes above, and apply again"
 		}
-		diags.Append(locate(diag.NewErrorDiagnostic(backupPartial, fmt.Sprintf(
-			"Backup %q is stored, but is not whole:\n%s\n\nTo accept it as it is, %s.", m.BackupID, listed(short), remedy)), "allow_partial"))
+		diags.Append(pointAt(diag.NewErrorDiagnostic(backupPartial, fmt.Sprintf(
+			"Backup %q is stored, but is incomplete:\n%s\n\nTo accept this backup, %s.", m.BackupID, bulletList(short), remedy)), "allow_partial"))
 		return
 	}
 	if result.AlreadyFinished {
-		diags.AddWarning("Backup adopted", fmt.Sprintf("This job already took backup %q, of cluster %q at %s, so no new one is taken. "+
-			"For a new one, use another backup_id.", m.BackupID, m.SourceCluster, timestamp(m.CreatedAt)))
+		diags.AddWarning("Backup adopted", fmt.Sprintf("This job already took backup %q, of cluster %q at %s, so no new backup is taken. "+
+			"To take a new backup, use another backup_id.", m.BackupID, m.SourceCluster, timestamp(m.CreatedAt)))
 	}
-	warnOf(diags, backupPartial, short)
-	warnOf(diags, aboutBackup, m.Warnings)
+	warnList(diags, backupPartial, short)
+	warnList(diags, aboutBackup, m.Warnings)
 }

@@ -21,9 +21,9 @@ type client struct {
 	// unknown lists the settings that will not be known until apply.
 	unknown binding.Unknown
 
-	handovers  handovers
-	lookalikes lookalikes
-	// These are here because the framework makes a resource anew for each call.
+	jobOwners  jobOwners
+	newBackups newBackups
+	// The client keeps these, because the framework creates a new resource value for each call.
 	replacedBackups, replacedRestores predecessors
 
 	// stopping ends when the process must exit.
@@ -34,7 +34,7 @@ type client struct {
 }
 
 // unknownSettings returns what is not yet known of the settings that every
-// call needs, and of the further sections.
+// call needs, and of the given sections.
 func (c *client) unknownSettings(sections ...string) binding.Unknown {
 	return c.unknown.Only(append(sections, storageSection, encryptionSection, executorSection)...)
 }
@@ -71,8 +71,7 @@ func (c *client) knows(section string, keys ...string) bool {
 	return !slices.Contains(c.unknown, section) && !slices.ContainsFunc(keys, isUnknown)
 }
 
-// call makes an engine call where the provider block says, with its logs in
-// Terraform's.
+// call makes an engine call, in the executor if one is set, and logs to Terraform.
 func call[Request, Result any](ctx context.Context, c *client, op remote.Call[Request, Result], req Request) (Result, error) {
 	return callWithEvents(ctx, c, op, req, nil)
 }
@@ -89,7 +88,7 @@ func callWithEvents[Request, Result any](
 
 	result, err := op.Do(ctx, remote.Executor(c.settings.Executor), req, event.Observer{Logger: newLogger(ctx), OnEvent: onEvent})
 	if cause := context.Cause(ctx); err != nil && cause != nil && !errors.Is(err, cause) {
-		err = fmt.Errorf("%w: %w", cause, err)
+		err = fmt.Errorf("%w.\nThe work ended with this error: %w", cause, err)
 	}
 	return result, err
 }

@@ -16,19 +16,19 @@ type query interface {
 	timeout() duration
 }
 
-// timed gives a data source its timeouts attribute.
-type timed struct {
+// queryTimeouts gives a data source its timeouts attribute.
+type queryTimeouts struct {
 	Timeouts readTimeout `json:"timeouts" doc:"Time limits. By default there are none."`
 }
 
-func (t timed) timeout() duration { return t.Timeouts.Read }
+func (t queryTimeouts) timeout() duration { return t.Timeouts.Read }
 
 // dataSource serves a function from arguments to results.
 type dataSource[In query, Out any] struct {
 	model[In, Out]
 
 	client *client
-	// needs are the sections of the provider block that it uses, beside storage.
+	// needs are the sections of the provider block that it uses, in addition to storage.
 	needs []string
 	read  func(context.Context, *client, In) (Out, error)
 }
@@ -54,8 +54,8 @@ func (d dataSource[In, Out]) ValidateConfig(_ context.Context, req datasource.Va
 func (d dataSource[In, Out]) Read(ctx context.Context, req datasource.ReadRequest, resp *datasource.ReadResponse) {
 	summary := "Cannot read " + d.typeName()
 	if unknown := d.client.unknownSettings(d.needs...); len(unknown) > 0 {
-		resp.Diagnostics.AddError(summary, fmt.Sprintf("Not known until apply: the provider's %v. "+
-			"Add the resource that supplies it to this block's depends_on, so that Terraform reads it during apply.", unknown))
+		resp.Diagnostics.AddError(summary, fmt.Sprintf("These provider settings are not known until apply: %v. "+
+			"Add the resource that supplies them to this block's depends_on, so that Terraform reads the data source during apply.", unknown))
 		return
 	}
 	in, _ := d.decode(req.Config.Raw, &resp.Diagnostics)
@@ -65,7 +65,7 @@ func (d dataSource[In, Out]) Read(ctx context.Context, req datasource.ReadReques
 	ctx, cancel := in.timeout().limit(ctx, "read")
 	defer cancel()
 	out, err := d.read(ctx, d.client, in)
-	if !report(&resp.Diagnostics, summary, err) {
+	if !reportError(&resp.Diagnostics, summary, err) {
 		resp.State.Raw = binding.With(req.Config.Raw, out)
 	}
 }

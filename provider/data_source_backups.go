@@ -17,9 +17,9 @@ var statuses = []manifest.Status{manifest.Complete, manifest.Partial, manifest.R
 
 type backupsQuery struct {
 	catalog.KeepPolicy
-	timed
+	queryTimeouts
 
-	Status manifest.Status `json:"status" doc:"List only backups that are complete, partial, running, unfinished or unreadable. It has no bearing on expired_ids."`
+	Status manifest.Status `json:"status" doc:"List only backups that are complete, partial, running, unfinished or unreadable. It does not affect expired_ids."`
 }
 
 // policy returns nil if the query has no keep rule.
@@ -31,23 +31,23 @@ func (q backupsQuery) policy() *catalog.KeepPolicy {
 }
 
 func (q backupsQuery) check() error {
-	faults := []error{config.ValidateLabels(q.Labels)}
+	errs := []error{config.ValidateLabels(q.Labels)}
 	if policy := q.policy(); policy != nil {
 		if err := policy.Validate(); err != nil {
-			faults = append(faults, &config.FieldError{Path: "keep_last, keep_daily, keep_weekly or keep_monthly", Problem: err.Error()})
+			errs = append(errs, &config.FieldError{Path: "keep_last, keep_daily, keep_weekly or keep_monthly", Problem: err.Error()})
 		}
 	}
 	if q.Status != "" && !slices.Contains(statuses, q.Status) {
-		faults = append(faults, &config.FieldError{Path: "status", Problem: fmt.Sprintf("is %q; it must be one of %q", q.Status, statuses)})
+		errs = append(errs, &config.FieldError{Path: "status", Problem: fmt.Sprintf("%q is not known. Use one of %q", q.Status, statuses)})
 	}
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }
 
 type backupsResults struct {
 	Backups    []catalogueEntry `json:"backups"     doc:"The backups that have the labels and the status, newest first."`
-	IDs        []string         `json:"ids"         doc:"Their ids, in the same order."`
-	ExpiredIDs []string         `json:"expired_ids" doc:"The backups that no keep rule keeps, oldest first; none if there is no rule. Those in kept are left out."`
-	Kept       []catalog.Kept   `json:"kept" doc:"The backups that stay although no keep rule keeps them, each with a text and a code: newest_complete, last_copy (of a queue that newer backups fall short of), in_use (by a restore), misdated, running, unfinished, unreadable or original_tool."`
+	IDs        []string         `json:"ids"         doc:"The ids of the listed backups, in the same order."`
+	ExpiredIDs []string         `json:"expired_ids" doc:"The backups that no keep rule keeps, oldest first; none if there is no rule. Backups listed in kept are left out."`
+	Kept       []catalog.Kept   `json:"kept" doc:"The backups that stay although no keep rule keeps them, each with a text and a code: newest_complete, last_copy (of a queue that is incomplete in newer backups), in_use (by a restore), misdated, running, unfinished, unreadable or original_tool."`
 }
 
 type catalogueEntry struct {

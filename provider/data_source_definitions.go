@@ -11,7 +11,7 @@ import (
 
 type definitionsQuery struct {
 	reference
-	timed
+	queryTimeouts
 
 	Selection config.DefinitionsSelection `json:"definitions_selection" doc:"The part of the topology to return, chosen as a restore would. Defaults to all."`
 }
@@ -19,7 +19,7 @@ type definitionsQuery struct {
 type definitionsResults struct {
 	identity
 
-	JSON        string                   `json:"json"        doc:"The definitions as the broker imports them, without users and parameters that may hold a secret."`
+	JSON        string                   `json:"json"        doc:"The definitions in the form that the broker imports. Users are left out, and so are parameters that may hold a secret."`
 	Vhosts      []string                 `json:"vhosts"      doc:"The virtual hosts."`
 	Users       []definitions.User       `json:"users"       doc:"The users, without their password hashes."`
 	Permissions []definitions.Permission `json:"permissions" doc:"What each user may do in each virtual host."`

@@ -11,7 +11,7 @@ import (
 
 type manifestQuery struct {
 	reference
-	timed
+	queryTimeouts
 }
 
 type manifestResults struct {
@@ -22,10 +22,10 @@ type manifestResults struct {
 	FormatVersion     int                    `json:"format_version"      doc:"The version of the stored format; 0 for a backup by the original tool."`
 	BackupToolVersion string                 `json:"backup_tool_version" doc:"The release that took the backup."`
 	AllLabels         map[string]string      `json:"all_labels"          doc:"The labels that the backup has."`
-	HasDefinitions    bool                   `json:"has_definitions"     doc:"Whether it holds definitions."`
-	Warnings          []string               `json:"warnings"            doc:"The warnings of the job that took it, with the texts of its lacks and of its queues' effects."`
-	UnreadVhosts      []manifest.UnreadVhost `json:"unread_vhosts" doc:"The virtual hosts that it could not enter, which make it partial, each with the reason."`
-	Queues            []capturedQueue        `json:"queues"              doc:"Its queues, sorted."`
+	HasDefinitions    bool                   `json:"has_definitions"     doc:"Whether the backup holds definitions."`
+	Warnings          []string               `json:"warnings"            doc:"The warnings of the job that took the backup, including the texts in lacks and in each queue's effects."`
+	UnreadVhosts      []manifest.UnreadVhost `json:"unread_vhosts" doc:"The virtual hosts that the backup could not access, each with the reason. They make the backup partial."`
+	Queues            []capturedQueue        `json:"queues"              doc:"The backup's queues, sorted."`
 }
 
 const manifestDescription = "The manifest of one backup, named by its id or as the latest with some labels. It needs no broker and no key."

@@ -15,7 +15,7 @@ import (
 type restorePlanQuery struct {
 	reference
 	config.Restore
-	timed
+	queryTimeouts
 }
 
 func (q restorePlanQuery) job(job config.Job) config.Job {
@@ -34,8 +34,8 @@ type restorePlanResults struct {
 	Plan       restoreContents `json:"plan" doc:"What the restore would bring back, and where to."`
 	Restorable bool            `json:"restorable" doc:"Whether the restore would go ahead: true when there are no problems."`
 	Problems   []string        `json:"problems"   doc:"Each reason to refuse the restore, with its remedy."`
-	Warnings   []string        `json:"warnings"   doc:"What would not stop the restore, but should be known."`
-	Unchecked  []string        `json:"unchecked"  doc:"The checks that could not be made, such as all of the target's when the provider has none."`
+	Warnings   []string        `json:"warnings"   doc:"Findings that would not stop the restore."`
+	Unchecked  []string        `json:"unchecked"  doc:"The checks that could not be made, such as every check of the target when the provider has no target_broker."`
 	Text       string          `json:"text"       doc:"The whole plan as a diff against the target, for a person to approve."`
 }
 
@@ -44,8 +44,8 @@ func newRestorePlanSource(c *client) dataSource[restorePlanQuery, restorePlanRes
 		client: c, needs: []string{targetSection}, read: readRestorePlan,
 		model: model[restorePlanQuery, restorePlanResults]{
 			name: "restore_plan",
-			description: "The dry run of a restore, for a standing check that one could be made now. It writes nothing, " +
-				"and gives the reasons for a refusal as data.",
+			description: "The dry run of a restore, for checking regularly that a restore would succeed. It writes nothing, " +
+				"and returns the reasons for a refusal in `problems`.",
 			defaults: restorePlanQuery{Restore: config.Default().Restore},
 			omit:     dryRunSettings,
 		},
@@ -55,7 +55,7 @@ func newRestorePlanSource(c *client) dataSource[restorePlanQuery, restorePlanRes
 func readRestorePlan(ctx context.Context, c *client, q restorePlanQuery) (restorePlanResults, error) {
 	job := q.job(c.settings.job())
 	job.Target = c.target()
-	// The question is about a new restore, whatever has run before.
+	// The data source plans a new restore, so it ignores the progress of earlier runs.
 	preview, err := call(ctx, c, remote.PlanRestore, engine.RestoreRequest{Job: job, Options: restore.Options{Restart: true}})
 	if err != nil {
 		return restorePlanResults{}, err

@@ -12,7 +12,7 @@ import (
 
 type validationQuery struct {
 	reference
-	timed
+	queryTimeouts
 
 	Deep bool `json:"deep" doc:"Read every object, and check its checksum and its count of records. Otherwise only presence and sizes are checked."`
 }
@@ -21,8 +21,8 @@ type validationResults struct {
 	identity
 
 	Valid          bool     `json:"valid"           doc:"Whether no damage was found. A partial backup can be valid."`
-	Status         string   `json:"status"          doc:"The backup's status; empty if its manifest is at fault."`
-	Problems       []string `json:"problems"        doc:"All the damage, each with its remedy."`
+	Status         string   `json:"status"          doc:"The backup's status; empty if its manifest is damaged or has another checksum."`
+	Problems       []string `json:"problems"        doc:"Each damaged or missing object, with what to do about it."`
 	Notes          []string `json:"notes"           doc:"What was not checked, such as records without the private key."`
 	Objects        int      `json:"objects"         doc:"How many stored objects were checked."`
 	RecordsChecked bool     `json:"records_checked" doc:"Whether the segments were decoded and their records counted."`

@@ -17,8 +17,8 @@ const noEffect = "Setting has no effect"
 // maxListed keeps a diagnostic about thousands of queues readable.
 const maxListed = 20
 
-// renames turns the start of a setting's path in a job into its start here. The
-// first that fits is used.
+// renames turns the start of a setting's path in a job into its start in Terraform.
+// The first match is used.
 var renames = [][2]string{
 	{"source.queues", "queues"},
 	{"source", sourceSection},
@@ -49,17 +49,17 @@ func inProviderBlock(setting string) bool {
 	return slices.Contains(providerSections, topAttribute(setting))
 }
 
-// locate makes a diagnostic point at the attribute for a job's setting. It names
+// pointAt makes a diagnostic point at the attribute for a job's setting. It names
 // the top-level attribute, because Terraform 1.5 can find no other.
-func locate(d diag.Diagnostic, setting string) diag.Diagnostic {
+func pointAt(d diag.Diagnostic, setting string) diag.Diagnostic {
 	if topAttribute(setting) == "" || inProviderBlock(setting) {
 		return d
 	}
 	return diag.WithPath(path.Root(topAttribute(setting)), d)
 }
 
-// explain words a fault in a setting with its Terraform name.
-func explain(field *config.FieldError) string {
+// describeFieldError describes an error in a setting, under the setting's Terraform name.
+func describeFieldError(field *config.FieldError) string {
 	name := attributeName(field.Path)
 	if inProviderBlock(field.Path) {
 		name += " (in the provider block)"
@@ -67,19 +67,19 @@ func explain(field *config.FieldError) string {
 	return name + ": " + field.Problem
 }
 
-// report adds an error, if there is one, and says whether it did. Faults in
-// settings each point at their attribute.
-func report(diags *diag.Diagnostics, summary string, err error) bool {
+// reportError adds an error, if there is one, and says whether it did. Each error
+// in a setting points at its attribute.
+func reportError(diags *diag.Diagnostics, summary string, err error) bool {
 	if err == nil {
 		return false
 	}
 	rest := err.Error()
 	for _, field := range config.FieldErrors(err) {
-		diags.Append(locate(diag.NewErrorDiagnostic(summary, unwrapped(explain(field))), field.Path))
+		diags.Append(pointAt(diag.NewErrorDiagnostic(summary, withoutWrapping(describeFieldError(field))), field.Path))
 		rest = withoutLines(rest, field.Error())
 	}
 	if rest = strings.TrimSpace(rest); rest != "" {
-		diags.AddError(summary, unwrapped(rest))
+		diags.AddError(summary, withoutWrapping(rest))
 	}
 	return true
 }
@@ -93,43 +93,43 @@ func withoutLines(text, part string) string {
 	return before[:strings.LastIndex(before, "\n")+1] + after
 }
 
-// reportSettings adds the faults of the provider block itself. They point at no
+// reportProviderErrors adds the errors in the provider block. They point at no
 // attribute, because Terraform would print its source, with any secret written there.
-func reportSettings(diags *diag.Diagnostics, err error) {
+func reportProviderErrors(diags *diag.Diagnostics, err error) {
 	for _, field := range config.FieldErrors(err) {
-		diags.AddError("Invalid provider setting", unwrapped(field.Error()))
+		diags.AddError("Invalid provider setting", withoutWrapping(field.Error()))
 	}
 }
 
 // warnIgnored names the settings that have no effect on a job.
 func warnIgnored(diags *diag.Diagnostics, job config.Job) {
 	for _, field := range job.Warnings() {
-		diags.Append(locate(diag.NewWarningDiagnostic(noEffect, unwrapped(explain(field))), field.Path))
+		diags.Append(pointAt(diag.NewWarningDiagnostic(noEffect, withoutWrapping(describeFieldError(field))), field.Path))
 	}
 }
 
-// warnOf adds one warning that lists the lines, if there are any.
-func warnOf(diags *diag.Diagnostics, summary string, lines []string) {
+// warnList adds one warning that lists the lines, if there are any.
+func warnList(diags *diag.Diagnostics, summary string, lines []string) {
 	if len(lines) > 0 {
-		diags.AddWarning(summary, listed(lines))
+		diags.AddWarning(summary, bulletList(lines))
 	}
 }
 
-// postpone says which checks wait for which values.
-func postpone(diags *diag.Diagnostics, checks string, unknown binding.Unknown) {
+// warnPostponed says which checks wait for which values.
+func warnPostponed(diags *diag.Diagnostics, checks string, unknown binding.Unknown) {
 	diags.AddWarning("Checks postponed until apply",
-		fmt.Sprintf("Not known yet: %v. %s at apply, before anything is changed.", unknown, checks))
+		fmt.Sprintf("These values are not known yet: %v. %s during the apply, before anything is changed.", unknown, checks))
 }
 
-func listed(lines []string) string {
+func bulletList(lines []string) string {
 	if len(lines) == 1 {
-		return unwrapped(lines[0])
+		return withoutWrapping(lines[0])
 	}
-	return unwrapped("• " + strings.Join(config.Capped(lines, maxListed), "\n• "))
+	return withoutWrapping("• " + strings.Join(config.Capped(lines, maxListed), "\n• "))
 }
 
-// unwrapped is for the engine's texts, any of which may hold a command to paste.
+// withoutWrapping indents an engine text, because it may hold a command to paste.
 // Terraform breaks a long line unless it starts with a space.
-func unwrapped(text string) string {
+func withoutWrapping(text string) string {
 	return "  " + strings.ReplaceAll(text, "\n", "\n  ")
 }

@@ -96,7 +96,7 @@ func TestAReplacementIsPlannedLikeANewRestore(t *testing.T) {
 	}, terraform, oldTerraformRemote, openTofu)
 }
 
-func TestASavedPlanMeetsAChangedTarget(t *testing.T) {
+func TestASavedPlanIsCheckedAgainstAChangedTarget(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, openTofuRemote)
 	s.fill("orders", testbed.Classic, 5)

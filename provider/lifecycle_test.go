@@ -84,7 +84,7 @@ func TestAPartialBackupUnderAGeneratedIDIsAdoptedOnce(t *testing.T) {
 	s.has(theBackup, `{"status": "partial", "total_messages": 4}`)
 }
 
-func TestAVhostThatCannotBeEnteredMakesTheBackupPartial(t *testing.T) {
+func TestAVhostThatCannotBeAccessedMakesTheBackupPartial(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, openTofuRemote)
 	s.fill("orders", testbed.Classic, 3)
@@ -108,7 +108,7 @@ func TestAVhostThatCannotBeEnteredMakesTheBackupPartial(t *testing.T) {
 	s.target.DrainInOrder(t, "orders", 3)
 }
 
-func TestPruneSparesTheNewestCompleteBackup(t *testing.T) {
+func TestPruneKeepsTheNewestCompleteBackup(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, terraformRemote)
 	s.fill("orders", testbed.Classic, 1)

@@ -13,7 +13,7 @@ import (
 var locationKeys = []string{"backend", "path", "bucket", "prefix", "endpoint", "account_name", "container_name"}
 
 // storageLocation says where backups are kept, without secrets. A relative path
-// stays so, because a plan and its apply may run in different checkouts.
+// stays relative, because a plan and its apply may run in different checkouts.
 func storageLocation(s config.Storage) string {
 	var location string
 	switch s.Backend {
@@ -35,7 +35,7 @@ func storageLocation(s config.Storage) string {
 	return location
 }
 
-// baseURL drops a final slash, and what could be a secret: a section is not
+// baseURL drops a final slash, and any part that could be a secret. A section is not
 // validated while a part of it is unknown.
 func baseURL(address string) string {
 	address = address[strings.LastIndex(address, "@")+1:]

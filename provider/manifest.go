@@ -10,15 +10,15 @@ import (
 // overview is what the catalogue and a manifest both say of a backup.
 type overview struct {
 	CreatedAt       string          `json:"created_at"       doc:"When the backup began, in RFC 3339."`
-	CompletedAt     string          `json:"completed_at"     doc:"When it ended, in RFC 3339."`
-	SourceCluster   string          `json:"source_cluster"   doc:"The name of the cluster that it was taken from."`
+	CompletedAt     string          `json:"completed_at"     doc:"When the backup ended, in RFC 3339."`
+	SourceCluster   string          `json:"source_cluster"   doc:"The name of the cluster that the backup was taken from."`
 	RabbitMQVersion string          `json:"rabbitmq_version" doc:"That cluster's version."`
-	TotalQueues     int             `json:"total_queues"     doc:"How many queues and streams it lists."`
-	TotalMessages   int64           `json:"total_messages"   doc:"How many messages it holds."`
-	TotalBytes      int64           `json:"total_bytes"      doc:"The stored size of its segments."`
-	TotalSegments   int             `json:"total_segments"   doc:"How many segments it has."`
-	UnseenMessages  *int64          `json:"unseen_messages" doc:"How many more messages its queues had that no client could read, such as those that consumers held. Null if that is unknown for any queue."`
-	Lacks           []reason.Reason `json:"lacks" doc:"What makes it partial besides its queues and virtual hosts, each with a code and a text."`
+	TotalQueues     int             `json:"total_queues"     doc:"How many queues and streams the backup lists."`
+	TotalMessages   int64           `json:"total_messages"   doc:"How many messages the backup holds."`
+	TotalBytes      int64           `json:"total_bytes"      doc:"The stored size of the backup's segments."`
+	TotalSegments   int             `json:"total_segments"   doc:"How many segments the backup has."`
+	UnseenMessages  *int64          `json:"unseen_messages" doc:"How many messages were in the queues but could not be read by any client, such as messages that consumers held. Null if that is unknown for any queue."`
+	Lacks           []reason.Reason `json:"lacks" doc:"What makes the backup partial, other than queues and virtual hosts, each with a code and a text."`
 }
 
 type capturedQueue struct {
@@ -26,11 +26,11 @@ type capturedQueue struct {
 	Name           string          `json:"name"`
 	QueueType      string          `json:"queue_type"`
 	Status         string          `json:"status" doc:"complete, partial, unread or skipped."`
-	Reason         string          `json:"reason" doc:"The cause and the remedy of any status but complete."`
-	ReasonCode     string          `json:"reason_code" doc:"That cause as a code, which no release rewords."`
+	Reason         string          `json:"reason" doc:"Why the status is not complete, and what to do about it."`
+	ReasonCode     string          `json:"reason_code" doc:"The reason as a code, which stays the same in every release."`
 	MessageCount   int64           `json:"message_count"`
-	UnseenMessages *int64          `json:"unseen_messages" doc:"How many more messages it had that no client could read. Null if unknown."`
-	Effects        []reason.Reason `json:"effects" doc:"What the read did to the source beyond hiding its messages, each with a code and a text."`
+	UnseenMessages *int64          `json:"unseen_messages" doc:"How many messages were in the queue but could not be read by any client. Null if unknown."`
+	Effects        []reason.Reason `json:"effects" doc:"What the read did to the source other than briefly hiding its messages, each with a code and a text."`
 }
 
 func newCapturedQueue(q manifest.Queue) capturedQueue {

@@ -16,7 +16,7 @@ const invalidSetting = "Invalid setting"
 
 // arguments are what a user writes in a block.
 type arguments interface {
-	// check returns the faults that need no broker or storage to be seen, as
+	// check returns the errors that can be found without a broker or storage, as
 	// [config.FieldError] values under their paths in a job.
 	check() error
 }
@@ -44,7 +44,7 @@ func (m model[In, Out]) attributes(note binding.Note) binding.Attributes {
 func (m model[In, Out]) decode(object tftypes.Value, diags *diag.Diagnostics) (In, binding.Unknown) {
 	in := m.defaults
 	unknown, err := binding.Decode(object, &in)
-	report(diags, invalidSetting, err)
+	reportError(diags, invalidSetting, err)
 	return in, unknown
 }
 
@@ -52,29 +52,29 @@ func (m model[In, Out]) decode(object tftypes.Value, diags *diag.Diagnostics) (I
 func (m model[In, Out]) validate(configured tftypes.Value, diags *diag.Diagnostics) {
 	in, unknown := m.decode(configured, diags)
 	isUnknown := func(setting string) bool { return unknown.Touches(topAttribute(setting)) }
-	report(diags, invalidSetting, faultsExcept(in.check(), isUnknown))
+	reportError(diags, invalidSetting, fieldErrorsExcept(in.check(), isUnknown))
 }
 
-// checkArguments validates a job, but for what the provider block supplies.
+// checkArguments validates a job, except the settings from the provider block.
 func checkArguments(job config.Job) error {
-	return faultsExcept(job.ValidateOffline(), inProviderBlock)
+	return fieldErrorsExcept(job.ValidateOffline(), inProviderBlock)
 }
 
-// faultsExcept returns the faults of settings in err, but for the excused ones.
-func faultsExcept(err error, excused func(setting string) bool) error {
-	var faults []error
+// fieldErrorsExcept returns the errors in settings that err holds, except the ignored settings.
+func fieldErrorsExcept(err error, ignored func(setting string) bool) error {
+	var errs []error
 	for _, field := range config.FieldErrors(err) {
-		if !excused(field.Path) {
-			faults = append(faults, field)
+		if !ignored(field.Path) {
+			errs = append(errs, field)
 		}
 	}
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }
 
-// recall reads what a resource computed from its state.
-func recall(state tftypes.Value, results any, diags *diag.Diagnostics) {
+// decodeState reads what a resource computed from its state.
+func decodeState(state tftypes.Value, results any, diags *diag.Diagnostics) {
 	_, err := binding.Decode(state, results)
-	report(diags, "Unreadable state", err)
+	reportError(diags, "Cannot read the resource's state", err)
 }
 
 // each converts the elements of a list.

@@ -13,13 +13,13 @@ type predecessor struct {
 	plan  replacement
 }
 
-// predecessors are those of one resource type that Delete has set aside.
-// Terraform does not say which is whose, so they are matched by definition.
+// predecessors holds the states of one resource type that Delete has left for Create.
+// Terraform does not say which resource replaces which, so they are matched by job fingerprints.
 type predecessors struct {
 	mu      sync.Mutex
 	waiting []*predecessor
-	// successors have run another job than a predecessor's, but it is not yet clear whose.
-	successors []definition
+	// successors ran a new job, and are not yet matched to the predecessor that they replace.
+	successors []jobFingerprints
 }
 
 func (p *predecessors) add(old *predecessor) {
@@ -28,18 +28,18 @@ func (p *predecessors) add(old *predecessor) {
 	p.waiting = append(p.waiting, old)
 }
 
-// of returns those that a new resource could be replacing.
-func (p *predecessors) of(successor definition) []*predecessor {
+// of returns the predecessors that a new resource could be replacing.
+func (p *predecessors) of(successor jobFingerprints) []*predecessor {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.match(successor)
 }
 
-func (p *predecessors) match(successor definition) []*predecessor {
-	return slices.DeleteFunc(slices.Clone(p.waiting), func(old *predecessor) bool { return !old.plan.Successor.mayBe(successor) })
+func (p *predecessors) match(successor jobFingerprints) []*predecessor {
+	return slices.DeleteFunc(slices.Clone(p.waiting), func(old *predecessor) bool { return !old.plan.Successor.mayEqual(successor) })
 }
 
-// take reports whether old was still there to be taken.
+// take removes old, and reports whether it was still in the list.
 func (p *predecessors) take(old *predecessor) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -51,7 +51,7 @@ func (p *predecessors) take(old *predecessor) bool {
 }
 
 // supersede records a new resource that inherits nothing.
-func (p *predecessors) supersede(successor definition) {
+func (p *predecessors) supersede(successor jobFingerprints) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.match(successor)) > 0 {
@@ -59,8 +59,8 @@ func (p *predecessors) supersede(successor definition) {
 	}
 }
 
-// superseded returns, once, those that have as many successors as they number,
-// so that none is left to be inherited. They stay in case that count is wrong.
+// superseded returns, once, each group of matching predecessors that has a successor
+// for every member, so none can be inherited. They stay listed in case the count is wrong.
 func (p *predecessors) superseded() (done []*predecessor) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -69,7 +69,7 @@ func (p *predecessors) superseded() (done []*predecessor) {
 			continue
 		}
 		alike := p.match(old.plan.Successor)
-		others := slices.DeleteFunc(slices.Clone(p.successors), old.plan.Successor.mayBe)
+		others := slices.DeleteFunc(slices.Clone(p.successors), old.plan.Successor.mayEqual)
 		if len(p.successors)-len(others) >= len(alike) {
 			done, p.successors = append(done, alike...), others
 		}

@@ -1,5 +1,5 @@
-// Package provider is the Terraform front end: schemas, plans and state. All
-// that it does to a broker or to storage is a call to the engine.
+// Package provider is the Terraform front end: schemas, plans and state. It
+// reaches brokers and storage only through calls to the engine.
 package provider
 
 import (
@@ -59,7 +59,7 @@ func (p *Provider) Schema(_ context.Context, _ provider.SchemaRequest, resp *pro
 // wait for Configure, because the environment may complete them.
 func (p *Provider) ValidateConfig(_ context.Context, req provider.ValidateConfigRequest, resp *provider.ValidateConfigResponse) {
 	_, err := binding.Decode(req.Config.Raw, new(settings))
-	reportSettings(&resp.Diagnostics, err)
+	reportProviderErrors(&resp.Diagnostics, err)
 }
 
 // Configure reads the provider block. It uses no network, because a broker may
@@ -67,8 +67,8 @@ func (p *Provider) ValidateConfig(_ context.Context, req provider.ValidateConfig
 func (p *Provider) Configure(_ context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
 	var err error
 	p.client.settings, p.client.unknown, err = readSettings(req.Config.Raw)
-	reportSettings(&resp.Diagnostics, err)
-	warnOf(&resp.Diagnostics, noEffect, strayVariables())
+	reportProviderErrors(&resp.Diagnostics, err)
+	warnList(&resp.Diagnostics, noEffect, unknownVariables())
 }
 
 // Resources lists the resources.

@@ -9,7 +9,7 @@ import (
 
 // reference is how a data source names one backup.
 type reference struct {
-	BackupID         *string           `json:"backup_id"         tf:"computed" doc:"The backup. If unset, it is the latest finished one, partial or not."`
+	BackupID         *string           `json:"backup_id"         tf:"computed" doc:"The backup's id. If unset, the latest finished backup is used, even if it is partial."`
 	Labels           map[string]string `json:"labels"            doc:"Labels that the latest backup must have."`
 	ManifestChecksum *string           `json:"manifest_checksum" tf:"computed" doc:"Refuse a backup whose manifest does not have this checksum. If unset, it is the checksum that was found."`
 }
@@ -25,21 +25,21 @@ func (r reference) check() error {
 	case job.BackupID == "":
 		return config.ValidateBackupID("")
 	case job.BackupID != config.Latest && len(r.Labels) > 0:
-		return &config.FieldError{Path: "labels", Problem: "choose among backups, but backup_id names one; remove either"}
+		return &config.FieldError{Path: "labels", Problem: "cannot select a backup, because backup_id names one already. Remove labels or backup_id"}
 	default:
-		return errors.Join(checkPin(r.ManifestChecksum), checkArguments(job))
+		return errors.Join(checkChecksumNotEmpty(r.ManifestChecksum), checkArguments(job))
 	}
 }
 
-// checkPin refuses an empty pin, which a job would take for none.
-func checkPin(checksum *string) error {
+// checkChecksumNotEmpty refuses an empty checksum, which the engine would treat as unset.
+func checkChecksumNotEmpty(checksum *string) error {
 	if checksum != nil && *checksum == "" {
-		return &config.FieldError{Path: "manifest_checksum", Problem: "is empty, and would pin nothing; give the checksum, or null"}
+		return &config.FieldError{Path: "manifest_checksum", Problem: "is empty, so any backup would be accepted. Set it to the checksum, or to null"}
 	}
 	return nil
 }
 
-// identity is the backup that a reference turned out to mean.
+// identity is the backup that was found for a reference.
 type identity struct {
 	ID               string `json:"id" doc:"The backup's id."`
 	BackupID         string `json:"backup_id"`

@@ -23,7 +23,7 @@ import (
 type replacement struct {
 	// Compared means that there was a first plan. A tainted resource has none.
 	Compared bool `json:"compared,omitempty"`
-	// SameJob means that nothing defining changes, so that -replace was given.
+	// SameJob means that no defining argument changes, so the user gave -replace.
 	SameJob bool `json:"same_job,omitempty"`
 	// Postponed leaves the work of Delete to the new resource's Create.
 	Postponed bool `json:"postponed,omitempty"`
@@ -31,8 +31,8 @@ type replacement struct {
 	Deletes string `json:"deletes,omitempty"`
 
 	// Successor and Pins describe the new resource, as the second plan saw it.
-	Successor definition        `json:"successor,omitempty"`
-	Pins      map[string]string `json:"pins,omitempty"`
+	Successor jobFingerprints   `json:"successor,omitempty"`
+	Settings  map[string]string `json:"pins,omitempty"`
 }
 
 const replacementKey = "replacement"
@@ -46,52 +46,52 @@ type privateState interface {
 func loadReplacement(ctx context.Context, private privateState, diags *diag.Diagnostics) (r replacement) {
 	text, found := private.GetKey(ctx, replacementKey)
 	if diags.Append(found...); text != nil {
-		report(diags, "Unreadable plan", json.Unmarshal(text, &r))
+		reportError(diags, "Cannot read the saved plan", json.Unmarshal(text, &r))
 	}
 	return r
 }
 
 func (r replacement) save(ctx context.Context, private privateState, diags *diag.Diagnostics) {
-	if text, err := json.Marshal(r); !report(diags, "Cannot plan the replacement", err) {
+	if text, err := json.Marshal(r); !reportError(diags, "Cannot plan the replacement", err) {
 		diags.Append(private.SetKey(ctx, replacementKey, text)...)
 	}
 }
 
-// keepAdopted makes good a plan's promise to adopt. A tainted resource is planned
+// keepAdopted protects a job that the plan will adopt. A tainted resource is planned
 // as if it were new, yet its Delete would remove what the plan found.
 func (r *replacement) keepAdopted() {
 	r.Postponed = r.Postponed || !r.Compared
 }
 
-// redefinition lists the arguments that make a job another than the one in a state.
-type redefinition struct {
+// jobChanges lists the arguments that make a job differ from the job in a state.
+type jobChanges struct {
 	changed []string
-	// unknown may yet turn out to be as they were.
+	// unknown may turn out to be unchanged.
 	unknown []string
 }
 
-func (r redefinition) names() []string { return slices.Concat(r.changed, r.unknown) }
+func (r jobChanges) names() []string { return slices.Concat(r.changed, r.unknown) }
 
-func (r redefinition) paths() path.Paths { return each(r.names(), path.Root) }
+func (r jobChanges) paths() path.Paths { return each(r.names(), path.Root) }
 
-// firstPlan returns what the reasons alone say of the replacement.
-func (r redefinition) firstPlan() replacement {
+// firstPlan returns the replacement as far as the changes decide it.
+func (r jobChanges) firstPlan() replacement {
 	return replacement{Compared: true, SameJob: len(r.names()) == 0, Postponed: len(r.changed) == 0 && len(r.unknown) > 0}
 }
 
-// compare takes a computed argument that is left unset to be as it was.
-func (m model[In, Out]) compare(configured, state tftypes.Value, diags *diag.Diagnostics) (reasons redefinition) {
+// compare treats a computed argument that is left unset as unchanged.
+func (m model[In, Out]) compare(configured, state tftypes.Value, diags *diag.Diagnostics) (changes jobChanges) {
 	prior, _ := m.decode(state, diags)
 	in, unknown := m.decode(configured, diags)
 	before, after, attributes := binding.Defining(prior), binding.Defining(in), m.attributes(nil)
 	for _, name := range slices.Sorted(maps.Keys(after)) {
 		switch {
 		case unknown.Touches(name):
-			reasons.unknown = append(reasons.unknown, name)
+			changes.unknown = append(changes.unknown, name)
 		case attributes[name].IsComputed() && binding.Get(configured, name).IsNull():
 		case before[name] != after[name]:
-			reasons.changed = append(reasons.changed, name)
+			changes.changed = append(changes.changed, name)
 		}
 	}
-	return reasons
+	return changes
 }

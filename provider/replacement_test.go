@@ -47,7 +47,7 @@ func TestAnUnknownValueThatIsUnchangedRunsAndDeletesNothing(t *testing.T) {
 	}, terraform, oldTerraformRemote, openTofu)
 }
 
-func TestAnUnknownIDCostsNoBackup(t *testing.T) {
+func TestAnUnknownIDDeletesNoBackup(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, terraform)
 	s.fill("orders", testbed.Classic, 3)
@@ -59,7 +59,7 @@ func TestAnUnknownIDCostsNoBackup(t *testing.T) {
 	s.source.Fill(t, "orders", 1)
 
 	configure(2, "first")
-	s.apply().succeeds().warns("id is free is checked").warns("does not run again")
+	s.apply().succeeds().warns("id is free will be checked").warns("does not run again")
 	s.has(theBackup, `{"total_messages": 3}`)
 
 	configure(3, "first", `labels = { another = "job" }`)

@@ -24,7 +24,7 @@ type jobResource[In arguments, Out any] struct {
 
 	client *client
 	// broker is the section of the provider block that the job connects to, and
-	// predecessors are this type's. A job that needs no broker has neither.
+	// predecessors belong to this resource type. A job that needs no broker has neither.
 	broker       string
 	predecessors *predecessors
 }
@@ -63,16 +63,18 @@ func (jobResource[In, Out]) Update(_ context.Context, req resource.UpdateRequest
 
 // planUpdate plans a resource that exists as an update in place, with all that
 // it computed kept, and returns the reasons to replace it instead.
-func (r jobResource[In, Out]) planUpdate(req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) redefinition {
+func (r jobResource[In, Out]) planUpdate(req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) jobChanges {
 	resp.Plan.Raw = binding.WithPrior(req.Plan.Raw, req.Config.Raw, req.State.Raw)
 	return r.compare(req.Config.Raw, req.State.Raw, &resp.Diagnostics)
 }
 
-func (r jobResource[In, Out]) pins() []pin { return r.client.pins(r.broker, r.attributes(nil)) }
+func (r jobResource[In, Out]) plannedSettings() []plannedSetting {
+	return r.client.plannedSettings(r.broker, r.attributes(nil))
+}
 
 // planCreation ends every plan of a backup or restore that has no prior state.
 func (r jobResource[In, Out]) planCreation(ctx context.Context, plan replacement, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) replacement {
-	plan.Successor, plan.Pins = r.define(req.Config.Raw, &resp.Diagnostics), planPins(r.pins(), &resp.Plan.Raw)
+	plan.Successor, plan.Settings = r.fingerprints(req.Config.Raw, &resp.Diagnostics), planSettings(r.plannedSettings(), &resp.Plan.Raw)
 	plan.save(ctx, resp.Private, &resp.Diagnostics)
 	return plan
 }
@@ -81,7 +83,7 @@ func (r jobResource[In, Out]) planCreation(ctx context.Context, plan replacement
 // left that to Create, or was made for another broker or other storage.
 func (r jobResource[In, Out]) beginDelete(ctx context.Context, req resource.DeleteRequest, diags *diag.Diagnostics) bool {
 	plan := loadReplacement(ctx, req.Private, diags)
-	if checkPins(r.pins(), plan.Pins, r.name, diags); diags.HasError() {
+	if checkPlannedSettings(r.plannedSettings(), plan.Settings, r.name, diags); diags.HasError() {
 		return false
 	}
 	if plan.Postponed {
@@ -90,22 +92,22 @@ func (r jobResource[In, Out]) beginDelete(ctx context.Context, req resource.Dele
 	return !plan.Postponed
 }
 
-// samePredecessors returns those that ran the very job of a configuration. A plan
-// finds any only if it is the one that Terraform makes just before Create.
+// samePredecessors returns the predecessors that ran exactly the configured job.
+// Among plans, only the one that Terraform makes just before Create finds any.
 func (r jobResource[In, Out]) samePredecessors(configured tftypes.Value, diags *diag.Diagnostics) []*predecessor {
-	return slices.DeleteFunc(r.predecessors.of(r.define(configured, diags)), func(old *predecessor) bool {
+	return slices.DeleteFunc(r.predecessors.of(r.fingerprints(configured, diags)), func(old *predecessor) bool {
 		return len(r.compare(configured, old.state, diags).names()) > 0
 	})
 }
 
-// inherit gives a resource the results of the one it replaces, if that is the
-// same job after all. It needs no broker, checkpoint or stored backup.
+// inherit gives a resource the results of the resource it replaces, if both
+// have the same job. It needs no broker, checkpoint or stored backup.
 func (r jobResource[In, Out]) inherit(req resource.CreateRequest, resp *resource.CreateResponse) bool {
 	for _, old := range r.samePredecessors(req.Config.Raw, &resp.Diagnostics) {
 		if r.predecessors.take(old) {
 			resp.State.Raw = binding.WithPrior(req.Plan.Raw, req.Config.Raw, old.state)
 			resp.Diagnostics.AddWarning("The "+r.name+" does not run again",
-				"The resource that this one replaces ran the very same job, so its results are kept. For a new "+r.name+", change triggers.")
+				"The replaced resource ran exactly the same job, so its results are kept. For a new "+r.name+", change triggers.")
 			return true
 		}
 	}

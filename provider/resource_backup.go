@@ -25,7 +25,7 @@ type backupArguments struct {
 	backupSettings
 
 	BackupID        *string           `json:"backup_id"         job:"defines" tf:"computed" doc:"The backup's name, and its folder in storage. If unset, one is generated, and an interrupted backup starts again instead of resuming."`
-	Triggers        map[string]string `json:"triggers"          job:"defines" doc:"Free values, for taking a new backup on purpose. It needs a new id, so leave backup_id unset or change it too."`
+	Triggers        map[string]string `json:"triggers"          job:"defines" doc:"Any values. Changing them takes a new backup. The new backup needs a new id, so leave backup_id unset or change it too."`
 	DeleteOnDestroy bool              `json:"delete_on_destroy" doc:"Delete the stored backup when the resource is destroyed or replaced. Otherwise it is kept."`
 	Timeouts        jobTimeouts       `json:"timeouts"          doc:"Time limits. By default there is no deadline."`
 }
@@ -46,7 +46,7 @@ type backupRecord struct {
 	ID               string `json:"id"                doc:"The backup's id. It is unknown until the backup has been taken, so a restore that refers to it waits."`
 	BackupID         string `json:"backup_id"`
 	ManifestChecksum string `json:"manifest_checksum" doc:"The SHA-256 of the manifest as it was written, which pins the whole backup."`
-	Status           string `json:"status"            doc:"complete or partial; or, when a refresh finds the manifest so, missing or changed."`
+	Status           string `json:"status"            doc:"complete or partial. A refresh sets it to missing or changed if the stored manifest is gone or differs."`
 	Imported         bool   `json:"imported"          doc:"True from an import until the next apply, which accepts the configuration and takes no backup."`
 }
 
@@ -54,7 +54,7 @@ type backupResults struct {
 	backupRecord
 	manifestSummary
 
-	QueuesWithCaveats []capturedQueue `json:"queues_with_caveats" doc:"The queues that fell short, had unseen messages or were changed by the read. The manifest data source lists every queue."`
+	QueuesWithCaveats []capturedQueue `json:"queues_with_caveats" doc:"The queues that are incomplete, had unseen messages or were changed by the read. The manifest data source lists every queue."`
 }
 
 func newBackupResults(stored *archive.Backup, imported bool) backupResults {
@@ -63,7 +63,7 @@ func newBackupResults(stored *archive.Backup, imported bool) backupResults {
 	}}
 }
 
-// backupAttributes adds what a refresh leaves alone.
+// backupAttributes adds the attributes that a refresh does not change.
 type backupAttributes struct {
 	backupResults
 	plannedBroker
@@ -86,7 +86,7 @@ func newBackupResource(c *client) backupResource {
 		model: model[backupArguments, backupAttributes]{
 			name: "backup",
 			description: "Takes a backup of the source broker, once, and leaves every message in its queue. The plan lists what " +
-				"would be read. Only a change to what is backed up, or to `triggers`, takes another. The stored backup " +
+				"would be read. Only a change to what is backed up, or to `triggers`, takes another backup. The stored backup " +
 				"outlives the resource unless `delete_on_destroy` is set.",
 			defaults: backupArguments{backupSettings: backupSettings{Backup: config.Default().Backup}, Timeouts: defaultJobTimeouts()},
 		},
@@ -99,9 +99,9 @@ func (r backupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 		return
 	}
 	var record backupRecord
-	recall(req.State.Raw, &record, &resp.Diagnostics)
+	decodeState(req.State.Raw, &record, &resp.Diagnostics)
 	if req.Plan.Raw.IsNull() {
-		r.client.handovers.plan(record.ManifestChecksum, toBeDestroyed, &resp.Diagnostics)
+		r.client.jobOwners.plan(record.ManifestChecksum, toBeDestroyed, &resp.Diagnostics)
 		return
 	}
 	r.planExisting(ctx, record, req, resp)
@@ -113,23 +113,23 @@ func (r backupResource) planNew(ctx context.Context, req resource.ModifyPlanRequ
 	if !inherits && r.dryRun(ctx, req.Config.Raw, &resp.Diagnostics) {
 		plan.keepAdopted()
 	}
-	r.client.lookalikes.plan(r.planCreation(ctx, plan, req, resp), &resp.Diagnostics)
+	r.client.newBackups.plan(r.planCreation(ctx, plan, req, resp), &resp.Diagnostics)
 	if resp.Diagnostics.HasError() { // Create will not be called.
 		r.finishDestroy(ctx, req.Config.Raw, &resp.Diagnostics)
 	}
 }
 
 func (r backupResource) planExisting(ctx context.Context, record backupRecord, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	reasons := r.planUpdate(req, resp)
+	changes := r.planUpdate(req, resp)
 	if record.Imported {
 		// Only -replace can replace it now.
-		redefinition{}.firstPlan().save(ctx, resp.Private, &resp.Diagnostics)
+		jobChanges{}.firstPlan().save(ctx, resp.Private, &resp.Diagnostics)
 		r.acceptImport(record, resp)
 		return
 	}
-	plan := reasons.firstPlan()
-	if resp.RequiresReplace = reasons.paths(); len(resp.RequiresReplace) > 0 {
-		// Another job under the same id is refused, which must not cost the old backup.
+	plan := changes.firstPlan()
+	if resp.RequiresReplace = changes.paths(); len(resp.RequiresReplace) > 0 {
+		// Another job under the same id is refused, and the old backup must survive that.
 		in, unknown := r.decode(req.Config.Raw, &resp.Diagnostics)
 		plan.Postponed = plan.Postponed || in.mayName(record.ID, unknown)
 		keepsID := in.BackupID != nil && *in.BackupID == record.ID
@@ -163,16 +163,16 @@ func (r backupResource) Create(ctx context.Context, req resource.CreateRequest, 
 // Read never drops the resource, because that would take the backup again.
 func (r backupResource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
 	var record backupRecord
-	recall(req.State.Raw, &record, &resp.Diagnostics)
+	decodeState(req.State.Raw, &record, &resp.Diagnostics)
 	in, _ := r.decode(req.State.Raw, &resp.Diagnostics)
-	if awaited := r.client.unknownSettings(); len(awaited) > 0 {
-		resp.Diagnostics.AddWarning("Backup not refreshed", fmt.Sprintf("Not known yet: the provider's %v.", awaited))
+	if notKnown := r.client.unknownSettings(); len(notKnown) > 0 {
+		resp.Diagnostics.AddWarning("Backup not refreshed", fmt.Sprintf("These provider settings are not known yet: %v. The state keeps its recorded values.", notKnown))
 		return
 	}
 	ctx, cancel := in.Timeouts.Read.limit(ctx, "read")
 	defer cancel()
 
-	stored, err := call(ctx, r.client, remote.Describe, r.pinned(record))
+	stored, err := call(ctx, r.client, remote.Describe, r.jobFor(record))
 	switch {
 	case err == nil:
 		resp.State.Raw = binding.With(req.State.Raw, newBackupResults(stored, record.Imported))
@@ -183,19 +183,19 @@ func (r backupResource) Read(ctx context.Context, req resource.ReadRequest, resp
 		record.Status = statusChanged
 	case errors.Is(err, archive.ErrDamaged):
 		// A manifest in an archive tier must not fail every plan from then on.
-		resp.Diagnostics.AddWarning("Backup not refreshed", unwrapped(err.Error()))
+		resp.Diagnostics.AddWarning("Backup not refreshed", withoutWrapping(err.Error()))
 		return
 	default:
-		report(&resp.Diagnostics, "Cannot read the backup", err)
+		reportError(&resp.Diagnostics, "Cannot read the backup", err)
 		return
 	}
 	resp.Diagnostics.AddWarning("The stored backup is "+record.Status, fmt.Sprintf(
-		"%v\n\nThe resource keeps its recorded checksum, and no new backup is taken unless you change backup_id or triggers.", unwrapped(err.Error())))
+		"%v\n\nThe resource keeps its recorded checksum, and no new backup is taken unless you change backup_id or triggers.", withoutWrapping(err.Error())))
 	resp.State.Raw = binding.With(req.State.Raw, record)
 }
 
-// pinned returns a job that names the recorded backup and no other under its id.
-func (r backupResource) pinned(record backupRecord) config.Job {
+// jobFor returns a job that names the recorded backup and no other under its id.
+func (r backupResource) jobFor(record backupRecord) config.Job {
 	job := r.client.settings.job()
 	job.BackupID, job.ManifestChecksum = record.ID, record.ManifestChecksum
 	return job

@@ -15,28 +15,28 @@ import (
 
 func (r backupResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	if r.beginDelete(ctx, req, &resp.Diagnostics) {
-		report(&resp.Diagnostics, backupKept, r.destroy(ctx, req.State.Raw, &resp.Diagnostics))
+		reportError(&resp.Diagnostics, backupKept, r.destroy(ctx, req.State.Raw, &resp.Diagnostics))
 	}
 }
 
 // destroy deletes the stored backup, if the state asks for that.
 func (r backupResource) destroy(ctx context.Context, state tftypes.Value, diags *diag.Diagnostics) error {
 	var record backupRecord
-	recall(state, &record, diags)
+	decodeState(state, &record, diags)
 	in, _ := r.decode(state, diags)
 	if !in.DeleteOnDestroy || diags.HasError() {
 		return nil
 	}
-	// With create_before_destroy, the replacement may have adopted this very backup.
-	if r.client.handovers.isClaimed(record.ManifestChecksum) {
-		diags.AddWarning(backupKept, fmt.Sprintf("Backup %q was adopted in this same apply.", record.ID))
+	// With create_before_destroy, the replacement may have adopted this backup.
+	if r.client.jobOwners.isClaimed(record.ManifestChecksum) {
+		diags.AddWarning(backupKept, fmt.Sprintf("Backup %q was kept, because another resource adopted it in this apply.", record.ID))
 		return nil
 	}
 	ctx, cancel := in.Timeouts.Delete.limit(ctx, "delete")
 	defer cancel()
-	_, err := call(ctx, r.client, remote.Destroy, r.pinned(record))
+	_, err := call(ctx, r.client, remote.Destroy, r.jobFor(record))
 	if errors.Is(err, archive.ErrChecksum) {
-		diags.AddWarning(backupKept, unwrapped(err.Error()))
+		diags.AddWarning(backupKept, withoutWrapping(err.Error()))
 		return nil
 	}
 	return err
@@ -45,21 +45,21 @@ func (r backupResource) destroy(ctx context.Context, state tftypes.Value, diags 
 // finishDestroy does what Delete left to Create. It only warns, as an error
 // would taint the new backup.
 func (r backupResource) finishDestroy(ctx context.Context, configured tftypes.Value, diags *diag.Diagnostics) {
-	for _, old := range r.predecessors.of(r.define(configured, diags)) {
+	for _, old := range r.predecessors.of(r.fingerprints(configured, diags)) {
 		in, _ := r.decode(old.state, diags)
 		var err error
 		switch {
 		case !in.DeleteOnDestroy:
 		case diags.HasError():
 			err = errors.New("its replacement failed")
-		case old.plan.Deletes == "": // The plan has not ruled out lookalikes.
+		case old.plan.Deletes == "": // The plan has not ruled out another backup with the same fingerprints.
 			err = errors.New("its replacement was planned under the same id")
 		case r.predecessors.take(old):
 			err = r.destroy(ctx, old.state, diags)
 		}
 		if err != nil {
-			diags.AddWarning(backupKept, fmt.Sprintf("Backup %q stays:\n%s\n\nIf no resource records it, delete it with rabbitmqbackup_prune.",
-				*in.BackupID, unwrapped(err.Error())))
+			diags.AddWarning(backupKept, fmt.Sprintf("Backup %q remains in storage:\n%s\n\nIf no resource records it, delete it with rabbitmqbackup_prune.",
+				*in.BackupID, withoutWrapping(err.Error())))
 		}
 	}
 }

@@ -14,15 +14,15 @@ import (
 
 func (r backupResource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
 	const summary = "Cannot import the backup"
-	if awaited := r.client.unknownSettings(); len(awaited) > 0 {
-		resp.Diagnostics.AddError(summary, fmt.Sprintf("Not known yet: the provider's %v. Apply what supplies it first.", awaited))
+	if notKnown := r.client.unknownSettings(); len(notKnown) > 0 {
+		resp.Diagnostics.AddError(summary, fmt.Sprintf("These provider settings are not known yet: %v. Apply the resources that supply them, then import again.", notKnown))
 		return
 	}
-	stored, err := call(ctx, r.client, remote.Describe, r.pinned(backupRecord{ID: req.ID}))
+	stored, err := call(ctx, r.client, remote.Describe, r.jobFor(backupRecord{ID: req.ID}))
 	if err == nil && stored.Manifest.Status == manifest.Running {
-		err = fmt.Errorf("backup %q is continuous and still running; read it with the rabbitmqbackup_manifest data source", stored.ID)
+		err = fmt.Errorf("backup %q is continuous and still running, so it cannot be imported. Read it with the rabbitmqbackup_manifest data source", stored.ID)
 	}
-	if report(&resp.Diagnostics, summary, err) {
+	if reportError(&resp.Diagnostics, summary, err) {
 		return
 	}
 	// This makes the null state an object.
@@ -30,8 +30,8 @@ func (r backupResource) ImportState(ctx context.Context, req resource.ImportStat
 	resp.State.Raw = binding.With(resp.State.Raw, newBackupResults(stored, true))
 }
 
-// acceptImport plans the one update that takes the arguments as they stand. It
-// is planned even if none differs, or a later change would be taken for it.
+// acceptImport plans the one update that accepts the configured arguments. It is planned
+// even if no argument differs. Otherwise a later change would be accepted in its place.
 func (r backupResource) acceptImport(record backupRecord, resp *resource.ModifyPlanResponse) {
 	if in, unknown := r.decode(resp.Plan.Raw, &resp.Diagnostics); !in.mayName(record.ID, unknown) {
 		resp.Diagnostics.AddAttributeError(path.Root("backup_id"), "Another backup was imported",

@@ -18,7 +18,7 @@ import (
 )
 
 type pruneList struct {
-	BackupIDs []string `json:"backup_ids" job:"defines" tf:"required" doc:"The backups to delete. One that is gone already is no error, and a list that only shrinks is no change."`
+	BackupIDs []string `json:"backup_ids" job:"defines" tf:"required" doc:"The backups to delete. A backup that is already gone is not an error. Removing ids from the list plans no change."`
 }
 
 type pruneTimeouts struct {
@@ -34,17 +34,17 @@ type pruneArguments struct {
 }
 
 func (a pruneArguments) check() error {
-	var faults []error
+	var errs []error
 	for _, id := range a.BackupIDs {
 		for _, field := range config.FieldErrors(config.ValidateBackupID(id)) {
-			faults = append(faults, &config.FieldError{Path: "backup_ids", Problem: field.Problem})
+			errs = append(errs, &config.FieldError{Path: "backup_ids", Problem: field.Problem})
 		}
 	}
-	return errors.Join(faults...)
+	return errors.Join(errs...)
 }
 
 type pruneResults struct {
-	DeletedIDs []string `json:"deleted_ids" doc:"The backups that were there, and were deleted."`
+	DeletedIDs []string `json:"deleted_ids" doc:"The backups that were found and deleted."`
 }
 
 type pruneAttributes struct {
@@ -64,9 +64,9 @@ var (
 func newPruneResource(c *client) pruneResource {
 	return pruneResource{jobResource[pruneArguments, pruneAttributes]{client: c, model: model[pruneArguments, pruneAttributes]{
 		name: "prune",
-		description: "Deletes exactly the listed backups from storage. The plan fails if one is running, is being restored, " +
+		description: "Deletes exactly the listed backups from storage. The plan fails if a listed backup is running, is being restored, " +
 			"is the newest complete backup of its cluster, selection and labels, or has the last whole copy of a queue " +
-			"that newer backups fall short of. Destroying the resource does nothing.",
+			"that is incomplete in newer backups. Destroying the resource does nothing.",
 	}}}
 }
 
@@ -76,33 +76,33 @@ func (r pruneResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanRe
 	}
 	if req.State.Raw.IsNull() {
 		r.dryRun(ctx, req.Config.Raw, &resp.Diagnostics)
-		planPins(r.pins(), &resp.Plan.Raw)
+		planSettings(r.plannedSettings(), &resp.Plan.Raw)
 		return
 	}
-	reasons := r.planUpdate(req, resp)
+	changes := r.planUpdate(req, resp)
 	prior, _ := r.decode(req.State.Raw, &resp.Diagnostics)
 	planned, _ := r.decode(req.Config.Raw, &resp.Diagnostics)
 	isNew := func(id string) bool { return !slices.Contains(prior.BackupIDs, id) }
 	// Once deleted, backups leave expired_ids; that must not make the next plan a change.
-	if len(reasons.unknown) == 0 && !slices.ContainsFunc(planned.BackupIDs, isNew) {
+	if len(changes.unknown) == 0 && !slices.ContainsFunc(planned.BackupIDs, isNew) {
 		resp.Plan.Raw = binding.With(resp.Plan.Raw, prior.pruneList)
 		return
 	}
-	resp.RequiresReplace = reasons.paths()
+	resp.RequiresReplace = changes.paths()
 	previewWarnings(&resp.Diagnostics, func(diags *diag.Diagnostics) { r.dryRun(ctx, req.Config.Raw, diags) })
 }
 
 func (r pruneResource) dryRun(ctx context.Context, configured tftypes.Value, diags *diag.Diagnostics) {
 	in, unknown := r.decode(configured, diags)
-	if awaited := slices.Concat(r.client.unknownSettings(), unknown.Only("backup_ids")); len(awaited) > 0 {
-		postpone(diags, "The backups to delete are checked", awaited)
+	if notKnown := slices.Concat(r.client.unknownSettings(), unknown.Only("backup_ids")); len(notKnown) > 0 {
+		warnPostponed(diags, "The backups to delete will be checked", notKnown)
 		return
 	}
 	ctx, cancel := in.Timeouts.Read.limit(ctx, "read")
 	defer cancel()
 	found, err := call(ctx, r.client, remote.Prune, engine.PruneRequest{Job: r.client.settings.job(), IDs: in.BackupIDs})
 	if err != nil {
-		diags.Append(locate(diag.NewErrorDiagnostic("Prune refused", unwrapped(err.Error())), "backup_ids"))
+		diags.Append(pointAt(diag.NewErrorDiagnostic("Prune refused", withoutWrapping(err.Error())), "backup_ids"))
 		return
 	}
 	stored := each(found.Entries, func(e catalog.Entry) string { return e.ID })
@@ -112,7 +112,7 @@ func (r pruneResource) dryRun(ctx context.Context, configured tftypes.Value, dia
 			absent = append(absent, fmt.Sprintf("%q; %s", id, config.Suggest(id, stored, "it may have been deleted already")))
 		}
 	}
-	warnOf(diags, "These backups are not in storage", absent)
+	warnList(diags, "These backups are not in storage", absent)
 }
 
 func (r pruneResource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
@@ -123,7 +123,7 @@ func (r pruneResource) Create(ctx context.Context, req resource.CreateRequest, r
 	ctx, cancel := in.Timeouts.Create.limit(ctx, "create")
 	defer cancel()
 	result, err := call(ctx, r.client, remote.Prune, engine.PruneRequest{Job: r.client.settings.job(), IDs: in.BackupIDs, Apply: true})
-	if !report(&resp.Diagnostics, "Prune failed", err) {
+	if !reportError(&resp.Diagnostics, "Prune failed", err) {
 		resp.State.Raw = binding.With(req.Plan.Raw, pruneResults{DeletedIDs: result.Deleted})
 	}
 }

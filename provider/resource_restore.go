@@ -23,7 +23,7 @@ type restoreArguments struct {
 
 	BackupID         string            `json:"backup_id"         job:"defines" tf:"required" doc:"The backup to restore. To back up and restore in one apply, refer to the backup resource's id."`
 	ManifestChecksum *string           `json:"manifest_checksum" job:"defines" tf:"computed" doc:"Refuse a backup whose manifest does not have this checksum. If unset, it is the checksum of the backup that is restored."`
-	Triggers         map[string]string `json:"triggers"          job:"defines" doc:"Free values, for restoring again on purpose."`
+	Triggers         map[string]string `json:"triggers"          job:"defines" doc:"Any values. Changing them runs the restore again."`
 	Timeouts         jobTimeouts       `json:"timeouts"          doc:"Time limits. By default there is no deadline."`
 }
 
@@ -36,20 +36,20 @@ func (a restoreArguments) job(job config.Job) config.Job {
 func (a restoreArguments) check() error {
 	var latest error
 	if a.BackupID == config.Latest {
-		latest = &config.FieldError{Path: "backup_id", Problem: `"latest" could change between plan and apply; ` +
-			"use the backup_id of a rabbitmqbackup_manifest data source, which finds the latest backup"}
+		latest = &config.FieldError{Path: "backup_id", Problem: `"latest" could change between plan and apply. ` +
+			"Use the backup_id of a rabbitmqbackup_manifest data source, which finds the latest backup"}
 	}
-	return errors.Join(latest, checkPin(a.ManifestChecksum), checkArguments(a.job(config.Default())))
+	return errors.Join(latest, checkChecksumNotEmpty(a.ManifestChecksum), checkArguments(a.job(config.Default())))
 }
 
-// work identifies what the restore of a backup publishes, whatever that backup's id.
-func (a restoreArguments) work(manifestChecksum string) string {
+// jobKey identifies what the restore of a backup publishes, whatever that backup's id.
+func (a restoreArguments) jobKey(manifestChecksum string) string {
 	return config.Fingerprint(manifestChecksum, a.Restore, a.Triggers)
 }
 
 // restoreTarget is unknown in a plan that may keep the results of an earlier restore.
 type restoreTarget struct {
-	TargetAddress string `json:"target_address" doc:"The host and port of the broker that it was restored into."`
+	TargetAddress string `json:"target_address" doc:"The host and port of the broker that the backup was restored into."`
 }
 
 // restoreOutcome is what only the apply makes known.
@@ -84,7 +84,7 @@ func newRestoreResource(c *client) restoreResource {
 			name: "restore",
 			description: "Restores a backup into the target broker, once. The plan is a dry run, and fails on whatever would " +
 				"make the restore fail. An interrupted restore resumes at the next apply. Only a change to what is restored, " +
-				"or to `triggers`, runs it again. Destroying it forgets its checkpoint and leaves the broker as it is.",
+				"or to `triggers`, runs it again. Destroying the resource removes its checkpoint and does not change the broker.",
 			defaults: restoreArguments{Restore: config.Default().Restore, Timeouts: defaultJobTimeouts()},
 			omit:     dryRunSettings,
 		},
@@ -96,7 +96,7 @@ func (r restoreResource) request(in restoreArguments) engine.RestoreRequest {
 	job.Target = r.client.target()
 	return engine.RestoreRequest{Job: job, Options: restore.Options{
 		Adopt: true, SyncByDefault: true, RestartWith: "a change to triggers",
-		// The provider's own watchdog goes first, as its error names the setting.
+		// The provider's own timeout must expire first, because its error names the setting.
 		StallTimeout: time.Duration(in.Timeouts.NoProgress) + time.Minute,
 	}}
 }
@@ -121,14 +121,14 @@ func (r restoreResource) Create(ctx context.Context, req resource.CreateRequest,
 	}
 	if !binding.Get(state, planAttribute).IsKnown() {
 		plan, err := r.planOffline(ctx, in)
-		if report(&resp.Diagnostics, restoreRefused, err) {
+		if reportError(&resp.Diagnostics, restoreRefused, err) {
 			return
 		}
 		state, request.Job.ManifestChecksum = binding.With(state, newPlannedRestore(plan)), plan.Backup.ManifestChecksum
 	}
-	// The claim comes first: a restore of a copy has the checkpoint of the one it replaces.
-	r.client.handovers.claim(in.work(request.Job.ManifestChecksum))
-	r.predecessors.supersede(r.define(req.Config.Raw, &resp.Diagnostics))
+	// The claim comes first: a restore of a copy has the checkpoint of the restore it replaces.
+	r.client.jobOwners.claim(in.jobKey(request.Job.ManifestChecksum))
+	r.predecessors.supersede(r.fingerprints(req.Config.Raw, &resp.Diagnostics))
 	r.forgetSuperseded(ctx, &resp.Diagnostics)
 
 	result, err := runJob(ctx, r.client, remote.Restore, request, in.Timeouts.NoProgress, nil)
@@ -140,10 +140,10 @@ func (r restoreResource) Create(ctx context.Context, req resource.CreateRequest,
 	if result.Status == restore.AlreadyFinished {
 		warnAdopted(&resp.Diagnostics)
 	}
-	warnOf(&resp.Diagnostics, aboutRestore, result.Warnings)
+	warnList(&resp.Diagnostics, aboutRestore, result.Warnings)
 	text, err := json.Marshal(result)
 	if err != nil {
-		resp.Diagnostics.AddWarning("The restore finished, but its report is lost", err.Error())
+		resp.Diagnostics.AddWarning("The restore finished, but its report could not be encoded", err.Error())
 	}
 	resp.State.Raw = binding.With(state, restoreOutcome{
 		ID: in.BackupID, restoreTarget: restoreTarget{TargetAddress: request.Job.Target.Address()},

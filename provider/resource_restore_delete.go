@@ -28,13 +28,13 @@ func (r restoreResource) forgetSuperseded(ctx context.Context, diags *diag.Diagn
 // forget drops a restore's checkpoint, so that the same job would run again.
 func (r restoreResource) forget(ctx context.Context, state tftypes.Value, diags *diag.Diagnostics) {
 	var prior restoreTarget
-	recall(state, &prior, diags)
+	decodeState(state, &prior, diags)
 	in, _ := r.decode(state, diags)
-	// The replacement may have adopted this very checkpoint.
-	if diags.HasError() || r.client.handovers.isClaimed(in.work(*in.ManifestChecksum)) {
+	// The replacement may have adopted this checkpoint.
+	if diags.HasError() || r.client.jobOwners.isClaimed(in.jobKey(*in.ManifestChecksum)) {
 		return
 	}
-	// The provider may point elsewhere by now, where the checkpoint is another job's.
+	// The provider may point at another broker by now, whose checkpoint belongs to another job.
 	request := r.request(in)
 	request.Job.Target = &config.Broker{AMQPURL: config.Secret("amqp://" + prior.TargetAddress)}
 
@@ -42,6 +42,6 @@ func (r restoreResource) forget(ctx context.Context, state tftypes.Value, diags 
 	defer cancel()
 	if _, err := call(ctx, r.client, remote.ForgetRestore, request); err != nil {
 		diags.AddWarning("The restore's checkpoint was not removed",
-			fmt.Sprintf("%v\n\nThe same restore would be adopted rather than run again, unless its triggers differ.", unwrapped(err.Error())))
+			fmt.Sprintf("%v\n\nA new resource for the same restore would be treated as finished, and publish nothing. To run it again, change its triggers.", withoutWrapping(err.Error())))
 	}
 }

@@ -19,7 +19,7 @@ import (
 	"terraform-provider-rabbitmqbackup/provider/binding"
 )
 
-// restoreTuning names the arguments that have no bearing on a dry run.
+// restoreTuning names the arguments that do not affect a dry run.
 var restoreTuning = []string{
 	"timeouts", "max_concurrent_queues", "produce_batch_size", "rate_limit_messages_per_sec",
 	"checkpoint_interval_secs", "publisher_confirms", "spool_dir",
@@ -29,7 +29,7 @@ func (r restoreResource) ModifyPlan(ctx context.Context, req resource.ModifyPlan
 	switch {
 	case req.Plan.Raw.IsNull():
 		in, _ := r.decode(req.State.Raw, &resp.Diagnostics)
-		r.client.handovers.plan(in.work(*in.ManifestChecksum), toBeDestroyed, &resp.Diagnostics)
+		r.client.jobOwners.plan(in.jobKey(*in.ManifestChecksum), toBeDestroyed, &resp.Diagnostics)
 	case req.State.Raw.IsNull():
 		r.planNew(ctx, req, resp)
 	default:
@@ -42,7 +42,7 @@ func (r restoreResource) planNew(ctx context.Context, req resource.ModifyPlanReq
 	in, _ := r.decode(req.Config.Raw, &resp.Diagnostics)
 	replacing := loadReplacement(ctx, req.Private, &resp.Diagnostics)
 	same := r.samePredecessors(req.Config.Raw, &resp.Diagnostics)
-	// A restore that is inherited keeps its address. One that is adopted, as a tainted one is, gets today's.
+	// An inherited restore keeps its address. An adopted restore, such as a tainted one, gets the current address.
 	mayKeepAddress := replacing.Postponed || slices.ContainsFunc(same, func(old *predecessor) bool { return old.plan.Compared })
 	if len(same) > 0 {
 		// Nothing will run, so this only repeats what the first plan may have shown.
@@ -78,9 +78,9 @@ func (r restoreResource) planOffline(ctx context.Context, in restoreArguments) (
 }
 
 func (r restoreResource) planExisting(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
-	reasons := r.planUpdate(req, resp)
-	replacing := reasons.firstPlan()
-	if resp.RequiresReplace = reasons.paths(); len(resp.RequiresReplace) == 0 {
+	changes := r.planUpdate(req, resp)
+	replacing := changes.firstPlan()
+	if resp.RequiresReplace = changes.paths(); len(resp.RequiresReplace) == 0 {
 		replacing.save(ctx, resp.Private, &resp.Diagnostics)
 		r.warnNothingRuns(req.State.Raw, resp.Plan.Raw, &resp.Diagnostics)
 		return
@@ -90,15 +90,15 @@ func (r restoreResource) planExisting(ctx context.Context, req resource.ModifyPl
 
 	// Another id may name a copy of the same backup. Then the checkpoint must stay.
 	prior, _ := r.decode(req.State.Raw, &resp.Diagnostics)
-	mayBeCopy := slices.Equal(reasons.changed, []string{"backup_id"}) && (preview == nil || preview.Backup.ManifestChecksum == *prior.ManifestChecksum)
+	mayBeCopy := slices.Equal(changes.changed, []string{"backup_id"}) && (preview == nil || preview.Backup.ManifestChecksum == *prior.ManifestChecksum)
 	replacing.Postponed = replacing.Postponed || mayBeCopy
 	replacing.save(ctx, resp.Private, &resp.Diagnostics)
 }
 
-// warnNothingRuns speaks up where a user might expect the restore to run again.
+// warnNothingRuns warns where a user might expect the restore to run again.
 func (r restoreResource) warnNothingRuns(state, planned tftypes.Value, diags *diag.Diagnostics) {
 	var prior restoreOutcome
-	recall(state, &prior, diags)
+	decodeState(state, &prior, diags)
 	if target := r.client.target(); target != nil && target.Address() != prior.TargetAddress {
 		diags.AddWarning("The provider now points at another broker", fmt.Sprintf(
 			"Backup %q was restored into %s, but target_broker is now %s. Nothing is restored there unless you change triggers.",
@@ -107,30 +107,30 @@ func (r restoreResource) warnNothingRuns(state, planned tftypes.Value, diags *di
 	before, _ := r.decode(state, diags)
 	if after, unknown := r.decode(planned, diags); len(unknown) > 0 || !reflect.DeepEqual(before, after) {
 		diags.AddWarning("The restore does not run again",
-			"It has finished, so the new arguments are only recorded. To restore again with them, change triggers.")
+			"The restore has finished, so the new arguments are only recorded. To restore again with them, change triggers.")
 	}
 }
 
-// dryRun makes the checks that can be made yet. It returns nil if they fail, or
+// dryRun makes the checks whose values are known. It returns nil if they fail, or
 // if the restore's contents are not known.
 func (r restoreResource) dryRun(ctx context.Context, configured tftypes.Value, restart bool, diags *diag.Diagnostics) *plan.Plan {
 	in, unknown := r.decode(configured, diags)
 	request := r.request(in)
-	if awaited := slices.Concat(r.client.unknownSettings(), unknown.Except(restoreTuning...).Except("triggers")); len(awaited) > 0 {
-		postpone(diags, "The restore is planned and checked", awaited)
+	if notKnown := slices.Concat(r.client.unknownSettings(), unknown.Except(restoreTuning...).Except("triggers")); len(notKnown) > 0 {
+		warnPostponed(diags, "The restore will be planned and checked", notKnown)
 		return nil
 	}
 	// The target's depths cannot be judged without the job's checkpoint.
-	if awaited := r.client.unknown.Only(targetSection, checkpointsSection); len(awaited) > 0 {
-		postpone(diags, "The target broker is checked", awaited)
+	if notKnown := r.client.unknown.Only(targetSection, checkpointsSection); len(notKnown) > 0 {
+		warnPostponed(diags, "The target broker will be checked", notKnown)
 		request.Job.Target = nil
 	} else if request.Job.Target == nil {
-		report(diags, restoreRefused, missingBroker(targetSection))
+		reportError(diags, restoreRefused, missingBroker(targetSection))
 	}
 	if diags.HasError() {
 		return nil
 	}
-	// Unknown triggers, such as timestamp(), are taken to make a new job.
+	// Unknown triggers, such as timestamp(), are assumed to make a new job.
 	request.Options.Restart = restart || unknown.Touches("triggers")
 
 	ctx, cancel := in.Timeouts.Read.limit(ctx, "read")
@@ -140,15 +140,15 @@ func (r restoreResource) dryRun(ctx context.Context, configured tftypes.Value, r
 		err = &config.FieldError{Path: "backup_id", Problem: err.Error() +
 			". If this apply takes that backup, refer to the id of its rabbitmqbackup_backup resource"}
 	}
-	if report(diags, restoreRefused, err) {
+	if reportError(diags, restoreRefused, err) {
 		return nil
 	}
 	if preview.AlreadyFinished {
-		r.client.handovers.plan(in.work(preview.Backup.ManifestChecksum), toBeAdopted, diags)
+		r.client.jobOwners.plan(in.jobKey(preview.Backup.ManifestChecksum), toBeAdopted, diags)
 	}
-	refuse(diags, preview.Problems)
+	reportProblems(diags, preview.Problems)
 	warnIgnored(diags, request.Job)
-	warnOfRestorePlan(diags, preview)
+	reportRestorePlan(diags, preview)
 	if diags.HasError() {
 		return nil
 	}

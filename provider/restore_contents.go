@@ -25,11 +25,11 @@ type restoreContents struct {
 
 type transfer struct {
 	Source         string `json:"source" doc:"The queue's name in the backup."`
-	SourceVhost    string `json:"source_vhost" doc:"Its virtual host there."`
-	Target         string `json:"target" doc:"Its name on the target."`
-	TargetVhost    string `json:"target_vhost" doc:"Its virtual host there."`
-	Messages       int64  `json:"messages" doc:"How many of its messages are restored."`
-	UnseenMessages *int64 `json:"unseen_messages" doc:"How many more it had that the backup could not read, such as those that consumers held. Null if unknown."`
+	SourceVhost    string `json:"source_vhost" doc:"The queue's virtual host in the backup."`
+	Target         string `json:"target" doc:"The queue's name on the target."`
+	TargetVhost    string `json:"target_vhost" doc:"The queue's virtual host on the target."`
+	Messages       int64  `json:"messages" doc:"How many of the queue's messages are restored."`
+	UnseenMessages *int64 `json:"unseen_messages" doc:"How many messages were in the queue but could not be backed up, such as messages that consumers held. Null if unknown."`
 }
 
 type definitionsCounts struct {
@@ -41,8 +41,8 @@ type definitionsCounts struct {
 	Bindings    int      `json:"bindings"    doc:"How many bindings."`
 	Policies    int      `json:"policies"    doc:"How many policies."`
 	Parameters  int      `json:"parameters"  doc:"How many parameters."`
-	LeftOut     []string `json:"left_out"    doc:"What the backup has but the restore leaves out: the first 200. The report has all."`
-	Changed     []string `json:"changed"     doc:"What is restored in another form than it was backed up, on any target: the first 200. What only this target calls for is in a warning."`
+	LeftOut     []string `json:"left_out"    doc:"What the backup has but the restore leaves out: the first 200. The report lists them all."`
+	Changed     []string `json:"changed"     doc:"What is restored in another form than it was backed up, on any target: the first 200. Changes that only this target needs are shown in a warning."`
 }
 
 // plannedRestore is what a restore's plan makes known.

@@ -16,8 +16,8 @@ const (
 	aboutRestore   = "About this restore"
 )
 
-// refuse adds one error for each setting that a plan's problems concern.
-func refuse(diags *diag.Diagnostics, problems []plan.Problem) {
+// reportProblems adds one error for each setting that a plan's problems concern.
+func reportProblems(diags *diag.Diagnostics, problems []plan.Problem) {
 	var settings []string
 	lines := map[string][]string{}
 	for _, problem := range problems {
@@ -27,22 +27,22 @@ func refuse(diags *diag.Diagnostics, problems []plan.Problem) {
 		lines[problem.Setting] = append(lines[problem.Setting], problem.String())
 	}
 	for _, setting := range settings {
-		diags.Append(locate(diag.NewErrorDiagnostic(restoreRefused, listed(lines[setting])), setting))
+		diags.Append(pointAt(diag.NewErrorDiagnostic(restoreRefused, bulletList(lines[setting])), setting))
 	}
 }
 
-func warnOfRestorePlan(diags *diag.Diagnostics, preview *plan.Plan) {
-	warnOf(diags, aboutRestore, preview.Warnings)
+func reportRestorePlan(diags *diag.Diagnostics, preview *plan.Plan) {
+	warnList(diags, aboutRestore, preview.Warnings)
 	if preview.Target == nil {
 		return
 	}
-	warnOf(diags, "Checks that could not be made", preview.Unchecked)
-	warnOf(diags, "What becomes of the definitions on this target", describeChanges(preview.Changes))
+	warnList(diags, "Checks that could not be made", preview.Unchecked)
+	warnList(diags, "Planned changes to the definitions on this target", describeChanges(preview.Changes))
 	switch {
 	case preview.AlreadyFinished:
 		warnAdopted(diags)
 	case preview.ResumedMessages > 0:
-		diags.AddWarning("The restore will resume", fmt.Sprintf("An earlier run restored %d of %d messages; the apply sends the rest.",
+		diags.AddWarning("The restore will resume", fmt.Sprintf("An earlier run restored %d of %d messages. The apply sends the rest.",
 			preview.ResumedMessages, preview.Contents.TotalMessages))
 	}
 }
@@ -52,7 +52,7 @@ func warnAdopted(diags *diag.Diagnostics) {
 		"To restore again, change triggers.")
 }
 
-// describeChanges puts the surprises first, so that the cap does not hide them.
+// describeChanges puts the riskiest changes first, so that a shortened list still shows them.
 func describeChanges(changes []topology.Change) (lines []string) {
 	for _, action := range []topology.Action{topology.Overwrite, topology.Changed, topology.LeftOut, topology.Keep, topology.Create} {
 		for _, change := range changes {
@@ -68,9 +68,9 @@ func describeChanges(changes []topology.Change) (lines []string) {
 func reportFailedRestore(diags *diag.Diagnostics, result *restore.Report, err error) {
 	switch {
 	case result != nil && result.Plan != nil && len(result.Plan.Problems) > 0:
-		refuse(diags, result.Plan.Problems)
+		reportProblems(diags, result.Plan.Problems)
 	case result == nil || len(result.Queues) == 0:
-		report(diags, restoreFailed, err)
+		reportError(diags, restoreFailed, err)
 	default:
 		var short []string
 		for _, queue := range result.Queues {
@@ -80,9 +80,9 @@ func reportFailedRestore(diags *diag.Diagnostics, result *restore.Report, err er
 		}
 		detail := fmt.Sprintf("%v\n\nThe target has confirmed %d of %d messages. "+
 			"The next apply resumes from there, and a change to triggers restarts the restore.",
-			unwrapped(err.Error()), result.RestoredMessages, result.ExpectedMessages)
+			withoutWrapping(err.Error()), result.RestoredMessages, result.ExpectedMessages)
 		if len(short) > 0 {
-			detail += "\n" + listed(short)
+			detail += "\n" + bulletList(short)
 		}
 		diags.AddError(restoreFailed, detail)
 	}

@@ -19,7 +19,7 @@ type plannedOverwrites struct {
 
 // overwrites returns what the restore of a preview overwrites, if that can be known.
 // It disregards the checkpoint, as a plan cannot always tell whether its apply will
-// run the job or take over a finished one, and the two must agree.
+// run the job or adopt a finished job, and the plan and the apply must agree.
 func (r restoreResource) overwrites(ctx context.Context, in restoreArguments, preview *plan.Plan) (_ plannedOverwrites, known bool) {
 	if in.OnConflict != config.ConflictOverwrite && !in.OverwriteUsers {
 		return plannedOverwrites{}, true

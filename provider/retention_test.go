@@ -24,7 +24,7 @@ func markInUse(t *testing.T, s *site, id string) (release func()) {
 	return release
 }
 
-func TestKeepRulesAndDestroySpareLastCopiesAndBackupsInUse(t *testing.T) {
+func TestKeepRulesAndDestroyKeepLastCopiesAndBackupsInUse(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, terraformRemote)
 	s.fillPartlyReadable()

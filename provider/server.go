@@ -26,7 +26,7 @@ type server struct {
 	restoreType tftypes.Type
 }
 
-// Server returns the provider as Terraform speaks to it.
+// Server returns the provider as a server of Terraform's plugin protocol.
 func (p *Provider) Server() tfprotov6.ProviderServer {
 	restores := newRestoreResource(p.client)
 	return server{

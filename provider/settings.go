@@ -65,17 +65,17 @@ func readSettings(block tftypes.Value) (settings, binding.Unknown, error) {
 func checkStorage(s config.Storage) error {
 	switch s.Backend {
 	case "":
-		return &config.FieldError{Path: "storage.backend", Problem: "is missing; set it to filesystem, s3, gcs or azure, " +
+		return &config.FieldError{Path: "storage.backend", Problem: "is missing. Set it to filesystem, s3, gcs or azure, " +
 			"here or in " + environmentName("storage.backend")}
 	case config.BackendMemory:
-		return &config.FieldError{Path: "storage.backend", Problem: "memory keeps nothing once Terraform exits; " +
-			"use filesystem, s3, gcs or azure"}
+		return &config.FieldError{Path: "storage.backend", Problem: "memory keeps nothing once Terraform exits. " +
+			"Use filesystem, s3, gcs or azure"}
 	default:
 		return s.Validate()
 	}
 }
 
-// job returns a job with the defaults and what the provider block says of storage.
+// job returns a job with the defaults, and the provider's storage, keys and checkpoints.
 func (s settings) job() config.Job {
 	job := config.Default()
 	job.Storage, job.Encryption = s.Storage, s.Encryption
@@ -90,8 +90,8 @@ func environmentName(path string) string {
 	return strings.ToUpper(typeName + "_" + strings.NewReplacer("_broker.", "_", ".", "_").Replace(path))
 }
 
-// strayVariables describes the provider's environment variables that are no setting.
-func strayVariables() (lines []string) {
+// unknownVariables describes the variables that have the provider's prefix but match no setting.
+func unknownVariables() (lines []string) {
 	var known []string
 	_, _ = binding.DecodeWithFallback(tftypes.Value{}, new(settings), func(path string) string { // Nothing is parsed.
 		known = append(known, environmentName(path))
@@ -99,7 +99,7 @@ func strayVariables() (lines []string) {
 	})
 	for _, variable := range slices.Sorted(slices.Values(os.Environ())) {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, environmentName("")) && !slices.Contains(known, name) {
-			lines = append(lines, fmt.Sprintf("The environment variable %s is not one of the provider's; %s",
+			lines = append(lines, fmt.Sprintf("The environment variable %s matches no provider setting; %s",
 				name, config.Suggest(name, known, "correct its name or unset it")))
 		}
 	}
@@ -114,6 +114,6 @@ func environmentNote(path string, _, nested bool) string {
 }
 
 func missingBroker(section string) error {
-	return fmt.Errorf("the provider block has no %s; add it, or set %s and the variables beside it",
+	return fmt.Errorf("the provider block has no %s. Add it, or set %s and that broker's other environment variables",
 		section, environmentName(section+".amqp_url"))
 }

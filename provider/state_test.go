@@ -44,7 +44,7 @@ func TestStateOfVersion1PlansNoChange(t *testing.T) {
 	}, terraform, oldTerraform, openTofu)
 }
 
-func TestObjectsOfAnyShapeOutliveTheUpgrade(t *testing.T) {
+func TestObjectsOfAnyShapeSurviveTheUpgrade(t *testing.T) {
 	t.Parallel()
 	onEach(t, func(t *testing.T, v variant) {
 		t.Helper()

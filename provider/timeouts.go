@@ -16,7 +16,7 @@ type duration time.Duration
 func (d *duration) UnmarshalText(text []byte) error {
 	parsed, err := time.ParseDuration(string(text))
 	if err != nil || parsed <= 0 {
-		return fmt.Errorf(`%q is not a length of time; write one like "90s", "20m" or "2h30m"`, text)
+		return fmt.Errorf(`%q is not a positive duration. Write it like "90s", "20m" or "2h30m"`, text)
 	}
 	*d = duration(parsed)
 	return nil
@@ -29,7 +29,7 @@ func (d duration) limit(ctx context.Context, name string) (context.Context, cont
 	if d == 0 {
 		return context.WithCancel(ctx)
 	}
-	return context.WithTimeoutCause(ctx, time.Duration(d), fmt.Errorf("timed out after %v (timeouts.%s)", d, name))
+	return context.WithTimeoutCause(ctx, time.Duration(d), fmt.Errorf("timed out after %v (timeouts.%s). Raise that limit if the work needs more time", d, name))
 }
 
 type readTimeout struct {

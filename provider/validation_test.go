@@ -6,7 +6,7 @@ import (
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
-func TestFaultsPointAtTheirAttribute(t *testing.T) {
+func TestErrorsPointAtTheirAttribute(t *testing.T) {
 	t.Parallel()
 	onEach(t, func(t *testing.T, v variant) {
 		t.Helper()
@@ -28,7 +28,7 @@ func TestFaultsPointAtTheirAttribute(t *testing.T) {
 			fails("null", "at force_queues =").
 			fails("rabbitmqbackup_manifest", `at backup_id = "latest"`).
 			fails("sha256:", "at manifest_checksum =").
-			fails("pin nothing", `at manifest_checksum = ""`).
+			fails("any backup would be accepted", `at manifest_checksum = ""`).
 			fails("RFC 3339", "at time_window_start =").
 			fails("at max_concurrent_queues =").
 			fails("at backup_ids =").

@@ -28,7 +28,7 @@ type Backup struct {
 	SegmentMaxBytes        int64           `json:"segment_max_bytes"          doc:"The uncompressed size at which a segment is closed."`
 	SegmentMaxIntervalMs   int64           `json:"segment_max_interval_ms"    doc:"The age at which a segment is closed."`
 	Compression            Compression     `json:"compression"                doc:"zstd, lz4 or none."`
-	CompressionLevel       int             `json:"compression_level"          doc:"The zstd level, 1 to 22. A faster one stands in while samples of a queue come out within 1% of this level's size."`
+	CompressionLevel       int             `json:"compression_level"          doc:"The zstd level, 1 to 22. A faster level is used while it compresses samples of the queue to within 1% of this level's size."`
 	PrefetchCount          int             `json:"prefetch_count"             doc:"Messages in flight when reading a stream over AMQP 0-9-1, or a queue by basic.get. It never limits what is captured; 0 lets the engine choose."`
 	RequeueStrategy        RequeueStrategy `json:"requeue_strategy"           doc:"How messages are returned: cancel, nack, reject or get. Overridden where it would harm the queue."`
 	MaxConcurrentQueues    int             `json:"max_concurrent_queues"      doc:"How many queues are read at once."`
@@ -36,8 +36,8 @@ type Backup struct {
 	SyncIntervalSecs       int             `json:"sync_interval_secs"         doc:"The longest time between two syncs of the checkpoint to storage."`
 	IncludeDefinitions     bool            `json:"include_definitions"        doc:"Back up vhosts, users, exchanges, queues, bindings and policies too." job:"defines"`
 	StopAtCurrentDepth     bool            `json:"stop_at_current_depth"      doc:"Stop at the messages present at the start. When false, streams are followed until the job is stopped." job:"defines"`
-	StreamEnabled          *bool           `json:"stream_enabled,omitempty"   doc:"Read streams over the stream protocol. Unset, it is used if it answers; otherwise, and when false, AMQP 0-9-1 is."`
-	StreamConsumers        []string        `json:"stream_consumers,omitempty" doc:"Stream consumers that should have a stored offset; each that has none is a warning. Every stored offset is kept, named here or not." job:"defines"`
+	StreamEnabled          *bool           `json:"stream_enabled,omitempty"   doc:"Read streams over the stream protocol. If unset, it is used when the stream port answers. Otherwise streams are read over AMQP 0-9-1."`
+	StreamConsumers        []string        `json:"stream_consumers,omitempty" doc:"Stream consumers that should have a stored offset. A consumer without one causes a warning. All stored offsets are backed up, whether listed here or not." job:"defines"`
 	MaxHeldBytes           int64           `json:"max_held_bytes"             doc:"Broker memory that reads may use where the node's headroom cannot be read."`
 	ForceQueues            []string        `json:"force_queues,omitempty"     doc:"Queues to read in spite of the rules that protect them and the broker; * and ? are wildcards." job:"defines"`
 	SpoolDir               string          `json:"spool_dir,omitempty"        doc:"Where segments wait for upload. Defaults to the system's temporary directory."`
@@ -64,21 +64,21 @@ func (b Backup) Validate() error {
 	f := findings{section: "backup"}
 	inRange(&f, "segment_max_bytes", b.SegmentMaxBytes, 1, maxSegmentBytes)
 	inRange(&f, "segment_max_interval_ms", b.SegmentMaxIntervalMs, 1, maxIntervalSecs*1000)
-	among(&f, "compression", b.Compression, Zstd, LZ4, NoCompression)
+	oneOf(&f, "compression", b.Compression, Zstd, LZ4, NoCompression)
 	if b.Compression == Zstd {
 		inRange(&f, "compression_level", b.CompressionLevel, 1, maxZstdLevel)
 	}
 	inRange(&f, "prefetch_count", b.PrefetchCount, 0, math.MaxUint16)
-	among(&f, "requeue_strategy", b.RequeueStrategy, RequeueCancel, RequeueNack, RequeueReject, RequeueGet)
+	oneOf(&f, "requeue_strategy", b.RequeueStrategy, RequeueCancel, RequeueNack, RequeueReject, RequeueGet)
 	inRange(&f, "max_concurrent_queues", b.MaxConcurrentQueues, 1, maxConcurrentQueues)
 	inRange(&f, "checkpoint_interval_secs", b.CheckpointIntervalSecs, 1, maxIntervalSecs)
 	inRange(&f, "sync_interval_secs", b.SyncIntervalSecs, 1, maxIntervalSecs)
 	checkNames(&f, "stream_consumers", b.StreamConsumers)
 	if len(b.StreamConsumers) > 0 && b.StreamEnabled != nil && !*b.StreamEnabled {
-		f.add("stream_consumers", "stored offsets can be read only over the stream protocol; remove stream_enabled: false")
+		f.add("stream_consumers", "stored offsets can be read only over the stream protocol, but stream_enabled is false. Remove one of the two settings")
 	}
 	if b.MaxHeldBytes < 1 {
-		f.add("max_held_bytes", "%d would let no message be read; use a positive size", b.MaxHeldBytes)
+		f.add("max_held_bytes", "%d would let no message be read. Use a positive size", b.MaxHeldBytes)
 	}
 	checkNames(&f, "force_queues", b.ForceQueues)
 	localPath(&f, "spool_dir", b.SpoolDir)

@@ -12,10 +12,10 @@ import (
 
 // Broker says how to reach a RabbitMQ cluster.
 type Broker struct {
-	AMQPURL            Secret `json:"amqp_url"                      doc:"The AMQP 0-9-1 address, as amqp://user:password@host:5672/vhost. Without a password, tls.client_cert is the login."`
+	AMQPURL            Secret `json:"amqp_url"                      doc:"The AMQP 0-9-1 address, as amqp://user:password@host:5672/vhost. Without a password, the client logs in with tls.client_cert."`
 	ManagementURL      string `json:"management_url,omitempty"      doc:"The base URL of the management API."`
 	ManagementUsername string `json:"management_username,omitempty" doc:"The management API user."`
-	ManagementPassword Secret `json:"management_password,omitempty" doc:"That user's password."`
+	ManagementPassword Secret `json:"management_password,omitempty" doc:"The password of the management API user."`
 	ManagementToken    Secret `json:"management_token,omitempty"    doc:"An OAuth 2 access token for the management API, in place of a user and password."`
 	StreamPort         int    `json:"stream_port,omitempty"         doc:"The stream protocol port. Defaults to 5552, or 5551 with TLS."`
 	TLS                TLS    `json:"tls"                           doc:"TLS for AMQP, streams and the management API."`
@@ -26,7 +26,7 @@ type TLS struct {
 	Enabled    bool   `json:"enabled,omitempty"     doc:"Use TLS for AMQP and streams, whatever the URL's scheme."`
 	CACert     string `json:"ca_cert,omitempty"     doc:"A PEM file of the authorities to trust, in place of the system's."`
 	ClientCert string `json:"client_cert,omitempty" doc:"A PEM file with the client's certificate, for mutual TLS."`
-	ClientKey  string `json:"client_key,omitempty"  doc:"A PEM file with that certificate's private key."`
+	ClientKey  string `json:"client_key,omitempty"  doc:"A PEM file with the client certificate's private key."`
 }
 
 // Source is the broker to back up, and which of its queues.
@@ -46,7 +46,7 @@ func (b Broker) ValidateWithManagement(path string) error {
 	f := findings{section: path}
 	f.include(b.Validate(path))
 	if b.ManagementURL == "" {
-		f.add("management_url", "is missing; queues and definitions are found through the management API, such as http://host:15672")
+		f.add("management_url", "is missing, and is needed to find queues and definitions. Set it to the management API's URL, such as http://host:15672")
 	}
 	return f.err()
 }
@@ -85,36 +85,36 @@ func (b Broker) Validate(path string) error {
 	b.checkManagement(&f)
 	inRange(&f, "stream_port", b.StreamPort, 0, math.MaxUint16)
 	if b.TLS.ClientCert != "" && b.TLS.ClientKey == "" {
-		f.add("tls.client_key", "is missing; client_cert needs its private key")
+		f.add("tls.client_key", "is missing. Set it to the file with the private key of client_cert")
 	}
 	if b.TLS.ClientKey != "" && b.TLS.ClientCert == "" {
-		f.add("tls.client_cert", "is missing; client_key needs its certificate")
+		f.add("tls.client_cert", "is missing. Set it to the file with the certificate of client_key")
 	}
 	// A failure to open the "file" would print the key.
 	if strings.Contains(b.TLS.CACert+b.TLS.ClientCert+b.TLS.ClientKey, "-----BEGIN") {
-		f.add("tls", "takes the paths of PEM files, not their contents")
+		f.add("tls", "has the contents of a PEM file where a path belongs. Set the path of the file instead")
 	}
 	return f.err()
 }
 
 // parseAMQPURL never passes on net/url's errors, which quote the password.
 func (b Broker) parseAMQPURL() (*url.URL, error) {
-	const form = "write amqp://user:password@host:5672/vhost" //nolint:gosec // It is a form, not a credential.
+	const form = "Write amqp://user:password@host:5672/vhost" //nolint:gosec // It is a form, not a credential.
 	text := b.AMQPURL.Reveal()
 	if text == "" {
-		return nil, errors.New("is missing; " + form)
+		return nil, errors.New("is missing. " + form)
 	}
 	if !hasScheme(text, "amqp") && !hasScheme(text, "amqps") {
-		return nil, errors.New("does not start with amqp:// or amqps://; " + form)
+		return nil, errors.New("does not start with amqp:// or amqps://. " + form)
 	}
 	u, err := url.Parse(text)
 	// An @ past the host means that a bare / or ? cut the password short.
 	if err != nil || strings.ContainsAny(text, " #") || strings.Contains(u.EscapedPath()+u.RawQuery, "@") {
-		return nil, errors.New("is not a valid URL; " + form +
+		return nil, errors.New("is not a valid URL. " + form +
 			", and percent-encode any space or @ : / ? # % in the user, password and vhost")
 	}
 	if !hasHost(u) {
-		return nil, errors.New("has no host, or a port outside 1 to 65535; " + form)
+		return nil, errors.New("has no host, or a port outside 1 to 65535. " + form)
 	}
 	return u, nil
 }
@@ -131,11 +131,11 @@ func (b Broker) checkManagement(f *findings) {
 	u, err := url.Parse(b.ManagementURL)
 	switch {
 	case strings.Contains(b.ManagementURL, "@"):
-		f.add("management_url", "holds credentials; move them to management_username and management_password")
+		f.add("management_url", "holds credentials. Move them to management_username and management_password")
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || !hasHost(u):
-		f.add("management_url", "is not an http or https URL; write it as http://host:15672")
+		f.add("management_url", "is not an http or https URL. Write it as http://host:15672")
 	case u.RawQuery != "" || u.Fragment != "":
-		f.add("management_url", "must be the base URL; remove everything from the ? or #")
+		f.add("management_url", "must be the base URL. Remove the ? or # and everything after it")
 	}
 	b.checkManagementLogin(f)
 }

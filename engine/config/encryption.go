@@ -27,14 +27,14 @@ func (e Encryption) Keys() ([]age.Recipient, []age.Identity, error) {
 	for i, text := range e.Recipients {
 		parsed, err := age.ParseRecipients(keyFile(text)) //nolint:staticcheck // age-keygen's X25519 keys must keep working.
 		if err != nil {
-			f.add("recipients", `entry %d is not an age public key; give the one that starts with "age1", `+
+			f.add("recipients", `entry %d is not an age public key. Use the key that starts with "age1", `+
 				"which age-keygen -y prints", i+1)
 		}
 		recipients = append(recipients, parsed...)
 	}
 	if len(recipients) > 1 {
 		if _, err := age.Encrypt(io.Discard, recipients...); err != nil {
-			f.add("recipients", `age cannot encrypt to post-quantum ("age1pq1") and other keys together; give keys of one kind`)
+			f.add("recipients", `age cannot encrypt to post-quantum ("age1pq1") and other keys together. Use keys of one kind`)
 		}
 	}
 
@@ -42,7 +42,7 @@ func (e Encryption) Keys() ([]age.Recipient, []age.Identity, error) {
 	if e.Identity != "" {
 		var err error
 		if identities, err = age.ParseIdentities(keyFile(e.Identity.Reveal())); err != nil {
-			f.add("identity", `is not an age private key; give the text that starts with "AGE-SECRET-KEY-", not a file's path`)
+			f.add("identity", `is not an age private key. Use the text that starts with "AGE-SECRET-KEY-", not a file's path`)
 		}
 	}
 	return recipients, identities, f.err()

@@ -35,7 +35,7 @@ func FieldErrors(err error) []*FieldError {
 	return nil
 }
 
-// findings gathers the faults of one section, so that all are reported at once.
+// findings collects the errors of one section, so that all are reported at once.
 type findings struct {
 	section string
 	errs    []error
@@ -59,24 +59,24 @@ func (f *findings) err() error { return errors.Join(f.errs...) }
 
 func inRange[N int | int64](f *findings, key string, value, lowest, highest N) {
 	if value < lowest || value > highest {
-		f.add(key, "%d is out of range; use a value from %d to %d", value, lowest, highest)
+		f.add(key, "%d is out of range. Use a value from %d to %d", value, lowest, highest)
 	}
 }
 
 func notNegative[N int | int64](f *findings, key string, value N) {
 	if value < 0 {
-		f.add(key, "%d is negative; use 0 or more", value)
+		f.add(key, "%d is negative. Use 0 or more", value)
 	}
 }
 
 // localPath refuses a ~ that would become a directory of that name.
 func localPath(f *findings, key, path string) {
 	if path == "~" || strings.HasPrefix(path, "~/") {
-		f.add(key, "starts with ~, which only a shell expands; write the path in full")
+		f.add(key, "starts with ~, which only a shell expands. Write the full path")
 	}
 }
 
-func among[S ~string](f *findings, key string, value S, choices ...S) {
+func oneOf[S ~string](f *findings, key string, value S, choices ...S) {
 	if slices.Contains(choices, value) {
 		return
 	}
@@ -84,5 +84,5 @@ func among[S ~string](f *findings, key string, value S, choices ...S) {
 	for i, choice := range choices {
 		names[i] = string(choice)
 	}
-	f.add(key, "%q is not known; use one of %s", value, strings.Join(names, ", "))
+	f.add(key, "%q is not known. Use one of %s", value, strings.Join(names, ", "))
 }

@@ -15,14 +15,14 @@ type Instant int64
 // As milliseconds these numbers fall in the early 1970s: they are seconds or
 // dates, and as a window's start they would quietly select everything.
 const (
-	lowestDoubtfulMillis  = 1e7
-	highestDoubtfulMillis = 1e11
+	minSuspectMillis = 1e7
+	maxSuspectMillis = 1e11
 )
 
 func parseInstant(text string) (Instant, error) {
 	if millis, err := strconv.ParseInt(text, 10, 64); err == nil {
-		if millis >= lowestDoubtfulMillis && millis < highestDoubtfulMillis {
-			return 0, fmt.Errorf("%d milliseconds is %s; if it counts seconds, write %d000",
+		if millis >= minSuspectMillis && millis < maxSuspectMillis {
+			return 0, fmt.Errorf("%d is read as epoch milliseconds, which is %s. If you meant seconds, write %d000",
 				millis, Instant(millis).Time().Format(time.DateOnly), millis)
 		}
 		return Instant(millis), nil
@@ -30,7 +30,7 @@ func parseInstant(text string) (Instant, error) {
 	// RFC 3339 allows a space for the T, and lower case.
 	t, err := time.Parse(time.RFC3339, strings.ToUpper(strings.Replace(text, " ", "T", 1)))
 	if err != nil {
-		return 0, fmt.Errorf("%q is not a time; write epoch milliseconds, "+
+		return 0, fmt.Errorf("%q is not a time. Write epoch milliseconds, "+
 			"or RFC 3339 with a time zone, such as 2025-04-10T14:00:00Z", text)
 	}
 	return Instant(t.UnixMilli()), nil

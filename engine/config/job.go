@@ -25,7 +25,7 @@ type Job struct {
 	Mode             Mode              `json:"mode,omitempty"              doc:"The kind of job: backup or restore."`
 	BackupID         string            `json:"backup_id,omitempty"         doc:"The backup's name, and its folder in storage."`
 	Labels           map[string]string `json:"labels,omitempty"            doc:"Labels to record in a backup, or that the latest backup must have."`
-	Triggers         map[string]string `json:"triggers,omitempty"          doc:"Free values that make this a different job when they change."`
+	Triggers         map[string]string `json:"triggers,omitempty"          doc:"Any values. Changing them makes this a different job."`
 	ManifestChecksum string            `json:"manifest_checksum,omitempty" doc:"Refuse a backup whose manifest does not have this checksum."`
 
 	Source        *Source        `json:"source,omitempty"         doc:"The broker to back up."`

@@ -42,11 +42,11 @@ func (b Broker) checkAMQPLogin(f *findings, amqpURL *url.URL) {
 		return
 	}
 	if _, hasPassword := amqpURL.User.Password(); hasPassword {
-		f.add("amqp_url", "has a password, which auth_mechanism=external does not use; remove one of the two")
+		f.add("amqp_url", "has a password, which auth_mechanism=external does not use. Remove the password or auth_mechanism")
 	}
 	if !b.presentsCertificate(amqpURL) {
-		f.add("amqp_url", "asks for auth_mechanism=external, which logs in by a client certificate; "+
-			"use amqps://, and set tls.client_cert and tls.client_key")
+		f.add("amqp_url", "asks for auth_mechanism=external, which logs in by a client certificate. "+
+			"Use amqps://, and set tls.client_cert and tls.client_key")
 	}
 }
 
@@ -54,14 +54,14 @@ func (b Broker) checkManagementLogin(f *findings) {
 	switch {
 	case b.ManagementToken == "":
 		if b.ManagementUsername == "" {
-			f.add("management_username", "is missing; management_url needs a user, or management_token")
+			f.add("management_username", "is missing. Set it to the management API user, or set management_token")
 		}
 		if b.ManagementPassword == "" {
-			f.add("management_password", "is missing; management_url needs a password, or management_token")
+			f.add("management_password", "is missing. Set it to the management API user's password, or set management_token")
 		}
 	case b.ManagementUsername != "" || b.ManagementPassword != "":
-		f.add("management_token", "is a login of its own; remove it, or remove management_username and management_password")
+		f.add("management_token", "cannot be combined with a user and password. Remove the token, or remove management_username and management_password")
 	case !tokenForm.MatchString(b.BearerToken().Reveal()):
-		f.add("management_token", "is not a bearer token; give the access token alone, on one line, without quotes or the JSON around it")
+		f.add("management_token", "is not a bearer token. Set only the access token, on one line, without quotes or the JSON around it")
 	}
 }

@@ -19,7 +19,7 @@ func TestTokenIsTakenAsItWasPasted(t *testing.T) {
 	for _, pasted := range []string{"Bearer ", "\n", `"a.b"`, `{"access_token":"a.b"}`, "a.\nb", "Authorization: Bearer a.b"} {
 		wantError(t, withToken(pasted).Validate("source"), "source.management_token: is not a bearer token")
 	}
-	wantError(t, jobWith(t, config.ModeBackup, setting("source.management_token", `"a.b"`)).Validate(), "is a login of its own")
+	wantError(t, jobWith(t, config.ModeBackup, setting("source.management_token", `"a.b"`)).Validate(), "cannot be combined with a user and password")
 }
 
 func TestCertificateIsTheLoginOnlyWithoutAPassword(t *testing.T) {
@@ -39,7 +39,7 @@ func TestCertificateIsTheLoginOnlyWithoutAPassword(t *testing.T) {
 		{"amqp://host", pair, false, ""},
 		{"amqps://app:secret@host?auth_mechanism=external", pair, true, "has a password"},
 		{"amqps://host?auth_mechanism=external", config.TLS{}, true, "set tls.client_cert"},
-		{"amqp://host?auth_mechanism=external", pair, true, "use amqps://"},
+		{"amqp://host?auth_mechanism=external", pair, true, "Use amqps://"},
 	} {
 		b := config.Broker{AMQPURL: c.url, TLS: c.tls}
 		wantError(t, b.Validate("source"), c.fault)

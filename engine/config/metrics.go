@@ -27,7 +27,7 @@ func (m Metrics) Validate() error {
 	inRange(&f, "port", m.Port, 0, math.MaxUint16)
 	localPath(&f, "textfile", m.Textfile)
 	if !metricsPathForm.MatchString(m.Path) || m.Path == "/health" || m.Path == "/healthz" {
-		f.add("path", "%q cannot be served; write one like /metrics, other than /, /health and /healthz", m.Path)
+		f.add("path", "%q cannot be the path of the metrics. Use a path such as /metrics, but not /, /health or /healthz", m.Path)
 	}
 	return f.err()
 }

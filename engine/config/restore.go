@@ -75,7 +75,7 @@ type Restore struct {
 	Queues               Selection            `json:"queues"                      doc:"The queues to bring back, by their names in the backup. Defaults to all." job:"defines"`
 	TimeWindowStart      *Instant             `json:"time_window_start,omitempty" doc:"Restore no message before this time: epoch milliseconds or RFC 3339." job:"defines"`
 	TimeWindowEnd        *Instant             `json:"time_window_end,omitempty"   doc:"Restore no message after this time: epoch milliseconds or RFC 3339." job:"defines"`
-	TimeField            TimeField            `json:"time_field"                  doc:"The window's clock: backed_up_at, timestamp (the publisher's) or stored_at (streams)." job:"defines"`
+	TimeField            TimeField            `json:"time_field"                  doc:"The time that the window applies to: backed_up_at, timestamp (the publisher's) or stored_at (streams)." job:"defines"`
 	QueueMapping         map[string]string    `json:"queue_mapping,omitempty"     doc:"New names for queues." job:"defines"`
 	VhostMapping         map[string]string    `json:"vhost_mapping,omitempty"     doc:"New names for virtual hosts." job:"defines"`
 	ExchangeMapping      map[string]string    `json:"exchange_mapping,omitempty"  doc:"New names for exchanges." job:"defines"`
@@ -84,21 +84,21 @@ type Restore struct {
 	DefinitionsSelection DefinitionsSelection `json:"definitions_selection"       doc:"The part of the topology to restore. Defaults to all." job:"defines"`
 
 	CreateMissingQueues bool         `json:"create_missing_queues" doc:"Declare missing queues with their recorded arguments."`
-	AllowPartial        bool         `json:"allow_partial"         doc:"Go on although the backup lacks part of what is selected."`
-	UserID              UserIDRule   `json:"user_id"               doc:"keep or drop the user_id property. Keeping another user's needs the impersonator tag."`
+	AllowPartial        bool         `json:"allow_partial"         doc:"Restore even if the backup lacks part of what is selected."`
+	UserID              UserIDRule   `json:"user_id"               doc:"keep or drop the user_id property. Keeping the id of another user needs the impersonator tag."`
 	OnNonemptyQueue     NonemptyRule `json:"on_nonempty_queue"     doc:"fail or append when a target queue already holds messages."`
-	OnConflict          ConflictRule `json:"on_conflict"           doc:"fail, keep the target's, or overwrite (policies and parameters only) when a definition differs."`
+	OnConflict          ConflictRule `json:"on_conflict"           doc:"What to do when a definition differs on the target: fail, keep (the target's version) or overwrite (policies and parameters only)."`
 	OverwriteUsers      bool         `json:"overwrite_users"       doc:"Replace the passwords and permissions of users that the target already has."`
 	RestoreLinks        bool         `json:"restore_links"         doc:"Restore shovels and federation, which connect to other brokers at once."`
 	StreamEnabled       *bool        `json:"stream_enabled,omitempty" doc:"Set it to false to restore streams over AMQP 0-9-1, which converts their entries. Otherwise the target's stream port must answer."`
-	Verify              Verification `json:"verify"                doc:"count compares depths afterwards; content reads the target back."`
+	Verify              Verification `json:"verify"                doc:"How the restore is checked: count compares queue depths, and content reads the messages back."`
 	RollbackPath        string       `json:"rollback_path"         doc:"A local directory for the snapshot of the target's definitions, in place of the backup's folder."`
 
 	PublisherConfirms       bool   `json:"publisher_confirms"          doc:"Confirms are always on; false is overridden with a warning."`
-	MaxConcurrentQueues     int    `json:"max_concurrent_queues"       doc:"How many queues are sent to at once."`
+	MaxConcurrentQueues     int    `json:"max_concurrent_queues"       doc:"How many queues are restored at once."`
 	ProduceBatchSize        int    `json:"produce_batch_size"          doc:"How many messages are written to the socket at once; twenty times as many for a stream with no rate limit."`
 	RateLimitMessagesPerSec int    `json:"rate_limit_messages_per_sec" doc:"The most messages a second, over all queues; 0 is no limit."`
-	CheckpointState         string `json:"checkpoint_state"            doc:"The SQLite file that records progress. Defaults to one in the user's state directory."`
+	CheckpointState         string `json:"checkpoint_state"            doc:"The SQLite file that records progress. Defaults to a file in the user's state directory."`
 	CheckpointIntervalSecs  int    `json:"checkpoint_interval_secs"    doc:"The longest time between two checkpoints."`
 	SpoolDir                string `json:"spool_dir,omitempty"         doc:"Where downloaded segments wait while they are verified. Defaults to the system's temporary directory."`
 
@@ -127,16 +127,16 @@ func (r Restore) Validate() error {
 	f := findings{section: "restore"}
 	f.include(r.Queues.Validate("restore.queues"))
 	if r.TimeWindowStart != nil && r.TimeWindowEnd != nil && *r.TimeWindowEnd < *r.TimeWindowStart {
-		f.add("time_window_end", "is before time_window_start, so no message can match; swap them")
+		f.add("time_window_end", "is before time_window_start, so no message can match. Swap them")
 	}
-	among(&f, "time_field", r.TimeField, BackedUpAt, PublishedAt, StoredAt)
+	oneOf(&f, "time_field", r.TimeField, BackedUpAt, PublishedAt, StoredAt)
 	r.checkMappings(&f)
-	among(&f, "publish_mode", r.PublishMode, PublishExchange, PublishDirect, PublishReplay)
+	oneOf(&f, "publish_mode", r.PublishMode, PublishExchange, PublishDirect, PublishReplay)
 	r.checkDefinitionsSelection(&f)
-	among(&f, "user_id", r.UserID, UserIDKeep, UserIDDrop)
-	among(&f, "on_nonempty_queue", r.OnNonemptyQueue, NonemptyFail, NonemptyAppend)
-	among(&f, "on_conflict", r.OnConflict, ConflictFail, ConflictKeep, ConflictOverwrite)
-	among(&f, "verify", r.Verify, VerifyCount, VerifyContent)
+	oneOf(&f, "user_id", r.UserID, UserIDKeep, UserIDDrop)
+	oneOf(&f, "on_nonempty_queue", r.OnNonemptyQueue, NonemptyFail, NonemptyAppend)
+	oneOf(&f, "on_conflict", r.OnConflict, ConflictFail, ConflictKeep, ConflictOverwrite)
+	oneOf(&f, "verify", r.Verify, VerifyCount, VerifyContent)
 	inRange(&f, "max_concurrent_queues", r.MaxConcurrentQueues, 1, maxConcurrentQueues)
 	inRange(&f, "produce_batch_size", r.ProduceBatchSize, 1, maxBatchSize)
 	notNegative(&f, "rate_limit_messages_per_sec", r.RateLimitMessagesPerSec)
@@ -153,7 +153,7 @@ func (r Restore) checkMappings(f *findings) {
 	checkNames(f, "exchange_mapping", slices.Collect(maps.Values(r.ExchangeMapping)))
 	for _, name := range slices.Sorted(maps.Values(r.QueueMapping)) {
 		if strings.HasPrefix(name, "amq.") {
-			f.add("queue_mapping", `%q starts with "amq.", which RabbitMQ reserves; choose another name`, name)
+			f.add("queue_mapping", `%q starts with "amq.", which RabbitMQ reserves. Choose another name`, name)
 		}
 	}
 }

@@ -4,7 +4,7 @@ import "log/slog"
 
 const redacted = "[redacted]"
 
-// Secret is text that cannot print itself. It does marshal to JSON, because
+// Secret is text that is redacted when it is printed or logged. It does marshal to JSON, because
 // that is how a job reaches an executor process.
 type Secret string
 

@@ -46,15 +46,15 @@ func (s Selection) Validate(path string) error {
 	checkNames(&f, "exclude", s.Exclude)
 	checkNames(&f, "vhosts", s.Vhosts)
 	for _, t := range s.Types {
-		among(&f, "types", t, Classic, Quorum, Stream)
+		oneOf(&f, "types", t, Classic, Quorum, Stream)
 	}
 	notNegative(&f, "min_messages", s.MinMessages)
 	return f.err()
 }
 
 // Check compares the selection with what exists. A vhost or literal name that
-// matches nothing is a fault, and so are patterns that together match nothing:
-// either would make a typing slip look like success.
+// matches nothing is an error, and so are patterns that together match nothing.
+// Otherwise a typing mistake would look like success.
 func (s Selection) Check(path string, vhosts []string, queues []QueueRef) error {
 	f := findings{section: path}
 	for _, vhost := range s.Vhosts {
@@ -75,7 +75,7 @@ func (s Selection) Check(path string, vhosts []string, queues []QueueRef) error 
 		switch {
 		case !isLiteral(name) || slices.Contains(namesInScope, name):
 		case slices.Contains(names, name):
-			f.add("include", "queue %q is outside the selected vhosts and types; widen those, or remove the name", name)
+			f.add("include", "queue %q is outside the selected vhosts and types. Add its vhost and type to the selection, or remove the name", name)
 		default:
 			f.add("include", "found no queue %q; %s", name, Suggest(name, names, "correct the name or remove it"))
 		}
@@ -84,12 +84,12 @@ func (s Selection) Check(path string, vhosts []string, queues []QueueRef) error 
 	restricts := len(s.Include) > 0 && !slices.Contains(s.Include, "*")
 	included := func(name string) bool { return MatchAny(s.Include, name) }
 	if len(f.errs) == 0 && restricts && !slices.ContainsFunc(namesInScope, included) {
-		f.add("include", "no queue in the selected vhosts and types matches %q; correct the patterns", s.Include)
+		f.add("include", "no queue in the selected vhosts and types matches %q. Correct the patterns", s.Include)
 	}
 	return f.err()
 }
 
-// CheckExclude reports literal names in Exclude that match nothing. It is apart
+// CheckExclude reports literal names in Exclude that match nothing. It is separate
 // from Check because a live broker's queues come and go: a backup only warns.
 func (s Selection) CheckExclude(path string, queues []QueueRef) error {
 	names := make([]string, len(queues))
@@ -112,9 +112,9 @@ func checkNames(f *findings, key string, names []string) {
 	for _, name := range names {
 		switch {
 		case name == "":
-			f.add(key, "has an empty name; fill it in or remove it")
+			f.add(key, "has an empty name. Fill it in or remove it")
 		case len(name) > maxNameBytes:
-			f.add(key, "has a name of %d bytes; RabbitMQ allows %d", len(name), maxNameBytes)
+			f.add(key, "has a name of %d bytes, but RabbitMQ allows at most %d. Shorten the name", len(name), maxNameBytes)
 		}
 	}
 }

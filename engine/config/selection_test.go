@@ -40,7 +40,7 @@ func TestSelectionAgreesWithRegexpModel(t *testing.T) {
 	})
 }
 
-func TestManyStarsDoNotExplode(t *testing.T) {
+func TestManyStarsMatchQuickly(t *testing.T) {
 	if config.MatchAny([]string{strings.Repeat("*a", 100) + "b"}, strings.Repeat("a", 255)) {
 		t.Error("matched a name without the final b")
 	}
@@ -63,7 +63,7 @@ func TestSelectionCheck(t *testing.T) {
 		"misspelt vhost":       {config.Selection{Vhosts: []string{"prodution"}}, `did you mean "production"?`},
 		"nothing near":         {config.Selection{Include: []string{"invoices"}}, "correct the name or remove it"},
 		"queue in other vhost": {config.Selection{Include: []string{"payments"}, Vhosts: []string{"/"}}, "outside the selected vhosts"},
-		"only idle patterns":   {config.Selection{Include: []string{"ordres-*"}}, "correct the patterns"},
+		"only idle patterns":   {config.Selection{Include: []string{"ordres-*"}}, "Correct the patterns"},
 	} {
 		t.Run(name, func(t *testing.T) { wantError(t, c.selection.Check("q", vhosts, queues), c.want) })
 	}

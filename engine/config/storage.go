@@ -29,7 +29,7 @@ type Storage struct {
 	Endpoint  string `json:"endpoint,omitempty" backends:"s3 gcs azure" doc:"For s3, gcs and azure, the URL of a compatible service, sovereign cloud or emulator."`
 	AllowHTTP bool   `json:"allow_http,omitempty" backends:"s3 gcs azure" doc:"Allow an http:// endpoint, which sends backups unencrypted."`
 
-	Region       string `json:"region,omitempty" backends:"s3" doc:"For s3, the bucket's region; defaults to AWS_REGION, AWS_DEFAULT_REGION, then the AWS profile's. With none of them, the bucket is asked."`
+	Region       string `json:"region,omitempty" backends:"s3" doc:"For s3, the bucket's region; defaults to AWS_REGION, AWS_DEFAULT_REGION, then the AWS profile's. If none is set, the region is looked up from the bucket."`
 	AccessKey    Secret `json:"access_key,omitempty" backends:"s3" doc:"For s3, the access key ID; defaults to AWS_ACCESS_KEY_ID, then the rest of the AWS credential chain."`
 	SecretKey    Secret `json:"secret_key,omitempty" backends:"s3" doc:"For s3, the secret access key; defaults to AWS_SECRET_ACCESS_KEY."`
 	SessionToken Secret `json:"session_token,omitempty" backends:"s3" doc:"For s3, the session token that goes with temporary keys."`
@@ -63,7 +63,7 @@ func (s Storage) Validate() error {
 		return f.err()
 	}
 	if strings.Contains(s.Path, "://") {
-		f.add("path", "is a URL; give a directory, or choose the s3, gcs or azure backend")
+		f.add("path", "is a URL, but the filesystem backend needs a directory. Set a directory, or choose the s3, gcs or azure backend")
 	}
 	localPath(&f, "path", s.Path)
 	s.checkEndpoint(&f)
@@ -85,16 +85,16 @@ func (s Storage) KeyPrefix() string {
 func (s Storage) checkFitsBackend(f *findings) {
 	required, known := requiredStorageFields[s.Backend]
 	if !known {
-		f.add("backend", "is %q; it must be filesystem, s3, gcs, azure or memory", s.Backend)
+		f.add("backend", "%q is not known. Use filesystem, s3, gcs, azure or memory", s.Backend)
 		return
 	}
 	for field, value := range reflect.ValueOf(s).Fields() {
 		name, backends := Key(field), strings.Fields(field.Tag.Get("backends"))
 		switch {
 		case value.IsZero() && slices.Contains(required, name):
-			f.add(name, "is required by the %s backend", s.Backend)
+			f.add(name, "is required by the %s backend. Set it", s.Backend)
 		case !value.IsZero() && len(backends) > 0 && !slices.Contains(backends, s.Backend):
-			f.add(name, "is a setting of %s, not of the %s backend; remove it", strings.Join(backends, " and "), s.Backend)
+			f.add(name, "is a setting of %s, not of the %s backend. Remove it", strings.Join(backends, " and "), s.Backend)
 		}
 	}
 }
@@ -109,11 +109,11 @@ func (s Storage) checkEndpoint(f *findings) {
 	case err != nil || endpoint.Hostname() == "" || endpoint.Scheme != "https" && endpoint.Scheme != "http":
 		f.add("endpoint", "must be a URL such as https://storage.example.com:9000")
 	case endpoint.User != nil || endpoint.RawQuery != "" || endpoint.Fragment != "":
-		f.add("endpoint", "must have no user, password or query; credentials have settings of their own")
+		f.add("endpoint", "must have no user, password or query. Put credentials in their own storage settings")
 	case s.Backend == BackendS3 && strings.HasSuffix(strings.ToLower(endpoint.Hostname()), ".googleapis.com"):
-		f.add("endpoint", "is Google Cloud Storage, which rejects the signatures of the s3 backend; set backend to gcs, or use a gs:// URL")
+		f.add("endpoint", "is Google Cloud Storage, which rejects the signatures of the s3 backend. Use a gs:// URL, or set backend to gcs")
 	case endpoint.Scheme == "http" && !s.AllowHTTP && !isLoopbackHost(endpoint.Hostname()):
-		f.add("endpoint", "uses http://, which is not encrypted; use https://, or set allow_http to true")
+		f.add("endpoint", "uses http://, which is not encrypted. Use https://, or set allow_http to true")
 	}
 }
 
@@ -126,6 +126,6 @@ func isLoopbackHost(host string) bool {
 func checkBucketName(f *findings, key, name string) {
 	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 	if strings.Trim(name, allowed) != "" || strings.HasPrefix(name, ".") {
-		f.add(key, "must be a bare name of letters, digits, dots, dashes and underscores; a folder goes in prefix")
+		f.add(key, "must be a bare name of letters, digits, dots, dashes and underscores. Put any folder in prefix")
 	}
 }

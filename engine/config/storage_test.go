@@ -37,7 +37,7 @@ func TestParseStorageURL(t *testing.T) {
 	}
 }
 
-func TestParseStorageURLNamesTheFaultButNoSecret(t *testing.T) {
+func TestParseStorageURLNamesTheProblemButNoSecret(t *testing.T) {
 	for location, want := range map[string]string{
 		"":                                    "is empty",
 		"ftp://host/dir":                      `scheme "ftp"`,

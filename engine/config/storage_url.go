@@ -21,16 +21,16 @@ import (
 //	azure://account.blob.core.windows.net/container/prefix
 //
 // A query gives other settings by their YAML names, but never secrets. Errors
-// do not quote the URL, in case it holds one all the same.
+// do not quote the URL, in case it holds a secret anyway.
 func ParseStorageURL(location string) (Storage, error) {
 	if location == "" {
-		return Storage{}, errors.New("the storage location is empty; give a directory, or a URL such as s3://bucket/prefix")
+		return Storage{}, errors.New("the storage location is empty. Use a directory, or a URL such as s3://bucket/prefix")
 	}
 	s := Storage{Backend: BackendFilesystem, Path: location}
 	if strings.Contains(location, "://") {
 		var err error
 		if s, err = parseStorageURL(location); err != nil {
-			return Storage{}, fmt.Errorf("storage URL: %w", err)
+			return Storage{}, fmt.Errorf("the storage URL is not valid: %w", err)
 		}
 	}
 	if err := s.Validate(); err != nil {
@@ -42,7 +42,7 @@ func ParseStorageURL(location string) (Storage, error) {
 func parseStorageURL(location string) (Storage, error) {
 	parsed, err := url.Parse(location)
 	if err != nil || parsed.User != nil || strings.Contains(location, "#") {
-		return Storage{}, errors.New("it must look like s3://bucket/prefix?region=eu-west-1, " +
+		return Storage{}, errors.New("it cannot be parsed, or has a user or a #. Write it like s3://bucket/prefix?region=eu-west-1, " +
 			"with no user or password, and with % written as %25 and # as %23")
 	}
 	s, err := storageAt(parsed)
@@ -59,7 +59,7 @@ func parseStorageURL(location string) (Storage, error) {
 		}
 	}
 	if s.Backend == BackendAzure && s.AccountName == "" {
-		return Storage{}, errors.New("it names no account; write azure://CONTAINER/PREFIX?account_name=ACCOUNT " +
+		return Storage{}, errors.New("it names no Azure account. Write azure://CONTAINER/PREFIX?account_name=ACCOUNT " +
 			"or azure://ACCOUNT.blob.core.windows.net/CONTAINER/PREFIX")
 	}
 	return s, nil
@@ -85,7 +85,7 @@ func storageAt(location *url.URL) (Storage, error) {
 			Backend: BackendAzure, Endpoint: "https://" + host, AccountName: account, ContainerName: container, Prefix: prefix,
 		}, nil
 	default:
-		return Storage{}, fmt.Errorf("scheme %q is unknown; use file, s3, gs, gcs or azure", location.Scheme)
+		return Storage{}, fmt.Errorf("scheme %q is unknown. Use file, s3, gs, gcs or azure", location.Scheme)
 	}
 }
 
@@ -99,7 +99,7 @@ func directoryAt(location *url.URL) (Storage, error) {
 	case ".", "..":
 		path = location.Host + path
 	default:
-		return Storage{}, errors.New("write file:///absolute/directory with three slashes, or just the directory")
+		return Storage{}, errors.New("a file URL cannot have a host. Write file:///absolute/directory with three slashes, or just the directory")
 	}
 	return Storage{Backend: BackendFilesystem, Path: filepath.FromSlash(path)}, nil
 }
@@ -110,9 +110,9 @@ func (s *Storage) setOption(name string, values []string) error {
 		case Key(field) != name:
 			continue
 		case field.Type == reflect.TypeFor[Secret]():
-			return errors.New("is a secret, which others could read in a URL; use its environment variable or a configuration file")
+			return errors.New("is a secret, which others could read in a URL. Use its environment variable or a configuration file")
 		case len(values) > 1 || !value.IsZero():
-			return errors.New("is given twice")
+			return errors.New("is given twice. Give it once")
 		case field.Type.Kind() == reflect.String:
 			value.SetString(values[0])
 			return nil
@@ -128,5 +128,5 @@ func (s *Storage) setOption(name string, values []string) error {
 		}
 		return nil
 	}
-	return errors.New("is unknown; options have the names of the storage settings, such as endpoint, region and path_style")
+	return errors.New("is unknown. Use the name of a storage setting, such as endpoint, region and path_style")
 }

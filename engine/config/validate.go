@@ -24,15 +24,15 @@ const (
 
 var checksumForm = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
 
-// Validate reports every fault in the sections that the job's mode uses, as
+// Validate reports every error in the sections that the job's mode uses, as
 // joined [FieldError] values. A job with no mode only reads storage.
 func (j Job) Validate() error {
 	var f findings
 	switch {
 	case j.Mode == ModeBackup && j.Source == nil:
-		f.add("source", "is missing; a backup needs the broker to read")
+		f.add("source", "is missing. Add this section, with the broker to back up")
 	case j.Mode == ModeRestore && j.Target == nil:
-		f.add("target", "is missing; a restore needs the broker to write to")
+		f.add("target", "is missing. Add this section, with the broker to restore into")
 	}
 	f.include(j.ValidateOffline())
 	return f.err()
@@ -52,7 +52,7 @@ func (j Job) ValidateOffline() error {
 			j.checkReference(&f)
 		}
 	default:
-		among(&f, "mode", j.Mode, ModeBackup, ModeRestore)
+		oneOf(&f, "mode", j.Mode, ModeBackup, ModeRestore)
 	}
 	f.include(ValidateLabels(j.Labels))
 	f.include(j.Storage.Validate())
@@ -69,7 +69,7 @@ func (j Job) ValidateOffline() error {
 // ValidateDefinitionsExport checks the one section that an export uses.
 func (j Job) ValidateDefinitionsExport() error {
 	if j.Source == nil {
-		return &FieldError{Path: "source", Problem: "is missing; an export needs the broker to read"}
+		return &FieldError{Path: "source", Problem: "is missing. Add this section, with the broker to export from"}
 	}
 	return j.Source.Validate()
 }
@@ -77,7 +77,7 @@ func (j Job) ValidateDefinitionsExport() error {
 // ValidateDefinitionsImport checks the two sections that an import uses.
 func (j Job) ValidateDefinitionsImport() error {
 	if j.Target == nil {
-		return &FieldError{Path: "target", Problem: "is missing; an import writes only to a broker that is named as the target"}
+		return &FieldError{Path: "target", Problem: "is missing, and an import never writes to the source. Add this section, with the broker to import into"}
 	}
 	return errors.Join(j.Target.ValidateWithManagement("target"), j.Restore.Validate())
 }
@@ -89,8 +89,8 @@ func (j Job) checkBackup(f *findings) {
 	}
 	f.include(j.Backup.Validate())
 	if j.Encryption.Identity != "" && len(j.Encryption.Recipients) == 0 {
-		f.add("encryption.recipients", "is missing, and identity alone would leave the backup unencrypted; "+
-			"add the public key, which age-keygen -y prints")
+		f.add("encryption.recipients", "is missing, and identity alone would leave the backup unencrypted. "+
+			"Add the public key, which age-keygen -y prints")
 	}
 }
 
@@ -99,8 +99,8 @@ func (j Job) checkRestore(f *findings) {
 	if j.Target != nil {
 		f.include(j.Target.Validate("target"))
 		if j.Restore.RestoreDefinitions && j.Target.ManagementURL == "" {
-			f.add("target.management_url", "is missing, and definitions are restored through the management API; "+
-				"add it, or set restore.restore_definitions to false")
+			f.add("target.management_url", "is missing, and definitions are restored through the management API. "+
+				"Add it, or set restore.restore_definitions to false")
 		}
 	}
 	f.include(j.Restore.Validate())
@@ -112,7 +112,7 @@ func (j Job) checkReference(f *findings) {
 		f.include(ValidateBackupID(j.BackupID))
 	}
 	if j.ManifestChecksum != "" && !checksumForm.MatchString(j.ManifestChecksum) {
-		f.add("manifest_checksum", `is not a checksum; write "sha256:" and 64 lower-case hex digits, as describe prints it`)
+		f.add("manifest_checksum", `is not a checksum. Write "sha256:" and 64 lower-case hex digits, as the describe command prints it`)
 	}
 }
 
@@ -130,15 +130,15 @@ func checkBackupID(id string) error {
 	unprintable := func(r rune) bool { return !unicode.IsPrint(r) }
 	switch {
 	case id == "":
-		return errors.New("is missing; give the backup's name")
+		return errors.New("is missing. Set it to the backup's name")
 	case len(id) > maxBackupIDBytes:
-		return fmt.Errorf("has %d bytes; shorten it to %d", len(id), maxBackupIDBytes)
+		return fmt.Errorf("has %d bytes. Shorten it to at most %d", len(id), maxBackupIDBytes)
 	case id == Latest:
-		return fmt.Errorf("%q stands for the newest backup; choose another name", id)
+		return fmt.Errorf("%q is reserved for the newest backup. Choose another name", id)
 	case strings.Trim(id, ". ") != id:
-		return fmt.Errorf("%q starts or ends with a dot or a space; remove it", id)
+		return fmt.Errorf("%q starts or ends with a dot or a space. Remove that character", id)
 	case strings.ContainsAny(id, forbidden) || strings.ContainsFunc(id, unprintable) || !utf8.ValidString(id):
-		return fmt.Errorf("%q cannot name a folder; leave out control characters and any of %s", id, forbidden)
+		return fmt.Errorf("%q cannot name a folder. Remove control characters and any of %s", id, forbidden)
 	}
 	return nil
 }
@@ -149,9 +149,9 @@ func ValidateLabels(labels map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(labels)) {
 		switch {
 		case len(name)+len(labels[name]) > maxLabelBytes:
-			f.add("labels", "%.40q is too long; keep a label's name and value within %d bytes", name, maxLabelBytes)
+			f.add("labels", "%.40q is too long. Keep a label's name and value within %d bytes", name, maxLabelBytes)
 		case name == "" || strings.Contains(name, "="):
-			f.add("labels", "%q cannot name a label; use a name that is not empty and has no =", name)
+			f.add("labels", "%q cannot name a label. Use a name that is not empty and has no =", name)
 		}
 	}
 	return f.err()

@@ -114,7 +114,7 @@ func TestSettingsThatDependOnEachOther(t *testing.T) {
 	}{
 		{config.ModeRestore, `{"backup_id":"latest"}`, ""},
 		{config.ModeRestore, `{"target":{"management_url":""},"restore":{"restore_definitions":false}}`, ""},
-		{config.ModeRestore, `{"restore":{"time_window_start":"2025-04-10T00:00:00Z","time_window_end":1}}`, "swap them"},
+		{config.ModeRestore, `{"restore":{"time_window_start":"2025-04-10T00:00:00Z","time_window_end":1}}`, "Swap them"},
 		{config.ModeRestore, private, ""},
 		{config.ModeBackup, private, "would leave the backup unencrypted"},
 		{config.ModeBackup, setting("source.tls.client_cert", `"a.pem"`), "source.tls.client_key: is missing"},

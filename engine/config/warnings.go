@@ -5,9 +5,9 @@ func (j Job) Warnings() []*FieldError {
 	var f findings
 	switch j.Mode {
 	case ModeBackup:
-		j.warnOfBackup(&f)
+		j.backupWarnings(&f)
 	case ModeRestore:
-		j.warnOfRestore(&f)
+		j.restoreWarnings(&f)
 	}
 	if o := j.OffsetStorage; o != nil && o.Backend == CheckpointMemory && o.DBPath != "" && o.DBPath != DefaultOffsetStorage().DBPath {
 		f.add("offset_storage.db_path", "has no effect on the memory backend")
@@ -15,19 +15,19 @@ func (j Job) Warnings() []*FieldError {
 	return FieldErrors(f.err())
 }
 
-func (j Job) warnOfBackup(f *findings) {
+func (j Job) backupWarnings(f *findings) {
 	if j.Source != nil {
 		j.Source.warn(f, "source")
 	}
 	if j.ManifestChecksum != "" {
-		f.add("manifest_checksum", "has no effect on a backup; it pins the backup that a restore reads")
+		f.add("manifest_checksum", "has no effect on a backup, only on a restore. Remove it")
 	}
 	if j.Backup.Compression != Zstd && j.Backup.CompressionLevel != defaultBackup().CompressionLevel {
 		f.add("backup.compression_level", "has no effect unless compression is zstd")
 	}
 }
 
-func (j Job) warnOfRestore(f *findings) {
+func (j Job) restoreWarnings(f *findings) {
 	if j.Target != nil {
 		j.Target.warn(f, "target")
 	}
@@ -55,10 +55,10 @@ func (j Job) warnOfRestore(f *findings) {
 
 func (b Broker) warn(f *findings, path string) {
 	if b.HasUnusedCertificates() {
-		f.add(path+".tls", "the certificates have no effect, and nothing is encrypted, unless enabled is true")
+		f.add(path+".tls", "the certificates have no effect, and nothing is encrypted, because enabled is not true. Set it to true to use TLS")
 	}
 	if b.UsesTLS() && hasScheme(b.ManagementURL, "http") {
-		f.add(path+".management_url", "uses http://, so its login and the definitions are not encrypted; use https://")
+		f.add(path+".management_url", "uses http://, so the management login and the definitions are not encrypted. Use https://")
 	}
 	if b.ManagementURL == "" && (b.ManagementUsername != "" || b.ManagementPassword != "") {
 		f.add(path+".management_username", "has no effect without management_url")

@@ -25,13 +25,13 @@ const (
 	StreamLag Kind = "stream_lag"
 	// Published has Messages and Bytes sent to the target.
 	Published Kind = "published"
-	// Confirmed has the Messages that the target has taken.
+	// Confirmed has the Messages that the target has confirmed.
 	Confirmed Kind = "confirmed"
 	// Rejected has the Messages that the target returned or refused.
 	Rejected Kind = "rejected"
-	// QueueFinished ends a queue; Text has the cause if it fell short.
+	// QueueFinished ends a queue; Text has the cause if the queue is incomplete.
 	QueueFinished Kind = "queue_finished"
-	// DefinitionsWritten has the Definitions that the target has taken. It names no queue.
+	// DefinitionsWritten has the Definitions that the target has accepted. It names no queue.
 	DefinitionsWritten Kind = "definitions_written"
 )
 

@@ -1,4 +1,4 @@
-// Package reason says why a backup falls short, as a code for programs and a
+// Package reason says why a backup is incomplete, as a code for programs and a
 // text for people.
 package reason
 

@@ -3,7 +3,7 @@ package reason
 // Why a backup stays although no keep rule keeps it.
 const (
 	NewestComplete Code = "newest_complete"
-	// LastCopy holds a queue, or definitions, of which every newer backup falls short.
+	// LastCopy holds a queue, or definitions, that no newer backup has in full.
 	LastCopy Code = "last_copy"
 	InUse    Code = "in_use"
 	// Misdated means that a wrong clock hides which backup is the newest.

@@ -8,9 +8,9 @@ const (
 	StoppedEarly  Code = "stopped_early"
 	NoReplica     Code = "no_replica"
 	ReplicaBehind Code = "replica_behind"
-	// EndUnknown means that nothing shows where the leader's copy ends.
+	// EndUnknown means that the end of the leader's copy could not be found.
 	EndUnknown Code = "stream_end_unknown"
-	// IdentityUnknown means that nothing shows a resumed stream to be the one that was begun.
+	// IdentityUnknown means that a resumed backup could not prove that it reads the same stream.
 	IdentityUnknown Code = "stream_identity_unknown"
 	// Converted means a fall-back to AMQP 0-9-1 on a broker that has the stream protocol.
 	Converted Code = "stream_converted"

@@ -39,7 +39,7 @@ func (c Call[Request, Result]) Do(ctx context.Context, executor Executor, req Re
 	}
 	if end.Result != nil {
 		if err := json.Unmarshal(end.Result, &result); err != nil {
-			return result, fmt.Errorf("read the result of executor %s: %w", executor.Path, err)
+			return result, fmt.Errorf("could not read the result from executor %s: %w. Install the rabbitmq-backup of the provider's release", executor.Path, err)
 		}
 	}
 	if end.Failure != nil {
@@ -62,7 +62,7 @@ func (c Call[Request, Result]) handle(ctx context.Context, argument json.RawMess
 	// A setting from a later release must not be ignored.
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&req); err != nil {
-		return nil, tooOld(err)
+		return nil, incompatibleRequest(err)
 	}
 	result, err := c.local(ctx, req, observer)
 	encoded, encodeErr := json.Marshal(result)

@@ -37,28 +37,28 @@ type process struct {
 	stdout io.ReadCloser
 	// lines decodes stdout.
 	lines  *json.Decoder
-	stderr head
+	stderr limitedBuffer
 }
 
 func (e Executor) run(ctx context.Context, req request, observer event.Observer) (*outcome, error) {
 	p, err := e.start(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("start executor %s: %w; install rabbitmq-backup, or correct executor.path", e.Path, err)
+		return nil, fmt.Errorf("could not start the executor %s: %w. Install rabbitmq-backup, or correct executor.path", e.Path, err)
 	}
-	if err := p.greet(ctx); err != nil {
-		p.abandon()
+	if err := p.readHello(ctx); err != nil {
+		p.kill()
 		_ = p.wait() // It was killed, or has already said what is wrong.
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		return nil, fmt.Errorf("executor %s is not compatible with provider %s: %w; install the rabbitmq-backup of the same release%s",
+		return nil, fmt.Errorf("executor %s is not compatible with provider %s: %w. Install the rabbitmq-backup of the same release%s",
 			e.Path, engine.Version, err, p.stderr.quote())
 	}
-	end, err := p.converse(ctx, req, observer)
+	end, err := p.sendAndWait(ctx, req, observer)
 	if err != nil {
 		_ = p.stdout.Close() // Output that nobody reads would keep it from exiting.
 		err = errors.Join(p.wait(), err)
-		return nil, fmt.Errorf("executor %s ended without a result: %w%s", e.Path, err, p.stderr.quote())
+		return nil, fmt.Errorf("executor %s ended without a result: %w. Check whether it crashed or was killed, then run Terraform again%s", e.Path, err, p.stderr.quote())
 	}
 	_ = p.wait() // The outcome says how the call went.
 	return end, nil
@@ -80,26 +80,26 @@ func (e Executor) start(ctx context.Context) (*process, error) {
 	return p, cmd.Start()
 }
 
-// abandon kills a program that has not been given a job.
-func (p *process) abandon() { _, _ = p.cmd.Process.Kill(), p.stdout.Close() }
+// kill kills a program that has not been given a job.
+func (p *process) kill() { _, _ = p.cmd.Process.Kill(), p.stdout.Close() }
 
-// greet checks who is listening before any secret is sent.
-func (p *process) greet(ctx context.Context) error {
+// readHello checks that the program is a compatible executor, before any secret is sent.
+func (p *process) readHello(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
-	keep := context.AfterFunc(ctx, p.abandon)
+	keep := context.AfterFunc(ctx, p.kill)
 	var h hello
 	err := p.lines.Decode(&h)
 	switch {
 	case !keep() || err != nil || h.Protocol == 0:
-		return errors.New("it does not answer the serve verb")
+		return errors.New("the program does not answer the serve command")
 	case h.Protocol != protocolVersion:
-		return fmt.Errorf("it is version %s and speaks protocol %d, not %d", h.Version, h.Protocol, protocolVersion)
+		return fmt.Errorf("the executor is version %s and uses protocol %d, not %d", h.Version, h.Protocol, protocolVersion)
 	}
 	return nil
 }
 
-func (p *process) converse(ctx context.Context, req request, observer event.Observer) (*outcome, error) {
+func (p *process) sendAndWait(ctx context.Context, req request, observer event.Observer) (*outcome, error) {
 	if err := json.NewEncoder(p.stdin).Encode(req); err != nil {
 		return nil, err
 	}
@@ -115,7 +115,7 @@ func (p *process) converse(ctx context.Context, req request, observer event.Obse
 		case m.Event != nil && observer.OnEvent != nil:
 			observer.OnEvent(*m.Event)
 		case m.Log != nil:
-			relay(ctx, observer.Log(), m.Log)
+			forwardLog(ctx, observer.Log(), m.Log)
 		}
 	}
 }
@@ -125,15 +125,15 @@ func (p *process) wait() error {
 	return p.cmd.Wait()
 }
 
-// relay logs a record that the executor logged.
-func relay(ctx context.Context, logger *slog.Logger, encoded json.RawMessage) {
+// forwardLog logs a record that the executor logged.
+func forwardLog(ctx context.Context, logger *slog.Logger, encoded json.RawMessage) {
 	var record struct {
 		Level   slog.Level `json:"level"`
 		Message string     `json:"msg"`
 	}
 	var fields map[string]any
 	if err := errors.Join(json.Unmarshal(encoded, &record), json.Unmarshal(encoded, &fields)); err != nil {
-		logger.WarnContext(ctx, "unreadable log record from the executor", "error", err)
+		logger.WarnContext(ctx, "could not read a log record from the executor", "error", err)
 		return
 	}
 	var attrs []slog.Attr
@@ -145,17 +145,17 @@ func relay(ctx context.Context, logger *slog.Logger, encoded json.RawMessage) {
 	logger.LogAttrs(ctx, record.Level, record.Message, attrs...)
 }
 
-// head keeps the start of what is written to it, where a crash names its cause.
-type head struct{ text []byte }
+// limitedBuffer keeps the start of what is written to it, where a crash names its cause.
+type limitedBuffer struct{ text []byte }
 
-func (h *head) Write(p []byte) (int, error) {
+func (h *limitedBuffer) Write(p []byte) (int, error) {
 	h.text = append(h.text, p[:min(len(p), stderrLimit-len(h.text))]...)
 	return len(p), nil
 }
 
-func (h *head) quote() string {
+func (h *limitedBuffer) quote() string {
 	if text := strings.TrimSpace(string(h.text)); text != "" {
-		return "\nIt printed:\n" + text
+		return "\nThe executor printed:\n" + text
 	}
 	return ""
 }

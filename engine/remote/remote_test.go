@@ -125,10 +125,10 @@ func TestACrashIsReportedWithItsCause(t *testing.T) {
 func TestWhatTheExecutorDoesNotKnowIsRefused(t *testing.T) {
 	t.Parallel()
 	_, err := Call[int, int]{name: "novel"}.Do(t.Context(), self(t), 1, event.Observer{})
-	wantError(t, err, `unknown call "novel"`, "install the executor")
+	wantError(t, err, `unknown call "novel"`, "Install the executor")
 
 	_, err = Call[map[string]int, string]{name: "waiting"}.Do(t.Context(), self(t), map[string]int{"novel": 1}, event.Observer{})
-	wantError(t, err, `unknown field "novel"`, "install the executor")
+	wantError(t, err, `unknown field "novel"`, "Install the executor")
 }
 
 func TestAMissingExecutorIsNamed(t *testing.T) {

@@ -23,7 +23,7 @@ func writeScript(t *testing.T, script string) (path string) {
 	return path
 }
 
-func TestAnotherProgramIsRefusedByNameAndToldNothing(t *testing.T) {
+func TestAnotherProgramIsRefusedByNameAndSentNoRequest(t *testing.T) {
 	for name, tc := range map[string]struct {
 		script string
 		want   []string
@@ -32,8 +32,8 @@ func TestAnotherProgramIsRefusedByNameAndToldNothing(t *testing.T) {
 			script: fmt.Sprintf(`echo '{"protocol":%d,"version":"9.1.0"}'; exec cat >"$0.stdin"`, protocolVersion+1),
 			want:   []string{"version 9.1.0", fmt.Sprintf("protocol %d, not %d", protocolVersion+1, protocolVersion)},
 		},
-		"no serve verb": {script: `echo "unrecognized subcommand $1" >&2; exit 2`, want: []string{"unrecognized subcommand serve"}},
-		"usage text":    {script: `echo Usage; exec cat >"$0.stdin"`, want: []string{"does not answer the serve verb"}},
+		"no serve command": {script: `echo "unrecognized subcommand $1" >&2; exit 2`, want: []string{"unrecognized subcommand serve"}},
+		"usage text":    {script: `echo Usage; exec cat >"$0.stdin"`, want: []string{"does not answer the serve command"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := writeScript(t, tc.script)

@@ -26,13 +26,13 @@ func Serve(ctx context.Context, stdin io.Reader, stdout io.Writer) error {
 
 func serve(ctx context.Context, calls []handler, stdin io.Reader, stdout io.Writer) error {
 	if err := json.NewEncoder(stdout).Encode(hello{Protocol: protocolVersion, Version: engine.Version}); err != nil {
-		return fmt.Errorf("greet the caller: %w", err)
+		return fmt.Errorf("could not write to the provider: %w", err)
 	}
 	var req request
 	if err := json.NewDecoder(stdin).Decode(&req); errors.Is(err, io.EOF) {
 		return nil
 	} else if err != nil {
-		return fmt.Errorf("read the request (this verb is for the Terraform provider): %w", err)
+		return fmt.Errorf("could not read a request from stdin: %w. The serve command is only for the Terraform provider", err)
 	}
 
 	ctx, stop := context.WithCancel(ctx)
@@ -49,7 +49,7 @@ func serve(ctx context.Context, calls []handler, stdin io.Reader, stdout io.Writ
 	})
 	out.send(message{Outcome: &outcome{Result: result, Failure: newFailure(err)}})
 	if err := out.close(); err != nil {
-		return fmt.Errorf("answer the caller: %w", err)
+		return fmt.Errorf("could not send the result to the provider: %w", err)
 	}
 	return nil
 }
@@ -57,12 +57,12 @@ func serve(ctx context.Context, calls []handler, stdin io.Reader, stdout io.Writ
 func answer(ctx context.Context, calls []handler, req request, observer event.Observer) (json.RawMessage, error) {
 	i := slices.IndexFunc(calls, func(h handler) bool { return h.callName() == req.Call })
 	if i < 0 {
-		return nil, tooOld(fmt.Errorf("unknown call %q", req.Call))
+		return nil, incompatibleRequest(fmt.Errorf("unknown call %q", req.Call))
 	}
 	return calls[i].handle(ctx, req.Argument, observer)
 }
 
-func tooOld(cause error) error {
-	return fmt.Errorf("executor %s does not understand the request (%w); install the executor of the provider's release",
+func incompatibleRequest(cause error) error {
+	return fmt.Errorf("executor %s does not understand the request (%w). Install the executor of the provider's release",
 		engine.Version, cause)
 }

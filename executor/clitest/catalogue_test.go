@@ -81,7 +81,7 @@ func TestExportFilters(t *testing.T) {
 	wantPrivate(t, s.path("all.jsonl"))
 }
 
-func TestNamesCannotDriveTheTerminal(t *testing.T) {
+func TestNamesCannotSendControlSequences(t *testing.T) {
 	t.Parallel()
 	s, source := withOrders(t, 1)
 	const name = "clear\x1b[2J\u009b\a\u202e"
@@ -139,7 +139,7 @@ func TestAPruneDuringARestoreSkipsItsBackupAndSaysWhy(t *testing.T) {
 	target := s.newTarget()
 	p := s.start("restore -c " + s.file(restoreYAML+"  rate_limit_messages_per_sec: 1\n"))
 	s.awaitFiles("backups/.in-use/first/restore-*")
-	s.run("prune -p backups --keep-last 1 --apply", 0, "Kept beyond the rules", "first: a restore is using it", "Nothing to delete")
+	s.run("prune -p backups --keep-last 1 --apply", 0, "Kept although no rule keeps them", "first: a restore is using it", "Nothing to delete")
 	p.signal(os.Interrupt)
 	p.wait(130)
 

@@ -100,7 +100,7 @@ func TestDamagedSegmentIsFoundAndNeverPublished(t *testing.T) {
 	source.DrainInOrder(t, "orders", 100)
 }
 
-func TestAVhostThatCannotBeEnteredExitsWithThree(t *testing.T) {
+func TestAVhostThatCannotBeAccessedExitsWithThree(t *testing.T) {
 	t.Parallel()
 	s, source := withOrders(t, 5)
 	s.login("SOURCE", source.User(t, testbed.FullAccess, "monitoring"))
@@ -121,7 +121,7 @@ func TestPartialBackupExitsWithThree(t *testing.T) {
 
 	s.run("backup -c backup.yaml --dry-run", 3, "refuse", `"fragile" in vhost`)
 	wantEqual(t, "files of a dry run", s.glob("*"), []string{"backup.yaml", "restore.yaml"})
-	s.run("backup -c backup.yaml", 3, "is partial: 5 messages", "Not captured whole", `"fragile" in vhost`, "1 of 2 queues")
+	s.run("backup -c backup.yaml", 3, "is partial: 5 messages", "Not fully backed up", `"fragile" in vhost`, "1 of 2 queues")
 	s.run("backup -c backup.yaml", 3, "Already finished")
 	s.run("describe -p backups -b latest", 0, "partial", "unread")
 

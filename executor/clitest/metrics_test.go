@@ -117,7 +117,7 @@ metrics: {textfile: restore.prom}
 }
 
 // The guide's alert is on the age of this sample, so it must be there.
-func TestAJobThatNeverSucceededHasAnAncientSuccess(t *testing.T) {
+func TestAJobThatNeverSucceededHasALastSuccessOfZero(t *testing.T) {
 	t.Parallel()
 	const never = `last_success_timestamp_seconds{config="job.yaml",mode="backup"} 0` + "\n"
 	s, source := withOrders(t, 1)

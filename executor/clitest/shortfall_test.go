@@ -10,7 +10,7 @@ import (
 
 const withTextfile = "metrics: {textfile: backup.prom}\n"
 
-func TestMessagesThatConsumersHoldAreToldEverywhere(t *testing.T) {
+func TestMessagesThatConsumersHoldAreReportedEverywhere(t *testing.T) {
 	t.Parallel()
 	s, source := withOrders(t, 50)
 	source.Hold(t, "orders", 40)
@@ -28,7 +28,7 @@ func TestMessagesThatConsumersHoldAreToldEverywhere(t *testing.T) {
 	s.run("restore -c restore.yaml -f json", 0, `"unseen_messages": 40`)
 }
 
-func TestAQueueThatWasNotReadHasACodeAndAnUnknownRest(t *testing.T) {
+func TestAQueueThatWasNotReadHasACodeAndAnUnknownUnseenCount(t *testing.T) {
 	t.Parallel()
 	s, source := withOrders(t, 5)
 	source.Declare(t, "fragile", testbed.Quorum, amqp.Table{"x-delivery-limit": 1, "x-single-active-consumer": true})
@@ -57,7 +57,7 @@ func TestABackupThatLacksDefinitionsIsPartialEverywhere(t *testing.T) {
 	target.DrainInOrder(t, "orders", 5)
 }
 
-func TestAnEffectOnTheSourceIsToldEverywhere(t *testing.T) {
+func TestAnEffectOnTheSourceIsReportedEverywhere(t *testing.T) {
 	t.Parallel()
 	const limit = 4
 	s, source := newShell(t), testbed.Legacy(t).VHost(t)

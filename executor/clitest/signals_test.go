@@ -51,7 +51,7 @@ func TestSecondSignalDoesNotWait(t *testing.T) {
 	t.Parallel()
 	_, source, link, p := stalledBackup(t)
 	p.signal(syscall.SIGTERM)
-	p.awaitLog("interrupt again to exit at once")
+	p.awaitLog("Interrupt again to exit at once")
 	// A signal that follows another at once is taken for its echo, so keep sending.
 	go func() {
 		_ = testbed.Poll(t.Context(), func(context.Context) error {

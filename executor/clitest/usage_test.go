@@ -29,17 +29,17 @@ func TestBadUsageExitsWithTwo(t *testing.T) {
 		"list -p . -f yaml":                     "use text or json",
 		"list -p . --label nightly":             "write name=value",
 		"describe -p . -b a --label k=v":        "--label",
-		"describe -p .":                         "pass --backup-id",
-		"describe -c nightly.yaml":              "pass --backup-id",
+		"describe -p .":                         "Pass --backup-id",
+		"describe -c nightly.yaml":              "Pass --backup-id",
 		"describe -p . -b ../up":                "backup_id",
 		"validate -p . -b a --checksum 12":      "64 lower-case hex digits",
 		"export -p . -b a --since yesterday":    "RFC 3339",
-		"export -p . -b a --since 2 --until 1":  "swap them",
-		"export -p . -b a --time-field sent":    "use backed_up_at, timestamp or stored_at",
-		"prune -p . --apply":                    "say what to keep",
+		"export -p . -b a --since 2 --until 1":  "Swap them",
+		"export -p . -b a --time-field sent":    "Use backed_up_at, timestamp or stored_at",
+		"prune -p . --apply":                    "no valid keep rule",
 		"definitions-import -c nightly.yaml":    "target: is missing",
 		"definitions-export -c nightly.yaml":    "source: is missing",
-		"export -p . -b a -o absent/out.jsonl":  "--output: cannot write absent/out.jsonl",
+		"export -p . -b a -o absent/out.jsonl":  "--output: could not write absent/out.jsonl",
 		"export -p . -b a --identity absent.ky": "--identity",
 	} {
 		if out := s.run(line, 2, want).stdout.String(); out != "" {
@@ -64,7 +64,7 @@ func TestVersionHelpAndCompletion(t *testing.T) {
 	s.run("serve", 0, `"version"`)
 }
 
-func TestStorageVerbsNeedNoBrokerVariables(t *testing.T) {
+func TestStorageCommandsNeedNoBrokerVariables(t *testing.T) {
 	t.Parallel()
 	s := newShell(t)
 	s.write("backup.yaml", backupYAML)

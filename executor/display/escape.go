@@ -1,5 +1,5 @@
-// Package display is what the executor shows a person: tables, log lines and
-// progress bars, none of which lets a name from outside drive the terminal.
+// Package display writes the executor's log lines and progress bars. It escapes
+// names, so that a name cannot send control sequences to the terminal.
 package display
 
 import (

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	mostBars      = 8
+	maxBars       = 8
 	nameColumns   = 22
 	detailColumns = 44
 	barColumns    = 40
@@ -43,14 +43,14 @@ func perSecond(n int64, elapsed time.Duration) int64 {
 func ShowBars(p *event.Progress, terminal io.Writer) (above io.Writer, stop func()) {
 	screen := mpb.New(mpb.WithOutput(terminal))
 	summary := decor.Any(func(decor.Statistics) string { return Summary(p.Totals()) })
-	foot := screen.New(0, mpb.NopStyle(), mpb.PrependDecorators(summary), mpb.BarTopExtender(rows(p)...))
+	footer := screen.New(0, mpb.NopStyle(), mpb.PrependDecorators(summary), mpb.BarTopExtender(rows(p)...))
 	return fromMargin{screen}, func() {
-		foot.Abort(true)
+		footer.Abort(true)
 		screen.Wait()
 	}
 }
 
-// fromMargin starts each write at the left edge, from which the echo of a key
+// fromMargin starts each write at the left edge, because the echo of a key
 // such as Ctrl-C moves the cursor.
 type fromMargin struct{ io.Writer }
 
@@ -61,10 +61,10 @@ func (w fromMargin) Write(line []byte) (int, error) {
 
 // rows draw the queues under way, oldest at the top. An idle row takes no line.
 func rows(p *event.Progress) []mpb.BarFiller {
-	rows := make([]mpb.BarFiller, mostBars)
+	rows := make([]mpb.BarFiller, maxBars)
 	for i := range rows {
 		// The library stacks rows upwards.
-		rows[mostBars-1-i] = mpb.BarFillerFunc(func(w io.Writer, screen decor.Statistics) (err error) {
+		rows[maxBars-1-i] = mpb.BarFillerFunc(func(w io.Writer, screen decor.Statistics) (err error) {
 			if active := p.Active(); i < len(active) {
 				_, err = fmt.Fprintln(w, queueLine(active[i], screen.AvailableWidth-1))
 			}
@@ -83,7 +83,7 @@ func queueLine(q event.QueueProgress, columns int) string {
 	line.WriteString(runewidth.FillRight(runewidth.Truncate(terminal.Escape(name), nameColumns, "…"), nameColumns+1))
 	if width := min(columns-nameColumns-detailColumns, barColumns); q.Total > 0 && width > 4 {
 		bar := decor.Statistics{AvailableWidth: width, Total: q.Total, Current: min(q.Done, q.Total)}
-		_ = mpb.BarStyle().Build().Fill(&line, bar) // a strings.Builder takes every write
+		_ = mpb.BarStyle().Build().Fill(&line, bar) // A strings.Builder never fails.
 		line.WriteString(" ")
 	}
 	line.WriteString(queueDetail(q))

@@ -6,7 +6,7 @@ import (
 )
 
 // ObserveManifest records what only the end of a backup makes known. The final
-// comparison with the broker can find a queue short after its last event.
+// comparison with the broker can find a queue incomplete after its last event.
 func (m *Metrics) ObserveManifest(manifest *manifest.Manifest) {
 	for _, vhost := range manifest.UnreadVhosts {
 		m.countShortfall(vhost.ReasonCode)
@@ -25,7 +25,7 @@ func (m *Metrics) observeQueue(q *manifest.Queue) {
 	labels := func(more ...string) []string { return append(queueLabels(q.Vhost, q.Name, q.QueueType), more...) }
 	if q.Status.FallsShort() {
 		m.countShortfall(q.ReasonCode)
-		if _, counted := m.shortQueues.Load(manifest.QueueKey(q.Vhost, q.Name)); !counted {
+		if _, counted := m.incompleteQueues.Load(manifest.QueueKey(q.Vhost, q.Name)); !counted {
 			m.errors.Inc()
 		}
 	}

@@ -30,8 +30,8 @@ type Metrics struct {
 	published, confirmed, rejected *prometheus.CounterVec
 	hold, streamLag                *prometheus.GaugeVec
 	unseen, unseenUnknown, effects *prometheus.GaugeVec
-	// shortQueues has the key of each queue that an event has counted among the errors.
-	shortQueues sync.Map
+	// incompleteQueues has the key of each queue that an event has counted among the errors.
+	incompleteQueues sync.Map
 
 	// job labels the metrics of the whole run, which appear once they are set.
 	job                                      prometheus.Labels
@@ -66,12 +66,12 @@ func New(mode config.Mode, name string) *Metrics {
 		hold:         gauge("hold_seconds", "How long the backup hid a queue's messages.", perQueue),
 		streamLag:    gauge("stream_lag_messages", "How far a followed stream's end is ahead of the backup.", perQueue),
 
-		unseen:        gauge("unseen_messages", "Messages that were in a queue, where no client could read them.", append(perQueue, "cause")),
+		unseen:        gauge("unseen_messages", "Messages that were in a queue but could not be read by any client.", append(perQueue, "cause")),
 		unseenUnknown: gauge("unseen_messages_unknown", "1 for a queue whose unseen messages could not be counted.", perQueue),
 		effects:       gauge("source_effects", "1 for each effect that the read had on a queue.", append(perQueue, "effect")),
 
 		job:         job,
-		errors:      counter("errors_total", "Shortfalls, such as a queue not captured whole, and one for a run that failed.", perJob).With(job),
+		errors:      counter("errors_total", "One for each part that is incomplete, such as a queue, and one if the run failed.", perJob).With(job),
 		shortfalls:  gauge("shortfalls", "What made the backup partial, by reason code.", append(perJob, "reason")).MustCurryWith(job),
 		lastSuccess: gauge(lastSuccessName, "When the job last completed.", perJob),
 		lastRun:     gauge("last_run_timestamp_seconds", "When the last run ended.", perJob),
@@ -114,7 +114,7 @@ func (m *Metrics) Observe(e event.Event) {
 	case event.QueueFinished:
 		if e.Text != "" {
 			m.errors.Inc()
-			m.shortQueues.Store(manifest.QueueKey(e.Vhost, e.Queue), true)
+			m.incompleteQueues.Store(manifest.QueueKey(e.Vhost, e.Queue), true)
 		}
 	default:
 	}

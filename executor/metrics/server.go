@@ -16,7 +16,7 @@ import (
 
 const (
 	requestTimeout = 30 * time.Second
-	mostScrapes    = 8
+	maxScrapes     = 8
 
 	indexPage = `<!DOCTYPE html>
 <title>rabbitmq-backup</title>
@@ -34,7 +34,7 @@ func (m *Metrics) Serve(ctx context.Context, settings config.Metrics) (address n
 	}
 	health := fixed("application/json", `{"status":"ok"}`)
 	pages := map[string]http.Handler{
-		settings.Path: promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: mostScrapes}),
+		settings.Path: promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}),
 		"/health":     health,
 		"/healthz":    health,
 		"/":           fixed("text/html; charset=utf-8", fmt.Sprintf(indexPage, settings.Path)),
@@ -58,6 +58,6 @@ func (m *Metrics) Serve(ctx context.Context, settings config.Metrics) (address n
 func fixed(contentType, body string) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", contentType)
-		_, _ = io.WriteString(w, body) // a client that left needs no answer
+		_, _ = io.WriteString(w, body) // The write fails only if the client has gone.
 	})
 }

@@ -30,7 +30,7 @@ func (m *Metrics) Load(path string) error {
 	families, err := parser.TextToMetricFamilies(file)
 	if err != nil {
 		// The parser's message would quote the file, which could be anything.
-		return fmt.Errorf("%s holds something other than metrics, which would be overwritten", path)
+		return fmt.Errorf("%s is not a metrics file, and its contents would be overwritten", path)
 	}
 	for _, sample := range families[namespace+"_"+lastSuccessName].GetMetric() {
 		labels := prometheus.Labels{}

@@ -22,7 +22,7 @@ func (t typeError) Error() string { return "must be " + string(t) }
 // an attribute of the field's type.
 func assign(v tftypes.Value, into reflect.Value) error {
 	if v.IsNull() {
-		return errors.New("has a null element; remove it")
+		return errors.New("has a null element. Remove that element")
 	}
 	switch into = allocate(into); {
 	case into.Kind() == reflect.Slice && !isText(into.Type()):
@@ -38,13 +38,13 @@ func assign(v tftypes.Value, into reflect.Value) error {
 }
 
 func primitiveText(v tftypes.Value) (text string, ok bool) {
-	var truth bool
+	var boolean bool
 	var number big.Float
 	switch {
 	case v.As(&text) == nil:
 		return text, true
-	case v.As(&truth) == nil:
-		return strconv.FormatBool(truth), true
+	case v.As(&boolean) == nil:
+		return strconv.FormatBool(boolean), true
 	case v.As(&number) == nil:
 		return number.Text('f', -1), true
 	default:
@@ -60,7 +60,7 @@ func assignList(v tftypes.Value, into reflect.Value) error {
 	into.Set(reflect.MakeSlice(into.Type(), len(elements), len(elements)))
 	for i, element := range elements {
 		if err := assign(element, into.Index(i)); err != nil {
-			return blameCollection(err, into.Type())
+			return collectionError(err, into.Type())
 		}
 	}
 	return nil
@@ -75,15 +75,15 @@ func assignMap(v tftypes.Value, into reflect.Value) error {
 	for key, element := range elements {
 		value := reflect.New(into.Type().Elem()).Elem()
 		if err := assign(element, value); err != nil {
-			return blameCollection(err, into.Type())
+			return collectionError(err, into.Type())
 		}
 		into.SetMapIndex(reflect.ValueOf(key), value)
 	}
 	return nil
 }
 
-// blameCollection words an element's wrong type for the attribute, which is what an error names.
-func blameCollection(err error, collection reflect.Type) error {
+// collectionError reports an element's wrong type as the collection's, because errors name the attribute.
+func collectionError(err error, collection reflect.Type) error {
 	if _, ok := errors.AsType[typeError](err); ok {
 		return expected(collection)
 	}
@@ -98,7 +98,7 @@ func assignFallback(text string, into reflect.Value) error {
 	}
 	err := assignText(text, into)
 	if want, ok := errors.AsType[typeError](err); ok {
-		return fmt.Errorf("has an environment variable that is not %s", string(want))
+		return fmt.Errorf("is set by an environment variable, whose value must be %s", string(want))
 	}
 	return err
 }
@@ -111,11 +111,11 @@ func assignText(text string, into reflect.Value) error {
 	case reflect.String:
 		into.SetString(text)
 	case reflect.Bool:
-		truth, err := strconv.ParseBool(strings.TrimSpace(text))
+		boolean, err := strconv.ParseBool(strings.TrimSpace(text))
 		if err != nil {
 			return expected(into.Type())
 		}
-		into.SetBool(truth)
+		into.SetBool(boolean)
 	default:
 		number, ok := new(big.Float).SetString(strings.TrimSpace(text))
 		if !ok || !into.CanInt() {

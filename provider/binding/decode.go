@@ -64,7 +64,7 @@ func (d *decoder) object(v tftypes.Value, into reflect.Value, path string) {
 	var attributes map[string]tftypes.Value
 	if !v.IsNull() {
 		if v.As(&attributes) != nil {
-			d.check(path, errors.New("must be an object; write it as { key = value }"))
+			d.check(path, errors.New("must be an object. Write it as { key = value }"))
 			return
 		}
 		d.checkKeys(attributes, into, path)
@@ -77,7 +77,7 @@ func (d *decoder) checkKeys(attributes map[string]tftypes.Value, model reflect.V
 	for f := range fields(model) {
 		keys = append(keys, f.name)
 		if f.isRequired() && attributes[f.name].IsNull() {
-			d.check(path, fmt.Errorf("lacks the key %q; set it", f.name))
+			d.check(path, fmt.Errorf("lacks the key %q, which is required. Add it", f.name))
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(attributes)) {

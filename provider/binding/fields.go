@@ -30,7 +30,7 @@ func (f field) isRequired() bool { return f.tag.Get("tf") == "required" }
 
 func (f field) definesJob() bool { return f.tag.Get("job") == "defines" }
 
-// fields yields a struct's attributes, with those of embedded structs among them.
+// fields yields the attributes of a struct and of its embedded structs. Their Go names must differ.
 func fields(v reflect.Value) iter.Seq[field] {
 	return func(yield func(field) bool) {
 		for _, info := range config.Settings(v.Type()) {
@@ -58,12 +58,12 @@ func pointee(v reflect.Value) reflect.Value {
 }
 
 // Defining returns a fingerprint of each attribute that defines the job. Two
-// ways to write one job, such as a default spelt out, have the same ones.
+// ways to write one job, such as a default spelt out, have the same fingerprints.
 func Defining(model any) map[string]string {
 	fingerprints := map[string]string{}
 	for f := range fields(reflect.ValueOf(model)) {
 		if f.definesJob() {
-			// As a struct's field, a list of names counts in any order.
+			// The value is wrapped in a struct, so that the order of a list of names is ignored.
 			alone := reflect.New(reflect.StructOf([]reflect.StructField{{Name: "Value", Type: f.value.Type()}})).Elem()
 			alone.Field(0).Set(f.value)
 			fingerprints[f.name] = config.Fingerprint(alone.Interface())

@@ -45,7 +45,7 @@ func (m sameMeaning) PlanModifyDynamic(ctx context.Context, req planmodifier.Dyn
 	}
 }
 
-// meaning returns an object's struct, or nil for null, unless a part is unknown or at fault.
+// meaning returns an object's struct, or nil for null, unless a part is unknown or invalid.
 func (m sameMeaning) meaning(ctx context.Context, object types.Dynamic) (_ any, ok bool) {
 	v, err := object.ToTerraformValue(ctx)
 	if err != nil || v.IsNull() {

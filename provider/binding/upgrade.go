@@ -33,8 +33,8 @@ func UpgradeTypedObjects(attributes Attributes, inputs any) resource.StateUpgrad
 	}
 }
 
-// upgradeObject leaves an object its type where it can, so that what refers to the
-// object sees no change. One that is updated in place gets the type of a literal:
+// upgradeObject keeps an object's type where it can, so that what refers to the
+// object sees no change. An object updated in place gets the type of a literal:
 // if the plan has a part unknown, Terraform wants the configuration's type at apply.
 func upgradeObject(object tftypes.Value, f field) tftypes.Value {
 	switch {

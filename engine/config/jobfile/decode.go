@@ -23,11 +23,11 @@ const (
 )
 
 type decoder struct {
-	file    *File
-	options Options
-	aliases map[*ast.AliasNode]ast.Node
-	spent   int
-	faults  []*Error
+	file     *File
+	options  Options
+	aliases  map[*ast.AliasNode]ast.Node
+	spent    int
+	problems []*Error
 	// unread has the settings that were written but could not be read.
 	unread map[string]bool
 }
@@ -52,18 +52,18 @@ func parent(path string) string { return path[:max(0, strings.LastIndex(path, ".
 func (d *decoder) exhausted() bool { return d.spent > decodeBudget }
 
 func (d *decoder) report(at place, format string, args ...any) {
-	d.faults = append(d.faults, &Error{File: d.file.name, Line: at.line, Path: at.path, Problem: fmt.Sprintf(format, args...)})
+	d.problems = append(d.problems, &Error{File: d.file.name, Line: at.line, Path: at.path, Problem: fmt.Sprintf(format, args...)})
 }
 
-// refuse reports a value that could not be read.
-func (d *decoder) refuse(at place, format string, args ...any) {
+// reportUnread reports a value that could not be read.
+func (d *decoder) reportUnread(at place, format string, args ...any) {
 	d.report(at, format, args...)
 	d.unread[at.path] = true
 }
 
-// explains reports whether a fault of validation at path would only repeat one
+// alreadyReported reports whether a validation error at path would only repeat an error
 // that the decoder has found.
-func (d *decoder) explains(path string) bool {
+func (d *decoder) alreadyReported(path string) bool {
 	for !d.unread[path] {
 		if path == "" {
 			return false
@@ -73,10 +73,10 @@ func (d *decoder) explains(path string) bool {
 	return true
 }
 
-// resolve sees through anchors, aliases and tags. It returns nil after a fault.
+// resolve follows anchors, aliases and tags. It returns nil after an error.
 // It names none of them, as each may be a password that lacks its quotes.
 func (d *decoder) resolve(node ast.Node, at place) ast.Node {
-	const remedy = "; if the value is text that starts with %s, put quotes around it"
+	const remedy = ". If the value is text that starts with %s, put quotes around it"
 	if d.spent += nodeCost; d.exhausted() {
 		return nil
 	}
@@ -85,17 +85,17 @@ func (d *decoder) resolve(node ast.Node, at place) ast.Node {
 		if node.Value.Type() != ast.NullType {
 			return d.resolve(node.Value, at)
 		}
-		d.refuse(at, "is a YAML anchor with no value"+remedy, "&")
+		d.reportUnread(at, "is a YAML anchor with no value"+remedy, "&")
 	case *ast.AliasNode:
 		if target := d.aliases[node]; target != nil {
 			return d.resolve(target, at)
 		}
-		d.refuse(at, "is a YAML alias with no anchor before it"+remedy, "*")
+		d.reportUnread(at, "is a YAML alias with no anchor before it"+remedy, "*")
 	case *ast.TagNode:
 		if slices.Contains([]string{"!!str", "!!int", "!!bool", "!!map", "!!seq", "!!null"}, node.Start.Value) {
 			return d.resolve(node.Value, at)
 		}
-		d.refuse(at, "has a YAML tag that means nothing here"+remedy, "!")
+		d.reportUnread(at, "has a YAML tag that is not supported"+remedy, "!")
 	default:
 		return node
 	}
@@ -158,7 +158,7 @@ func (d *decoder) decodeMap(node ast.Node, setting reflect.Value, at place) {
 		key, keyOK := d.expand(e.key, here)
 		value, valueOK := d.item(e.value, here)
 		if _, taken := values[key]; taken {
-			d.refuse(here, "has the same key twice once variables are filled in; remove one")
+			d.reportUnread(here, "has the same key twice once variables are filled in. Remove one of them")
 		} else if keyOK && valueOK {
 			values[key] = value
 		}
@@ -169,7 +169,7 @@ func (d *decoder) decodeMap(node ast.Node, setting reflect.Value, at place) {
 func (d *decoder) decodeList(node ast.Node, setting reflect.Value, at place) {
 	list, ok := node.(*ast.SequenceNode)
 	if !ok {
-		d.refuse(at, `must be a list; write it as ["first", "second"]`)
+		d.reportUnread(at, `must be a list. Write it as ["first", "second"]`)
 		return
 	}
 	for _, item := range list.Values {
@@ -185,7 +185,7 @@ func (d *decoder) item(node ast.Node, at place) (string, bool) {
 		return "", false
 	}
 	if node.Type() == ast.NullType {
-		d.refuse(at, "has an entry with no value; fill it in or remove it, or put quotes around a value such as null")
+		d.reportUnread(at, "has an entry with no value. Fill it in or remove it, or put quotes around a value such as null")
 		return "", false
 	}
 	return d.text(node, at)
@@ -195,11 +195,11 @@ func (d *decoder) item(node ast.Node, at place) (string, bool) {
 func (d *decoder) text(node ast.Node, at place) (string, bool) {
 	text, ok := scalarText(node)
 	if !ok {
-		d.refuse(at, "must be a single value, not a list or a section; if it is text that starts with [ or {, put quotes around it")
+		d.reportUnread(at, "must be a single value, not a list or a section. If it is text that starts with [ or {, put quotes around it")
 		return "", false
 	}
 	if node.GetToken().Type == token.StringType && curlyQuoted.MatchString(text) {
-		d.refuse(at, "is in curly quotes, which YAML takes for part of the value; retype them as straight ones")
+		d.reportUnread(at, "is in curly quotes, which YAML reads as part of the value. Replace them with straight quotes")
 		return "", false
 	}
 	return d.expand(text, at)
@@ -221,7 +221,7 @@ func scalarText(node ast.Node) (string, bool) {
 func (d *decoder) assign(text string, setting reflect.Value, at place) {
 	if parser, ok := setting.Addr().Interface().(encoding.TextUnmarshaler); ok {
 		if err := parser.UnmarshalText([]byte(text)); err != nil {
-			d.refuse(at, "%v", err)
+			d.reportUnread(at, "%v", err)
 		}
 		return
 	}
@@ -235,12 +235,12 @@ func (d *decoder) assign(text string, setting reflect.Value, at place) {
 		case "false", "no", "off":
 			setting.SetBool(false)
 		default:
-			d.refuse(at, "must be true or false")
+			d.reportUnread(at, "must be true or false")
 		}
 	default:
 		number, err := strconv.ParseInt(strings.ReplaceAll(text, "_", ""), 10, setting.Type().Bits())
 		if err != nil {
-			d.refuse(at, "must be a whole number of at most 18 digits, with no unit or separator")
+			d.reportUnread(at, "must be a whole number of at most 18 digits, with no unit or separator")
 			return
 		}
 		setting.SetInt(number)

@@ -14,7 +14,7 @@ type Error struct {
 	File string
 	// Line is 0 for what the file lacks altogether.
 	Line int
-	// Path is the setting's dotted name, or empty for a fault of syntax.
+	// Path is the setting's dotted name, or empty for a syntax error.
 	Path    string
 	Problem string
 }
@@ -30,25 +30,25 @@ func (e *Error) Error() string {
 	return where + ": " + e.Problem
 }
 
-// join lists the first faults in the order of their lines.
-func join(faults []*Error) error {
-	const mostShown = 50
-	slices.SortStableFunc(faults, func(a, b *Error) int { return cmp.Compare(a.Line, b.Line) })
+// join lists the first errors in the order of their lines.
+func join(problems []*Error) error {
+	const maxShown = 50
+	slices.SortStableFunc(problems, func(a, b *Error) int { return cmp.Compare(a.Line, b.Line) })
 	var errs []error
-	for _, fault := range faults[:min(len(faults), mostShown)] {
-		errs = append(errs, fault)
+	for _, problem := range problems[:min(len(problems), maxShown)] {
+		errs = append(errs, problem)
 	}
-	if len(faults) > mostShown {
-		errs = append(errs, fmt.Errorf("and %d more", len(faults)-mostShown))
+	if len(problems) > maxShown {
+		errs = append(errs, fmt.Errorf("and %d more", len(problems)-maxShown))
 	}
 	return errors.Join(errs...)
 }
 
-// Locate gives a fault in a setting its place in the file.
-func (f *File) Locate(field *config.FieldError) *Error { return f.fault(field.Path, field.Problem) }
+// Locate adds the file and line to an error in a setting.
+func (f *File) Locate(field *config.FieldError) *Error { return f.errorAt(field.Path, field.Problem) }
 
-// fault points at the setting, or at the nearest section that is written.
-func (f *File) fault(path, problem string) *Error {
+// errorAt points at the setting, or at the nearest section that is written.
+func (f *File) errorAt(path, problem string) *Error {
 	written := path
 	for written != "" && !f.has(written) {
 		written = parent(written)

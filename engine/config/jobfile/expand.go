@@ -20,7 +20,7 @@ var placeholder = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_]\w*)\}|\$\{|\{timesta
 // variable holds is never read as YAML or as another placeholder.
 func (d *decoder) expand(text string, at place) (string, bool) {
 	var out strings.Builder
-	faultsBefore, done := len(d.faults), 0
+	problemsBefore, done := len(d.problems), 0
 	for _, match := range placeholder.FindAllStringSubmatchIndex(text, -1) {
 		out.WriteString(text[done:match[0]])
 		done = match[1]
@@ -36,7 +36,7 @@ func (d *decoder) expand(text string, at place) (string, bool) {
 	}
 	out.WriteString(text[done:])
 	d.spent += len(text)
-	return out.String(), len(d.faults) == faultsBefore
+	return out.String(), len(d.problems) == problemsBefore
 }
 
 func (d *decoder) valueOf(placeholder string, at place) string {
@@ -44,7 +44,7 @@ func (d *decoder) valueOf(placeholder string, at place) string {
 	case "$${":
 		return "${"
 	case "${":
-		d.refuse(at, "has a ${ that does not start a variable; write ${NAME}, with no default, or $${ for the characters themselves")
+		d.reportUnread(at, "has a ${ that does not start a variable. Write ${NAME}, with no default, or $${ for the characters themselves")
 		return ""
 	case Timestamp:
 		if at.path == "backup_id" && d.options.Mode == config.ModeBackup {
@@ -55,7 +55,7 @@ func (d *decoder) valueOf(placeholder string, at place) string {
 	name := strings.Trim(placeholder, "${}")
 	value, isSet := d.options.LookupEnv(name)
 	if !isSet {
-		d.refuse(at, "the environment variable %s is not set; export it, or write the value here", name)
+		d.reportUnread(at, "the environment variable %s is not set. Export it, or write the value here", name)
 	}
 	return value
 }

@@ -1,6 +1,6 @@
 // Package jobfile reads a job from YAML.
 //
-// It walks the syntax tree itself, so that every fault is reported at once with
+// It walks the syntax tree itself, so that every error is reported at once with
 // its line, values keep the text they were written in, and no message quotes a
 // line that may hold a secret.
 package jobfile
@@ -22,7 +22,7 @@ type Options struct {
 	// Unused lists top-level keys that the caller has no need of. They are
 	// left at their defaults, and their variables need not be set.
 	Unused []string
-	// Prepare applies the caller's overrides to the job, and returns its faults
+	// Prepare applies the caller's overrides to the job, and returns its errors
 	// as [config.FieldError] values.
 	Prepare func(*config.Job) error
 	// LookupEnv resolves ${NAME}.
@@ -39,7 +39,7 @@ type File struct {
 	lines map[string]int
 }
 
-// Read returns the job in r, or each of its faults as an [Error], joined. name is for messages.
+// Read returns the job in r, or each of its errors as an [Error], joined. name is for messages.
 func Read(name string, r io.Reader, options Options) (*File, error) {
 	root, err := parse(name, r)
 	if err != nil {
@@ -49,52 +49,52 @@ func Read(name string, r io.Reader, options Options) (*File, error) {
 	d := newDecoder(file, root, options)
 	d.decode(root, reflect.ValueOf(&file.Job).Elem(), place{line: 1})
 	if d.exhausted() {
-		return nil, &Error{File: name, Problem: "its aliases and variables expand to more than 8 MiB; simplify it"}
+		return nil, &Error{File: name, Problem: "its aliases and variables expand to more than 8 MiB. Use fewer aliases or smaller values"}
 	}
-	if err := file.settleMode(options.Mode); err != nil {
+	if err := file.applyMode(options.Mode); err != nil {
 		return nil, err
 	}
-	file.settleMetrics()
-	file.settleCheckpoint()
+	file.applyMetricsDefault()
+	file.applyCheckpointDefault()
 
-	faults := d.faults
+	problems := d.problems
 	for _, field := range slices.Concat(file.checkTLS(), file.checkSafeguards(), config.FieldErrors(options.Prepare(&file.Job))) {
-		if !d.explains(field.Path) {
-			faults = append(faults, file.Locate(field))
+		if !d.alreadyReported(field.Path) {
+			problems = append(problems, file.Locate(field))
 		}
 	}
-	if len(faults) > 0 {
-		return nil, join(faults)
+	if len(problems) > 0 {
+		return nil, join(problems)
 	}
 	return file, nil
 }
 
 func (f *File) has(path string) bool { return f.lines[path] > 0 }
 
-// settleMode gives the job the mode that is about to run, unless the file disagrees.
-func (f *File) settleMode(running config.Mode) error {
+// applyMode gives the job the mode that is about to run, unless the file disagrees.
+func (f *File) applyMode(running config.Mode) error {
 	switch written := f.Job.Mode; {
 	case running == "" || written == "" || written == running:
 		f.Job.Mode = running
 		return nil
 	case written == config.ModeBackup || written == config.ModeRestore:
-		return f.fault("mode", fmt.Sprintf("is %q, but this is the %s command; use another file or command", written, running))
+		return f.errorAt("mode", fmt.Sprintf("is %q, but this is the %s command. Use another file or command", written, running))
 	default:
-		return f.fault("mode", fmt.Sprintf("%q is not known; write exactly backup or restore", written))
+		return f.errorAt("mode", fmt.Sprintf("%q is not known. Write exactly backup or restore", written))
 	}
 }
 
-// settleMetrics opens no port for a section that asks only for a text file.
-func (f *File) settleMetrics() {
+// applyMetricsDefault opens no port for a section that asks only for a text file.
+func (f *File) applyMetricsDefault() {
 	server := []string{"metrics.enabled", "metrics.port", "metrics.bind_address", "metrics.path"}
 	if f.Job.Metrics != nil && f.has("metrics.textfile") && !slices.ContainsFunc(server, f.has) {
 		f.Job.Metrics.Enabled = false
 	}
 }
 
-// settleCheckpoint keeps a restore's progress in the state directory unless the
+// applyCheckpointDefault keeps a restore's progress in the state directory unless the
 // file names a place: a run from another working directory must find it.
-func (f *File) settleCheckpoint() {
+func (f *File) applyCheckpointDefault() {
 	if f.Job.Mode == config.ModeRestore && f.Job.OffsetStorage != nil && !f.has("offset_storage.db_path") {
 		f.Job.OffsetStorage.DBPath = ""
 	}

@@ -161,11 +161,11 @@ func aliasBomb() string {
 	return text.String() + "labels: *a39\n"
 }
 
-func TestFaultsNameTheirLineAndNoSecret(t *testing.T) {
+func TestErrorsNameTheirLineAndNoSecret(t *testing.T) {
 	for name, c := range map[string]struct{ text, want string }{
 		"misspelt key":      {edit("management_url", "managment_url"), `line 8: source: unknown key "managment_url"; did you mean "management_url"?`},
-		"misplaced key":     {minimal + "dry_run: true\n", `line 11: unknown key "dry_run"; check the indentation, as it belongs under restore`},
-		"strange key":       {minimal + "colour: red\n", `line 11: unknown key "colour"; the keys here are mode,`},
+		"misplaced key":     {minimal + "dry_run: true\n", `line 11: unknown key "dry_run". Check the indentation, because the key belongs under restore`},
+		"strange key":       {minimal + "colour: red\n", `line 11: unknown key "colour". The keys here are mode,`},
 		"repeated key":      {minimal + "backup_id: other\n", "line 11: repeats the key of line 2"},
 		"line after CRLF":   {strings.ReplaceAll(minimal+"backup_id: other\n", "\n", "\r\n"), "line 11: repeats"},
 		"not a number":      {minimal + "  stream_port: hunter2\n", "line 11: source.stream_port: must be a whole number"},
@@ -227,7 +227,7 @@ func TestNoPasswordIsEverQuoted(t *testing.T) {
 	})
 }
 
-func TestMangledFilesGiveAJobOrAFault(t *testing.T) {
+func TestMangledFilesGiveAJobOrAnError(t *testing.T) {
 	pieces := append(strings.Split("!\"#%&'*,-:<>?[]{|} \t\n", ""), "&a ", "*a ", "<<: ", "- ", "? ", "!!str ", "!!map ", "\n---\n", "\n  ")
 	rapid.Check(t, func(t *rapid.T) {
 		text := minimal + "labels: {a: b}\nencryption:\n  recipients: []\n"
@@ -242,7 +242,7 @@ func TestMangledFilesGiveAJobOrAFault(t *testing.T) {
 	})
 }
 
-func TestAllFaultsAtOnceInOrder(t *testing.T) {
+func TestAllErrorsAtOnceInOrder(t *testing.T) {
 	_, err := read(edit("nightly", "a/b")+"  stream_prot: 1\nbackup:\n  compression_level: 23\n  prefetch_count: ${N}\n", nil)
 	var got []string
 	for line := range strings.Lines(fmt.Sprint(err)) {
@@ -253,7 +253,7 @@ func TestAllFaultsAtOnceInOrder(t *testing.T) {
 	}
 }
 
-func TestIdleSettingsAreWarnedOf(t *testing.T) {
+func TestUnusedSettingsAreWarnedOf(t *testing.T) {
 	file, err := read(minimal+"  tls: {enabled: false, ca_cert: ca.pem}\nrestore: {dry_run: false}\n"+
 		"backup: {compression: lz4, compression_level: 9}\noffset_storage: {sync_interval_secs: 5}\n", nil)
 	if err != nil {

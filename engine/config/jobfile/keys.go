@@ -21,7 +21,7 @@ type entry struct {
 func (d *decoder) entries(node ast.Node, at place) []entry {
 	mapping, ok := node.(*ast.MappingNode)
 	if !ok {
-		d.refuse(at, "must be a section of indented key: value lines, with a space after each colon")
+		d.reportUnread(at, "must be a section of indented key: value lines, with a space after each colon")
 		return nil
 	}
 	var own, merged []entry
@@ -36,9 +36,9 @@ func (d *decoder) entries(node ast.Node, at place) []entry {
 		d.spent += nodeCost + len(key)
 		switch {
 		case !ok:
-			d.refuse(here, "has a key that is not plain text; put quotes around it")
+			d.reportUnread(here, "has a key that is not plain text. Put quotes around it")
 		case firstLine[key] > 0:
-			d.report(here, "repeats the key of line %d; remove one of them", firstLine[key])
+			d.report(here, "repeats the key of line %d. Remove one of them", firstLine[key])
 		default:
 			firstLine[key] = here.line
 			own = append(own, entry{key: key, line: here.line, value: pair.Value})
@@ -77,41 +77,41 @@ func (d *decoder) reportUnknown(e entry, settings []reflect.StructField, section
 	}
 	at := place{section.path, e.line}
 	nearest, isNear := config.Nearest(e.key, keys)
-	homes := homesOf(e.key, reflect.TypeFor[config.Job](), place{})
+	sections := sectionsWith(e.key, reflect.TypeFor[config.Job](), place{})
 
 	// A password with a comma or a missing space can be parsed as a key.
-	isKey := keyForm.MatchString(e.key) && (isNear || len(homes) > 0 || e.value.Type() != ast.NullType)
+	isKey := keyForm.MatchString(e.key) && (isNear || len(sections) > 0 || e.value.Type() != ast.NullType)
 	switch {
 	case !isKey:
-		d.report(at, "has an unknown key; the keys here are %s", strings.Join(keys, ", "))
-	case len(homes) > 0:
-		d.report(at, "unknown key %q; check the indentation, as it belongs %s", e.key, strings.Join(homes, " or "))
+		d.report(at, "has an unknown key. The keys here are %s", strings.Join(keys, ", "))
+	case len(sections) > 0:
+		d.report(at, "unknown key %q. Check the indentation, because the key belongs %s", e.key, strings.Join(sections, " or "))
 	case isNear:
 		d.report(at, "unknown key %q; did you mean %q?", e.key, nearest)
 		d.unread[section.child(nearest, e.line).path] = true
 	default:
-		d.report(at, "unknown key %q; the keys here are %s", e.key, strings.Join(keys, ", "))
+		d.report(at, "unknown key %q. The keys here are %s", e.key, strings.Join(keys, ", "))
 	}
 }
 
-// homesOf says in which sections key is a setting.
-func homesOf(key string, section reflect.Type, at place) []string {
+// sectionsWith says in which sections key is a setting.
+func sectionsWith(key string, section reflect.Type, at place) []string {
 	if section.Kind() == reflect.Pointer {
 		section = section.Elem()
 	}
 	if section.Kind() != reflect.Struct {
 		return nil
 	}
-	var homes []string
+	var sections []string
 	for _, setting := range config.Settings(section) {
 		switch {
 		case config.Key(setting) != key:
 		case at.path == "":
-			homes = append(homes, "at the top level")
+			sections = append(sections, "at the top level")
 		default:
-			homes = append(homes, "under "+at.path)
+			sections = append(sections, "under "+at.path)
 		}
-		homes = append(homes, homesOf(key, setting.Type, at.child(config.Key(setting), 0))...)
+		sections = append(sections, sectionsWith(key, setting.Type, at.child(config.Key(setting), 0))...)
 	}
-	return homes
+	return sections
 }

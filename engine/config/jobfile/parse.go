@@ -35,38 +35,38 @@ var strayNoBreakSpace = regexp.MustCompile(`^[ -]*(\w+:)?\x{a0}`)
 func parse(name string, r io.Reader) (ast.Node, error) {
 	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
 	if err != nil {
-		return nil, fmt.Errorf("read the configuration: %w", err)
+		return nil, fmt.Errorf("could not read the configuration file: %w", err)
 	}
-	root, fault := parseText(text)
-	if fault != nil {
-		fault.File = name
-		return nil, fault
+	root, problem := parseText(text)
+	if problem != nil {
+		problem.File = name
+		return nil, problem
 	}
 	return root, nil
 }
 
 func parseText(text []byte) (ast.Node, *Error) {
 	if len(text) > maxFileBytes {
-		return nil, &Error{Problem: "is larger than 1 MiB; use patterns in place of long lists"}
+		return nil, &Error{Problem: "is larger than 1 MiB. Use patterns in place of long lists"}
 	}
 	number := 0
 	for line := range bytes.Lines(text) {
 		number++
 		if !utf8.Valid(line) || bytes.Contains(line, []byte{0}) {
-			return nil, &Error{Line: number, Problem: "is not UTF-8 text; save the file as UTF-8"}
+			return nil, &Error{Line: number, Problem: "is not UTF-8 text. Save the file as UTF-8"}
 		}
 		if strayNoBreakSpace.Match(line) {
-			return nil, &Error{Line: number, Problem: "has a no-break space, as text copied from a web page does; retype its spaces"}
+			return nil, &Error{Line: number, Problem: "has a no-break space, which is common in text copied from a web page. Retype the spaces on this line"}
 		}
 	}
 	// The lexer counts a CRLF after a comment as two lines.
 	tokens := lexer.Tokenize(strings.ReplaceAll(string(text), "\r\n", "\n"))
-	if fault := checkLimits(tokens); fault != nil {
-		return nil, fault
+	if problem := checkLimits(tokens); problem != nil {
+		return nil, problem
 	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if err != nil {
-		return nil, syntaxFault(err)
+		return nil, syntaxError(err)
 	}
 	return onlyDocument(file)
 }
@@ -88,7 +88,7 @@ func checkLimits(tokens token.Tokens) *Error {
 		case token.MappingValueType:
 			entries++
 			if t.Prev != nil && len(t.Prev.Value) > maxKeyBytes {
-				return &Error{Line: t.Position.Line, Problem: fmt.Sprintf("has a key longer than %d bytes; shorten it", maxKeyBytes)}
+				return &Error{Line: t.Position.Line, Problem: fmt.Sprintf("has a key longer than %d bytes. Shorten the key", maxKeyBytes)}
 			}
 			tooDeep = nesting == 0 && t.Prev != nil && t.Prev.Position.IndentNum > maxIndent
 		case token.CollectEntryType, token.TagType, token.AnchorType, token.DocumentHeaderType:
@@ -96,10 +96,10 @@ func checkLimits(tokens token.Tokens) *Error {
 		default:
 		}
 		if tooDeep {
-			return &Error{Line: t.Position.Line, Problem: "is nested far deeper than any setting; check the indentation, brackets and dashes"}
+			return &Error{Line: t.Position.Line, Problem: "is nested far deeper than any setting. Check the indentation, brackets and dashes"}
 		}
 		if entries > maxEntries {
-			return &Error{Problem: fmt.Sprintf("has more than %d keys and list items; use patterns in place of long lists", maxEntries)}
+			return &Error{Problem: fmt.Sprintf("has more than %d keys and list items. Use patterns in place of long lists", maxEntries)}
 		}
 	}
 	return nil
@@ -108,9 +108,9 @@ func checkLimits(tokens token.Tokens) *Error {
 // The parser ends a few messages with a piece of the input.
 var quotedInput = regexp.MustCompile(`(?s)(escape character|tag character|YAML version) ["'].*|(header option):.*`)
 
-// syntaxFault keeps the parser's message, but not the excerpt that it prints.
-func syntaxFault(err error) *Error {
-	const remedy = "; indent with spaces, put a space after each colon, and put single quotes around a value with symbols in it"
+// syntaxError keeps the parser's message, but not the excerpt that it prints.
+func syntaxError(err error) *Error {
+	const remedy = ". Indent with spaces, put a space after each colon, and put single quotes around a value with symbols in it"
 	syntax, ok := errors.AsType[yaml.Error](err)
 	if !ok || syntax.GetToken() == nil {
 		return &Error{Problem: "is not valid YAML" + remedy}
@@ -125,13 +125,13 @@ func onlyDocument(file *ast.File) (ast.Node, *Error) {
 		switch {
 		case document.Body == nil || document.Body.Type() == ast.DirectiveType:
 		case root != nil:
-			return nil, &Error{Line: lineOf(document.Body), Problem: "starts a second YAML document; keep one job in a file"}
+			return nil, &Error{Line: lineOf(document.Body), Problem: "starts a second YAML document. Keep one job in each file"}
 		default:
 			root = document.Body
 		}
 	}
 	if root == nil {
-		return nil, &Error{Problem: "is empty; rabbitmq-backup backup --help shows an example"}
+		return nil, &Error{Problem: "is empty. For an example, run rabbitmq-backup backup --help"}
 	}
 	return root, nil
 }

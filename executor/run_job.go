@@ -17,13 +17,13 @@ import (
 
 // call makes an engine call that has logs but no progress to show.
 func (c *console) call(ctx context.Context, work func(context.Context, event.Observer) error) error {
-	return c.interruptible(ctx, "the requests under way", func(ctx context.Context) error {
+	return c.interruptible(ctx, "the running requests to end", func(ctx context.Context) error {
 		return work(ctx, event.Observer{Logger: c.log()})
 	})
 }
 
-// watchedJob is a backup or a restore, to be run with progress and metrics.
-type watchedJob struct {
+// monitoredJob is a backup or a restore, to be run with progress and metrics.
+type monitoredJob struct {
 	config.Job
 
 	configPath string
@@ -35,20 +35,20 @@ type watchedJob struct {
 // outcome is what the metrics need of a job's result.
 type outcome struct {
 	// completed is when the job's work was completed, which is in the past if an
-	// earlier run did it. The zero time leaves that as it was.
+	// earlier run did it. The zero time keeps the recorded time.
 	completed time.Time
 	// manifest is set if a backup was finished.
 	manifest *manifest.Manifest
 }
 
-func (c *console) watch(ctx context.Context, job watchedJob) error {
+func (c *console) runJob(ctx context.Context, job monitoredJob) error {
 	// A closed pipe must not kill a job that holds messages.
 	signal.Ignore(syscall.SIGPIPE)
 
-	var measured *metrics.Metrics
+	var jobMetrics *metrics.Metrics
 	if job.Metrics != nil {
-		measured = metrics.New(job.Mode, filepath.Base(job.configPath))
-		stop, err := c.openMetrics(ctx, measured, *job.Metrics)
+		jobMetrics = metrics.New(job.Mode, filepath.Base(job.configPath))
+		stop, err := c.openMetrics(ctx, jobMetrics, *job.Metrics)
 		if err != nil {
 			return err
 		}
@@ -60,8 +60,8 @@ func (c *console) watch(ctx context.Context, job watchedJob) error {
 	log := c.log()
 	observer := event.Observer{Logger: log, OnEvent: func(e event.Event) {
 		progress.Observe(e)
-		if measured != nil {
-			measured.Observe(e)
+		if jobMetrics != nil {
+			jobMetrics.Observe(e)
 		}
 		if c.verbose {
 			logStep(log, e)
@@ -73,8 +73,8 @@ func (c *console) watch(ctx context.Context, job watchedJob) error {
 		return err
 	})
 	stopProgress()
-	if measured != nil {
-		c.recordEnd(measured, job.Metrics.Textfile, result, err)
+	if jobMetrics != nil {
+		c.recordEnd(jobMetrics, job.Metrics.Textfile, result, err)
 	}
 	return err
 }
@@ -97,41 +97,41 @@ func logStep(log *slog.Logger, e event.Event) {
 	}
 }
 
-// openMetrics opens the metrics' outlets before the job starts, so that a fault in
-// them costs nothing.
-func (c *console) openMetrics(ctx context.Context, measured *metrics.Metrics, settings config.Metrics) (stop func(), err error) {
+// openMetrics opens the text file and the port before the job starts, so that an
+// error there loses no work.
+func (c *console) openMetrics(ctx context.Context, jobMetrics *metrics.Metrics, settings config.Metrics) (stop func(), err error) {
 	if settings.Textfile != "" {
-		if err := measured.Load(settings.Textfile); err != nil {
-			return nil, &config.FieldError{Path: "metrics.textfile", Problem: err.Error() + "; choose another file"}
+		if err := jobMetrics.Load(settings.Textfile); err != nil {
+			return nil, &config.FieldError{Path: "metrics.textfile", Problem: err.Error() + ". Choose another file"}
 		}
 	}
 	if !settings.Enabled {
 		return func() {}, nil
 	}
-	address, stop, err := measured.Serve(ctx, settings)
+	address, stop, err := jobMetrics.Serve(ctx, settings)
 	if err != nil {
-		return nil, &config.FieldError{Path: "metrics.port", Problem: err.Error() + "; choose another port or bind_address"}
+		return nil, &config.FieldError{Path: "metrics.port", Problem: err.Error() + ". Choose another port or bind_address"}
 	}
 	c.log().Info("serving metrics", "url", "http://"+address.String()+settings.Path)
 	return stop, nil
 }
 
-func (c *console) recordEnd(measured *metrics.Metrics, textfile string, result outcome, err error) {
+func (c *console) recordEnd(jobMetrics *metrics.Metrics, textfile string, result outcome, err error) {
 	if result.manifest != nil {
-		measured.ObserveManifest(result.manifest)
+		jobMetrics.ObserveManifest(result.manifest)
 	}
 	code := exitCode(err)
 	if code == exitDone && !result.completed.IsZero() {
-		measured.Succeeded(result.completed)
+		jobMetrics.Succeeded(result.completed)
 	} else if code == exitFailed || code == exitUsage {
-		measured.Failed()
+		jobMetrics.Failed()
 	}
-	measured.Ended(code)
+	jobMetrics.Ended(code)
 	if textfile == "" {
 		return
 	}
-	// The exit code speaks for the job, whose work stands.
-	if err := measured.Save(textfile); err != nil {
-		c.log().Error("the metrics could not be written", "cause", err)
+	// The job's work is done, so this failure does not change the exit code.
+	if err := jobMetrics.Save(textfile); err != nil {
+		c.log().Error("could not write metrics.textfile, so it does not show this run", "cause", err)
 	}
 }

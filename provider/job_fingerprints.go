@@ -11,22 +11,22 @@ import (
 	"terraform-provider-rabbitmqbackup/provider/binding"
 )
 
-// definition has a fingerprint of each known part of the arguments that define a job.
-type definition map[string]string
+// jobFingerprints has a fingerprint of each known part of the arguments that define a job.
+type jobFingerprints map[string]string
 
-// mayBe reports whether the two could turn out to be one, once all is known.
-func (d definition) mayBe(other definition) bool {
+// mayEqual reports whether both could be the same job, once every value is known.
+func (d jobFingerprints) mayEqual(other jobFingerprints) bool {
 	for part, fingerprint := range d {
-		if theirs, known := other[part]; known && theirs != fingerprint {
+		if otherFingerprint, known := other[part]; known && otherFingerprint != fingerprint {
 			return false
 		}
 	}
 	return true
 }
 
-func (m model[In, Out]) define(configured tftypes.Value, diags *diag.Diagnostics) definition {
+func (m model[In, Out]) fingerprints(configured tftypes.Value, diags *diag.Diagnostics) jobFingerprints {
 	in, unknown := m.decode(configured, diags)
-	d := definition{}
+	d := jobFingerprints{}
 	for name, fingerprint := range binding.Defining(in) {
 		if !unknown.Touches(name) {
 			d[name] = fingerprint
@@ -37,7 +37,7 @@ func (m model[In, Out]) define(configured tftypes.Value, diags *diag.Diagnostics
 }
 
 // addEntries lets one label tell two jobs apart, although another label is unknown.
-func (d definition) addEntries(name string, argument tftypes.Value) {
+func (d jobFingerprints) addEntries(name string, argument tftypes.Value) {
 	var entries map[string]tftypes.Value
 	if !argument.Type().Is(tftypes.Map{}) || argument.As(&entries) != nil {
 		return

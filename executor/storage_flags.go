@@ -19,28 +19,28 @@ import (
 
 const maxIdentityBytes = 1 << 20
 
-// location is the flags of the verbs that read storage and need no broker.
-// What a flag gives, the configuration file need not.
-type location struct {
+// storageFlags holds the flags of the commands that read storage and need no broker.
+// A flag replaces the same setting in the configuration file.
+type storageFlags struct {
 	path, configPath string
 	labels           labelsFlag
 
 	backupID, checksum, identityPath string
 
-	// keys are those of the file that the verb has a use for.
+	// keys are the file's top-level keys that the command uses.
 	keys       []string
 	needsOneID bool
 }
 
-func addStorageFlags(cmd *cobra.Command) *location {
-	l := &location{keys: []string{"storage"}}
+func addStorageFlags(cmd *cobra.Command) *storageFlags {
+	l := &storageFlags{keys: []string{"storage"}}
 	cmd.Flags().StringVarP(&l.path, "path", "p", "", "the storage: a directory, or a file://, s3://, gs://, gcs:// or azure:// `URL`")
 	addConfigFlag(cmd, &l.configPath, "take the storage from a job's YAML `FILE`")
 	cmd.Flags().Var(&l.labels, "label", "consider only backups with this label (repeatable)")
 	return l
 }
 
-func addBackupFlags(cmd *cobra.Command) *location {
+func addBackupFlags(cmd *cobra.Command) *storageFlags {
 	l := addStorageFlags(cmd)
 	l.keys, l.needsOneID = append(l.keys, "backup_id", "labels", "manifest_checksum"), true
 	cmd.Flags().StringVarP(&l.backupID, "backup-id", "b", "", "the backup's `ID`, or latest")
@@ -49,13 +49,13 @@ func addBackupFlags(cmd *cobra.Command) *location {
 	return l
 }
 
-func (l *location) addIdentityFlag(cmd *cobra.Command) {
+func (l *storageFlags) addIdentityFlag(cmd *cobra.Command) {
 	l.keys = append(l.keys, "encryption")
 	cmd.Flags().StringVar(&l.identityPath, "identity", "", "the `FILE` with the age private key of an encrypted backup")
 }
 
 // run returns a command's body, which calls work with the job of these flags.
-func (l *location) run(c *console, work func(context.Context, config.Job, event.Observer) error) func(*cobra.Command, []string) error {
+func (l *storageFlags) run(c *console, work func(context.Context, config.Job, event.Observer) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, _ []string) error {
 		job, err := l.job(c)
 		if err != nil {
@@ -66,7 +66,7 @@ func (l *location) run(c *console, work func(context.Context, config.Job, event.
 }
 
 // job returns the valid job that the flags describe.
-func (l *location) job(c *console) (config.Job, error) {
+func (l *storageFlags) job(c *console) (config.Job, error) {
 	flags, err := l.fromFlags()
 	if err != nil {
 		return config.Job{}, &usageError{err}
@@ -74,16 +74,16 @@ func (l *location) job(c *console) (config.Job, error) {
 	if l.configPath == "" {
 		return flags, l.validate(flags)
 	}
-	replaced := replacedBy(map[string]string{
+	replaced := keysSetByFlags(map[string]string{
 		"storage": l.path, "backup_id": l.backupID, "manifest_checksum": l.checksum, "encryption": l.identityPath,
 	})
-	unused := append(allBut(l.keys...), replaced...)
+	unused := append(keysExcept(l.keys...), replaced...)
 	file, err := c.readJobFile(l.configPath, jobfile.Options{Unused: unused, Prepare: func(job *config.Job) error {
 		job.Storage = cmp.Or(flags.Storage, job.Storage)
 		job.BackupID = cmp.Or(flags.BackupID, job.BackupID)
 		job.ManifestChecksum = cmp.Or(flags.ManifestChecksum, job.ManifestChecksum)
 		job.Encryption.Identity = cmp.Or(flags.Encryption.Identity, job.Encryption.Identity)
-		job.Labels = l.labels.over(job.Labels)
+		job.Labels = l.labels.mergedInto(job.Labels)
 		return l.validate(*job)
 	}})
 	if err != nil {
@@ -92,7 +92,7 @@ func (l *location) job(c *console) (config.Job, error) {
 	return file.Job, nil
 }
 
-func (l *location) fromFlags() (job config.Job, err error) {
+func (l *storageFlags) fromFlags() (job config.Job, err error) {
 	job = config.Default()
 	job.BackupID, job.ManifestChecksum, job.Labels = l.backupID, l.checksum, l.labels
 	switch {
@@ -100,12 +100,12 @@ func (l *location) fromFlags() (job config.Job, err error) {
 		if job.Storage, err = config.ParseStorageURL(l.path); err != nil {
 			return job, fmt.Errorf("--path: %w", err)
 		}
-		// A slip, or a volume that is not mounted, must not pass for an empty store.
+		// A typing mistake, or a volume that is not mounted, must not look like an empty store.
 		if _, err := os.Stat(job.Storage.Path); job.Storage.Path != "" && errors.Is(err, fs.ErrNotExist) {
-			return job, fmt.Errorf("--path: there is no directory %q; give the one that holds the backups", job.Storage.Path)
+			return job, fmt.Errorf("--path: there is no directory %q. Pass the directory that holds the backups", job.Storage.Path)
 		}
 	case l.configPath == "":
-		return job, usagef("--path is missing; give the storage's directory or URL, or a job's file with --config")
+		return job, usagef("--path is missing. Pass the storage's directory or URL, or pass a job's file with --config")
 	}
 	if l.identityPath != "" {
 		job.Encryption.Identity, err = readIdentity(l.identityPath)
@@ -113,28 +113,28 @@ func (l *location) fromFlags() (job config.Job, err error) {
 	return job, err
 }
 
-func (l *location) validate(job config.Job) error {
+func (l *storageFlags) validate(job config.Job) error {
 	if l.needsOneID && (job.BackupID == "" || strings.Contains(job.BackupID, jobfile.Timestamp)) {
-		return &config.FieldError{Path: "backup_id", Problem: "no one backup is named; pass --backup-id with an id from list, or latest"}
+		return &config.FieldError{Path: "backup_id", Problem: "does not name a single backup. Pass --backup-id with an id that the list command shows, or with latest"}
 	}
 	if l.needsOneID && len(l.labels) > 0 && job.BackupID != config.Latest {
-		return &config.FieldError{Path: "backup_id", Problem: "names one backup, so --label has nothing to choose; use latest, or drop --label"}
+		return &config.FieldError{Path: "backup_id", Problem: "names one backup, so --label has no effect. Use --backup-id latest, or remove --label"}
 	}
 	return job.Validate()
 }
 
 func readIdentity(path string) (config.Secret, error) {
 	if strings.Contains(path, "AGE-SECRET-KEY-") {
-		return "", usagef("--identity takes the path of a file, not the key, which others could read in the process list")
+		return "", usagef("--identity was given a private key, which other users can read in the process list. Pass the path of a file that holds the key")
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return "", fmt.Errorf("--identity: %w", err)
+		return "", fmt.Errorf("could not read the --identity file: %w", err)
 	}
 	defer file.Close()
 	key, err := io.ReadAll(io.LimitReader(file, maxIdentityBytes))
 	if err != nil {
-		return "", fmt.Errorf("--identity: %w", err)
+		return "", fmt.Errorf("could not read the --identity file: %w", err)
 	}
 	return config.Secret(key), nil
 }
