@@ -29,7 +29,7 @@ func Definitions(ctx context.Context, job config.Job, observer event.Observer) (
 		return nil, err
 	}
 	if stored.Manifest.Definitions == nil {
-		return nil, fmt.Errorf("backup %q has no definitions; use one that was taken with include_definitions", stored.ID)
+		return nil, fmt.Errorf("backup %q has no definitions. Use a backup that was taken with include_definitions", stored.ID)
 	}
 	text, err := stored.Definitions(ctx)
 	if err != nil {
@@ -37,7 +37,7 @@ func Definitions(ctx context.Context, job config.Job, observer event.Observer) (
 	}
 	document, err := definitions.Parse(text)
 	if err != nil {
-		return nil, fmt.Errorf("definitions of backup %q: %w", stored.ID, err)
+		return nil, fmt.Errorf("could not read the definitions of backup %q: %w", stored.ID, err)
 	}
 	if document, err = document.Select(job.Restore.DefinitionsSelection); err != nil {
 		return nil, err

@@ -4,8 +4,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 )
 
@@ -72,17 +70,5 @@ func parsePlain(value any) (any, error) {
 		}
 		return v.Float64()
 	}
-	return nil, fmt.Errorf("%s cannot stand beside typed arguments", shapeOf(value))
-}
-
-// isStandIn reports whether a value is, or contains, the text that the
-// management API writes for a void value or for bytes that are not UTF-8.
-func isStandIn(value any) bool {
-	switch v := value.(type) {
-	case string:
-		return v == "undefined" || strings.HasPrefix(v, "Not UTF-8, base64 is: ")
-	case []any:
-		return slices.ContainsFunc(v, isStandIn)
-	}
-	return slices.ContainsFunc(slices.Collect(maps.Values(asTable(value))), isStandIn)
+	return nil, fmt.Errorf("%s cannot be used together with typed arguments", shapeOf(value))
 }

@@ -9,7 +9,7 @@ import (
 
 var notASCII = regexp.MustCompile(`[^[:ascii:]]+`)
 
-// Compare lists how an object differs from the target's of the same key, in the
+// Compare lists how an object differs from the target's object of the same key, in the
 // fields that the broker acts on. It quotes no value that may be a secret.
 func Compare(wanted, found Object) []string {
 	ours, theirs := wanted.settings(), found.settings()

@@ -28,7 +28,7 @@ func NewMapping(d *Document, r config.Restore) Mapping {
 	if len(m.exchanges) == 0 {
 		return m
 	}
-	// Were partitions to keep their names, a renamed super stream would share
+	// If partitions kept their names, a renamed super stream would share
 	// them with the original.
 	t := d.Topology()
 	for _, x := range d.All(KindExchange) {
@@ -100,7 +100,7 @@ type renamer struct {
 }
 
 // replacedBuiltins returns the built-in exchanges that a binding joins and that
-// get a new name: under that one they have to be created.
+// get a new name: they have to be created under that name.
 func (r renamer) replacedBuiltins(o Object) []Object {
 	if o.Kind != KindBinding {
 		return nil
@@ -166,7 +166,7 @@ func (r renamer) references(vhost string, settings Table, prefix string) Table {
 }
 
 // permissionPattern rewrites a pattern that spells out one name, like ^orders$.
-// What any other should become is the user's to say.
+// Only the user can say what any other pattern should become.
 func (r renamer) permissionPattern(vhost, pattern string) string {
 	name := strings.ReplaceAll(strings.TrimSuffix(strings.TrimPrefix(pattern, "^"), "$"), `\`, "")
 	if pattern != "^"+regexp.QuoteMeta(name)+"$" {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
 )
 
 // Kind is a kind of object, named as a sentence would name it.
@@ -95,11 +97,10 @@ func (k Key) String() string {
 // Key returns the object's identity.
 func (o Object) Key() Key {
 	f := o.Fields
-	key := Key{Kind: o.Kind, Name: o.Name()}
-	if schemas[o.Kind].scoped {
-		key.Vhost = f.Text("vhost")
-	}
+	key := Key{Kind: o.Kind, Vhost: o.Vhost(), Name: o.Name()}
 	switch o.Kind {
+	case KindVhost:
+		key.Vhost = ""
 	case KindTopicPermission:
 		key.Qualifier = fmt.Sprintf("on exchange %q", f.Text("exchange"))
 	case KindParameter:
@@ -133,8 +134,8 @@ func (o Object) Vhost() string {
 	return ""
 }
 
-// Needs returns the objects that must exist before this one can.
-func (o Object) Needs() []Key {
+// dependencies returns the objects that must exist before this one can.
+func (o Object) dependencies() []Key {
 	switch {
 	case o.Kind == KindBinding:
 		return []Key{VhostKey(o.Vhost()), o.Binding().From(), o.Binding().To()}
@@ -159,8 +160,8 @@ func (o Object) Component() string {
 	return o.Fields.Text("component")
 }
 
-// IsEndpoint reports whether this is a queue or an exchange.
-func (o Object) IsEndpoint() bool { return o.Kind == KindQueue || o.Kind == KindExchange }
+// IsResource reports whether this is a queue or an exchange.
+func (o Object) IsResource() bool { return o.Kind == KindQueue || o.Kind == KindExchange }
 
 // IsPolicy reports whether this is a policy or an operator policy.
 func (o Object) IsPolicy() bool { return o.Kind == KindPolicy || o.Kind == KindOperatorPolicy }
@@ -195,17 +196,17 @@ func (o Object) Secret() bool {
 // this name.
 func Reserved(name string) bool { return name == "" || strings.HasPrefix(name, "amq.") }
 
-// ownPrefix is broker.OwnPrefix; this package imports no client.
-const ownPrefix = "rabbitmq-backup."
+// IsReservedExchange reports whether the broker or a plugin creates this exchange, so that no export has it.
+func (k Key) IsReservedExchange() bool { return k.Kind == KindExchange && Reserved(k.Name) }
+
+// TopicExchange returns the exchange of a topic permission.
+func (o Object) TopicExchange() Key { return ExchangeKey(o.Vhost(), o.Fields.Text("exchange")) }
 
 // isOwn reports whether this is a queue or exchange of this tool's, or a binding
-// from or to one. A user or a policy of such a name is the operator's.
+// from or to one of those. A user or a policy with such a name belongs to the operator.
 func (o Object) isOwn() bool {
-	switch o.Kind {
-	case KindQueue, KindExchange, KindBinding:
-		return strings.HasPrefix(o.Name(), ownPrefix) || strings.HasPrefix(o.Fields.Text("destination"), ownPrefix)
-	}
-	return false
+	return (o.IsResource() || o.Kind == KindBinding) &&
+		(strings.HasPrefix(o.Name(), broker.OwnPrefix) || strings.HasPrefix(o.Fields.Text("destination"), broker.OwnPrefix))
 }
 
 func (o Object) lacksVhost() bool { return schemas[o.Kind].scoped && o.Vhost() == "" }

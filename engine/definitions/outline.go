@@ -11,9 +11,9 @@ func (o Object) Outline() string {
 	switch {
 	case o.Kind == KindQueue:
 		q := o.Queue()
-		return o.outlineEndpoint(string(q.Type), q.Arguments.Without(queueTypeArgument))
+		return o.outlineResource(string(q.Type), q.Arguments.Without(queueTypeArgument))
 	case o.Kind == KindExchange:
-		return o.outlineEndpoint(o.Exchange().Type, o.Exchange().Arguments)
+		return o.outlineResource(o.Exchange().Type, o.Exchange().Arguments)
 	case o.IsPolicy():
 		p := o.Policy()
 		return fmt.Sprintf("%s on %q, priority %d", canonical(p.Definition), p.Pattern, p.Priority)
@@ -31,8 +31,8 @@ func (o Object) Outline() string {
 	return ""
 }
 
-func (o Object) outlineEndpoint(endpointType string, arguments Table) string {
-	words := []string{strings.Trim(canonical(endpointType), `"`)}
+func (o Object) outlineResource(resourceType string, arguments Table) string {
+	words := []string{strings.Trim(canonical(resourceType), `"`)}
 	if !o.Fields.Flag("durable") {
 		words = append(words, "transient")
 	}

@@ -37,7 +37,7 @@ func Parse(data []byte) (*Document, error) {
 		}
 	}
 	if !found {
-		return nil, errors.New(`the JSON has no definitions, such as "queues" or "vhosts"; use a file exported from RabbitMQ`)
+		return nil, errors.New(`the JSON has no definitions, such as "queues" or "vhosts". Use a file exported from RabbitMQ`)
 	}
 	if len(p.errs) > 0 {
 		return nil, errors.Join(p.errs...)
@@ -66,7 +66,7 @@ func (p *parser) readSection(kind Kind, section any) {
 	name := schemas[kind].section
 	entries, ok := section.([]any)
 	if !ok {
-		p.errs = append(p.errs, fmt.Errorf("%q is %s; make it a list of objects", name, shapeOf(section)))
+		p.errs = append(p.errs, fmt.Errorf("%q is %s. Make it a list of objects", name, shapeOf(section)))
 	}
 	for i, entry := range entries {
 		for _, fault := range p.readEntry(kind, asTable(entry)) {
@@ -77,7 +77,7 @@ func (p *parser) readSection(kind Kind, section any) {
 
 func (p *parser) readEntry(kind Kind, fields Table) (faults []string) {
 	if fields == nil {
-		return []string{"is not an object; correct or remove it"}
+		return []string{"is not an object. Correct or remove the entry"}
 	}
 	o := normalise(Object{kind, fields})
 	if faults := o.faults(); len(faults) > 0 {
@@ -91,19 +91,19 @@ func (p *parser) readEntry(kind Kind, fields Table) (faults []string) {
 		p.seen[key] = o
 		p.doc.Objects = append(p.doc.Objects, o)
 	} else if len(Compare(o, earlier)) > 0 {
-		return []string{fmt.Sprintf("defines %s again, differently; remove one of the two", key)}
+		return []string{fmt.Sprintf("defines %s again, differently. Remove one of the two entries", key)}
 	}
 	return nil
 }
 
 func decode(data []byte) (Table, error) {
 	if len(data) > MaxBytes {
-		return nil, fmt.Errorf("the definitions are larger than %d MiB; split them by vhost", MaxBytes>>20)
+		return nil, fmt.Errorf("the definitions are larger than %d MiB. Split them by vhost", MaxBytes>>20)
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	// The JSON decoder would replace stray bytes, and so rename objects.
 	if err != nil || !utf8.Valid(text) {
-		return nil, errors.New("the definitions are not UTF-8 text; decompress the file, or save it as UTF-8")
+		return nil, errors.New("the definitions are not UTF-8 text. Decompress the file, or save it as UTF-8")
 	}
 
 	decoder := json.NewDecoder(bytes.NewReader(text))
@@ -114,7 +114,7 @@ func decode(data []byte) (Table, error) {
 	case errors.As(err, &syntax):
 		return nil, notJSON(text, syntax.Offset-1, syntax.Error())
 	case errors.Is(err, io.EOF):
-		return nil, errors.New("the definitions are empty; export them again")
+		return nil, errors.New("the definitions are empty. Export them again")
 	case err != nil:
 		return nil, notJSON(text, int64(len(text)), "the text ends too soon")
 	}
@@ -122,7 +122,7 @@ func decode(data []byte) (Table, error) {
 		return nil, notJSON(text, decoder.InputOffset(), "more text follows the closing brace")
 	}
 	if shapeOf(top) != anObject {
-		return nil, errors.New("the definitions are not a JSON object; use a file exported from RabbitMQ")
+		return nil, errors.New("the definitions are not a JSON object. Use a file exported from RabbitMQ")
 	}
 	return asTable(top), nil
 }
@@ -131,5 +131,5 @@ func notJSON(text []byte, offset int64, cause string) error {
 	before := text[:min(max(offset, 0), int64(len(text)))]
 	line := bytes.Count(before, []byte("\n")) + 1
 	column := utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:]) + 1
-	return fmt.Errorf("the definitions are not valid JSON at line %d, column %d: %s; correct the file, or export it again", line, column, cause)
+	return fmt.Errorf("the definitions are not valid JSON at line %d, column %d: %s. Correct the file, or export it again", line, column, cause)
 }

@@ -14,7 +14,7 @@ import (
 // no sound pattern comes near it.
 const matchTimeout = 2 * time.Second
 
-// patterns compiles each pattern once. The broker's are PCRE, and look-ahead as
+// patterns compiles each pattern once. The broker's patterns are PCRE, and look-ahead as
 // in ^(?!amq\.) is common, so package regexp will not do.
 type patterns struct{ compiled sync.Map }
 
@@ -35,14 +35,6 @@ func (p *patterns) get(text string) *pattern {
 	entry.unusable.Store(err != nil)
 	p.compiled.Store(text, entry)
 	return entry
-}
-
-func compilePCRE(text string) (*regexp2.Regexp, error) {
-	translated, err := fromPCRE(text)
-	if err != nil {
-		return nil, err
-	}
-	return regexp2.Compile(translated, regexp2.RE2)
 }
 
 func (p *patterns) match(text, name string) bool {

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/dlclark/regexp2/v2"
 )
 
 // pcreToken splits a pattern into quoted text, escapes, classes, the starts of groups, quantifiers and single characters.
@@ -12,19 +14,18 @@ var pcreToken = regexp.MustCompile(`(?s)\\Q.*?(?:\\E|$)|\\[pPx]\{[^}]*\}|\\.|\[\
 
 var pcreQuantifier = regexp.MustCompile(`^([*+?]|\{\d+(?:,\d*)?\})([+?]?)$`)
 
-// pcreEscapes has those that regexp2 lacks. PCRE takes a letter with no meaning for itself.
+// pcreEscapes has the escapes that regexp2 lacks. In PCRE, an escaped letter with no meaning matches that letter.
 var pcreEscapes = map[string]string{
 	`\h`: `[\t \xa0]`, `\H`: `[^\t \xa0]`, `\N`: `[^\n]`, `\K`: ``, `\E`: ``,
 	`\i`: `i`, `\j`: `j`, `\m`: `m`, `\q`: `q`, `\y`: `y`, `\F`: `F`, `\I`: `I`, `\J`: `J`, `\M`: `M`, `\O`: `O`, `\T`: `T`, `\Y`: `Y`,
 }
 
-var errLookBehind = errors.New("a look-behind has no fixed length")
-
-// fromPCRE rewrites what regexp2 spells otherwise than the broker, and refuses
-// what only regexp2 would take.
-func fromPCRE(pattern string) (string, error) {
+// compilePCRE rewrites what regexp2 spells differently from the broker, and refuses
+// what only regexp2 would accept.
+func compilePCRE(pattern string) (*regexp2.Regexp, error) {
 	var out []string
-	// open has the places in out of the groups that have yet to close; operand, that of what a quantifier would repeat.
+	// open has the places in out of the groups that have yet to close.
+	// operand is the place of what a quantifier would repeat.
 	var open []int
 	operand := 0
 	isLookBehind := func(at int) bool { return strings.HasPrefix(out[at], "(?<") }
@@ -32,7 +33,7 @@ func fromPCRE(pattern string) (string, error) {
 		if parts := pcreQuantifier.FindStringSubmatch(token); parts != nil {
 			isFixed := parts[1][0] == '{' && !strings.Contains(parts[1], ",")
 			if !isFixed && slices.ContainsFunc(open, isLookBehind) {
-				return "", errLookBehind
+				return nil, errors.New("a look-behind has no fixed length")
 			}
 			if parts[2] == "+" {
 				out, token = slices.Insert(out, operand, "(?>"), parts[1]+")"
@@ -54,5 +55,5 @@ func fromPCRE(pattern string) (string, error) {
 		}
 		out = append(out, token)
 	}
-	return strings.Join(out, ""), nil
+	return regexp2.Compile(strings.Join(out, ""), regexp2.RE2)
 }

@@ -7,8 +7,8 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
-// foreignKeys are the policy keys that keep a whole policy off a type of queue.
-var foreignKeys = map[config.QueueType][]string{
+// unsupportedKeys are the policy keys that make the broker ignore a whole policy for a type of queue.
+var unsupportedKeys = map[config.QueueType][]string{
 	config.Classic: {
 		"max-age", "stream-max-segment-size-bytes", "initial-cluster-size", "delivery-limit",
 		"dead-letter-strategy", "max-in-memory-length", "max-in-memory-bytes", "target-group-size",
@@ -36,45 +36,48 @@ func ByPriority(a, b Policy) int { return cmp.Compare(b.Priority, a.Priority) }
 
 // Covers reports whether a policy is a candidate for a queue of its vhost.
 func (t *Topology) Covers(p Policy, q Queue) bool {
-	return t.aimsAt(p, q) && !slices.ContainsFunc(t.foreignKeys(q.Type), p.Definition.Has)
+	return t.matches(p, q) && !slices.ContainsFunc(t.unsupportedKeys(q.Type), p.Definition.Has)
 }
 
-func (t *Topology) aimsAt(p Policy, q Queue) bool {
+func (t *Topology) matches(p Policy, q Queue) bool {
 	return (p.ApplyTo == "all" || p.ApplyTo == "queues" || p.ApplyTo == applyToType[q.Type]) && t.patterns.match(p.Pattern, q.Name)
 }
 
-func (t *Topology) foreignKeys(queueType config.QueueType) []string {
+func (t *Topology) unsupportedKeys(queueType config.QueueType) []string {
 	if t.before4 && queueType == config.Classic {
-		return slices.Concat(foreignKeys[queueType], []string{"queue-leader-locator"})
+		return slices.Concat(unsupportedKeys[queueType], []string{"queue-leader-locator"})
 	}
-	return foreignKeys[queueType]
+	return unsupportedKeys[queueType]
 }
 
-// KeptOff finds, for a queue that has no policy, one that is aimed at it and has
-// something for it, but also a key that makes the broker ignore all of it.
-func (t *Topology) KeptOff(q Queue) (policy Policy, key string, found bool) {
+// IgnoredPolicy finds, for a queue that has no policy, a policy that matches the queue
+// and has settings for it, but also has a key that makes the broker ignore the whole policy.
+func (t *Topology) IgnoredPolicy(q Queue) (policy Policy, key string, found bool) {
 	if t.Rules(q).Policy.Name != "" {
 		return Policy{}, "", false
 	}
-	foreign := t.foreignKeys(q.Type)
-	for _, p := range t.policiesFor(q.Vhost, q.Name, func(p Policy) bool { return !p.Operator && t.aimsAt(p, q) }) {
-		if len(p.Definition.Without(foreign...).Without("ha-sync-batch-size")) > 0 {
-			return p, p.Definition.Only(foreign...).Keys()[0], true
+	unsupported := t.unsupportedKeys(q.Type)
+	for _, p := range t.policiesFor(q.Vhost, q.Name, func(p Policy) bool { return !p.Operator && t.matches(p, q) }) {
+		if len(p.Definition.Without(unsupported...).Without("ha-sync-batch-size")) > 0 {
+			return p, p.Definition.Only(unsupported...).Keys()[0], true
 		}
 	}
 	return Policy{}, "", false
 }
 
-// Shields reports whether another policy would govern a queue or exchange if this one were gone.
-func (t *Topology) Shields(policy Policy, key Key) bool {
-	o, _ := t.Find(key)
-	var candidates []Policy
-	if key.Kind == KindQueue {
-		candidates = t.Candidates(o.Queue())
-	} else {
-		candidates = t.exchangeCandidates(o.Exchange())
+// Overrides reports whether another policy would apply to a queue or exchange if this policy were gone.
+func (t *Topology) Overrides(policy Policy, key Key) bool {
+	return slices.ContainsFunc(t.candidatesOf(key), func(other Policy) bool { return other.Operator == policy.Operator && other.Name != policy.Name })
+}
+
+func (t *Topology) candidatesOf(key Key) []Policy {
+	switch o, _ := t.Find(key); o.Kind {
+	case KindQueue:
+		return t.Candidates(o.Queue())
+	case KindExchange:
+		return t.exchangeCandidates(o.Exchange())
 	}
-	return slices.ContainsFunc(candidates, func(other Policy) bool { return other.Operator == policy.Operator && other.Name != policy.Name })
+	return nil
 }
 
 // Candidates returns the policies of both kinds that cover a queue, highest
@@ -92,7 +95,7 @@ func (t *Topology) policiesFor(vhost, name string, covers func(Policy) bool) []P
 			}
 		}
 	}
-	// The broker settles a tie as it likes; here it at least ends the same each time.
+	// The broker may pick either of two policies with one priority. Sorting by name makes this choice repeatable.
 	slices.SortFunc(found, func(a, b Policy) int { return cmp.Or(ByPriority(a, b), cmp.Compare(a.Name, b.Name)) })
 	return found
 }
@@ -103,21 +106,12 @@ func (t *Topology) exchangeCandidates(x Exchange) []Policy {
 	})
 }
 
-// exchangePolicy returns the policy in force on an exchange, or the zero Policy.
-func (t *Topology) exchangePolicy(x Exchange) Policy {
-	candidates := t.exchangeCandidates(x)
-	if len(candidates) == 0 {
-		return Policy{}
-	}
-	return candidates[0]
-}
-
 // AlternateExchange returns where an exchange sends what it cannot route.
 func (t *Topology) AlternateExchange(x Exchange) (string, bool) {
 	if name, ok := x.Arguments[alternateExchange].(string); ok {
 		return name, true
 	}
-	name, ok := t.exchangePolicy(x).Definition[alternateExchange].(string)
+	name, ok := RulesOf(Queue{}, t.exchangeCandidates(x)).Policy.Definition[alternateExchange].(string)
 	return name, ok
 }
 
@@ -126,12 +120,6 @@ func (t *Topology) Rules(q Queue) Rules { return RulesOf(q, t.Candidates(q)) }
 
 // InForce returns the policies of both kinds that govern a queue or exchange.
 func (t *Topology) InForce(key Key) []Policy {
-	var policies []Policy
-	if o, ok := t.Find(key); ok && key.Kind == KindQueue {
-		rules := t.Rules(o.Queue())
-		policies = []Policy{rules.Policy, rules.Operator}
-	} else if ok && key.Kind == KindExchange {
-		policies = []Policy{t.exchangePolicy(o.Exchange())}
-	}
-	return slices.DeleteFunc(policies, func(p Policy) bool { return p.Name == "" })
+	rules := RulesOf(Queue{}, t.candidatesOf(key))
+	return slices.DeleteFunc([]Policy{rules.Policy, rules.Operator}, func(p Policy) bool { return p.Name == "" })
 }

@@ -12,7 +12,7 @@ import (
 // DeliveryLimitKey is the policy key, and with "x-" the argument, of a quorum queue's delivery limit.
 const DeliveryLimitKey = "delivery-limit"
 
-// Reader describes the queue as a broker of that version treats one who reads it.
+// Reader returns the facts that decide how a broker of that version treats a consumer of the queue.
 func (r Rules) Reader(version broker.Version) safety.Queue {
 	timeout, _ := r.Bound("consumer-timeout")
 	q := safety.Queue{

@@ -28,11 +28,14 @@ func RedactText(text string, objects []Object) string {
 	}
 	var secrets []string
 	for _, o := range objects {
-		switch {
-		case o.Kind == KindUser:
-			secrets = appendWords(secrets, o.Fields.Only("password", "password_hash"))
-		case o.Secret():
-			secrets = appendWords(secrets, o.Fields["value"])
+		fields := o.Fields.Only("value")
+		if o.Kind == KindUser {
+			fields = o.Fields.Only("password", "password_hash")
+		}
+		for _, value := range fields.Leaves() {
+			if secret := fmt.Sprint(value); o.Secret() && value != nil && shapeOf(value) != aBoolean {
+				secrets = append(secrets, word.FindAllString(strings.ToLower(secret+" "+unescape(secret)), -1)...)
+			}
 		}
 	}
 	text = word.ReplaceAllStringFunc(encoded.ReplaceAllString(text, redacted), func(found string) string {
@@ -44,24 +47,6 @@ func RedactText(text string, objects []Object) string {
 		return found
 	})
 	return redactedRun.ReplaceAllString(text, redacted)
-}
-
-func appendWords(words []string, value any) []string {
-	switch v := value.(type) {
-	case nil, bool:
-	case []any:
-		for _, element := range v {
-			words = appendWords(words, element)
-		}
-	case Table, map[string]any:
-		for _, element := range asTable(v) {
-			words = appendWords(words, element)
-		}
-	default:
-		text := fmt.Sprint(v)
-		words = append(words, word.FindAllString(strings.ToLower(text+" "+unescape(text)), -1)...)
-	}
-	return words
 }
 
 // unescape decodes what it can of a URI, which may be malformed.

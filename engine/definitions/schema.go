@@ -170,22 +170,22 @@ func (o Object) faults() []string {
 	for _, want := range wanted {
 		switch value, present := o.Fields[want.name]; {
 		case !present, value == nil && want.shape != anything:
-			faults = append(faults, fmt.Sprintf("has no %q; add it", want.name))
+			faults = append(faults, fmt.Sprintf("has no %q. Add that field", want.name))
 		case want.shape != anything && shapeOf(value) != want.shape:
-			faults = append(faults, fmt.Sprintf("has %s as its %q; make it %s", shapeOf(value), want.name, want.shape))
+			faults = append(faults, fmt.Sprintf("has %s as its %q. Make that field %s", shapeOf(value), want.name, want.shape))
 		}
 	}
 	// The default exchange has no name, and some exports list it.
 	if o.Fields[s.nameField] == "" && o.Kind != KindExchange && o.Kind != KindBinding {
-		faults = append(faults, fmt.Sprintf("has an empty %q; fill it in", s.nameField))
+		faults = append(faults, fmt.Sprintf("has an empty %q. Give it a value", s.nameField))
 	}
 	if to := Kind(o.Fields.Text("destination_type")); o.Kind == KindBinding && len(faults) == 0 &&
 		to != KindQueue && to != KindExchange {
-		faults = append(faults, `has an unknown "destination_type"; make it "queue" or "exchange"`)
+		faults = append(faults, `has an unknown "destination_type". Set it to "queue" or "exchange"`)
 	}
 	if o.HasTypedArguments() {
 		if _, err := o.TypedArguments(); err != nil {
-			faults = append(faults, fmt.Sprintf("has %q that do not fit its arguments; export it again, or remove them", argumentTypesField))
+			faults = append(faults, fmt.Sprintf("has %q that do not fit its arguments. Export the binding again, or remove that field", argumentTypesField))
 		}
 	}
 	return faults

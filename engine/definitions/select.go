@@ -30,7 +30,7 @@ func (d *Document) Select(s config.DefinitionsSelection) (*Document, error) {
 	errs = append(errs, unmatched("exchanges", KindExchange, s.Exchanges, scope.Names(KindExchange), d.Names(KindExchange))...)
 
 	named := map[Kind]map[string]bool{KindQueue: setOf(s.Queues), KindExchange: setOf(s.Exchanges)}
-	return scope.Around(func(k Key) bool { return named[k.Kind][k.Name] }), errors.Join(errs...)
+	return scope.Subset(func(k Key) bool { return named[k.Kind][k.Name] }), errors.Join(errs...)
 }
 
 func unmatched(setting string, kind Kind, wanted, inScope, anywhere []string) []error {
@@ -40,10 +40,12 @@ func unmatched(setting string, kind Kind, wanted, inScope, anywhere []string) []
 		if exists[name] {
 			continue
 		}
-		problem := fmt.Sprintf("the definitions have no %s %q; %s", kind, name,
-			config.Suggest(name, inScope, "give an exact name, without wildcards, or remove it"))
+		problem := fmt.Sprintf("the definitions have no %s %q. Give an exact name, without wildcards", kind, name)
+		if nearest, found := config.Nearest(name, inScope); found {
+			problem = fmt.Sprintf("the definitions have no %s %q. Did you mean %q?", kind, name, nearest)
+		}
 		if slices.Contains(anywhere, name) {
-			problem = fmt.Sprintf("%s %q is outside the selected vhosts; add its vhost, or remove the name", kind, name)
+			problem = fmt.Sprintf("%s %q is outside the selected vhosts. Add its vhost, or remove the name", kind, name)
 		}
 		errs = append(errs, &config.FieldError{Path: "restore.definitions_selection." + setting, Problem: problem})
 	}
@@ -76,19 +78,6 @@ func (d *Document) OnlyVhosts(vhosts []string) *Document {
 		}
 	}
 	return d.Filter(func(o Object) bool { return selected[o.Vhost()] || o.Kind == KindUser && users[o.Name()] })
-}
-
-// WithoutQueues returns the document without some queues and their bindings.
-func (d *Document) WithoutQueues(drop func(Key) bool) *Document {
-	return d.Filter(func(o Object) bool {
-		switch {
-		case o.Kind == KindQueue:
-			return !drop(o.Key())
-		case o.Kind == KindBinding && o.Binding().DestinationType == KindQueue:
-			return !drop(o.Binding().To())
-		}
-		return true
-	})
 }
 
 func setOf(names []string) map[string]bool {

@@ -74,8 +74,8 @@ func TestSelectNamesEveryMistake(t *testing.T) {
 	_, err := parse(t, shop).Select(config.DefinitionsSelection{
 		Vhosts: []string{"v", "othre"}, Queues: []string{"ordres", "far"}, Exchanges: []string{"frnot"},
 	})
-	mentions(t, err, `did you mean "other"?`, `did you mean "orders"?`, `"far" is outside the selected vhosts`,
-		`definitions_selection.exchanges: the definitions have no exchange "frnot"; did you mean "front"?`)
+	mentions(t, err, `Did you mean "other"?`, `Did you mean "orders"?`, `"far" is outside the selected vhosts`,
+		`definitions_selection.exchanges: the definitions have no exchange "frnot". Did you mean "front"?`)
 }
 
 // Whatever is published to an exchange reaches a selected queue after the
@@ -86,11 +86,11 @@ func TestSelectionKeepsEveryRouteToAQueue(t *testing.T) {
 		doc := &definitions.Document{}
 		name := func(prefix string) string { return fmt.Sprint(prefix, rapid.IntRange(0, size-1).Draw(t, prefix)) }
 		for i := range size {
-			x := definitions.Exchange{Vhost: "v", Name: fmt.Sprint("x", i), Type: "fanout"}
+			x := definitions.Object{Kind: definitions.KindExchange, Fields: definitions.Table{"vhost": "v", "name": fmt.Sprint("x", i), "type": "fanout"}}
 			if rapid.Bool().Draw(t, "has an alternate") {
-				x.Arguments = definitions.Table{"alternate-exchange": name("x")}
+				x = x.With("arguments", definitions.Table{"alternate-exchange": name("x")})
 			}
-			doc = doc.With(x.Object(), definitions.Queue{Vhost: "v", Name: fmt.Sprint("q", i)}.Object())
+			doc = doc.With(x, definitions.Queue{Vhost: "v", Name: fmt.Sprint("q", i)}.Object())
 		}
 		for range size {
 			kind, prefix := "queue", "q"

@@ -95,6 +95,22 @@ func (t Table) JSON() string {
 	return string(encoded)
 }
 
+// Leaves returns the values in the table, at any depth, that are neither lists nor objects.
+func (t Table) Leaves() []any { return appendLeaves(nil, t) }
+
+func appendLeaves(leaves []any, value any) []any {
+	children, isList := value.([]any)
+	if shapeOf(value) == anObject {
+		children = slices.Collect(maps.Values(asTable(value)))
+	} else if !isList {
+		return append(leaves, value)
+	}
+	for _, child := range children {
+		leaves = appendLeaves(leaves, child)
+	}
+	return leaves
+}
+
 func asTable(value any) Table {
 	switch table := value.(type) {
 	case Table:

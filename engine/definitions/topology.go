@@ -22,13 +22,13 @@ func Builtin(exchange string) bool {
 type Topology struct {
 	objects map[Key]Object
 	vhosts  map[string]bool
-	// exchanges has each vhost's, but for the built-in ones.
+	// exchanges has each vhost's exchanges, except for the built-in exchanges.
 	exchanges map[string][]Exchange
 	bindings  map[Key][]Binding
 	// policies are filed under their prefix, because a cluster may have as many
 	// of them as queues.
 	policies map[prefixKey][]Policy
-	patterns *patterns
+	patterns patterns
 	// before4 is true if the document comes from RabbitMQ 3.
 	before4 bool
 }
@@ -43,7 +43,6 @@ func (d *Document) Topology() *Topology {
 		exchanges: map[string][]Exchange{},
 		bindings:  map[Key][]Binding{},
 		policies:  map[prefixKey][]Policy{},
-		patterns:  &patterns{},
 		before4:   strings.HasPrefix(d.Header.Text("rabbit_version"), "3."),
 	}
 	for _, o := range d.Objects {
@@ -73,8 +72,8 @@ func (t *Topology) Find(key Key) (Object, bool) {
 		return o, true
 	}
 	if exchangeType, ok := builtinExchanges[key.Name]; ok && key.Kind == KindExchange && t.vhosts[key.Vhost] {
-		internal := key.Name == "amq.rabbitmq.trace"
-		return Exchange{Vhost: key.Vhost, Name: key.Name, Type: exchangeType, Durable: true, Internal: internal}.Object(), true
+		fields := Table{"vhost": key.Vhost, "name": key.Name, "type": exchangeType, "internal": key.Name == "amq.rabbitmq.trace"}
+		return normalise(Object{KindExchange, fields}), true
 	}
 	return Object{}, false
 }
@@ -119,7 +118,7 @@ func (t *Topology) BindingsFrom(vhost, exchange string) []Binding {
 // Partitions returns the streams of a super stream, and nothing for any other
 // exchange.
 func (t *Topology) Partitions(exchange Key) []Key {
-	if x, ok := t.Exchange(exchange.Vhost, exchange.Name); !ok || !x.IsSuperStream() {
+	if x, ok := t.Exchange(exchange.Vhost, exchange.Name); !ok || !x.Arguments.Flag("x-super-stream") {
 		return nil
 	}
 	var partitions []Key

@@ -2,6 +2,7 @@ package definitions
 
 import (
 	"slices"
+	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
@@ -31,7 +32,7 @@ func (d *Document) Unreadable() []reason.Reason {
 				"After a restore, have their publishers send them again"))
 	}
 	for _, o := range d.Objects {
-		if !o.IsEndpoint() {
+		if !o.IsResource() {
 			continue
 		}
 		if state, ok := exchangeState[o.Fields.Text("type")]; ok {
@@ -39,13 +40,22 @@ func (d *Document) Unreadable() []reason.Reason {
 		}
 		// Some releases write "undefined" for a queue that was given no type.
 		arguments := o.Fields.Table("arguments").Without(queueTypeArgument)
-		if names := slices.DeleteFunc(arguments.Keys(), func(name string) bool { return !isStandIn(arguments[name]) }); len(names) > 0 {
+		if names := slices.DeleteFunc(arguments.Keys(), func(name string) bool {
+			return !slices.ContainsFunc(arguments.Only(name).Leaves(), isPlaceholder)
+		}); len(names) > 0 {
 			all = append(all, reason.ArgumentAsText.Because(
 				"%s has the arguments %q, which may be void or binary, and are restored as text. "+
 					"If their type matters, have the application declare the %s before a restore", o, names, o.Kind))
 		}
 	}
 	return all
+}
+
+// isPlaceholder reports whether a value is the text that the management API
+// writes for a void value or for bytes that are not UTF-8.
+func isPlaceholder(value any) bool {
+	text, _ := value.(string)
+	return text == "undefined" || strings.HasPrefix(text, "Not UTF-8, base64 is: ")
 }
 
 // UncertainBindings names the bindings that may route other messages after a restore.

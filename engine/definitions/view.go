@@ -180,14 +180,6 @@ func (p Permission) Object() Object {
 	return Object{KindPermission, Table{"vhost": p.Vhost, "user": p.User, "configure": p.Configure, "write": p.Write, "read": p.Read}}
 }
 
-// Object returns the exchange's definition.
-func (x Exchange) Object() Object {
-	return Object{KindExchange, Table{
-		"vhost": x.Vhost, "name": x.Name, "type": x.Type, "durable": x.Durable,
-		"auto_delete": x.AutoDelete, "internal": x.Internal, "arguments": x.Arguments.Clone(),
-	}}
-}
-
 // Object returns the queue's definition.
 func (q Queue) Object() Object {
 	return Object{KindQueue, Table{
@@ -198,12 +190,6 @@ func (q Queue) Object() Object {
 
 // Key returns the queue's identity.
 func (q Queue) Key() Key { return QueueKey(q.Vhost, q.Name) }
-
-// Key returns the exchange's identity.
-func (x Exchange) Key() Key { return ExchangeKey(x.Vhost, x.Name) }
-
-// IsSuperStream reports whether the exchange's queues are one stream's partitions.
-func (x Exchange) IsSuperStream() bool { return x.Arguments.Flag("x-super-stream") }
 
 // From returns the key of the binding's source.
 func (b Binding) From() Key { return ExchangeKey(b.Vhost, b.Source) }

@@ -75,24 +75,19 @@ func (t *Table) Exchange(name string) (Exchange, bool) {
 	return t.exchanges[name].Exchange, true
 }
 
-// predictable reports whether an exchange of this type routes by keys alone.
-func predictable(exchangeType string) bool {
-	return exchangeType == Direct || exchangeType == Topic || exchangeType == Fanout
-}
-
 // Tracer follows messages through a [Table] on behalf of one queue. It reuses
 // its memory, so it is for one goroutine.
 type Tracer struct {
 	table *Table
 	queue string
 
-	// reached is the work list, and seen all that were ever on it.
+	// reached is the work list. seen has every exchange that was ever on that list.
 	reached []*exchange
 	seen    map[*exchange]bool
 	matcher matcher
 	arrived bool
-	// spares are the alternates that the message passed by.
-	spares []*exchange
+	// unusedAlternates are the alternate exchanges that the message did not need.
+	unusedAlternates []*exchange
 }
 
 // Tracer returns a tracer for messages that belong in the queue.
@@ -118,14 +113,14 @@ func (t *Tracer) OnlyHere(exchangeName []byte, keys [][]byte) bool {
 		}
 	}
 	clear(t.seen)
-	t.reached, t.spares, t.arrived = t.reached[:0], t.spares[:0], false
+	t.reached, t.unusedAlternates, t.arrived = t.reached[:0], t.unusedAlternates[:0], false
 	t.reach(first)
 	if !t.trace(keys) || !t.arrived {
 		return false
 	}
-	// With the queue go its bindings, and the alternates take over. Tracing may find more of them.
-	for i := 0; i < len(t.spares); i++ { //nolint:intrange // The list grows.
-		if t.reach(t.spares[i]); !t.trace(keys) {
+	// Deleting the queue deletes its bindings, and the alternate exchanges then get the message.
+	for i := 0; i < len(t.unusedAlternates); i++ { //nolint:intrange // The list grows.
+		if t.reach(t.unusedAlternates[i]); !t.trace(keys) {
 			return false
 		}
 	}
@@ -148,7 +143,7 @@ func (t *Tracer) trace(keys [][]byte) bool {
 // pass follows a message through one exchange, and reports whether it is
 // still certain to reach no other queue.
 func (t *Tracer) pass(e *exchange, keys [][]byte) bool {
-	if !predictable(e.Type) {
+	if e.Type != Direct && e.Type != Topic && e.Type != Fanout {
 		return false
 	}
 	matched := false
@@ -164,7 +159,7 @@ func (t *Tracer) pass(e *exchange, keys [][]byte) bool {
 		return true
 	}
 	if alternate := t.table.exchanges[*e.Alternate]; matched {
-		t.spares = append(t.spares, alternate)
+		t.unusedAlternates = append(t.unusedAlternates, alternate)
 	} else {
 		t.reach(alternate)
 	}

@@ -9,8 +9,8 @@ import (
 type trie struct {
 	words    map[string]*trie
 	bindings []*Binding
-	// absorbs marks the node of a "#", which takes any number of words.
-	absorbs bool
+	// isHash marks the node of a "#", which takes any number of words.
+	isHash bool
 }
 
 func (t *trie) add(b *Binding) {
@@ -22,7 +22,7 @@ func (t *trie) add(b *Binding) {
 				node.words = map[string]*trie{}
 			}
 			if node.words[word] == nil {
-				node.words[word] = &trie{absorbs: word == "#"}
+				node.words[word] = &trie{isHash: word == "#"}
 			}
 			node = node.words[word]
 		}
@@ -48,7 +48,7 @@ func (m *matcher) match(root *trie, key []byte) [][]*Binding {
 		for _, node := range m.current {
 			m.enter(node.words[string(word)])
 			m.enter(node.words["*"])
-			if node.absorbs {
+			if node.isHash {
 				m.enter(node)
 			}
 		}
@@ -67,7 +67,7 @@ func (m *matcher) only(bindings []*Binding) [][]*Binding {
 	return m.found
 }
 
-// enter makes node a candidate, with the "#" nodes that follow it unfed.
+// enter makes node a candidate, and also the "#" nodes that follow it, since "#" may match no word.
 func (m *matcher) enter(node *trie) {
 	if m.inNext == nil {
 		m.inNext = map[*trie]bool{}

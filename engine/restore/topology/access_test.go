@@ -41,7 +41,7 @@ func TestLoginsKeepTheirPasswordsAndEnterNewVhosts(t *testing.T) {
 			for run := range 2 {
 				plan, err := topology.NewPlan(t.Context(), endpoint, topology.Prepare(doc, recorded(v.Name, "q"), settings), settings)
 				must(t, err)
-				result, err := plan.Apply(t.Context(), nil, event.Observer{})
+				result, err := topology.Apply(t.Context(), endpoint, plan, nil, event.Observer{})
 				must(t, err)
 				if run == 0 {
 					mentions(t, text(t, plan.Diff), fmt.Sprintf("+ create permission of %q", publisher.Name), "narrow it again")
@@ -102,10 +102,11 @@ func TestNothingIsWrittenWithoutTheSnapshot(t *testing.T) {
 	t.Parallel()
 	v := testbed.Target(t).VHost(t)
 	prepared := topology.Prepare(parse(t, v.Name, `{"queues": [{"name": "q"}]}`), nil, defaults())
-	plan, err := topology.NewPlan(t.Context(), connect(t, v.Broker, admin), prepared, defaults())
+	endpoint := connect(t, v.Broker, admin)
+	plan, err := topology.NewPlan(t.Context(), endpoint, prepared, defaults())
 	must(t, err)
 	readOnly := errors.New("storage is read-only")
-	_, err = plan.Apply(t.Context(), func([]byte) (string, error) { return "", readOnly }, event.Observer{})
+	_, err = topology.Apply(t.Context(), endpoint, plan, func([]byte) (string, error) { return "", readOnly }, event.Observer{})
 	if !errors.Is(err, readOnly) || exists(t, v.Broker, "queues", v.Name, "q") {
 		t.Errorf("got %v; want the storage's error, and no queue", err)
 	}

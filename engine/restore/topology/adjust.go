@@ -4,12 +4,11 @@ import (
 	"maps"
 	"slices"
 
-	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
 
 // adjust leaves out what no target should get, and pins the types of queues.
-func (p *Prepared) adjust(doc *definitions.Document, settings config.Restore) *definitions.Document {
+func adjust(d *Diff, doc *definitions.Document, restoreLinks, notePins bool) *definitions.Document {
 	const linkReason = "it would connect to other brokers at once; set restore_links to restore it"
 	adjusted := &definitions.Document{Header: doc.Header}
 	pinned := map[string]int{}
@@ -17,17 +16,18 @@ func (p *Prepared) adjust(doc *definitions.Document, settings config.Restore) *d
 		keep := false
 		switch {
 		case o.IsIdentity():
-			p.note(LeftOut, o.Key(), "the target keeps its own identity")
-		case o.IsLink() && !settings.RestoreLinks:
-			p.note(LeftOut, o.Key(), linkReason)
-		case o.IsEndpoint() && definitions.Reserved(o.Name()):
-			p.note(LeftOut, o.Key(), "only the broker may create an object of this name; %s_mapping can give it another", o.Kind)
+			d.note(LeftOut, o.Key(), "the target keeps its own identity")
+		case o.IsLink() && !restoreLinks:
+			d.note(LeftOut, o.Key(), linkReason)
+		case o.IsResource() && definitions.Reserved(o.Name()):
+			d.note(LeftOut, o.Key(), "only the broker may create an object of this name; %s_mapping can give it another", o.Kind)
 		case o.Kind == definitions.KindBinding && o.Name() == "":
-			p.note(LeftOut, o.Key(), "the default exchange takes no bindings")
-		case o.IsPolicy() && !settings.RestoreLinks:
-			o, keep = p.withoutKeys(o, definitions.IsFederation, linkReason)
-		case o.Kind == definitions.KindVhost:
-			o, keep = withoutEmptyDefaultType(o), true
+			d.note(LeftOut, o.Key(), "the default exchange takes no bindings")
+		case o.IsPolicy() && !restoreLinks:
+			o, keep = d.withoutKeys(o, definitions.IsFederation, linkReason)
+		case o.Kind == definitions.KindVhost && o.Fields.Table("metadata")["default_queue_type"] == "":
+			// An empty default type means none, and most releases refuse it.
+			o, keep = o.With("metadata", o.Fields.Table("metadata").Without("default_queue_type")), true
 		default:
 			keep = true
 		}
@@ -35,32 +35,24 @@ func (p *Prepared) adjust(doc *definitions.Document, settings config.Restore) *d
 			continue
 		}
 		o, wasUntyped := o.Pinned()
-		if wasUntyped && p.whole {
+		if wasUntyped && notePins {
 			pinned[o.Vhost()]++
 		}
 		adjusted.Objects = append(adjusted.Objects, o)
 	}
 
 	for _, vhost := range slices.Sorted(maps.Keys(pinned)) {
-		p.note(Changed, definitions.VhostKey(vhost),
+		d.note(Changed, definitions.VhostKey(vhost),
 			"x-queue-type is pinned on the queues that have none (%d), so that the target's default type cannot change them", pinned[vhost])
 	}
 	for _, section := range doc.UnknownSections() {
-		p.warn("the definitions have a list %q that RabbitMQ does not import unless a plugin does; check its spelling", section)
+		d.Warn("the definitions have a list %q, which RabbitMQ ignores unless a plugin imports it. Check its spelling", section)
 	}
 	return adjusted
 }
 
-// withoutEmptyDefaultType removes a default queue type that means none, and that most releases refuse.
-func withoutEmptyDefaultType(vhost definitions.Object) definitions.Object {
-	if metadata := vhost.Fields.Table("metadata"); metadata["default_queue_type"] == "" {
-		return vhost.With("metadata", metadata.Without("default_queue_type"))
-	}
-	return vhost
-}
-
-// withoutKeys removes some keys from a policy, and reports whether any is left:
-// a broker refuses an empty one.
+// withoutKeys removes some keys from a policy, and reports whether any key is left:
+// a broker refuses an empty policy.
 func (d *Diff) withoutKeys(policy definitions.Object, unwanted func(string) bool, reason string) (definitions.Object, bool) {
 	definition := policy.Policy().Definition
 	removed := keysWhere(definition, unwanted)

@@ -1,11 +1,7 @@
-// Package topology is the definitions half of a restore.
-//
-// [Prepare] works out from the backup alone what should exist, [NewPlan]
-// compares that with the target, and [Plan.Apply] writes the difference. Each
-// step can be repeated: what an earlier run wrote is found to be already there.
 package topology
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +10,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 // Action is what becomes of one definition.
@@ -23,30 +20,20 @@ type Action string
 const (
 	Create    Action = "create"
 	Overwrite Action = "overwrite"
-	// Exists is on the target already, and the same.
-	Exists Action = "already_there"
-	// Keep differs on the target, and stays as it is there.
-	Keep     Action = "keep"
-	Conflict Action = "conflict"
-	LeftOut  Action = "left_out"
-	// Changed says how an object differs from the backup's. It comes beside the
-	// object's other line.
-	Changed Action = "changed"
+	Exists    Action = "already_there" // The target has the same object.
+	Keep      Action = "keep"          // The target's object differs, and stays.
+	Conflict  Action = "conflict"
+	LeftOut   Action = "left_out"
+	Changed   Action = "changed" // An extra line, which says how the object differs from the backup's.
 )
 
-// actions has the order, symbol and words of each action in a printed diff.
-var actions = []struct {
-	action        Action
-	symbol, words string
-}{
-	{Create, "+", "create"},
-	{Overwrite, "^", "overwrite"},
-	{Changed, "~", "changed"},
-	{LeftOut, "-", "left out"},
-	{Keep, "<", "keep the target's"},
-	{Conflict, "!", "conflict"},
-	{Exists, "=", "already there"},
-}
+var (
+	printOrder = []Action{Create, Overwrite, Changed, LeftOut, Keep, Conflict, Exists}
+	labels     = map[Action]struct{ symbol, words string }{
+		Create: {"+", "create"}, Overwrite: {"^", "overwrite"}, Changed: {"~", "changed"}, LeftOut: {"-", "left out"},
+		Keep: {"<", "keep the target's"}, Conflict: {"!", "conflict"}, Exists: {"=", "already there"},
+	}
+)
 
 // Change is one line of a diff. It holds no secret.
 type Change struct {
@@ -56,12 +43,7 @@ type Change struct {
 }
 
 func (c Change) String() string {
-	for _, a := range actions {
-		if a.action == c.Action {
-			return a.symbol + " " + a.words + " " + c.describe()
-		}
-	}
-	return c.describe()
+	return labels[c.Action].symbol + " " + labels[c.Action].words + " " + c.describe()
 }
 
 func (c Change) describe() string {
@@ -73,7 +55,7 @@ func (c Change) describe() string {
 
 // Problem is a reason to refuse the restore.
 type Problem struct { //nolint:errname // It is data in a plan first, and an error only when the plan is run.
-	// Path is the setting at fault, or the one that would lift the refusal, if any.
+	// Path is the setting at fault, or the setting that would lift the refusal, if any.
 	Path   string `json:"path,omitempty"`
 	Cause  string `json:"cause"`
 	Remedy string `json:"remedy"`
@@ -82,7 +64,7 @@ type Problem struct { //nolint:errname // It is data in a plan first, and an err
 func (p Problem) Error() string {
 	text := p.Cause
 	if p.Remedy != "" {
-		text += "; " + p.Remedy
+		text += ". " + strings.ToUpper(p.Remedy[:1]) + p.Remedy[1:]
 	}
 	if p.Path == "" {
 		return text
@@ -97,15 +79,9 @@ type Diff struct {
 	Warnings []string  `json:"warnings,omitempty"`
 }
 
-// Count returns the number of lines with an action.
-func (d *Diff) Count(action Action) int {
-	count := 0
-	for _, c := range d.Changes {
-		if c.Action == action {
-			count++
-		}
-	}
-	return count
+// With returns the changes that have an action.
+func (d *Diff) With(action Action) []Change {
+	return slices.DeleteFunc(slices.Clone(d.Changes), func(c Change) bool { return c.Action != action })
 }
 
 // Err returns all problems as one error, or nil.
@@ -118,48 +94,111 @@ func (d *Diff) Err() error {
 }
 
 // WriteText prints the changes, grouped by action, below a line of totals.
-func (d *Diff) WriteText(w io.Writer) error {
+func (d *Diff) WriteText(w io.Writer) error { return d.page().Print(w) }
+
+func (d *Diff) page() *terminal.Page {
 	var totals []string
-	var lines strings.Builder
-	changes := slices.SortedStableFunc(slices.Values(d.Changes), func(a, b Change) int { return a.Object.Compare(b.Object) })
-	for _, a := range actions {
-		if count := d.Count(a.action); count > 0 {
-			totals = append(totals, fmt.Sprintf("%s %d", a.words, count))
-		}
-		for _, c := range changes {
-			if c.Action == a.action {
-				lines.WriteString("  " + c.String() + "\n")
-			}
+	var lines []Change
+	for _, action := range printOrder {
+		if changes := d.With(action); len(changes) > 0 {
+			slices.SortStableFunc(changes, func(a, b Change) int { return a.Object.Compare(b.Object) })
+			totals = append(totals, fmt.Sprintf("%s %d", labels[action].words, len(changes)))
+			lines = append(lines, changes...)
 		}
 	}
-	if len(totals) == 0 {
-		totals = []string{"none"}
+	var page terminal.Page
+	page.Linef("Definitions: %s", cmp.Or(strings.Join(totals, ", "), "none"))
+	for _, c := range lines {
+		page.Linef("  %s", c)
 	}
-	_, err := fmt.Fprintf(w, "Definitions: %s\n%s", strings.Join(totals, ", "), &lines)
-	return err
+	return &page
 }
 
 func (d *Diff) note(action Action, key definitions.Key, format string, args ...any) {
 	d.Changes = append(d.Changes, Change{action, key, fmt.Sprintf(format, args...)})
 }
 
-func (d *Diff) refuse(path, cause, remedy string) {
+// Refuse adds a problem.
+func (d *Diff) Refuse(path, cause, remedy string) {
 	d.Problems = append(d.Problems, Problem{path, cause, remedy})
 }
 
-// refuseFields records each [config.FieldError] in err. Its text includes the remedy.
-func (d *Diff) refuseFields(err error) {
-	for _, field := range config.FieldErrors(err) {
-		d.refuse(field.Path, field.Problem, "")
-	}
-}
-
-func (d *Diff) warn(format string, args ...any) {
+// Warn adds a warning.
+func (d *Diff) Warn(format string, args ...any) {
 	d.Warnings = append(d.Warnings, fmt.Sprintf(format, args...))
 }
 
-// some names the first few of many things.
-func some[T fmt.Stringer](things []T) string {
-	const named = 3
-	return config.FirstFew(things, named)
+// Result is what became of a plan.
+type Result struct {
+	Diff
+
+	// DryRun is true if the settings said to stop at the plan.
+	DryRun bool `json:"dry_run,omitempty"`
+	// Written is how many definitions the target has accepted.
+	Written int `json:"written"`
+	// Verified is true once all of them were read back and found the same.
+	Verified bool `json:"verified"`
+	// Rollback is where the snapshot of the target's earlier definitions went.
+	Rollback string `json:"rollback,omitempty"`
+}
+
+// WriteText prints the diff, the warnings and the outcome. The problems are in
+// the error that came with the result.
+func (r *Result) WriteText(w io.Writer) error {
+	page := r.page()
+	for _, warning := range r.Warnings {
+		page.Linef("Warning: %s", warning)
+	}
+	if r.Rollback != "" {
+		page.Linef("Rollback snapshot: %s", r.Rollback)
+	}
+	switch written := terminal.Count(r.Written, "definition"); {
+	case r.DryRun:
+		page.Linef("Dry run: nothing was written.")
+	case r.Verified && r.Written == 0:
+		page.Linef("There was nothing to write.")
+	case r.Verified:
+		page.Linef("Wrote %s, and read them back.", written)
+	case r.Written > 0:
+		page.Linef("Wrote %s before stopping.", written)
+	default:
+		page.Linef("No write was completed.")
+	}
+	return page.Print(w)
+}
+
+// Finding is what is wrong with one object.
+type Finding struct {
+	key   definitions.Key
+	cause string
+}
+
+func (f Finding) String() string { return fmt.Sprintf("%s (%s)", f.key, f.cause) }
+
+// Enumerate names the first few of many things.
+func Enumerate[T fmt.Stringer](things []T) string { return config.FirstFew(things, 3) }
+
+// groupedLines gathers the objects that one sentence is true of, so that a plan
+// of ten thousand queues does not say it ten thousand times.
+type groupedLines struct {
+	sentences []string
+	objects   map[string][]definitions.Key
+}
+
+func (g *groupedLines) add(key definitions.Key, format string, args ...any) {
+	if g.objects == nil {
+		g.objects = map[string][]definitions.Key{}
+	}
+	sentence := fmt.Sprintf(format, args...)
+	if g.objects[sentence] == nil {
+		g.sentences = append(g.sentences, sentence)
+	}
+	g.objects[sentence] = append(g.objects[sentence], key)
+}
+
+func (g *groupedLines) lines() (lines []string) {
+	for _, sentence := range g.sentences {
+		lines = append(lines, Enumerate(slices.Compact(slices.Clone(g.objects[sentence])))+": "+sentence)
+	}
+	return lines
 }

@@ -17,7 +17,7 @@ import (
 // broker's own import accepts. It holds password hashes and link URIs.
 func Export(ctx context.Context, endpoint *amqp091.Client, vhosts []string, observer event.Observer) ([]byte, error) {
 	if endpoint.Management == nil {
-		return nil, &config.FieldError{Path: "source.management_url", Problem: "definitions are read through the management API; set its URL"}
+		return nil, &config.FieldError{Path: "source.management_url", Problem: "definitions cannot be exported without the management API. Set management_url"}
 	}
 	data, notes, err := endpoint.Management.ExportDefinitions(ctx, vhosts)
 	if err != nil {
@@ -28,20 +28,20 @@ func Export(ctx context.Context, endpoint *amqp091.Client, vhosts []string, obse
 	}
 	doc, err := definitions.Parse(data)
 	if err != nil {
-		return nil, fmt.Errorf("read the broker's export: %w", err)
+		return nil, fmt.Errorf("parse the broker's export: %w", err)
 	}
 
 	for _, limit := range slices.Concat(doc.UncertainBindings(), doc.Unreadable()) {
 		observer.Log().WarnContext(ctx, limit.Text)
 	}
 	if typed := doc.Filter(definitions.Object.HasTypedArguments).Objects; len(typed) > 0 {
-		observer.Log().WarnContext(ctx, "RabbitMQ's own import would change the void, binary or decimal arguments of "+some(typed)+
-			". Use definitions-import, which keeps them")
+		observer.Log().WarnContext(ctx, "RabbitMQ's own import would change the void, binary or decimal arguments of "+Enumerate(typed)+
+			". Use definitions-import, which keeps those arguments")
 	}
 
-	doc, dropped := importable(doc)
+	doc, dropped := doc.Importable()
 	if len(dropped) > 0 {
-		observer.Log().WarnContext(ctx, "left out, because an import would fail for want of what they refer to: "+some(dropped))
+		observer.Log().WarnContext(ctx, "these objects are left out, because they refer to something that an import would not create: "+Enumerate(dropped))
 	}
 	if data, err = doc.JSON(); err != nil {
 		return nil, err
@@ -51,33 +51,4 @@ func Export(ctx context.Context, endpoint *amqp091.Client, vhosts []string, obse
 		return nil, err
 	}
 	return append(file.Bytes(), '\n'), nil
-}
-
-// importable returns a broker's definitions with queue types pinned, and without
-// the id that must stay one cluster's own. It drops objects that refer to what
-// an import will not create: an export is no snapshot, so some lack their vhost,
-// user or queue.
-func importable(doc *definitions.Document) (kept *definitions.Document, dropped []definitions.Key) {
-	t := doc.Topology()
-	isCreated := func(key definitions.Key) bool {
-		o, found := t.Find(key)
-		return isBrokersExchange(key) || found && (key.Kind != definitions.KindQueue || !o.Queue().Exclusive && !definitions.Reserved(key.Name))
-	}
-	kept = &definitions.Document{Header: doc.Header}
-	for _, o := range doc.Objects {
-		switch {
-		case o.Fields.Flag("exclusive"), isBrokersExchange(o.Key()), o.IsIdentity() && o.Name() == "internal_cluster_id":
-		case slices.ContainsFunc(o.Needs(), func(key definitions.Key) bool { return !isCreated(key) }):
-			dropped = append(dropped, o.Key())
-		default:
-			o, _ = o.Pinned()
-			kept.Objects = append(kept.Objects, o)
-		}
-	}
-	return kept, dropped
-}
-
-// isBrokersExchange reports whether this is an exchange that the broker or a plugin creates, and no export has.
-func isBrokersExchange(key definitions.Key) bool {
-	return key.Kind == definitions.KindExchange && definitions.Reserved(key.Name)
 }

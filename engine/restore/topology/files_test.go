@@ -179,8 +179,8 @@ func testExportIsAccepted(t *testing.T, b *testbed.Broker) {
 	connection.Close()
 }
 
-// relay is a management API that lets intercept answer each import.
-func relay(t *testing.T, b *testbed.Broker, intercept func(n int64, w http.ResponseWriter, forward func(http.ResponseWriter))) string {
+// interceptImports returns a management API that lets intercept answer each import.
+func interceptImports(t *testing.T, b *testbed.Broker, intercept func(n int64, w http.ResponseWriter, forward func(http.ResponseWriter))) string {
 	t.Helper()
 	address, err := url.Parse(b.ManagementURL())
 	must(t, err)
@@ -206,7 +206,7 @@ func testLargeImport(t *testing.T, b *testbed.Broker) {
 		repeat(count, `{"name": "x%d", "type": "fanout", "arguments": {"padding": "`+padding+`"}}`))
 
 	var dropped atomic.Bool
-	flaky := relay(t, b, func(_ int64, w http.ResponseWriter, forward func(http.ResponseWriter)) {
+	flaky := interceptImports(t, b, func(_ int64, w http.ResponseWriter, forward func(http.ResponseWriter)) {
 		if dropped.Load() {
 			forward(w)
 			return

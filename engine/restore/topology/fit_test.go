@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
-	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
@@ -25,12 +24,10 @@ func planFor(t *testing.T, release, wanted, current, permitted string) string {
 		}
 		return doc.InVhost("v")
 	}
-	denied, settings := deniedByDefault(version), config.Default().Restore
-	delete(denied, permitted)
-	plan := newPlan(target{
-		version: version, denied: denied, current: parse(current),
-		manager: management.Identity{Tags: []string{management.TagAdministrator}},
-	}, Prepare(parse(wanted), nil, settings), settings)
+	settings := config.Default().Restore
+	plan := Compare(Prepare(parse(wanted), nil, settings), Target{
+		Version: version, Permitted: map[string]bool{permitted: true}, Current: parse(current), Manager: Manager{IsAdministrator: true},
+	}, settings)
 	return fmt.Sprintf("%v\n%v\nrefused: %v", plan.Changes, plan.Warnings, plan.Err())
 }
 
@@ -71,7 +68,7 @@ func TestDefinitionsAreFittedToTheRelease(t *testing.T) {
 		"ignored argument":          {release: "4.2.5", wanted: queue("quorum", `"x-delayed-retry-min": 5`), shows: "no effect before RabbitMQ 4.3.0"},
 		"key of a later patch":      {release: "4.3.0", wanted: policy("p", "queues", `"delayed-retry-min": 5`), shows: "needs RabbitMQ 4.3.1", refused: true},
 		"key of this patch":         {release: "4.3.1", wanted: policy("p", "queues", `"delayed-retry-min": 5`), shows: "create policy"},
-		"unknown key":               {release: "4.3.5", wanted: policy("p", "queues", `"novel": 5`), shows: "does not take there", refused: true},
+		"unknown key":               {release: "4.3.5", wanted: policy("p", "queues", `"novel": 5`), shows: "does not accept in any policy", refused: true},
 		"three wildcards":           {release: "4.3.5", wanted: binding("amq.topic", "#.a.#.b.#"), shows: `3 "#" wildcards`, refused: true},
 		"three wildcards before":    {release: "4.3.4", wanted: binding("amq.topic", "#.a.#.b.#"), shows: "create binding"},
 		"three words":               {release: "4.3.5", wanted: binding("amq.direct", "#.a.#.b.#"), shows: "create binding"},
@@ -79,7 +76,7 @@ func TestDefinitionsAreFittedToTheRelease(t *testing.T) {
 		"heavy binding before":      {release: "4.2.5", wanted: binding("ring", "10001"), current: ring, shows: "create binding"},
 		"no weight":                 {release: "4.2.5", wanted: binding("ring", "key"), current: ring, shows: "not a weight", refused: true},
 		"many tags":                 {release: "4.3.5", wanted: tagged, shows: "33 tags", refused: true},
-		"dangling topic":            {release: "4.3.2", wanted: dangling, shows: "create that exchange", refused: true},
+		"dangling topic":            {release: "4.3.2", wanted: dangling, shows: "Create that exchange", refused: true},
 		"dangling topic before":     {release: "4.2.5", wanted: dangling, shows: "create topic permission"},
 		"untested release":          {release: "5.0.0", wanted: queue("classic", `"x-consumer-timeout": 5`), shows: "newer than any release"},
 		"untested, unknown key":     {release: "4.4.0", wanted: policy("p", "queues", `"novel": 5`), shows: "cannot tell", refused: true},

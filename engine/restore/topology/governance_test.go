@@ -46,7 +46,7 @@ func TestPolicyFollowsAQueueThatIsQuorumOnTheTarget(t *testing.T) {
 
 		v.Policy(t, "p", "^orders$", map[string]any{"dead-letter-exchange": "amq.fanout", "queue-mode": "lazy"})
 		_, err = importInto(t, v, file(`"queue-mode": "lazy"`), settings)
-		mentions(t, err, `queue "orders"`, "lose its dead-letter exchange", `key "queue-mode" keeps all of policy "p" off a queue of type quorum`)
+		mentions(t, err, `queue "orders"`, "lose its dead-letter exchange", `ignores all of policy "p" for a quorum queue if the policy has key "queue-mode"`)
 		b.API(t, http.MethodDelete, testbed.Path("policies", v.Name, "p"), nil, nil)
 
 		keys := `"queue-mode": "lazy"`

@@ -9,58 +9,50 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
 
-// guard follows the policies of the queues that are on the target, write by write.
-type guard struct {
+// policyGuard tracks, write by write, which policies apply to the target's existing queues.
+type policyGuard struct {
 	version broker.Version
 	before  *definitions.Topology
-	// queues has each vhost's, by name.
-	queues map[string][]*guarded
+	// queues has each vhost's queues, sorted by name.
+	queues map[string][]*existingQueue
 }
 
-type guarded struct {
+type existingQueue struct {
 	original   definitions.Rules
 	candidates []definitions.Policy
 }
 
-// harm is a way in which a queue would lose messages that it keeps now.
-type harm struct{ queue, cause string }
-
-func (h harm) String() string { return fmt.Sprintf("queue %q (%s)", h.queue, h.cause) }
-
-func newGuard(t target, before *definitions.Topology) *guard {
-	g := &guard{t.version, before, map[string][]*guarded{}}
-	for _, o := range t.current.All(definitions.KindQueue) {
+func newPolicyGuard(t Target, before *definitions.Topology) policyGuard {
+	g := policyGuard{t.Version, before, map[string][]*existingQueue{}}
+	queues := t.Current.All(definitions.KindQueue)
+	slices.SortFunc(queues, func(a, b definitions.Object) int { return strings.Compare(a.Name(), b.Name()) })
+	for _, o := range queues {
 		candidates := before.Candidates(o.Queue())
-		g.queues[o.Vhost()] = append(g.queues[o.Vhost()], &guarded{definitions.RulesOf(o.Queue(), candidates), candidates})
-	}
-	for _, queues := range g.queues {
-		slices.SortFunc(queues, func(a, b *guarded) int { return a.compareName(b.original.Queue.Name) })
+		g.queues[o.Vhost()] = append(g.queues[o.Vhost()], &existingQueue{definitions.RulesOf(o.Queue(), candidates), candidates})
 	}
 	return g
 }
 
-func (q *guarded) compareName(name string) int { return strings.Compare(q.original.Queue.Name, name) }
-
-// near returns the queues that writing a policy could affect.
-func (g *guard) near(policy definitions.Policy) []*guarded {
+// affectedBy returns the queues that writing a policy could affect.
+func (g policyGuard) affectedBy(policy definitions.Policy) []*existingQueue {
 	queues, prefix := g.queues[policy.Vhost], policy.Prefix()
 	if replaced, exists := g.before.Find(policy.Key()); exists {
 		for old := replaced.Policy().Prefix(); !strings.HasPrefix(old, prefix); {
 			prefix = prefix[:len(prefix)-1]
 		}
 	}
-	first, _ := slices.BinarySearchFunc(queues, prefix, (*guarded).compareName)
+	byName := func(q *existingQueue, name string) int { return strings.Compare(q.original.Queue.Name, name) }
+	first, _ := slices.BinarySearchFunc(queues, prefix, byName)
 	// No name has this byte, because it is not UTF-8.
-	end, _ := slices.BinarySearchFunc(queues, prefix+"\xff", (*guarded).compareName)
+	end, _ := slices.BinarySearchFunc(queues, prefix+"\xff", byName)
 	return queues[first:end]
 }
 
-// admit takes a policy as written, unless that would do harm.
-func (g *guard) admit(policy definitions.Policy) []harm {
-	var harms []harm
-	next := map[*guarded][]definitions.Policy{}
+// addIfSafe counts a policy as written, unless existing queues would then lose messages. It returns those queues.
+func (g policyGuard) addIfSafe(policy definitions.Policy) (losses []Finding) {
+	next := map[*existingQueue][]definitions.Policy{}
 	replaced := func(other definitions.Policy) bool { return other.Key() == policy.Key() }
-	for _, q := range g.near(policy) {
+	for _, q := range g.affectedBy(policy) {
 		queue := q.original.Queue
 		covers := g.before.Covers(policy, queue)
 		if !covers && !slices.ContainsFunc(q.candidates, replaced) {
@@ -68,29 +60,36 @@ func (g *guard) admit(policy definitions.Policy) []harm {
 		}
 		candidates := slices.DeleteFunc(slices.Clone(q.candidates), replaced)
 		if covers {
-			// The broker settles a tie as it likes, so assume that the new one wins.
+			// The broker may pick either of two policies with one priority, so assume that the new policy wins.
 			at, _ := slices.BinarySearchFunc(candidates, policy, definitions.ByPriority)
 			candidates = slices.Insert(candidates, at, policy)
 		}
 		next[q] = candidates
 		if cause := discards(g.version, q.original, definitions.RulesOf(queue, candidates)); cause != "" {
-			harms = append(harms, harm{queue.Name, cause})
+			losses = append(losses, Finding{definitions.QueueKey("", queue.Name), cause})
 		}
 	}
-	if len(harms) == 0 {
+	if len(losses) == 0 {
 		for q, candidates := range next {
 			q.candidates = candidates
 		}
 	}
-	return harms
+	return losses
 }
 
 // discards says how a queue would drop messages under the new rules that it
 // does not under the old, or returns "".
 func discards(version broker.Version, old, now definitions.Rules) string {
+	limitOf := func(rules definitions.Rules, key string) (int64, bool) {
+		if key == deliveryLimit {
+			queue := rules.Reader(version)
+			return queue.DeliveryLimit, queue.Limited
+		}
+		return rules.Bound(key)
+	}
 	for _, key := range []string{"max-length", "max-length-bytes", "message-ttl", "expires", "max-age", "delivery-limit"} {
-		was, wasLimited := limitOf(version, old, key)
-		if limit, limited := limitOf(version, now, key); limited && (!wasLimited || limit < was) {
+		was, wasLimited := limitOf(old, key)
+		if limit, limited := limitOf(now, key); limited && (!wasLimited || limit < was) {
 			return fmt.Sprintf("%s would be %d", key, limit)
 		}
 	}
@@ -104,12 +103,4 @@ func discards(version broker.Version, old, now definitions.Rules) string {
 		return "it would lose its dead-letter exchange"
 	}
 	return ""
-}
-
-func limitOf(version broker.Version, rules definitions.Rules, key string) (int64, bool) {
-	if key == "delivery-limit" {
-		queue := rules.Reader(version)
-		return queue.DeliveryLimit, queue.Limited
-	}
-	return rules.Bound(key)
 }

@@ -22,11 +22,11 @@ func Import(ctx context.Context, endpoint *amqp091.Client, file []byte, vhost st
 	if err != nil {
 		return nil, err
 	}
-	if doc, err = place(doc, vhost); err != nil {
+	if doc, err = placeInVhost(doc, vhost); err != nil {
 		return nil, err
 	}
 	if settings.Queues.MinMessages > 0 {
-		return nil, &config.FieldError{Path: "restore.queues.min_messages", Problem: "a definitions file has no messages to count; remove it"}
+		return nil, &config.FieldError{Path: "restore.queues.min_messages", Problem: "a definitions file has no messages to count. Remove this setting"}
 	}
 	settings.RestoreDefinitions = true
 	prepared := Prepare(doc, nil, settings)
@@ -35,35 +35,35 @@ func Import(ctx context.Context, endpoint *amqp091.Client, file []byte, vhost st
 		return nil, err
 	}
 
-	whole := plan.Diff
-	whole.Problems = slices.Concat(prepared.Problems, plan.Problems)
-	whole.Warnings = slices.Concat(prepared.Warnings, plan.Warnings)
-	if dryRun := settings.DryRun || settings.DefinitionsDryRun; dryRun || len(whole.Problems) > 0 {
-		return &Result{Diff: whole, DryRun: dryRun}, whole.Err()
+	diff := plan.Diff
+	diff.Problems = slices.Concat(prepared.Problems, plan.Problems)
+	diff.Warnings = slices.Concat(prepared.Warnings, plan.Warnings)
+	if dryRun := settings.DryRun || settings.DefinitionsDryRun; dryRun || len(diff.Problems) > 0 {
+		return &Result{Diff: diff, DryRun: dryRun}, diff.Err()
 	}
 	var saveRollback func([]byte) (string, error)
 	if settings.RollbackPath != "" {
 		saveRollback = func(snapshot []byte) (string, error) {
 			location, err := saveSnapshot(settings.RollbackPath, snapshot)
 			if err != nil {
-				return "", fmt.Errorf("save the rollback snapshot: %w; set rollback_path to a writable directory", err)
+				return "", fmt.Errorf("could not save the rollback snapshot, so nothing was written: %w. Set rollback_path to a writable directory", err)
 			}
 			return location, nil
 		}
 	}
-	result, err := plan.Apply(ctx, saveRollback, observer)
+	result, err := Apply(ctx, endpoint, plan, saveRollback, observer)
 	result.Warnings = slices.Concat(prepared.Warnings, result.Warnings)
 	return result, err
 }
 
-func place(doc *definitions.Document, vhost string) (*definitions.Document, error) {
+func placeInVhost(doc *definitions.Document, vhost string) (*definitions.Document, error) {
 	switch named := doc.Vhosts(); {
 	case vhost == "" && doc.LacksVhost():
-		return nil, errors.New("the file does not say which vhost its objects are in, as when one vhost is exported; name it with --vhost")
+		return nil, errors.New("the file does not say which vhost its objects are in, as when one vhost is exported. Name the vhost with --vhost")
 	case vhost == "":
 		return doc, nil
 	case !doc.LacksVhost() && len(named) > 0 && !slices.Equal(named, []string{vhost}):
-		return nil, fmt.Errorf("the file names its own vhosts, %q, so --vhost does not apply; use vhost_mapping or definitions_selection", named)
+		return nil, fmt.Errorf("the file names its own vhosts, %q, so --vhost does not apply. Remove --vhost, and use vhost_mapping or definitions_selection", named)
 	}
 	return doc.InVhost(vhost), nil
 }

@@ -1,230 +1,163 @@
+// Package topology decides what a restore does to the target's definitions. It
+// does no I/O.
+//
+// [Prepare] works out from the backup alone what should exist, and [Compare]
+// plans the writes that a target needs. Package brokerio reads the target and
+// makes the writes. A plan finds an earlier run's writes already there.
 package topology
 
 import (
-	"cmp"
-	"context"
-	"fmt"
 	"slices"
 	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
-	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
 
-const conflictPath = "restore.on_conflict"
-
 // Plan is what a restore will do to one target. Its changes include those of
-// [Prepared]; its problems and warnings are only those that the target causes.
+// [Prepared]. Its problems and warnings are only those that the target causes.
 type Plan struct {
 	Diff
 
-	prepared *Prepared
-	settings config.Restore
-	endpoint *amqp091.Client
-	target   target
+	Prepared *Prepared
+	Target   Target
+	// Writes are in an order that is safe to stop at any point.
+	Writes []definitions.Object
 
+	states   states
+	endpoint *amqp091.Client // FACADE
+}
+
+// states is the destination vhosts before and after a plan's writes.
+type states struct {
 	before, after *definitions.Topology
-	// writes are in an order that is safe to stop at any point.
-	writes  []definitions.Object
-	written map[definitions.Key]bool
+	written       map[definitions.Key]bool
 }
 
-// NewPlan compares the prepared definitions with the target's. It writes
-// nothing, and an error means only that the target could not be read.
-func NewPlan(ctx context.Context, endpoint *amqp091.Client, prepared *Prepared, settings config.Restore) (*Plan, error) {
-	if endpoint.Management == nil {
-		p := &Plan{prepared: prepared}
-		if len(prepared.wanted.Objects) > 0 {
-			p.refuse("target.management_url", "definitions and queues are created through the management API",
-				"set its URL, or turn off restore_definitions and create_missing_queues")
+// Compare plans the writes that give the target the prepared definitions.
+func Compare(prepared *Prepared, target Target, settings config.Restore) *Plan {
+	p := &Plan{Prepared: prepared, Target: target}
+	if target.Current == nil {
+		if len(prepared.Wanted.Objects) > 0 {
+			p.Refuse("target.management_url", "the restore cannot create definitions or queues without the management API",
+				"set management_url, or turn off restore_definitions and create_missing_queues")
 		}
-		return p, nil
+		return p
 	}
-	t, err := readTarget(ctx, endpoint, prepared)
-	if err != nil {
-		return nil, fmt.Errorf("read the target's definitions: %w", err)
+	p.Changes = slices.Clone(prepared.Changes)
+	d := &draft{Diff: &p.Diff, before: target.Current.Topology(), written: map[definitions.Key]bool{}}
+	wanted := d.withinTags(prepared.Wanted, target.Manager)
+	access := accessPlanner{draft: d, target: target, receiving: prepared.receiving, overwriteUsers: settings.OverwriteUsers}
+	access.plan(wanted, prepared.Vhosts)
+	objects := objectPlanner{
+		draft: d, manager: target.Manager, onConflict: settings.OnConflict, onlyMissing: prepared.onlyMissing,
+		fit: fitter{Diff: &p.Diff, target: target, before: d.before, restoresLinks: settings.RestoreLinks},
 	}
-	p := newPlan(t, prepared, settings)
-	p.endpoint = endpoint
-	if !t.isAdministrator() {
-		return p, p.checkRights(ctx, endpoint)
-	}
-	return p, nil
-}
+	objects.plan(wanted, newPolicyGuard(target, d.before), prepared.policyUses(d.before))
 
-// Before returns the destination vhosts as they are, or nil without management
-// access.
-func (p *Plan) Before() *definitions.Topology { return p.before }
-
-// After returns the destination vhosts as they will be, or nil without
-// management access.
-func (p *Plan) After() *definitions.Topology { return p.after }
-
-// SeesPermissions reports whether Before and After have users and permissions.
-func (p *Plan) SeesPermissions() bool { return p.target.isAdministrator() }
-
-// Tags returns the tags that a user will have, if they can be seen.
-func (p *Plan) Tags(name string) (tags []string, known bool) {
-	switch {
-	case p.after == nil:
-		return nil, false
-	case name == p.target.manager.Name && !p.target.login.IsToken():
-		return p.target.manager.Tags, true
-	}
-	user, known := p.after.User(name)
-	return user.Tags, known
-}
-
-func newPlan(t target, prepared *Prepared, settings config.Restore) *Plan {
-	p := &Plan{
-		Diff:     Diff{Changes: slices.Clone(prepared.Changes)},
-		prepared: prepared, settings: settings, target: t,
-		before: t.current.Topology(), written: map[definitions.Key]bool{},
-	}
-	wanted := p.withinRights(prepared.wanted)
-	p.planAccess(wanted)
-	for _, o := range wanted.All(definitions.KindGlobalParameter) {
-		p.planParameter(o)
-	}
-	p.planPolicies(wanted)
-	for _, o := range slices.Concat(wanted.All(definitions.KindExchange), wanted.All(definitions.KindQueue)) {
-		p.planEndpoint(o)
-	}
-	for _, o := range wanted.All(definitions.KindBinding) {
-		p.planBinding(o)
-	}
-	// Last, so that a limit cannot stop the queues, and links find theirs in place.
-	for _, o := range wanted.All(definitions.KindParameter) {
-		p.planParameter(o)
-	}
-
-	p.after = t.current.With(p.writes...).Topology()
-	p.checkSupport()
-	for _, o := range p.writes {
-		if o.HasTypedArguments() {
-			p.checkTypedBinding(o)
-		}
-	}
+	p.Writes, p.states = d.writes, states{d.before, target.Current.With(d.writes...).Topology(), d.written}
+	checkSupport(&p.Diff, target, p.states, p.Writes)
 	for _, limit := range slices.Concat(wanted.UncertainBindings(), wanted.Unreadable()) {
-		p.warn("%s", limit.Text)
+		p.Warn("%s", limit.Text)
 	}
-	p.checkGovernance()
-	p.checkRings()
-	p.warnOfEffects()
+	if prepared.intended != nil {
+		policyCheck{p.states, prepared.intended, target.Version}.run(&p.Diff, resourceKeys(prepared.Wanted), !prepared.onlyMissing)
+	}
+	warnOfRings(&p.Diff, prepared.rings, d.before)
+	p.Warnings = append(p.Warnings, p.states.sideEffects(target.Current, p.Writes, prepared.renamed)...)
 	return p
 }
 
-// withinRights leaves out what the management login's tags do not let it write.
-func (p *Plan) withinRights(wanted *definitions.Document) *definitions.Document {
-	var beyond []definitions.Key
-	within := wanted.Filter(func(o definitions.Object) bool {
-		if p.mayWrite(o) || p.before.Has(o.Key()) {
-			return true
+// Before returns the destination vhosts as they are, or nil without management access.
+func (p *Plan) Before() *definitions.Topology { return p.states.before }
+
+// After returns the destination vhosts as they will be, or nil without management access.
+func (p *Plan) After() *definitions.Topology { return p.states.after }
+
+// SeesPermissions reports whether Before and After have users and permissions.
+func (p *Plan) SeesPermissions() bool { return p.Target.Manager.IsAdministrator }
+
+// Tags returns the tags that a user will have, if they can be seen.
+func (p *Plan) Tags(name string) (tags []string, known bool) {
+	switch manager := p.Target.Manager; {
+	case p.After() == nil:
+		return nil, false
+	case name == manager.Name && !manager.IsToken:
+		return manager.Tags, true
+	}
+	user, known := p.After().User(name)
+	return user.Tags, known
+}
+
+// Stage is a part of a plan's writes. A restore has other work between the stages.
+type Stage int
+
+const (
+	// Access ends before the first queue: vhosts and logins then exist, so queues can be claimed.
+	Access Stage = 1 << iota
+	// Queues is the rest, except for links.
+	Queues
+	// Links are shovels and federation, which move messages as soon as they are written.
+	Links
+)
+
+// Only returns the plan with just the writes of the given stages.
+func (p *Plan) Only(stages Stage) *Plan {
+	part, stage := *p, Access
+	part.Writes = nil
+	for _, o := range p.Writes {
+		if o.Kind == definitions.KindQueue {
+			stage = Queues
 		}
-		beyond = append(beyond, o.Key())
-		p.note(LeftOut, o.Key(), "user %q lacks the tag to create it", p.target.manager.Name)
-		return false
-	})
-	if len(beyond) > 0 {
-		p.warn("user %q cannot create %s; policies need the policymaker tag, and the rest the administrator tag",
-			p.target.manager.Name, some(beyond))
-	}
-	return within
-}
-
-func (p *Plan) mayWrite(o definitions.Object) bool {
-	switch {
-	case o.Kind == definitions.KindPolicy || o.IsLink():
-		return p.target.isAdministrator() || p.target.manager.Has(management.TagPolicymaker)
-	case o.IsEndpoint(), o.Kind == definitions.KindBinding:
-		return true
-	case o.Kind == definitions.KindVhost:
-		// Not left out like the rest: without it nothing can be restored.
-		return true
-	}
-	return p.target.isAdministrator()
-}
-
-// reconcile plans to write an object that is new, and notes one that is already
-// there. For any other it returns how the target's differs, for the caller to decide.
-func (p *Plan) reconcile(o definitions.Object) string {
-	found, exists := p.before.Find(o.Key())
-	if !exists {
-		p.write(o, "")
-		return ""
-	}
-	differences := strings.Join(definitions.Compare(o, found), ", ")
-	if differences == "" {
-		p.note(Exists, o.Key(), "")
-	}
-	return differences
-}
-
-func (p *Plan) write(o definitions.Object, detail string) {
-	key, action := o.Key(), Create
-	if p.before.Has(key) {
-		action = Overwrite
-	}
-	p.note(action, key, "%s", cmp.Or(detail, o.Outline()))
-	p.writes = append(p.writes, o)
-	p.written[key] = true
-}
-
-func (p *Plan) willExist(key definitions.Key) bool {
-	if p.written[key] || p.before.Has(key) {
-		return true
-	}
-	return key.Kind == definitions.KindExchange && definitions.Builtin(key.Name) && p.written[definitions.VhostKey(key.Vhost)]
-}
-
-func (p *Plan) conflict(key definitions.Key, detail, remedy string) {
-	p.note(Conflict, key, "%s", detail)
-	p.refuse(conflictPath, fmt.Sprintf("%s conflicts with the target: %s", key, detail), remedy)
-}
-
-func (p *Plan) planEndpoint(o definitions.Object) {
-	if !p.prepared.whole {
-		// The rest of the restore reports a missing vhost.
-		if p.before.HasVhost(o.Vhost()) && !p.before.Has(o.Key()) {
-			p.write(p.fitQueue(o), "")
-		}
-		return
-	}
-	o = p.fitQueue(o)
-	switch differences := p.reconcile(o); {
-	case differences == "":
-	case p.settings.OnConflict == config.ConflictKeep:
-		p.note(Keep, o.Key(), "%s", differences)
-	default:
-		p.conflict(o.Key(), differences, fmt.Sprintf(
-			"set on_conflict to keep to use the target's, rename it with %s_mapping, or delete it there: it cannot be overwritten", o.Kind))
-	}
-}
-
-func (p *Plan) planBinding(o definitions.Object) {
-	for _, end := range []definitions.Key{o.Binding().From(), o.Binding().To()} {
-		if !p.willExist(end) {
-			p.note(LeftOut, o.Key(), "%s %q is neither restored nor on the target", end.Kind, end.Name)
-			return
+		if o.IsLink() && stages&Links != 0 || !o.IsLink() && stages&stage != 0 {
+			part.Writes = append(part.Writes, o)
 		}
 	}
-	// A binding's key is all of it, so two of one key never differ.
-	p.reconcile(o)
+	return &part
 }
 
-// planParameter lets the target's value stand: its limits and links are its
-// operator's business, and no reason to refuse a restore.
-func (p *Plan) planParameter(o definitions.Object) {
-	switch differences := p.reconcile(o); {
-	case differences == "":
-	case p.settings.OnConflict == config.ConflictOverwrite && p.mayWrite(o):
-		p.write(o, differences)
-	default:
-		p.note(Keep, o.Key(), "%s", differences)
-		if p.settings.OnConflict != config.ConflictKeep {
-			p.warn("%s stays as it is on the target (%s); on_conflict: overwrite lets an administrator replace it", o, differences)
+// SavesRollback reports whether the writes must follow a saved [Plan.Snapshot].
+func (p *Plan) SavesRollback() bool { return len(p.Writes) > 0 && !p.Prepared.onlyMissing }
+
+// Snapshot returns the destination vhosts as they were, in a form that a broker
+// imports. An object that may hold a secret is there only if the plan overwrites it.
+func (p *Plan) Snapshot() ([]byte, error) {
+	snapshot, _ := p.Target.Current.Importable()
+	return snapshot.Filter(func(o definitions.Object) bool { return !o.Secret() || p.states.written[o.Key()] }).JSON()
+}
+
+// Verify compares the writes with the target's definitions afterwards. It also
+// returns the missing objects that the broker was free to remove by itself.
+func (p *Plan) Verify(current *definitions.Topology) (mismatches []Finding, expired []definitions.Key) {
+	for _, o := range p.Writes {
+		found, exists := current.Find(o.Key())
+		switch {
+		case !exists && mayExpire(p.After(), o):
+			expired = append(expired, o.Key())
+			continue
+		case !exists:
+			mismatches = append(mismatches, Finding{o.Key(), "it is missing"})
+			continue
+		case o.Kind == definitions.KindUser && !o.Fields.Has("password_hash") && !found.HasStockHashing():
+			// A plugin made the hash, so it cannot be checked.
+			o = o.With("password", nil).With("password_hash", found.Fields["password_hash"])
+		}
+		if differences := definitions.Compare(o, found); len(differences) > 0 {
+			mismatches = append(mismatches, Finding{o.Key(), strings.Join(differences, ", ")})
 		}
 	}
+	return mismatches, expired
+}
+
+func mayExpire(t *definitions.Topology, o definitions.Object) bool {
+	if o.Kind == definitions.KindBinding {
+		o, _ = t.Find(o.Binding().To())
+	}
+	if o.Kind == definitions.KindQueue {
+		_, expires := t.Rules(o.Queue()).Limit("expires")
+		return expires
+	}
+	value := o.Fields.Table("value")
+	return o.Component() == definitions.ComponentShovel && (value.Has("src-delete-after") || value.Has("delete-after"))
 }

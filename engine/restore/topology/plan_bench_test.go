@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
-	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
@@ -22,12 +21,11 @@ func BenchmarkPlan(b *testing.B) {
 			settings.Queues.Include = []string{"restored-*"}
 			settings.VhostMapping = map[string]string{"old": "new"}
 			for b.Loop() {
-				plan := newPlan(target{
-					version: broker.Version{Major: 4}, current: mustParse(b, current),
-					manager: management.Identity{Tags: []string{management.TagAdministrator}},
-				}, Prepare(mustParse(b, backup), nil, settings), settings)
-				if plan.Err() != nil || plan.Count(Create) < 2*queues {
-					b.Fatalf("planned %d creations: %v", plan.Count(Create), plan.Err())
+				plan := Compare(Prepare(mustParse(b, backup), nil, settings), Target{
+					Version: broker.Version{Major: 4}, Current: mustParse(b, current), Manager: Manager{IsAdministrator: true},
+				}, settings)
+				if plan.Err() != nil || len(plan.With(Create)) < 2*queues {
+					b.Fatalf("planned %d creations: %v", len(plan.With(Create)), plan.Err())
 				}
 			}
 			b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*queues), "µs/queue")

@@ -43,9 +43,9 @@ func TestEveryRefusalComesAtOnceAndNothingIsWritten(t *testing.T) {
 				{"component": "mystery", "name": "m", "value": {"token": "hunter2"}}]
 		}`, settings)
 
-		mentions(t, err, `did you mean "fine"?`, `"x-max-length" is 5 on the target, not unset`, "exclusive is true on the target",
+		mentions(t, err, `Did you mean "fine"?`, `"x-max-length" is 5 on the target, not unset`, "exclusive is true on the target",
 			`type is "topic" on the target, not "fanout"`, "transient or auto-delete", `"x-max-priority", which a quorum queue`,
-			`"x-message-ttl" that is not a whole number`, "has null", `did you mean "topic"?`, `did you mean "max-length"?`,
+			`"x-message-ttl" that is not a whole number`, "has null", `Did you mean "topic"?`, `Did you mean "max-length"?`,
 			"cannot be evaluated", `applies to "queue"`, `"overflow" that is not one of`, "rabbitmq_federation plugin",
 			`component "mystery"`, "allows 3 queues, has 2 and would get 3 more")
 		for _, problem := range result.Problems {
@@ -164,7 +164,7 @@ func TestStoppedRestoreGoesOn(t *testing.T) {
 		"parameters": [{"component": "vhost-limits", "name": "limits", "value": {"max-queues": 1}}]}`)
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
-	stopping := relay(t, b, func(n int64, w http.ResponseWriter, forward func(http.ResponseWriter)) {
+	stopping := interceptImports(t, b, func(n int64, w http.ResponseWriter, forward func(http.ResponseWriter)) {
 		if n > 1 {
 			interrupt()
 			panic(http.ErrAbortHandler)
@@ -186,8 +186,8 @@ func TestStoppedRestoreGoesOn(t *testing.T) {
 func TestReadBackCatchesAnImportThatDidNothing(t *testing.T) {
 	t.Parallel()
 	v := testbed.Target(t).VHost(t)
-	deaf := relay(t, v.Broker, func(_ int64, w http.ResponseWriter, _ func(http.ResponseWriter)) { w.WriteHeader(http.StatusNoContent) })
-	_, err := topology.Import(t.Context(), connectVia(t, deaf, v.Broker, admin, admin),
+	ignoring := interceptImports(t, v.Broker, func(_ int64, w http.ResponseWriter, _ func(http.ResponseWriter)) { w.WriteHeader(http.StatusNoContent) })
+	_, err := topology.Import(t.Context(), connectVia(t, ignoring, v.Broker, admin, admin),
 		[]byte(`{"queues": [{"name": "q"}]}`), v.Name, defaults(), event.Observer{})
 	mentions(t, err, `queue "q"`, "it is missing")
 }
@@ -203,12 +203,13 @@ func TestMissingQueuesAreCreatedAsRecorded(t *testing.T) {
 	settings.QueueMapping = map[string]string{"absent": "renamed"}
 
 	doc := parse(t, v.Name, `{"exchanges": [{"name": "unwanted", "type": "direct"}]}`)
-	plan, err := topology.NewPlan(t.Context(), connect(t, v.Broker, admin), topology.Prepare(doc, queues, settings), settings)
+	endpoint := connect(t, v.Broker, admin)
+	plan, err := topology.NewPlan(t.Context(), endpoint, topology.Prepare(doc, queues, settings), settings)
 	must(t, err)
 	if _, ok := plan.After().Queue(v.Name, "renamed"); !ok {
 		t.Error("the plan does not expect the queue")
 	}
-	_, err = plan.Apply(t.Context(), nil, event.Observer{})
+	_, err = topology.Apply(t.Context(), endpoint, plan, nil, event.Observer{})
 	must(t, err)
 	mentions(t, get(t, v.Broker, "queues", v.Name, "renamed"), "x-max-priority:5")
 	omits(t, v.Definitions(t), "unwanted")

@@ -101,8 +101,8 @@ func TestBrokersReasonIsShownWithoutSecrets(t *testing.T) {
 		} {
 			_, err := importInto(t, v, `{"parameters": [{"component": "shovel", "name": "s", "value": {
 				"src-queue": "from", "dest-uri": "amqp://", `+extra+`}}]}`, withLinks())
-			mentions(t, err, `parameter "s"`, reason, "correct that definition")
-			omits(t, err, "hunter2", "go on from here")
+			mentions(t, err, `parameter "s"`, reason, "Correct that definition")
+			omits(t, err, "hunter2", "continue from here")
 		}
 	})
 }

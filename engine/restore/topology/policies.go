@@ -1,52 +1,139 @@
 package topology
 
 import (
-	"slices"
+	"fmt"
+	"strings"
 
-	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
 
-// planPolicies goes from the highest priority down, as the writes will: a broad
-// limit written before the policy that exempts a queue would trim it meanwhile.
-func (p *Plan) planPolicies(wanted *definitions.Document) {
-	guard, uses := newGuard(p.target, p.before), p.policyUses()
-	for _, kind := range []definitions.Kind{definitions.KindPolicy, definitions.KindOperatorPolicy} {
-		policies := wanted.All(kind)
-		slices.SortStableFunc(policies, func(a, b definitions.Object) int { return definitions.ByPriority(a.Policy(), b.Policy()) })
-		for _, o := range policies {
-			if o, keep := p.fitPolicy(o, uses[o.Key()]); keep {
-				p.planPolicy(o, guard)
+// policyCheck compares the policies that each restored queue and exchange will
+// have with the policies that it has in the backup.
+type policyCheck struct {
+	states
+
+	intended *definitions.Topology
+	version  broker.Version
+}
+
+func (c policyCheck) run(d *Diff, restored []definitions.Key, restoresPolicies bool) {
+	var warnings, refusals groupedLines
+	for _, key := range restored {
+		o, exists := c.after.Find(key)
+		isQueue := exists && key.Kind == definitions.KindQueue
+		if isQueue {
+			c.warnOfRules(&warnings, o.Queue())
+		}
+		was, now := policyNames(c.intended, key), policyNames(c.after, key)
+		if !exists || was == now {
+			continue
+		}
+		change := fmt.Sprintf("will have %s on the target, not %s", now, was)
+		if isQueue && restoresPolicies {
+			if loss := c.lossByPolicy(o.Queue()); loss != "" {
+				refusals.add(key, "%s, and could discard messages that it kept before (%s)", change, loss)
+				continue
 			}
+		}
+		warnings.add(key, "%s", change)
+	}
+	d.Warnings = append(d.Warnings, warnings.lines()...)
+	for _, cause := range refusals.lines() {
+		d.Refuse("", cause, "set a policy on the target that gives the queue the rules you want, with a priority above the backup's policies")
+	}
+}
+
+// lossByPolicy says how a queue would discard messages because another policy
+// governs it than in the backup, or returns "". A policy that the target has
+// already is its operator's choice, and does not count.
+func (c policyCheck) lossByPolicy(q definitions.Queue) string {
+	original, _ := c.intended.Queue(q.Vhost, q.Name)
+	was, now := c.intended.Rules(original), c.after.Rules(q)
+	was.Queue = q
+	changed := was
+	if c.isCausedByRestore(was.Policy, now.Policy) {
+		changed.Policy = now.Policy
+	}
+	if c.isCausedByRestore(was.Operator, now.Operator) {
+		changed.Operator = now.Operator
+	}
+	loss := discards(c.version, was, changed)
+	if policy, key, isIgnored := c.after.IgnoredPolicy(q); loss != "" && isIgnored {
+		loss += fmt.Sprintf(", because RabbitMQ ignores all of policy %q for a %s queue if the policy has key %q", policy.Name, q.Type, key)
+	}
+	return loss
+}
+
+// isCausedByRestore reports whether a restored policy newly applies to a queue, or
+// the queue's former policy exists and no longer applies. Either policy may be zero.
+func (c policyCheck) isCausedByRestore(was, now definitions.Policy) bool {
+	return was.Name != now.Name && (c.written[now.Key()] || now.Name == "" && c.after.Has(was.Key()))
+}
+
+// warnOfRules tells where a queue's rules are not what its policies suggest.
+func (c policyCheck) warnOfRules(warnings *groupedLines, q definitions.Queue) {
+	key, rules := q.Key(), c.after.Rules(q)
+	if policy, foreign, isIgnored := c.after.IgnoredPolicy(q); isIgnored && (c.written[key] || c.written[policy.Key()]) {
+		warnings.add(key, "gets nothing of policy %q, because RabbitMQ ignores a whole policy that has key %q for a queue of type %s", policy.Name, foreign, q.Type)
+	}
+	if !c.written[key] {
+		return
+	}
+	for _, other := range c.after.Candidates(q) {
+		for _, chosen := range []definitions.Policy{rules.Policy, rules.Operator} {
+			if other.Operator == chosen.Operator && other.Priority == chosen.Priority && other.Name != chosen.Name && chosen.Name != "" {
+				warnings.add(key, "matches %s %q and %q, which have the same priority, so the target may pick a different policy than the source did",
+					chosen.Key().Kind, chosen.Name, other.Name)
+			}
+		}
+	}
+	if _, set := rules.Limit(deliveryLimit); !set && c.intended.Before4() {
+		if reader := rules.Reader(c.version); reader.Limited {
+			warnings.add(key, "had no delivery limit on RabbitMQ 3, and gets RabbitMQ 4's default of %d. "+
+				"To lift the limit, set a policy with delivery-limit -1", reader.DeliveryLimit)
 		}
 	}
 }
 
-func (p *Plan) planPolicy(o definitions.Object, guard *guard) {
-	key, differences := o.Key(), ""
-	if p.before.Has(key) {
-		if differences = p.reconcile(o); differences == "" {
-			return
-		}
-		if p.settings.OnConflict == config.ConflictKeep {
-			p.note(Keep, key, "%s", differences)
-			return
-		}
-		if p.settings.OnConflict != config.ConflictOverwrite || !p.mayWrite(o) {
-			p.conflict(key, differences, "set on_conflict to keep, or to overwrite with a login that may set such policies")
-			return
-		}
+// policyNames names the policies in force on a queue or exchange.
+func policyNames(t *definitions.Topology, key definitions.Key) string {
+	var names []string
+	for _, policy := range t.InForce(key) {
+		names = append(names, fmt.Sprintf("%s %q", policy.Key().Kind, policy.Name))
 	}
+	if len(names) == 0 {
+		return "no policy"
+	}
+	return strings.Join(names, " and ")
+}
 
-	harms := guard.admit(o.Policy())
-	if len(harms) == 0 {
-		p.write(o, differences)
-		return
+// policyUse is what one policy does in the backup, as far as adapting it depends on that.
+type policyUse struct {
+	// overridesOnQueue and overridesOnExchange mean that another policy would apply to a queue or exchange without this policy.
+	overridesOnQueue, overridesOnExchange bool
+	// retyped is a queue that the policy applies to, and that the target has with another type.
+	retyped *definitions.Queue
+}
+
+func (p *Prepared) policyUses(before *definitions.Topology) map[definitions.Key]policyUse {
+	uses := map[definitions.Key]policyUse{}
+	if p.onlyMissing {
+		return uses
 	}
-	detail := "it could discard messages from what is already there: " + some(harms)
-	if p.settings.OnConflict == config.ConflictKeep {
-		p.note(LeftOut, key, "%s", detail)
-		return
+	for _, key := range resourceKeys(p.Wanted) {
+		original, _ := p.intended.Find(key)
+		found, exists := before.Find(key)
+		isQueue := key.Kind == definitions.KindQueue
+		for _, policy := range p.intended.InForce(key) {
+			use, overrides := uses[policy.Key()], p.intended.Overrides(policy, key)
+			use.overridesOnQueue = use.overridesOnQueue || overrides && isQueue
+			use.overridesOnExchange = use.overridesOnExchange || overrides && !isQueue
+			if isQueue && exists && found.Queue().Type != original.Queue().Type {
+				use.retyped = new(found.Queue())
+			}
+			uses[policy.Key()] = use
+		}
 	}
-	p.conflict(key, detail, "set on_conflict to keep to restore without it, or set the policy on the target yourself if that loss is intended")
+	return uses
 }

@@ -69,8 +69,8 @@ func TestMistakesInSettingsComeAtOnce(t *testing.T) {
 		r.QueueMapping = map[string]string{"ordres": "x", "orders": "audit", "feed-0": "amq.feed"}
 		r.ExchangeMapping = map[string]string{"slaes": "x", "sales": "one", "idle": "one", "deleted": "fine"}
 	})
-	mentions(t, p.Err(), `did you mean "audit"?`, `vhost "v" and vhost "w" would both become "w"`, `did you mean "orders"?`,
-		`would both become "audit"`, `only the broker may name a queue "amq.feed"`, `did you mean "sales"?`, `would both become "one"`)
+	mentions(t, p.Err(), `you mean "audit"?`, `vhost "v" and vhost "w" would both become "w"`, `Did you mean "orders"?`,
+		`would both become "audit"`, `only the broker may name a queue "amq.feed"`, `Did you mean "sales"?`, `would both become "one"`)
 	omits(t, p.Err(), "deleted")
 
 	unusable := prepareShop(t, func(r *config.Restore) {

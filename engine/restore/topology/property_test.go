@@ -61,7 +61,7 @@ func TestPlanAndBrokerAgreeOnWhatIsLegal(t *testing.T) {
 		}
 		wantOnBroker(t, b, passed, first.Diff)
 		again, err := topology.Import(t.Context(), endpoint, file, "", settings, event.Observer{})
-		if must(t, err); again.Written > 0 || again.Count(topology.Keep) > 0 {
+		if must(t, err); again.Written > 0 || len(again.With(topology.Keep)) > 0 {
 			t.Errorf("a second import finds a difference:\n%s", text(t, again.Diff))
 		}
 

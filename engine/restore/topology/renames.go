@@ -13,7 +13,7 @@ import (
 
 func mappingPath(kind definitions.Kind) string { return "restore." + string(kind) + "_mapping" }
 
-func (p *Prepared) checkMappings(source, chosen *definitions.Document, recorded []manifest.Queue, settings config.Restore) {
+func checkMappings(d *Diff, source, chosen *definitions.Document, recorded []manifest.Queue, settings config.Restore) {
 	known, used := source.Names(definitions.KindExchange), chosen.Names(definitions.KindExchange)
 	// A message may name an exchange that was deleted before the backup.
 	inChosen := chosen.Topology()
@@ -25,13 +25,12 @@ func (p *Prepared) checkMappings(source, chosen *definitions.Document, recorded 
 			}
 		}
 	}
-	p.checkKeys(definitions.KindVhost, settings.VhostMapping, source.Vhosts(), chosen.Vhosts())
-	p.checkKeys(definitions.KindQueue, settings.QueueMapping, source.Names(definitions.KindQueue), chosen.Names(definitions.KindQueue))
-	p.checkKeys(definitions.KindExchange, settings.ExchangeMapping, known, used)
-	p.checkCollisions(chosen)
+	checkKeys(d, definitions.KindVhost, settings.VhostMapping, source.Vhosts(), chosen.Vhosts())
+	checkKeys(d, definitions.KindQueue, settings.QueueMapping, source.Names(definitions.KindQueue), chosen.Names(definitions.KindQueue))
+	checkKeys(d, definitions.KindExchange, settings.ExchangeMapping, known, used)
 }
 
-func (p *Prepared) checkKeys(kind definitions.Kind, mapping map[string]string, known, used []string) {
+func checkKeys(d *Diff, kind definitions.Kind, mapping map[string]string, known, used []string) {
 	const unreserved = `choose a name that does not start with "amq."`
 	slices.Sort(known)
 	slices.Sort(used)
@@ -40,73 +39,67 @@ func (p *Prepared) checkKeys(kind definitions.Kind, mapping map[string]string, k
 		_, isUsed := slices.BinarySearch(used, name)
 		switch {
 		case kind == definitions.KindExchange && name == "":
-			p.refuse(mappingPath(kind), "the default exchange cannot be renamed", "remove the empty key; queue_mapping redirects its messages")
+			d.Refuse(mappingPath(kind), "the default exchange cannot be renamed", "remove the empty key, and use queue_mapping to redirect its messages")
 		case !isKnown:
-			p.refuse(mappingPath(kind), fmt.Sprintf("the backup has no %s %q", kind, name),
-				config.Suggest(name, known, "a key is the name in the backup, and its value the name on the target"))
+			d.Refuse(mappingPath(kind), fmt.Sprintf("the backup has no %s %q", kind, name),
+				config.Suggest(name, known, "use the name in the backup as the key, and the name on the target as the value"))
 		case kind == definitions.KindQueue && definitions.Reserved(mapping[name]):
-			p.refuse(mappingPath(kind), fmt.Sprintf("only the broker may name a queue %q", mapping[name]), unreserved)
+			d.Refuse(mappingPath(kind), fmt.Sprintf("only the broker may name a queue %q", mapping[name]), unreserved)
 		case kind == definitions.KindExchange && definitions.Reserved(mapping[name]) && !definitions.Builtin(mapping[name]):
-			p.refuse(mappingPath(kind), fmt.Sprintf("only the broker may name an exchange %q", mapping[name]), unreserved)
+			d.Refuse(mappingPath(kind), fmt.Sprintf("only the broker may name an exchange %q", mapping[name]), unreserved)
 		case kind != definitions.KindVhost && strings.ContainsAny(mapping[name], "\r\n"):
-			// An import keeps them, while AMQP strips them and so finds another object.
-			p.refuse(mappingPath(kind), fmt.Sprintf("no client can use the name %q", mapping[name]), "take the line break out")
+			// An import keeps line breaks, while AMQP strips them and so finds another object.
+			d.Refuse(mappingPath(kind), fmt.Sprintf("no client can use the name %q, because it has a line break", mapping[name]), "remove the line break")
 		case !isUsed:
-			p.warn("%s: %s %q is in the backup but not selected", mappingPath(kind), kind, name)
+			d.Warn("%s: %s %q is in the backup but not selected", mappingPath(kind), kind, name)
 		}
 	}
 }
 
 // checkCollisions refuses to merge two things, whether both are mapped or one is
 // mapped onto the other.
-func (p *Prepared) checkCollisions(chosen *definitions.Document) {
-	keys := vhostKeys(chosen)
-	for _, o := range chosen.Objects {
-		switch o.Kind {
-		case definitions.KindQueue, definitions.KindExchange:
-			keys = append(keys, o.Key())
-		case definitions.KindBinding:
-			keys = append(keys, o.Binding().From())
-		}
+func checkCollisions(d *Diff, chosen *definitions.Document, mapping definitions.Mapping) {
+	keys := append(vhostKeys(chosen), resourceKeys(chosen)...)
+	for _, o := range chosen.All(definitions.KindBinding) {
+		keys = append(keys, o.Binding().From())
 	}
-
 	seen, origins := map[definitions.Key]bool{}, map[definitions.Key]definitions.Key{}
 	for _, key := range keys {
 		if seen[key] {
 			continue
 		}
 		seen[key] = true
-		mapped := p.Mapping.Key(key)
+		mapped := mapping.Key(key)
 		// Merged vhosts are refused once, not again for all that is in them.
 		if other, taken := origins[mapped]; taken && other.Vhost == key.Vhost {
-			p.refuse(mappingPath(key.Kind), fmt.Sprintf("%s and %s would both become %q", other, key, mapped.Name),
-				"give each a name of its own, or select only one of them")
+			d.Refuse(mappingPath(key.Kind), fmt.Sprintf("%s and %s would both become %q", other, key, mapped.Name),
+				"map them to different names, or select only one of them")
 		}
 		origins[mapped] = key
 	}
 }
 
-func (p *Prepared) noteRenames(chosen *definitions.Document) {
-	for _, key := range append(vhostKeys(chosen), endpointKeys(chosen)...) {
-		if mapped := p.Mapping.Key(key); mapped.Name != key.Name {
-			p.renamed[mapped] = true
-			p.note(Changed, mapped, "it is %q in the backup", key.Name)
+func noteRenames(d *Diff, chosen *definitions.Document, mapping definitions.Mapping) map[definitions.Key]bool {
+	renamed := map[definitions.Key]bool{}
+	for _, key := range append(vhostKeys(chosen), resourceKeys(chosen)...) {
+		if mapped := mapping.Key(key); mapped.Name != key.Name {
+			renamed[mapped] = true
+			d.note(Changed, mapped, "it is %q in the backup", key.Name)
 		}
 	}
+	return renamed
 }
 
-func vhostKeys(doc *definitions.Document) []definitions.Key {
-	var keys []definitions.Key
+func vhostKeys(doc *definitions.Document) (keys []definitions.Key) {
 	for _, vhost := range doc.Vhosts() {
 		keys = append(keys, definitions.VhostKey(vhost))
 	}
 	return keys
 }
 
-func endpointKeys(doc *definitions.Document) []definitions.Key {
-	var keys []definitions.Key
+func resourceKeys(doc *definitions.Document) (keys []definitions.Key) {
 	for _, o := range doc.Objects {
-		if o.IsEndpoint() {
+		if o.IsResource() {
 			keys = append(keys, o.Key())
 		}
 	}

@@ -1,15 +1,10 @@
 package topology
 
 import (
-	"context"
-	"errors"
-	"io"
 	"slices"
 	"strconv"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
-	"terraform-provider-rabbitmqbackup/engine/archive/segment"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
@@ -20,72 +15,71 @@ import (
 // in which its bindings were made. No API shows that order, but the messages in
 // its queues do.
 type ring struct {
-	// key is on the target; the rest is in the backup's names.
+	// key has the target's names. The other fields have the backup's.
 	key      definitions.Key
 	exchange definitions.Exchange
 	bindings []definitions.Binding
-	// entrances are the exchange and those that are bound to it.
-	entrances []string
+	// sources are this exchange, and the exchanges that route to it.
+	sources []string
 	// queues has each binding's destination, or nil where that is not a restored queue.
 	queues []*manifest.Queue
 	// ordered means that the bindings are in an order that the messages suggest.
 	ordered bool
-	// learned means that the target will send each key of the backlog to the queue that has it.
-	learned bool
+	// keepsKeys means that the target will send each key of the backlog to the queue that has it.
+	keepsKeys bool
 }
 
 // findRings lists the restored rings that have a choice of destinations.
-func (p *Prepared) findRings(source *definitions.Document, inManifest map[definitions.Key]recordedQueue) {
+func (p *Prepared) findRings(source *definitions.Document, inManifest manifestQueues) (rings []*ring) {
 	exchanges := source.Filter(func(o definitions.Object) bool {
 		return o.Kind == definitions.KindExchange && o.Exchange().Type == consistentHash
 	}).Objects
 	if len(exchanges) == 0 {
-		return
+		return nil
 	}
-	t, entrances := source.Topology(), map[definitions.Key][]string{}
+	t, sources := source.Topology(), map[definitions.Key][]string{}
 	for _, o := range source.All(definitions.KindBinding) {
-		entrances[o.Binding().To()] = append(entrances[o.Binding().To()], o.Name())
+		sources[o.Binding().To()] = append(sources[o.Binding().To()], o.Name())
 	}
 	for _, o := range exchanges {
 		r := &ring{
 			key: p.Mapping.Key(o.Key()), exchange: o.Exchange(),
-			bindings: t.BindingsFrom(o.Vhost(), o.Name()), entrances: append(entrances[o.Key()], o.Name()),
+			bindings: t.BindingsFrom(o.Vhost(), o.Name()), sources: append(sources[o.Key()], o.Name()),
 		}
 		for _, b := range r.bindings {
 			var queue *manifest.Queue
 			if p.selected[b.To()] {
-				queue = inManifest[b.To()].Queue
+				queue = inManifest[b.To()]
 			}
 			r.queues = append(r.queues, queue)
 		}
 		if len(r.bindings) > 1 && len(p.intended.BindingsFrom(r.key.Vhost, r.key.Name)) > 0 {
-			p.rings = append(p.rings, r)
+			rings = append(rings, r)
 		}
 	}
+	return rings
 }
 
-// LearnRings orders the bindings of each consistent-hash exchange so that new
+// MessageReader calls visit for each message of a segment.
+type MessageReader func(segment manifest.Segment, visit func(*message.Message)) error
+
+// OrderRings orders the bindings of each consistent-hash exchange so that new
 // messages go to the queue that has the backlog of their key. It reads the first
 // and last segments of those queues. The plan names each exchange that this fails for.
-func (p *Prepared) LearnRings(ctx context.Context, backup *archive.Backup, spoolDir string) {
-	open := func(segment manifest.Segment) (*segment.Reader, error) {
-		return backup.OpenSegment(ctx, segment, spoolDir)
-	}
+func (p *Prepared) OrderRings(read MessageReader) {
 	for _, r := range p.rings {
-		members, read := r.readMembers(open)
-		if !read {
+		members, known := r.members(read)
+		if !known {
 			continue
 		}
 		if order, found := routing.RingOrder(members); found {
 			r.ordered = slices.ContainsFunc(members, func(m routing.RingMember) bool { return m.Seen })
-			r.learned = p.orderBindings(r, order) && r.isSettledBy(members)
+			r.keepsKeys = p.orderBindings(r, order) && r.isDeterminedBy(members)
 		}
 	}
 }
 
-type segmentOpener func(manifest.Segment) (*segment.Reader, error)
-
-func (r *ring) readMembers(open segmentOpener) (members []routing.RingMember, read bool) {
+func (r *ring) members(read MessageReader) (members []routing.RingMember, known bool) {
 	buckets := 0
 	for _, b := range r.bindings {
 		weight, err := strconv.ParseInt(b.RoutingKey, 10, 32)
@@ -94,46 +88,26 @@ func (r *ring) readMembers(open segmentOpener) (members []routing.RingMember, re
 		}
 		members, buckets = append(members, routing.RingMember{Weight: int(weight)}), buckets+int(weight)
 	}
+	isSource := func(exchange string) bool { return slices.Contains(r.sources, exchange) }
 	for i, queue := range r.queues {
 		if queue == nil {
 			continue
 		}
-		for at, segment := range queue.Segments {
-			if at > 0 && at < len(queue.Segments)-1 {
-				continue
+		visit := func(m *message.Message) {
+			if key, isText := r.hashedText(m); isText && isSource(string(m.Exchange)) {
+				members[i].See(routing.Bucket(string(key), buckets))
 			}
-			// A segment that cannot be read is for the restore of its queue to report.
-			if r.readKeys(open, segment, func(key string) { members[i].See(routing.Bucket(key, buckets)) }) != nil {
+		}
+		for at, segment := range queue.Segments {
+			isFirstOrLast := at == 0 || at == len(queue.Segments)-1
+			// The restore of the queue reports a segment that cannot be read.
+			if isFirstOrLast && slices.ContainsFunc(segment.Exchanges, isSource) && read(segment, visit) != nil {
 				return nil, false
 			}
 		}
 	}
 	return members, true
 }
-
-func (r *ring) readKeys(open segmentOpener, segment manifest.Segment, visit func(key string)) error {
-	if !slices.ContainsFunc(segment.Exchanges, r.isEntrance) {
-		return nil
-	}
-	reader, err := open(segment)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = reader.Close() }() // It was only read.
-	for {
-		record, err := reader.Next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		if key, known := r.hashedText(record); known && r.isEntrance(string(record.Exchange)) {
-			visit(string(key))
-		}
-	}
-}
-
-func (r *ring) isEntrance(exchange string) bool { return slices.Contains(r.entrances, exchange) }
 
 // hashedText returns what the exchange hashed for a message, if that was text.
 func (r *ring) hashedText(record *message.Message) ([]byte, bool) {
@@ -155,8 +129,8 @@ func (r *ring) hashedText(record *message.Message) ([]byte, bool) {
 	return value.Data, found && value.Kind == content.String
 }
 
-// isSettledBy reports whether every order that fits the members treats the backlog alike.
-func (r *ring) isSettledBy(members []routing.RingMember) bool {
+// isDeterminedBy reports whether every order that fits the members treats the backlog alike.
+func (r *ring) isDeterminedBy(members []routing.RingMember) bool {
 	allSeen, noneSeen, evenWeights := true, true, true
 	destinations := map[definitions.Key]bool{}
 	for i, m := range members {
@@ -179,34 +153,31 @@ func (p *Prepared) orderBindings(r *ring, order []int) bool {
 	isMember := func(o definitions.Object) bool {
 		return o.Kind == definitions.KindBinding && o.Binding().From() == r.key
 	}
-	bindings := p.wanted.Filter(isMember).Objects
+	bindings := p.Wanted.Filter(isMember).Objects
 	slices.SortStableFunc(bindings, func(a, b definitions.Object) int { return rank[a.Binding().To()] - rank[b.Binding().To()] })
-	p.wanted = p.wanted.With(bindings...)
+	p.Wanted = p.Wanted.With(bindings...)
 	return len(bindings) == len(order)
 }
 
-// checkRings names the rings whose keys may part from their backlog.
-func (p *Plan) checkRings() {
-	for _, r := range p.prepared.rings {
+// warnOfRings names the rings that may send a key to a queue that does not have its backlog.
+func warnOfRings(d *Diff, rings []*ring, before *definitions.Topology) {
+	for _, r := range rings {
 		hasBacklog := slices.ContainsFunc(r.queues, func(q *manifest.Queue) bool { return q == nil || q.MessageCount > 0 })
-		cause := "no API shows the order of its bindings, and the messages in the backup do not settle it"
-		if len(p.before.BindingsFrom(r.key.Vhost, r.key.Name)) > 0 {
+		cause := "no API shows the order of its bindings, and the messages in the backup do not reveal that order"
+		if len(before.BindingsFrom(r.key.Vhost, r.key.Name)) > 0 {
 			cause = "the target has its bindings already, in an order that no API shows"
-		} else if r.learned {
+		} else if r.keepsKeys {
 			continue
 		}
 		if hasBacklog {
-			p.warn("%s may send a key to another queue than it did on the source: %s. "+
+			d.Warn("%s may send a key to a different queue than it did on the source: %s. "+
 				"If the order of messages matters, let consumers drain its queues before publishers start", r.key, cause)
 		}
 	}
 }
 
-// orderedRings returns the exchanges whose bindings must be made one after another.
-func (p *Prepared) orderedRings() map[definitions.Key]bool {
-	ordered := map[definitions.Key]bool{}
-	for _, r := range p.rings {
-		ordered[r.key] = r.ordered
-	}
-	return ordered
+// InOrderedRing reports whether o is a binding that must be made after the earlier bindings of its exchange.
+func (p *Prepared) InOrderedRing(o definitions.Object) bool {
+	source := o.Binding().From()
+	return o.Kind == definitions.KindBinding && slices.ContainsFunc(p.rings, func(r *ring) bool { return r.ordered && r.key == source })
 }

@@ -3,6 +3,7 @@ package topology
 import (
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -11,30 +12,36 @@ import (
 )
 
 const (
-	byHand  = "create it on the target yourself, and restore with on_conflict: keep"
-	standIn = "create a policy of that name on the target yourself, and restore with on_conflict: keep"
+	createYourself       = "create it on the target yourself and restore with on_conflict: keep"
+	createPolicyYourself = "create a policy of that name on the target yourself and restore with on_conflict: keep"
 )
 
-// checkSupport finds the writes that the target would refuse. An import stops at
-// the first of them, with what came before it applied.
-func (p *Plan) checkSupport() {
-	c := checker{Plan: p, inUse: map[usage]bool{}, ignored: &groups{}}
-	for _, o := range p.target.current.Objects {
-		for _, name := range pluginNames(o) {
-			c.inUse[usage{o.Kind, name}] = true
-		}
-	}
-	for _, o := range p.writes {
+// checker knows which definitions each release refuses.
+type checker struct {
+	*Diff
+	states
+
+	target Target
+	// inUse has the policy keys and components that the target has, and so accepts.
+	inUse map[extension]bool
+	// ignored has the queues with an argument that the target accepts but does not act on.
+	ignored *groupedLines
+}
+
+// checkSupport finds the writes that the target would refuse. An import would
+// stop at the first such write, with the earlier writes applied.
+func checkSupport(d *Diff, target Target, s states, writes []definitions.Object) {
+	c := checker{Diff: d, states: s, target: target, inUse: extensionsIn(target.Current), ignored: &groupedLines{}}
+	newQueues := map[string]int64{}
+	for _, o := range writes {
 		switch o.Kind {
 		case definitions.KindVhost:
 			c.vhost(o)
 		case definitions.KindUser:
 			c.user(o)
-			c.userTags(o)
 		case definitions.KindPermission:
 			c.patterns(o, "configure", "write", "read")
 		case definitions.KindTopicPermission:
-			c.patterns(o, "write", "read")
 			c.topicPermission(o)
 		case definitions.KindPolicy, definitions.KindOperatorPolicy:
 			c.policy(o)
@@ -42,60 +49,59 @@ func (p *Plan) checkSupport() {
 			c.exchange(o)
 		case definitions.KindQueue:
 			c.queue(o)
+			newQueues[o.Vhost()]++
 		case definitions.KindBinding:
 			c.binding(o)
+			c.typedBinding(o)
 		case definitions.KindParameter:
 			c.parameter(o)
 		}
-		if holdsNull(o.Fields["arguments"]) {
-			c.fail(o, "has null in its arguments, which an import refuses", "remove that argument, or "+byHand)
+		if slices.Contains(o.Fields.Only("arguments").Leaves(), nil) {
+			c.fail(o, "has null in its arguments, which an import refuses", "remove that argument, or "+createYourself)
 		}
 	}
-	c.queueLimits()
-	p.Warnings = append(p.Warnings, c.ignored.warnings()...)
-	if len(p.writes) > 0 && p.target.version.NewerThanTested() {
-		p.warn("RabbitMQ %s is newer than any release that this tool was tested with, so it may refuse a definition that this plan accepts", p.target.version)
+	c.queueLimits(newQueues)
+	d.Warnings = append(d.Warnings, c.ignored.lines()...)
+	if len(writes) > 0 && target.Version.NewerThanTested() {
+		d.Warn("RabbitMQ %s is newer than any release that this tool was tested with, so it may refuse a definition that this plan accepts", target.Version)
 	}
-}
-
-type checker struct {
-	*Plan
-
-	// inUse has the policy keys and components that the target evidently takes.
-	inUse map[usage]bool
-	// ignored has the queues with an argument that the target takes but does not act on.
-	ignored *groups
-}
-
-// usage is a policy key or a component, in one kind of object.
-type usage struct {
-	kind definitions.Kind
-	name string
 }
 
 func (c checker) fail(o definitions.Object, cause, remedy string) {
-	c.refuse("", o.String()+" "+cause, remedy)
+	c.Refuse("", o.String()+" "+cause, remedy)
 }
 
 func (c checker) user(o definitions.Object) {
-	const remedy = "make a hash with `rabbitmqctl hash_password`, or create the user on the target yourself"
 	c.values(o, o.Fields, valueRules{"password": anyText, "password_hash": anyText, "tags": listOf(anyTag)})
 	c.limits(o, o.Fields.Table("limits"), "max-connections", "max-channels")
 	if _, err := base64.StdEncoding.DecodeString(o.Fields.Text("password_hash")); err != nil {
-		c.fail(o, "has a password_hash that is not base64", remedy)
+		c.fail(o, "has a password_hash that is not base64", "make a hash with `rabbitmqctl hash_password`, or create the user on the target yourself")
 	}
 	if o.Fields.Has("password") && o.Fields.Has("password_hash") {
 		c.fail(o, "has both a password and a password_hash", "remove one of them")
 	}
+	if tags := len(o.User().Tags); tags > maxUserTags && userTagsSince.isIn(c.target.Version) {
+		c.fail(o, fmt.Sprintf("has %d tags, and RabbitMQ %s allows %d", tags, c.target.Version, maxUserTags), createYourself)
+	}
 	if !o.HasStockHashing() {
-		c.warn("%s has hashing_algorithm %q, and cannot log in unless a plugin of the target provides it", o, o.Fields.Text("hashing_algorithm"))
+		c.Warn("%s has hashing_algorithm %q, and cannot log in unless a plugin of the target provides it", o, o.Fields.Text("hashing_algorithm"))
+	}
+}
+
+// topicPermission refuses a permission whose exchange is missing. Leaving it out would
+// give the user every topic as soon as someone declared that exchange.
+func (c checker) topicPermission(o definitions.Object) {
+	c.patterns(o, "write", "read")
+	if exchange := o.TopicExchange(); topicExchangeSince.isIn(c.target.Version) && !c.after.Has(exchange) {
+		c.fail(o, fmt.Sprintf("names exchange %q, which is neither restored nor on the target, and RabbitMQ %s requires that exchange", exchange.Name, c.target.Version),
+			"create that exchange on the target, and run the job again")
 	}
 }
 
 func (c checker) patterns(o definitions.Object, fields ...string) {
 	for _, field := range fields {
 		if pattern := o.Fields.Text(field); !c.before.CanEvaluate(pattern) {
-			c.fail(o, fmt.Sprintf("has a regular expression, %q, that cannot be evaluated", pattern), "correct it, or "+byHand)
+			c.fail(o, fmt.Sprintf("has a regular expression, %q, that cannot be evaluated", pattern), "correct the expression, or "+createYourself)
 		}
 	}
 }
@@ -105,18 +111,18 @@ func (c checker) patterns(o definitions.Object, fields ...string) {
 func (c checker) provided(o definitions.Object, what, name string, known []string) {
 	plugin := pluginOf(name)
 	switch {
-	case slices.Contains(known, name), c.inUse[usage{o.Kind, name}]:
-	case plugin == "" && c.target.version.NewerThanTested():
-		c.fail(o, fmt.Sprintf("has %s %q, and this tool cannot tell whether RabbitMQ %s takes it", what, name, c.target.version),
+	case slices.Contains(known, name), c.inUse[extension{o.Kind, name}]:
+	case plugin == "" && c.target.Version.NewerThanTested():
+		c.fail(o, fmt.Sprintf("has %s %q, and this tool cannot tell whether RabbitMQ %s accepts it", what, name, c.target.Version),
 			config.Suggest(name, known, "upgrade this tool, or create one such object on the target first"))
 	case plugin == "" || o.Kind == definitions.KindOperatorPolicy:
-		c.fail(o, fmt.Sprintf("has %s %q, which RabbitMQ %s does not take there", what, name, c.target.version),
+		c.fail(o, fmt.Sprintf("has %s %q, which RabbitMQ %s does not accept in any %s", what, name, c.target.Version, o.Kind),
 			config.Suggest(name, known, "if a plugin provides it, enable that plugin and create one such object on the target first"))
-	case len(c.target.plugins) == 0:
-		c.warn("%s has %s %q; whether the target takes it could not be checked", o, what, name)
-	case !c.target.plugins.Has(plugin):
+	case len(c.target.Plugins) == 0:
+		c.Warn("%s has %s %q, which needs a plugin. The target did not list its plugins, so check yourself that the plugin is enabled", o, what, name)
+	case !c.target.Plugins[plugin]:
 		c.fail(o, fmt.Sprintf("needs the %s plugin for %s %q", plugin, what, name),
-			"enable it on the target, or leave the object out (for shovels and federation, unset restore_links)")
+			"enable the plugin on the target, or leave the object out (for shovels and federation, unset restore_links)")
 	}
 }
 
@@ -128,10 +134,10 @@ func (c checker) vhost(o definitions.Object) {
 }
 
 func (c checker) exchange(o definitions.Object) {
-	if exchangeType := o.Exchange().Type; !slices.Contains(c.target.exchangeTypes, exchangeType) {
+	if exchangeType := o.Exchange().Type; !slices.Contains(c.target.ExchangeTypes, exchangeType) {
 		c.fail(o, fmt.Sprintf("has type %q, which the target does not know", exchangeType),
-			config.Suggest(exchangeType, c.target.exchangeTypes,
-				"correct it, enable the plugin that provides it, or leave the exchange out with definitions_selection"))
+			config.Suggest(exchangeType, c.target.ExchangeTypes,
+				"correct the type, enable the plugin that provides it, or leave the exchange out with definitions_selection"))
 	}
 	if x := o.Exchange(); x.Type == consistentHash {
 		c.values(o, x.Arguments, valueRules{hashHeader: anyText, hashProperty: oneOf("correlation_id", "message_id", "timestamp")})
@@ -145,27 +151,27 @@ func (c checker) queue(o definitions.Object) {
 	q := o.Queue()
 	refused, known := refusedArguments[q.Type]
 	if !known {
-		c.fail(o, fmt.Sprintf("has the unknown type %q", q.Type), "make it classic, quorum or stream, or "+byHand)
+		c.fail(o, fmt.Sprintf("has the unknown type %q", q.Type), "make the type classic, quorum or stream, or "+createYourself)
 		return
 	}
 	if q.Type != config.Classic && (!q.Durable || q.AutoDelete) {
-		c.fail(o, fmt.Sprintf("is of type %s, and transient or auto-delete", q.Type), "make it durable and not auto-delete")
+		c.fail(o, fmt.Sprintf("is transient or auto-delete, which a %s queue cannot be", q.Type), "make the queue durable and not auto-delete")
 	}
 	for _, name := range q.Arguments.Keys() {
 		if key, ok := strings.CutPrefix(name, "x-"); ok && slices.Contains(refused, key) {
-			c.fail(o, fmt.Sprintf("has argument %q, which a %s queue does not take", name, q.Type), "remove it, or "+byHand)
+			c.fail(o, fmt.Sprintf("has argument %q, which a %s queue does not accept", name, q.Type), "remove the argument, or "+createYourself)
 		} else if ok {
 			c.argument(o, name, key)
 		}
 	}
 	if q.Arguments.Has("x-dead-letter-routing-key") && !q.Arguments.Has("x-dead-letter-exchange") {
-		c.fail(o, "has x-dead-letter-routing-key without x-dead-letter-exchange", "add the one or remove the other")
+		c.fail(o, "has x-dead-letter-routing-key without x-dead-letter-exchange", "add the exchange, or remove the routing key")
 	}
 }
 
-// argument checks one that the queue's type takes.
+// argument checks an argument that the queue's type accepts.
 func (c checker) argument(o definitions.Object, name, key string) {
-	q, version := o.Queue(), c.target.version
+	q, version := o.Queue(), c.target.Version
 	owner, isReserved := reservedArguments[key]
 	switch first := argumentSince[key]; {
 	case !first.isIn(version):
@@ -173,42 +179,22 @@ func (c checker) argument(o definitions.Object, name, key string) {
 	case key == leaderLocator && version.AtLeast(4, 0):
 		c.value(o, q.Arguments, name, locatorFrom4)
 	case isReserved && (owner != q.Type || owner == config.Quorum && !version.AtLeast(4, 3)), key == queueMode && version.AtLeast(4, 3):
-		// The broker takes any value.
+		// The broker accepts any value.
 	default:
 		c.value(o, q.Arguments, name, ruleOf(key, argumentRules))
 	}
 }
 
 // queueLimits checks the limits that are in force while the queues are created.
-func (c checker) queueLimits() {
-	present, added := map[string]int64{}, map[string]int64{}
-	for _, o := range c.target.current.All(definitions.KindQueue) {
+func (c checker) queueLimits(added map[string]int64) {
+	present := map[string]int64{}
+	for _, o := range c.target.Current.All(definitions.KindQueue) {
 		present[o.Vhost()]++
 	}
-	for _, o := range c.writes {
-		if o.Kind == definitions.KindQueue {
-			added[o.Vhost()]++
+	for _, vhost := range slices.Sorted(maps.Keys(added)) {
+		if limit, limited := c.before.VhostLimit(vhost, "max-queues"); limited && present[vhost]+added[vhost] > limit {
+			c.Refuse("", fmt.Sprintf("vhost %q allows %d queues, has %d and would get %d more", vhost, limit, present[vhost], added[vhost]),
+				"raise the vhost's max-queues limit, or select fewer queues")
 		}
 	}
-	for _, vhost := range c.prepared.vhosts {
-		if limit, limited := c.before.VhostLimit(vhost, "max-queues"); limited && added[vhost] > 0 && present[vhost]+added[vhost] > limit {
-			c.refuse("", fmt.Sprintf("vhost %q allows %d queues, has %d and would get %d more", vhost, limit, present[vhost], added[vhost]),
-				"raise its max-queues limit, or select fewer queues")
-		}
-	}
-}
-
-func holdsNull(arguments any) bool {
-	var values []any
-	switch nested := arguments.(type) {
-	case definitions.Table:
-		return holdsNull(map[string]any(nested))
-	case map[string]any:
-		for _, value := range nested {
-			values = append(values, value)
-		}
-	case []any:
-		values = nested
-	}
-	return slices.ContainsFunc(values, func(value any) bool { return value == nil || holdsNull(value) })
 }

@@ -37,7 +37,7 @@ func (c checker) parameter(o definitions.Object) {
 	case definitions.ComponentLimits:
 		// The broker writes an empty object as an empty list.
 		if list, isList := o.Fields["value"].([]any); value == nil && (!isList || len(list) > 0) {
-			c.fail(o, "has a value that is not an object", `write it as {"max-queues": 100}`)
+			c.fail(o, "has a value that is not an object", `write the value like {"max-queues": 100}`)
 		}
 		c.limits(o, value, "max-connections", "max-queues")
 	case definitions.ComponentShovel:
@@ -46,7 +46,7 @@ func (c checker) parameter(o definitions.Object) {
 		c.shovelEnd(o, "dest")
 		counted := func(key string) bool { return anyWhole.accepts(value[key]) }
 		if value.Text("ack-mode") == "no-ack" && (counted("src-delete-after") || counted("delete-after")) {
-			c.fail(o, "counts the messages to delete itself after, but has the ack-mode no-ack", "change one of the two")
+			c.fail(o, "deletes itself after a number of messages, which the ack-mode no-ack does not allow", "change ack-mode, or remove the delete-after key")
 		}
 	case "federation-upstream":
 		c.values(o, value, upstreamRules)
@@ -56,7 +56,7 @@ func (c checker) parameter(o definitions.Object) {
 
 func (c checker) required(o definitions.Object, key string) {
 	if !o.Fields.Table("value").Has(key) {
-		c.fail(o, fmt.Sprintf("has no %q", key), "add it")
+		c.fail(o, fmt.Sprintf("has no %q", key), "add that key to its value")
 	}
 }
 

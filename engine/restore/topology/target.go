@@ -1,78 +1,78 @@
 package topology
 
 import (
-	"context"
-	"fmt"
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
-	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
-	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
 
-// target is all that a plan needs to know of the broker.
-type target struct {
-	version       broker.Version
-	exchangeTypes []string
-	// plugins is empty if they cannot be listed.
-	plugins management.Plugins
-	// denied has the deprecated features that the broker refuses, if any is wanted.
-	denied  map[string]bool
-	manager management.Identity
-	// login is the manager's. A token's scopes are not those of a user of the same name.
-	login management.Login
-	// bindsAsPublisher means that typed bindings are wanted, and that AMQP does not admit the manager.
-	bindsAsPublisher bool
-	// publisher is the AMQP login.
-	publisher string
-	current   *definitions.Document
+// Target has the facts that a plan needs about the broker.
+type Target struct {
+	Version       broker.Version
+	ExchangeTypes []string
+	// Plugins says which of [Prepared.NeededPlugins] are enabled. It is empty if the broker does not list them.
+	Plugins map[string]bool
+	// Permitted is what the broker says of each deprecated feature.
+	Permitted map[string]bool
+	Manager   Manager
+	// Publisher is the user of the AMQP login.
+	Publisher string
+	// BindsAsPublisher means that typed bindings are wanted, and that AMQP refuses the manager's login.
+	BindsAsPublisher bool
+	// Current has the destination vhosts. It is nil without management access.
+	Current *definitions.Document
 }
 
-func (t target) isAdministrator() bool { return t.manager.Has(management.TagAdministrator) }
-
-func readTarget(ctx context.Context, endpoint *amqp091.Client, prepared *Prepared) (target, error) {
-	client := endpoint.Management
-	t := target{publisher: endpoint.Username, login: client.Login}
-	t.bindsAsPublisher = slices.ContainsFunc(prepared.wanted.Objects, definitions.Object.HasTypedArguments) && !endpoint.AdmitsManager(ctx)
-	overview, err := client.Overview(ctx)
-	if err != nil {
-		return t, err
-	}
-	if t.version, err = broker.ParseVersion(overview.RabbitMQVersion); err != nil {
-		return t, err
-	}
-	for _, exchangeType := range overview.ExchangeTypes {
-		t.exchangeTypes = append(t.exchangeTypes, exchangeType.Name)
-	}
-	if t.manager, err = client.Whoami(ctx); err != nil {
-		return t, err
-	}
-	if needed := neededPlugins(prepared.wanted); len(needed) > 0 {
-		if t.plugins, err = client.Plugins(ctx, needed); err != nil {
-			return t, err
-		}
-	}
-	if slices.ContainsFunc(prepared.wanted.Objects, usesDeprecatedFeature) {
-		if t.denied, err = readDeniedFeatures(ctx, client, t.version); err != nil {
-			return t, err
-		}
-	}
-	t.current, err = readDefinitions(ctx, client, t.manager, prepared.vhosts)
-	return t, err
+// Manager is the login to the management API.
+type Manager struct {
+	Name                           string
+	Tags                           []string
+	IsAdministrator, IsPolicymaker bool
+	// IsToken matters because a token's scopes are not the permissions of a user of the same name.
+	IsToken bool
+	// Setting names the setting that chose this login.
+	Setting string
 }
 
-func readDefinitions(ctx context.Context, client *management.Client, me management.Identity, vhosts []string) (*definitions.Document, error) {
-	data, err := client.CurrentDefinitions(ctx, me, vhosts)
-	if err != nil {
-		return nil, err
+func (m Manager) mayWrite(o definitions.Object) bool {
+	if o.Kind == definitions.KindPolicy || o.IsLink() {
+		return m.IsAdministrator || m.IsPolicymaker
 	}
-	doc, err := definitions.Parse(data)
-	if err != nil {
-		return nil, fmt.Errorf("the broker's answer: %w", err)
+	// A vhost is never left out, because nothing can be restored without it.
+	return m.IsAdministrator || o.IsResource() || o.Kind == definitions.KindBinding || o.Kind == definitions.KindVhost
+}
+
+// The deprecated features that definitions can use, by the broker's names.
+const (
+	transientQueues = "transient_nonexcl_queues"
+	masterLocators  = "queue_master_locator"
+)
+
+// denies goes by the release if the broker does not list the feature, as it will not once the feature is removed.
+func (t Target) denies(feature string) bool {
+	if permitted, listed := t.Permitted[feature]; listed {
+		return !permitted
 	}
-	// A topology knows the exchanges that every vhost has, but not those of plugins, such as amq.rabbitmq.event.
-	return doc.Filter(func(o definitions.Object) bool {
-		return o.Kind != definitions.KindExchange || !definitions.Builtin(o.Name())
-	}), nil
+	return t.Version.AtLeast(4, 3)
+}
+
+// UsesDeprecatedFeatures reports whether a plan needs [Target.Permitted].
+func (p *Prepared) UsesDeprecatedFeatures() bool {
+	return slices.ContainsFunc(p.Wanted.Objects, func(o definitions.Object) bool {
+		return isTransientQueue(o) ||
+			o.Kind == definitions.KindQueue && o.Queue().Arguments.Has("x-"+masterLocator) ||
+			o.IsPolicy() && o.Policy().Definition.Has(masterLocator)
+	})
+}
+
+// NeededPlugins returns the bundled plugins that the wanted policies and parameters need.
+func (p *Prepared) NeededPlugins() []string {
+	var needed []string
+	for key := range extensionsIn(p.Wanted) {
+		if plugin := pluginOf(key.name); plugin != "" {
+			needed = append(needed, plugin)
+		}
+	}
+	return needed
 }

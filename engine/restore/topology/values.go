@@ -73,10 +73,10 @@ func either(a, b valueRule) valueRule {
 	return valueRule{a.wants + ", or " + b.wants, func(value any) bool { return a.accepts(value) || b.accepts(value) }}
 }
 
-// value checks one value, if it is there and has a rule. It does not quote it.
+// value checks one value, if it is there and has a rule. It does not quote the value, which may be a secret.
 func (c checker) value(o definitions.Object, settings definitions.Table, name string, rule valueRule) {
 	if value, set := settings[name]; set && rule.accepts != nil && !rule.accepts(value) {
-		c.fail(o, fmt.Sprintf("has a value for %q that is not %s", name, rule.wants), "correct it; only a string has quotes")
+		c.fail(o, fmt.Sprintf("has a value for %q that is not %s", name, rule.wants), "correct the value, and put quotes only around strings")
 	}
 }
 
@@ -86,13 +86,13 @@ func (c checker) values(o definitions.Object, settings definitions.Table, rules 
 	}
 }
 
-// limits checks those of a user or a vhost.
+// limits checks the limits of a user or a vhost.
 func (c checker) limits(o definitions.Object, limits definitions.Table, known ...string) {
 	for _, name := range limits.Keys() {
 		if slices.Contains(known, name) {
 			c.value(o, limits, name, anyWhole)
 		} else {
-			c.fail(o, fmt.Sprintf("has the unknown limit %q", name), "make it "+strings.Join(known, " or "))
+			c.fail(o, fmt.Sprintf("has the unknown limit %q", name), "rename the limit to "+strings.Join(known, " or "))
 		}
 	}
 }

@@ -24,14 +24,14 @@ const (
 // writer sends definitions to a broker. Every request can be repeated.
 type writer struct {
 	client *management.Client
-	// pool has the management login, for the bindings that only AMQP can create.
+	// pool is for the bindings that only AMQP can create.
 	pool   *amqp091.Pool
 	header definitions.Table
-	// importer is true for an administrator; anyone else declares objects singly.
-	importer bool
-	// rings are the exchanges whose bindings must be made in their order.
-	rings map[definitions.Key]bool
-	// onWritten hears of each request that the broker has taken.
+	// mayImport is true for an administrator. Any other user declares objects one by one.
+	mayImport bool
+	// startsRequest picks the objects that must be written after all earlier objects.
+	startsRequest func(definitions.Object) bool
+	// onWritten is called for each request that the broker has accepted.
 	onWritten func(definitions int)
 }
 
@@ -54,27 +54,25 @@ func (w *writer) write(ctx context.Context, objects []definitions.Object) error 
 		return err
 	}
 	for _, o := range typed {
-		if err := bindOverAMQP(ctx, w.pool, o); err != nil {
-			return explain(unit{o}, err)
+		if err := w.finish(unit{o}, w.bind(ctx, o)); err != nil {
+			return err
 		}
-		w.onWritten(1)
 	}
-	// These come last in a plan, but an import would set them before its queues.
+	// An import would set parameters before its queues, so they need later requests.
 	return w.send(ctx, parameters)
 }
 
 // send writes through the management API.
 func (w *writer) send(ctx context.Context, objects []definitions.Object) error {
-	if !w.importer {
+	if !w.mayImport {
 		for _, o := range objects {
-			if err := management.Retry(ctx, func() error { return w.declare(ctx, o) }); err != nil {
-				return explain(unit{o}, err)
+			if err := w.finish(unit{o}, management.Retry(ctx, func() error { return w.declare(ctx, o) })); err != nil {
+				return err
 			}
-			w.onWritten(1)
 		}
 		return nil
 	}
-	for _, batch := range batches(units(objects), w.rings) {
+	for _, batch := range batches(units(objects), w.startsRequest) {
 		if err := w.importBatch(ctx, batch); err != nil {
 			return err
 		}
@@ -83,7 +81,7 @@ func (w *writer) send(ctx context.Context, objects []definitions.Object) error {
 }
 
 // units keeps each permission with the new user, or else the new vhost, that it
-// belongs to. Were they parted by a crash, the next run would take the missing
+// belongs to. If a crash came between the two, the next run would take the missing
 // permission for the target's choice. A new exchange goes with its first topic
 // permission, which RabbitMQ 4.3 refuses while the exchange is missing.
 func units(objects []definitions.Object) []unit {
@@ -102,8 +100,8 @@ func units(objects []definitions.Object) []unit {
 		}
 		all[owner] = append(all[owner], o)
 		if o.Kind == definitions.KindTopicPermission {
-			if first, named := at[topicExchange(o)]; !named || owner < first {
-				at[topicExchange(o)] = owner
+			if first, named := at[o.TopicExchange()]; !named || owner < first {
+				at[o.TopicExchange()] = owner
 			}
 		}
 	}
@@ -112,8 +110,8 @@ func units(objects []definitions.Object) []unit {
 
 // batches packs units in their order. The broker has an order of its own within
 // a request, which agrees with the plan's for all but parameters. It makes
-// a request's bindings at the same time, so each binding of a ring starts a new one.
-func batches(all []unit, rings map[definitions.Key]bool) [][]unit {
+// a request's bindings at the same time, so each binding of a ring needs its own request.
+func batches(all []unit, startsRequest func(definitions.Object) bool) [][]unit {
 	var packed [][]unit
 	var bytes, objects int
 	for i, u := range all {
@@ -121,8 +119,7 @@ func batches(all []unit, rings map[definitions.Key]bool) [][]unit {
 		for _, o := range u {
 			size += len(o.Fields.JSON())
 		}
-		inRing := u[0].Kind == definitions.KindBinding && rings[u[0].Binding().From()]
-		if i == 0 || inRing || bytes+size > batchBytes || objects+len(u) > batchObjects {
+		if i == 0 || startsRequest(u[0]) || bytes+size > batchBytes || objects+len(u) > batchObjects {
 			packed, bytes, objects = append(packed, nil), 0, 0
 		}
 		packed[len(packed)-1] = append(packed[len(packed)-1], u)
@@ -140,12 +137,8 @@ func (w *writer) importBatch(ctx context.Context, batch []unit) error {
 		return err
 	}
 	err = management.Retry(ctx, func() error { return w.client.Post(ctx, "/definitions", json.RawMessage(body)) })
-	if err == nil {
-		w.onWritten(len(objects))
-		return nil
-	}
 	if !isRefusal(err) || len(batch) == 1 {
-		return explain(objects, err)
+		return w.finish(objects, err)
 	}
 	if err := w.importBatch(ctx, batch[:len(batch)/2]); err != nil {
 		return err
@@ -172,6 +165,25 @@ func (w *writer) declare(ctx context.Context, o definitions.Object) error {
 	}
 }
 
+// bind creates a binding whose arguments JSON cannot express.
+func (w *writer) bind(ctx context.Context, o definitions.Object) error {
+	arguments, err := o.TypedArguments()
+	if err != nil {
+		return err
+	}
+	for name, value := range arguments {
+		if d, ok := value.(definitions.Decimal); ok {
+			arguments[name] = amqp091.Decimal{Scale: d.Scale, Value: int32(d.Value)}
+		}
+	}
+	return w.pool.Use(ctx, o.Vhost(), func(conn *amqp091.Conn) error { return conn.Bind(ctx, amqpBinding(o.Binding(), arguments)) })
+}
+
+func amqpBinding(b definitions.Binding, arguments map[string]any) amqp091.Binding {
+	toExchange := b.DestinationType == definitions.KindExchange
+	return amqp091.Binding{Source: b.Source, Destination: b.Destination, RoutingKey: b.RoutingKey, ToExchange: toExchange, Arguments: arguments}
+}
+
 // isRefusal reports whether the broker would answer the same request in the same way again.
 func isRefusal(err error) bool {
 	status, answered := errors.AsType[*management.StatusError](err)
@@ -180,21 +192,25 @@ func isRefusal(err error) bool {
 
 func remedyFor(err error) string {
 	if isRefusal(err) {
-		return "correct that definition or the target, or leave the definition out; then run the job again"
+		return "Correct that definition or the target, or leave the definition out. Then run the job again"
 	}
 	if status, ok := errors.AsType[*management.StatusError](err); ok && status.Code == http.StatusInternalServerError {
-		return "find the cause in the broker's log; then run the job again"
+		return "Find the cause in the broker's log. Then run the job again"
 	}
-	return "run the job again to go on from here"
+	return "Run the job again to continue from here"
 }
 
-// explain names the objects of a failed request. The broker's reason quotes what
-// it was sent, which may be a secret.
-func explain(objects unit, err error) error {
+// finish counts the objects of a request that succeeded, and names the objects of a request that failed.
+func (w *writer) finish(objects unit, err error) error {
+	if err == nil {
+		w.onWritten(len(objects))
+		return nil
+	}
+	// The broker's reason quotes what it was sent, which may be a secret.
 	if status, answered := errors.AsType[*management.StatusError](err); answered {
 		safe := *status
 		safe.Reason = definitions.RedactText(strings.Join(strings.Fields(status.Reason), " "), objects)
 		err = &safe
 	}
-	return fmt.Errorf("%s: %w", some(objects), err)
+	return fmt.Errorf("%s: %w", Enumerate(objects), err)
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
@@ -11,38 +13,41 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
 
-// checkRights refuses what the management login's permissions do not let it
-// declare. Only an administrator may read those, and an administrator's import
-// needs none, so they are tried over AMQP.
-func (p *Plan) checkRights(ctx context.Context, endpoint *amqp091.Client) error {
+// tryPermissions refuses the plan if the manager may not declare its objects. Only
+// an administrator may read permissions, and an administrator's import needs none,
+// so any other user's permissions are tried over AMQP.
+func tryPermissions(ctx context.Context, endpoint *amqp091.Client, plan *Plan) error {
+	const unchecked = "the permissions of user %q to create definitions could not be checked"
+	manager, version := plan.Target.Manager, plan.Target.Version
 	declared := map[string][]definitions.Object{}
-	for _, o := range p.writes {
-		if o.IsEndpoint() || o.Kind == definitions.KindBinding {
+	for _, o := range plan.Writes {
+		if (o.IsResource() || o.Kind == definitions.KindBinding) && plan.Before().HasVhost(o.Vhost()) {
 			declared[o.Vhost()] = append(declared[o.Vhost()], o)
 		}
 	}
-	for _, vhost := range p.prepared.vhosts {
-		if len(declared[vhost]) == 0 || !p.before.HasVhost(vhost) {
-			continue
-		}
-		if version := p.target.version; version.OlderThanTested() || version.NewerThanTested() {
-			// A release that accepted the invalid requests would create the objects.
-			p.warn("could not check whether user %q may create the definitions, because the check is untested on RabbitMQ %s", p.target.manager.Name, version)
-			break
-		}
-		if err := p.tryDeclaring(ctx, endpoint.AsManager(), vhost, declared[vhost]); ctx.Err() != nil {
+	if manager.IsAdministrator || len(declared) == 0 {
+		return nil
+	}
+	if version.OlderThanTested() || version.NewerThanTested() {
+		// A release that accepted the invalid requests would create the objects.
+		plan.Warn(unchecked+", because the check is untested on RabbitMQ %s", manager.Name, version)
+		return nil
+	}
+	for _, vhost := range slices.Sorted(maps.Keys(declared)) {
+		switch err := tryVhost(ctx, endpoint.AsManager(), plan, vhost, declared[vhost]); {
+		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		} else if amqp091.IsLoginRefused(err) {
-			p.warn("whether user %q may create the definitions could not be checked, as AMQP does not take the management API's login", p.target.manager.Name)
-			break
-		} else if err != nil {
-			p.warn("whether user %q may create the definitions of vhost %q could not be checked: %v", p.target.manager.Name, vhost, err)
+		case amqp091.IsLoginRefused(err):
+			plan.Warn(unchecked+", because AMQP does not accept the management API's login", manager.Name)
+			return nil
+		case err != nil:
+			plan.Warn(unchecked+" in vhost %q: %v", manager.Name, vhost, err)
 		}
 	}
 	return nil
 }
 
-func (p *Plan) tryDeclaring(ctx context.Context, endpoint *amqp091.Client, vhost string, objects []definitions.Object) error {
+func tryVhost(ctx context.Context, endpoint *amqp091.Client, plan *Plan, vhost string, objects []definitions.Object) error {
 	conn, err := endpoint.Dial(ctx, vhost)
 	if err != nil {
 		return err
@@ -62,9 +67,9 @@ func (p *Plan) tryDeclaring(ctx context.Context, endpoint *amqp091.Client, vhost
 		}
 	}
 	if len(denied) > 0 {
-		p.refuse("target."+p.target.login.Setting(),
-			fmt.Sprintf("user %q lacks the permission to create %s (%q)", p.target.manager.Name, some(denied), example),
-			"grant it, leave these out, or use an administrator's login")
+		plan.Refuse("target."+plan.Target.Manager.Setting,
+			fmt.Sprintf("user %q lacks the permission to create %s (%q)", plan.Target.Manager.Name, Enumerate(denied), example),
+			"grant the permission, leave these objects out, or use an administrator's login")
 	}
 	return nil
 }

@@ -1,8 +1,10 @@
 package topology
 
 import (
+	"fmt"
 	"slices"
 
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
@@ -15,9 +17,40 @@ const (
 	queueMode     = "queue-mode"
 )
 
+// The consistent-hash exchange, and the arguments that say what it hashes in place of the routing key.
+const (
+	consistentHash = "x-consistent-hash"
+	hashHeader     = "hash-header"
+	hashProperty   = "hash-property"
+)
+
+// Limits that RabbitMQ added in patch releases. An older broker may hold objects beyond them.
+const (
+	maxHashWeight    = 10_000
+	maxUserTags      = 32
+	maxHashWildcards = 2
+)
+
+var (
+	hashWeightSince    = release{4, 2, 6}
+	userTagsSince      = release{4, 2, 7}
+	topicExchangeSince = release{4, 3, 2}
+	hashWildcardsSince = release{4, 3, 5}
+)
+
+// release is a major, minor and patch number: RabbitMQ adds policy keys in patches too.
+type release [3]int
+
+func (r release) String() string { return fmt.Sprintf("%d.%d.%d", r[0], r[1], r[2]) }
+
+// isIn reports whether version is r or a later release.
+func (r release) isIn(version broker.Version) bool {
+	return slices.Compare([]int{version.Major, version.Minor, version.Patch}, r[:]) >= 0
+}
+
 const tenYearsInMillis = 315_360_000_000
 
-// What RabbitMQ 3.10 to 4.3 take without plugins, from their validators.
+// What RabbitMQ 3.10 to 4.3 accept without plugins, from their validators.
 var (
 	applyTo = []string{"all", "exchanges", "queues", "classic_queues", "quorum_queues", "streams"}
 
@@ -32,7 +65,7 @@ var (
 		"stream-filter-size-bytes", "stream-max-segment-size-bytes", "consumer-disconnected-timeout",
 	})
 
-	// These give the first release for each word that 3.10 lacks.
+	// These give the first release for each key or value that 3.10 lacks.
 	applyToSince   = map[string]release{"classic_queues": {3, 12}, "quorum_queues": {3, 12}, "streams": {3, 12}}
 	policyKeySince = map[string]release{
 		"consumer-timeout": {3, 12}, "stream-filter-size-bytes": {3, 13}, "target-group-size": {3, 13},
@@ -77,13 +110,13 @@ var (
 		"delayed-retry-type": config.Quorum, "delayed-retry-min": config.Quorum, "delayed-retry-max": config.Quorum,
 		"stream-filter-size-bytes": config.Stream,
 	}
-	// argumentSince has the arguments that an older release takes and ignores.
+	// argumentSince has the arguments that an older release accepts and ignores.
 	argumentSince = map[string]release{
 		"consumer-timeout": {3, 12}, "stream-filter-size-bytes": {3, 13}, "consumer-disconnected-timeout": {4, 3},
 		"delayed-retry-type": {4, 3}, "delayed-retry-min": {4, 3}, "delayed-retry-max": {4, 3},
 	}
 
-	// refusedArguments has each type's, without their "x-".
+	// refusedArguments has the arguments that each queue type refuses, without their "x-".
 	refusedArguments = map[config.QueueType][]string{
 		config.Classic: {
 			"dead-letter-strategy", "delivery-limit", "max-in-memory-bytes", "max-in-memory-length", "quorum-initial-group-size",
@@ -122,25 +155,22 @@ func pluginOf(name string) string {
 	return ""
 }
 
-// pluginNames returns the names in an object that a plugin might have to provide.
-func pluginNames(o definitions.Object) []string {
-	if o.Kind == definitions.KindParameter {
-		return []string{o.Component()}
-	}
-	if o.IsPolicy() {
-		return o.Policy().Definition.Keys()
-	}
-	return nil
+// extension is a name that a plugin may provide: a policy key or a component, in one kind of object.
+type extension struct {
+	kind definitions.Kind
+	name string
 }
 
-func neededPlugins(doc *definitions.Document) []string {
-	var needed []string
+func extensionsIn(doc *definitions.Document) map[extension]bool {
+	found := map[extension]bool{}
 	for _, o := range doc.Objects {
-		for _, name := range pluginNames(o) {
-			if plugin := pluginOf(name); plugin != "" && !slices.Contains(needed, plugin) {
-				needed = append(needed, plugin)
+		if o.Kind == definitions.KindParameter {
+			found[extension{o.Kind, o.Component()}] = true
+		} else if o.IsPolicy() {
+			for key := range o.Policy().Definition {
+				found[extension{o.Kind, key}] = true
 			}
 		}
 	}
-	return needed
+	return found
 }
