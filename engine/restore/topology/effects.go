@@ -10,7 +10,7 @@ import (
 func (s states) sideEffects(current *definitions.Document, writes []definitions.Object, renamed map[definitions.Key]bool) []string {
 	var effects groupedLines
 	for _, key := range resourceKeys(current) {
-		if was, now := policyNames(s.before, key), policyNames(s.after, key); was != now {
+		if was, now := policiesOf(s.before, key), policiesOf(s.after, key); was != now {
 			effects.add(key, "is on the target with %s, and will have %s", was, now)
 		}
 	}
@@ -47,7 +47,7 @@ func mappingEffects(mapping definitions.Mapping, chosen *definitions.Document, b
 		if !after.Has(mapped) {
 			continue
 		}
-		if was, now := policyNames(before, key), policyNames(intended, mapped); was != now {
+		if was, now := policiesOf(before, key), policiesOf(intended, mapped); was != now {
 			effects.add(mapped, "had %s in the backup and will have %s, because policies match by name, and their patterns are not renamed", was, now)
 		}
 		if was, now := len(before.Partitions(key)), len(after.Partitions(mapped)); key.Kind == definitions.KindExchange && now < was {

@@ -109,8 +109,9 @@ func (p objectPlanner) plan(wanted *definitions.Document, guard policyGuard, use
 }
 
 func (p objectPlanner) policy(o definitions.Object, guard policyGuard) {
-	key, detail, differs := o.Key(), "", false
+	key, detail := o.Key(), ""
 	if p.before.Has(key) {
+		var differs bool
 		switch detail, differs = p.reconcile(o); {
 		case !differs:
 			return

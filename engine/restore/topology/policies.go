@@ -2,7 +2,6 @@ package topology
 
 import (
 	"fmt"
-	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
@@ -25,7 +24,7 @@ func (c policyCheck) run(d *Diff, restored []definitions.Key, restoresPolicies b
 		if isQueue {
 			c.warnOfRules(&warnings, o.Queue())
 		}
-		was, now := policyNames(c.intended, key), policyNames(c.after, key)
+		was, now := policiesOf(c.intended, key), policiesOf(c.after, key)
 		if !exists || was == now {
 			continue
 		}
@@ -44,8 +43,8 @@ func (c policyCheck) run(d *Diff, restored []definitions.Key, restoresPolicies b
 	}
 }
 
-// lossByPolicy says how a queue would discard messages because another policy
-// governs it than in the backup, or returns "". A policy that the target has
+// lossByPolicy says how a queue would discard messages because a different policy
+// applies to it than in the backup, or returns "". A policy that the target has
 // already is its operator's choice, and does not count.
 func (c policyCheck) lossByPolicy(q definitions.Queue) string {
 	original, _ := c.intended.Queue(q.Vhost, q.Name)
@@ -74,8 +73,8 @@ func (c policyCheck) isCausedByRestore(was, now definitions.Policy) bool {
 // warnOfRules tells where a queue's rules are not what its policies suggest.
 func (c policyCheck) warnOfRules(warnings *groupedLines, q definitions.Queue) {
 	key, rules := q.Key(), c.after.Rules(q)
-	if policy, foreign, isIgnored := c.after.IgnoredPolicy(q); isIgnored && (c.written[key] || c.written[policy.Key()]) {
-		warnings.add(key, "gets nothing of policy %q, because RabbitMQ ignores a whole policy that has key %q for a queue of type %s", policy.Name, foreign, q.Type)
+	if policy, unsupported, isIgnored := c.after.IgnoredPolicy(q); isIgnored && (c.written[key] || c.written[policy.Key()]) {
+		warnings.add(key, "gets nothing of policy %q, because RabbitMQ ignores a whole policy that has key %q for a queue of type %s", policy.Name, unsupported, q.Type)
 	}
 	if !c.written[key] {
 		return
@@ -96,16 +95,30 @@ func (c policyCheck) warnOfRules(warnings *groupedLines, q definitions.Queue) {
 	}
 }
 
-// policyNames names the policies in force on a queue or exchange.
-func policyNames(t *definitions.Topology, key definitions.Key) string {
-	var names []string
-	for _, policy := range t.InForce(key) {
-		names = append(names, fmt.Sprintf("%s %q", policy.Key().Kind, policy.Name))
+// policyNames has the policies in force on a queue or exchange. Either name may be empty.
+type policyNames struct{ policy, operator string }
+
+func policiesOf(t *definitions.Topology, key definitions.Key) (names policyNames) {
+	for _, p := range t.InForce(key) {
+		if p.Operator {
+			names.operator = p.Name
+		} else {
+			names.policy = p.Name
+		}
 	}
-	if len(names) == 0 {
-		return "no policy"
+	return names
+}
+
+func (n policyNames) String() string {
+	switch {
+	case n.policy != "" && n.operator != "":
+		return fmt.Sprintf("policy %q and operator policy %q", n.policy, n.operator)
+	case n.policy != "":
+		return fmt.Sprintf("policy %q", n.policy)
+	case n.operator != "":
+		return fmt.Sprintf("operator policy %q", n.operator)
 	}
-	return strings.Join(names, " and ")
+	return "no policy"
 }
 
 // policyUse is what one policy does in the backup, as far as adapting it depends on that.

@@ -12,7 +12,7 @@ func (c checker) policy(o definitions.Object) {
 	policy := o.Policy()
 	c.patterns(o, "pattern")
 	if !slices.Contains(applyTo, policy.ApplyTo) {
-		c.fail(o, fmt.Sprintf("applies to %q", policy.ApplyTo), "set apply-to to one of "+strings.Join(applyTo, ", "))
+		c.fail(o, fmt.Sprintf("applies to %q, which is not a kind of object", policy.ApplyTo), "set apply-to to one of "+strings.Join(applyTo, ", "))
 	}
 	c.since(o, fmt.Sprintf("applies to %q", policy.ApplyTo), applyToSince[policy.ApplyTo])
 	if len(policy.Definition) == 0 {
@@ -43,7 +43,7 @@ func (c checker) policy(o definitions.Object) {
 // since refuses what is newer than the target.
 func (c checker) since(o definitions.Object, what string, first release) {
 	if !first.isIn(c.target.Version) {
-		c.fail(o, fmt.Sprintf("%s, which needs RabbitMQ %s or later; the target has %s", what, first, c.target.Version),
+		c.fail(o, fmt.Sprintf("%s, which needs RabbitMQ %s or later, and the target has %s", what, first, c.target.Version),
 			"upgrade the target, or "+createPolicyYourself)
 	}
 }

@@ -35,7 +35,7 @@ type writer struct {
 	onWritten func(definitions int)
 }
 
-// unit is objects that go in one request.
+// A unit is a group of objects that must go in one request.
 type unit []definitions.Object
 
 func (w *writer) write(ctx context.Context, objects []definitions.Object) error {
