@@ -39,16 +39,16 @@ type Options struct {
 	// Exclusive makes Open return ErrBusy while the job is open with the same
 	// Path elsewhere. Close releases the lock, and so does the process's death.
 	Exclusive bool
-	// SpoolDir takes the lock of progress in memory, where the temporary directory cannot.
+	// SpoolDir holds the lock file for progress in memory, if the temporary directory is not writable.
 	SpoolDir string
 
 	// Remote, if set, keeps a copy of the job's progress.
 	Remote storage.Store
-	// RemoteKey starts the copy's key, which a digest of the job ends. It
+	// RemoteKey is the start of the copy's key, and a digest of the job follows. It
 	// defaults to DefaultRemoteKey.
 	RemoteKey string
-	// RemoteOptional is for a copy that the user did not ask for: storage that
-	// refuses it is logged, and is an error of Sync alone.
+	// RemoteOptional is for a copy that the user did not ask for: if storage
+	// refuses the copy, that is logged, and only Sync returns an error.
 	RemoteOptional bool
 	// SyncInterval is the longest that a change waits for its upload to start.
 	// It defaults to 30 seconds.
@@ -165,7 +165,7 @@ func (c *Checkpoint) Delete(ctx context.Context, key string) error {
 	return c.failure("save", c.change(ctx, key, nil))
 }
 
-// change joins the pending batch. The first of its members to get a turn
+// change joins the pending batch. The first caller to get the lock
 // commits it for all, so that many writers cost few transactions.
 func (c *Checkpoint) change(ctx context.Context, key string, value json.RawMessage) error {
 	if c.opts.ReadOnly {
@@ -221,14 +221,14 @@ func (c *Checkpoint) Forget(ctx context.Context) error {
 	defer c.committing.Unlock()
 
 	// The empty state is first recorded as the newest, so that a copy which
-	// outlives a crash or a refusal below cannot bring the job back.
+	// outlives a crash or a refusal below cannot bring the progress back.
 	empty := emptyProgress(nextRevision(c.snapshot().Revision))
 	if err := c.replace(ctx, empty); err != nil {
 		return c.failure("forget", err)
 	}
 	if c.opts.Remote != nil {
 		if err := c.removeCopy(ctx); err != nil {
-			return c.tolerate(err)
+			return c.ignoreOptional(err)
 		}
 	}
 	return c.failure("forget", c.local.remove(ctx))
@@ -256,7 +256,7 @@ func (c *Checkpoint) Close(ctx context.Context) error {
 	c.stopSync()
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
-	return errors.Join(c.tolerate(c.syncChanges(ctx)), c.release())
+	return errors.Join(c.ignoreOptional(c.syncChanges(ctx)), c.release())
 }
 
 func (c *Checkpoint) release() (err error) {

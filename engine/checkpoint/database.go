@@ -94,6 +94,6 @@ func transact(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) error {
 }
 
 var (
-	errNewer   = errors.New("a newer release wrote it; upgrade to resume its jobs")
-	errForeign = errors.New("the file is not one of this tool's checkpoints, and is left as it is; choose another path")
+	errNewer   = errors.New("a newer release wrote this checkpoint. To resume its jobs, upgrade to that release")
+	errForeign = errors.New("the file is not one of this tool's checkpoints, and was not changed. Choose another path")
 )

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"sync"
@@ -28,21 +29,19 @@ func lockJob(opts Options, job string) (unlock func() error, err error) {
 	base := cmp.Or(opts.Path, filepath.Join(dir, stateFolder))
 	unlock, err = tryLock(base + "." + digest(job) + ".lock")
 	if errors.Is(err, ErrBusy) {
-		err = fmt.Errorf("%w; wait for it, or stop it", err)
+		err = fmt.Errorf("%w. Wait for that job to end, or stop it", err)
 	}
 	return unlock, err
 }
 
-// awaitLock is for locks that are held for moments.
+// awaitLock is for locks that are held only briefly, so it waits until ctx ends.
 func awaitLock(ctx context.Context, path string) (unlock func() error, err error) {
-	for {
-		if unlock, err := tryLock(path); !errors.Is(err, ErrBusy) {
-			return unlock, err
-		}
-		if err := wait.For(ctx, 10*time.Millisecond); err != nil {
-			return nil, err
-		}
-	}
+	isBusy := func(err error) bool { return errors.Is(err, ErrBusy) }
+	err = wait.Retry(ctx, math.MaxInt64, 10*time.Millisecond, isBusy, func() (err error) {
+		unlock, err = tryLock(path)
+		return err
+	})
+	return unlock, err
 }
 
 // tryLock locks a file that unlock removes, so that none pile up.

@@ -17,7 +17,7 @@ const stateFolder = "rabbitmq-backup"
 func DefaultPath(name, spoolDir string) (string, error) {
 	dir, err := stateDir()
 	usual, spooled := filepath.Join(dir, stateFolder, name), filepath.Join(spoolDir, stateFolder, name)
-	// A file that exists may hold progress, so it is never passed over for a new one.
+	// A file that exists may hold progress, so it is always preferred to a new one.
 	switch {
 	case spoolDir != "" && exists(spooled):
 		return spooled, nil
@@ -32,15 +32,15 @@ func DefaultPath(name, spoolDir string) (string, error) {
 	case spoolDir != "":
 		return spooled, nil
 	}
-	return "", fmt.Errorf("no place for checkpoints: %w; set spool_dir or XDG_STATE_HOME to a writable directory, "+
+	return "", fmt.Errorf("found no writable directory for checkpoints: %w. Set spool_dir or XDG_STATE_HOME to a writable directory, "+
 		"or offset_storage.db_path to a file in one", err)
 }
 
 // CheckPath fails if [Open] could not write a checkpoint at path. It creates nothing.
 func CheckPath(path string) error {
 	if err := writable.File(path); err != nil {
-		return fmt.Errorf("progress cannot be recorded in %s: %w; make that file and its directory writable, "+
-			"or name another in offset_storage.db_path or restore.checkpoint_state", path, err)
+		return fmt.Errorf("progress cannot be recorded in %s: %w. Make that file and its directory writable, "+
+			"or name another file in offset_storage.db_path or restore.checkpoint_state", path, err)
 	}
 	return nil
 }

@@ -44,13 +44,13 @@ func (c *Checkpoint) reconcile(ctx context.Context, syncedTo string) error {
 	remote, err := c.download(ctx)
 	switch {
 	case errors.Is(err, storage.ErrNotFound) && syncedTo == c.copyLocation():
-		c.opts.Log.Info("the job's checkpoint was removed from storage, so it starts afresh", "key", c.copyKey())
+		c.opts.Log.Info("the job's checkpoint was removed from storage, so the job starts from the beginning", "key", c.copyKey())
 		c.synced = nextRevision(c.saved.Revision)
 		return c.failure("update", c.replace(ctx, emptyProgress(c.synced)))
 	case errors.Is(err, storage.ErrNotFound):
 		return nil
 	case errors.Is(err, storage.ErrDenied) && c.opts.RemoteOptional:
-		c.opts.Log.Info("the checkpoint's copy cannot be read, so only local progress counts", "error", err)
+		c.opts.Log.Info("the checkpoint's copy in storage cannot be read, so the job uses only this machine's progress", "error", err)
 		return nil
 	case err != nil:
 		return fmt.Errorf("fetch checkpoint: %w", err)
@@ -77,7 +77,7 @@ func (c *Checkpoint) download(ctx context.Context) (progress, error) {
 	case remote.Version > copyVersion:
 		err = errNewer
 	case err != nil || remote.Version != copyVersion || remote.Job != c.job || remote.Entries == nil:
-		err = errors.New("it is damaged; delete it to go on from this machine's progress, if any")
+		err = errors.New("the checkpoint's copy is damaged. Delete that object, and the job will continue from this machine's progress, if any")
 	}
 	return remote.progress, storage.Failure(c.opts.Remote, "read", c.copyKey(), err)
 }
@@ -152,8 +152,8 @@ func isRefusal(err error) bool {
 	return errors.Is(err, storage.ErrDenied) || errors.Is(err, storage.ErrLocked)
 }
 
-// tolerate drops storage's refusal of an optional copy.
-func (c *Checkpoint) tolerate(err error) error {
+// ignoreOptional drops storage's refusal of an optional copy.
+func (c *Checkpoint) ignoreOptional(err error) error {
 	if c.opts.RemoteOptional && errors.Is(err, ErrUnwritable) {
 		c.opts.Log.Info("storage is not writable, so the job can resume only on this machine", "error", err)
 		return nil
@@ -182,11 +182,11 @@ func (c *Checkpoint) syncPeriodically(ctx context.Context) {
 		case <-ticker.C:
 		}
 		err := c.syncChanges(ctx)
-		if ctx.Err() != nil || err != nil && c.tolerate(err) == nil {
+		if ctx.Err() != nil || err != nil && c.ignoreOptional(err) == nil {
 			return
 		}
 		if err != nil && !failing {
-			c.opts.Log.Warn("the checkpoint's copy is falling behind; the job goes on, and so do attempts to sync", "error", err)
+			c.opts.Log.Warn("could not update the checkpoint's copy in storage. The job continues, and will try again", "error", err)
 		}
 		failing = err != nil
 	}

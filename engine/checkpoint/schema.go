@@ -129,7 +129,7 @@ func createPrivately(path string) error {
 
 func fileSource(path, options string) (string, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return "", errors.New("the path is not a file; give one such as checkpoints.db")
+		return "", errors.New("the path is not a file. Give the path of a file, such as checkpoints.db")
 	}
 	absolute, err := filepath.Abs(path)
 	if err != nil {
@@ -176,7 +176,7 @@ func closeOnError(db *sql.DB, err error) error {
 	return err
 }
 
-// explain adds the remedy to the failures that a user can mend.
+// explain adds the remedy to the failures that a user can fix.
 func explain(err error) error {
 	failure, ok := errors.AsType[*sqlite.Error](err)
 	if !ok {
@@ -187,9 +187,9 @@ func explain(err error) error {
 	case sqlitelib.SQLITE_NOTADB:
 		return errForeign
 	case sqlitelib.SQLITE_CORRUPT:
-		return fmt.Errorf("the file is damaged; move it away to go on without its progress: %w", err)
+		return fmt.Errorf("the file is damaged: %w. Move the file away to continue without its progress", err)
 	case sqlitelib.SQLITE_READONLY, sqlitelib.SQLITE_CANTOPEN:
-		return fmt.Errorf("check the permissions of the file and its directory: %w", err)
+		return fmt.Errorf("%w. Check the permissions of the file and its directory", err)
 	}
 	return err
 }

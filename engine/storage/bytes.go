@@ -11,7 +11,7 @@ import (
 	"sync"
 )
 
-// ErrTooLarge means that an object is past the limit given to ReadAll.
+// ErrTooLarge means that an object is larger than the limit given to ReadAll.
 var ErrTooLarge = errors.New("too large")
 
 // Sealed is data that fills a private, nameless file, which nothing will write to
@@ -73,7 +73,7 @@ func Copy(ctx context.Context, w io.Writer, data io.ReaderAt, size int64) error 
 			if errors.Is(err, io.EOF) {
 				err = io.ErrUnexpectedEOF
 			}
-			return fmt.Errorf("its data ended after %d of %d bytes: %w", offset, size, err)
+			return fmt.Errorf("the data to write ended after %d of %d bytes: %w", offset, size, err)
 		}
 		if _, err := w.Write(chunk); err != nil {
 			return err

@@ -1,5 +1,5 @@
 // Package storage keeps bytes under keys. It knows nothing of backups; each
-// backend is a package below it, and package storagetest holds them all to
+// backend is a package below it, and package storagetest tests them all against
 // the contract written here.
 package storage
 

@@ -46,8 +46,8 @@ func containerURL(settings config.Storage) (*url.URL, error) {
 	return service.JoinPath(settings.ContainerName), nil
 }
 
-// withEnvironment fills in credentials from the environment, but never so as
-// to outrank a way of signing in that the settings chose.
+// withEnvironment fills in credentials from the environment, unless they would
+// override a way of signing in that the settings chose.
 func withEnvironment(s config.Storage) config.Storage {
 	secret := func(name string) config.Secret { return config.Secret(os.Getenv(name)) }
 	workload := s.UseWorkloadIdentity != nil && *s.UseWorkloadIdentity
@@ -71,7 +71,7 @@ func connect(settings config.Storage, address *url.URL, shared azcore.ClientOpti
 	case settings.AccountKey != "":
 		key, err := container.NewSharedKeyCredential(settings.AccountName, settings.AccountKey.Reveal())
 		if err != nil {
-			return nil, &config.FieldError{Path: "storage.account_key", Problem: "is not base64; give the key alone, not a connection string"}
+			return nil, &config.FieldError{Path: "storage.account_key", Problem: "is not base64. Give only the key, not a connection string"}
 		}
 		return container.NewClientWithSharedKeyCredential(address.String(), key, options)
 	case settings.SASToken != "":

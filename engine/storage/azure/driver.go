@@ -140,15 +140,15 @@ func translate(err error) error {
 	refusal := cloud.Refuse(response.StatusCode, response.ErrorCode, "")
 	switch bloberror.Code(response.ErrorCode) {
 	case bloberror.ContainerNotFound, bloberror.ContainerBeingDeleted:
-		refusal.MissBucket()
+		refusal.SetNoBucket()
 	case bloberror.BlobAlreadyExists, bloberror.ConditionNotMet:
 		refusal.Class = storage.ErrExists
 	case bloberror.BlobArchived, bloberror.BlobBeingRehydrated:
-		refusal.Class, refusal.Remedy = storage.ErrArchived, "rehydrate it by setting its access tier to Hot, and try again when that has finished"
+		refusal.Class, refusal.Remedy = storage.ErrArchived, "Rehydrate the blob by setting its access tier to Hot, and try again when that has finished"
 	case bloberror.BlobImmutableDueToPolicy, "BlobImmutableDueToLegalHold":
 		refusal.Class = storage.ErrLocked
 	case bloberror.ServerBusy:
-		refusal.Throttle()
+		refusal.SetThrottled()
 	case bloberror.MD5Mismatch:
 		refusal.Transient = true
 	}

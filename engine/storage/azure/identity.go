@@ -54,7 +54,7 @@ func chooseIdentity(s config.Storage, options azcore.ClientOptions, private bool
 		})
 	case federated || s.ClientID != os.Getenv("AZURE_CLIENT_ID"):
 		// The default chain would take the workload identity that the settings
-		// turn down, or pass over their client_id.
+		// disable, or ignore their client_id.
 		managed := &azidentity.ManagedIdentityCredentialOptions{ClientOptions: options}
 		if s.ClientID != "" {
 			managed.ID = azidentity.ClientID(s.ClientID)
@@ -72,7 +72,7 @@ type explainedIdentity struct{ source azcore.TokenCredential }
 func (i explainedIdentity) GetToken(ctx context.Context, request policy.TokenRequestOptions) (azcore.AccessToken, error) {
 	token, err := i.source.GetToken(ctx, request)
 	if err != nil {
-		return token, &cloud.CredentialError{Err: err, Remedy: "set account_key, sas_token, or client_id, tenant_id and client_secret, or run `az login`"}
+		return token, &cloud.CredentialError{Err: err, Remedy: "Set account_key, sas_token, or client_id, tenant_id and client_secret, or run `az login`"}
 	}
 	return token, nil
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // Open validates settings and returns their store. It creates nothing and uses
-// no network: credentials are fetched, and judged, by the first request.
+// no network: credentials are fetched and checked by the first request.
 func Open(ctx context.Context, settings config.Storage) (storage.Store, error) {
 	if err := settings.Validate(); err != nil {
 		return nil, err
@@ -37,6 +37,6 @@ func Open(ctx context.Context, settings config.Storage) (storage.Store, error) {
 	case config.BackendMemory:
 		return memory.New(), nil
 	default:
-		return nil, fmt.Errorf("storage backend %q is unknown", settings.Backend)
+		return nil, fmt.Errorf("storage backend %q is unknown. Use filesystem, s3, gcs or azure", settings.Backend)
 	}
 }

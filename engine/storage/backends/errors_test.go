@@ -116,7 +116,7 @@ func TestAzureArchiveTierIsNamed(t *testing.T) {
 	wantArchived(t, store, map[string]bool{"cold": true, "hot": false})
 	_, err = store.Open(t.Context(), "cold")
 	storagetest.WantClass(t, err, storage.ErrArchived)
-	wantMessage(t, err, "rehydrate")
+	wantMessage(t, err, "Rehydrate")
 }
 
 func wantArchived(t *testing.T, store storage.Store, want map[string]bool) {

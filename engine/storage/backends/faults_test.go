@@ -89,7 +89,7 @@ func TestCreateKnowsItsOwnObjectAfterALostResponse(t *testing.T) {
 	})
 }
 
-func TestRetriedCreateDoesNotClaimARivalsEqualObject(t *testing.T) {
+func TestRetriedCreateDoesNotClaimAnotherWritersEqualObject(t *testing.T) {
 	eachCloud(t, func(t *testing.T, backend string) {
 		settings := newBucket(t, backend)
 		rival := open(t, settings)
@@ -166,7 +166,7 @@ func TestWatchdogEndsStalledTransfers(t *testing.T) {
 	})
 }
 
-func TestDownloadGoesOnAfterAStall(t *testing.T) {
+func TestDownloadContinuesAfterAStall(t *testing.T) {
 	eachCloud(t, func(t *testing.T, backend string) {
 		settings, data := newBucket(t, backend), storagetest.Bytes(1, 1000)
 		storagetest.Create(t, open(t, settings), "key", data)

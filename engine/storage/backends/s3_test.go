@@ -194,5 +194,5 @@ func TestAListingThatCannotBeContinuedIsAnError(t *testing.T) {
 			<CommonPrefixes><Prefix>old/</Prefix></CommonPrefixes></ListBucketResult>`))
 	})
 	_, err := open(t, s3Settings(endpoint, "bucket")).Folders(t.Context(), "")
-	wantMessage(t, err, "cut short", "ListObjectsV2")
+	wantMessage(t, err, "is incomplete", "ListObjectsV2")
 }

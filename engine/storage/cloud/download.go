@@ -9,7 +9,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
-var errChanged = errors.New("the object changed while it was being read; try again")
+var errChanged = errors.New("the object changed while it was being read. Try again")
 
 // Open implements [storage.Store]. A broken download resumes where it stopped.
 func (s *Store) Open(ctx context.Context, key string) (io.ReadCloser, error) {
@@ -30,28 +30,28 @@ type download struct {
 	err    error
 
 	body io.ReadCloser
-	// broken returns why the present connection failed, and hangUp ends it.
+	// broken returns why the present connection failed, and cancel ends it.
 	broken func() error
-	hangUp context.CancelCauseFunc
+	cancel context.CancelCauseFunc
 }
 
 func (d *download) connect() (info Info, err error) {
 	err = d.store.onObject(d.ctx, d.key, func(name string) (err error) {
-		ctx, hangUp := withHangUp(d.ctx)
+		ctx, cancel := withCancelOnBreak(d.ctx)
 		body, opened, err := d.store.driver.Download(ctx, name, d.offset)
 		if err != nil {
-			hangUp(err)
+			cancel(err)
 			return err
 		}
-		info, d.body, d.hangUp, d.broken = opened, body, hangUp, func() error { return context.Cause(ctx) }
+		info, d.body, d.cancel, d.broken = opened, body, cancel, func() error { return context.Cause(ctx) }
 		return nil
 	})
 	return info, err
 }
 
 func (d *download) Read(p []byte) (int, error) {
-	// Each call has attempts of its own, so any progress renews them.
-	pace := backoff{store: d.store}
+	// Each call has attempts of its own, so any progress resets their count.
+	attempts := backoff{store: d.store}
 	for d.err == nil {
 		n, err := d.body.Read(p)
 		d.offset += int64(n)
@@ -61,9 +61,9 @@ func (d *download) Read(p []byte) (int, error) {
 		case errors.Is(err, io.EOF) && d.offset >= d.object.Size:
 			d.err = io.EOF
 		case d.offset == d.object.Size && d.broken() == nil: // The SDK found a wrong checksum.
-			d.err = storage.Failure(d.store, "read", d.key, essence(err))
+			d.err = storage.Failure(d.store, "read", d.key, withoutURL(err))
 		default:
-			d.err = storage.Failure(d.store, "read", d.key, d.resume(&pace, err))
+			d.err = storage.Failure(d.store, "read", d.key, d.resume(&attempts, err))
 		}
 		if n > 0 {
 			return n, nil
@@ -72,7 +72,7 @@ func (d *download) Read(p []byte) (int, error) {
 	return 0, d.err
 }
 
-func (d *download) resume(pace *backoff, failure error) error {
+func (d *download) resume(attempts *backoff, failure error) error {
 	if cause := d.broken(); cause != nil {
 		failure = cause
 	}
@@ -80,7 +80,7 @@ func (d *download) resume(pace *backoff, failure error) error {
 		failure = io.ErrUnexpectedEOF
 	}
 	d.disconnect()
-	if err := pace.wait(d.ctx, failure); err != nil {
+	if err := attempts.wait(d.ctx, failure); err != nil {
 		return err
 	}
 	rest, err := d.connect()
@@ -93,7 +93,7 @@ func (d *download) resume(pace *backoff, failure error) error {
 func (d *download) disconnect() {
 	if d.body != nil {
 		_ = d.body.Close() // Nothing that was read depends on it.
-		d.hangUp(nil)
+		d.cancel(nil)
 		d.body = nil
 	}
 }

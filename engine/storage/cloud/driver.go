@@ -15,7 +15,7 @@ import (
 
 // Driver sends requests to one bucket, through a client from [Options.Client].
 // Its keys include the prefix. It returns a service's refusal as a [*RefusalError],
-// and may take a missing bucket for a missing object everywhere but in Page.
+// and may report a missing bucket as a missing object, except in Page.
 type Driver interface {
 	// Upload sends each of its requests through one of upload's methods.
 	Upload(ctx context.Context, upload *Upload) error
@@ -37,7 +37,7 @@ type Info struct {
 	Token string
 }
 
-// DescribeLock words an [storage.Object.Lock]. The mode may be "".
+// DescribeLock returns the text of a [storage.Object.Lock]. The mode may be "".
 func DescribeLock(now, retainedUntil time.Time, mode string, held bool) string {
 	var reasons []string
 	if retainedUntil.After(now) {

@@ -12,17 +12,17 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
-// RefusalError is a service's "no", without the SDK's dump of the request, which
+// RefusalError is a service's error response, without the SDK's dump of the request, which
 // can hold a signature.
 type RefusalError struct {
 	// Class is one of package storage's errors, or nil.
 	Class error
-	// Transient means that the same request may yet succeed.
+	// Transient means that the same request may succeed later.
 	Transient bool
 	Status    int
 	// Code and Message are the service's words.
 	Code, Message string
-	// Remedy tells the user what to do.
+	// Remedy is a sentence that tells the user what to do.
 	Remedy string
 }
 
@@ -33,9 +33,9 @@ func Refuse(status int, code, message string) *RefusalError {
 	case http.StatusNotFound:
 		r.Class = storage.ErrNotFound
 	case http.StatusUnauthorized, http.StatusForbidden:
-		r.Class, r.Remedy = storage.ErrDenied, "check the credentials and their permissions"
+		r.Class, r.Remedy = storage.ErrDenied, "Check the credentials and their permissions"
 	case http.StatusTooManyRequests:
-		r.Throttle()
+		r.SetThrottled()
 	case http.StatusRequestTimeout:
 		r.Transient = true
 	default:
@@ -45,14 +45,14 @@ func Refuse(status int, code, message string) *RefusalError {
 	return r
 }
 
-// Throttle makes r a request to slow down.
-func (r *RefusalError) Throttle() {
-	r.Class, r.Transient, r.Remedy = storage.ErrThrottled, true, "try again later, or lower max_concurrent_queues"
+// SetThrottled makes r a request to slow down.
+func (r *RefusalError) SetThrottled() {
+	r.Class, r.Transient, r.Remedy = storage.ErrThrottled, true, "Try again later, or lower max_concurrent_queues"
 }
 
-// MissBucket makes r say that the bucket does not exist.
-func (r *RefusalError) MissBucket() {
-	r.Class, r.Remedy = storage.ErrNoBucket, "check its name and the endpoint, or create it"
+// SetNoBucket makes r say that the bucket does not exist.
+func (r *RefusalError) SetNoBucket() {
+	r.Class, r.Remedy = storage.ErrNoBucket, "Check the name of the bucket or container and the endpoint, or create it"
 }
 
 func (r *RefusalError) Unwrap() error { return r.Class }
@@ -66,7 +66,7 @@ func (r *RefusalError) Error() string {
 		text = fmt.Sprintf("%v (%s)", r.Class, text)
 	}
 	if r.Remedy != "" {
-		text += "; " + r.Remedy
+		text += ". " + r.Remedy
 	}
 	return text
 }
@@ -76,10 +76,10 @@ func oneLine(text string) string {
 	return strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
 }
 
-// blameBucket reads a 404 to a request that needs no object to exist.
-func blameBucket(err error) error {
+// asMissingBucket is for requests that need no object to exist, where a 404 means that the bucket is missing.
+func asMissingBucket(err error) error {
 	if refusal, ok := errors.AsType[*RefusalError](err); ok && errors.Is(refusal, storage.ErrNotFound) {
-		refusal.MissBucket()
+		refusal.SetNoBucket()
 	}
 	return err
 }
@@ -92,14 +92,14 @@ type CredentialError struct {
 }
 
 func (e *CredentialError) Error() string {
-	return fmt.Sprintf("%v: no usable credentials; %s: %.1000s", storage.ErrDenied, e.Remedy, oneLine(e.Err.Error()))
+	return fmt.Sprintf("%v: no usable credentials (%.1000s). %s", storage.ErrDenied, oneLine(e.Err.Error()), e.Remedy)
 }
 
 func (*CredentialError) Unwrap() error { return storage.ErrDenied }
 
-// essence drops the SDKs' wrapping, and with it the request's URL, which can
+// withoutURL drops the SDKs' wrapping, and with it the request's URL, which can
 // hold a signature.
-func essence(err error) error {
+func withoutURL(err error) error {
 	if cause, ok := errors.AsType[*CredentialError](err); ok {
 		return cause
 	}
@@ -109,7 +109,7 @@ func essence(err error) error {
 	return err
 }
 
-// IsTransient reports whether a request that failed with err may yet succeed.
+// IsTransient reports whether a request that failed with err may succeed later.
 // Connections break in too many ways to list, so it lists the exceptions.
 func IsTransient(err error) bool {
 	if refusal, ok := errors.AsType[*RefusalError](err); ok {

@@ -10,30 +10,30 @@ import (
 )
 
 const (
-	// maxAttempts rides out an outage of about 40 seconds at the default backoff.
+	// maxAttempts outlasts an outage of about 40 seconds at the default backoff.
 	maxAttempts = 10
 	// firstContactAttempts is for a service that has never answered, where a
 	// wrong address is likelier than an outage.
 	firstContactAttempts = 3
-	// maxStalls ends a request sooner when each attempt takes a stall to fail.
+	// maxStalls ends a request sooner when each attempt fails slowly, by stalling.
 	maxStalls = 3
 )
 
-// backoff paces the attempts at one request.
+// backoff counts the attempts at one request, and waits between them.
 type backoff struct {
 	store            *Store
 	attempts, stalls int
 }
 
 func (s *Store) retry(ctx context.Context, request func() error) error {
-	pace := backoff{store: s}
+	attempts := backoff{store: s}
 	for {
 		err := request()
 		if err == nil {
 			s.reached.Store(true)
 			return nil
 		}
-		if err := pace.wait(ctx, err); err != nil {
+		if err := attempts.wait(ctx, err); err != nil {
 			return err
 		}
 	}
@@ -45,7 +45,7 @@ func (b *backoff) wait(ctx context.Context, failure error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	failure = essence(failure)
+	failure = withoutURL(failure)
 	b.attempts++
 	if errors.Is(failure, ErrStalled) {
 		b.stalls++
@@ -63,13 +63,13 @@ func (b *backoff) wait(ctx context.Context, failure error) error {
 
 func (b *backoff) limit(failure error) int {
 	_, answered := errors.AsType[*RefusalError](failure)
-	_, anonymous := errors.AsType[*CredentialError](failure)
+	_, noCredentials := errors.AsType[*CredentialError](failure)
 	switch {
 	case !IsTransient(failure):
 		return 1
 	case answered || b.store.reached.Load():
 		return maxAttempts
-	case anonymous: // Credential sources make their own attempts.
+	case noCredentials: // Credential sources make their own attempts.
 		return 1
 	default:
 		return firstContactAttempts

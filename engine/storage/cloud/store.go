@@ -84,7 +84,7 @@ func (s *Store) checkKey(key string) error {
 		return err
 	}
 	if len(s.prefix)+len(key) > storage.MaxKeyBytes {
-		return fmt.Errorf("%w: with the prefix it is longer than %d bytes; use a shorter prefix", storage.ErrBadKey, storage.MaxKeyBytes)
+		return fmt.Errorf("%w: with the prefix it is longer than %d bytes. Use a shorter prefix", storage.ErrBadKey, storage.MaxKeyBytes)
 	}
 	return nil
 }
@@ -135,7 +135,7 @@ func (s *Store) pages(ctx context.Context, prefix, delimiter string) iter.Seq2[P
 		for {
 			page, err := s.page(ctx, query)
 			if err == nil && page.Next != "" && page.Next == query.Cursor {
-				err = errors.New("the service sent the same page twice")
+				err = errors.New("the service sent the same page twice, so the listing cannot be completed. Check the endpoint and any proxy in front of it")
 			}
 			if !yield(page, storage.Failure(s, "list", prefix, err)) || err != nil || page.Next == "" {
 				return
@@ -150,5 +150,5 @@ func (s *Store) page(ctx context.Context, query Query) (page Page, err error) {
 		page, err = s.driver.Page(ctx, query)
 		return err
 	})
-	return page, blameBucket(err)
+	return page, asMissingBucket(err)
 }

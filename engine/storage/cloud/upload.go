@@ -30,11 +30,11 @@ type Upload struct {
 	// Replace is false if the service must refuse a key that is taken.
 	Replace bool
 	// Token is unique, and of fixed length. Kept with the object, it shows
-	// whose that is when a response was lost.
+	// which upload wrote the object when a response was lost.
 	Token string
 
 	store   *Store
-	data    *loan
+	data    *borrowedData
 	retried atomic.Bool
 }
 
@@ -60,15 +60,15 @@ func (s *Store) write(ctx context.Context, key string, data io.ReaderAt, size in
 	if err := s.checkKey(key); err != nil {
 		return err
 	}
-	upload := &Upload{Key: s.prefix + key, Size: size, Replace: replace, Token: rand.Text(), store: s, data: &loan{data: data}}
+	upload := &Upload{Key: s.prefix + key, Size: size, Replace: replace, Token: rand.Text(), store: s, data: &borrowedData{data: data}}
 	defer upload.data.end()
 
-	err := blameBucket(s.driver.Upload(ctx, upload))
+	err := asMissingBucket(s.driver.Upload(ctx, upload))
 	refusal, refused := errors.AsType[*RefusalError](err)
 	taken := errors.Is(err, storage.ErrExists)
-	refusedForGood := taken || refused && !refusal.Transient
-	mayHaveLanded := upload.retried.Load() || upload.Parts() > 1
-	if !refusedForGood || !mayHaveLanded {
+	permanent := taken || refused && !refusal.Transient
+	mayBeStored := upload.retried.Load() || upload.Parts() > 1
+	if !permanent || !mayBeStored {
 		return err
 	}
 
@@ -129,14 +129,14 @@ func (u *Upload) send(ctx context.Context, index int, size int64, send func(cont
 	return u.Retry(ctx, func() error { return send(ctx, Part{Index: index, Body: body(), MD5: digest.Sum(nil)}) })
 }
 
-// loan is the caller's data until the write returns. An HTTP client may go on
+// borrowedData is the caller's data until the write returns. An HTTP client may go on
 // reading a request's body after the response, when the caller is reusing it.
-type loan struct {
+type borrowedData struct {
 	mu   sync.RWMutex
 	data io.ReaderAt
 }
 
-func (l *loan) ReadAt(p []byte, offset int64) (int, error) {
+func (l *borrowedData) ReadAt(p []byte, offset int64) (int, error) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	if l.data == nil {
@@ -145,7 +145,7 @@ func (l *loan) ReadAt(p []byte, offset int64) (int, error) {
 	return l.data.ReadAt(p, offset)
 }
 
-func (l *loan) end() {
+func (l *borrowedData) end() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.data = nil

@@ -21,8 +21,10 @@ type watchdog struct {
 
 func (w watchdog) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(request.Context())
-	bark := func() { cancel(fmt.Errorf("%w: no data for %v", ErrStalled, w.stall)) }
-	sending := time.AfterFunc(w.stall, bark)
+	cancelStalled := func() {
+		cancel(fmt.Errorf("%w: no data for %v. Check the network connection to the storage service", ErrStalled, w.stall))
+	}
+	sending := time.AfterFunc(w.stall, cancelStalled)
 	defer sending.Stop()
 
 	request = request.WithContext(ctx)
@@ -40,11 +42,11 @@ func (w watchdog) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 
-	receiving := time.AfterFunc(w.stall, bark)
+	receiving := time.AfterFunc(w.stall, cancelStalled)
 	receiving.Stop()
 	response.Body = &responseBody{
 		body: response.Body, timer: receiving, stall: w.stall, cancel: cancel,
-		fail: func(err error) error { return hangUp(ctx, cmp.Or(context.Cause(ctx), err)) },
+		fail: func(err error) error { return cancelDownload(ctx, cmp.Or(context.Cause(ctx), err)) },
 	}
 	return response, nil
 }
@@ -83,17 +85,17 @@ func (b *responseBody) Close() error {
 	return b.body.Close()
 }
 
-type hangUpKey struct{}
+type cancelKey struct{}
 
-// withHangUp returns a context that ends when a response's body breaks. The GCS
+// withCancelOnBreak returns a context that ends when a response's body breaks. The GCS
 // SDK would otherwise reconnect by itself, without pause or limit.
-func withHangUp(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+func withCancelOnBreak(ctx context.Context) (context.Context, context.CancelCauseFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	return context.WithValue(ctx, hangUpKey{}, cancel), cancel
+	return context.WithValue(ctx, cancelKey{}, cancel), cancel
 }
 
-func hangUp(ctx context.Context, cause error) error {
-	if cancel, ok := ctx.Value(hangUpKey{}).(context.CancelCauseFunc); ok {
+func cancelDownload(ctx context.Context, cause error) error {
+	if cancel, ok := ctx.Value(cancelKey{}).(context.CancelCauseFunc); ok {
 		cancel(cause)
 	}
 	return cause

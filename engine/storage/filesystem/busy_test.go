@@ -29,7 +29,7 @@ func TestAFileIsReplacedOnceItsReaderHasClosedIt(t *testing.T) {
 				}
 				return os.Rename(from, to)
 			})
-			if gaveUp := errors.Is(err, busy) && strings.Contains(err.Error(), "close any program"); gaveUp != (want == "old") {
+			if gaveUp := errors.Is(err, busy) && strings.Contains(err.Error(), "Close any program"); gaveUp != (want == "old") {
 				t.Errorf("with the file open for %v, got %v", openFor, err)
 			}
 			storagetest.WantContent(t, store, "b/manifest.json", []byte(want))

@@ -33,7 +33,7 @@ func New(dir string) (*Store, error) {
 		return nil, fmt.Errorf("locate storage directory %q: %w", dir, err)
 	}
 	if info, err := os.Stat(root); err == nil && !info.IsDir() {
-		return nil, fmt.Errorf("storage path %q is a file; give the directory that holds the backups", root)
+		return nil, fmt.Errorf("storage path %q is a file. Give the directory that holds the backups", root)
 	}
 	return &Store{root: root}, nil
 }
@@ -83,7 +83,7 @@ func (s *Store) Delete(ctx context.Context, key string) error {
 		return s.failure("delete", key, err)
 	}
 
-	// Rmdir, unlike os.Remove, cannot take a link to a folder for an empty one.
+	// Rmdir, unlike os.Remove, never removes a link to a folder.
 	dir := filepath.Dir(path)
 	for dir != s.root && syscall.Rmdir(dir) == nil {
 		s.durable.Delete(dir)
@@ -119,7 +119,7 @@ func (s *Store) locate(key string) (string, error) {
 	}
 	local, err := filepath.Localize(key)
 	if err != nil {
-		return "", fmt.Errorf("%w: this operating system has no such file name", storage.ErrBadKey)
+		return "", fmt.Errorf("%w: this operating system does not allow this file name", storage.ErrBadKey)
 	}
 	return filepath.Join(s.root, local), nil
 }
@@ -143,7 +143,7 @@ func (s *Store) failure(step, key string, err error) error {
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
 		err = fmt.Errorf("%w: %w", storage.ErrDenied, err)
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
-		err = fmt.Errorf("the disk is full; free some space or prune old backups: %w", err)
+		err = fmt.Errorf("the disk is full: %w. Free some space, or prune old backups", err)
 	}
 	return storage.Failure(s, step, key, err)
 }

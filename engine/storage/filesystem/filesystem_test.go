@@ -87,7 +87,7 @@ func TestFilesAndFoldersArePrivate(t *testing.T) {
 	}
 }
 
-func TestFilesOfKilledWritersAreHiddenThenSwept(t *testing.T) {
+func TestFilesOfKilledWritersAreHiddenThenRemoved(t *testing.T) {
 	root := t.TempDir()
 	for name, age := range map[string]time.Duration{".partial-dead": time.Hour, ".partial-live": time.Second} {
 		path, written := filepath.Join(root, name), time.Now().Add(-age)
@@ -120,7 +120,7 @@ func TestWritesSurviveDeletionsThatRemoveTheirFolders(t *testing.T) {
 	wantTree(t, root)
 }
 
-func TestWhatIsNotAnObjectIsPassedOver(t *testing.T) {
+func TestWhatIsNotAnObjectIsIgnored(t *testing.T) {
 	store, root := newStore(t)
 	outside := t.TempDir()
 	storagetest.Create(t, store, "backup/key", []byte("x"))

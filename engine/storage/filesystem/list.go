@@ -35,7 +35,7 @@ func (s *Store) Folders(ctx context.Context, prefix string) ([]string, error) {
 		if !entry.IsDir() {
 			continue
 		}
-		// A folder that cannot be read is named: whoever enters it learns why.
+		// A folder that cannot be read is included, so that the caller gets the error when it lists that folder.
 		if empty, _ := s.walk(ctx, prefix+keyPart(entry), func(storage.Object) bool { return false }); !empty {
 			names = append(names, entry.Name())
 		}

@@ -21,8 +21,8 @@ const (
 	// partialPrefix starts the name of a file that is still being written. All
 	// of them are in the root, so that one listing finds the abandoned ones.
 	partialPrefix = ".partial-"
-	// abandonedAfter is how long a partial file goes unwritten before its
-	// writer, who may be on another machine, is taken for dead.
+	// abandonedAfter is how long after its last write a partial file counts as
+	// abandoned. Its writer may be on another machine.
 	abandonedAfter = 15 * time.Minute
 	// folderAttempts bounds the race with deletions, which remove empty folders.
 	folderAttempts = 100
@@ -53,7 +53,7 @@ func (s *Store) write(ctx context.Context, key string, data io.ReaderAt, size in
 		err = retryWhile(ctx, isTargetBusy, func() error { return s.publish(partial, path, move) })
 	}
 	if err != nil {
-		_ = os.Remove(partial) // What stays is swept by a later run.
+		_ = os.Remove(partial) // If this fails, a later run removes the file.
 		return err
 	}
 	return s.syncFolders(filepath.Dir(path))
@@ -62,9 +62,9 @@ func (s *Store) write(ctx context.Context, key string, data io.ReaderAt, size in
 // stage puts the data on disk in a partial file, whose name it returns on failure too.
 func (s *Store) stage(ctx context.Context, data io.ReaderAt, size int64) (string, error) {
 	if sealed, ok := data.(storage.Sealed); ok && ctx.Err() == nil {
-		// It fails across file systems, and a copy is made instead.
+		// Linking fails across file systems, and a copy is made instead.
 		if name := filepath.Join(s.root, partialPrefix+rand.Text()); linkNameless(sealed.File, name) == nil {
-			// A spool file may be old enough to pass for abandoned.
+			// A spool file may be old enough to look abandoned.
 			return name, errors.Join(os.Chtimes(name, time.Time{}, time.Now()), sealed.Sync())
 		}
 	}
@@ -165,14 +165,14 @@ func moveIfFree(from, to string) error {
 	err := renameExclusive(from, to)
 	if isUnsupported(err) {
 		if err = os.Link(from, to); err == nil {
-			_ = os.Remove(from) // What stays is swept by a later run.
+			_ = os.Remove(from) // If this fails, a later run removes the file.
 		}
 	}
 	switch {
 	case errors.Is(err, fs.ErrExist):
 		return storage.ErrExists
 	case isUnsupported(err):
-		return fmt.Errorf("this file system cannot create a file atomically; for a mounted bucket, use the s3, gcs or azure backend: %w", err)
+		return fmt.Errorf("this file system cannot create a file atomically: %w. For a mounted bucket, use the s3, gcs or azure backend", err)
 	}
 	return err
 }
@@ -181,7 +181,7 @@ func isUnsupported(err error) bool {
 	return errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.EINVAL)
 }
 
-// removeAbandoned is housekeeping: no write should fail because it did.
+// removeAbandoned ignores errors, because a leftover file must not fail a write.
 func (s *Store) removeAbandoned() {
 	entries, _ := os.ReadDir(s.root)
 	for _, entry := range entries {

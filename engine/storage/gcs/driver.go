@@ -131,7 +131,7 @@ func translate(err error) error {
 		api.Code == http.StatusForbidden && strings.Contains(api.Message, "cannot be deleted"):
 		refusal.Class, refusal.Remedy = storage.ErrLocked, "" // The message has the date.
 	case refusal.Code == "rateLimitExceeded", refusal.Code == "userRateLimitExceeded":
-		refusal.Throttle()
+		refusal.SetThrottled()
 	case api.Code == http.StatusBadRequest && strings.Contains(api.Message, "MD5"), // Damaged on the way.
 		api.Code == http.StatusGone: // A resumable upload must start again.
 		refusal.Transient = true

@@ -26,7 +26,7 @@ import (
 const (
 	apiPath         = "/storage/v1"
 	defaultEndpoint = "https://storage.googleapis.com"
-	signInRemedy    = "set service_account_path or GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`"
+	signInRemedy    = "Set service_account_path or GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`"
 )
 
 // New returns the store that valid settings name. It uses no network.
@@ -77,7 +77,7 @@ func authorize(client *http.Client, keyPath string) error {
 
 func readKey(path string, options *credentials.DetectOptions) (*auth.Credentials, error) {
 	if json.Valid([]byte(path)) {
-		return nil, errors.New("holds the key itself; give the path of its file")
+		return nil, errors.New("holds the key itself. Give the path of the key's file")
 	}
 	key, err := credentials.NewCredentialsFromFile(credentials.ServiceAccount, path, options)
 	if err != nil {

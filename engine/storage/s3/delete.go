@@ -51,7 +51,7 @@ func (d *driver) checkSeesLocks(ctx context.Context, key string) error {
 	_, holdErr := d.client.GetObjectLegalHold(ctx, &awss3.GetObjectLegalHoldInput{Bucket: d.bucket, Key: &key}, d.inRegion)
 	for _, err := range []error{d.translate(retentionErr), d.translate(holdErr)} {
 		if refusal, ok := errors.AsType[*cloud.RefusalError](err); ok && errors.Is(err, storage.ErrDenied) {
-			refusal.Remedy = "in a versioned bucket, deleting needs s3:GetObjectRetention and s3:GetObjectLegalHold to tell whether an object is locked"
+			refusal.Remedy = "Grant s3:GetObjectRetention and s3:GetObjectLegalHold. In a versioned bucket, deleting needs them to tell whether an object is locked"
 			return refusal
 		}
 		// Any other lasting refusal says that there is no lock to read.

@@ -14,7 +14,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/storage/cloud"
 )
 
-// illegalLocation takes the place of a redirect where a region is one that accounts opt in to.
+// illegalLocation is sent instead of a redirect by the regions that accounts must opt in to.
 const illegalLocation = "IllegalLocationConstraintException"
 
 // translate turns the SDK's report of a refusal into a [*cloud.RefusalError].
@@ -34,7 +34,7 @@ func (d *driver) translate(err error) error {
 	refine(refusal)
 
 	if region := properRegion(refusal, response.Response.Header); region != "" {
-		refusal.Remedy = fmt.Sprintf("the bucket is in region %q; set region to that", region)
+		refusal.Remedy = fmt.Sprintf("The bucket is in region %q. Set region to that value", region)
 		if d.guessedRegion.Load() != nil {
 			d.guessedRegion.Store(&region)
 			refusal.Transient = true
@@ -63,26 +63,26 @@ func properRegion(r *cloud.RefusalError, header http.Header) string {
 func refine(r *cloud.RefusalError) {
 	switch r.Code {
 	case "NoSuchBucket":
-		r.MissBucket()
+		r.SetNoBucket()
 	case "PreconditionFailed":
 		r.Class, r.Message = storage.ErrExists, ""
 	case "NoSuchUpload":
 		r.Class = nil
 	case "InvalidObjectState":
-		r.Class, r.Remedy = storage.ErrArchived, "ask S3 to bring it back with a restore-object request, and try again when that has finished"
+		r.Class, r.Remedy = storage.ErrArchived, "Ask S3 to bring the object back with a restore-object request, and try again when that has finished"
 	case "ExpiredToken", "InvalidToken", "InvalidTokenId", "TokenRefreshRequired":
-		r.Class, r.Remedy = storage.ErrDenied, "renew the credentials and their session token"
+		r.Class, r.Remedy = storage.ErrDenied, "Renew the credentials and their session token"
 	case illegalLocation:
-		r.Remedy = "set region to the bucket's region"
+		r.Remedy = "Set region to the bucket's region"
 	case "RequestTimeTooSkewed":
-		r.Remedy = "set this machine's clock"
+		r.Remedy = "Set this machine's clock to the right time"
 	case "SlowDown", "SlowDownRead", "SlowDownWrite", "RequestLimitExceeded", "Throttling", "ThrottlingException":
-		r.Throttle()
+		r.SetThrottled()
 	case "BadDigest", "IncompleteBody", "RequestTimeout", "InternalError", "ConditionalRequestConflict", "OperationAborted":
 		r.Transient = true
 	default:
 		if r.Status == http.StatusServiceUnavailable && (r.Code == "" || r.Code == "ServiceUnavailable") {
-			r.Throttle() // A HEAD has no body in which to say SlowDown.
+			r.SetThrottled() // A HEAD has no body in which to say SlowDown.
 		}
 	}
 }

@@ -83,8 +83,8 @@ func (d *driver) Page(ctx context.Context, query cloud.Query) (cloud.Page, error
 	page := cloud.Page{Next: aws.ToString(listed.NextContinuationToken)}
 	if aws.ToBool(listed.IsTruncated) && page.Next == "" {
 		return cloud.Page{}, &cloud.RefusalError{
-			Status: http.StatusOK, Message: "the listing is cut short, with no token to go on from",
-			Remedy: "use a service that supports ListObjectsV2",
+			Status: http.StatusOK, Message: "the listing is incomplete, and has no continuation token",
+			Remedy: "Use a service that supports ListObjectsV2",
 		}
 	}
 	for _, folder := range listed.CommonPrefixes {

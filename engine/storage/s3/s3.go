@@ -105,9 +105,9 @@ func staticKeys(settings config.Storage) (aws.CredentialsProvider, error) {
 	}
 	switch {
 	case id == "":
-		return nil, &config.FieldError{Path: "storage.access_key", Problem: "is needed with secret_key or session_token; set it, or AWS_ACCESS_KEY_ID"}
+		return nil, &config.FieldError{Path: "storage.access_key", Problem: "is needed with secret_key or session_token. Set it, or AWS_ACCESS_KEY_ID"}
 	case secret == "":
-		return nil, &config.FieldError{Path: "storage.secret_key", Problem: "is needed with access_key; set it, or AWS_SECRET_ACCESS_KEY"}
+		return nil, &config.FieldError{Path: "storage.secret_key", Problem: "is needed with access_key. Set it, or AWS_SECRET_ACCESS_KEY"}
 	}
 	return credentials.NewStaticCredentialsProvider(id, secret, token), nil
 }
@@ -120,7 +120,7 @@ func (c explainedCredentials) Retrieve(ctx context.Context) (aws.Credentials, er
 		keys, err = c.source.Retrieve(ctx)
 	}
 	if err != nil {
-		return keys, &cloud.CredentialError{Err: err, Remedy: "set access_key and secret_key, the AWS_* variables or AWS_PROFILE, or attach a role"}
+		return keys, &cloud.CredentialError{Err: err, Remedy: "Set access_key and secret_key, the AWS_* variables or AWS_PROFILE, or attach a role"}
 	}
 	return keys, nil
 }

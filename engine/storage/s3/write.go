@@ -30,7 +30,7 @@ type conditions struct {
 }
 
 func (d *driver) Upload(ctx context.Context, upload *cloud.Upload) error {
-	// Looking first also spares a large upload that would be refused at its end.
+	// Looking first also avoids a large upload that would be refused at its end.
 	if !upload.Replace && (!d.conditions.honoured.Load() || upload.Parts() > 1) {
 		if err := upload.Retry(ctx, func() error { return d.checkFree(ctx, upload.Key) }); err != nil {
 			return err
