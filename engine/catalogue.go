@@ -24,14 +24,14 @@ func List(ctx context.Context, job config.Job, observer event.Observer) ([]catal
 	return slices.DeleteFunc(entries, func(e catalog.Entry) bool {
 		leftOut := !e.HasLabels(job.Labels)
 		if leftOut && e.Status == manifest.Unreadable {
-			observer.Log().Warn(fmt.Sprintf("backup %q is left out, as its labels cannot be read: %s", e.ID, e.Problem))
+			observer.Log().Warn(fmt.Sprintf("backup %q is not listed, because its labels cannot be read: %s", e.ID, e.Problem))
 		}
 		return leftOut
 	}), err
 }
 
 // Describe returns the manifest of the backup that the job names by its id, or
-// as the latest with its labels, and pins by its manifest checksum.
+// as the latest with its labels, and checks its manifest checksum if one is given.
 func Describe(ctx context.Context, job config.Job, observer event.Observer) (*archive.Backup, error) {
 	backups, err := openArchive(ctx, job)
 	if err != nil {
@@ -52,7 +52,7 @@ type ValidateRequest struct {
 }
 
 // Validate checks a backup. Damage to its objects is in the result; a manifest
-// that is damaged or fails its pin is an error.
+// that is damaged or has the wrong checksum is an error.
 func Validate(ctx context.Context, req ValidateRequest, observer event.Observer) (*archive.Validation, error) {
 	stored, err := Describe(ctx, req.Job, observer)
 	if err != nil {
@@ -74,5 +74,5 @@ func Export(ctx context.Context, req ExportRequest, observer event.Observer) (ex
 	if err != nil {
 		return export.Result{}, err
 	}
-	return stored.Export(ctx, req.Options, req.Output)
+	return export.Write(ctx, stored, req.Options, req.Output)
 }

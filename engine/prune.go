@@ -27,9 +27,9 @@ func Prune(ctx context.Context, req PruneRequest, _ event.Observer) (*catalog.Pr
 		return nil, err
 	}
 	if req.Keep != nil {
-		return backups.Prune(ctx, *req.Keep, req.Apply)
+		return catalog.Prune(ctx, backups, *req.Keep, req.Apply)
 	}
-	return backups.Delete(ctx, req.IDs, req.Apply)
+	return catalog.Delete(ctx, backups, req.IDs, req.Apply)
 }
 
 // Destroy deletes the backup with the job's id and manifest checksum, even the
@@ -39,5 +39,5 @@ func Destroy(ctx context.Context, job config.Job, _ event.Observer) (struct{}, e
 	if err != nil {
 		return struct{}{}, err
 	}
-	return struct{}{}, backups.Destroy(ctx, job.BackupID, job.ManifestChecksum)
+	return struct{}{}, catalog.Destroy(ctx, backups, job.BackupID, job.ManifestChecksum)
 }

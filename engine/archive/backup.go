@@ -4,134 +4,105 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"log/slog"
+	"sync"
+	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/archive/internal/folder"
+	"terraform-provider-rabbitmqbackup/engine/archive/internal/lease"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/segment"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
-// Ref names a backup.
-type Ref struct {
-	// ID is a backup's id, or [config.Latest].
-	ID string `json:"backup_id"`
-	// Labels are those that the latest backup must have.
-	Labels map[string]string `json:"labels,omitempty"`
-	// Checksum, if set, is the manifest checksum that the backup must have.
-	Checksum string `json:"manifest_checksum,omitempty"`
-}
+// deletionPoll is how often a restore looks whether a deletion has ended.
+const deletionPoll = 200 * time.Millisecond
 
 // Backup is a stored backup. It is safe for concurrent use.
 type Backup struct {
 	// ID is the backup's folder. It differs from the manifest's in a copy made
 	// under another name.
-	ID       string    `json:"backup_id"`
-	Manifest *Manifest `json:"manifest"`
-	// Checksum is that of the manifest's stored bytes, and pins the whole backup.
+	ID       string             `json:"backup_id"`
+	Manifest *manifest.Manifest `json:"manifest"`
+	// Checksum is that of the manifest's stored bytes, and so covers the whole backup.
 	Checksum string `json:"manifest_checksum"`
 	// Caveat, if set, says why the latest backup may be older than expected.
 	Caveat string `json:"-"`
 
-	archive *Archive
+	source segment.Source
 }
 
-// Open reads a backup's manifest. Its errors include ErrNotFound,
-// ErrUnfinished, ErrChecksum, ErrDamaged and ErrFormat.
-func (a *Archive) Open(ctx context.Context, ref Ref) (_ *Backup, err error) {
-	id, caveat := ref.ID, ""
-	if id == config.Latest {
-		if id, caveat, err = a.latest(ctx, ref.Labels); err != nil {
-			return nil, err
-		}
-	}
-	backup, err := a.find(ctx, id, ref.Checksum)
-	if errors.Is(err, ErrNotFound) {
-		return nil, a.explainAbsence(ctx, id)
-	}
-	if err == nil {
-		backup.Caveat = caveat
-	}
-	return backup, err
-}
-
-// Find is Open for a caller that expects no backup. Where there is no manifest
-// it returns ErrNotFound, and spends no requests on explaining why.
-func (a *Archive) Find(ctx context.Context, id string) (*Backup, error) { return a.find(ctx, id, "") }
-
-func (a *Archive) find(ctx context.Context, id, pin string) (*Backup, error) {
-	if err := config.ValidateBackupID(id); err != nil {
-		return nil, err
-	}
-	stored, err := a.store.Stat(ctx, fullKey(id, manifestName))
-	if errors.Is(err, storage.ErrNotFound) {
-		return nil, ErrNotFound
-	}
-	if err != nil {
-		return nil, err
-	}
-	backup, err := a.load(ctx, id, stored, pin)
-	if err != nil {
-		return nil, fmt.Errorf("backup %q in %s: %w", id, a.store, err)
-	}
-	return backup, nil
-}
-
-// load reads the manifest that stored describes. A pin, if given, is checked
-// first, so that a manifest which was tampered with is never parsed.
-func (a *Archive) load(ctx context.Context, id string, stored storage.Object, pin string) (*Backup, error) {
-	switch {
-	case stored.Size > maxManifestBytes:
-		return nil, damagedManifest(errManifestTooLarge)
-	case stored.Archived:
-		return nil, Object{Key: manifestName}.archived()
-	}
-	data, err := storage.ReadAll(ctx, a.store, stored.Key, maxManifestBytes)
-	if err != nil {
-		return nil, err
-	}
-	checksum := checksumOf(data)
-	if pin != "" && !strings.EqualFold(pin, checksum) {
-		return nil, fmt.Errorf("%w: it is %s, not the expected %s; the manifest was changed, or this is another backup",
-			ErrChecksum, checksum, pin)
-	}
-	manifest, err := parseManifest(data)
-	if err != nil {
-		return nil, err
-	}
-	return &Backup{ID: id, Manifest: manifest, Checksum: checksum, archive: a}, nil
-}
-
-func (a *Archive) explainAbsence(ctx context.Context, id string) error {
-	for _, err := range a.contents(ctx, id) {
-		if err != nil {
-			return err
-		}
-		return fmt.Errorf("%w: %q in %s has no manifest; run its job again to resume it, or choose another backup",
-			ErrUnfinished, id, a.store)
-	}
-	// The suggestion is a courtesy, so a failed listing only goes without.
-	folders, _ := a.folders(ctx)
-	return fmt.Errorf("%w: %q is not in %s; %s", ErrNotFound, id, a.store,
-		config.Suggest(id, folders, "check the id, and the storage's path or prefix"))
-}
-
-// Restorable returns why no restore can use the backup, as far as its manifest
-// and the keys can tell: ErrFormat, ErrKey or ErrDamaged.
+// Restorable returns why no restore can use the backup, as far as its manifest and
+// the keys can tell: [manifest.ErrFormat], [segment.ErrKey] or ErrDamaged.
 func (b *Backup) Restorable() error {
 	if err := b.canRead(b.Manifest.Objects()...); err != nil {
 		return err
 	}
-	if damage := b.Manifest.contradictions(); len(damage) > 0 {
+	if damage := b.Manifest.Contradictions(); len(damage) > 0 {
 		return b.failure(&damage[0])
 	}
 	return nil
 }
 
-func (b *Backup) canRead(objects ...Object) error {
+func (b *Backup) canRead(objects ...manifest.Object) error {
 	if b.Manifest.FromOriginalTool() {
 		return b.failure(fmt.Errorf("%w: the original rabbitmq-backup wrote it, and the layout of that tool's RBAK segments "+
-			"is not published; restore or validate it with that tool, or take a new backup", ErrFormat))
+			"is not published. Restore or validate the backup with that tool, or take a new backup", manifest.ErrFormat))
 	}
-	return b.failure(b.archive.keys.canDecrypt(objects...))
+	return b.failure(b.source.Keys.CanDecrypt(objects...))
+}
+
+// OpenSegment returns a reader of a verified segment, as [segment.Source.Open] describes.
+func (b *Backup) OpenSegment(ctx context.Context, stored manifest.Segment, spoolDir string) (*segment.Reader, error) {
+	if err := b.canRead(stored.Object); err != nil {
+		return nil, err
+	}
+	reader, err := b.source.Open(ctx, stored, spoolDir)
+	return reader, b.failure(err)
+}
+
+// MarkInUse prevents the backup's deletion until release is called. It returns
+// ErrNotFound if a deletion came first. Storage that cannot be written is no
+// error: the backup is then used without a mark.
+func (b *Backup) MarkInUse(ctx context.Context, log *slog.Logger) (release func(), err error) {
+	mark := lease.NewMark(b.source.Folder, lease.Restore)
+	if err := mark.Put(ctx); err != nil {
+		level := slog.LevelWarn
+		if errors.Is(err, storage.ErrDenied) {
+			level = slog.LevelInfo // Restoring from read-only storage is ordinary.
+		}
+		log.Log(ctx, level, "the backup cannot be marked as in use, so a prune could delete it. Do not prune until the restore has ended", "cause", err)
+		return func() {}, context.Cause(ctx)
+	}
+	if err := awaitDeletions(ctx, b.source.Folder, mark, log); err != nil {
+		mark.Release(ctx)
+		return nil, err
+	}
+	mark.KeepRenewing(ctx, log)
+	return func() { mark.Release(ctx) }, nil
+}
+
+// awaitDeletions returns nil if the backup is still stored once every deletion
+// that may not have seen mark has ended.
+func awaitDeletions(ctx context.Context, backup folder.Folder, mark *lease.Mark, log *slog.Logger) error {
+	logWait := sync.OnceFunc(func() {
+		log.InfoContext(ctx, "waiting for a prune that has begun on this backup", "backup_id", backup.ID)
+	})
+	_, err := wait.Until(ctx, lease.Deletion.Lifetime, deletionPoll, func() (bool, error) {
+		deletion, err := mark.FindOther(ctx, lease.Deletion)
+		if err != nil {
+			return false, err
+		}
+		if _, err = backup.StatManifest(ctx); errors.Is(err, storage.ErrNotFound) {
+			err = fmt.Errorf("%w: %q has just been deleted from %s. List the backups, and choose another", ErrNotFound, backup.ID, backup.Store)
+		}
+		if err == nil && deletion != nil {
+			logWait()
+		}
+		return deletion == nil, err
+	})
+	return err
 }
 
 // failure names the backup in err, unless err is nil.

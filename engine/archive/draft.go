@@ -1,20 +1,21 @@
 package archive
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
-	"io"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"terraform-provider-rabbitmqbackup/engine/archive/internal/parallel"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/segment"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
-
-// blocksAhead lets reading go on while the disk takes a piece.
-const blocksAhead = 6
 
 // WriteOptions says how segments are written. A zero field takes the default
 // of the backup section.
@@ -29,122 +30,148 @@ type WriteOptions struct {
 	Claim *Claim
 }
 
-func (o WriteOptions) withDefaults() WriteOptions {
-	defaults := config.Default().Backup
-	o.Compression = cmp.Or(o.Compression, defaults.Compression)
-	o.Level = cmp.Or(o.Level, defaults.CompressionLevel)
-	o.MaxBytes = cmp.Or(o.MaxBytes, defaults.SegmentMaxBytes)
-	o.MaxInterval = cmp.Or(o.MaxInterval, time.Duration(defaults.SegmentMaxIntervalMs)*time.Millisecond)
-	return o
-}
-
-// Draft is a backup being written. It is safe for concurrent use, but for
-// Commit and PutDefinitions, neither of which may overlap itself.
+// Draft is a backup being written. It is safe for concurrent use, except that
+// calls of Commit must not overlap, nor must calls of PutDefinitions.
 type Draft struct {
-	archive     *Archive
-	id          string
-	options     WriteOptions
-	started     time.Time
-	compressor  compressor
-	compressors crew
-	extension   string
-	encryptedTo []string
-	spool       *spool
-	// These bound the blocks between Append and the spool. Throttled writers wait
-	// for the disk itself, so they must not have the slots that a hold needs.
-	heldSlots, throttledSlots chan struct{}
-	// relaySlots has an element for each relay in use.
-	relaySlots chan struct{}
+	source  segment.Source
+	writers *segment.Writers
+	claim   *Claim
+	started time.Time
 	// definitionsTaken counts the names for the definitions that are not free.
 	definitionsTaken int
-	// runningHead is how the running manifest that this draft last wrote begins.
-	runningHead []byte
-	// err is why nothing can be written.
-	err error
+	// wroteRunning means that the last manifest which this draft wrote was a running one.
+	wroteRunning bool
 }
 
 // NewDraft starts or resumes the backup id. It writes nothing.
 func (a *Archive) NewDraft(id string, options WriteOptions) *Draft {
-	options = options.withDefaults()
-	compressor, err := newCompressor(options.Compression, options.Level)
-	d := &Draft{
-		archive:        a,
-		id:             id,
-		options:        options,
-		started:        time.Now(),
-		compressor:     compressor,
-		extension:      compressor.extension + a.keys.recipients.extension(),
-		encryptedTo:    a.keys.recipients.tails(),
-		spool:          newSpool(options.SpoolDir),
-		heldSlots:      make(chan struct{}, 2*cores+blocksAhead),
-		throttledSlots: make(chan struct{}, 2*cores+blocksAhead),
-		relaySlots:     make(chan struct{}, relaysAtOnce),
-		err:            cmp.Or(config.ValidateBackupID(id), err),
-	}
-	if keeper, ok := a.store.(storage.Keeper); ok {
-		d.spool.kept = keeper.KeepsFilesFrom(d.spool.dir)
-	}
-	return d
+	source, defaults := a.source(id), config.Default().Backup
+	writers := segment.NewWriters(source.Folder, a.keys.Recipients, segment.Settings{
+		Compression: cmp.Or(options.Compression, defaults.Compression),
+		Level:       cmp.Or(options.Level, defaults.CompressionLevel),
+		MaxBytes:    cmp.Or(options.MaxBytes, defaults.SegmentMaxBytes),
+		MaxInterval: cmp.Or(options.MaxInterval, time.Duration(defaults.SegmentMaxIntervalMs)*time.Millisecond),
+		SpoolDir:    options.SpoolDir,
+	})
+	return &Draft{source: source, writers: writers, claim: options.Claim, started: time.Now()}
 }
 
-// CheckSpool finds an unusable spool directory before any message depends on it.
-func CheckSpool(dir string) error {
-	spool := newSpool(dir)
-	file, _, err := spool.createFile()
-	if err != nil {
-		return err
-	}
-	_, err = file.Write([]byte{0})
-	return spool.failure(errors.Join(err, file.Close()))
-}
-
-// SpoolRoom returns how many bytes the spool directory has free.
-func SpoolRoom(dir string) (int64, error) {
-	spool := newSpool(dir)
-	free, err := freeBytes(spool.dir)
-	return free, spool.failure(err)
+// NewQueueWriter starts the segments of one queue. Ending ctx fails the writer.
+func (d *Draft) NewQueueWriter(ctx context.Context, vhost, name string, options segment.WriterOptions) *segment.Writer {
+	return d.writers.Start(ctx, vhost, name, options)
 }
 
 // Discard deletes the segments of a read that was abandoned.
-func (d *Draft) Discard(ctx context.Context, segments []Segment) error {
-	return inParallel(ctx, requestsAtOnce, segments, func(ctx context.Context, _ int, segment Segment) error {
-		return d.archive.store.Delete(ctx, fullKey(d.id, segment.Key))
-	})
+func (d *Draft) Discard(ctx context.Context, segments []manifest.Segment) error {
+	var keys []string
+	for _, s := range segments {
+		keys = append(keys, s.Key)
+	}
+	return d.source.Folder.Delete(ctx, keys...)
 }
 
 // DiscardUnencrypted deletes what an earlier run without recipients left in the
 // folder of an encrypted backup. It takes the finished backup because, until
-// there is one, a racing job's manifest could yet name those files.
+// there is one, a racing job's manifest could still name those files.
 func (d *Draft) DiscardUnencrypted(ctx context.Context, committed *Backup) error {
-	if len(d.encryptedTo) == 0 {
+	if len(d.source.Keys.Recipients) == 0 {
 		return nil
 	}
 	inUse := map[string]bool{}
 	for _, object := range committed.Manifest.Objects() {
 		inUse[object.Key] = true
 	}
-	var errs []error
-	for stored, err := range d.archive.contents(ctx, d.id) {
-		left := Object{Key: relativeKey(d.id, stored.Key)}
-		if err == nil && !left.Encrypted() && !inUse[left.Key] && !strings.HasPrefix(left.Key, definitionsFolder+rollbackStem) {
-			err = d.archive.store.Delete(ctx, stored.Key)
+	contents, err := d.source.Folder.Contents(ctx)
+	for _, stored := range contents {
+		left := manifest.Object{Key: stored.Key}
+		if !left.Encrypted() && !inUse[left.Key] && !strings.HasPrefix(left.Key, manifest.DefinitionsFolder+manifest.RollbackPrefix) {
+			err = cmp.Or(err, d.source.Folder.Delete(ctx, left.Key))
 		}
-		errs = append(errs, err)
 	}
-	return cmp.Or(errs...)
+	return err
 }
 
 // Has reports whether an earlier run's segments can be reused: they are stored,
 // match their checksums, and are encrypted to this run's recipients.
-func (d *Draft) Has(ctx context.Context, segments []Segment) (bool, error) {
-	if slices.ContainsFunc(segments, func(s Segment) bool { return !slices.Equal(s.EncryptedTo, d.encryptedTo) }) {
+func (d *Draft) Has(ctx context.Context, segments []manifest.Segment) (bool, error) {
+	recipients := d.source.Keys.Recipients.Suffixes()
+	if slices.ContainsFunc(segments, func(s manifest.Segment) bool { return !slices.Equal(s.EncryptedTo, recipients) }) {
 		return false, nil
 	}
-	err := inParallel(ctx, uploadsAtOnce, segments, func(ctx context.Context, _ int, segment Segment) error {
-		return d.archive.download(ctx, d.id, segment.Object, io.Discard)
+	err := parallel.Each(ctx, segment.TransfersAtOnce, segments, func(ctx context.Context, _ int, s manifest.Segment) error {
+		return d.source.Folder.Verify(ctx, s.Object, nil)
 	})
 	if errors.Is(err, ErrDamaged) {
 		return false, nil
 	}
 	return err == nil, err
+}
+
+// Commit writes the manifest, which makes the backup exist. It stores a copy of
+// m with the counts, times, totals and status that its queues imply. It returns
+// ErrFinished if there is a manifest already, other than this job's running one,
+// and ErrClaimed if another process has taken the backup over.
+func (d *Draft) Commit(ctx context.Context, m *manifest.Manifest) (*Backup, error) {
+	if err := d.writers.Err(); err != nil {
+		return nil, err
+	}
+	m = m.Derive()
+	m.FormatVersion, m.BackupID = manifest.FormatVersion, d.source.Folder.ID
+	m.CreatedAt = cmp.Or(m.CreatedAt, d.started.UnixMilli())
+	if m.Status != manifest.Running {
+		m.CompletedAt = cmp.Or(m.CompletedAt, time.Now().UnixMilli())
+	}
+	data, err := m.Encode()
+	backup := &Backup{ID: m.BackupID, Manifest: m, Checksum: manifest.Checksum(data), source: d.source}
+	if err == nil && m.Status != manifest.Running {
+		// A prune may have mistaken a resumed job's files for abandoned ones.
+		if err = backup.CheckStillStored(ctx); err != nil {
+			err = fmt.Errorf("%w. Run the job again", err)
+		}
+	}
+	if err == nil {
+		err = d.writeManifest(ctx, data, m)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("write the manifest of %q: %w", m.BackupID, err)
+	}
+	return backup, nil
+}
+
+func (d *Draft) writeManifest(ctx context.Context, data []byte, m *manifest.Manifest) (err error) {
+	store, key := d.source.Folder.Store, d.source.Folder.Key(manifest.FileName)
+	if err := d.claim.Check(ctx); err != nil {
+		return err
+	}
+	// A continuous backup rewrites its manifest often, so it must not read all of it each time.
+	if d.wroteRunning && isRunning(ctx, store, key, m.Fingerprint) {
+		err = storage.PutBytes(ctx, store, key, data)
+	} else {
+		err = createManifest(ctx, store, key, data, m.Fingerprint)
+	}
+	d.wroteRunning = err == nil && m.Status == manifest.Running
+	return err
+}
+
+func isRunning(ctx context.Context, store storage.Store, key, fingerprint string) bool {
+	body, err := store.Open(ctx, key)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = body.Close() }()
+	return manifest.IsRunning(body, fingerprint)
+}
+
+func createManifest(ctx context.Context, store storage.Store, key string, data []byte, fingerprint string) error {
+	if err := storage.CreateBytes(ctx, store, key, data); !errors.Is(err, storage.ErrExists) {
+		return err
+	}
+	stored, err := storage.ReadAll(ctx, store, key, manifest.MaxBytes)
+	if err != nil || bytes.Equal(stored, data) { // If they are equal, the answer to a first attempt was lost.
+		return err
+	}
+	if old, err := manifest.Parse(stored); err != nil || old.Status != manifest.Running || old.Fingerprint != fingerprint {
+		return fmt.Errorf("%w in %s, and is never replaced. Choose another backup_id", ErrFinished, store)
+	}
+	return storage.PutBytes(ctx, store, key, data)
 }

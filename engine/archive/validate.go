@@ -4,34 +4,37 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 
-	"terraform-provider-rabbitmqbackup/engine/storage"
+	"terraform-provider-rabbitmqbackup/engine/archive/internal/parallel"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/segment"
 )
 
 // Validation is the result of checking a backup.
 type Validation struct {
-	BackupID         string `json:"backup_id"`
-	ManifestChecksum string `json:"manifest_checksum"`
-	Status           Status `json:"status"`
-	Deep             bool   `json:"deep"`
+	BackupID         string          `json:"backup_id"`
+	ManifestChecksum string          `json:"manifest_checksum"`
+	Status           manifest.Status `json:"status"`
+	Deep             bool            `json:"deep"`
 	// Valid means that no damage was found. A partial backup can be valid.
 	Valid bool `json:"valid"`
 	// Objects and Bytes are what the manifest names: segments and definitions.
 	Objects int   `json:"objects"`
 	Bytes   int64 `json:"bytes"`
 	// RecordsChecked means that the segments were decoded and their records
-	// counted. Records is how many the sound ones hold.
-	RecordsChecked bool     `json:"records_checked"`
-	Records        int64    `json:"records"`
-	Damage         []Damage `json:"damage"`
+	// counted. Records is how many the intact ones hold.
+	RecordsChecked bool              `json:"records_checked"`
+	Records        int64             `json:"records"`
+	Damage         []manifest.Damage `json:"damage"`
 	// Notes say what was not checked.
 	Notes []string `json:"notes,omitempty"`
 }
 
-// Validate checks that the manifest adds up and that every object is there at
-// its size. If deep, it also reads each one, against its checksum and its
+// Validate checks that the manifest's totals match its segments, and that every object is
+// stored with its size. If deep, it also reads each one, against its checksum and its
 // count of records. Damage is in the result, all of it; an error means that the
 // check could not be made.
 func (b *Backup) Validate(ctx context.Context, deep bool) (*Validation, error) {
@@ -46,7 +49,7 @@ func (b *Backup) Validate(ctx context.Context, deep bool) (*Validation, error) {
 		Status:           b.Manifest.Status,
 		Deep:             deep,
 		Objects:          len(objects),
-		Damage:           append(append([]Damage{}, b.Manifest.contradictions()...), damage...),
+		Damage:           append(append([]manifest.Damage{}, b.Manifest.Contradictions()...), damage...),
 	}
 	for _, object := range objects {
 		result.Bytes += object.SizeBytes
@@ -56,83 +59,64 @@ func (b *Backup) Validate(ctx context.Context, deep bool) (*Validation, error) {
 			return nil, err
 		}
 	}
-	slices.SortStableFunc(result.Damage, func(a, b Damage) int { return cmp.Compare(a.Key, b.Key) })
+	slices.SortStableFunc(result.Damage, func(a, b manifest.Damage) int { return cmp.Compare(a.Key, b.Key) })
 	result.Valid = len(result.Damage) == 0
 	return result, nil
 }
 
-// CheckObjects finds those of objects that are missing, of the wrong size or in
-// an archive tier. It lists the backup's folder, and opens nothing.
-func (b *Backup) CheckObjects(ctx context.Context, objects []Object) ([]Damage, error) {
+// CheckObjects finds the objects that are missing, of the wrong size or in an
+// archive tier. It lists the backup's folder, and opens nothing.
+func (b *Backup) CheckObjects(ctx context.Context, objects []manifest.Object) ([]manifest.Damage, error) {
 	if err := b.canRead(); err != nil || len(objects) == 0 {
 		return nil, err
 	}
-	listed := make(map[string]storage.Object, len(objects))
-	for stored, err := range b.archive.store.List(ctx, fullKey(b.ID, "")) {
-		if err != nil {
-			return nil, b.failure(err)
-		}
-		listed[relativeKey(b.ID, stored.Key)] = stored
-	}
-
-	var damage []Damage
-	for _, object := range objects {
-		switch stored, found := listed[object.Key]; {
-		case !found:
-			damage = append(damage, *object.missing())
-		case stored.Size != object.SizeBytes:
-			damage = append(damage, *object.wrongSize(stored.Size))
-		case stored.Archived:
-			damage = append(damage, *object.archived())
-		}
-	}
-	return damage, nil
+	damage, err := b.source.Folder.Check(ctx, objects)
+	return damage, b.failure(err)
 }
 
-// checkStored returns the first object that is missing or of the wrong size, as
-// a [*Damage]. One in an archive tier is still there.
-func (b *Backup) checkStored(ctx context.Context) error {
+// LostObjects finds the objects that are missing or of the wrong size. An object in an archive tier is not lost.
+func (b *Backup) LostObjects(ctx context.Context) ([]manifest.Damage, error) {
 	damage, err := b.CheckObjects(ctx, b.Manifest.Objects())
-	if i := slices.IndexFunc(damage, func(d Damage) bool { return d.Kind != Archived }); i >= 0 {
-		return &damage[i]
+	return slices.DeleteFunc(damage, func(d manifest.Damage) bool { return d.Kind == manifest.Archived }), err
+}
+
+// CheckStillStored fails if an object that this job has stored is lost.
+func (b *Backup) CheckStillStored(ctx context.Context) error {
+	lost, err := b.LostObjects(ctx)
+	if len(lost) > 0 {
+		return fmt.Errorf("%q %s, so another process has deleted or changed that file", lost[0].Key, lost[0].Problem)
 	}
 	return err
 }
 
-// contentCheck is the deep check of one object.
+// contentCheck is the deep check of a segment, or of the definitions, which have no records.
 type contentCheck struct {
-	object  Object
-	records int64
-	decode  func(stored io.Reader) error
-	damage  *Damage
+	manifest.Segment
+
+	isDocument bool
+	damage     *manifest.Damage
 }
 
 // validateContents reads the objects that result has no damage for yet.
 func (b *Backup) validateContents(ctx context.Context, result *Validation) error {
-	locked := b.canRead(b.Manifest.Objects()...)
-	if locked != nil && len(b.archive.keys.identities) > 0 {
-		return locked // A key that was given and does not fit is not to be passed over.
+	keyErr := b.canRead(b.Manifest.Objects()...)
+	if keyErr != nil && b.source.Keys.HasIdentity() {
+		return keyErr // The user gave a key, and must learn that it is the wrong one.
 	}
-	result.RecordsChecked = locked == nil
-	if locked != nil {
+	if result.RecordsChecked = keyErr == nil; !result.RecordsChecked {
 		result.Notes = append(result.Notes,
 			"The backup is encrypted: checksums were verified, and record counts were not checked. Set encryption.identity to check them too.")
 	}
 
-	known := map[string]bool{}
-	for _, damage := range result.Damage {
-		known[damage.Key] = true
-	}
-	checks := slices.DeleteFunc(b.contentChecks(), func(c *contentCheck) bool { return known[c.object.Key] })
-	// Largest first, so that no core is left to finish a large one alone.
-	slices.SortStableFunc(checks, func(a, b *contentCheck) int { return cmp.Compare(b.object.SizeBytes, a.object.SizeBytes) })
-
-	// More readers than cores, so that some decode while others wait for storage.
-	err := inParallel(ctx, max(2*cores, maxCores), checks, func(ctx context.Context, _ int, check *contentCheck) (err error) {
-		if result.RecordsChecked {
-			err = b.decode(ctx, check.object, check.decode)
-		} else {
-			err = b.archive.download(ctx, b.ID, check.object, io.Discard)
+	checks := contentChecks(b.Manifest, result.Damage)
+	err := parallel.Each(ctx, segment.ReadersAtOnce, checks, func(ctx context.Context, _ int, check *contentCheck) (err error) {
+		switch {
+		case !result.RecordsChecked:
+			err = b.source.Folder.Verify(ctx, check.Object, nil)
+		case check.isDocument:
+			err = b.source.ReadDocument(ctx, check.Object, io.Discard)
+		default:
+			err = b.source.CheckRecords(ctx, check.Segment)
 		}
 		if errors.As(err, &check.damage) {
 			return nil
@@ -143,53 +127,27 @@ func (b *Backup) validateContents(ctx context.Context, result *Validation) error
 		if check.damage != nil {
 			result.Damage = append(result.Damage, *check.damage)
 		} else if result.RecordsChecked {
-			result.Records += check.records
+			result.Records += check.RecordCount
 		}
 	}
 	return b.failure(err)
 }
 
-func (b *Backup) contentChecks() []*contentCheck {
-	keys := b.archive.keys
+// contentChecks puts the largest object first, so that no core is left to finish a large one alone.
+func contentChecks(m *manifest.Manifest, known []manifest.Damage) []*contentCheck {
 	var checks []*contentCheck
-	if object := b.Manifest.Definitions; object != nil {
-		decode := func(stored io.Reader) error { return keys.unpackDocument(*object, stored, io.Discard) }
-		checks = append(checks, &contentCheck{object: *object, decode: decode})
+	if m.Definitions != nil {
+		checks = append(checks, &contentCheck{Segment: manifest.Segment{Object: *m.Definitions}, isDocument: true})
 	}
-	for _, queue := range b.Manifest.Queues {
-		for _, segment := range queue.Segments {
-			decode := func(stored io.Reader) error { return keys.countRecords(segment, stored) }
-			checks = append(checks, &contentCheck{object: segment.Object, records: segment.RecordCount, decode: decode})
+	for _, queue := range m.Queues {
+		for _, s := range queue.Segments {
+			checks = append(checks, &contentCheck{Segment: s})
 		}
 	}
-	return checks
-}
-
-// countRecords returns nil if stored holds the records that segment counts.
-func (k keyring) countRecords(segment Segment, stored io.Reader) error {
-	reader, err := k.newSegmentReader(segment, stored)
-	if err != nil {
-		return err
+	damaged := map[string]bool{}
+	for _, damage := range known {
+		damaged[damage.Key] = true
 	}
-	defer func() { _ = reader.Close() }()
-	reader.skipLargeBodies = true
-	for err == nil {
-		_, err = reader.Next()
-	}
-	if errors.Is(err, io.EOF) {
-		return nil
-	}
-	return err
-}
-
-// decode runs read over an object as it downloads, so what read saw is verified
-// only once decode returns nil. A failure of storage or a wrong checksum
-// explains whatever read made of the bytes, and so comes first.
-func (b *Backup) decode(ctx context.Context, object Object, read func(stored io.Reader) error) error {
-	stored, err := b.archive.openObject(ctx, b.ID, object)
-	if err != nil {
-		return err
-	}
-	err = read(stored)
-	return cmp.Or(stored.finish(io.Discard), err)
+	slices.SortStableFunc(checks, func(a, b *contentCheck) int { return cmp.Compare(b.SizeBytes, a.SizeBytes) })
+	return slices.DeleteFunc(checks, func(c *contentCheck) bool { return damaged[c.Key] })
 }

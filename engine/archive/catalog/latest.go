@@ -1,0 +1,91 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/internal/folder"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
+)
+
+// Open is [archive.Archive.Open] that also takes [config.Latest] for an id.
+func Open(ctx context.Context, backups *archive.Archive, ref archive.Ref) (*archive.Backup, error) {
+	if ref.ID != config.Latest {
+		return backups.Open(ctx, ref)
+	}
+	entries, err := List(ctx, backups)
+	if err != nil {
+		return nil, err
+	}
+	id, caveat, err := latest(entries, ref.Labels, backups.Store().String())
+	if err != nil {
+		return nil, err
+	}
+	backup, err := backups.Open(ctx, archive.Ref{ID: id, Checksum: ref.Checksum})
+	if err == nil {
+		backup.Caveat = caveat
+	}
+	return backup, err
+}
+
+// latest returns the id of the newest finished backup with the labels. It does
+// not skip an unreadable backup, which may be the wanted one. The caveat names
+// a backup that looks newer, and is misdated or not finished.
+func latest(entries []Entry, labels map[string]string, location string) (id, caveat string, err error) {
+	for _, entry := range entries {
+		if entry.Status == manifest.Unreadable {
+			return "", "", fmt.Errorf("%w: %q may be the latest in %s, and cannot be read: %s. To use another backup, name it by its id",
+				archive.ErrDamaged, entry.ID, location, entry.Problem)
+		}
+		if entry.Finished() && entry.HasLabels(labels) {
+			return entry.ID, cmp.Or(misdatedCaveat(entries, entry, labels), caveat), nil
+		}
+		// An unfinished backup has no labels, so it may belong to any job.
+		if caveat == "" && !entry.Deleting && (entry.Status == manifest.Unfinished || entry.Status == manifest.Running && entry.HasLabels(labels)) {
+			caveat = fmt.Sprintf("latest skips %q, which is newer but %s", entry.ID, entry.Status)
+		}
+	}
+	wanted, remedy := "finished backup", "Check the storage's path or prefix"
+	if len(labels) > 0 {
+		wanted += fmt.Sprintf(" with the labels %q", terminal.Labels(labels))
+	}
+	if len(entries) > 0 {
+		remedy = "List the backups, and name one by its id"
+	}
+	return "", "", fmt.Errorf("%w: %s has no %s. %s", archive.ErrNotFound, location, wanted, remedy)
+}
+
+func misdatedCaveat(entries []Entry, latest Entry, labels map[string]string) string {
+	i := slices.IndexFunc(entries, func(e Entry) bool { return e.Misdated && e.Finished() && e.HasLabels(labels) })
+	if i < 0 || latest.Misdated {
+		return ""
+	}
+	return fmt.Sprintf("latest skips %q, because %s", entries[i].ID, entries[i].DateRemark())
+}
+
+// NextCycle returns the id of the cycle after the given one.
+func NextCycle(id string) string {
+	first, number := manifest.SplitCycle(id)
+	return fmt.Sprintf("%s.cycle-%d", first, number+1)
+}
+
+// LastCycle returns the newest stored cycle from id on, or else id. Those in
+// between may have been pruned.
+func LastCycle(ctx context.Context, backups *archive.Archive, id string) (string, error) {
+	stored, err := folder.IDs(ctx, backups.Store())
+	if err != nil {
+		return "", fmt.Errorf("look for later cycles of %q: %w", id, err)
+	}
+	wanted, highest := manifest.SplitCycle(id)
+	for _, other := range stored {
+		if first, number := manifest.SplitCycle(other); first == wanted && number > highest {
+			id, highest = other, number
+		}
+	}
+	return id, nil
+}

@@ -1,0 +1,201 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/internal/lease"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/reason"
+)
+
+// Kept is a backup that stays although no keep rule keeps it.
+type Kept struct {
+	ID   string      `json:"backup_id"`
+	Code reason.Code `json:"code"`
+	Text string      `json:"text"`
+}
+
+// Pruning is what a prune found and did.
+type Pruning struct {
+	// Entries is the whole catalog as it was, newest first.
+	Entries []Entry `json:"entries"`
+	// Expired are the ids that were chosen, and Deleted those that were removed.
+	Expired []string `json:"expired"`
+	Deleted []string `json:"deleted"`
+	Kept    []Kept   `json:"kept"`
+}
+
+func (p *Pruning) keep(id string, why reason.Reason) {
+	p.Expired = slices.DeleteFunc(p.Expired, func(expired string) bool { return expired == id })
+	p.Kept = append(p.Kept, Kept{ID: id, Code: why.Code, Text: why.Text})
+}
+
+// Prune chooses, oldest first, the backups that the policy does not keep and
+// that nothing protects. If apply is set, it deletes them. If only some can be
+// deleted, there is a result beside the error.
+func Prune(ctx context.Context, backups *archive.Archive, policy KeepPolicy, apply bool) (*Pruning, error) {
+	if err := policy.Validate(); err != nil {
+		return nil, err
+	}
+	entries, err := List(ctx, backups)
+	if err != nil {
+		return nil, err
+	}
+	unwanted := policy.unwanted(entries)
+	guard, err := newGuard(ctx, backups, entries, unwanted)
+	if err != nil {
+		return nil, err
+	}
+	result := &Pruning{Entries: entries}
+	var chosen []Entry
+	series := finishedBySeries(entries)
+	for _, entry := range unwanted {
+		if why := cmp.Or(uncountable(entry, series[entry.Series]), guard.protection(entry)); why.Code != "" {
+			result.keep(entry.ID, why)
+		} else {
+			chosen, result.Expired = append(chosen, entry), append(result.Expired, entry.ID)
+		}
+	}
+	slices.Reverse(result.Expired)
+
+	deleted, inUse, err := deleteEach(ctx, backups, guard, chosen, apply)
+	for _, refusal := range inUse {
+		result.keep(refusal.ID, refusal.Reason)
+	}
+	result.Deleted = deleted
+	return result, err
+}
+
+// Delete checks that the backups can be removed and, if apply is set, removes them.
+// A backup that is already gone is no error. If any is protected, Delete removes none.
+// A backup that fails, is locked or is in use, or whose series' newest backup is damaged,
+// does not stop the others. Once the catalog is read, there is a result beside any error.
+func Delete(ctx context.Context, backups *archive.Archive, ids []string, apply bool) (*Pruning, error) {
+	named := map[string]bool{}
+	for _, id := range ids {
+		if err := config.ValidateBackupID(id); err != nil {
+			return nil, err
+		}
+		named[id] = true
+	}
+	entries, err := List(ctx, backups)
+	if err != nil {
+		return nil, err
+	}
+	result := &Pruning{Entries: entries, Expired: ids}
+	chosen := slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return !named[e.ID] })
+	guard, err := newGuard(ctx, backups, entries, chosen)
+	if err != nil {
+		return result, err
+	}
+	var errs []error
+	for _, entry := range chosen {
+		if why := guard.protection(entry); why.Code != "" {
+			errs = append(errs, &ProtectedError{ID: entry.ID, Reason: why})
+		}
+	}
+	if len(errs) > 0 {
+		return result, errors.Join(errs...)
+	}
+	deleted, inUse, err := deleteEach(ctx, backups, guard, chosen, apply)
+	result.Deleted, errs = deleted, []error{err}
+	for _, refusal := range inUse {
+		errs = append(errs, refusal)
+	}
+	return result, errors.Join(errs...)
+}
+
+// deleteEach removes backups that the guard does not protect. Without apply it only checks them.
+func deleteEach(ctx context.Context, backups *archive.Archive, guard guard, chosen []Entry, apply bool) (deleted []string, inUse []*ProtectedError, _ error) {
+	chosen, err := withIntactSuccessors(ctx, backups, guard, chosen)
+	errs := []error{err}
+	for _, entry := range chosen {
+		deletion := newDeletion(folderOf(backups, entry.ID))
+		err := deletion.checkUnused(ctx)
+		if err == nil && apply {
+			err = deletion.run(ctx)
+		}
+		switch refusal, refused := errors.AsType[*ProtectedError](err); {
+		case refused:
+			inUse = append(inUse, refusal)
+		case err != nil:
+			if errs = append(errs, err); ctx.Err() != nil {
+				return deleted, inUse, errors.Join(errs...)
+			}
+		case apply:
+			deleted = append(deleted, entry.ID)
+		}
+	}
+	if apply {
+		lease.RemoveStaleMarks(ctx, backups.Store())
+	}
+	return deleted, inUse, errors.Join(errs...)
+}
+
+// withIntactSuccessors leaves out the backups whose series' newest complete one
+// is damaged, and says so.
+func withIntactSuccessors(ctx context.Context, backups *archive.Archive, guard guard, chosen []Entry) ([]Entry, error) {
+	var deletable []Entry
+	var errs []error
+	intact := map[string]bool{}
+	for _, entry := range chosen {
+		successor, found := guard.newest[entry.Series]
+		if _, checked := intact[successor.ID]; found && !checked {
+			err := checkSuccessor(ctx, backups, successor)
+			intact[successor.ID], errs = err == nil, append(errs, err)
+		}
+		if !found || intact[successor.ID] {
+			deletable = append(deletable, entry)
+		}
+	}
+	return deletable, errors.Join(errs...)
+}
+
+// checkSuccessor makes sure that the newest complete backup of a series still has
+// its files. If it does not, the older backups may be the last that can be restored.
+func checkSuccessor(ctx context.Context, backups *archive.Archive, entry Entry) error {
+	if entry.FormatVersion == 0 {
+		return nil // The original tool's files cannot be checked.
+	}
+	successor, err := backups.Find(ctx, entry.ID)
+	if err != nil {
+		return err
+	}
+	lost, err := successor.LostObjects(ctx)
+	if len(lost) > 0 {
+		return fmt.Errorf("%w: no backup in the series of %q is deleted, because that newest complete backup is damaged: %q %s. Take a new backup first",
+			ErrProtected, entry.ID, lost[0].Key, lost[0].Problem)
+	}
+	return err
+}
+
+// Destroy removes the one backup whose manifest has the given checksum, even
+// the newest of its series, unless it is running or in use. It returns
+// archive.ErrChecksum if the id now belongs to another backup, and nil if the backup is gone.
+func Destroy(ctx context.Context, backups *archive.Archive, id, checksum string) error {
+	if checksum == "" || id == config.Latest {
+		return errors.New("the backup was not deleted, because it was not named exactly. Give its own id and its manifest checksum")
+	}
+	backup, err := backups.Open(ctx, archive.Ref{ID: id, Checksum: checksum})
+	switch {
+	case errors.Is(err, archive.ErrNotFound):
+		return nil
+	case errors.Is(err, archive.ErrUnfinished):
+		// These files are the backup's only if a deletion left them.
+		if entry, err := describeUnfinished(ctx, folderOf(backups, id)); err != nil || !entry.Deleting {
+			return err
+		}
+	case err != nil:
+		return err
+	case backup.Manifest.Status == manifest.Running:
+		return &ProtectedError{ID: id, Reason: whyRunning}
+	}
+	defer lease.RemoveStaleMarks(ctx, backups.Store())
+	return newDeletion(folderOf(backups, id)).run(ctx)
+}

@@ -1,9 +1,0 @@
-package archive
-
-import (
-	"testing"
-
-	"terraform-provider-rabbitmqbackup/tools/testbed"
-)
-
-func TestMain(m *testing.M) { testbed.Main(m) }

@@ -1,0 +1,3 @@
+package manifest
+
+var EscapeName, WindowsDevice, TooDense = escapeName, windowsDevice, tooDense
