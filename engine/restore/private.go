@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
@@ -34,13 +32,8 @@ func (p *privateExchange) ensure(ctx context.Context) error {
 	}
 	name := ownname.PrivateExchange(p.queue.Name)
 	p.mayExist = true
-	err := p.conn.Do(ctx, func(ch *amqp.Channel) error {
-		const durable, autoDelete, internal, noWait = false, true, false, true
-		if err := ch.ExchangeDeclare(name, amqp.ExchangeFanout, durable, autoDelete, internal, noWait, nil); err != nil {
-			return err
-		}
-		return ch.QueueBind(p.queue.Name, "", name, false, nil)
-	})
+	err := p.conn.DeclareExchange(ctx, amqp091.Exchange{Name: name, Type: "fanout", AutoDelete: true},
+		amqp091.Binding{Source: name, Destination: p.queue.Name})
 	switch {
 	case errors.Is(err, broker.ErrDenied):
 		return fmt.Errorf("a message can reach this queue alone only through a private exchange: %w; %s", err, plan.PrivateExchangeRemedy)
@@ -68,7 +61,7 @@ func (p *privateExchange) remove(ctx context.Context) (err error) {
 		}
 	}
 	if err == nil {
-		err = conn.Do(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(name, false, false) })
+		err = conn.DeleteExchange(ctx, name)
 	}
 	// A user who may not delete it could not have made it.
 	if err != nil && !errors.Is(err, broker.ErrDenied) {

@@ -12,8 +12,6 @@ import (
 	"strings"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
@@ -48,26 +46,12 @@ func UntilBlocked(ctx context.Context, pool *amqp091.Pool, vhost string, trials 
 	})
 }
 
-// publish uses a transaction that it rolls back, so no queue gets the message.
-// It is routed all the same, and the firehose sees it.
-func publish(ctx context.Context, conn *amqp091.Conn, exchange, key string, message amqp.Publishing) error {
-	return conn.Do(ctx, func(ch *amqp.Channel) error {
-		if err := ch.Tx(); err != nil {
-			return err
-		}
-		if err := ch.PublishWithContext(ctx, exchange, key, false, false, message); err != nil {
-			return err
-		}
-		return ch.TxRollback()
-	})
-}
-
 // publishInvalid has the broker check a message's size and the permission on
 // the exchange, and then refuse it before any routing: some types of exchange
 // keep what they route.
 func publishInvalid(ctx context.Context, conn *amqp091.Conn, exchange string, size int64) error {
 	const invalid = "rabbitmq-backup trial"
-	err := publish(ctx, conn, exchange, ownname.Trial, amqp.Publishing{Expiration: invalid, Body: make([]byte, size)})
+	err := conn.TryPublish(ctx, amqp091.TrialMessage{Exchange: exchange, RoutingKey: ownname.Trial, Expiration: invalid, BodyBytes: size})
 	if says(err, invalid) {
 		return nil
 	}
@@ -86,13 +70,13 @@ func MayWrite(ctx context.Context, conn *amqp091.Conn, exchange string) (bool, e
 
 // MayUseKey reports whether the user's topic permissions allow a routing key.
 func MayUseKey(ctx context.Context, conn *amqp091.Conn, exchange, key string) (bool, error) {
-	return Permitted(publish(ctx, conn, exchange, key, amqp.Publishing{}))
+	return Permitted(conn.TryPublish(ctx, amqp091.TrialMessage{Exchange: exchange, RoutingKey: key}))
 }
 
 // MayImpersonate reports whether the user may publish another's user_id. It
 // returns [broker.ErrDenied] if the user may not even try.
 func MayImpersonate(ctx context.Context, conn *amqp091.Conn, other string) (bool, error) {
-	err := publish(ctx, conn, "", ownname.Trial, amqp.Publishing{UserId: other})
+	err := conn.TryPublish(ctx, amqp091.TrialMessage{RoutingKey: ownname.Trial, UserID: other})
 	if says(err, "user_id") {
 		return false, nil
 	}
@@ -102,12 +86,12 @@ func MayImpersonate(ctx context.Context, conn *amqp091.Conn, other string) (bool
 // MayBind removes a binding that does not exist, which takes the same
 // permissions as binding the queue to its private exchange.
 func MayBind(ctx context.Context, conn *amqp091.Conn, queue string) (bool, error) {
-	return Permitted(conn.Do(ctx, func(ch *amqp.Channel) error { return ch.QueueUnbind(queue, "", ownname.Trial, nil) }))
+	return Permitted(conn.Unbind(ctx, amqp091.Binding{Source: ownname.Trial, Destination: queue}))
 }
 
 // MayOwnExchange removes an exchange that does not exist, and publishes to it.
 func MayOwnExchange(ctx context.Context, conn *amqp091.Conn) (bool, error) {
-	allowed, err := Permitted(conn.Do(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(ownname.Trial, false, false) }))
+	allowed, err := Permitted(conn.DeleteExchange(ctx, ownname.Trial))
 	if !allowed {
 		return false, err
 	}
@@ -116,9 +100,7 @@ func MayOwnExchange(ctx context.Context, conn *amqp091.Conn) (bool, error) {
 
 // HasExchange assumes that an exchange exists if the user may not ask.
 func HasExchange(ctx context.Context, conn *amqp091.Conn, name string) (bool, error) {
-	err := conn.Do(ctx, func(ch *amqp.Channel) error {
-		return ch.ExchangeDeclarePassive(name, amqp.ExchangeDirect, false, false, false, false, nil)
-	})
+	err := conn.FindExchange(ctx, name)
 	if errors.Is(err, broker.ErrNotFound) {
 		return false, nil
 	}
@@ -153,6 +135,6 @@ func Permitted(err error) (bool, error) {
 
 // says reports whether err is a refusal by the broker with these words.
 func says(err error, words string) bool {
-	refusal, ok := errors.AsType[*amqp.Error](err)
-	return ok && strings.Contains(refusal.Reason, words)
+	_, text := amqp091.Reply(err)
+	return strings.Contains(text, words)
 }
