@@ -3,6 +3,7 @@ package restore_test
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -131,7 +132,11 @@ func TestQueueThatNeedsAForbiddenPrivateExchangeFailsThePlan(t *testing.T) {
 // The firehose shows every message that the broker routes, also in a transaction.
 func TestPlanRoutesNoMessage(t *testing.T) {
 	t.Parallel()
+	// The broker keeps one list of traced vhosts, and loses one of two changes made at once.
+	var tracing sync.Mutex
 	eachView(t, func(t *testing.T, s *scene, login loginFunc) {
+		tracing.Lock()
+		defer tracing.Unlock()
 		s.target.Broker.API(t, "PUT", testbed.Path("vhosts", s.target.Name), map[string]bool{"tracing": true}, nil)
 		s.target.Declare(t, "firehose", testbed.Classic, nil)
 		s.target.Bind(t, "firehose", "amq.rabbitmq.trace", "publish.#")
