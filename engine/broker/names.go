@@ -1,6 +1,9 @@
-// Package broker has what every client of RabbitMQ shares: errors, names, and
-// how releases differ. It does no I/O.
 package broker
+
+import (
+	"slices"
+	"strings"
+)
 
 // OwnPrefix starts the name of every queue and exchange that this tool declares for itself.
 const OwnPrefix = "rabbitmq-backup."
@@ -9,11 +12,33 @@ const OwnPrefix = "rabbitmq-backup."
 const LockQueue = OwnPrefix + "lock"
 
 // LedgerExchange keeps a short note for a queue, as the routing key of a binding
-// to it. Every client of the cluster sees the note, and it ends with the queue.
+// to it. Every client of the cluster sees the note, and the note is deleted with the queue.
 //
-// It is not internal, because the broker exports an internal exchange's bindings
+// The exchange is not internal, because the broker exports an internal exchange's bindings
 // without the exchange, and then cannot import them.
 const LedgerExchange = OwnPrefix + "ledger"
 
 // ConsumerTagPrefix starts the tag of every consumer that holds a queue's messages.
 const ConsumerTagPrefix = "rabbitmq-backup-"
+
+// IsNodeName reports whether a cluster's name may be a node's name. In a cluster that was never named, each node gives its own.
+func IsNodeName(cluster string) bool { return strings.Contains(cluster, "@") }
+
+// HasNodeNamed reports whether one of the nodes would give name as the cluster's name.
+// A cluster's name has the machine's full name, but a node's name may have a short
+// name or "localhost". memberName is the cluster's name as a known member gives it.
+func HasNodeNamed(nodes []string, name, memberName string) bool {
+	id, machine := SplitNodeName(name)
+	_, memberMachine := SplitNodeName(memberName)
+	return slices.ContainsFunc(nodes, func(node string) bool {
+		nodeID, nodeMachine := SplitNodeName(node)
+		return nodeID == id && (nodeMachine == machine || nodeMachine == "localhost" && machine == memberMachine)
+	})
+}
+
+// SplitNodeName splits "rabbit@Host.example" into "rabbit" and "host".
+func SplitNodeName(name string) (id, machine string) {
+	id, host, _ := strings.Cut(name, "@")
+	machine, _, _ = strings.Cut(strings.ToLower(host), ".")
+	return id, machine
+}

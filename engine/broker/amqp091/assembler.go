@@ -7,30 +7,40 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/message"
 )
 
-// delivery is a message from the broker, with how it came.
-type delivery struct {
+// Delivery is a message from the broker. It is valid until the listener returns.
+type Delivery struct {
 	message.Message
+	Receipt
 
-	tag         uint64
-	redelivered bool
-	returned    bool
+	Redelivered bool
 }
 
-// listener hears one channel's traffic, in wire order, on the connection's
-// reading goroutine. Any function may be nil.
-type listener struct {
-	message  func(*delivery)
-	getEmpty func()
-	confirm  func(tag uint64, multiple, accepted bool)
+// Receipt identifies a delivery, to acknowledge it later.
+type Receipt struct {
+	Channel *Channel
+	Tag     uint64
+}
+
+// Listener gets one channel's traffic, in wire order. Its functions run on the
+// connection's reading goroutine, so they must not wait for that connection. Any may be nil.
+type Listener struct {
+	// OnDelivery also gets the messages that the broker returns as unroutable.
+	OnDelivery func(*Delivery)
+	OnGetEmpty func()
+	onConfirm  func(tag uint64, multiple, accepted bool)
 }
 
 // assembler puts one channel's frames together, in buffers that it reuses.
 type assembler struct {
-	listener
+	Listener
 
-	current  delivery
+	current  Delivery
 	bodySize int
 	parts    []byte
+}
+
+func newAssembler(ch *Channel, l Listener) *assembler {
+	return &assembler{Listener: l, current: Delivery{Message: message.Message{Kind: message.FromQueue}, Receipt: Receipt{Channel: ch}}}
 }
 
 func (a *assembler) take(kind byte, m method, payload *wire.Cursor) bool {
@@ -63,20 +73,19 @@ func (a *assembler) takeMethod(m method, payload *wire.Cursor) bool {
 		if m == basicDeliver {
 			payload.Prefixed(1)
 		}
-		a.current.tag, a.current.redelivered, a.current.returned = payload.Uint64(), payload.Uint8()&1 != 0, false
+		a.current.Tag, a.current.Redelivered = payload.Uint64(), payload.Uint8()&1 != 0
 		a.takeRoute(payload)
 	case basicReturn:
 		payload.Take(2)
 		payload.Prefixed(1)
-		a.current.returned = true
 		a.takeRoute(payload)
 	case basicGetEmpty:
-		if a.getEmpty != nil {
-			a.getEmpty()
+		if a.OnGetEmpty != nil {
+			a.OnGetEmpty()
 		}
 	case basicAck, basicNack:
-		if tag, multiple := payload.Uint64(), payload.Uint8()&1 != 0; a.confirm != nil && !payload.Short {
-			a.confirm(tag, multiple, m == basicAck)
+		if tag, multiple := payload.Uint64(), payload.Uint8()&1 != 0; a.onConfirm != nil && !payload.Short {
+			a.onConfirm(tag, multiple, m == basicAck)
 		}
 	default:
 		return false
@@ -101,7 +110,7 @@ func (a *assembler) takeBody(part []byte) {
 }
 
 func (a *assembler) finish(body []byte) {
-	if a.current.Body = body; a.message != nil {
-		a.message(&a.current)
+	if a.current.Body = body; a.OnDelivery != nil {
+		a.OnDelivery(&a.current)
 	}
 }

@@ -1,6 +1,8 @@
 package amqp091
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 
@@ -9,57 +11,55 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 )
 
-// channel is a library channel whose messages and confirms go to a listener.
-type channel struct {
-	*amqp.Channel
-
+// Channel is an AMQP channel whose messages go to a [Listener].
+type Channel struct {
+	lib  *amqp.Channel
 	conn *Conn
 	id   uint16
-	// ended is closed with the channel, after cause is set.
-	ended chan struct{}
-	cause error
+	// ended is done when the channel has closed, and its cause says why.
+	ended context.Context
 }
 
-func (c *Conn) openChannel(ctx context.Context, l listener) (*channel, error) {
-	ch := &channel{conn: c, ended: make(chan struct{})}
+// OpenChannel opens a channel, which lasts until it or the connection is closed.
+func (c *Conn) OpenChannel(ctx context.Context, l Listener) (*Channel, error) {
+	ch := &Channel{conn: c}
 	err := c.request(ctx, func() (err error) {
-		ch.Channel, err = c.client.Channel()
+		ch.lib, err = c.lib.Channel()
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	ch.id = uint16(c.tap.lastOpened.Load())
-	c.tap.assemblers.Store(ch.id, &assembler{listener: l})
-
-	closing := ch.NotifyClose(make(chan *amqp.Error, 1))
-	go func() {
-		cause := <-closing
-		if cause == nil {
-			cause = amqp.ErrClosed
-		}
-		ch.cause = classify(cause)
-		close(ch.ended)
-	}()
+	ended, end := context.WithCancelCause(context.Background())
+	ch.id, ch.ended = uint16(c.tap.lastOpened.Load()), ended
+	c.tap.assemblers.Store(ch.id, newAssembler(ch, l))
+	closing := ch.lib.NotifyClose(make(chan *amqp.Error, 1))
+	go func() { end(classify(cmp.Or(<-closing, amqp.ErrClosed))) }()
 	return ch, nil
 }
 
+// Done is closed when the channel has ended.
+func (ch *Channel) Done() <-chan struct{} { return ch.ended.Done() }
+
+// Err returns why the channel ended, or nil while it is open.
+func (ch *Channel) Err() error { return context.Cause(ch.ended) }
+
 // do makes requests. If the channel has ended, it returns the reason rather
 // than the library's "channel is not open".
-func (ch *channel) do(ctx context.Context, requests func() error) error {
+func (ch *Channel) do(ctx context.Context, requests func() error) error {
 	err := ch.conn.request(ctx, requests)
-	if errors.Is(err, amqp.ErrClosed) && ch.IsClosed() {
-		<-ch.ended
-		return ch.cause
+	if errors.Is(err, amqp.ErrClosed) && ch.lib.IsClosed() {
+		<-ch.Done()
+		return ch.Err()
 	}
 	return err
 }
 
-// write sends whole frames past the library. One Write is atomic, so a
-// heartbeat cannot land inside them.
-func (ch *channel) write(ctx context.Context, frames []byte) error {
+// write sends whole frames without the library. One Write is atomic, so a
+// heartbeat cannot land inside the frames.
+func (ch *Channel) write(ctx context.Context, frames []byte) error {
 	return ch.do(ctx, func() error {
-		if ch.IsClosed() {
+		if ch.lib.IsClosed() {
 			return amqp.ErrClosed
 		}
 		_, err := ch.conn.tap.Write(frames)
@@ -67,38 +67,65 @@ func (ch *channel) write(ctx context.Context, frames []byte) error {
 	})
 }
 
-func (ch *channel) inspect(ctx context.Context, queue string) (state broker.QueueState, err error) {
-	err = ch.do(ctx, func() error {
-		state, err = declarePassive(ch.Channel, queue)
+// Inspect is [Conn.Inspect], with the answer behind the messages already sent to this channel.
+func (ch *Channel) Inspect(ctx context.Context, queue string) (broker.QueueState, error) {
+	var answer amqp.Queue
+	err := ch.do(ctx, func() (err error) {
+		answer, err = ch.lib.QueueDeclarePassive(queue, false, false, false, false, nil)
 		return err
 	})
-	return state, err
+	return broker.QueueState{Ready: int64(answer.Messages), Consumers: answer.Consumers}, err
 }
 
-// subscribe starts a consumer that acknowledges by hand. A prefetch of 0 is no limit.
-func (ch *channel) subscribe(ctx context.Context, queue, tag string, prefetch int, args amqp.Table) error {
+// Consume starts a consumer with manual acknowledgements. A prefetch of 0 is no limit.
+func (ch *Channel) Consume(ctx context.Context, queue, tag string, prefetch int, arguments map[string]any) error {
 	return ch.do(ctx, func() error {
 		if prefetch > 0 {
-			if err := ch.Qos(prefetch, 0, false); err != nil {
+			if err := ch.lib.Qos(prefetch, 0, false); err != nil {
 				return err
 			}
 		}
-		_, err := ch.Consume(queue, tag, false, false, false, false, args)
+		_, err := ch.lib.Consume(queue, tag, false, false, false, false, arguments)
 		return err
 	})
 }
 
-// barrier returns when the broker has dealt with all that the channel had
-// before it, and the listener has heard the outcome.
-func (ch *channel) barrier(ctx context.Context) error {
-	return ch.do(ctx, func() error { return ch.Qos(0, 0, false) })
+// Cancel stops a consumer. Its messages stay unacknowledged.
+func (ch *Channel) Cancel(ctx context.Context, tag string) error {
+	return ch.do(ctx, func() error { return ch.lib.Cancel(tag, !noWait) })
 }
 
-// nack returns every held message up to the given tag.
-func (ch *channel) nack(ctx context.Context, upTo uint64) error {
+// Get sends n basic.get requests with manual acknowledgement. The listener gets the answers.
+func (ch *Channel) Get(ctx context.Context, queue string, n int) error {
+	return ch.write(ctx, bytes.Repeat(getFrame(ch.id, queue), n))
+}
+
+// Sync returns when the broker has handled all that the channel sent before, and
+// the listener has had the outcome.
+func (ch *Channel) Sync(ctx context.Context) error {
+	return ch.do(ctx, func() error { return ch.lib.Qos(0, 0, false) })
+}
+
+// Ack removes a message from its queue; with multiple, also all earlier messages.
+func (ch *Channel) Ack(ctx context.Context, tag uint64, multiple bool) error {
+	return ch.do(ctx, func() error { return ch.lib.Ack(tag, multiple) })
+}
+
+// Nack requeues every unacknowledged message up to the given tag.
+func (ch *Channel) Nack(ctx context.Context, upTo uint64) error {
 	const multiple, requeue = true, true
-	return ch.do(ctx, func() error { return ch.Nack(upTo, multiple, requeue) })
+	return ch.do(ctx, func() error { return ch.lib.Nack(upTo, multiple, requeue) })
 }
 
-// close ends the channel, which returns every message that it holds.
-func (ch *channel) close(ctx context.Context) error { return ch.do(ctx, ch.Close) }
+// RejectEach requeues the messages from the first to the given tag, one by one.
+func (ch *Channel) RejectEach(ctx context.Context, upTo uint64) error {
+	return ch.do(ctx, func() (err error) {
+		for tag := uint64(1); err == nil && tag <= upTo; tag++ {
+			err = ch.lib.Reject(tag, true)
+		}
+		return err
+	})
+}
+
+// Close ends the channel, which requeues its unacknowledged messages.
+func (ch *Channel) Close(ctx context.Context) error { return ch.do(ctx, ch.lib.Close) }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
 )
 
 // ErrTwoClusters means that the AMQP port and the management API are not known to be one cluster's.
@@ -17,7 +19,7 @@ var ErrTwoClusters = errors.New("point both at the same cluster")
 // calls to report.
 //
 // Names settle only some cases: each node of a cluster that was never named gives
-// its own, and two clusters may have the same. So the management API is also asked
+// its own name, and two clusters may have the same name. So the management API is also asked
 // whether it knows of a connection that is opened for the purpose.
 func (e *Client) CheckOneCluster(ctx context.Context, vhosts ...string) error {
 	if e.Management == nil {
@@ -38,7 +40,7 @@ func (e *Client) CheckOneCluster(ctx context.Context, vhosts ...string) error {
 		return err
 	}
 	if byName == different {
-		return fmt.Errorf("%s; %w", names, ErrTwoClusters)
+		return fmt.Errorf("%s. Check the two URLs, and %w", names, ErrTwoClusters)
 	}
 	tracked := probe.awaitTracking(ctx)
 	if tracked == undecided && (byName == undecided || probe.conn == nil) {
@@ -48,9 +50,9 @@ func (e *Client) CheckOneCluster(ctx context.Context, vhosts ...string) error {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case tracked == different:
-		return fmt.Errorf("%s, which does not know of a connection made to amqp_url; %w", names, ErrTwoClusters)
+		return fmt.Errorf("%s, which does not know of a connection made to amqp_url. Check the two URLs, and %w", names, ErrTwoClusters)
 	case tracked == undecided && byName == undecided:
-		return fmt.Errorf("%s; %w. If these are two nodes of one cluster, give it a cluster_name, or use one node for both URLs", names, ErrTwoClusters)
+		return fmt.Errorf("%s. Check the two URLs, and %w. If they lead to two nodes of one cluster, give the cluster a cluster_name, or use one node for both URLs", names, ErrTwoClusters)
 	}
 	return nil
 }
@@ -58,7 +60,7 @@ func (e *Client) CheckOneCluster(ctx context.Context, vhosts ...string) error {
 // trackManager connects with the management login, which may see its own connections.
 func (e *Client) trackManager(ctx context.Context) clusterMatch {
 	if e.Management.Login.IsToken() || e.Management.UsesTLS() && e.TLS == nil {
-		return undecided // A token names no user to ask about, and a password must not lose its encryption.
+		return undecided // A token names no user to ask about, and a password must not be sent unencrypted.
 	}
 	vhosts, _ := e.Management.Vhosts(ctx) // Without them the probe is undecided.
 	probe := e.AsManager().newClusterProbe(ctx, vhosts)
@@ -79,39 +81,18 @@ func (e *Client) compareNames(ctx context.Context, overAMQP, overHTTP string) (c
 	if overAMQP == overHTTP {
 		return same, nil
 	}
-	if !IsNodeName(overAMQP) || !IsNodeName(overHTTP) {
+	if !broker.IsNodeName(overAMQP) || !broker.IsNodeName(overHTTP) {
 		return different, nil
 	}
 	nodes, err := e.Management.NodeNames(ctx)
-	id, _ := splitNodeName(overAMQP)
+	id, _ := broker.SplitNodeName(overAMQP)
 	switch {
 	case len(nodes) == 0:
 		return undecided, err
 	case len(nodes) == 1 || !slices.ContainsFunc(nodes, func(node string) bool { return strings.HasPrefix(node, id+"@") }):
 		return different, nil
-	case HasNodeNamed(nodes, overAMQP, overHTTP):
+	case broker.HasNodeNamed(nodes, overAMQP, overHTTP):
 		return same, nil
 	}
 	return undecided, nil // A node may be named after an address or alias of its machine.
-}
-
-// IsNodeName reports whether a cluster's name may be only that of the node that gave it.
-func IsNodeName(cluster string) bool { return strings.Contains(cluster, "@") }
-
-// HasNodeNamed reports whether one of the nodes would give name as its cluster's.
-// That has the machine's full name, where the node's own has a short one, or
-// "localhost". memberName is what a node that is known to be among them gives.
-func HasNodeNamed(nodes []string, name, memberName string) bool {
-	id, machine := splitNodeName(name)
-	_, memberMachine := splitNodeName(memberName)
-	return slices.ContainsFunc(nodes, func(node string) bool {
-		nodeID, nodeMachine := splitNodeName(node)
-		return nodeID == id && (nodeMachine == machine || nodeMachine == "localhost" && machine == memberMachine)
-	})
-}
-
-func splitNodeName(name string) (id, machine string) {
-	id, host, _ := strings.Cut(name, "@")
-	machine, _, _ = strings.Cut(strings.ToLower(host), ".")
-	return id, machine
 }

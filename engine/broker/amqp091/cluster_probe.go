@@ -20,8 +20,8 @@ const (
 
 // clusterProbe is an AMQP connection to look for in the management API.
 type clusterProbe struct {
-	endpoint *Client
-	// name is the cluster's, or empty if the port did not answer.
+	client *Client
+	// name is the cluster's name, or empty if the port did not answer.
 	name string
 	// conn is nil if no vhost was open.
 	conn *Conn
@@ -33,11 +33,11 @@ type clusterProbe struct {
 // newClusterProbe connects to the first of the vhosts that is open. The broker
 // gives its name before it looks at the login, so that needs no open vhost.
 func (e *Client) newClusterProbe(ctx context.Context, vhosts []string) *clusterProbe {
-	p := &clusterProbe{endpoint: e}
+	p := &clusterProbe{client: e}
 	p.earlier, p.listErr = p.listConnections(ctx)
 	vhosts = slices.Compact(vhosts)
 	for _, vhost := range vhosts[:min(len(vhosts), maxProbedVhosts)] {
-		conn := &Conn{endpoint: e, vhost: vhost}
+		conn := &Conn{Client: e, Vhost: vhost}
 		err := conn.open(ctx)
 		if conn.Cluster != "" {
 			p.name = conn.Cluster
@@ -59,12 +59,12 @@ func (p *clusterProbe) close() {
 }
 
 func (p *clusterProbe) listConnections(ctx context.Context) ([]management.Connection, error) {
-	if p.endpoint.Username == "" {
+	if p.client.Username == "" {
 		return nil, ErrUnknownUsername
 	}
 	ctx, cancel := context.WithTimeout(ctx, trackingTimeout)
 	defer cancel()
-	return p.endpoint.Management.ConnectionsOf(ctx, p.endpoint.Username)
+	return p.client.Management.ConnectionsOf(ctx, p.client.Username)
 }
 
 // awaitTracking looks for a new connection of the user in the vhost. It cannot go
@@ -73,19 +73,19 @@ func (p *clusterProbe) awaitTracking(ctx context.Context) clusterMatch {
 	if p.conn == nil || p.listErr != nil {
 		return undecided
 	}
-	isNew := func(c management.Connection) bool { return c.Vhost == p.conn.vhost && !slices.Contains(p.earlier, c) }
-	for deadline := time.Now().Add(trackingTimeout); time.Now().Before(deadline); {
+	isNew := func(c management.Connection) bool { return c.Vhost == p.conn.Vhost && !slices.Contains(p.earlier, c) }
+	var found bool
+	ended, err := wait.Until(ctx, trackingTimeout, trackingInterval, func() (bool, error) {
 		now, err := p.listConnections(ctx)
-		if slices.ContainsFunc(now, isNew) {
-			return same
-		}
-		if err != nil || p.conn.IsClosed() || wait.For(ctx, trackingInterval) != nil {
-			return undecided
-		}
+		found = slices.ContainsFunc(now, isNew)
+		return found || p.conn.IsClosed(), err
+	})
+	if found {
+		return same
 	}
 	// The broker takes the user's name from a certificate or a token, whatever the URL says.
-	password := p.endpoint.Password.Reveal()
-	if isJWT := strings.HasPrefix(password, "ey") && strings.Count(password, ".") == 2; isJWT || p.endpoint.CertificateLogin {
+	password := p.client.Password.Reveal()
+	if isJWT := strings.HasPrefix(password, "ey") && strings.Count(password, ".") == 2; ended || err != nil || isJWT || p.client.CertificateLogin {
 		return undecided
 	}
 	return different

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,61 +22,59 @@ const (
 	closeTimeout   = 2 * time.Second
 )
 
-var errNoAnswer = fmt.Errorf("%w: no answer in %v", broker.ErrConnectionLost, requestTimeout)
+var errNoAnswer = fmt.Errorf("%w: the broker did not answer in %v. Check the broker's health and the network", broker.ErrConnectionLost, requestTimeout)
 
 // Conn is a connection to one virtual host. It serves one task at a time.
 // Cancelling a request's context drops the connection, because AMQP has no way
 // to take a request back.
 type Conn struct {
+	Client  *Client
+	Vhost   string
 	Version broker.Version
 	// Cluster is the cluster's name.
 	Cluster string
 
-	endpoint *Client
-	vhost    string
-	socket   net.Conn
-	tap      *tap
-	client   *amqp.Connection
-	control  *channel
-	// mayRescue means that the user is known to have the permissions on a rescuer's exchange.
-	mayRescue bool
+	socket  net.Conn
+	tap     *tap
+	lib     *amqp.Connection
+	control *Channel
+	// permittedPrefix is the last prefix of exchanges that passed [Conn.CheckRouting].
+	permittedPrefix string
 
-	aborted   atomic.Bool
-	blocked   atomic.Bool
-	mu        sync.Mutex
-	onBlocked func(reason string, blocked bool)
+	aborted, blocked atomic.Bool
+	onBlocked        atomic.Pointer[func(reason string, blocked bool)]
 }
 
 // Dial opens a connection to the virtual host.
 func (e *Client) Dial(ctx context.Context, vhost string) (*Conn, error) {
-	c := &Conn{endpoint: e, vhost: vhost}
+	c := &Conn{Client: e, Vhost: vhost}
 	if err := c.open(ctx); err != nil {
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
 		return nil, e.dialError(vhost, err)
 	}
-	version, _ := c.client.Properties["version"].(string)
+	version, _ := c.lib.Properties["version"].(string)
 	var err error
 	if c.Version, err = broker.ParseVersion(version); err != nil {
 		c.Close()
 		return nil, err
 	}
-	go c.followAlarms(c.client.NotifyBlocked(make(chan amqp.Blocking, 1)))
+	go c.followAlarms(c.lib.NotifyBlocked(make(chan amqp.Blocking, 1)))
 	return c, nil
 }
 
 func (c *Conn) open(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	if c.socket, err = new(net.Dialer).DialContext(ctx, "tcp", c.endpoint.Address()); err != nil {
+	if c.socket, err = new(net.Dialer).DialContext(ctx, "tcp", c.Client.Address()); err != nil {
 		return err
 	}
 	defer context.AfterFunc(ctx, c.Abort)()
 
 	transport := c.socket
-	if c.endpoint.TLS != nil {
-		secure := tls.Client(c.socket, c.endpoint.TLS)
+	if c.Client.TLS != nil {
+		secure := tls.Client(c.socket, c.Client.TLS)
 		if err := secure.HandshakeContext(ctx); err != nil {
 			c.Abort()
 			return err
@@ -87,19 +84,19 @@ func (c *Conn) open(ctx context.Context) (err error) {
 	c.tap = newTap(transport)
 	properties := amqp.NewConnectionProperties()
 	properties.SetClientConnectionName("rabbitmq-backup")
-	var mechanisms []amqp.Authentication // The URL's, if nil.
-	if c.endpoint.CertificateLogin {
+	var mechanisms []amqp.Authentication // If this is nil, the library uses the URL's login.
+	if c.Client.CertificateLogin {
 		mechanisms = append(mechanisms, new(amqp.ExternalAuth))
 	}
-	c.client, err = amqp.DialConfig(c.endpoint.plainURL.Reveal(), amqp.Config{
+	c.lib, err = amqp.DialConfig(c.Client.plainURL.Reveal(), amqp.Config{
 		SASL:       mechanisms,
-		Vhost:      c.vhost,
+		Vhost:      c.Vhost,
 		Heartbeat:  heartbeat,
 		Properties: properties,
 		Dial:       func(string, string) (net.Conn, error) { return c.tap, nil },
 	})
-	if c.client != nil { // Also beside a refusal of the login or the vhost.
-		c.Cluster, _ = c.client.Properties["cluster_name"].(string)
+	if c.lib != nil { // The library also returns a connection when the login or the vhost is refused.
+		c.Cluster, _ = c.lib.Properties["cluster_name"].(string)
 	}
 	return err
 }
@@ -107,20 +104,13 @@ func (c *Conn) open(ctx context.Context) (err error) {
 func (c *Conn) followAlarms(alarms <-chan amqp.Blocking) {
 	for alarm := range alarms {
 		c.blocked.Store(alarm.Active)
-		c.mu.Lock()
-		notify := c.onBlocked
-		c.mu.Unlock()
-		if notify != nil {
-			notify(alarm.Reason, alarm.Active)
+		if notify := c.onBlocked.Load(); notify != nil && *notify != nil {
+			(*notify)(alarm.Reason, alarm.Active)
 		}
 	}
 }
 
-func (c *Conn) notifyBlocked(notify func(reason string, blocked bool)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.onBlocked = notify
-}
+func (c *Conn) notifyBlocked(notify func(reason string, blocked bool)) { c.onBlocked.Store(&notify) }
 
 // Blocked reports whether the broker has stopped reading because of an alarm.
 func (c *Conn) Blocked() bool { return c.blocked.Load() }
@@ -129,7 +119,7 @@ func (c *Conn) Blocked() bool { return c.blocked.Load() }
 func (c *Conn) Close() {
 	if !c.Blocked() {
 		defer time.AfterFunc(closeTimeout, c.Abort).Stop()
-		_ = c.client.Close() // However it ends, the broker returns what we held.
+		_ = c.lib.Close() // However it ends, the broker requeues our unacknowledged messages.
 	}
 	c.Abort()
 }
@@ -145,13 +135,13 @@ func (c *Conn) Abort() {
 }
 
 // MaxChannels is how many channels the broker lets the connection have.
-func (c *Conn) MaxChannels() int { return int(c.client.Config.ChannelMax) }
+func (c *Conn) MaxChannels() int { return int(c.lib.Config.ChannelMax) }
 
-// MaxFrameSize is the size that a request must fit.
-func (c *Conn) MaxFrameSize() int { return c.client.Config.FrameSize }
+// MaxFrameSize is the largest size of a request.
+func (c *Conn) MaxFrameSize() int { return c.lib.Config.FrameSize }
 
 // IsClosed reports whether the connection has ended.
-func (c *Conn) IsClosed() bool { return c.aborted.Load() || c.client.IsClosed() }
+func (c *Conn) IsClosed() bool { return c.aborted.Load() || c.lib.IsClosed() }
 
 // request bounds a call into the library, which takes no context.
 func (c *Conn) request(ctx context.Context, call func() error) error {
@@ -160,7 +150,7 @@ func (c *Conn) request(ctx context.Context, call func() error) error {
 	}
 	var overdue atomic.Bool
 	var watchdog *time.Timer
-	watchdog = time.AfterFunc(time.Hour, func() { // Set below, once the function can see it.
+	watchdog = time.AfterFunc(time.Hour, func() { // The real timeout is set below, once watchdog is assigned.
 		if c.Blocked() {
 			watchdog.Reset(requestTimeout)
 			return
@@ -185,28 +175,18 @@ func (c *Conn) request(ctx context.Context, call func() error) error {
 	return classify(err)
 }
 
-// Do runs requests on a channel kept for the purpose, and opened again after
-// one that the broker refuses.
-func (c *Conn) Do(ctx context.Context, requests func(*amqp.Channel) error) (err error) {
-	if c.control == nil || c.control.IsClosed() {
-		if c.control, err = c.openChannel(ctx, listener{}); err != nil {
-			return err
-		}
+// openControl opens the channel for requests, again if the broker has closed it by refusing a request.
+func (c *Conn) openControl(ctx context.Context) (err error) {
+	if c.control == nil || c.control.lib.IsClosed() {
+		c.control, err = c.OpenChannel(ctx, Listener{})
 	}
-	return c.control.do(ctx, func() error { return requests(c.control.Channel) })
+	return err
 }
 
-// Inspect returns a queue's state now. A quorum queue that is busy or has no
-// leader answers with zeros, and a stream's count lags.
-func (c *Conn) Inspect(ctx context.Context, queue string) (state broker.QueueState, err error) {
-	err = c.Do(ctx, func(ch *amqp.Channel) error {
-		state, err = declarePassive(ch, queue)
+// Do runs requests on the control channel.
+func (c *Conn) Do(ctx context.Context, requests func(*amqp.Channel) error) error {
+	if err := c.openControl(ctx); err != nil {
 		return err
-	})
-	return state, err
-}
-
-func declarePassive(ch *amqp.Channel, queue string) (broker.QueueState, error) {
-	answer, err := ch.QueueDeclarePassive(queue, false, false, false, false, nil)
-	return broker.QueueState{Ready: int64(answer.Messages), Consumers: answer.Consumers}, err
+	}
+	return c.control.do(ctx, func() error { return requests(c.control.lib) })
 }

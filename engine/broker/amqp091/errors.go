@@ -5,24 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
-	"terraform-provider-rabbitmqbackup/engine/broker/management"
 )
 
-// classify ties a client error to one of the errors above.
+// classify makes a library error match one of the errors of package broker.
 func classify(err error) error {
-	if err == nil {
-		return nil
-	}
 	cause, ok := errors.AsType[*amqp.Error](err)
 	if !ok {
 		return err
 	}
-	return &failure{class: classOf(cause), cause: cause}
+	return &classifiedError{class: classOf(cause), cause: cause}
 }
 
 // classOf has to read the reason, because RabbitMQ gives one code to several cases.
@@ -52,12 +47,12 @@ func classOf(err *amqp.Error) error {
 	}
 }
 
-type failure struct {
+type classifiedError struct {
 	class error
 	cause *amqp.Error
 }
 
-func (f *failure) Error() string {
+func (f *classifiedError) Error() string {
 	if errors.Is(f.class, broker.ErrConnectionLost) {
 		return "connection lost: " + f.cause.Reason
 	}
@@ -67,9 +62,9 @@ func (f *failure) Error() string {
 	return fmt.Sprintf("the broker says %d %s", f.cause.Code, f.cause.Reason)
 }
 
-func (f *failure) Unwrap() []error { return []error{f.class, f.cause} }
+func (f *classifiedError) Unwrap() []error { return []error{f.class, f.cause} }
 
-// ErrCredentials is the [ErrDenied] of a dial whose login is refused.
+// ErrCredentials is the [broker.ErrDenied] of a dial whose login is refused.
 var ErrCredentials error = amqp.ErrCredentials
 
 // IsClosedVhost reports whether a dial failed because the vhost is missing, or closed to the login.
@@ -91,52 +86,40 @@ func (e *Client) dialError(vhost string, cause error) error {
 	var remedy string
 	switch {
 	case untrusted:
-		remedy = management.UntrustedRemedy
+		remedy = broker.UntrustedRemedy
 	case errors.Is(cause, amqp.ErrCredentials):
-		cause, remedy = &failure{class: broker.ErrDenied, cause: amqp.ErrCredentials}, e.LoginRemedy()
+		cause, remedy = &classifiedError{class: broker.ErrDenied, cause: amqp.ErrCredentials}, e.LoginRemedy()
 	case errors.Is(cause, amqp.ErrSASL):
-		cause, remedy = &failure{class: broker.ErrDenied, cause: amqp.ErrSASL}, e.MechanismRemedy()
+		cause, remedy = &classifiedError{class: broker.ErrDenied, cause: amqp.ErrSASL}, e.MechanismRemedy()
 	case errors.Is(cause, amqp.ErrVhost):
-		cause = fmt.Errorf("%w: it was closed after the login, with no reason given", broker.ErrConnectionLost)
-		remedy = "check that the broker is running, and that the vhost exists and the user has permissions on it"
+		cause = fmt.Errorf("%w: the broker closed the connection after the login, and gave no reason", broker.ErrConnectionLost)
+		remedy = "Check that the broker is running, and that the vhost exists and the user has permissions on it"
 	case answered && refusal.Server:
 		cause = classify(cause)
-		remedy = "check that the vhost exists and that the user has permissions on it"
+		remedy = "Check that the vhost exists and that the user has permissions on it"
 	case answered:
 		cause = classify(cause)
-		remedy = "check that the port speaks AMQP, and whether it wants TLS (tls.enabled) or a client certificate (tls.client_cert)"
+		remedy = "Check that the port speaks AMQP, and whether it wants TLS (tls.enabled) or a client certificate (tls.client_cert)"
 	default:
 		cause = fmt.Errorf("%w: %w", broker.ErrUnavailable, cause)
-		remedy = "check that the broker is running, and the host, port and scheme in amqp_url"
+		remedy = "Check that the broker is running, and check the host, port and scheme in amqp_url"
 	}
-	return fmt.Errorf("connect to %s, vhost %q, %s: %w; %s", e.Address(), vhost, e.describeLogin(), cause, remedy)
-}
-
-func (e *Client) describeLogin() string {
+	login := fmt.Sprintf("as %q", e.Username)
 	if e.Username == "" && e.CertificateLogin {
-		return "by client certificate"
+		login = "by client certificate"
 	}
-	return fmt.Sprintf("as %q", e.Username)
+	return fmt.Errorf("could not connect to %s, vhost %q, %s: %w. %s", e.Address(), vhost, login, cause, remedy)
 }
 
-// LoginRemedy is what to do about a login that AMQP or the stream port refused.
-func (e *Client) LoginRemedy() string {
-	switch at, expired := management.TokenExpiry(e.Password); {
-	case e.CertificateLogin:
-		return "check that the broker has a user named as in tls.client_cert, by the rule of its ssl_cert_login_from, " +
-			"and that its ssl_options.verify is verify_peer"
-	case expired:
-		return "the token expired at " + at.Format(time.RFC3339) + ", so get one that outlasts the job"
-	default:
-		return "correct the user and password in amqp_url"
+// Reply returns the code and text with which the broker refused a request, or 0 for any other error.
+func Reply(err error) (code int, text string) {
+	if refusal, ok := errors.AsType[*amqp.Error](err); ok {
+		return refusal.Code, refusal.Reason
 	}
+	return 0, ""
 }
 
-// MechanismRemedy is what to do about a broker that does not offer this kind of login.
-func (e *Client) MechanismRemedy() string {
-	if e.CertificateLogin {
-		return "the broker takes no login by certificate, so write a user and password in amqp_url, " +
-			"or enable its rabbitmq_auth_mechanism_ssl plugin and add EXTERNAL to its auth_mechanisms"
-	}
-	return "the broker takes no passwords, so remove the user and password from amqp_url, and set tls.client_cert and tls.client_key"
+// IsLoginRefused reports whether a dial failed on its credentials, or on their kind.
+func IsLoginRefused(dialErr error) bool {
+	return errors.Is(dialErr, amqp.ErrSASL) || errors.Is(dialErr, amqp.ErrCredentials)
 }

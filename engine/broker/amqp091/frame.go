@@ -51,9 +51,9 @@ func appendShortString[S string | []byte](dst []byte, s S) []byte {
 	return append(append(dst, byte(len(s))), s...)
 }
 
-func appendGet(dst []byte, channel uint16, queue string) []byte {
+func getFrame(channel uint16, queue string) []byte {
 	const acknowledged = 0
-	dst = appendMethodPrefix(dst, channel, basicGet, 1+len(queue)+1)
+	dst := appendMethodPrefix(nil, channel, basicGet, 1+len(queue)+1)
 	return append(appendShortString(dst, queue), acknowledged, frameEnd)
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -15,28 +14,27 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
-// maxStrandedLocks is how many locks may be left on nodes that are down.
-const maxStrandedLocks = 3
-
 const (
-	lockPoll    = 250 * time.Millisecond
-	lockTimeout = time.Hour
+	// maxUnavailableLocks is how many lock queues may be left on nodes that are down.
+	maxUnavailableLocks = 3
+	lockPoll            = 250 * time.Millisecond
+	lockTimeout         = time.Hour
 )
 
 // Lock is the right to read a virtual host's queues: a second reader would find
-// the first one's empty. It is for one goroutine at a time.
+// empty the queues that the first holds. A Lock is for one goroutine at a time.
 type Lock struct {
-	endpoint *Client
-	vhost    string
-	conn     *Conn
-	held     bool
-	// stranded counts the lock queues that are on a node that is down. Each stays
-	// there until its node is back, so everyone moves on to the next name.
-	stranded int
+	client *Client
+	vhost  string
+	conn   *Conn
+	held   bool
+	// unavailable counts the lock queues that are on a node that is down. Each stays
+	// there until its node is back, so every reader moves on to the next name.
+	unavailable int
 }
 
 // NewLock returns the virtual host's lock, not yet held.
-func (e *Client) NewLock(vhost string) *Lock { return &Lock{endpoint: e, vhost: vhost} }
+func (e *Client) NewLock(vhost string) *Lock { return &Lock{client: e, vhost: vhost} }
 
 // Held reports whether the lock was taken, and its connection still lives.
 func (l *Lock) Held() bool { return l.held && !l.conn.IsClosed() }
@@ -51,19 +49,21 @@ func (l *Lock) Try(ctx context.Context) error {
 	return err
 }
 
-// Await is Try that waits for another reader, and calls onWait when it begins to.
+// Await is like Try, but waits for another reader. It calls onWait once if it has to wait.
 func (l *Lock) Await(ctx context.Context, onWait func()) error {
-	announce := sync.OnceFunc(onWait)
-	for deadline := time.Now().Add(lockTimeout); time.Now().Before(deadline); announce() {
-		if err := l.Try(ctx); !errors.Is(err, broker.ErrExclusive) {
-			return err
+	isTaken := func(err error) bool { return errors.Is(err, broker.ErrExclusive) }
+	attempts := 0
+	err := wait.Retry(ctx, lockTimeout, lockPoll, isTaken, func() error {
+		if attempts++; attempts == 2 {
+			onWait()
 		}
-		if err := wait.For(ctx, lockPoll); err != nil {
-			return err
-		}
+		return l.Try(ctx)
+	})
+	if isTaken(err) {
+		return fmt.Errorf("another job has held the lock of vhost %q for %v. Wait for that job to end, or close the connection that owns queue %q",
+			l.vhost, lockTimeout, l.queue())
 	}
-	return fmt.Errorf("another backup has held vhost %q for %v; wait for it, or close the connection that owns queue %q",
-		l.vhost, lockTimeout, broker.LockQueue)
+	return err
 }
 
 // Peek returns ErrExclusive if another reader has the lock. It declares nothing.
@@ -73,10 +73,10 @@ func (l *Lock) Peek(ctx context.Context) error {
 
 // request makes a call about the first lock queue that is not on a node that is down.
 func (l *Lock) request(ctx context.Context, call func(context.Context) error) (err error) {
-	for ; l.stranded <= maxStrandedLocks; l.stranded++ {
+	for ; l.unavailable <= maxUnavailableLocks; l.unavailable++ {
 		if l.conn == nil || l.conn.IsClosed() {
 			l.Release()
-			if l.conn, err = l.endpoint.Dial(ctx, l.vhost); err != nil {
+			if l.conn, err = l.client.Dial(ctx, l.vhost); err != nil {
 				return err
 			}
 		}
@@ -88,8 +88,8 @@ func (l *Lock) request(ctx context.Context, call func(context.Context) error) (e
 }
 
 func (l *Lock) queue() string {
-	if l.stranded > 0 {
-		return fmt.Sprint(broker.LockQueue, ".", l.stranded+1)
+	if l.unavailable > 0 {
+		return fmt.Sprint(broker.LockQueue, ".", l.unavailable+1)
 	}
 	return broker.LockQueue
 }
@@ -130,11 +130,11 @@ func (l *Lock) Release() {
 var ErrNoLock = errors.New("could not declare the lock queue " + broker.LockQueue)
 
 func noLock(cause error) error {
-	return fmt.Errorf("%w: %v", ErrNoLock, cause) //nolint:errorlint // Its class is what is being replaced.
+	return fmt.Errorf("%w: %v", ErrNoLock, cause) //nolint:errorlint // Callers must not mistake it for ErrDenied.
 }
 
 // CheckLock returns ErrNoLock if the user lacks the permission for the lock. It
-// deletes an exchange of that name, which does not exist and needs the same one.
+// deletes an exchange of that name, which does not exist and needs the same permission.
 func (c *Conn) CheckLock(ctx context.Context) error {
 	err := c.Do(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(broker.LockQueue, true, false) })
 	if errors.Is(err, broker.ErrDenied) {
@@ -155,24 +155,24 @@ func (c *Conn) Own(ctx context.Context, queue string, arguments map[string]any) 
 	})
 }
 
-// IsUnownable reports whether err says that no such queue can be had: the user
-// may not declare it, the vhost is full, or it is on a node that is down.
+// IsUnownable reports whether err says that [Conn.Own] cannot succeed: the user may
+// not declare the queue, the vhost is full, or the queue is on a node that is down.
 func IsUnownable(err error) bool {
 	return errors.Is(err, broker.ErrDenied) || errors.Is(err, broker.ErrAborted) || errors.Is(err, broker.ErrUnavailable)
 }
 
-// ownerPatience is ample for a running queue. For one whose node is down, the
+// ownerTimeout is ample for a running queue. For a queue whose node is down, the
 // broker tries again for over a minute.
-const ownerPatience = 10 * time.Second
+const ownerTimeout = 10 * time.Second
 
-var errStranded = fmt.Errorf("its node is %w", broker.ErrUnavailable)
+var errOwnerDown = fmt.Errorf("the node of the exclusive queue is %w", broker.ErrUnavailable)
 
 // CheckUnowned returns nil if there is no exclusive queue of that name, and
 // ErrExclusive if another connection has it. The queue of a node that died can
 // stay, ownerless and locked, until that node is back: that is ErrUnavailable,
-// and may cost this connection.
+// and may close this connection.
 func (c *Conn) CheckUnowned(ctx context.Context, queue string) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, ownerPatience, errStranded)
+	ctx, cancel := context.WithTimeoutCause(ctx, ownerTimeout, errOwnerDown)
 	defer cancel()
 	if _, err := c.Inspect(ctx, queue); !errors.Is(err, broker.ErrNotFound) {
 		return err

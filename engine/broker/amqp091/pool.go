@@ -8,24 +8,24 @@ import (
 
 // Pool reuses connections. It keeps no more than were ever in use at once.
 type Pool struct {
-	endpoint *Client
+	client *Client
 
 	mu   sync.Mutex
 	idle []*Conn
 }
 
 // NewPool returns an empty pool.
-func (e *Client) NewPool() *Pool { return &Pool{endpoint: e} }
+func (e *Client) NewPool() *Pool { return &Pool{client: e} }
 
 // Use lends task a connection to the virtual host.
 func (p *Pool) Use(ctx context.Context, vhost string, task func(*Conn) error) (err error) {
 	conn := p.take(vhost)
-	if conn != nil && (conn.vhost != vhost || conn.IsClosed()) {
+	if conn != nil && (conn.Vhost != vhost || conn.IsClosed()) {
 		conn.Close()
 		conn = nil
 	}
 	if conn == nil {
-		if conn, err = p.endpoint.Dial(ctx, vhost); err != nil {
+		if conn, err = p.client.Dial(ctx, vhost); err != nil {
 			return err
 		}
 	}
@@ -40,7 +40,7 @@ func (p *Pool) take(vhost string) *Conn {
 	if len(p.idle) == 0 {
 		return nil
 	}
-	i := max(0, slices.IndexFunc(p.idle, func(c *Conn) bool { return c.vhost == vhost }))
+	i := max(0, slices.IndexFunc(p.idle, func(c *Conn) bool { return c.Vhost == vhost }))
 	conn := p.idle[i]
 	p.idle = slices.Delete(p.idle, i, i+1)
 	return conn

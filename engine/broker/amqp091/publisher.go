@@ -27,12 +27,12 @@ var (
 // Cancelling a write drops the connection, and with it the confirms to come.
 // To stop cleanly, stop publishing, then Flush and Wait under a live context.
 type Publisher struct {
-	channel *channel
+	channel *Channel
 	buffer  []byte
 	sent    atomic.Int64
 
 	confirmed wait.Count
-	// With countNacks a nack does not stop the count, and nacked has its message's number.
+	// With countNacks a nack does not stop the count, and nacked has the numbers of the nacked messages.
 	countNacks atomic.Bool
 	nacked     sync.Map
 
@@ -41,21 +41,18 @@ type Publisher struct {
 	refused bool
 }
 
-// NewPublisher opens a channel in confirm mode. onBlocked, if not nil, hears
+// NewPublisher opens a channel in confirm mode. onBlocked, if not nil, is called
 // when an alarm starts and ends.
 func (c *Conn) NewPublisher(ctx context.Context, onBlocked func(reason string, blocked bool)) (*Publisher, error) {
 	p := &Publisher{early: map[int64]bool{}}
 	var err error
-	if p.channel, err = c.openChannel(ctx, listener{message: p.onReturn, confirm: p.onConfirm}); err != nil {
+	if p.channel, err = c.OpenChannel(ctx, Listener{OnDelivery: p.onReturn, onConfirm: p.onConfirm}); err != nil {
 		return nil, err
 	}
-	if err := p.channel.do(ctx, func() error { return p.channel.Confirm(false) }); err != nil {
+	if err := p.channel.do(ctx, func() error { return p.channel.lib.Confirm(false) }); err != nil {
 		return nil, err
 	}
-	go func() {
-		<-p.channel.ended
-		p.confirmed.Fail(p.channel.cause)
-	}()
+	context.AfterFunc(p.channel.ended, func() { p.confirmed.Fail(p.channel.Err()) })
 	c.notifyBlocked(onBlocked)
 	return p, nil
 }
@@ -64,7 +61,7 @@ func (c *Conn) NewPublisher(ctx context.Context, onBlocked func(reason string, b
 func (p *Publisher) Publish(ctx context.Context, m *message.Message) error {
 	p.sent.Add(1)
 	p.buffer = appendPublish(p.buffer, p.channel.id, m)
-	for part := range slices.Chunk(m.Body, p.channel.conn.client.Config.FrameSize-frameOverhead) {
+	for part := range slices.Chunk(m.Body, p.channel.conn.MaxFrameSize()-frameOverhead) {
 		if err := p.flushIfFull(ctx); err != nil {
 			return err
 		}
@@ -112,14 +109,14 @@ func (p *Publisher) Close() {
 	conn.notifyBlocked(nil)
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
-	if p.Confirmed() < p.Sent() || conn.Blocked() || p.channel.close(ctx) != nil {
+	if p.Confirmed() < p.Sent() || conn.Blocked() || p.channel.Close(ctx) != nil {
 		conn.Abort()
 	}
 }
 
 // onReturn stops the count for good. A return does not say which message it
-// is, but it comes before that message's confirm, so the count is short of it.
-func (p *Publisher) onReturn(d *delivery) {
+// is, but it comes before that message's confirm, so the count never includes the message.
+func (p *Publisher) onReturn(d *Delivery) {
 	p.refuse(fmt.Errorf("%w from exchange %q", ErrUnroutable, d.Exchange))
 }
 
@@ -149,8 +146,12 @@ func (p *Publisher) onConfirm(tag uint64, multiple, accepted bool) {
 	p.confirmed.Raise(confirmed)
 }
 
-// wasNacked takes a message's number, counted from 1.
-func (p *Publisher) wasNacked(number int64) bool {
+// ContinueAfterNacks makes a nacked message count as confirmed. The caller must
+// then ask WasNacked about each message.
+func (p *Publisher) ContinueAfterNacks() { p.countNacks.Store(true) }
+
+// WasNacked takes a message's number, counted from 1.
+func (p *Publisher) WasNacked(number int64) bool {
 	_, nacked := p.nacked.Load(number)
 	return nacked
 }

@@ -8,8 +8,6 @@ import (
 	"sync"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/message"
@@ -27,9 +25,8 @@ const (
 const (
 	defaultStreamPrefetch = 2000
 	streamPollInterval    = 50 * time.Millisecond
-	// AMQP 0-9-1 has no way to say that a stream has nothing for a new consumer,
-	// so that is judged by silence; longer if the stream's count says that it
-	// has something.
+	// AMQP 0-9-1 cannot say that a stream has nothing for a new consumer, so silence
+	// decides. The silence must be longer if the stream's count is not zero.
 	emptyStreamSilence   = time.Second
 	countedStreamSilence = 10 * time.Second
 )
@@ -102,7 +99,7 @@ type streamRead struct {
 
 func (r *streamRead) run(ctx context.Context, c *Conn, stream string, start any) error {
 	r.wake = wait.NewSignal()
-	ch, err := c.openChannel(ctx, listener{message: r.onMessage})
+	ch, err := c.OpenChannel(ctx, Listener{OnDelivery: r.onMessage})
 	if err != nil {
 		return err
 	}
@@ -110,12 +107,12 @@ func (r *streamRead) run(ctx context.Context, c *Conn, stream string, start any)
 		r.mu.Lock()
 		r.over = true
 		r.mu.Unlock()
-		if !ch.IsClosed() && ch.close(ctx) != nil {
+		if !ch.lib.IsClosed() && ch.Close(ctx) != nil {
 			c.Abort()
 		}
 	}()
 
-	state, err := ch.inspect(ctx, stream)
+	state, err := ch.Inspect(ctx, stream)
 	if err != nil {
 		return err
 	}
@@ -123,27 +120,27 @@ func (r *streamRead) run(ctx context.Context, c *Conn, stream string, start any)
 	if state.Ready == 0 {
 		silence = emptyStreamSilence
 	}
-	cancelled := ch.NotifyCancel(make(chan string, 1))
-	if err := ch.subscribe(ctx, stream, "rabbitmq-backup", r.prefetch, amqp.Table{content.StreamOffsetHeader: start}); err != nil {
+	cancelled := ch.lib.NotifyCancel(make(chan string, 1))
+	if err := ch.Consume(ctx, stream, "rabbitmq-backup", r.prefetch, map[string]any{content.StreamOffsetHeader: start}); err != nil {
 		return err
 	}
 	return r.follow(ctx, ch, cancelled, silence)
 }
 
-func (r *streamRead) follow(ctx context.Context, ch *channel, cancelled <-chan string, silence time.Duration) error {
+func (r *streamRead) follow(ctx context.Context, ch *Channel, cancelled <-chan string, silence time.Duration) error {
 	poll := time.NewTicker(streamPollInterval)
 	defer poll.Stop()
 	var seen uint64
-	for heard := time.Now(); ; {
+	for lastDelivery := time.Now(); ; {
 		select {
 		case <-r.wake:
 		case <-poll.C:
 		case _, open := <-cancelled:
 			if open {
-				return fmt.Errorf("%w: the stream was deleted, or its replica stopped", broker.ErrUnavailable)
+				return fmt.Errorf("%w: the stream was deleted, or its replica stopped. Check the stream with rabbitmq-streams stream_status", broker.ErrUnavailable)
 			}
-			<-ch.ended
-			return ch.cause
+			<-ch.Done()
+			return ch.Err()
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -153,15 +150,15 @@ func (r *streamRead) follow(ctx context.Context, ch *channel, cancelled <-chan s
 		case over:
 			return err
 		case received > seen:
-			seen, heard = received, time.Now()
+			seen, lastDelivery = received, time.Now()
 			if r.acknowledge {
-				err = ch.do(ctx, func() error { return ch.Ack(received, true) })
+				err = ch.Ack(ctx, received, true)
 			}
-		case r.through < UntilDrained && time.Since(heard) > requestTimeout:
+		case r.through < UntilDrained && time.Since(lastDelivery) > requestTimeout:
 			err = errNoAnswer
 		}
-		if err == nil && r.through == UntilDrained && (seen > 0 || time.Since(heard) > silence) {
-			over, err = r.drained(ctx, ch, seen)
+		if err == nil && r.through == UntilDrained && (seen > 0 || time.Since(lastDelivery) > silence) {
+			over, err = r.isDrained(ctx, ch, seen)
 		}
 		if over || err != nil {
 			return err
@@ -169,10 +166,10 @@ func (r *streamRead) follow(ctx context.Context, ch *channel, cancelled <-chan s
 	}
 }
 
-// drained makes a request, which the channel answers only after it has
+// isDrained makes a request, which the channel answers only after it has
 // delivered all that it has credit for.
-func (r *streamRead) drained(ctx context.Context, ch *channel, seen uint64) (bool, error) {
-	if err := ch.do(ctx, func() error { return ch.Qos(r.prefetch, 0, false) }); err != nil {
+func (r *streamRead) isDrained(ctx context.Context, ch *Channel, seen uint64) (bool, error) {
+	if err := ch.do(ctx, func() error { return ch.lib.Qos(r.prefetch, 0, false) }); err != nil {
 		return false, err
 	}
 	received, over, err := r.progress()
@@ -185,7 +182,7 @@ func (r *streamRead) progress() (received uint64, over bool, err error) {
 	return r.received, r.over, r.err
 }
 
-func (r *streamRead) onMessage(d *delivery) {
+func (r *streamRead) onMessage(d *Delivery) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.over {
@@ -194,12 +191,12 @@ func (r *streamRead) onMessage(d *delivery) {
 	properties, err := content.Parse(d.Properties)
 	offset, ok := properties.Counter(content.StreamOffsetHeader)
 	if err != nil || !ok {
-		r.err = fmt.Errorf("%w: a delivery has no offset, so the queue is not a stream", broker.ErrAborted)
+		r.err = fmt.Errorf("%w: a delivery has no offset, so the queue is not a stream. Check whether the stream was replaced, and run the job again", broker.ErrAborted)
 	} else {
 		r.err = r.visit(offset, &d.Message)
 	}
-	r.received, r.over = d.tag, r.err != nil || offset >= r.through
-	if r.over || d.tag%uint64(max(1, r.prefetch/2)) == 0 {
+	r.received, r.over = d.Tag, r.err != nil || offset >= r.through
+	if r.over || d.Tag%uint64(max(1, r.prefetch/2)) == 0 {
 		r.wake.Send()
 	}
 }

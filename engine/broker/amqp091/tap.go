@@ -16,13 +16,13 @@ import (
 
 const (
 	readBufferSize = 256 << 10
-	// RabbitMQ does not split a content header, so one can pass the agreed frame size.
+	// RabbitMQ does not split a content header, so a header can exceed the agreed frame size.
 	maxFrameSize = 64 << 20
 	// RabbitMQ cannot be configured to take more.
 	maxBodySize = 512 << 20
 )
 
-var errMalformedFrame = errors.New("the peer sent a malformed AMQP frame")
+var errMalformedFrame = errors.New("the broker sent a malformed AMQP frame")
 
 // tap sits between the socket and amqp091-go. The library keeps the handshake,
 // heartbeats and requests; messages and confirms are taken out before it sees
@@ -34,8 +34,8 @@ type tap struct {
 	reader *bufio.Reader
 	// forward is what the library has yet to read of the current frame.
 	forward []byte
-	// patience is how long the socket may be silent, in nanoseconds; 0 is for ever.
-	patience atomic.Int64
+	// maxSilence is how long the socket may be silent, in nanoseconds; 0 is no limit.
+	maxSilence atomic.Int64
 	// lastOpened is the newest channel's number, which the library does not tell.
 	lastOpened atomic.Uint32
 	assemblers sync.Map // channel number to *assembler
@@ -43,30 +43,30 @@ type tap struct {
 
 func newTap(socket net.Conn) *tap {
 	t := &tap{Conn: socket}
-	t.reader = bufio.NewReaderSize(patientReader{t}, readBufferSize)
+	t.reader = bufio.NewReaderSize(deadlineReader{t}, readBufferSize)
 	return t
 }
 
 // SetReadDeadline takes the library's deadline as a length of silence: the
-// library renews it on the frames that it sees, and it sees few.
+// library renews the deadline on each frame that it sees, but it sees few frames.
 func (t *tap) SetReadDeadline(deadline time.Time) error {
-	// Twice what the library allows, as a broker under load is late with heartbeats.
-	t.patience.Store(2 * int64(time.Until(deadline)))
+	// This is twice what the library allows, because a broker under load is late with heartbeats.
+	t.maxSilence.Store(2 * int64(time.Until(deadline)))
 	return nil
 }
 
-type patientReader struct{ *tap }
+type deadlineReader struct{ *tap }
 
-func (r patientReader) Read(p []byte) (int, error) {
-	if patience := r.patience.Load(); patience > 0 {
-		if err := r.Conn.SetReadDeadline(time.Now().Add(time.Duration(patience))); err != nil {
+func (r deadlineReader) Read(p []byte) (int, error) {
+	if maxSilence := r.maxSilence.Load(); maxSilence > 0 {
+		if err := r.Conn.SetReadDeadline(time.Now().Add(time.Duration(maxSilence))); err != nil {
 			return 0, err
 		}
 	}
 	return r.Conn.Read(p)
 }
 
-// Read gives the library its frames, and on the way handles ours.
+// Read gives the library its frames, and passes the other frames to the assemblers.
 func (t *tap) Read(p []byte) (int, error) {
 	for len(t.forward) == 0 {
 		frame, err := t.nextFrame()

@@ -2,7 +2,7 @@ package amqp091
 
 import (
 	"context"
-	"errors"
+	"crypto/rand"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -77,6 +77,23 @@ func (c *Conn) Unbind(ctx context.Context, b Binding) error {
 	})
 }
 
+// CheckRouting returns broker.ErrDenied if the user could not declare an exchange with
+// the prefix, bind the queue to it, and publish to it. It changes nothing: removing
+// things that do not exist needs the same permissions as making them.
+func (c *Conn) CheckRouting(ctx context.Context, exchangePrefix, queue string) error {
+	exchange := exchangePrefix + rand.Text()
+	if c.permittedPrefix != exchangePrefix {
+		if err := c.DeleteExchange(ctx, exchange); err != nil {
+			return err
+		}
+		if err := c.Unbind(ctx, Binding{Source: exchange, Destination: exchange, ToExchange: true}); err != nil {
+			return err
+		}
+		c.permittedPrefix = exchangePrefix
+	}
+	return c.Unbind(ctx, Binding{Source: exchange, Destination: queue})
+}
+
 // TrialMessage is a message that is published only to learn whether the broker would take it.
 type TrialMessage struct {
 	Exchange, RoutingKey string
@@ -97,17 +114,4 @@ func (c *Conn) TryPublish(ctx context.Context, m TrialMessage) error {
 		}
 		return ch.TxRollback()
 	})
-}
-
-// Reply returns the code and text with which the broker refused a request, or 0 for any other error.
-func Reply(err error) (code int, text string) {
-	if refusal, ok := errors.AsType[*amqp.Error](err); ok {
-		return refusal.Code, refusal.Reason
-	}
-	return 0, ""
-}
-
-// IsLoginRefused reports whether a dial failed on its credentials, or on their kind.
-func IsLoginRefused(dialErr error) bool {
-	return errors.Is(dialErr, amqp.ErrSASL) || errors.Is(dialErr, amqp.ErrCredentials)
 }

@@ -10,18 +10,16 @@ import (
 	"regexp"
 	"slices"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 )
 
 // ErrUnknownUsername means that a certificate's user is needed, and cannot be learned.
-var ErrUnknownUsername = errors.New("cannot tell which user the client certificate logs in as; " +
-	"if the broker has that user, or the backup does, write it in amqp_url without a password, as in amqps://user@host")
+var ErrUnknownUsername = errors.New("cannot tell which user the client certificate logs in as. " +
+	"If that user is on the broker or in the backup, write its name in amqp_url without a password, as in amqps://user@host")
 
-// namingRefusal is how every release words the refusals that name the user. AMQP has no other way to ask.
-var namingRefusal = regexp.MustCompile(`(?s)(?:refused for user|but authenticated user was) '(.*)'`)
+// userInRefusal is how every release words the refusals that name the user. AMQP has no other way to ask.
+var userInRefusal = regexp.MustCompile(`(?s)(?:refused for user|but authenticated user was) '(.*)'`)
 
 // LearnUsername sets Username where the broker chooses it, from a certificate or
 // from a token that stands for the password. It must precede concurrent use.
@@ -32,7 +30,7 @@ func (e *Client) LearnUsername(ctx context.Context) error {
 	}
 	switch name := e.askUsername(ctx); {
 	case name != "" && e.Username != "" && name != e.Username:
-		return fmt.Errorf("amqp_url names user %q, but the client certificate logs in as %q; remove the user from amqp_url", e.Username, name)
+		return fmt.Errorf("amqp_url names user %q, but the client certificate logs in as %q. Remove the user from amqp_url", e.Username, name)
 	case name != "":
 		e.Username = name
 	case e.Username == "" && e.CertificateLogin && e.Management != nil:
@@ -41,7 +39,7 @@ func (e *Client) LearnUsername(ctx context.Context) error {
 	return nil
 }
 
-// askUsername needs a vhost that exists, open to the user or not.
+// askUsername needs a vhost that exists, even if the user has no permissions on it.
 func (e *Client) askUsername(ctx context.Context) string {
 	err := e.provokeRefusal(ctx, e.Vhost)
 	if errors.Is(err, broker.ErrNotFound) && e.Management != nil {
@@ -49,16 +47,15 @@ func (e *Client) askUsername(ctx context.Context) string {
 			err = e.provokeRefusal(ctx, vhosts[0])
 		}
 	}
-	if refusal, ok := errors.AsType[*amqp.Error](err); ok {
-		if match := namingRefusal.FindStringSubmatch(refusal.Reason); match != nil {
-			return match[1]
-		}
+	_, text := Reply(err)
+	if match := userInRefusal.FindStringSubmatch(text); match != nil {
+		return match[1]
 	}
 	return ""
 }
 
-// provokeRefusal publishes under another user's id, to no queue, in a transaction
-// that it rolls back. An impersonator is not refused, and an alarm gives no answer.
+// provokeRefusal publishes under another user's id, so that the broker's refusal names our user.
+// A user with the impersonator tag is not refused, and during an alarm the broker does not answer.
 func (e *Client) provokeRefusal(ctx context.Context, vhost string) error {
 	conn, err := e.Dial(ctx, vhost)
 	if err != nil {
@@ -66,16 +63,8 @@ func (e *Client) provokeRefusal(ctx context.Context, vhost string) error {
 	}
 	defer conn.Close()
 	conn.notifyBlocked(func(string, bool) { conn.Abort() })
-	return conn.Do(ctx, func(ch *amqp.Channel) error {
-		const nobody = broker.OwnPrefix + "whoami"
-		if err := ch.Tx(); err != nil {
-			return err
-		}
-		if err := ch.PublishWithContext(ctx, "", nobody, false, false, amqp.Publishing{UserId: nobody}); err != nil {
-			return err
-		}
-		return ch.TxRollback()
-	})
+	const nobody = broker.OwnPrefix + "whoami"
+	return conn.TryPublish(ctx, TrialMessage{RoutingKey: nobody, UserID: nobody})
 }
 
 // findCertificateUser looks among the broker's users for the names in the certificate.

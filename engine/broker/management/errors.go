@@ -11,10 +11,9 @@ import (
 	"net/http"
 	"strings"
 	"time"
-)
 
-// UntrustedRemedy is what to do about a certificate that fails verification, on any of the broker's ports.
-const UntrustedRemedy = "set tls.ca_cert to the authority that signed the broker's certificate, and use a host name that the certificate lists"
+	"terraform-provider-rabbitmqbackup/engine/broker"
+)
 
 // ErrUnreachable means that a call got no whole answer from the broker.
 var ErrUnreachable = errors.New("cannot reach the management API")
@@ -28,7 +27,7 @@ func (c *Client) unreachable(ctx context.Context, err error) error {
 		remedy = "check management_url, and whether the broker wants a client certificate (tls.client_cert)"
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		remedy = UntrustedRemedy
+		remedy = broker.UntrustedRemedy
 	}
 	return fmt.Errorf("%w at %s: %w; %s", ErrUnreachable, c.base, errors.Unwrap(err), remedy)
 }

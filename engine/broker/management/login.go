@@ -2,14 +2,12 @@ package management
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
@@ -32,11 +30,11 @@ type Login struct {
 	Secret config.Secret
 }
 
-func loginOf(broker config.Broker) Login {
-	if token := broker.BearerToken(); token != "" {
+func loginOf(settings config.Broker) Login {
+	if token := settings.BearerToken(); token != "" {
 		return Login{Secret: token}
 	}
-	return Login{Username: broker.ManagementUsername, Secret: broker.ManagementPassword}
+	return Login{Username: settings.ManagementUsername, Secret: settings.ManagementPassword}
 }
 
 // IsToken reports whether the login has its tags and permissions from a token's scopes.
@@ -93,7 +91,7 @@ func (c *Client) checkLogin(ctx context.Context, denial error) error {
 
 func (c *Client) loginRefused(reason string) error {
 	refused := fmt.Errorf("%w at %s (401 %s)", ErrLoginRefused, c.base, reason)
-	switch at, expired := TokenExpiry(c.Login.Secret); {
+	switch at, expired := broker.TokenExpiry(c.Login.Secret); {
 	case !c.Login.IsToken():
 		return fmt.Errorf("%w; check management_password, and that %s has the management tag. "+
 			"If the API takes only OAuth 2 tokens, set management_token instead", refused, c.Login)
@@ -103,18 +101,4 @@ func (c *Client) loginRefused(reason string) error {
 		return fmt.Errorf("%w; check that management_token is still valid, is meant for this broker, "+
 			"and has a scope such as rabbitmq.tag:monitoring. The broker's log has the cause", refused)
 	}
-}
-
-// TokenExpiry reports whether secret is a JSON web token whose time has passed. It
-// verifies nothing, and serves only to explain a refusal.
-func TokenExpiry(secret config.Secret) (at time.Time, expired bool) {
-	_, rest, _ := strings.Cut(secret.Reveal(), ".")
-	encoded, _, _ := strings.Cut(rest, ".")
-	var claims struct{ Exp int64 }
-	payload, err := base64.RawURLEncoding.DecodeString(encoded)
-	if err != nil || json.Unmarshal(payload, &claims) != nil || claims.Exp == 0 {
-		return time.Time{}, false
-	}
-	at = time.Unix(claims.Exp, 0).UTC()
-	return at, !time.Now().Before(at)
 }

@@ -15,7 +15,7 @@ import (
 type Verdict struct {
 	// Refusal is nil if the queue may be read.
 	Refusal *Refusal
-	Method  broker.Method
+	Method  Method
 	// Override says why the user's strategy is not followed, if it is not.
 	Override string
 	// MemoryCost is about what the read adds to the broker's memory.

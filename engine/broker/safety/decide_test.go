@@ -55,18 +55,18 @@ func TestANackIsTakenForFreeOnlyOnTheMachineWhereItWasShownToBe(t *testing.T) {
 		release   string
 		machine   int
 		arguments string
-		want      broker.Return
+		want      safety.Return
 		counts    bool
 	}{
-		{"4.2.5", 0, `{}`, broker.ByClosing, true},
-		{"4.2.5", 8, `{}`, broker.ByClosing, true},
-		{"4.3.5", 8, `{}`, broker.ByNack, false},
-		{"4.3.5", 7, `{}`, broker.ByNack, true},
-		{"4.3.5", 0, `{}`, broker.ByNack, true},
-		{"4.3.5", 9, `{}`, broker.ByNack, true},
-		{"4.3.5", 8, `{"x-delivery-limit": -1}`, broker.ByClosing, false},
-		{"4.4.0", 8, `{}`, broker.ByClosing, true},
-		{"5.0.0", 9, `{}`, broker.ByClosing, true},
+		{"4.2.5", 0, `{}`, safety.ByClosing, true},
+		{"4.2.5", 8, `{}`, safety.ByClosing, true},
+		{"4.3.5", 8, `{}`, safety.ByNack, false},
+		{"4.3.5", 7, `{}`, safety.ByNack, true},
+		{"4.3.5", 0, `{}`, safety.ByNack, true},
+		{"4.3.5", 9, `{}`, safety.ByNack, true},
+		{"4.3.5", 8, `{"x-delivery-limit": -1}`, safety.ByClosing, false},
+		{"4.4.0", 8, `{}`, safety.ByClosing, true},
+		{"5.0.0", 9, `{}`, safety.ByClosing, true},
 	} {
 		f := quorumFacts(t, c.release, c.machine, c.arguments, "")
 		for _, f.Strategy = range []config.RequeueStrategy{config.RequeueCancel, config.RequeueNack, config.RequeueReject, config.RequeueGet} {
@@ -144,7 +144,7 @@ func TestMessagesTakenWithGetGoBackByClosing(t *testing.T) {
 	t.Parallel()
 	for _, strategy := range []config.RequeueStrategy{config.RequeueCancel, config.RequeueNack, config.RequeueReject, config.RequeueGet} {
 		f := safety.Facts{Queue: safety.Queue{Queue: broker.Queue{Type: config.Classic}, AutoDelete: true}, Strategy: strategy}
-		if m := safety.Decide(f).Method; !m.Get || m.Return != broker.ByClosing {
+		if m := safety.Decide(f).Method; !m.Get || m.Return != safety.ByClosing {
 			t.Errorf("%s: got %+v", strategy, m)
 		}
 	}

@@ -3,16 +3,51 @@ package safety
 import (
 	"math"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
+
+// Return is how held messages go back to their queue.
+type Return int
+
+// The ways to return messages.
+const (
+	ByClosing Return = iota
+	ByNack
+	ByReject
+)
+
+func (r Return) String() string {
+	return [...]string{ByClosing: "closing the channel", ByNack: "basic.nack", ByReject: "basic.reject"}[r]
+}
+
+// Method is how one queue is read and returned.
+type Method struct {
+	// Get means basic.get, not a consumer.
+	Get    bool
+	Return Return
+	// OnlyFailuresCount means that the queue does not count a nack against its delivery limit.
+	OnlyFailuresCount bool
+	// OvertakesFrom is the least priority at which a new message can be delivered
+	// before an older message. At 0, a message without a priority can be too.
+	OvertakesFrom int
+}
+
+// ConsumersPerChannel is how many quorum consumers one channel returns in order.
+// When a channel closes, a broker before 4.1.1 walks a map that is sorted only up to 32 keys,
+// and the queue may run on such a node whichever node we are connected to.
+func (m Method) ConsumersPerChannel() int {
+	if m.Return == ByNack {
+		return 1 << 20
+	}
+	return 32
+}
 
 // The broker merges each rejected message into those before it, in quadratic time.
 const maxRejects = 2000
 
 // method picks a way that leaves the queue as it was, and follows the user's
 // strategy where that is harmless.
-func (f Facts) method() (m broker.Method, override string) {
+func (f Facts) method() (m Method, override string) {
 	if f.Queue.Type == config.Quorum {
 		m.Return, override = f.quorumReturn()
 	} else {
@@ -25,35 +60,35 @@ func (f Facts) method() (m broker.Method, override string) {
 	return m, override
 }
 
-func (f Facts) quorumReturn() (_ broker.Return, override string) {
-	way := broker.ByClosing
+func (f Facts) quorumReturn() (_ Return, override string) {
+	way := ByClosing
 	if f.returnsByNack() {
-		way = broker.ByNack
+		way = ByNack
 	}
 	switch {
 	case f.Strategy == config.RequeueGet:
 		return way, "basic.get reorders a quorum queue"
-	case f.Strategy == config.RequeueReject, f.Strategy == config.RequeueNack && way != broker.ByNack:
+	case f.Strategy == config.RequeueReject, f.Strategy == config.RequeueNack && way != ByNack:
 		return way, "it can reorder a quorum queue"
 	default:
 		return way, ""
 	}
 }
 
-func (f Facts) classicReturn(get bool) (_ broker.Return, override string) {
+func (f Facts) classicReturn(get bool) (_ Return, override string) {
 	switch {
 	case f.Strategy != config.RequeueNack && f.Strategy != config.RequeueReject:
-		return broker.ByClosing, ""
+		return ByClosing, ""
 	case get:
-		return broker.ByClosing, "messages taken with basic.get would go back one by one, which stalls the queue"
+		return ByClosing, "messages taken with basic.get would go back one by one, which stalls the queue"
 	case f.Queue.SingleActiveConsumer:
-		return broker.ByClosing, "it would hand the queue to a waiting consumer before the messages are back"
+		return ByClosing, "it would hand the queue to a waiting consumer before the messages are back"
 	case f.Strategy == config.RequeueNack:
-		return broker.ByNack, ""
+		return ByNack, ""
 	case f.State.Ready > maxRejects:
-		return broker.ByClosing, "rejecting so many messages one by one would stall the queue"
+		return ByClosing, "rejecting so many messages one by one would stall the queue"
 	default:
-		return broker.ByReject, ""
+		return ByReject, ""
 	}
 }
 

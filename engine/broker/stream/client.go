@@ -14,6 +14,7 @@ import (
 	"net"
 	"strconv"
 
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 )
 
@@ -23,7 +24,7 @@ type Client struct {
 	// Leaders may be replaced before the first call, to share what is known of the nodes.
 	Leaders *Leaders
 
-	endpoint *amqp091.Client
+	endpoint broker.Endpoint
 	vhost    string
 	log      *slog.Logger
 	// recognize fails unless the cluster of that name is the one at the AMQP port.
@@ -33,7 +34,7 @@ type Client struct {
 // NewClient returns a client of the virtual host. It does not touch the network.
 func NewClient(endpoint *amqp091.Client, vhost string, log *slog.Logger) *Client {
 	names := &clusterNames{endpoint: endpoint, vhost: vhost}
-	return &Client{Leaders: new(Leaders), endpoint: endpoint, vhost: vhost, log: log, recognize: names.recognize}
+	return &Client{Leaders: new(Leaders), endpoint: endpoint.Endpoint, vhost: vhost, log: log, recognize: names.recognize}
 }
 
 // Address returns the host and port that the client dials.

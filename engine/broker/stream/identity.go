@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 )
 
@@ -28,7 +29,7 @@ func (n *clusterNames) recognize(ctx context.Context, cluster string) error {
 	for attempt := 0; !slices.Contains(n.seen, cluster); attempt++ {
 		switch {
 		case attempt == 0:
-		case !amqp091.IsNodeName(cluster) || !amqp091.IsNodeName(n.seen[0]):
+		case !broker.IsNodeName(cluster) || !broker.IsNodeName(n.seen[0]):
 			return fmt.Errorf("%w: %q answers there, and %q at amqp_url", ErrOtherCluster, cluster, n.seen[0])
 		case attempt == 1 && n.isMember(ctx, cluster):
 			n.seen = append(n.seen, cluster)
@@ -55,12 +56,12 @@ func (n *clusterNames) isMember(ctx context.Context, name string) bool {
 		return false
 	}
 	nodes, _ := n.endpoint.Management.NodeNames(ctx) // Without them, dialling again decides.
-	return amqp091.HasNodeNamed(nodes, name, n.seen[0])
+	return broker.HasNodeNamed(nodes, name, n.seen[0])
 }
 
 // recognizeReplica takes the cluster's word for a node that has only its own name to give.
 func (c *Client) recognizeReplica(ctx context.Context, cluster string) error {
-	if amqp091.IsNodeName(cluster) {
+	if broker.IsNodeName(cluster) {
 		return nil
 	}
 	return c.recognize(ctx, cluster)

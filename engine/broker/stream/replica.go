@@ -60,11 +60,11 @@ func (c *Client) subscribe(ctx context.Context, wanted subscription) (_ *conn, n
 
 // at returns a client of the node that advertises the address.
 func (c *Client) at(node address) *Client {
-	endpoint := *c.endpoint
+	endpoint := c.endpoint
 	endpoint.Host, endpoint.StreamPort = node.host, node.port
 	if endpoint.TLS != nil {
 		endpoint.TLS = endpoint.TLS.Clone()
 		endpoint.TLS.ServerName = node.host
 	}
-	return &Client{Leaders: c.Leaders, endpoint: &endpoint, vhost: c.vhost, log: c.log, recognize: c.recognizeReplica}
+	return &Client{Leaders: c.Leaders, endpoint: endpoint, vhost: c.vhost, log: c.log, recognize: c.recognizeReplica}
 }

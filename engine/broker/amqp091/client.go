@@ -3,20 +3,15 @@ package amqp091
 
 import (
 	"cmp"
-	"crypto/tls"
-	"crypto/x509"
+	"context"
 	"errors"
-	"fmt"
-	"net"
 	"net/url"
-	"os"
-	"strconv"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 const (
@@ -25,24 +20,14 @@ const (
 	streamTLSPort = 5551
 )
 
-// Client is a cluster's addresses and credentials.
+// Client dials one cluster.
 type Client struct {
-	Host       string
-	Port       int
-	StreamPort int
-	// Username is empty for a certificate or a token, unless [Client.LearnUsername] finds it.
-	Username string
-	Password config.Secret
-	// CertificateLogin means SASL EXTERNAL: the client certificate is the whole login.
-	CertificateLogin bool
-	// Vhost is the one in the AMQP URL.
-	Vhost string
-	// TLS is nil for plain connections.
-	TLS *tls.Config
+	broker.Endpoint
+
 	// Management is nil if no management URL is set.
 	Management *management.Client
 
-	// plainURL has the amqp scheme: TLS goes beneath the tap, so it is ours to add.
+	// plainURL always has the amqp scheme, because we add TLS ourselves, beneath the tap.
 	plainURL config.Secret
 }
 
@@ -52,9 +37,9 @@ func NewClient(settings config.Broker) (*Client, error) {
 	uri, uriErr := amqp.ParseURI(settings.AMQPURL.Reveal())
 	if urlErr != nil || uriErr != nil {
 		// Either error would quote the URL, password and all.
-		return nil, errors.New("amqp_url is not of the form amqp://user:password@host:port/vhost; percent-encode any space or reserved character")
+		return nil, errors.New("amqp_url is not of the form amqp://user:password@host:port/vhost. Correct it, and percent-encode any space or reserved character")
 	}
-	tlsConfig, err := loadTLS(config.TLS{
+	tlsConfig, err := broker.LoadTLS(config.TLS{
 		CACert:     cmp.Or(settings.TLS.CACert, uri.CACertFile),
 		ClientCert: cmp.Or(settings.TLS.ClientCert, uri.CertFile),
 		ClientKey:  cmp.Or(settings.TLS.ClientKey, uri.KeyFile),
@@ -63,11 +48,11 @@ func NewClient(settings config.Broker) (*Client, error) {
 		return nil, err
 	}
 
-	e := &Client{
+	e := &Client{Endpoint: broker.Endpoint{
 		Host: uri.Host, Port: uri.Port, StreamPort: cmp.Or(settings.StreamPort, streamPort),
 		Username: uri.Username, Password: config.Secret(uri.Password), Vhost: uri.Vhost,
 		CertificateLogin: settings.LogsInByCertificate(),
-	}
+	}}
 	if e.CertificateLogin {
 		e.Username, e.Password = address.User.Username(), "" // Not the library's default, "guest".
 	}
@@ -87,9 +72,6 @@ func NewClient(settings config.Broker) (*Client, error) {
 	return e, nil
 }
 
-// Address returns the AMQP host and port.
-func (e *Client) Address() string { return net.JoinHostPort(e.Host, strconv.Itoa(e.Port)) }
-
 // Close drops idle management connections.
 func (e *Client) Close() {
 	if e.Management != nil {
@@ -97,25 +79,26 @@ func (e *Client) Close() {
 	}
 }
 
-func loadTLS(files config.TLS) (*tls.Config, error) {
-	tlsConfig := &tls.Config{MinVersion: tls.VersionTLS12}
-	if files.CACert != "" {
-		pem, err := os.ReadFile(files.CACert)
-		if err != nil {
-			return nil, fmt.Errorf("read tls.ca_cert: %w", err)
-		}
-		tlsConfig.RootCAs = x509.NewCertPool()
-		if !tlsConfig.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("tls.ca_cert: %s holds no PEM certificate; print a DER file as PEM with: openssl x509 -inform der -in %s",
-				files.CACert, terminal.Quote(files.CACert))
-		}
+// AsManager returns a client that uses the management API's login for AMQP too,
+// with a token as the password. It shares the management client, so it needs no Close.
+func (e *Client) AsManager() *Client {
+	login := e.Management.Login
+	if e.CertificateLogin && !login.IsToken() && login.Username == e.Username {
+		return e
 	}
-	if files.ClientCert != "" {
-		pair, err := tls.LoadX509KeyPair(files.ClientCert, files.ClientKey)
-		if err != nil {
-			return nil, fmt.Errorf("load tls.client_cert and tls.client_key, which must be a matching PEM pair with no passphrase: %w", err)
-		}
-		tlsConfig.Certificates = []tls.Certificate{pair}
+	manager := *e
+	manager.Username, manager.Password, manager.CertificateLogin = login.Username, login.Secret, false
+	address := url.URL{Scheme: "amqp", Host: e.Address(), User: url.UserPassword(login.Username, login.Secret.Reveal())}
+	manager.plainURL = config.Secret(address.String())
+	return &manager
+}
+
+// AdmitsManager reports whether AMQP takes the management API's login. A broker may
+// take only certificates there, or tokens only over HTTP.
+func (e *Client) AdmitsManager(ctx context.Context) bool {
+	conn, err := e.AsManager().Dial(ctx, e.Vhost)
+	if err == nil {
+		conn.Close()
 	}
-	return tlsConfig, nil
+	return !IsLoginRefused(err)
 }

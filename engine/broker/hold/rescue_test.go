@@ -1,8 +1,9 @@
-package amqp091
+package hold
 
 import (
 	"testing"
 
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
@@ -12,18 +13,18 @@ func TestOnlyTheCopyThatWasRefusedIsKeptForASecondAttempt(t *testing.T) {
 	t.Parallel()
 	v := testbed.Source(t).VHost(t)
 	v.Declare(t, "q", testbed.Classic, map[string]any{"x-max-length-bytes": 100, "x-overflow": "reject-publish"})
-	endpoint, err := NewClient(config.Broker{AMQPURL: config.Secret(v.URL())})
+	endpoint, err := amqp091.NewClient(config.Broker{AMQPURL: config.Secret(v.URL())})
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := newRescuer(t.Context(), &Conn{endpoint: endpoint, vhost: v.Name}, "q", nil)
+	r := newRescuer(t.Context(), endpoint, v.Name, "q", nil)
 	defer r.disconnect()
 
 	for number, size := range []int{200, 10, 10} {
-		r.save(receipt{tag: uint64(number)}, &message.Message{Properties: []byte{0, 0}, Body: testbed.Body(number, size)})
+		r.save(amqp091.Receipt{Tag: uint64(number)}, &message.Message{Properties: []byte{0, 0}, Body: testbed.Body(number, size)})
 	}
 
-	if stored := r.awaitConfirms(); stored != 2 || len(r.unanswered) != 0 || len(r.refused) != 1 || r.refused[0].original.tag != 0 {
+	if stored := r.awaitConfirms(); stored != 2 || len(r.unanswered) != 0 || len(r.refused) != 1 || r.refused[0].original.Tag != 0 {
 		t.Errorf("%d copies were stored, %d are unanswered, and %v were refused", stored, len(r.unanswered), r.refused)
 	}
 	v.WaitDepth(t, "q", 2)

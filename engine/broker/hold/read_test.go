@@ -1,4 +1,4 @@
-package amqp091_test
+package hold_test
 
 import (
 	"errors"
@@ -10,7 +10,9 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/hold"
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -35,8 +37,8 @@ func wantRead(t *testing.T, conn *amqp091.Conn, q broker.Queue, depth int64, opt
 	t.Helper()
 	seen := 0
 	_, err := hold.Read(t.Context(), conn, q, broker.QueueState{Ready: depth}, options, func(d hold.Delivery) error {
-		if number := testbed.Number(d.Body); number != seen {
-			return fmt.Errorf("message %d came at position %d", number, seen)
+		if number := testbed.Number(d.Body); number != seen || d.Kind != message.FromQueue {
+			return fmt.Errorf("message %d, of kind %d, came at position %d", number, d.Kind, seen)
 		}
 		seen++
 		return nil
@@ -85,7 +87,7 @@ func TestAQuorumQueueOfLargeBodiesIsAskedForFewAtATime(t *testing.T) {
 		observer := dial(t, v)
 		var seen, mostAhead int64
 		// The mean is of other messages, as lagging metrics may give.
-		_, err := dial(t, v).ReadQueue(t.Context(), broker.Queue{Name: "q", Type: config.Quorum}, broker.QueueState{Ready: depth},
+		_, err := hold.Read(t.Context(), dial(t, v), broker.Queue{Name: "q", Type: config.Quorum}, broker.QueueState{Ready: depth},
 			hold.Options{MeanSize: 10}, func(hold.Delivery) error {
 				state, err := observer.Depth(t.Context(), "q")
 				mostAhead = max(mostAhead, depth-state.Ready-seen)
@@ -107,7 +109,7 @@ func TestNacksReturnEachMessageOnceAndInOrder(t *testing.T) {
 		v.Fill(t, "q", 700)
 
 		q := broker.Queue{Name: "q", Type: config.Quorum, Limited: true, DeliveryLimit: 20, SingleActiveConsumer: single}
-		wantRead(t, dial(t, v), q, 700, hold.Options{Method: broker.Method{Return: broker.ByNack}, WindowBytes: 5200}, 700)
+		wantRead(t, dial(t, v), q, 700, hold.Options{Method: safety.Method{Return: safety.ByNack}, WindowBytes: 5200}, 700)
 
 		counter := "x-delivery-count"
 		if v.Broker.AtLeast(4, 3) {
@@ -130,7 +132,7 @@ func TestAQuorumQueueThatWasReportedEmptyIsReadOnlyIfAdmitted(t *testing.T) {
 		refusal := errors.New("too deep")
 		var found broker.QueueState
 		seen := 0
-		_, err := dial(t, v).ReadQueue(t.Context(), broker.Queue{Name: "q", Type: config.Quorum}, broker.QueueState{},
+		_, err := hold.Read(t.Context(), dial(t, v), broker.Queue{Name: "q", Type: config.Quorum}, broker.QueueState{},
 			hold.Options{Admit: func(state broker.QueueState) error { found = state; return refusal }},
 			func(hold.Delivery) error { seen++; return nil })
 		if !errors.Is(err, refusal) || seen != 1 || found != (broker.QueueState{Ready: 100}) {
@@ -147,7 +149,7 @@ func TestAnAbandonedReadEndsAndReturnsItsMessages(t *testing.T) {
 	v.Fill(t, "q", 2000)
 	abandon := make(chan struct{})
 	close(abandon)
-	_, err := dial(t, v).ReadQueue(t.Context(), broker.Queue{Name: "q", Type: config.Quorum}, broker.QueueState{Ready: 2000},
+	_, err := hold.Read(t.Context(), dial(t, v), broker.Queue{Name: "q", Type: config.Quorum}, broker.QueueState{Ready: 2000},
 		hold.Options{Abandon: abandon, WindowBytes: 5200}, func(hold.Delivery) error { return nil })
 	if !errors.Is(err, hold.ErrAbandoned) {
 		t.Errorf("got %v", err)

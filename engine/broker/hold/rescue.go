@@ -1,4 +1,4 @@
-package amqp091
+package hold
 
 import (
 	"bytes"
@@ -10,9 +10,8 @@ import (
 	"slices"
 	"sync"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 )
@@ -28,7 +27,7 @@ const (
 type Rescue struct {
 	// Republished are now at the queue's tail, with a fresh count.
 	Republished int64
-	// Altered are those that lost another user's user_id, which only that user may publish.
+	// Altered messages lost another user's user_id, which only that user may publish.
 	Altered int64
 	// InDoubt were published again because the connection was lost before their confirms.
 	InDoubt int64
@@ -37,50 +36,31 @@ type Rescue struct {
 	Failure error
 }
 
-// CheckRescue returns ErrDenied if this user could not publish a message back
-// to the queue with its routing key. It removes things that do not exist, which
-// needs the same permissions as making them, and changes nothing.
-func (c *Conn) CheckRescue(ctx context.Context, queue string) error {
-	exchange := rescuePrefix + rand.Text()
-	return c.Do(ctx, func(ch *amqp.Channel) error {
-		if !c.mayRescue {
-			if err := ch.ExchangeDelete(exchange, false, false); err != nil {
-				return err
-			}
-			if err := ch.ExchangeUnbind(exchange, "", exchange, false, nil); err != nil {
-				return err
-			}
-			c.mayRescue = true
-		}
-		return ch.QueueUnbind(queue, "", exchange, nil)
-	})
-}
-
-// receipt names a held message.
-type receipt struct {
-	channel int
-	tag     uint64
+// CheckRescue returns broker.ErrDenied if this user could not publish a message
+// back to the queue with its routing key. It changes nothing.
+func CheckRescue(ctx context.Context, conn *amqp091.Conn, queue string) error {
+	return conn.CheckRouting(ctx, rescuePrefix, queue)
 }
 
 // rescued is a message on its last delivery, with the copy that is to replace it.
 type rescued struct {
-	original  receipt
+	original  amqp091.Receipt
 	duplicate *message.Message
 }
 
 // rescuer publishes copies of such messages to their own queue. It has its own
-// connection, so that an alarm cannot block the one that holds the originals.
+// connection, so that an alarm cannot block the connection that holds the originals.
 type rescuer struct {
-	ctx       context.Context // Messages arrive through a callback.
-	source    *Conn
-	queue     string
-	onBlocked func(reason string, blocked bool)
+	ctx          context.Context // It is stored because messages arrive through a callback.
+	client       *amqp091.Client
+	vhost, queue string
+	onBlocked    func(reason string, blocked bool)
 	// exchange delivers to the queue alone, whatever the routing key and CC header.
 	exchange string
 
 	mu        sync.Mutex
-	conn      *Conn
-	publisher *Publisher
+	conn      *amqp091.Conn
+	publisher *amqp091.Publisher
 	// answered is how many copies the present publisher has had an answer to.
 	answered int64
 	// found is how many messages were on their last delivery. Each is in one of the
@@ -90,17 +70,16 @@ type rescuer struct {
 	unanswered, refused []rescued
 	keptBytes           int
 	// replaced are the originals whose copies are in the queue.
-	replaced []receipt
+	replaced []amqp091.Receipt
 	finished bool
 	outcome  Rescue
 }
 
-func newRescuer(ctx context.Context, source *Conn, queue string, onBlocked func(string, bool)) *rescuer {
-	return &rescuer{ctx: ctx, source: source, queue: queue, onBlocked: onBlocked, exchange: rescuePrefix + rand.Text()}
+func newRescuer(ctx context.Context, client *amqp091.Client, vhost, queue string, onBlocked func(string, bool)) *rescuer {
+	return &rescuer{ctx: ctx, client: client, vhost: vhost, queue: queue, onBlocked: onBlocked, exchange: rescuePrefix + rand.Text()}
 }
 
-// published reports whether the message is one of the copies.
-func (r *rescuer) published(m *message.Message) bool { return string(m.Exchange) == r.exchange }
+func (r *rescuer) isCopy(m *message.Message) bool { return string(m.Exchange) == r.exchange }
 
 func (r *rescuer) used() bool {
 	r.mu.Lock()
@@ -108,8 +87,8 @@ func (r *rescuer) used() bool {
 	return r.found > 0
 }
 
-// save publishes a copy at once: were we killed now, the broker would drop the original.
-func (r *rescuer) save(original receipt, m *message.Message) {
+// save publishes a copy at once: if the job were killed now, the broker would drop the original.
+func (r *rescuer) save(original amqp091.Receipt, m *message.Message) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.finished {
@@ -119,7 +98,7 @@ func (r *rescuer) save(original receipt, m *message.Message) {
 		r.outcome.Failure = r.connect()
 	}
 	if r.keptBytes > maxKeptBytes {
-		r.settle()
+		r.awaitAnswers()
 	}
 	if r.keptBytes > maxKeptBytes {
 		return
@@ -131,20 +110,15 @@ func (r *rescuer) save(original receipt, m *message.Message) {
 
 func (r *rescuer) connect() (err error) {
 	r.answered, r.publisher = 0, nil
-	if r.conn, err = r.source.endpoint.Dial(r.ctx, r.source.vhost); err != nil {
+	if r.conn, err = r.client.Dial(r.ctx, r.vhost); err != nil {
 		return err
 	}
-	err = r.conn.Do(r.ctx, func(ch *amqp.Channel) error {
-		if err := ch.ExchangeDeclare(r.exchange, amqp.ExchangeFanout, false, true, false, false, nil); err != nil {
-			return err
-		}
-		return ch.QueueBind(r.queue, "", r.exchange, false, nil)
-	})
-	if err == nil {
-		r.publisher, err = r.conn.NewPublisher(r.ctx, r.onBlocked)
+	exchange := amqp091.Exchange{Name: r.exchange, Type: "fanout", AutoDelete: true}
+	if err := r.conn.DeclareExchange(r.ctx, exchange, amqp091.Binding{Source: r.exchange, Destination: r.queue}); err != nil {
+		return err
 	}
-	if err == nil {
-		r.publisher.countNacks.Store(true)
+	if r.publisher, err = r.conn.NewPublisher(r.ctx, r.onBlocked); err == nil {
+		r.publisher.ContinueAfterNacks()
 	}
 	return err
 }
@@ -152,7 +126,7 @@ func (r *rescuer) connect() (err error) {
 func (r *rescuer) copyOf(m *message.Message) *message.Message {
 	properties, _ := content.Parse(m.Properties)
 	properties.RemoveCounters(nil)
-	if user, signed := properties.Text(content.UserID); signed && string(user) != r.source.endpoint.Username {
+	if user, signed := properties.Text(content.UserID); signed && string(user) != r.client.Username {
 		properties.Remove(content.UserID)
 		r.outcome.Altered++
 	}
@@ -169,12 +143,12 @@ func (r *rescuer) send(m rescued) {
 	}
 }
 
-// collectAnswers judges each copy alone: a full queue can refuse one and take the next.
+// collectAnswers judges each copy alone: a full queue can refuse one copy and take the next.
 func (r *rescuer) collectAnswers() {
 	for r.publisher != nil && r.answered < r.publisher.Confirmed() {
 		m := r.unanswered[0]
 		r.unanswered[0], r.unanswered = rescued{}, r.unanswered[1:]
-		if r.answered++; r.publisher.wasNacked(r.answered) {
+		if r.answered++; r.publisher.WasNacked(r.answered) {
 			r.refused = append(r.refused, m)
 			continue
 		}
@@ -183,8 +157,8 @@ func (r *rescuer) collectAnswers() {
 	}
 }
 
-// settle waits for the broker's answer to every copy that was sent.
-func (r *rescuer) settle() {
+// awaitAnswers waits for the broker's answer to every copy that was sent.
+func (r *rescuer) awaitAnswers() {
 	if r.publisher != nil && r.outcome.Failure == nil {
 		r.outcome.Failure = r.publisher.Wait(r.ctx, r.publisher.Sent())
 	}
@@ -195,18 +169,18 @@ func (r *rescuer) settle() {
 func (r *rescuer) awaitConfirms() int64 {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.settle()
+	r.awaitAnswers()
 	return int64(len(r.replaced))
 }
 
 // finish acknowledges each original whose copy is confirmed. Copies that failed
 // get a second attempt: a queue that was full has room now that its messages are held.
-func (r *rescuer) finish(channels []*channel) Rescue {
+func (r *rescuer) finish() Rescue {
 	r.mu.Lock()
 	r.finished = true
 	r.mu.Unlock()
 
-	r.settle()
+	r.awaitAnswers()
 	if again := slices.Concat(r.refused, r.unanswered); len(again) > 0 && !errors.Is(r.outcome.Failure, broker.ErrDenied) {
 		if r.publisher != nil {
 			r.outcome.InDoubt = r.publisher.Sent() - r.answered
@@ -216,17 +190,17 @@ func (r *rescuer) finish(channels []*channel) Rescue {
 		for _, m := range again {
 			r.send(m)
 		}
-		r.settle()
+		r.awaitAnswers()
 	}
 	r.outcome.Republished = int64(len(r.replaced))
 	switch r.outcome.Dropped = r.found - r.outcome.Republished; {
 	case r.outcome.Dropped == 0, r.outcome.Failure != nil:
 	case len(r.refused) > 0:
-		r.outcome.Failure = ErrRejected
+		r.outcome.Failure = amqp091.ErrRejected
 	default:
-		r.outcome.Failure = fmt.Errorf("more than %d MiB of them were refused at first", maxKeptBytes>>20)
+		r.outcome.Failure = fmt.Errorf("the queue refused more than %d MiB of copies, which is more than can be kept for a second attempt", maxKeptBytes>>20)
 	}
-	r.acknowledge(channels, r.replaced)
+	r.acknowledgeOriginals()
 	r.disconnect()
 	return r.outcome
 }
@@ -235,29 +209,27 @@ func (r *rescuer) finish(channels []*channel) Rescue {
 func (r *rescuer) acknowledgedTags() map[uint64]bool {
 	tags := map[uint64]bool{}
 	for _, original := range r.replaced {
-		tags[original.tag] = true
+		tags[original.Tag] = true
 	}
 	return tags
 }
 
-// acknowledge ignores failures: the broker then drops the original itself.
-func (r *rescuer) acknowledge(channels []*channel, originals []receipt) {
-	// A channel puts settlements aside when too many are pending, and forgets them when it closes.
+// acknowledgeOriginals ignores failures, because the broker then drops the original itself.
+func (r *rescuer) acknowledgeOriginals() {
+	// A channel buffers acknowledgements when too many are pending, and loses them when it closes.
 	const pending = 16
-	for i, original := range originals {
-		ch := channels[original.channel]
-		_ = ch.do(r.ctx, func() error { return ch.Ack(original.tag, false) })
-		if i%pending == pending-1 || i == len(originals)-1 {
-			_, _ = ch.inspect(r.ctx, r.queue)
+	for i, original := range r.replaced {
+		_ = original.Channel.Ack(r.ctx, original.Tag, false)
+		if i%pending == pending-1 || i == len(r.replaced)-1 {
+			_, _ = original.Channel.Inspect(r.ctx, r.queue)
 		}
 	}
 }
 
 func (r *rescuer) disconnect() {
-	if r.conn == nil {
-		return
+	if r.conn != nil {
+		// An exchange that is left behind is transient, and nothing publishes to it.
+		_ = r.conn.DeleteExchange(r.ctx, r.exchange)
+		r.conn.Close()
 	}
-	// One left behind is transient, and nothing publishes to it.
-	_ = r.conn.Do(r.ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(r.exchange, false, false) })
-	r.conn.Close()
 }

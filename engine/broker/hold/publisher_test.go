@@ -1,4 +1,4 @@
-package amqp091_test
+package hold_test
 
 import (
 	"bytes"

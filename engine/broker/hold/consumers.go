@@ -1,0 +1,194 @@
+package hold
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+)
+
+const (
+	// returnTimeout bounds the wait for a quorum queue to take its messages back.
+	returnTimeout = 10 * time.Second
+	returnPoll    = 2 * time.Millisecond
+)
+
+// consumers are the channels and consumers that hold one queue's messages.
+type consumers struct {
+	conn   *amqp091.Conn
+	queue  broker.Queue
+	method safety.Method
+	in     *receiver
+
+	channels []*amqp091.Channel
+	all      []consumer
+}
+
+type consumer struct {
+	channel *amqp091.Channel
+	tag     string
+	// after is the last delivery tag before this consumer's first. Only a read on one channel uses it.
+	after uint64
+}
+
+func (c *consumers) openChannel(ctx context.Context) error {
+	ch, err := c.conn.OpenChannel(ctx, amqp091.Listener{OnDelivery: c.in.onDelivery, OnGetEmpty: c.in.onGetEmpty})
+	if err == nil {
+		c.channels = append(c.channels, ch)
+	}
+	return err
+}
+
+// channel returns the newest channel.
+func (c *consumers) channel() *amqp091.Channel { return c.channels[len(c.channels)-1] }
+
+// inspect asks on the reading channel, so that the answer comes behind the messages already sent.
+func (c *consumers) inspect(ctx context.Context) (broker.QueueState, error) {
+	return c.channel().Inspect(ctx, c.queue.Name)
+}
+
+// add starts a consumer. A prefetch of 0 is no limit.
+func (c *consumers) add(ctx context.Context, prefetch int) error {
+	number := len(c.all)
+	if number%c.method.ConsumersPerChannel() == 0 {
+		if err := c.openChannel(ctx); err != nil {
+			return err
+		}
+	}
+	// Tags have a fixed width, because before 4.0 a quorum queue takes messages back in the tags' text order.
+	tag := fmt.Sprintf("%s%010d", broker.ConsumerTagPrefix, number)
+	c.all = append(c.all, consumer{channel: c.channel(), tag: tag, after: c.in.progress().lastTag})
+
+	// At the lowest priority we get only the messages that the application has no room for.
+	arguments := map[string]any{"x-priority": int32(math.MinInt32)}
+	if c.queue.Type == config.Quorum && c.conn.Version.TakesConsumerTimeout() {
+		arguments["x-consumer-timeout"] = broker.ConsumerTimeout.Milliseconds()
+	}
+	if !c.queue.SingleActiveConsumer || number == 0 {
+		return c.channel().Consume(ctx, c.queue.Name, tag, prefetch, arguments)
+	}
+	// Only the active consumer gets messages. The new consumer must rank first when the
+	// active one is cancelled, or an application that attached meanwhile would take over.
+	// Before 4.0 the broker ignores priority here, and the read then ends as stalled.
+	arguments["x-priority"] = int32(math.MaxInt32)
+	if err := c.channel().Consume(ctx, c.queue.Name, tag, prefetch, arguments); err != nil {
+		return err
+	}
+	active := c.all[number-1]
+	return active.channel.Cancel(ctx, active.tag)
+}
+
+// release returns every held message. Whatever fails, the channels are closed,
+// or else the connection is.
+func (c *consumers) release(ctx context.Context, rescuer *rescuer) (Rescue, error) {
+	if rescuer.used() || c.method.Return != safety.ByClosing {
+		// An ack or a nack renews a consumer's credit, so the broker would send it more.
+		for _, each := range c.all {
+			if each.channel.Cancel(ctx, each.tag) != nil {
+				break // The channel has ended, which closing it reports.
+			}
+		}
+	}
+	rescue := rescuer.finish()
+	err := c.requeue(ctx, rescuer.acknowledgedTags())
+	for i := 0; err == nil && i < len(c.channels); i++ {
+		err = c.closeChannel(ctx, i)
+	}
+	if err != nil && !errors.Is(err, ErrStalled) {
+		c.conn.Close()
+	}
+	return rescue, err
+}
+
+// requeue returns the messages with basic.nack or basic.reject, if the method says so.
+func (c *consumers) requeue(ctx context.Context, acknowledged map[uint64]bool) error {
+	if c.method.Return == safety.ByClosing || len(c.channels) == 0 {
+		return nil
+	}
+	if err := c.channel().Sync(ctx); err != nil {
+		return err
+	}
+	last := c.in.progress().lastTag
+	if c.method.Return == safety.ByReject {
+		return c.channel().RejectEach(ctx, last)
+	}
+	// Each consumer's messages get their own nack. When many are pending, a
+	// channel buffers them, and then sends them in any order, or never.
+	for i, each := range c.all {
+		upTo, nack := last, c.channel().Nack
+		if i+1 < len(c.all) {
+			upTo, nack = c.all[i+1].after, c.nackAndAwait
+		}
+		// The broker closes the channel if a nack names a tag that was acknowledged.
+		for upTo > each.after && acknowledged[upTo] {
+			upTo--
+		}
+		if upTo != each.after {
+			if err := nack(ctx, upTo); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// nackAndAwait returns once a quorum queue has applied the nack. The queue answers
+// without waiting for its log, so an answer alone proves nothing. But it counts a
+// cancelled consumer until that consumer's messages are back.
+func (c *consumers) nackAndAwait(ctx context.Context, upTo uint64) error {
+	before, err := c.conn.Depth(ctx, c.queue.Name)
+	if err == nil {
+		err = c.channel().Nack(ctx, upTo)
+	}
+	if err == nil {
+		_, err = c.awaitState(ctx, func(now broker.QueueState) bool { return now.Consumers != before.Consumers })
+	}
+	return err
+}
+
+// awaitState returns the first state that is wanted, or the last state at the timeout.
+func (c *consumers) awaitState(ctx context.Context, wanted func(broker.QueueState) bool) (state broker.QueueState, err error) {
+	_, err = wait.Until(ctx, returnTimeout, returnPoll, func() (_ bool, err error) {
+		state, err = c.conn.Depth(ctx, c.queue.Name)
+		return wanted(state), err
+	})
+	return state, err
+}
+
+// closeChannel waits for a quorum queue to drop the channel's consumers, which is
+// the step that returns their messages. Until then the queue looks empty to the
+// next reader, and the next channel's messages could overtake.
+func (c *consumers) closeChannel(ctx context.Context, index int) error {
+	ch := c.channels[index]
+	if c.queue.Type != config.Quorum || c.in.progress().taken == 0 {
+		return ch.Close(ctx)
+	}
+	// The application may have added consumers since the read began.
+	before, err := ch.Inspect(ctx, c.queue.Name)
+	if err = cmp.Or(err, ch.Close(ctx)); err != nil {
+		return err
+	}
+	read := c.in.progress()
+	others := max(read.start.Consumers, before.Consumers-len(c.all))
+	remaining := max(0, len(c.all)-(index+1)*c.method.ConsumersPerChannel())
+	after, err := c.awaitState(ctx, func(now broker.QueueState) bool {
+		allBack := remaining == 0 && now.Ready >= read.taken && now.Consumers < others+len(c.all)
+		// A waiting single active consumer is not counted until it replaces ours.
+		handedOver := remaining == 0 && c.queue.SingleActiveConsumer && now.Ready > before.Ready
+		return allBack || handedOver || now.Consumers <= others+remaining
+	})
+	// When the leader changes, messages can be assigned to us and never sent. The
+	// queue then looked empty too early, yet now has all its messages.
+	if err == nil && read.taken < read.start.Ready && after.Ready >= read.start.Ready && read.start.Consumers == 0 && after.Consumers == 0 {
+		return ErrStalled
+	}
+	return err
+}
