@@ -6,7 +6,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
-// What holding messages costs the broker, rounded up from measurements on 4.2 and 3.13.
+// These are what holding messages costs the broker, rounded up from measurements on 4.2 and 3.13.
 const (
 	classicHoldOverhead = 5 << 10
 	// A classic queue keeps no more than about this much of a held body in memory.
@@ -23,7 +23,7 @@ const (
 // was expected come in more windows, and so cost no more than was estimated.
 func (v Version) WindowBytes(q Queue, depth, meanSize int64) int64 {
 	if v.MayBeTakenOver(q) {
-		return 128 << 20 // The fewer windows, the fewer chances.
+		return 128 << 20 // Each new window gives the application a chance to take over.
 	}
 	return min(max(depth*(cmp.Or(meanSize, assumedSize)+DeliveryOverhead), 1<<20), 16<<20)
 }

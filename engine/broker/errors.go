@@ -9,7 +9,7 @@ var (
 	// ErrUnavailable means that the queue exists, but its node or leader is down.
 	ErrUnavailable = errors.New("unavailable")
 	// ErrNoReplica means that a stream runs on no node that could be reached.
-	ErrNoReplica = errors.New("no replica of the stream is in reach")
+	ErrNoReplica = errors.New("could not reach a replica of the stream")
 	// ErrDenied means wrong credentials or a missing permission.
 	ErrDenied = errors.New("access refused")
 	// ErrExclusive means that another connection or consumer has the queue to itself.

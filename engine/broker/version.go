@@ -17,7 +17,7 @@ type Version struct {
 func ParseVersion(text string) (Version, error) {
 	v := Version{Text: text}
 	if parts, _ := fmt.Sscanf(text, "%d.%d.%d", &v.Major, &v.Minor, &v.Patch); parts < 2 {
-		return Version{}, fmt.Errorf("the broker gives its version as %q, so what is safe on it cannot be known; use a RabbitMQ release", text)
+		return Version{}, fmt.Errorf("the broker gives its version as %q, which is not a RabbitMQ version number, so the job cannot tell what is safe. Use an official RabbitMQ release", text)
 	}
 	return v, nil
 }
@@ -32,8 +32,8 @@ func (v Version) AtLeast(major, minor int) bool {
 // OlderThanTested reports whether v is before the first release series that the tests have run on.
 func (v Version) OlderThanTested() bool { return !v.AtLeast(3, 10) }
 
-// NewerThanTested reports whether v is past the last such series. Nothing that
-// one release allows is then relied on.
+// NewerThanTested reports whether v is past the last such series. The job then
+// relies on nothing that only some releases allow.
 func (v Version) NewerThanTested() bool { return v.AtLeast(4, 4) }
 
 // DefaultMaxMessageSize is the largest body that the broker takes unless it is
@@ -75,7 +75,7 @@ func (v Version) DeliveryLimit(queueType config.QueueType, values ...int64) (lim
 }
 
 // TakesConsumerTimeout reports whether a quorum queue's consumer can set a
-// timeout of its own. Any other kind of queue refuses the argument.
+// timeout for itself. Any other kind of queue refuses the argument.
 func (v Version) TakesConsumerTimeout() bool { return v.AtLeast(4, 3) && !v.NewerThanTested() }
 
 // InspectNeedsConfigure reports whether a passive declare wants configure permission.

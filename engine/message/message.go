@@ -15,7 +15,7 @@ const (
 )
 
 // Message is a message in wire form. Its slices are borrowed: they are valid
-// only until the call that passed or returned it is next made.
+// only until the next message from the same source.
 type Message struct {
 	Kind Kind
 	// CapturedAt is when the backup read it, in milliseconds since the epoch.

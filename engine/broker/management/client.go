@@ -92,7 +92,7 @@ func (c *Client) getHealth(ctx context.Context, path string, result any) error {
 // getPromptly is Get for a small answer, so that an API that has stopped
 // answering is not waited for as long as an export is.
 func (c *Client) getPromptly(ctx context.Context, path string, result any) error {
-	silence := fmt.Errorf("%w at %s: no answer in %v; check the broker's health and the network", ErrUnreachable, c.base, promptTimeout)
+	silence := fmt.Errorf("%w at %s: no answer in %v. Check the broker's health and the network", ErrUnreachable, c.base, promptTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, promptTimeout, silence)
 	defer cancel()
 	return c.Get(ctx, path, result)
@@ -129,18 +129,14 @@ func (c *Client) call(ctx context.Context, method, path string, body, result any
 }
 
 func (c *Client) send(ctx context.Context, method, path string, body, result any) error {
-	request, err := c.newRequest(ctx, method, path, body)
+	response, err := c.roundTrip(ctx, method, path, body)
 	if err != nil {
 		return err
-	}
-	response, err := c.http.Do(request)
-	if err != nil {
-		return c.unreachable(ctx, err)
 	}
 	defer response.Body.Close()
 
 	if response.StatusCode >= http.StatusMultipleChoices {
-		return c.refusal(method, path, response)
+		return c.statusError(method, path, response)
 	}
 	if result == nil {
 		return nil
@@ -151,7 +147,7 @@ func (c *Client) send(ctx context.Context, method, path string, body, result any
 	return nil
 }
 
-func (c *Client) newRequest(ctx context.Context, method, path string, body any) (*http.Request, error) {
+func (c *Client) roundTrip(ctx context.Context, method, path string, body any) (*http.Response, error) {
 	var encoded bytes.Buffer
 	if body != nil {
 		encoder := json.NewEncoder(&encoded)
@@ -166,5 +162,9 @@ func (c *Client) newRequest(ctx context.Context, method, path string, body any) 
 	}
 	c.Login.authorize(request)
 	request.Header.Set("Content-Type", "application/json")
-	return request, nil
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, c.unreachable(ctx, err)
+	}
+	return response, nil
 }

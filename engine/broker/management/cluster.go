@@ -24,8 +24,8 @@ func (c *Client) Overview(ctx context.Context) (Overview, error) {
 }
 
 // ClusterName returns a name that is the same whichever node answers. A cluster
-// that was never named goes by the answering node's name; its first node's is
-// used instead, where the user may list nodes.
+// that was never named gives the answering node's name, so its first node's name is
+// used instead, if the user may list nodes.
 func (c *Client) ClusterName(ctx context.Context, overview Overview) (string, error) {
 	if id, _, _ := strings.Cut(overview.Node, "@"); !strings.HasPrefix(overview.ClusterName, id+"@") {
 		return overview.ClusterName, nil
@@ -37,7 +37,7 @@ func (c *Client) ClusterName(ctx context.Context, overview Overview) (string, er
 	return nodes[0], nil
 }
 
-// FirstNode returns the least name among the nodes, running or not, or "" if
+// FirstNode returns the alphabetically first name among the nodes, running or not, or "" if
 // the user may not list them.
 func (c *Client) FirstNode(ctx context.Context) (string, error) {
 	nodes, err := c.NodeNames(ctx)
@@ -53,7 +53,7 @@ func (c *Client) NodeNames(ctx context.Context) ([]string, error) {
 	if err := c.Get(ctx, "/nodes?disable_stats=true&columns=name", &nodes); err != nil && !IsDenied(err) {
 		return nil, err
 	}
-	return slices.Sorted(slices.Values(nodes.texts("name"))), nil
+	return nodes.distinct("name"), nil
 }
 
 // ClusterID returns the id that the cluster gave itself when it was formed, or
@@ -69,16 +69,11 @@ func (c *Client) ClusterID(ctx context.Context) (string, error) {
 
 // Vhosts returns the sorted names of the virtual hosts that the user can see.
 func (c *Client) Vhosts(ctx context.Context) ([]string, error) {
-	var vhosts []struct{ Name string }
+	var vhosts entries
 	if err := c.Get(ctx, "/vhosts?disable_stats=true&columns=name", &vhosts); err != nil {
 		return nil, err
 	}
-	names := make([]string, len(vhosts))
-	for i, vhost := range vhosts {
-		names[i] = vhost.Name
-	}
-	slices.Sort(names)
-	return names, nil
+	return vhosts.distinct("name"), nil
 }
 
 // ServesMQTT reports whether the node that answers listens for MQTT in any form.

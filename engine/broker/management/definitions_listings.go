@@ -34,7 +34,7 @@ const (
 
 var (
 	vhostListing = listing{"vhosts", "/vhosts", "name description tags default_queue_type metadata", nil}
-	// These are of the whole cluster, and any user may read them. [inVhost] narrows them.
+	// These list the whole cluster, and any user may read them. [inVhost] narrows them.
 	policyListing         = listing{"policies", "/policies", policyFields, nil}
 	operatorPolicyListing = listing{"parameters", "/operator-policies", policyFields, operatorPolicyParameter}
 	topologyListings      = []listing{
@@ -73,7 +73,7 @@ func openListings(me Identity) []listing {
 	return tenantListings
 }
 
-// taggedListings returns what the user's tags open. These have no form for one vhost.
+// taggedListings returns the listings that the user's tags allow. These have no form for one vhost.
 func taggedListings(me Identity) []listing {
 	var listings []listing
 	if me.readsParameters() {
@@ -106,7 +106,7 @@ func limitsParameter(limits entry) entry {
 func (c *Client) list(ctx context.Context, l listing) (entries, error) {
 	var all entries
 	if err := c.Get(ctx, l.path+"?disable_stats=true", &all); err != nil {
-		return nil, fmt.Errorf("list %s: %w", l.section, err)
+		return nil, fmt.Errorf("could not list the %s: %w", l.section, err)
 	}
 	fields := strings.Fields(l.fields)
 	for i, e := range all {

@@ -22,17 +22,17 @@ func (c *Client) unreachable(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	remedy := "check management_url, and that the management plugin is running"
+	remedy := "Check management_url, and that the management plugin is running"
 	if c.UsesTLS() {
-		remedy = "check management_url, and whether the broker wants a client certificate (tls.client_cert)"
+		remedy = "Check management_url, and whether the broker wants a client certificate (tls.client_cert)"
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		remedy = broker.UntrustedRemedy
 	}
-	return fmt.Errorf("%w at %s: %w; %s", ErrUnreachable, c.base, errors.Unwrap(err), remedy)
+	return fmt.Errorf("%w at %s: %w. %s", ErrUnreachable, c.base, errors.Unwrap(err), remedy)
 }
 
-// unreadable tells an answer that broke off from one that is not the API's.
+// unreadable tells an answer that was cut short from an answer that is not the API's.
 func (c *Client) unreadable(ctx context.Context, path string, err error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -40,9 +40,9 @@ func (c *Client) unreadable(ctx context.Context, path string, err error) error {
 	_, notJSON := errors.AsType[*json.SyntaxError](err)
 	_, otherJSON := errors.AsType[*json.UnmarshalTypeError](err)
 	if notJSON || otherJSON {
-		return fmt.Errorf("read %s/api%s: %w; check that management_url is RabbitMQ's management API", c.base, path, err)
+		return fmt.Errorf("could not read the answer from %s/api%s: %w. Check that management_url is RabbitMQ's management API", c.base, path, err)
 	}
-	return fmt.Errorf("%w at %s: the answer to %s broke off: %w; check the network, and any proxy in front of the broker",
+	return fmt.Errorf("%w at %s: the answer to %s was cut short: %w. Check the network, and any proxy in front of the broker",
 		ErrUnreachable, c.base, path, err)
 }
 
@@ -54,14 +54,14 @@ type StatusError struct {
 	call string
 	// login is [Login.String].
 	login string
-	// foreign means that the body is not in RabbitMQ's form.
-	foreign    bool
+	// fromProxy means that the body is not in RabbitMQ's form.
+	fromProxy  bool
 	retryAfter time.Duration
 	// findings are the body of a health check that failed.
 	findings []byte
 }
 
-func (c *Client) refusal(method, path string, response *http.Response) error {
+func (c *Client) statusError(method, path string, response *http.Response) error {
 	var answer struct{ Error, Status, Reason string }
 	// A proxy's error page is not JSON, and a body may break off; the status still says enough.
 	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBytes))
@@ -72,11 +72,11 @@ func (c *Client) refusal(method, path string, response *http.Response) error {
 		Reason:     cmp.Or(strings.TrimSpace(answer.Reason), http.StatusText(response.StatusCode)),
 		call:       method + " " + c.base + "/api" + path,
 		login:      c.Login.String(),
-		foreign:    answer.Error == "" || answer.Reason == "",
+		fromProxy:  answer.Error == "" || answer.Reason == "",
 		retryAfter: retryAfter(response.Header),
 	}
 	if status.Code == http.StatusServiceUnavailable && answer.Status == "failed" {
-		status.foreign, status.findings = false, body
+		status.fromProxy, status.findings = false, body
 	}
 	return status
 }
@@ -85,22 +85,22 @@ func (e *StatusError) Error() string {
 	text := fmt.Sprintf("%s: %d %s", e.call, e.Code, e.Reason)
 	switch {
 	case IsDenied(e):
-		text += "; check the tags and permissions of " + e.login
+		text += ". Check the tags and permissions of " + e.login
 	case e.Code == http.StatusTooManyRequests:
-		text += "; raise the rate limit of the proxy in front of the broker"
+		text += ". Raise the rate limit of the proxy in front of the broker"
 	case e.Is(ErrUnreachable):
-		text += "; check that the broker is running, and that the proxy in front of it can reach it"
-	case e.Code == http.StatusNotFound && e.foreign:
-		text += "; this answer is not RabbitMQ's, so check management_url, and any proxy in front of the broker"
+		text += ". Check that the broker is running, and that the proxy in front of it can reach it"
+	case e.Code == http.StatusNotFound && e.fromProxy:
+		text += ". This answer does not come from RabbitMQ. Check management_url, and any proxy in front of the broker"
 	}
 	return text
 }
 
-// Is makes a proxy's word that it cannot, or will not, pass a call on an [ErrUnreachable].
+// Is matches [ErrUnreachable] when a proxy says that it cannot, or will not, forward a call.
 func (e *StatusError) Is(target error) bool {
 	switch e.Code {
 	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
-		return e.foreign && target == ErrUnreachable
+		return e.fromProxy && target == ErrUnreachable
 	}
 	return false
 }
@@ -110,7 +110,7 @@ func (e *StatusError) Is(target error) bool {
 // for a vhost in which the user has no permissions.
 func IsNotFound(err error) bool {
 	status, ok := errors.AsType[*StatusError](err)
-	return ok && status.Code == http.StatusNotFound && !status.foreign
+	return ok && status.Code == http.StatusNotFound && !status.fromProxy
 }
 
 // IsDenied reports whether err says that the user may not make the call.

@@ -17,8 +17,8 @@ func inconsistent(cause string) error {
 	return fmt.Errorf("%w: %s. Check any proxy or cache in front of management_url, and run the job again", ErrInconsistent, cause)
 }
 
-// reading is the definitions that a user can see.
-type reading struct {
+// snapshot is the definitions that a user can see.
+type snapshot struct {
 	header   entry
 	sections sections
 	// closed are the vhosts that the user sees but may not enter.
@@ -37,7 +37,7 @@ func (c *Client) ExportDefinitions(ctx context.Context, vhosts []string) (defini
 	if err != nil {
 		return nil, nil, err
 	}
-	var r reading
+	var r snapshot
 	if me.Has(TagAdministrator) {
 		r, err = c.readAsAdministrator(ctx, me)
 	} else {
@@ -48,7 +48,7 @@ func (c *Client) ExportDefinitions(ctx context.Context, vhosts []string) (defini
 	}
 
 	for _, vhost := range r.closed {
-		notes = append(notes, fmt.Sprintf("user %q has no permissions on vhost %q, so its definitions cannot be exported; grant some", me.Name, vhost))
+		notes = append(notes, fmt.Sprintf("user %q has no permissions on vhost %q, so its definitions cannot be exported. Grant the user permissions on that vhost", me.Name, vhost))
 	}
 	s, found := r.sections, r.sections["vhosts"].texts("name")
 	if len(vhosts) > 0 && len(notes) > 0 {
@@ -69,14 +69,14 @@ func (c *Client) ExportDefinitions(ctx context.Context, vhosts []string) (defini
 	s.dropTemporary()
 	s.dropReservedExchanges()
 	definitions, err = s.encode(r.header)
-	return definitions, append(notes, beyondTags(me)...), err
+	return definitions, append(notes, missingTagNotes(me)...), err
 }
 
 // readAsAdministrator joins the broker's export and its listings. The export
 // alone lacks the settings of vhosts before 3.13, and internal exchanges from
-// 4.2.9, and never has what shows the types of binding arguments.
-func (c *Client) readAsAdministrator(ctx context.Context, me Identity) (reading, error) {
-	r := reading{sections: sections{}}
+// 4.2.9, and never shows the types of binding arguments.
+func (c *Client) readAsAdministrator(ctx context.Context, me Identity) (snapshot, error) {
+	r := snapshot{sections: sections{}}
 	if err := c.Get(ctx, "/definitions", &r.header); err != nil {
 		return r, err
 	}
@@ -102,7 +102,7 @@ func (c *Client) readAsAdministrator(ctx context.Context, me Identity) (reading,
 
 // readAsTenant joins the listings of the cluster and those of each vhost,
 // because the broker's export is for administrators.
-func (c *Client) readAsTenant(ctx context.Context, me Identity, selected []string) (r reading, err error) {
+func (c *Client) readAsTenant(ctx context.Context, me Identity, selected []string) (r snapshot, err error) {
 	if r.header, err = c.versionHeader(ctx); err != nil {
 		return r, err
 	}
@@ -149,7 +149,7 @@ func (c *Client) listCluster(ctx context.Context, me Identity) (sections, error)
 	return s, err
 }
 
-func beyondTags(me Identity) []string {
+func missingTagNotes(me Identity) []string {
 	if me.Has(TagAdministrator) {
 		return nil
 	}
@@ -157,7 +157,7 @@ func beyondTags(me Identity) []string {
 	if me.Has(TagPolicymaker) {
 		missing = "users or permissions"
 	}
-	return []string{fmt.Sprintf("the definitions hold no %s: user %q needs the administrator tag to export them all", missing, me.Name)}
+	return []string{fmt.Sprintf("the exported definitions have no %s. To export those too, give user %q the administrator tag", missing, me.Name)}
 }
 
 func without(names, unwanted []string) []string {

@@ -7,7 +7,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
-// MemoryAlarm reports whether any node has one in force.
+// MemoryAlarm reports whether any node has a memory alarm.
 func (c *Client) MemoryAlarm(ctx context.Context) (bool, error) {
 	alarms, err := c.Alarms(ctx)
 	return slices.Contains(alarms, Alarm{Resource: "memory"}), err
@@ -16,7 +16,7 @@ func (c *Client) MemoryAlarm(ctx context.Context) (bool, error) {
 // Alarm is a shortage on a node, which blocks every publisher in the cluster.
 type Alarm struct{ Resource string }
 
-// Alarms returns those in force. Unlike [Client.Memory], it needs neither the
+// Alarms returns the alarms in force. Unlike [Client.Memory], it needs neither the
 // monitoring tag nor metrics.
 func (c *Client) Alarms(ctx context.Context) ([]Alarm, error) {
 	var answer struct{ Alarms []Alarm }
@@ -24,7 +24,7 @@ func (c *Client) Alarms(ctx context.Context) ([]Alarm, error) {
 	return answer.Alarms, err
 }
 
-// MetricsAreOff tells a broker that keeps no metrics from one that has none yet.
+// MetricsAreOff tells a broker that keeps no metrics from a broker that has none yet.
 func (c *Client) MetricsAreOff(ctx context.Context) (bool, error) {
 	var overview struct {
 		Off bool `json:"disable_stats"`

@@ -18,7 +18,7 @@ var (
 	// ErrLoginRefused means that the API takes no call at all from this login. It is
 	// not [IsDenied], which callers take for a missing permission and work around.
 	ErrLoginRefused = errors.New("the management API refused the login")
-	// ErrTokenExpired is an [ErrLoginRefused] that waiting cannot mend.
+	// ErrTokenExpired is an [ErrLoginRefused] that waiting cannot fix.
 	ErrTokenExpired = errors.New("management_token expired")
 )
 
@@ -75,7 +75,7 @@ func (l Login) authorize(request *http.Request) {
 }
 
 // checkLogin follows a 401, which is the answer both to a missing permission and to
-// a login that has stopped working. Only the latter may not ask who it is.
+// a login that has stopped working. Only the second also gets a 401 from /whoami.
 func (c *Client) checkLogin(ctx context.Context, denial error) error {
 	err := c.send(ctx, http.MethodGet, whoamiPath, nil, nil)
 	status, answered := errors.AsType[*StatusError](err)
@@ -93,12 +93,12 @@ func (c *Client) loginRefused(reason string) error {
 	refused := fmt.Errorf("%w at %s (401 %s)", ErrLoginRefused, c.base, reason)
 	switch at, expired := broker.TokenExpiry(c.Login.Secret); {
 	case !c.Login.IsToken():
-		return fmt.Errorf("%w; check management_password, and that %s has the management tag. "+
+		return fmt.Errorf("%w. Check management_password, and that %s has the management tag. "+
 			"If the API takes only OAuth 2 tokens, set management_token instead", refused, c.Login)
 	case expired:
-		return fmt.Errorf("%w: %w at %s; get a token that outlasts the job, and run the job again", refused, ErrTokenExpired, at.Format(time.RFC3339))
+		return fmt.Errorf("%w: %w at %s. Get a token that lasts as long as the job, and run the job again", refused, ErrTokenExpired, at.Format(time.RFC3339))
 	default:
-		return fmt.Errorf("%w; check that management_token is still valid, is meant for this broker, "+
+		return fmt.Errorf("%w. Check that management_token is still valid, is meant for this broker, "+
 			"and has a scope such as rabbitmq.tag:monitoring. The broker's log has the cause", refused)
 	}
 }

@@ -24,7 +24,7 @@ func (m NodeMemory) Usable() int64 { return m.Limit / 10 * 9 }
 // Headroom is how much of that is free.
 func (m NodeMemory) Headroom() int64 { return m.Usable() - m.Used }
 
-// Fullest returns the node with the least headroom, of at least one.
+// Fullest returns the node with the least headroom. nodes must not be empty.
 func Fullest(nodes []NodeMemory) NodeMemory {
 	return slices.MinFunc(nodes, func(a, b NodeMemory) int { return cmp.Compare(a.Headroom(), b.Headroom()) })
 }
@@ -49,7 +49,7 @@ func (c *Client) Memory(ctx context.Context) ([]NodeMemory, error) {
 		}
 		used, err := c.memoryUsed(ctx, node.Name)
 		if err != nil {
-			return nil, fmt.Errorf("measure node %s: %w", node.Name, err)
+			return nil, fmt.Errorf("could not measure the memory of node %s: %w", node.Name, err)
 		}
 		measured = append(measured, NodeMemory{Node: node.Name, Used: used, Limit: node.Limit})
 	}

@@ -32,8 +32,8 @@ type object struct {
 
 // omission describes a listing that lacks the object.
 func (o object) omission() string {
-	lacked := fmt.Sprintf("%q, which a queue or exchange names as its policy "+
-		"(if that policy was deleted, set any policy in the vhost, so that the broker matches them again)", o.name)
+	lacked := fmt.Sprintf("%q, which a queue or exchange names as its policy. "+
+		"If that policy was deleted, set any policy in the vhost, so that the broker applies its policies again", o.name)
 	switch o.kind {
 	case kindExchange:
 		lacked = "the default exchange, which every vhost has"

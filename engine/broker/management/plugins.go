@@ -11,8 +11,8 @@ import (
 
 const (
 	// A node reports its plugins with its statistics, by default every five seconds.
-	statisticsPatience = 12 * time.Second
-	statisticsPause    = 250 * time.Millisecond
+	statisticsTimeout = 12 * time.Second
+	statisticsPoll    = 250 * time.Millisecond
 )
 
 // Plugins has the plugins that are enabled or running on some node, among other Erlang applications.
@@ -25,17 +25,16 @@ func (p Plugins) Has(plugin string) bool {
 }
 
 // Plugins returns none where statistics are off, or without the monitoring tag.
-// A list that lacks a wanted plugin may be older than that plugin, so the next is waited for.
+// A list that lacks a wanted plugin may be older than that plugin, so Plugins waits for the next list.
 func (c *Client) Plugins(ctx context.Context, wanted []string) (Plugins, error) {
-	deadline := time.Now().Add(statisticsPatience)
-	first, err := c.reportPlugins(ctx)
-	latest := first
-	for err == nil && len(latest.plugins) > 0 && latest.uptime == first.uptime && time.Now().Before(deadline) &&
-		slices.ContainsFunc(wanted, func(plugin string) bool { return !latest.plugins.Has(plugin) }) {
-		if err = wait.For(ctx, statisticsPause); err == nil {
-			latest, err = c.reportPlugins(ctx)
+	var first, latest pluginReport
+	_, err := wait.Until(ctx, statisticsTimeout, statisticsPoll, func() (_ bool, err error) {
+		if latest, err = c.reportPlugins(ctx); first.plugins == nil {
+			first = latest
 		}
-	}
+		lacksOne := slices.ContainsFunc(wanted, func(plugin string) bool { return !latest.plugins.Has(plugin) })
+		return !lacksOne || len(latest.plugins) == 0 || latest.uptime != first.uptime, err
+	})
 	return latest.plugins, err
 }
 

@@ -32,7 +32,7 @@ func firstRequests(count int, fault proxy.Fault) proxy.Rule {
 	}
 }
 
-func TestFaultsThatMayPassAreRetried(t *testing.T) {
+func TestTransientFaultsAreRetried(t *testing.T) {
 	t.Parallel()
 	front := proxy.NewManagement(t, testbed.Source(t).ManagementPort)
 	client := clientAt(t, front.URL(), administrator)

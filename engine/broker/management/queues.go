@@ -19,7 +19,7 @@ type Queue struct {
 	AutoDelete bool                       `json:"auto_delete"`
 	Exclusive  bool                       `json:"exclusive"`
 	Arguments  map[string]json.RawMessage `json:"arguments"`
-	// Node is a classic queue's home, and State is "down" while that is.
+	// Node hosts a classic queue, and State is "down" while that node is down.
 	Node  string `json:"node"`
 	State string `json:"state"`
 	// Members are the nodes that have a replica.
@@ -58,7 +58,7 @@ const QuorumTick = 5 * time.Second
 const totalsQuery = "?disable_stats=true&enable_queue_totals=true&columns=name,type,exclusive,messages,messages_ready,messages_unacknowledged"
 
 // Totals asks each of a virtual host's queues for its counts. The broker finds
-// them otherwise than for [Client.Queues], so either listing checks the other.
+// the queues in a different way than for [Client.Queues], so either listing checks the other.
 func (c *Client) Totals(ctx context.Context, vhost string) ([]QueueTotals, error) {
 	var totals []QueueTotals
 	err := c.Get(ctx, Path("queues", vhost)+totalsQuery, &totals)
@@ -117,7 +117,7 @@ type QueueStats struct {
 	LiveConsumers int `json:"consumers"`
 	Consumers     []struct {
 		Tag string `json:"consumer_tag"`
-		// Status is "suspected_down" for one whose node is lost.
+		// Status is "suspected_down" for a consumer whose node is lost.
 		Status string `json:"activity_status"`
 	} `json:"consumer_details"`
 	Traffic struct {

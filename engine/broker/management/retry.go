@@ -18,7 +18,7 @@ const (
 	maxRetryAfter = 30 * time.Second
 )
 
-// Retry repeats, for some seconds, a call whose failure may pass. The call must
+// Retry repeats, for some seconds, a call whose failure may be transient. The call must
 // be safe to repeat. [Client.Get] retries by itself.
 func Retry(ctx context.Context, call func() error) error {
 	for pause := firstPause; ; pause *= 2 {
@@ -42,7 +42,7 @@ func isTransient(err error) bool {
 		return status.Code == http.StatusTooManyRequests || status.Code >= http.StatusInternalServerError
 	}
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	// A call that timed out has had its time.
+	// A call that timed out has already been waited for long enough.
 	return errors.Is(err, ErrUnreachable) && !untrusted && !errors.Is(err, context.DeadlineExceeded)
 }
 

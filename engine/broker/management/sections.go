@@ -114,15 +114,15 @@ func (s sections) keepVhosts(names []string) {
 // dropTemporary drops exclusive queues, which end with their connection, and the
 // bindings of those and of queues that came or went during the reading.
 func (s sections) dropTemporary() {
-	lasting := map[[2]string]bool{}
+	permanent := map[[2]string]bool{}
 	s["queues"] = slices.DeleteFunc(s["queues"], func(q entry) bool {
 		exclusive := string(q["exclusive"]) == "true"
 		delete(q, "exclusive")
-		lasting[[2]string{q.text("vhost"), q.text("name")}] = !exclusive
+		permanent[[2]string{q.text("vhost"), q.text("name")}] = !exclusive
 		return exclusive
 	})
 	s["bindings"] = slices.DeleteFunc(s["bindings"], func(b entry) bool {
-		return b.text("destination_type") == "queue" && !lasting[[2]string{b.text("vhost"), b.text("destination")}]
+		return b.text("destination_type") == "queue" && !permanent[[2]string{b.text("vhost"), b.text("destination")}]
 	})
 }
 

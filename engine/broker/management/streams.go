@@ -39,7 +39,7 @@ func (c *Client) HasStreamPlugin(ctx context.Context, vhost string) (bool, error
 		return slices.ContainsFunc(protocols, func(protocol string) bool { return strings.HasPrefix(protocol, "stream") }), nil
 	}
 	switch err := c.Get(ctx, Path("stream", "connections", vhost)+"?columns=name", nil); {
-	case err == nil, hasStatus(err, http.StatusBadRequest): // It answers so where metrics are off.
+	case err == nil, hasStatus(err, http.StatusBadRequest): // The plugin answers 400 when metrics are off.
 		return true, nil
 	case IsNotFound(err):
 		return false, nil
@@ -48,17 +48,13 @@ func (c *Client) HasStreamPlugin(ctx context.Context, vhost string) (bool, error
 	}
 }
 
-// Clock returns the broker's time in whole seconds, or our own if the answer has none.
+// Clock returns the broker's time in whole seconds, or our own time if the answer has none.
 func (c *Client) Clock(ctx context.Context) (time.Time, error) {
 	ctx, cancel := context.WithTimeout(ctx, promptTimeout)
 	defer cancel()
-	request, err := c.newRequest(ctx, http.MethodGet, "/whoami", nil)
+	response, err := c.roundTrip(ctx, http.MethodGet, whoamiPath, nil)
 	if err != nil {
 		return time.Time{}, err
-	}
-	response, err := c.http.Do(request)
-	if err != nil {
-		return time.Time{}, c.unreachable(ctx, err)
 	}
 	defer response.Body.Close()
 	if now, err := http.ParseTime(response.Header.Get("Date")); err == nil {

@@ -26,7 +26,8 @@ type Verdict struct {
 
 // Refusal is why a queue is left unread.
 type Refusal struct {
-	Code          reason.Code
+	Code reason.Code
+	// Cause is a clause that can follow a colon, and Remedy is a sentence.
 	Cause, Remedy string
 	// command completes the remedy. Nothing follows it, so that it can be pasted.
 	command string
@@ -37,12 +38,12 @@ type Refusal struct {
 // Reason words the refusal for a backup.
 func (r *Refusal) Reason() reason.Reason {
 	if r.forcible && r.command == "" {
-		return r.Code.Because("%s; %s, or name the queue in backup.force_queues to accept the risk", r.Cause, r.Remedy)
+		return r.Code.Because("%s. %s. Or, to accept the risk, name the queue in backup.force_queues", r.Cause, r.Remedy)
 	}
-	return r.Code.Because("%s; %s%s", r.Cause, r.Remedy, r.command)
+	return r.Code.Because("%s. %s%s", r.Cause, r.Remedy, r.command)
 }
 
-// Decide applies every rule. The first to object gives the refusal.
+// Decide applies every rule. The first rule that fails gives the refusal.
 func Decide(f Facts) Verdict {
 	v := Verdict{MemoryCost: f.Version.HoldCost(f.Queue.Queue, f.State.Ready, f.MeanSize)}
 	v.Method, v.Override = f.method()
@@ -70,22 +71,22 @@ func (f Facts) accessRefusal() *Refusal {
 	}
 	return &Refusal{
 		Code:   reason.SingleActiveConsumer,
-		Cause:  "a quorum queue with a single active consumer gives its messages to that consumer alone",
-		Remedy: "back it up while the application is detached",
+		Cause:  "a quorum queue with a single active consumer delivers only to that consumer",
+		Remedy: "Back up the queue while the application is detached",
 	}
 }
 
-// lockRefusal leaves a reader without the lock only what it can read with
-// basic.get beside no consumer. Anywhere else, two overlapping backups would
-// each take the messages that the other holds for the application's.
+// lockRefusal lets a reader without the lock read only a classic queue with no
+// consumers, by basic.get. On any other queue, two overlapping backups would each
+// think that the application holds the messages that the other backup holds.
 func (f Facts) lockRefusal() *Refusal {
 	if f.NoLock == nil || f.Queue.Type == config.Classic && f.State.Consumers == 0 {
 		return nil
 	}
 	return &Refusal{
 		Code:   reason.NoLock,
-		Cause:  fmt.Sprintf("another backup could be holding its messages, and this one %v", f.NoLock),
-		Remedy: grantRemedy + ", and leave room for one more queue under the vhost's max-queues",
+		Cause:  fmt.Sprintf("another backup could be holding the queue's messages, because this job %v", f.NoLock),
+		Remedy: grantRemedy + ", and leave room for one more queue under the vhost's max-queues limit",
 	}
 }
 
@@ -93,12 +94,12 @@ func (f Facts) lockRefusal() *Refusal {
 func (f Facts) delayRefusal() *Refusal {
 	kind := f.Queue.DelayedRetry
 	// A nack counts as "returned", and a closed channel as "failed".
-	spared := kind == "failed" && f.returnsByNack() || kind == "returned" && !f.returnsByNack() && !f.Version.NewerThanTested()
-	if kind == "" || kind == "disabled" || spared || !f.MayDelay() {
+	unaffected := kind == "failed" && f.returnsByNack() || kind == "returned" && !f.returnsByNack() && !f.Version.NewerThanTested()
+	if kind == "" || kind == "disabled" || unaffected || !f.MayDelay() {
 		return nil
 	}
-	return risk(reason.DelayedRetry, `use delayed-retry-type "failed" with a delivery limit`,
-		"its delayed-retry-type is %q, so reading it would delay every message, and newer messages would be delivered first", kind)
+	return risk(reason.DelayedRetry, `Set delayed-retry-type to "failed", and give the queue a delivery limit`,
+		"the queue's delayed-retry-type is %q, so a read would delay every message, and newer messages would be delivered first", kind)
 }
 
 // timeoutRefusal finds a quorum queue whose read the broker would cut off, which rotates it.
@@ -114,8 +115,8 @@ func (f Facts) timeoutRefusal() *Refusal {
 	if f.Queue.Type != config.Quorum || f.expectedHold() <= longest {
 		return nil
 	}
-	return risk(reason.ConsumerTimeout, "raise its consumer-timeout",
-		"reading it could take %v, and the consumer timeout would cut that off after %v", f.expectedHold(), longest)
+	return risk(reason.ConsumerTimeout, "Raise the queue's consumer-timeout",
+		"reading the queue could take %v, but its consumer timeout would end the read after %v", f.expectedHold(), longest)
 }
 
 // ExplainDenial gives the remedy for a passive declare that the broker refused.
@@ -124,6 +125,6 @@ func ExplainDenial(version broker.Version, err error) error {
 	if !errors.Is(err, broker.ErrDenied) || !version.InspectNeedsConfigure() {
 		return err
 	}
-	return reason.Denied.Because("%v; RabbitMQ %s counts a queue only for a user with configure permission on it, "+
-		"so grant that, or upgrade to the next patch release", err, version)
+	return reason.Denied.Because("%v. RabbitMQ %s gives a queue's depth only to a user with configure permission on the queue. "+
+		"Grant that permission, or upgrade to the next patch release", err, version)
 }

@@ -8,10 +8,10 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
-// leastDeliveryLimit is the smallest that leaves the application a delivery after a read.
-const leastDeliveryLimit = 2
+// minDeliveryLimit is the smallest limit that leaves the application a delivery after a read.
+const minDeliveryLimit = 2
 
-const grantRemedy = `give the user configure, write and read permission on ^rabbitmq-backup\. and write permission on the quorum queues`
+const grantRemedy = `Give the user configure, write and read permission on ^rabbitmq-backup\. and write permission on the quorum queues`
 
 // limit is the count at which a message is on its last delivery.
 func (f Facts) limit() int64 {
@@ -28,32 +28,32 @@ func (f Facts) deliveryRefusal() *Refusal {
 	limit := f.Queue.DeliveryLimit
 	switch {
 	case f.Queue.Type == config.Quorum && f.Queue.LimitDoubt != "":
-		return risk(reason.LimitUnknown, "put that right and run again", "its delivery limit cannot be learned, because %s", f.Queue.LimitDoubt)
+		return risk(reason.LimitUnknown, "Fix that, and run the job again", "the queue's delivery limit is unknown, because %s", f.Queue.LimitDoubt)
 	case !f.Queue.Limited:
 		return nil
 	case limit < 0:
 		return f.limitRisk(reason.LimitTooLow, "",
 			"RabbitMQ %s takes a delivery limit of %d literally, and one read would drop every message", f.Version, limit)
-	case limit < leastDeliveryLimit:
-		return f.limitRisk(reason.LimitTooLow, "", "its delivery limit is %d, and a read can use one delivery of every message", limit)
+	case limit < minDeliveryLimit:
+		return f.limitRisk(reason.LimitTooLow, "", "the queue's delivery limit is %d, and a read can use one delivery of every message", limit)
 	case f.NoRescue != nil:
 		return risk(reason.NoRescue, grantRemedy,
-			"reading it would drop any message that is on its last delivery, because this user could not publish one back (%v)", f.NoRescue)
+			"a read would drop any message that is on its last delivery, because this user may not publish the message back to the queue (%v)", f.NoRescue)
 	case f.Alarm:
-		return risk(reason.NoRescue, "wait for the alarm to clear",
-			"an alarm blocks publishers, so a message found on its last delivery could not be published back")
+		return risk(reason.NoRescue, "Wait for the alarm to clear",
+			"an alarm blocks publishers, so a message found on its last delivery could not be published back to the queue")
 	case f.Usage.Returns >= limit:
-		return f.limitRisk(reason.LimitHalfUsed, "", "its first %d messages have been returned %d times, so under its delivery limit of %d "+
+		return f.limitRisk(reason.LimitHalfUsed, "", "the queue's first %d messages have been returned %d times, so under its delivery limit of %d "+
 			"one more return, by any client, removes them", f.Usage.Messages, f.Usage.Returns, limit)
 	case f.Usage.Returns >= f.allowance():
-		return f.limitRisk(reason.LimitHalfUsed, "wait until those are consumed, or ",
-			"its first %d messages have been returned %d times, and backups use at most half of its delivery limit of %d", f.Usage.Messages, f.Usage.Returns, limit)
+		return f.limitRisk(reason.LimitHalfUsed, "Wait until those messages are consumed, or raise the limit. ",
+			"the queue's first %d messages have been returned %d times, and backups use at most half of its delivery limit of %d", f.Usage.Messages, f.Usage.Returns, limit)
 	default:
 		return nil
 	}
 }
 
-// limitRisk is a refusal that a higher limit ends, if the alternative does not.
+// limitRisk is a refusal whose remedy is a higher limit. alternative, if set, is another remedy that goes first.
 func (f Facts) limitRisk(code reason.Code, alternative, causeFormat string, args ...any) *Refusal {
 	remedy, command := f.limitRemedy()
 	refusal := risk(code, alternative+remedy, causeFormat, args...)
@@ -61,14 +61,15 @@ func (f Facts) limitRisk(code reason.Code, alternative, causeFormat string, args
 	return refusal
 }
 
-// UsageWarning tells of a refusal to come, given the usage after a read.
+// UsageWarning warns that the queue will be refused later, given the usage after a read.
 func (f Facts) UsageWarning(after Usage) (string, bool) {
 	left := f.allowance() - after.Returns
-	// Any read makes one return. A second shows that messages stay from one backup to the next.
+	// Any read makes one return. A second return shows that messages stay from one backup to the next.
 	if f.Forced || !f.ReturnCounts() || after.Returns == 0 || after.Returns == 1 && left > 1 {
 		return "", false
 	}
 	remedy, command := f.limitRemedy()
-	return fmt.Sprintf("each backup uses one of its messages' %d deliveries, and unless they are consumed it will be left unread after %d more; %s",
+	return fmt.Sprintf("each backup uses one of the %d deliveries that the queue allows a message. "+
+		"Unless its messages are consumed, the queue will be left unread after %d more backups. %s",
 		f.Queue.DeliveryLimit, max(0, left), remedy+command), true
 }

@@ -11,9 +11,9 @@ import (
 
 // Facts are what is known of a classic or quorum queue just before it is read.
 type Facts struct {
-	// Version is that of the node that we are connected to.
+	// Version is the release of the node that we are connected to.
 	Version broker.Version
-	// MachineVersion is that of the state machine that a quorum queue runs, or 0 if it is unknown.
+	// MachineVersion is the version of the state machine that a quorum queue runs, or 0 if it is unknown.
 	MachineVersion int
 	Queue          Queue
 	State          broker.QueueState
@@ -54,20 +54,20 @@ type Queue struct {
 	// DeadLetters means that it has a dead-letter exchange. With KeepsDeadLetters it
 	// keeps each such message, out of any reader's reach, until the target has confirmed it.
 	DeadLetters, KeepsDeadLetters bool
-	// DelayedRetry is which returns a quorum queue puts off, from 4.3: "all", "failed" or "returned".
+	// DelayedRetry is which returns a quorum queue delays, from 4.3: "all", "failed" or "returned".
 	DelayedRetry string
 	// ConsumerTimeout is 0 if the queue has none of its own.
 	ConsumerTimeout time.Duration
-	// TTL is in milliseconds. The lengths are those at which the queue drops its oldest. Nil is none.
+	// TTL is in milliseconds. The lengths are those at which the queue drops its oldest messages. Nil is none.
 	TTL, MaxLength, MaxLengthBytes *int64
 }
 
 // LimitSource is where a delivery limit is set, and so where it can be changed.
 type LimitSource struct {
 	Argument bool
-	// OperatorPolicy names the one that sets a limit, if one does.
+	// OperatorPolicy names the operator policy that sets a limit, if any.
 	OperatorPolicy string
-	// Policy is the ordinary one in force, whether or not it sets a limit.
+	// Policy is the ordinary policy in force, whether or not it sets a limit.
 	Policy Policy
 }
 
@@ -87,7 +87,7 @@ func (f Facts) NeedsMachineVersion() bool {
 	return f.Queue.Type == config.Quorum && (f.Version.AtLeast(4, 3) || f.Queue.DelayedRetry != "")
 }
 
-// MayDelay reports whether the queue may run a state machine that puts messages off.
+// MayDelay reports whether the queue may run a state machine that delays messages.
 func (f Facts) MayDelay() bool {
 	if f.MachineVersion == 0 {
 		return f.Queue.Type == config.Quorum && f.Version.AtLeast(4, 3)
@@ -96,14 +96,14 @@ func (f Facts) MayDelay() bool {
 }
 
 // ReturnCounts reports whether a finished read uses up one of each message's
-// deliveries. One that is cut off always does.
+// deliveries. A read that is cut off always does.
 func (f Facts) ReturnCounts() bool { return f.Queue.Limited && !f.returnIsFree() }
 
 // returnIsFree is false on a queue with no limit: the broker counts its returns
 // all the same, and a limit that is set later applies to them.
 func (f Facts) returnIsFree() bool { return f.returnsByNack() && f.MachineVersion == FreeNackMachine }
 
-// returnsByNack holds whatever the state machine: on an older one a nack costs
+// returnsByNack does not depend on the state machine: on an older machine a nack costs
 // what closing does, and keeps a limited queue's order as well.
 func (f Facts) returnsByNack() bool {
 	return f.Queue.Limited && f.Version.AtLeast(4, 3) && !f.Version.NewerThanTested()

@@ -69,7 +69,7 @@ func (f Facts) quorumReturn() (_ Return, override string) {
 	case f.Strategy == config.RequeueGet:
 		return way, "basic.get reorders a quorum queue"
 	case f.Strategy == config.RequeueReject, f.Strategy == config.RequeueNack && way != ByNack:
-		return way, "it can reorder a quorum queue"
+		return way, "that strategy can reorder a quorum queue"
 	default:
 		return way, ""
 	}
@@ -82,7 +82,7 @@ func (f Facts) classicReturn(get bool) (_ Return, override string) {
 	case get:
 		return ByClosing, "messages taken with basic.get would go back one by one, which stalls the queue"
 	case f.Queue.SingleActiveConsumer:
-		return ByClosing, "it would hand the queue to a waiting consumer before the messages are back"
+		return ByClosing, "that strategy would hand the queue to a waiting consumer before the messages are back"
 	case f.Strategy == config.RequeueNack:
 		return ByNack, ""
 	case f.State.Ready > maxRejects:

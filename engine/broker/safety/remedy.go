@@ -15,16 +15,16 @@ const deliveryLimitKey = "delivery-limit"
 // limitRemedy says how to make room under the delivery limit, and what else that changes.
 func (f Facts) limitRemedy() (remedy, command string) {
 	limit, effect := f.betterLimit()
-	const keepIt = "; keep that limit until the present messages are gone, because every return still counts"
+	const keepIt = ". Keep the new limit until the present messages are gone, because every return still counts"
 	switch source := f.Queue.LimitSource; {
 	case source.Argument:
-		return "move to a queue with a higher x-delivery-limit argument, which no policy can raise (" + effect + ")", ""
+		return "Move the messages to a queue with a higher x-delivery-limit argument, because no policy can raise that argument. " + effect, ""
 	case source.OperatorPolicy != "":
-		return fmt.Sprintf("set %s to %d in operator policy %q (%s, in every queue under that policy%s)", deliveryLimitKey, limit, source.OperatorPolicy, effect, keepIt), ""
+		return fmt.Sprintf("Set %s to %d in operator policy %q, which changes every queue under that policy. %s%s", deliveryLimitKey, limit, source.OperatorPolicy, effect, keepIt), ""
 	case source.Policy.Name != "" && source.Policy.Name != f.policyName():
 		effect += fmt.Sprintf(", and later changes to policy %q no longer reach the queue", source.Policy.Name)
 	}
-	return "change the limit (" + effect + keepIt + ") with: ", f.policyCommand(limit)
+	return "Change the limit with the command at the end. " + effect + keepIt + ". Run: ", f.policyCommand(limit)
 }
 
 // betterLimit lifts the limit only on a queue that shows no sign of relying on it
@@ -32,7 +32,7 @@ func (f Facts) limitRemedy() (remedy, command string) {
 func (f Facts) betterLimit() (limit int64, effect string) {
 	// A policy may not be empty, and before 4.0 no value means no limit.
 	const asGoodAsNone, leastUseful = 1_000_000, 10
-	const keepsForEver = "a message that consumers keep failing on is then never removed"
+	const keepsForEver = "With no limit, a message that consumers keep failing on is never removed"
 	q := f.Queue
 	chosen := q.LimitSource.Argument || q.LimitSource.OperatorPolicy != ""
 	switch reliedOn := q.DeliveryLimit >= 0 && (chosen || q.DeadLetters || f.State.Consumers > 0); {
@@ -42,7 +42,7 @@ func (f Facts) betterLimit() (limit int64, effect string) {
 		if q.DeadLetters {
 			fate = "dead-lettered"
 		}
-		return limit, fmt.Sprintf("at %d, a message that consumers keep failing on is tried up to %d more times before it is %s", limit, limit-q.DeliveryLimit, fate)
+		return limit, fmt.Sprintf("With a limit of %d, a message that consumers keep failing on is tried up to %d more times before it is %s", limit, limit-q.DeliveryLimit, fate)
 	case f.Version.CanLiftDeliveryLimit():
 		return broker.NoDeliveryLimit, keepsForEver
 	default:
@@ -53,7 +53,7 @@ func (f Facts) betterLimit() (limit int64, effect string) {
 func (f Facts) policyName() string { return "backup-" + f.Queue.Name }
 
 // policyCommand sets a policy on this queue alone. Only one policy applies to a
-// queue, so it outranks the present one and repeats its keys.
+// queue, so it outranks the present policy and repeats its keys.
 func (f Facts) policyCommand(limit int64) string {
 	present := f.Queue.LimitSource.Policy
 	definition := map[string]any{}

@@ -10,29 +10,29 @@ import (
 type Headroom struct {
 	// Free is below zero when the broker is near its alarm, or in it.
 	Free int64
-	// Ceiling is what no amount of waiting can pass.
+	// Ceiling is the most that Free can become.
 	Ceiling int64
-	// Node is the fullest, or "" if the figures are a fixed budget's.
+	// Node is the node with the least free memory, or "" if the figures are a fixed budget's.
 	Node string
 }
 
 // Refusal is for a read that does not fit.
 func (h Headroom) Refusal(depth, cost int64) *Refusal {
-	const need = "holding its %d messages would take about %s of the broker's memory, and "
+	const need = "holding the queue's %d messages would take about %s of the broker's memory, and "
 	switch {
 	case h.Node != "":
-		return risk(reason.BrokerMemory, "raise vm_memory_high_watermark or let the queue drain",
+		return risk(reason.BrokerMemory, "Raise vm_memory_high_watermark, or wait until the queue is shorter",
 			need+"node %s has %s to spare below its memory alarm", depth, size(cost), h.Node, size(h.Free))
 	case h.Free < 0:
-		return risk(reason.BrokerMemory, "raise vm_memory_high_watermark or wait for the alarm to clear",
+		return risk(reason.BrokerMemory, "Raise vm_memory_high_watermark, or wait for the alarm to clear",
 			need+"a memory alarm is in force", depth, size(cost))
 	default:
-		return risk(reason.BrokerMemory, "give the management user the monitoring tag and turn management metrics on, or raise backup.max_held_bytes",
-			need+"with the headroom unknown reads are limited to %s", depth, size(cost), size(h.Ceiling))
+		return risk(reason.BrokerMemory, "Give the management user the monitoring tag and turn management metrics on, or raise backup.max_held_bytes",
+			need+"reads are limited to %s while the broker's free memory is unknown", depth, size(cost), size(h.Ceiling))
 	}
 }
 
-// spoolBytes counts on neither compression nor uploads where a read that fails
+// spoolBytes assumes no compression and no uploads, if a read that fails
 // would still use up a delivery. Any other read can simply be tried.
 func (f Facts) spoolBytes() int64 {
 	const propertiesSize = 256
@@ -46,8 +46,8 @@ func (f Facts) spoolRefusal() *Refusal {
 	if f.SpoolRoom == nil || f.spoolBytes() <= *f.SpoolRoom {
 		return nil
 	}
-	return risk(reason.SpoolSpace, "set backup.spool_dir to a directory with more room",
-		"its messages take about %s and the spool has %s free, so a read could use one of their deliveries and store nothing",
+	return risk(reason.SpoolSpace, "Set backup.spool_dir to a directory with more room",
+		"the queue's messages take about %s and the spool has %s free, so a read could use one delivery of each message and store nothing",
 		size(f.spoolBytes()), size(*f.SpoolRoom))
 }
 

@@ -7,9 +7,9 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
-// Cautious figures for a busy broker; a read is usually several times faster.
+// These are cautious figures for a busy broker; a read is usually several times faster.
 const (
-	leastHold      = time.Second
+	minHold        = time.Second
 	readsPerSecond = 5_000
 	bytesPerSecond = 20 << 20
 	// A TTL is safe when a hold takes no more than this part of it.
@@ -18,16 +18,16 @@ const (
 	cautiousSize = 64 << 10
 )
 
-const starvationRemedy = "back it up when its consumers have caught up or are detached"
+const starvationRemedy = "Back up the queue when its consumers have caught up or are detached"
 
 func (f Facts) expectedHold() time.Duration {
 	depth := float64(f.State.Ready)
 	seconds := depth/readsPerSecond + depth*float64(f.MeanSize)/bytesPerSecond
-	return leastHold + time.Duration(seconds*float64(time.Second)).Round(time.Second)
+	return minHold + time.Duration(seconds*float64(time.Second)).Round(time.Second)
 }
 
-// Starves reports whether a hold keeps messages from consumers, and is to be
-// limited for that. With no consumers, a queue discards the same messages either way.
+// Starves reports whether a hold keeps messages from consumers, and must
+// therefore be short. With no consumers, a queue discards the same messages either way.
 func (f Facts) Starves() bool { return f.State.Consumers > 0 && !f.Forced }
 
 // starvationRefusal finds a queue that would discard messages because its
@@ -53,17 +53,17 @@ func (f Facts) lengthRefusal(key string, limit *int64, size int64) *Refusal {
 		return nil
 	}
 	return risk(reason.MaxLength, starvationRemedy,
-		"with %d messages ready it is close to its %s of %d, and would drop its oldest while its consumers wait", f.State.Ready, key, *limit)
+		"with %d messages ready the queue is close to its %s of %d, and would drop its oldest messages while its consumers wait for the read", f.State.Ready, key, *limit)
 }
 
 // LongestHold is how long messages with this TTL may be hidden from their consumers,
-// with the refusal for a read that takes longer. It is 0 if this one is expected to.
+// with the refusal for a read that takes longer. It is 0 if this read is expected to take longer.
 func (f Facts) LongestHold(ttlMillis int64) (time.Duration, *Refusal) {
 	const century = 100 * 365 * 24 * time.Hour
 	ttl := time.Duration(min(ttlMillis, century.Milliseconds())) * time.Millisecond
 	longest := ttl / ttlMargin
 	refusal := risk(reason.MessageTTL, starvationRemedy,
-		"its messages expire after %v, and could do so if they were hidden from its consumers for more than %v", ttl, longest)
+		"the queue's messages expire after %v, and could expire unconsumed if a read hid them from consumers for more than %v", ttl, longest)
 	if f.expectedHold() > longest {
 		return 0, refusal
 	}

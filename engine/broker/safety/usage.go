@@ -1,22 +1,22 @@
 package safety
 
 // Usage is how much of a quorum queue's delivery limit backups have used. The
-// broker shows a count only on a message that is held, which uses one more, so
-// it has to be remembered. This is its stored form.
+// broker shows a count only on a message that is held, and holding uses one more
+// delivery, so the usage has to be remembered. This is its stored form.
 type Usage struct {
 	// Returns is how often the most used messages have been returned.
 	Returns int64 `json:"returns"`
 	// Messages is how far from the head those messages reach.
 	Messages int64 `json:"messages"`
-	// Highest is the highest count on any message, the application's doing included.
+	// Highest is the highest count on any message, including returns by the application.
 	Highest int64 `json:"highest"`
 	// Depth is the greatest depth since the last read, and Acks the queue's
-	// acknowledgements then. Those messages leaving would show in one of them.
+	// acknowledgements then. If those messages leave, one of the two shows it.
 	Depth int64 `json:"depth"`
 	Acks  int64 `json:"acks"`
 	// Free is whether the broker let a finished read return them at no cost.
 	Free bool `json:"free,omitempty"`
-	// MeanSize is that of the bodies that the last read saw.
+	// MeanSize is the mean size of the bodies that the last read saw.
 	MeanSize int64 `json:"mean_size,omitempty"`
 }
 
@@ -40,17 +40,17 @@ func (u Usage) Updated(f Facts, t Turnover) Usage {
 		return Usage{Free: u.Free && free}
 	}
 	if u.Depth-depth >= u.Messages || u.Acks != UnknownAcks && t.Acks-u.Acks >= u.Messages {
-		// Those behind them have used less, by how much only a read can tell.
+		// The messages behind them have used fewer deliveries, but only a read can tell how many.
 		return Usage{Returns: max(0, min(u.Returns, f.allowance())-1), Messages: max(1, depth), Depth: depth, Acks: t.Acks, Free: free}
 	}
 	u.Depth = max(u.Depth, depth)
-	if u.Acks == UnknownAcks || t.Acks > 0 && t.Acks < u.Acks { // A node's counters start again with it.
+	if u.Acks == UnknownAcks || t.Acks > 0 && t.Acks < u.Acks { // A node's counters restart with the node.
 		u.Acks = t.Acks
 	}
 	return u
 }
 
-// Attempted is the usage if the read is never heard of again. One that is cut
+// Attempted is the usage if the read never finishes. A read that is cut
 // off rotates the queue, so the most used messages could then be anywhere.
 func (f Facts) Attempted(t Turnover) Usage {
 	return Usage{
@@ -74,7 +74,7 @@ type Counts struct {
 // countAt is a count, and the position of the last message that has it.
 type countAt struct{ returns, position int64 }
 
-// NewCounts returns those of a read that has yet to begin.
+// NewCounts returns the counts of a read that has yet to begin.
 func (f Facts) NewCounts() Counts {
 	return Counts{ours: f.Usage.Returns, replacedAt: f.limit()}
 }
@@ -112,9 +112,9 @@ func (f Facts) Observed(c Counts, t Turnover) Usage {
 		u.Returns, u.Highest, u.Messages = most.returns, c.top.returns, most.position
 		return u
 	}
-	// One message above what backups explain is one that the application keeps
-	// retrying, and is passed over. Several were returned by reads that are not in
-	// this ledger. One that only we have touched since last time counts as ours do.
+	// A single message with more returns than backups explain is one that the application
+	// keeps retrying, and is ignored. Several such messages come from reads that are not in
+	// this ledger. A message that only backups returned since the last read counts as usual.
 	if c.second.returns > most.returns {
 		most = c.second
 	}

@@ -78,7 +78,7 @@ var (
 	fourThree = broker.Version{Major: 4, Minor: 3}
 )
 
-func TestNoHistoryWearsAMessagePastHalfItsLimit(t *testing.T) {
+func TestNoHistoryUsesMoreThanHalfOfADeliveryLimit(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		q := modelQueue{

@@ -65,7 +65,7 @@ func (c *Chunk) parse(raw []byte) error {
 	return nil
 }
 
-// Messages returns how many the chunk holds. One that only records consumers'
+// Messages returns how many messages the chunk holds. A chunk that only records consumers'
 // offsets takes up an offset, but holds none.
 func (c *Chunk) Messages() int64 {
 	if c.kind != userChunk {
@@ -114,7 +114,7 @@ func (c *Chunk) visitSubBatch(f *wire.Cursor, offset *int64, visit func(int64, [
 	}
 	unpacked, err := c.inflater.inflate(codec, packed)
 	if err != nil {
-		return c.corrupt(*offset, fmt.Errorf("unpack a sub-batch: %w", err))
+		return c.corrupt(*offset, fmt.Errorf("could not decompress a sub-batch: %w", err))
 	}
 	batch := wire.Cursor{Rest: unpacked}
 	for range count {
@@ -129,5 +129,5 @@ func (c *Chunk) visitSubBatch(f *wire.Cursor, offset *int64, visit func(int64, [
 }
 
 func (c *Chunk) corrupt(offset int64, cause error) error {
-	return fmt.Errorf("stream %q, offset %d: %w: %w", c.stream, offset, ErrCorrupt, cause)
+	return fmt.Errorf("stream %q, offset %d: %w: %w. Check the disk and the log of the node that has this replica", c.stream, offset, ErrCorrupt, cause)
 }

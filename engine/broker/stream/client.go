@@ -4,8 +4,8 @@
 // of our own, because that client hands over neither raw bytes nor chunk times,
 // does not say which node answered, and publishes only where the leader is.
 //
-// The configured address is dialled first. One that a node advertises is dialled
-// only when that leads to no replica of a stream, or not to its leader.
+// The configured address is dialled first. An address that a node advertises is
+// dialled only when the configured address leads to no replica of a stream, or not to its leader.
 package stream
 
 import (
@@ -27,7 +27,7 @@ type Client struct {
 	endpoint broker.Endpoint
 	vhost    string
 	log      *slog.Logger
-	// recognize fails unless the cluster of that name is the one at the AMQP port.
+	// recognize fails unless the cluster of that name is the cluster at the AMQP port.
 	recognize func(ctx context.Context, cluster string) error
 }
 

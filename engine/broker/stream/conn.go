@@ -16,7 +16,7 @@ import (
 
 const (
 	heartbeatSeconds = 20
-	// Four times what the broker asks for, as a busy machine is late with timers.
+	// This is four times as often as the broker asks, because a busy machine is late with timers.
 	heartbeatEvery = heartbeatSeconds * time.Second / 4
 	silenceLimit   = 3 * heartbeatSeconds * time.Second
 	closeTimeout   = time.Second
@@ -32,18 +32,17 @@ const (
 // reads it; any may write.
 type conn struct {
 	// ctx ends the connection when it is done.
-	ctx    context.Context
-	socket *socket
-	// transport is the socket, or TLS over it.
+	ctx context.Context
+	// transport is the socket, or TLS over the socket.
 	transport net.Conn
-	// abort closes the socket at once, and done with it.
+	// abort closes the socket at once, and closes done.
 	abort func()
 	done  <-chan struct{}
 
 	reader *bufio.Reader
 	// large is for a frame that reader cannot hold.
 	large []byte
-	// outlines means that entries are not wanted.
+	// outlines means that large chunks are read without their entries.
 	outlines  bool
 	readLimit uint32
 	writing   sync.Mutex
@@ -56,6 +55,17 @@ type conn struct {
 	version broker.Version
 	// frameMax is the largest frame that the broker offered to take; 0 is any.
 	frameMax int
+}
+
+// socket fails a read when the broker has been silent for too long. Time that
+// the caller spends between reads does not count.
+type socket struct{ net.Conn }
+
+func (s socket) Read(p []byte) (int, error) {
+	if err := s.SetReadDeadline(time.Now().Add(silenceLimit)); err != nil {
+		return 0, err
+	}
+	return s.Conn.Read(p)
 }
 
 func (c *conn) send(f frame) error {
@@ -101,7 +111,7 @@ func (c *conn) readPayload() ([]byte, error) {
 	}
 	declared := binary.BigEndian.Uint32(prefix)
 	if declared > c.readLimit {
-		return nil, fmt.Errorf("%w: it began a frame of %d bytes", errMalformedFrame, declared)
+		return nil, fmt.Errorf("%w: a frame claims to have %d bytes", errMalformedFrame, declared)
 	}
 	size := sizePrefix + int(declared)
 	if cap(c.large) > maxKeptBuffer {
@@ -132,7 +142,7 @@ func (c *conn) await(key uint16) (incoming, error) {
 			return in, err
 		}
 	}
-	return incoming{}, fmt.Errorf("%w: no answer in %v", broker.ErrConnectionLost, silenceLimit)
+	return incoming{}, fmt.Errorf("%w: the stream port did not answer in %v. Check the broker's health and the network", broker.ErrConnectionLost, silenceLimit)
 }
 
 // call makes a request, and returns what follows the response code.
@@ -159,12 +169,12 @@ func (c *conn) sendHeartbeats() {
 		case <-c.done:
 			return
 		case <-ticker.C:
-			_ = c.send(newFrame(heartbeat)) // The reader meets the same failure.
+			_ = c.send(newFrame(heartbeat)) // The next read reports the failure.
 		}
 	}
 }
 
-// close takes leave, so that the broker logs no warning, without waiting long.
+// close tells the broker first, so that the broker logs no warning. It does not wait long.
 func (c *conn) close() {
 	defer c.abort()
 	defer time.AfterFunc(closeTimeout, c.abort).Stop()

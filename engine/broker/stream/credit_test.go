@@ -11,10 +11,10 @@ import (
 func TestCreditNeverLetsTheBrokerStall(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
-		allowed, credit := newAllowance(0), leastCredit
+		budget, credit := newCreditBudget(0), minCredit
 		for _, size := range rapid.SliceOf(rapid.IntRange(0, maxChunkSize)).Draw(t, "sizes") {
-			for range rapid.IntRange(1, 2*mostCredit).Draw(t, "chunks") {
-				if credit += int(allowed.spend(size)) - 1; credit <= leastCredit/2 || credit > mostCredit {
+			for range rapid.IntRange(1, 2*maxCredit).Draw(t, "chunks") {
+				if credit += int(budget.spend(size)) - 1; credit <= minCredit/2 || credit > maxCredit {
 					t.Fatalf("the broker is left with a credit of %d", credit)
 				}
 			}
@@ -22,17 +22,17 @@ func TestCreditNeverLetsTheBrokerStall(t *testing.T) {
 	})
 }
 
-func TestCreditSettlesAtTheAllowance(t *testing.T) {
+func TestCreditSettlesAtTheBudget(t *testing.T) {
 	t.Parallel()
-	const settling = 2 * mostCredit
+	const settling = 2 * maxCredit
 	rapid.Check(t, func(t *rapid.T) {
 		earlier := rapid.IntRange(0, maxChunkSize).Draw(t, "earlier size")
 		milliseconds := rapid.IntRange(0, 300).Draw(t, "round trip")
 		want := nearbyBytes + milliseconds*bytesPerMillisecond
-		size := rapid.IntRange(want/mostCredit, want/leastCredit).Draw(t, "size")
-		allowed, credit := newAllowance(time.Duration(milliseconds)*time.Millisecond), leastCredit
+		size := rapid.IntRange(want/maxCredit, want/minCredit).Draw(t, "size")
+		budget, credit := newCreditBudget(time.Duration(milliseconds)*time.Millisecond), minCredit
 		for _, next := range slices.Concat(slices.Repeat([]int{earlier}, settling), slices.Repeat([]int{size}, settling)) {
-			credit += int(allowed.spend(next)) - 1
+			credit += int(budget.spend(next)) - 1
 		}
 		if underWay := credit * size; underWay < want/2 || underWay > want+want/100 {
 			t.Errorf("the broker may send %d bytes, want about %d", underWay, want)

@@ -34,7 +34,7 @@ func (c *Client) dial(ctx context.Context, frameMax int) (*conn, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	return nil, fmt.Errorf("connect to the stream port %s: %w", c.Address(), err)
+	return nil, fmt.Errorf("could not connect to the stream port %s: %w", c.Address(), err)
 }
 
 func (c *Client) connect(ctx context.Context) (*conn, error) {
@@ -42,10 +42,9 @@ func (c *Client) connect(ctx context.Context) (*conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", broker.ErrUnavailable, err)
 	}
-	socket := &socket{TCPConn: tcp.(*net.TCPConn), lookEvery: silenceLimit}
-	conn := &conn{ctx: ctx, socket: socket, transport: socket, readLimit: maxHandshakeSize}
+	conn := &conn{ctx: ctx, transport: socket{tcp}, readLimit: maxHandshakeSize}
 	if c.endpoint.TLS != nil {
-		conn.transport = tls.Client(socket, c.endpoint.TLS)
+		conn.transport = tls.Client(conn.transport, c.endpoint.TLS)
 	}
 	conn.reader = bufio.NewReaderSize(conn.transport, readBufferSize)
 
@@ -104,9 +103,9 @@ func (c *Client) authenticate(conn *conn) error {
 	_, err := conn.call(request)
 	switch {
 	case errors.Is(err, refusal(codeMechanism)):
-		return fmt.Errorf("%w; %s", err, c.endpoint.MechanismRemedy())
+		return fmt.Errorf("%w. %s", err, c.endpoint.MechanismRemedy())
 	case errors.Is(err, broker.ErrDenied):
-		return fmt.Errorf("%w; %s", err, c.endpoint.LoginRemedy())
+		return fmt.Errorf("%w. %s", err, c.endpoint.LoginRemedy())
 	}
 	return err
 }
@@ -116,4 +115,26 @@ func (c *Client) mechanism() string {
 		return "EXTERNAL"
 	}
 	return "PLAIN"
+}
+
+// hasStats reports whether the node knows the commands that came with 3.11:
+// statistics and command versions. An older node closes the connection on them.
+func (c *conn) hasStats() bool { return c.version.AtLeast(3, 11) }
+
+// exchangeVersions asks for the newer deliveries, and returns the highest version
+// of each command that the node takes. A node that cannot be asked takes version 1.
+func (c *conn) exchangeVersions() (map[uint16]uint16, error) {
+	highest := map[uint16]uint16{}
+	if !c.hasStats() {
+		return highest, nil
+	}
+	answer, err := c.call(newRequest(commandVersions).uint32(1).uint16(deliver).uint16(1).uint16(deliverVersion))
+	if err != nil {
+		return nil, err
+	}
+	for n := answer.Uint32(); n > 0 && !answer.Short; n-- {
+		command, _ := answer.Uint16(), answer.Uint16()
+		highest[command] = answer.Uint16()
+	}
+	return highest, nil
 }

@@ -11,10 +11,10 @@ import (
 var (
 	// ErrCorrupt means a chunk that fails its checksum or cannot be parsed.
 	ErrCorrupt = errors.New("corrupt chunk")
-	// ErrOtherCluster means that the stream port is not the AMQP port's broker's.
+	// ErrOtherCluster means that the stream port and the AMQP port belong to different clusters.
 	ErrOtherCluster = errors.New("the stream port is another cluster's")
 
-	errMalformedFrame = errors.New("the peer does not speak the stream protocol")
+	errMalformedFrame = errors.New("the answer is not in the stream protocol. Check that stream_port is the broker's stream port")
 )
 
 // IsTransient reports whether the same call may succeed a moment later.
@@ -57,18 +57,18 @@ func (r refusal) meaning() (text string, class error) {
 	case codeNoStream:
 		return "the stream does not exist", broker.ErrNotFound
 	case codeNotAvailable, codeNoPublisher:
-		return "the stream is not available: it was deleted, or its leader or replica is down", broker.ErrUnavailable
+		return "the stream is not available: it was deleted, or its leader or replica is down. Check it with rabbitmq-streams stream_status", broker.ErrUnavailable
 	case codeInternalError:
-		return "the broker met an internal error, as it may while a node starts or stops; its log has the cause", broker.ErrUnavailable
+		return "the broker had an internal error, which can happen while a node starts or stops. Look for the cause in the broker's log", broker.ErrUnavailable
 	case codeMechanism, codeAuthentication, codeLoopbackUser:
-		return "the login was refused", broker.ErrDenied
+		return "the broker refused the login", broker.ErrDenied
 	case codeVhostAccess:
-		return "the vhost is missing or closed to this user", broker.ErrDenied
+		return "the vhost does not exist, or the user has no permissions on it. Create the vhost, or grant the permissions", broker.ErrDenied
 	case codeAccessRefused:
-		return "the user lacks permission on the stream; add the stream to the user's permissions in its vhost", broker.ErrDenied
+		return "the user lacks permission on the stream. Add the stream to the user's permissions in its vhost", broker.ErrDenied
 	case codeFrameTooLarge:
-		return "an entry is larger than the broker's stream.frame_max", broker.ErrAborted
+		return "an entry is larger than the broker's stream.frame_max. Raise that setting on the broker", broker.ErrAborted
 	default:
-		return fmt.Sprintf("the broker answered with code %#x", uint16(r)), broker.ErrAborted
+		return fmt.Sprintf("the broker refused the request with stream response code %#x. Look for the cause in the broker's log", uint16(r)), broker.ErrAborted
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/pierrec/lz4/v4"
 )
 
-// maxInflatedSize bounds one sub-batch. Recent brokers refuse larger ones too.
+// maxInflatedSize bounds one sub-batch. Recent brokers refuse larger sub-batches too.
 const maxInflatedSize = 64 << 20
 
 // compression is a sub-batch's codec. Each is in its framed form.
@@ -51,7 +51,7 @@ func (i *inflater) inflate(codec compression, packed []byte) ([]byte, error) {
 		return nil, err
 	}
 	if i.out.Len() > maxInflatedSize {
-		return nil, fmt.Errorf("it inflates past the limit of %d MiB", maxInflatedSize>>20)
+		return nil, fmt.Errorf("its decompressed size is past the limit of %d MiB", maxInflatedSize>>20)
 	}
 	return i.out.Bytes(), nil
 }

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// sameNodeAttempts in a row at one node show that the configured address is no balancer's.
+	// sameNodeAttempts in a row at one node show that the configured address is not a load balancer.
 	sameNodeAttempts = 3
 	// advertisedTimeout bounds the wait for an address that may mean nothing outside the cluster.
 	advertisedTimeout = 3 * time.Second
@@ -22,9 +22,9 @@ const (
 
 // ErrNoLeader means that the node of a stream's leader cannot be reached, or
 // cannot be told from the others.
-var ErrNoLeader = errors.New("its leader could not be asked")
+var ErrNoLeader = errors.New("could not ask the stream's leader")
 
-var errFollower = errors.New("another node answers there")
+var errFollower = errors.New("another node answers at that address")
 
 // Leaders asks streams' leaders how far they go. No other node can tell: each
 // answers from its own replica. The zero value is ready for concurrent use.
@@ -52,14 +52,14 @@ func (l *Leaders) Status(ctx context.Context, c *Client, stream string) (Status,
 	atLeader, err := l.askAdvertised(ctx, c, answer.leader, stream)
 	if err != nil {
 		// The cause's class is dropped, as the stream may still be read where it is.
-		return Status{}, fmt.Errorf("%w at %s, which the leader advertises: %s", ErrNoLeader, answer.leader, err.Error())
+		return Status{}, fmt.Errorf("%w at %s, the address that it advertises: %s", ErrNoLeader, answer.leader, err.Error())
 	}
 	return atLeader.status, nil
 }
 
 // dialForPublisher dials the configured address, and then the leader's if that runs
 // another release. A node asks the leader for a publisher's last number by sending it
-// an Erlang function, and one from other code crashes the leader.
+// an Erlang function, and a function from another release crashes the leader.
 func (c *Client) dialForPublisher(ctx context.Context, stream string, frameMax int) (*conn, error) {
 	conn, err := c.dial(ctx, frameMax)
 	if err != nil {
@@ -89,7 +89,7 @@ func (l *Leaders) askAdvertised(ctx context.Context, c *Client, leader address, 
 	return answer, err
 }
 
-// leaderAnswer is what one node says. The status is set only if that is the leader's.
+// leaderAnswer is what one node says. The status is set only if the node is the leader.
 type leaderAnswer struct {
 	node    string
 	version broker.Version
@@ -109,9 +109,9 @@ func (c *Client) askIfLeader(ctx context.Context, stream string) (answer leaderA
 	switch {
 	case err != nil:
 	case nodes.leader == address{}:
-		err = fmt.Errorf("%w: the broker names none", ErrNoLeader)
+		err = fmt.Errorf("%w: the broker names no leader. Start the stream's nodes that are down", ErrNoLeader)
 	case slices.Contains(nodes.followers, nodes.leader):
-		err = fmt.Errorf("%w: several nodes advertise %s", ErrNoLeader, nodes.leader)
+		err = fmt.Errorf("%w: several nodes advertise %s. Give each node its own stream.advertised_host", ErrNoLeader, nodes.leader)
 	case conn.node != nodes.leader.String():
 		err = errFollower
 	default:

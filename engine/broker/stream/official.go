@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"runtime"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,6 +22,13 @@ const (
 	// With its default of 8 KiB the client can stall for good.
 	officialSocketBuffer = 4 << 20
 	storePollInterval    = 20 * time.Millisecond
+	// officialScheme marks our connections for [officialLogger]. The client looks only for "+tls" in a scheme.
+	officialScheme = "rabbitmq-backup"
+)
+
+var (
+	errRedial          = errors.New("the stream port stopped accepting connections. Check that the broker is running")
+	errOfficialTimeout = fmt.Errorf("the broker did not store the offset in %v. Check the broker's log, and the user's permissions on the stream", officialTimeout)
 )
 
 // StoreOffset sets a consumer's stored offset, and waits until it reads back:
@@ -29,38 +38,42 @@ func (c *Client) StoreOffset(ctx context.Context, stream, consumer string, offse
 		if err := env.StoreOffset(consumer, stream, offset); err != nil {
 			return err
 		}
-		for {
+		readsBack, err := wait.Until(ctx, officialTimeout, storePollInterval, func() (bool, error) {
 			stored, err := env.QueryOffset(consumer, stream)
-			if err == nil && stored >= offset || err != nil && !errors.Is(err, official.OffsetNotFoundError) {
-				return err
+			if errors.Is(err, official.OffsetNotFoundError) {
+				return false, nil
 			}
-			if err := wait.For(ctx, storePollInterval); err != nil {
-				return err
-			}
+			return stored >= offset, err
+		})
+		if err == nil && !readsBack {
+			return errOfficialTimeout
 		}
+		return err
 	})
 }
 
-// withOfficial runs use on a connection of its own. The official client takes no
-// context and redials without end, so one that overruns is left to finish alone.
+// withOfficial runs use on its own connection and goroutine, because the official client
+// takes no context. The goroutine can outlive the call, but only until its request times out.
 func (c *Client) withOfficial(ctx context.Context, use func(context.Context, *official.Environment) error) error {
-	// Our own handshake names a failure better, and knows another cluster.
+	// Our own handshake explains a failure better, and notices another cluster.
 	if err := c.Probe(ctx); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, officialTimeout,
-		fmt.Errorf("%w: no answer from %s in %v", broker.ErrConnectionLost, c.Address(), officialTimeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, officialTimeout, classifyOfficial(errOfficialTimeout))
 	defer cancel()
 
 	done := make(chan error, 1)
 	go func() {
+		err := errRedial // This stays the result if officialLogger ends the goroutine.
+		defer func() { done <- err }()
 		SilenceOfficialClient()
-		env, err := official.NewEnvironment(c.officialOptions())
-		if err == nil {
-			err = use(ctx, env)
-			_ = env.Close() // It never fails.
+		env, dialErr := official.NewEnvironment(c.officialOptions())
+		if dialErr != nil {
+			err = dialErr
+			return
 		}
-		done <- err
+		defer env.Close()
+		err = use(ctx, env)
 	}()
 	select {
 	case err := <-done:
@@ -72,7 +85,7 @@ func (c *Client) withOfficial(ctx context.Context, use func(context.Context, *of
 
 func (c *Client) officialOptions() *official.EnvironmentOptions {
 	address := url.URL{
-		Scheme: "rabbitmq-stream",
+		Scheme: officialScheme,
 		User:   url.UserPassword(c.endpoint.Username, c.endpoint.Password.Reveal()),
 		Host:   c.Address(),
 		Path:   "/" + url.QueryEscape(c.vhost), // The client unescapes it twice.
@@ -101,12 +114,22 @@ func classifyOfficial(err error) error {
 }
 
 // SilenceOfficialClient keeps that client's log off standard error, which belongs
-// to the front ends. What matters comes back as an error too.
-var SilenceOfficialClient = sync.OnceFunc(func() { logs.SetLogger(silence{}) })
+// to the front ends. Whatever matters also comes back as an error.
+var SilenceOfficialClient = sync.OnceFunc(func() { logs.SetLogger(officialLogger{}) })
 
-type silence struct{}
+type officialLogger struct{}
 
-func (silence) Debug(string, ...any) {}
-func (silence) Info(string, ...any)  {}
-func (silence) Warn(string, ...any)  {}
-func (silence) Error(string, ...any) {}
+func (officialLogger) Debug(string, ...any) {}
+func (officialLogger) Info(string, ...any)  {}
+func (officialLogger) Warn(string, ...any)  {}
+
+// Error ends the calling goroutine if it is one of ours that is about to dial again.
+// The client would redial for ever, and its log is the only hook in that loop. It
+// logs the broker's URI there and nowhere else.
+func (officialLogger) Error(_ string, args ...any) {
+	for _, arg := range args {
+		if text, _ := arg.(string); strings.HasPrefix(text, officialScheme+"://") || strings.HasPrefix(text, officialScheme+"+tls://") {
+			runtime.Goexit()
+		}
+	}
+}

@@ -16,8 +16,8 @@ const (
 	chunkDataSizeAt  = 36
 )
 
-// Outline passes visit the chunk that holds offset, or the oldest that is left,
-// for all but [Chunk.Each]. It keeps no large chunk's entries in memory.
+// Outline passes visit the chunk that holds offset, or the oldest that is left. It
+// keeps no large chunk's entries in memory, so visit must not call [Chunk.Each].
 func (c *Client) Outline(ctx context.Context, stream string, offset int64, visit func(*Chunk) error) error {
 	conn, err := c.subscribeAtReplica(ctx, subscription{stream: stream, from: offset, credit: 1})
 	if err != nil {

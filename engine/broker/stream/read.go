@@ -16,24 +16,24 @@ const Forever = math.MaxInt64
 const (
 	lastSpecification   = 2
 	offsetSpecification = 4
-	// lastMessages is in place of an offset, for the last chunk that has messages.
+	// lastMessages stands in place of an offset for the last chunk that has messages.
 	lastMessages = -1
 	// Version 2 of a delivery tells how far the stream goes.
 	deliverVersion = 2
 )
 
-// Read passes visit each chunk, from the one that holds offset from, or the
-// oldest that is left, to the one that holds offset through. Chunks without
+// Read passes visit each chunk, from the chunk that holds offset from, or the
+// oldest that is left, to the chunk that holds offset through. Chunks without
 // messages are passed too, so offsets never jump unless retention removed them.
 func (c *Client) Read(ctx context.Context, stream string, from, through int64, visit func(*Chunk) error) error {
-	conn, err := c.subscribeAtReplica(ctx, subscription{stream: stream, from: from, credit: leastCredit, backlog: through != Forever})
+	conn, err := c.subscribeAtReplica(ctx, subscription{stream: stream, from: from, credit: minCredit})
 	if err != nil {
 		return err
 	}
 	defer conn.close()
 
 	chunk := Chunk{stream: stream, Next: from}
-	allowed := newAllowance(conn.roundTrip)
+	budget := newCreditBudget(conn.roundTrip)
 	for {
 		if err := conn.receiveChunk(&chunk, through != Forever); err != nil {
 			return err
@@ -41,7 +41,7 @@ func (c *Client) Read(ctx context.Context, stream string, from, through int64, v
 		if err := visit(&chunk); err != nil || chunk.Next > through {
 			return err
 		}
-		if more := allowed.spend(len(chunk.data)); more > 0 {
+		if more := budget.spend(len(chunk.data)); more > 0 {
 			if err := conn.send(newFrame(credit).soleID().uint16(more)); err != nil {
 				return err
 			}
@@ -66,8 +66,6 @@ type subscription struct {
 	stream string
 	from   int64
 	credit uint16
-	// backlog means that the chunks exist already, and may be many.
-	backlog bool
 }
 
 func (c *conn) subscribe(s subscription) error {
@@ -76,9 +74,6 @@ func (c *conn) subscribe(s subscription) error {
 		return err
 	}
 	c.roundTrip = time.Since(began)
-	if s.backlog {
-		c.socket.expectBacklog()
-	}
 	request := newRequest(subscribe).soleID().string(s.stream)
 	if s.from == lastMessages {
 		request = request.uint16(lastSpecification)
@@ -104,7 +99,7 @@ func (c *conn) receiveChunk(chunk *Chunk, exists bool) error {
 		case idleSince.IsZero():
 			idleSince = time.Now()
 		case exists && time.Since(idleSince) > silenceLimit:
-			return fmt.Errorf("%w: offset %d is written, but a majority of the replicas do not have it", broker.ErrUnavailable, chunk.Next)
+			return fmt.Errorf("%w: offset %d is written, but a majority of the replicas do not have it. Start the nodes that are down", broker.ErrUnavailable, chunk.Next)
 		}
 	}
 }

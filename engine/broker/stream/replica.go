@@ -12,9 +12,9 @@ import (
 // this many times in a row once in three thousand. Callers retry on top of that.
 const balancerAttempts = 20
 
-// subscribeAtReplica finds a node that has the stream, as no other delivers it.
+// subscribeAtReplica finds a node that has the stream, because no other node delivers it.
 // The configured address may be a load balancer's, so it is dialled many times
-// before any that a node advertises.
+// before any address that a node advertises.
 func (c *Client) subscribeAtReplica(ctx context.Context, wanted subscription) (*conn, error) {
 	tried := map[string]bool{}
 	for range balancerAttempts {
@@ -41,7 +41,7 @@ func (c *Client) subscribeAtReplica(ctx context.Context, wanted subscription) (*
 				"configured", c.Address(), "replica", replica.Address())
 			return conn, nil
 		}
-		failure = fmt.Errorf("%w: %s leads to none, and a node that has one failed: %w", broker.ErrNoReplica, c.Address(), err)
+		failure = fmt.Errorf("%w: %s leads to no node with a replica, and the address that such a node advertises failed: %w", broker.ErrNoReplica, c.Address(), err)
 	}
 	return nil, failure
 }

@@ -3,17 +3,19 @@ package stream
 import (
 	"context"
 	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 const (
 	// scanCredit is how many chunks a scan asks for at a time.
 	scanCredit = 1024
 	// A busy stream's last chunk is delivered only once a majority has it.
-	commitPolls = 50
-	commitPoll  = 20 * time.Millisecond
+	commitTimeout = time.Second
+	commitPoll    = 20 * time.Millisecond
 )
 
-// boundsAtReplica is for a node without statistics, which can tell only of its own replica.
+// boundsAtReplica is for a node without statistics, which can report only on its own replica.
 func (c *Client) boundsAtReplica(ctx context.Context, stream string) (Status, error) {
 	conn, err := c.subscribeAtReplica(ctx, subscription{stream: stream})
 	if err != nil {
@@ -34,7 +36,7 @@ func (c *conn) scanBounds(stream string) (Status, error) {
 	}
 	last, err := c.scan(subscription{stream: stream, from: lastMessages, credit: scanCredit})
 	if err == nil && last == noChunk {
-		// Its last messages are not committed yet, or it has none. Only a walk tells which.
+		// The stream's last messages are not committed yet, or it has none. Only a full scan tells which.
 		last, err = c.scan(subscription{stream: stream, credit: scanCredit})
 	}
 	return Status{First: first, LastChunk: last}, err
@@ -47,14 +49,14 @@ func (c *conn) scan(s subscription) (last int64, err error) {
 		return 0, err
 	}
 	chunk := Chunk{stream: s.stream, First: noChunk}
-	for polls := 0; ; polls++ {
-		delivered, err := c.drain(&chunk)
+	for {
+		var delivered int
+		_, err := wait.Until(c.ctx, commitTimeout, commitPoll, func() (_ bool, err error) {
+			delivered, err = c.drain(&chunk)
+			return s.from != lastMessages || chunk.First != noChunk, err
+		})
 		if err != nil {
 			return 0, err
-		}
-		if s.from == lastMessages && chunk.First == noChunk && polls < commitPolls {
-			time.Sleep(commitPoll)
-			continue
 		}
 		if delivered < scanCredit {
 			_, err := c.call(newRequest(unsubscribe).soleID())

@@ -15,7 +15,7 @@ type Status struct {
 	// First is the oldest offset left. LastChunk is where the newest chunk
 	// starts: only reading it tells where it ends.
 	First, LastChunk int64
-	// Consumers holds the stored offsets of those that have one.
+	// Consumers holds the stored offset of each consumer that has one.
 	Consumers map[string]int64
 }
 

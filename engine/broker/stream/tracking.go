@@ -62,8 +62,8 @@ func (c *Chunk) records(yield func(tracking) bool) {
 }
 
 // Sequence returns the named publisher's last number as the chunk records it,
-// or 0. A chunk of entries records its own. A snapshot of the broker's records
-// has that of the next chunk, which then does not, or else an earlier one's.
+// or 0. A chunk of entries records its own number. A snapshot has the number of
+// the next chunk, which then records none, or else the number of an earlier chunk.
 func (c *Chunk) Sequence(publisher string) (number int64, earlier bool) {
 	for t := range c.records {
 		if t.kind == sequenceTracking && string(t.name) == publisher {
@@ -74,7 +74,7 @@ func (c *Chunk) Sequence(publisher string) (number int64, earlier bool) {
 }
 
 // StoredOffsets yields the consumers' offsets that the chunk records. Each of a
-// stream's files begins with a snapshot, so a whole read meets every one.
+// stream's files begins with a snapshot, so a whole read finds every offset.
 func (c *Chunk) StoredOffsets() iter.Seq2[string, int64] {
 	return func(yield func(string, int64) bool) {
 		for t := range c.records {

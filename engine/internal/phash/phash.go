@@ -12,7 +12,7 @@ type Atom string
 // Tuple is an Erlang tuple.
 type Tuple []any
 
-// State is that of erlang:phash2, which Erlang defines to be the same on
+// State is the running hash of erlang:phash2, which Erlang defines to be the same on
 // every machine and release. Terms are added in the order in which they are written.
 type State uint32
 

@@ -1,6 +1,6 @@
 package wait
 
-// Signal wakes one waiter. Those sent while it is busy count as one.
+// Signal wakes one waiter. Signals sent while the waiter is busy count as one.
 type Signal chan struct{}
 
 // NewSignal returns a signal that has not been sent.

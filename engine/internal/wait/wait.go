@@ -38,7 +38,7 @@ func Until(ctx context.Context, timeout, interval time.Duration, check func() (d
 	}
 }
 
-// Retry calls try until it succeeds, fails for good, or the timeout has passed.
+// Retry calls try until it succeeds, its error is not transient, or the timeout has passed.
 // It returns the last error.
 func Retry(ctx context.Context, timeout, interval time.Duration, isTransient func(error) bool, try func() error) error {
 	var last error

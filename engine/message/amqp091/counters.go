@@ -24,7 +24,7 @@ func (p *Properties) Counter(name string) (int64, bool) {
 
 // RemoveCounters drops the headers that a broker adds on delivery: published
 // again, they would reach consumers as if they were the broker's. A table that
-// held nothing else was the broker's too, and goes with them.
+// held nothing else was added by the broker too, and is also removed.
 //
 // The remaining headers are built in scratch, which is returned for reuse.
 func (p *Properties) RemoveCounters(scratch Table) Table {

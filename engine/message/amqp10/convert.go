@@ -42,10 +42,11 @@ type Converted struct {
 // would fail on is left out and noted in Lost.
 func ToAMQP091(entry []byte) Converted {
 	var c converter
+	m := Converted{Message: message.Message{Kind: message.FromQueue}}
 	if !c.parse(entry) {
-		return Converted{Message: message.Message{Kind: message.FromQueue, Properties: c.out.Append(nil), Body: entry}, Lost: LostEncoding}
+		m.Properties, m.Body, m.Lost = c.out.Append(nil), entry, LostEncoding
+		return m
 	}
-	var m Converted
 	if key := c.annotations.get(routingKeyAnnotation); fits(key) {
 		m.Routed, m.RoutingKey = true, key.data
 		if exchange := c.annotations.get(exchangeAnnotation); fits(exchange) {
@@ -134,7 +135,7 @@ func (c *converter) convertBody() []byte {
 			c.out.SetText(content.Type, []byte(encodedBodyType))
 			return c.body
 		case body == nil:
-			// Its capacity ends with it, so appending never writes into the entry.
+			// The slice has no spare capacity, so appending never writes into the entry.
 			body = section.data
 		default:
 			body = append(body, section.data...)

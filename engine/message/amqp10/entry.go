@@ -125,8 +125,8 @@ type Summary struct {
 	Expires bool
 }
 
-// Read fills an empty summary from an entry, without allocating. Returning one
-// by value would cost as much again.
+// Read fills an empty summary from an entry, without allocating. Returning a
+// summary by value would double the cost.
 func (summary *Summary) Read(entry []byte) {
 	var s sections
 	if !s.parse(entry) {

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"log/slog"
 	"net/url"
+	"runtime"
 	"testing"
 	"time"
 
@@ -108,7 +109,10 @@ func (s Stream) AppendWith(tb testing.TB, options *official.ProducerOptions, ent
 		confirmed += len(statuses)
 	}
 	check(tb, producer.Close())
-	time.Sleep(2 * time.Millisecond) // Chunk times are in milliseconds.
+	// Chunk times are in milliseconds, so the clock must have moved on before the next chunk.
+	for next := time.Now().UnixMilli() + 2; time.Now().UnixMilli() < next; {
+		runtime.Gosched()
+	}
 }
 
 // StoreOffset stores a consumer's offset, which takes up an offset itself.
