@@ -9,7 +9,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
-	"terraform-provider-rabbitmqbackup/engine/restore"
+	restorereport "terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -38,7 +38,7 @@ func eachView(t *testing.T, test func(t *testing.T, s *scene, login loginFunc)) 
 	})
 }
 
-func TestForbiddenWaysAreAvoided(t *testing.T) {
+func TestForbiddenExchangesAreAvoided(t *testing.T) {
 	t.Parallel()
 	eachView(t, func(t *testing.T, s *scene, login loginFunc) {
 		s.target.Declare(t, "q", testbed.Classic, nil)
@@ -52,7 +52,7 @@ func TestForbiddenWaysAreAvoided(t *testing.T) {
 			via(ways[i%4][0], ways[i%4][1])(i, record, properties)
 		}})
 
-		want(t, "ways", s.run().Queues[0].Delivery, restore.Delivery{OriginalExchange: 10, PrivateExchange: 30})
+		want(t, "ways", s.run().Queues[0].Delivery, restorereport.Delivery{OriginalExchange: 10, PrivateExchange: 30})
 		for i, delivery := range s.target.Drain(t, "q", 40) {
 			want(t, "message", fmt.Sprint(testbed.Number(delivery.Body), delivery.RoutingKey), fmt.Sprint(i, ways[i%4][1]))
 		}
@@ -65,15 +65,15 @@ func TestMissingPermissionFailsThePlan(t *testing.T) {
 		s.target.Declare(t, "q", testbed.Classic, nil)
 		s.save(stored{name: "q", count: 5, edit: via("amq.headers", "key")})
 		login(testbed.Permissions{Configure: "^$", Read: "^$", Write: "^$"})
-		want(t, "status", s.fail(`"q"`, "lacks the permission", "grant").Status, restore.Refused)
+		want(t, "status", s.fail(`"q"`, "lacks the permission", "Grant").Status, restorereport.Refused)
 		// Read lets the plan count the queue's messages, but gives no way to deliver any.
 		login(testbed.Permissions{Configure: "^$", Read: "^q$", Write: "^$"})
-		want(t, "status", s.fail(`"q"`, "lacks the permission", "grant", "direct-to-queue").Status, restore.Refused)
+		want(t, "status", s.fail(`"q"`, "lacks the permission", "Grant", "direct-to-queue").Status, restorereport.Refused)
 
 		s.job.Restore.PublishMode = config.PublishDirect
 		s.fail("lacks the permission", "amq.default")
 		login(testbed.Permissions{Configure: "^$", Read: "^q$", Write: `^amq\.default$`})
-		want(t, "ways", s.run().Queues[0].Delivery, restore.Delivery{DefaultExchange: 5})
+		want(t, "ways", s.run().Queues[0].Delivery, restorereport.Delivery{DefaultExchange: 5})
 		s.target.DrainInOrder(t, "q", 5)
 	})
 }
@@ -83,7 +83,7 @@ func TestForeignUserIDNeedsTheTag(t *testing.T) {
 	eachView(t, func(t *testing.T, s *scene, login loginFunc) {
 		s.save(stored{name: "q", count: 1, edit: withText(content.UserID, "someone")})
 		login(testbed.FullAccess)
-		want(t, "status", s.fail("impersonator").Status, restore.Refused)
+		want(t, "status", s.fail("impersonator").Status, restorereport.Refused)
 		login(testbed.FullAccess, "impersonator")
 		s.run()
 		want(t, "user_id", s.target.Drain(t, "q", 1)[0].UserId, "someone")
@@ -101,7 +101,7 @@ func TestWithoutManagementAccess(t *testing.T) {
 		s.target.Bind(t, queue, "amq.fanout", "")
 	}
 	report := s.run()
-	want(t, "ways", report.Queues[0].Delivery, restore.Delivery{PrivateExchange: 5})
+	want(t, "ways", report.Queues[0].Delivery, restorereport.Delivery{PrivateExchange: 5})
 	wantWords(t, strings.Join(report.Unchecked, "\n"), "limits", "bindings")
 	s.target.DrainInOrder(t, "q", 5)
 	want(t, "the bystander's depth", s.target.Depth(t, "bystander"), 0)
@@ -166,7 +166,7 @@ func TestRestoreKeepsWithinAConnectionLimit(t *testing.T) {
 		s.target.Broker.API(t, "PUT", testbed.Path("vhost-limits", s.target.Name, "max-connections"), map[string]int{"value": n}, nil)
 	}
 	allow(2)
-	want(t, "status", s.fail("max-connections").Status, restore.Refused)
+	want(t, "status", s.fail("max-connections").Status, restorereport.Refused)
 	allow(12)
 	want(t, "restored", s.run().RestoredMessages, 1600)
 }

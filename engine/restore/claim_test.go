@@ -9,8 +9,8 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	restorereport "terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -148,7 +148,7 @@ func TestClaimCoversAQueueThatIsStillEmptyAndNoOther(t *testing.T) {
 
 	resume := s.pauseAt(event.QueueStarted)
 	disjoint.run()
-	wantWords(t, strings.Join(unmanaged.plan().Warnings, "\n"), "wait for its turn")
+	wantWords(t, strings.Join(unmanaged.plan().Warnings, "\n"), "wait for them to end")
 	waiting := unmanaged.watchLog("waiting for other restores")
 	refusal, turn := overlapping.start(), unmanaged.start()
 	dryRun := overlapping.plan()
@@ -181,7 +181,7 @@ func TestQueueFilledBeforeItsNewVhostIsClaimed(t *testing.T) {
 	want(t, "depth", target.Depth(t, "q"), 10)
 }
 
-func TestQueueThatABackupHoldsDoesNotPassForEmpty(t *testing.T) {
+func TestQueueThatABackupHoldsIsNotTakenForEmpty(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	s.target.Declare(t, "q", testbed.Classic, nil)
@@ -189,7 +189,7 @@ func TestQueueThatABackupHoldsDoesNotPassForEmpty(t *testing.T) {
 	s.save(stored{name: "q", count: 10})
 	release := s.holdAsBackup("q", 10)
 	intoNewQueue := s.rival(stored{name: "new", count: 10}).start()
-	want(t, "status", s.fail("a backup is reading", `"q"`).Status, restore.Refused)
+	want(t, "status", s.fail("a backup is reading", `"q"`).Status, restorereport.Refused)
 	must(t, intoNewQueue())
 	release()
 	s.target.DrainInOrder(t, "q", 10)

@@ -11,7 +11,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
-	"terraform-provider-rabbitmqbackup/engine/restore"
+	restorereport "terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -83,7 +83,7 @@ func testMemoryAlarm(t *testing.T, node *testbed.Node) {
 	wantWords(t, strings.Join(s.plan().Warnings, "\n"), "alarm")
 	limited := sceneOn(t, node.VHost(t))
 	limited.save(stored{name: "q", count: 1, edit: withText(content.UserID, "someone")})
-	want(t, "status during an alarm", limited.fail("impersonator").Status, restore.Refused)
+	want(t, "status during an alarm", limited.fail("impersonator").Status, restorereport.Refused)
 	must(t, node.SetMemoryAlarm(t.Context(), false))
 
 	s.options.StallTimeout = 4 * time.Second

@@ -19,5 +19,5 @@ func TestExpirationThatHasNotPassedExplainsNoShortfall(t *testing.T) {
 		}
 	}})
 	s.after(500, func() { s.purge() })
-	s.fail(`queue "q"`, "where 4000 should be")
+	s.fail(`queue "q"`, "where 4,000 should be")
 }

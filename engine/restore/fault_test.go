@@ -16,7 +16,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
-	"terraform-provider-rabbitmqbackup/engine/restore"
+	restorereport "terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -37,7 +37,7 @@ func TestQueueDeletedDuringTheRestore(t *testing.T) {
 			s.after(200, func() { s.deleteQueue("doomed") })
 
 			report := s.fail(`queue "doomed"`)
-			want(t, "status", report.Status, restore.Failed)
+			want(t, "status", report.Status, restorereport.Failed)
 			if q := report.Queues[0]; q.Error == "" || q.Confirmed == q.Expected {
 				t.Errorf("the queue's report is %+v", q)
 			}
@@ -124,7 +124,7 @@ func TestInterruptDoesNotDialASilentBroker(t *testing.T) {
 		interrupt()
 	})
 	report, _ := s.try(ctx)
-	want(t, "status", report.Status, restore.Interrupted)
+	want(t, "status", report.Status, restorereport.Interrupted)
 	want(t, "connections", link.Accepted(), dialled)
 	wantWords(t, strings.Join(report.Queues[0].Notes, "\n"), "sent but not confirmed", "left for the next run")
 }

@@ -22,7 +22,7 @@ func TestUnacknowledgedMessagesMakeAQueueNonempty(t *testing.T) {
 		must(t, err)
 		s.save(stored{name: "classic", count: 5}, stored{name: "quorum", queueType: config.Quorum, count: 5}, stored{name: "polled", count: 5})
 
-		report := s.fail("15 messages", "1 message", "unacknowledged", "stop its consumers", "on_nonempty_queue: append")
+		report := s.fail("15 messages", "1 message", "unacknowledged", "Stop the consumers", "on_nonempty_queue: append")
 		want(t, "problems", len(report.Plan.Problems), 3)
 		want(t, "ready", s.target.Depth(t, "classic")+s.target.Depth(t, "quorum")+s.target.Depth(t, "polled"), 0)
 
@@ -42,7 +42,7 @@ func TestIdleConsumersAreAllowedWhereTheyAreShownToHoldNothing(t *testing.T) {
 	s.save(stored{name: "classic", count: 5}, stored{name: "quorum", queueType: config.Quorum, count: 5})
 	managed := *s.job.Target
 	s.withoutManagement()
-	want(t, "problems", len(s.fail("may not be empty", "stop the consumers").Plan.Problems), 2)
+	want(t, "problems", len(s.fail("may not be empty", "Stop the consumers").Plan.Problems), 2)
 	s.job.Target = &managed
 	want(t, "restored", s.run().RestoredMessages, 10)
 }

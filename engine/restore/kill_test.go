@@ -34,9 +34,13 @@ func (s *scene) signalChild(n int64, moment time.Duration, sig os.Signal, env ..
 		}
 		n -= step
 	}
-	time.Sleep(moment) // The point of the signal is meant to be arbitrary.
-	must(s.t, child.Process.Signal(sig))
-	if err := child.Wait(); err == nil {
+	// The signal is meant to come at an arbitrary point, so a timer sends it.
+	signalled := make(chan error, 1)
+	time.AfterFunc(moment, func() { signalled <- child.Process.Signal(sig) })
+	err = child.Wait()
+	if signalErr := <-signalled; signalErr != nil {
+		s.t.Fatalf("the child ended before its signal: %v: %s", err, &stderr)
+	} else if err == nil {
 		s.t.Fatal("the child finished in spite of its signal")
 	}
 	return stderr.String()
@@ -118,6 +122,6 @@ func TestQueueStartedAfterTheLastSyncResumes(t *testing.T) {
 	s.signalChild(1, 0, os.Kill, "XDG_STATE_HOME="+t.TempDir())
 
 	s.unhook()
-	wantWords(t, strings.Join(s.run().Queues[0].Notes, "\n"), "the killed run's")
+	wantWords(t, strings.Join(s.run().Queues[0].Notes, "\n"), "the killed run probably")
 	s.wantAllWithRepeats("q", 3000, 3000)
 }

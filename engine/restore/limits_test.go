@@ -18,7 +18,7 @@ func TestDeletingAQueueThatHasNoRoomForRepeatsLetsTheJobFinish(t *testing.T) {
 			s.interrupt()
 			// A kill leaves the queue so: it has messages that the checkpoint lacks.
 			s.target.Fill(t, "q", 7)
-			s.fail("7 messages", "sent again", "delete the queue, and run the job again")
+			s.fail("7 messages", "sent again", "Delete the queue, and run the job again")
 			s.deleteQueue("q")
 			s.run()
 			s.target.DrainInOrder(t, "q", 1000)
@@ -33,7 +33,7 @@ func TestTheRemedyForTheBackupsOwnLimitIsWhole(t *testing.T) {
 	s.target.Fill(t, "q", 5)
 	s.backUp(s.target)
 	s.job.Restore.RestoreDefinitions, s.job.Restore.OnNonemptyQueue = true, config.NonemptyAppend
-	s.fail("delete the queue on the target and declare it with a higher x-max-length", "on_conflict: keep")
+	s.fail("Delete the queue on the target and declare it with a higher x-max-length", "on_conflict: keep")
 
 	s.deleteQueue("q")
 	s.target.Declare(t, "q", testbed.Classic, map[string]any{"x-max-length": 10})

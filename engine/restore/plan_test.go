@@ -12,8 +12,8 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
-	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	restorereport "terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -101,7 +101,7 @@ func TestDryRunWritesNothing(t *testing.T) {
 	for _, set := range []*bool{&s.job.Restore.DryRun, &s.job.Restore.DefinitionsDryRun} {
 		*set = true
 		report := s.run()
-		want(t, "status", report.Status, restore.DryRun)
+		want(t, "status", report.Status, restorereport.DryRun)
 		wantWords(t, textOf(t, report), `+ create queue "renamed"`, `-> "renamed"`, `"a\x1b[2J"`, "3 messages to publish to 2 queues")
 		*set = false
 	}

@@ -1,201 +1,141 @@
-// Package restore claims a restore's queues, has it planned, executes that plan,
-// and checks the result.
+// Package restore runs a restore: it claims the queues, inspects the target,
+// builds a plan, publishes, and verifies. Each step is a package below this one.
 package restore
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"path/filepath"
+	"slices"
+	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
-	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
-	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/engine/restore/claim"
-	"terraform-provider-rabbitmqbackup/engine/restore/inspect"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
-	"terraform-provider-rabbitmqbackup/engine/restore/records"
-	"terraform-provider-rabbitmqbackup/engine/restore/route"
+	"terraform-provider-rabbitmqbackup/engine/restore/progress"
+	"terraform-provider-rabbitmqbackup/engine/restore/publish"
+	"terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
-var errNoTarget = &config.FieldError{Path: "target", Problem: "a restore needs a broker to restore into; set target.amqp_url"}
+var errNoTarget = &config.FieldError{Path: "target", Problem: "the job names no broker to restore into. Set target.amqp_url"}
 
-// restore is one run: what it has opened, its plan, and how far it has got.
-type restore struct {
-	job      config.Job
-	settings plan.Settings
-	options  Options
-	store    storage.Store
-	observer event.Observer
-
-	backup  *archive.Backup
-	records records.Source
-	// unmark lets the backup be deleted again. It is nil in a dry run.
-	unmark func()
-
-	// These are nil for a job with no target.
-	target  *inspect.Target
-	claims  *claim.Set
-	journal *journal
-	counter *inspect.Counter
-
-	// plan is not changed once makePlan has returned.
-	plan      plan.Plan
-	transfers []*transfer
-	vhosts    map[string]*route.Vhost
-	// warnings and unchecked are the plan's, and those that the run adds.
-	warnings, unchecked []string
+// Options are what a front end decides about a restore, beside the user's job.
+type Options struct {
+	// Restart ignores the progress of earlier runs. It empties no queue.
+	Restart bool `json:"restart,omitempty"`
+	// Adopt takes a job that has already finished as done, with a warning.
+	Adopt bool `json:"adopt,omitempty"`
+	// SyncByDefault copies the checkpoint to storage although the job names no
+	// offset_storage.s3_key. Storage that cannot be written is then no error.
+	SyncByDefault bool `json:"sync_by_default,omitempty"`
+	// StallTimeout is how long the broker may confirm nothing, without saying
+	// that it is blocked, before the restore fails. Zero means five minutes.
+	StallTimeout time.Duration `json:"stall_timeout,omitempty"`
+	// RestartWith names, for remedies, the front end's way to start a job again.
+	// The default is the executor's flag.
+	RestartWith string `json:"restart_with,omitempty"`
 }
 
 // NewPlan works out what [Run] would do, and writes nothing anywhere. Reasons
 // to refuse the restore are in the plan; an error means that there is no plan.
 // A job with no target gets the checks that need none.
 func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer event.Observer, options Options) (*plan.Plan, error) {
-	r := newRestore(job, store, observer, options)
-	r.settings.PlanOnly = true
-	if err := errors.Join(r.makePlan(ctx), r.close(ctx)); err != nil {
+	p := newPlanner(job, store, observer, options)
+	p.settings.PlanOnly = true
+	if err := errors.Join(p.makePlan(ctx), p.close(ctx)); err != nil {
 		return nil, err
 	}
-	return r.plan.WithoutWork(), nil
+	return p.plan.WithoutWork(), nil
 }
 
-func newRestore(job config.Job, store storage.Store, observer event.Observer, options Options) *restore {
-	return &restore{
-		job: job, options: options, store: store, observer: observer,
-		settings: plan.Settings{
-			Restore: job.Restore, OffsetStorage: job.OffsetStorage, PlanOnly: job.Restore.DryRun || job.Restore.DefinitionsDryRun,
-			Restart: options.Restart, Adopt: options.Adopt, RestartWith: options.restartWith(),
-		},
-		plan: plan.Plan{Backup: plan.Origin{ID: job.BackupID}, Window: plan.WindowOf(job.Restore), Work: new(plan.Work)},
+// Run makes the plan and, unless dry_run is set, executes it. There is always a
+// report, also beside an error. Running the same job again resumes it.
+func Run(ctx context.Context, job config.Job, store storage.Store, observer event.Observer, options Options) (*report.Report, error) {
+	result := &report.Report{StartedAt: time.Now().UTC(), PublishMode: job.Restore.PublishMode, Verify: job.Restore.Verify, Queues: []report.Queue{}}
+	p := newPlanner(job, store, observer, options)
+	err := run(ctx, p, options, result)
+	if closeErr := p.close(ctx); err != nil {
+		err = errors.Join(err, closeErr)
+	} else if closeErr != nil {
+		// The target has what it should, and a failure now would invite a second restore.
+		result.Warnings = appendNew(result.Warnings, closeErr.Error())
 	}
+	result.Backup, result.Window = p.plan.Backup, p.plan.Window
+	if p.plan.Target != nil {
+		result.Target = *p.plan.Target
+	} else if job.Target != nil {
+		result.Target.Address = job.Target.Address()
+	}
+	if p.checkpoint != nil {
+		result.Checkpoint = p.checkpoint.Location()
+		result.Checkpoint.Resumed, result.Checkpoint.DuplicateBound = p.plan.Work.Job.Attempt != "", publish.DuplicateBound
+	}
+	result.Finish(err, errors.Is(ctx.Err(), context.Canceled))
+	return result, err
 }
 
-// makePlan is the one way to a plan, for a dry run and a real one alike.
-func (r *restore) makePlan(ctx context.Context) (err error) {
-	if err := r.openBackup(ctx); err != nil {
+func run(ctx context.Context, p *planner, options Options, result *report.Report) error {
+	if p.job.Target == nil && !p.settings.PlanOnly {
+		return errNoTarget
+	}
+	if err := p.makePlan(ctx); err != nil {
 		return err
 	}
-	if !r.settings.PlanOnly {
-		if r.unmark, err = r.backup.MarkInUse(ctx, r.observer.Log()); err != nil {
+	result.AddPlan(&p.plan)
+	switch {
+	case len(p.plan.Problems) > 0:
+		result.Status, result.Plan = report.Refused, p.plan.WithoutWork()
+		return p.plan.Err()
+	case p.settings.PlanOnly:
+		result.Status, result.Plan = report.DryRun, p.plan.WithoutWork()
+		return nil
+	case p.plan.AlreadyFinished:
+		result.Status = report.AlreadyFinished
+		return nil
+	}
+	for _, warning := range p.plan.Warnings {
+		p.observer.Log().WarnContext(ctx, warning)
+	}
+	if err := p.checkpoint.Begin(ctx, p.plan.Work); err != nil {
+		return err
+	}
+	result.Status = report.Restored
+	err := (&execution{
+		backup: p.backup, target: *p.target, claims: p.claims, counter: p.counter, checkpoint: p.checkpoint, observer: p.observer,
+		settings: p.settings, stallTimeout: options.StallTimeout, maxHeldBytes: p.job.Backup.MaxHeldBytes,
+		plan: &p.plan, queues: slices.Clone(p.plan.Work.Queues), report: result,
+	}).run(ctx)
+	return errors.Join(err, p.checkpoint.End(ctx, err == nil))
+}
+
+// Forget drops a restore's checkpoint and its synced copy, so that the same job
+// can run again. It needs no broker, nor the backup if job.ManifestChecksum is set.
+func Forget(ctx context.Context, job config.Job, store storage.Store, options Options) error {
+	if job.Target == nil {
+		return errNoTarget
+	}
+	if job.ManifestChecksum == "" {
+		backup, err := openBackup(ctx, job, store)
+		if err != nil {
 			return err
 		}
+		job.ManifestChecksum = backup.Checksum
 	}
-	var facts plan.Facts
-	if facts.Storage, err = inspect.Storage(ctx, r.backup, r.settings, r.job.Target != nil); err != nil {
-		return err
-	}
-	if r.job.Target != nil {
-		facts.Target = &plan.Target{Cluster: plan.Cluster{Address: r.job.Target.Address()}}
-	}
-	var progress plan.Progress
-	contents := plan.Build(r.backup.Manifest, r.settings, plan.Facts{Storage: facts.Storage}, progress).Work
-	if facts.Target != nil && !contents.LacksDefinitions {
-		if facts.Target, progress, err = r.inspectTarget(ctx, facts, contents.Queues); err != nil {
-			return err
-		}
-	}
-	r.plan = plan.Build(r.backup.Manifest, r.settings, facts, progress)
-	return context.Cause(ctx)
-}
-
-// inspectTarget claims the queues, and then reads the checkpoint and the broker:
-// until the claim, another restore may be changing both. A fault of the broker
-// is one of the facts.
-func (r *restore) inspectTarget(ctx context.Context, facts plan.Facts, queues []*plan.Queue) (_ *plan.Target, progress plan.Progress, _ error) {
-	endpoint, err := amqp091.NewClient(*r.job.Target)
-	if err != nil {
-		return nil, progress, err
-	}
-	r.target = &inspect.Target{Endpoint: endpoint, Pool: endpoint.NewPool(), Log: r.observer.Log(), Leaders: new(stream.Leaders)}
-	known := *facts.Target
-	cluster, err := identifyCluster(ctx, endpoint.Management)
-	if err == nil {
-		err = endpoint.LearnUsername(ctx)
-	}
-	if err == nil {
-		err = endpoint.CheckOneCluster(ctx, targetVhosts(queues)...)
-	}
-	if known.User, known.URLVhost, known.Fault = endpoint.Username, endpoint.Vhost, err; err == nil {
-		known.UserLimits = r.target.UserLimits(ctx)
-		known.Claims, known.Fault = r.claim(ctx, queues, known.UserLimits)
-	}
-	if known.Fault != nil {
-		return &known, progress, context.Cause(ctx)
-	}
-	if r.journal, err = r.openJournal(ctx, r.backup.Checksum, cluster, journalAccess(r.settings.PlanOnly)); err != nil {
-		return nil, progress, err
-	}
-	if progress, err = r.journal.load(); err != nil {
-		return nil, progress, err
-	}
-	job := inspect.Job{Backup: r.backup, Storage: facts.Storage, Settings: r.settings, Progress: progress}
-	if r.job.Storage.Backend == config.BackendFilesystem {
-		job.LocalFolder = filepath.Join(r.job.Storage.Path, r.backup.ID)
-	}
-	facts.Target, r.counter = r.target.Read(ctx, job, known, func() error { return r.claims.AdmitBackups(ctx) })
-	return facts.Target, progress, context.Cause(ctx)
-}
-
-func targetVhosts(queues []*plan.Queue) (names []string) {
-	for _, q := range queues {
-		names = appendNew(names, q.Target.Vhost)
-	}
-	return names
-}
-
-// claim takes the queues that get messages. A dry run only looks.
-func (r *restore) claim(ctx context.Context, queues []*plan.Queue, limits plan.UserLimits) (map[string]plan.Claim, error) {
-	wanted := map[string][]string{}
-	for _, q := range queues {
-		if q.Messages > 0 {
-			wanted[q.Target.Vhost] = append(wanted[q.Target.Vhost], q.Target.Name)
-		}
-	}
-	r.claims = claim.NewSet(r.target.Endpoint, r.target.Pool, wanted, max(1, limits.Budget()/2), r.observer.Log())
-	if r.settings.PlanOnly {
-		return r.claims.Look(ctx)
-	}
-	return r.claims.Take(ctx)
-}
-
-func (r *restore) openBackup(ctx context.Context) error {
-	backups, err := archive.New(r.store, r.job.Encryption)
+	checkpoint, err := progress.Open(ctx, job, store, progress.Options{
+		ManifestChecksum: job.ManifestChecksum, SyncByDefault: options.SyncByDefault, Log: event.Observer{}.Log(),
+	})
 	if err != nil {
 		return err
 	}
-	r.backup, err = catalog.Open(ctx, backups, archive.Ref{ID: r.job.BackupID, Labels: r.job.Labels, Checksum: r.job.ManifestChecksum})
-	if err != nil {
-		return err
-	}
-	r.records, r.plan.Backup = records.NewSource(r.backup, r.job.Restore), plan.OriginOf(r.backup.Manifest, r.backup.ID, r.backup.Checksum)
-	return nil
+	return errors.Join(checkpoint.Forget(ctx), checkpoint.Close(ctx))
 }
 
-// close ends the claims after the checkpoint, so that the next run finds that as this one left it.
-func (r *restore) close(ctx context.Context) (err error) {
-	if r.journal != nil {
-		err = r.journal.close(ctx)
-	}
-	if patience := stopPatience; r.claims != nil {
-		if ctx.Err() != nil {
-			patience = superviseInterval // An interrupted job has waited long enough for a silent broker.
+// appendNew appends the lines that are not there yet.
+func appendNew(lines []string, more ...string) []string {
+	for _, line := range more {
+		if !slices.Contains(lines, line) {
+			lines = append(lines, line)
 		}
-		r.claims.Close(patience)
 	}
-	if r.target != nil {
-		r.target.Pool.Close()
-		r.target.Endpoint.Close()
-	}
-	if r.unmark != nil {
-		r.unmark()
-	}
-	return err
-}
-
-func (r *restore) warn(format string, args ...any) {
-	r.warnings = appendNew(r.warnings, fmt.Sprintf(format, args...))
+	return lines
 }

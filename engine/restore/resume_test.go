@@ -14,6 +14,7 @@ import (
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	restorereport "terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -22,14 +23,14 @@ func TestFinishedJobDoesNotPublishAgain(t *testing.T) {
 	s := newScene(t)
 	s.save(stored{name: "q", count: 10})
 	s.run()
-	want(t, "status", s.fail("already finished", "--restart").Status, restore.Refused)
+	want(t, "status", s.fail("already finished", "--restart").Status, restorereport.Refused)
 
 	// Neither consumed messages, another login nor tuning makes it another job.
 	s.target.DrainInOrder(t, "q", 10)
 	s.connectAs(s.target.User(t, testbed.FullAccess))
 	s.job.Restore.MaxConcurrentQueues, s.options.Adopt = 1, true
 	report := s.run()
-	want(t, "status", report.Status, restore.AlreadyFinished)
+	want(t, "status", report.Status, restorereport.AlreadyFinished)
 	want(t, "restored", report.RestoredMessages, 10)
 	want(t, "published", report.PublishedMessages, 0)
 	wantWords(t, strings.Join(report.Warnings, "\n"), "adopted", "fewer messages")
@@ -53,13 +54,13 @@ func TestFinishedJobWithItsOwnCheckpointSucceeds(t *testing.T) {
 	s.job.Restore.CheckpointState = filepath.Join(t.TempDir(), "restore.db")
 	s.save(stored{name: "q", count: 10})
 	s.run()
-	want(t, "status", s.run().Status, restore.AlreadyFinished)
+	want(t, "status", s.run().Status, restorereport.AlreadyFinished)
 
 	// A refused restart keeps the checkpoint.
 	s.options.Restart = true
 	s.fail("not empty")
 	s.options.Restart = false
-	want(t, "status", s.run().Status, restore.AlreadyFinished)
+	want(t, "status", s.run().Status, restorereport.AlreadyFinished)
 	s.target.DrainInOrder(t, "q", 10)
 }
 
@@ -149,7 +150,7 @@ func TestSyncByDefault(t *testing.T) {
 	want(t, "finished, once forgotten", s.plan().AlreadyFinished, false)
 }
 
-func TestTTLThatCannotHaveStruckExplainsNoShortfall(t *testing.T) {
+func TestTTLThatCannotHaveExpiredExplainsNoShortfall(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	s.target.OperatorPolicy(t, "one day", ".*", map[string]any{"message-ttl": 86_400_000})

@@ -10,7 +10,7 @@ import (
 	"filippo.io/age"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/restore"
+	restorereport "terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 	"terraform-provider-rabbitmqbackup/tools/testbed/frames"
 )
@@ -149,7 +149,7 @@ func TestLoginThatTheRestoreCreates(t *testing.T) {
 	s.connectAs(user)
 
 	// The queue's depth can be seen only once the user exists, which is still before any message.
-	report := s.fail("no message is", `"q"`, "not empty")
+	report := s.fail("before it published any message", `"q"`, "not empty")
 	wantWords(t, strings.Join(report.Unchecked, "\n"), "cannot see until")
 	s.target.DrainInOrder(t, "q", 3)
 	s.run()
@@ -175,7 +175,7 @@ func TestWrongKeyFailsThePlan(t *testing.T) {
 	s.target.DrainInOrder(t, "q", 3)
 }
 
-func TestQueueThatTheBackupDidNotSelectDoesNotPassForEmpty(t *testing.T) {
+func TestQueueThatTheBackupDidNotSelectIsNotTakenForEmpty(t *testing.T) {
 	t.Parallel()
 	source, s := testbed.Source(t).VHost(t), newScene(t)
 	for _, queue := range []string{"orders", "payments"} {
@@ -185,7 +185,7 @@ func TestQueueThatTheBackupDidNotSelectDoesNotPassForEmpty(t *testing.T) {
 	s.backUp(source, "orders")
 	wantWords(t, strings.Join(s.plan().Warnings, "\n"), "get no messages", `"payments"`)
 	s.job.Restore.Queues.Include = []string{"payments"}
-	want(t, "status", s.fail(`"payments"`, "only its definition", "allow_partial").Status, restore.Refused)
+	want(t, "status", s.fail(`"payments"`, "only its definition", "allow_partial").Status, restorereport.Refused)
 }
 
 func TestPlanShowsWhatAnApproverMustKnow(t *testing.T) {

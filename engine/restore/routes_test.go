@@ -10,7 +10,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
-	"terraform-provider-rabbitmqbackup/engine/restore"
+	restorereport "terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -48,7 +48,7 @@ func TestTargetsOwnSubscribersGetNothing(t *testing.T) {
 	s.save(stored{name: "q", count: 10, edit: func(i int, record *message.Message, properties *content.Properties) {
 		via("amq.topic", []string{"watched", "other"}[i%2])(i, record, properties)
 	}})
-	want(t, "ways", s.run().Queues[0].Delivery, restore.Delivery{OriginalExchange: 5, PrivateExchange: 5})
+	want(t, "ways", s.run().Queues[0].Delivery, restorereport.Delivery{OriginalExchange: 5, PrivateExchange: 5})
 	s.target.DrainInOrder(t, "q", 10)
 	want(t, "the subscriber's messages", len(takeAll(t, ch, subscriber.Name)), 0)
 }
@@ -87,7 +87,7 @@ func TestDirectModeIgnoresCopyHeaders(t *testing.T) {
 			properties.SetHeaders(content.Table(nil).With("CC", content.Value{Kind: content.Array, Data: copies}))
 		}
 	}})
-	want(t, "ways", s.run().Queues[0].Delivery, restore.Delivery{DefaultExchange: 2, PrivateExchange: 2})
+	want(t, "ways", s.run().Queues[0].Delivery, restorereport.Delivery{DefaultExchange: 2, PrivateExchange: 2})
 	deliveries := s.target.Drain(t, "renamed", 4)
 	want(t, "in order", slices.IsSorted(testbed.Numbers(deliveries)), true)
 	want(t, "routing key", deliveries[1].RoutingKey, "renamed")

@@ -15,6 +15,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	restorereport "terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
@@ -84,13 +85,13 @@ func (s *scene) plan() *plan.Plan {
 	return preview
 }
 
-func (s *scene) try(ctx context.Context) (*restore.Report, error) {
+func (s *scene) try(ctx context.Context) (*restorereport.Report, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*testbed.Patience)
 	defer cancel()
 	return restore.Run(ctx, s.job, s.store, s.observer, s.options)
 }
 
-func (s *scene) run() *restore.Report {
+func (s *scene) run() *restorereport.Report {
 	s.t.Helper()
 	report, err := s.try(s.t.Context())
 	must(s.t, err)
@@ -98,7 +99,7 @@ func (s *scene) run() *restore.Report {
 }
 
 // fail runs the job, and wants an error with all these words.
-func (s *scene) fail(words ...string) *restore.Report {
+func (s *scene) fail(words ...string) *restorereport.Report {
 	s.t.Helper()
 	report, err := s.try(s.t.Context())
 	if err == nil {
@@ -136,7 +137,7 @@ func (s *scene) interrupt() {
 	s.after(200, cancel)
 	defer s.unhook()
 	report, err := s.try(ctx)
-	if !errors.Is(err, context.Canceled) || report.Status != restore.Interrupted || report.RestoredMessages == report.ExpectedMessages {
+	if !errors.Is(err, context.Canceled) || report.Status != restorereport.Interrupted || report.RestoredMessages == report.ExpectedMessages {
 		s.t.Fatalf("the run ended as %s with %d messages and error %v, want it interrupted", report.Status, report.RestoredMessages, err)
 	}
 }

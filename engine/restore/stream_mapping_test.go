@@ -8,12 +8,12 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/engine/restore/verify/offsets"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
 // wantTrueOffsets checks that the report gives each message's old and new offset.
-func wantTrueOffsets(t *testing.T, offsets *restore.OffsetMap, source, target []streamtest.Entry) {
+func wantTrueOffsets(t *testing.T, offsets *offsets.Map, source, target []streamtest.Entry) {
 	t.Helper()
 	var mapped, actual [][2]int64
 	for _, r := range offsets.Ranges {
@@ -69,7 +69,7 @@ func smallRetention() map[string]any {
 	return map[string]any{"x-stream-max-segment-size-bytes": 10_000, "x-max-length-bytes": 60_000}
 }
 
-func TestAnotherPublishersEntriesDoNotPassForThoseThatRetentionRemoved(t *testing.T) {
+func TestAnotherPublishersEntriesAreNotTakenForThoseThatRetentionRemoved(t *testing.T) {
 	t.Parallel()
 	const count = 20
 	s := newScene(t)
@@ -80,7 +80,7 @@ func TestAnotherPublishersEntriesDoNotPassForThoseThatRetentionRemoved(t *testin
 			target.Append(t, streamtest.Numbered(t, count, count, 600)...)
 		}
 	}
-	want(t, "found", *s.fail("find what removed them").Queues[0].Found, 0)
+	want(t, "found", *s.fail("Find what removed the messages").Queues[0].Found, 0)
 	want(t, "stored offsets", len(target.Status(t, "app").Consumers), 0)
 }
 

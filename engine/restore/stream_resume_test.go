@@ -13,7 +13,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/engine/restore"
+	restorereport "terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
@@ -57,7 +57,7 @@ func TestPlanRefusesToResumeIntoAnotherStream(t *testing.T) {
 	s.deleteQueue("events")
 	others := streamtest.Numbered(t, 0, 3, 0)
 	streamtest.New(t, s.target, "events", ageing).Append(t, others...)
-	want(t, "status", s.fail("not the one that this job began", "delete it").Status, restore.Refused)
+	want(t, "status", s.fail("was replaced since this job began", "Delete the stream").Status, restorereport.Refused)
 	s.stream("events").MustHold(t, others)
 }
 
@@ -84,7 +84,7 @@ func TestRetentionDoesNotExplainAStreamReplacedDuringTheRestore(t *testing.T) {
 	s.deleteQueue("events")
 	streamtest.New(t, s.target, "events", ageing)
 	close(replaced)
-	if err := <-outcome; err == nil || !strings.Contains(err.Error(), "not the one that this job began") {
+	if err := <-outcome; err == nil || !strings.Contains(err.Error(), "was replaced since this job began") {
 		t.Fatalf("the restore ended with %v", err)
 	}
 
@@ -151,6 +151,6 @@ func TestStreamIsNotConvertedForOneFailedDial(t *testing.T) {
 	link := proxy.New(t, s.target.Broker.StreamPort)
 	s.job.Target.StreamPort = link.Port()
 	link.DropAfter(proxy.ToServer, 1)
-	want(t, "ways", s.run().Queues[0].Delivery, restore.Delivery{StreamProtocol: 10})
+	want(t, "ways", s.run().Queues[0].Delivery, restorereport.Delivery{StreamProtocol: 10})
 	s.stream("events").MustHold(t, entries)
 }

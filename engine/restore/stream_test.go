@@ -12,7 +12,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/restore"
+	restorereport "terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -58,7 +58,7 @@ func TestStreamEntriesComeBackByteForByte(t *testing.T) {
 		s.stream("unused").MustHold(t, nil)
 		s.target.DrainInOrder(t, "queue", 5)
 		events := report.Queues[0]
-		want(t, "delivery", events.Delivery, restore.Delivery{StreamProtocol: 32})
+		want(t, "delivery", events.Delivery, restorereport.Delivery{StreamProtocol: 32})
 		want(t, "verified", events.Verified, config.VerifyContent)
 		want(t, "found", *events.Found, 32)
 		want(t, "warnings", strings.Join(report.Warnings, "\n"), "")

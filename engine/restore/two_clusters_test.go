@@ -13,7 +13,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/restore"
+	restorereport "terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -46,7 +46,7 @@ func TestURLsOfTwoClustersAreRefusedBeforeAnyWrite(t *testing.T) {
 			s.job.Target.ManagementURL = other.ManagementURL()
 			s.save(stored{name: "q", count: 1})
 
-			want(t, "status", s.fail("point both at").Status, restore.Refused)
+			want(t, "status", s.fail("point both at").Status, restorereport.Refused)
 			wantWords(t, textOf(t, s.plan()), "point both at")
 			if err := s.importDefinitions(fmt.Sprintf(`{"vhosts": [{"name": %q}]}`, s.target.Name)); !errors.Is(err, amqp091.ErrTwoClusters) {
 				t.Errorf("the import ended with %v, want it refused", err)

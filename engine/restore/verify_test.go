@@ -10,7 +10,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
-	"terraform-provider-rabbitmqbackup/engine/restore"
+	restorereport "terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -19,7 +19,7 @@ func TestShortfallFailsTheRestore(t *testing.T) {
 	s := newScene(t)
 	s.save(stored{name: "q", count: 4000})
 	s.after(500, func() { s.purge() })
-	q := s.fail(`queue "q"`, "where 4000 should be", "--restart").Queues[0]
+	q := s.fail(`queue "q"`, "where 4,000 should be", "--restart").Queues[0]
 	if q.Confirmed != 4000 || q.Found == nil || *q.Found >= 4000 || q.Verified != "" {
 		t.Errorf("the queue's report is %+v", q)
 	}
@@ -97,12 +97,12 @@ func TestReportIsFitForAnAudit(t *testing.T) {
 
 	s.job.BackupID = "missing"
 	failed := s.fail("missing")
-	want(t, "status", failed.Status, restore.Failed)
+	want(t, "status", failed.Status, restorereport.Failed)
 	wantWords(t, textOf(t, failed), "Restore report: failed", failed.Error)
 }
 
 // RabbitMQ 3 takes a delivery limit of -1 literally, whatever a policy adds.
-func TestContentVerificationSparesAQueueThatOneReadWouldEmpty(t *testing.T) {
+func TestContentVerificationSkipsAQueueThatOneReadWouldEmpty(t *testing.T) {
 	t.Parallel()
 	s := sceneOn(t, testbed.Legacy(t).VHost(t))
 	s.job.Restore.Verify = config.VerifyContent
@@ -111,10 +111,18 @@ func TestContentVerificationSparesAQueueThatOneReadWouldEmpty(t *testing.T) {
 	s.save(stored{name: "q", queueType: config.Quorum, count: 10})
 	wantWords(t, strings.Join(s.run().Queues[0].Notes, "\n"), "not read back", "delivery limit")
 	s.target.DrainInOrder(t, "q", 10)
+
+	// Without management access, the backup's word that the queue is classic is not trusted.
+	s = sceneOn(t, s.target)
+	s.job.Restore.Verify = config.VerifyContent
+	s.withoutManagement()
+	s.save(stored{name: "q", count: 5})
+	wantWords(t, strings.Join(s.run().Queues[0].Notes, "\n"), "not read back", "management access")
+	s.target.DrainInOrder(t, "q", 5)
 }
 
 // Releases before 4.3 ignore these arguments.
-func TestContentVerificationPutsOffNoMessage(t *testing.T) {
+func TestContentVerificationDelaysNoMessage(t *testing.T) {
 	t.Parallel()
 	s := sceneOn(t, testbed.Target(t).VHost(t))
 	s.job.Restore.Verify = config.VerifyContent

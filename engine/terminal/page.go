@@ -21,20 +21,36 @@ func (p *Page) Linef(format string, args ...any) {
 	p.text.WriteString(Escape(fmt.Sprintf(format, args...)) + "\n")
 }
 
-// List adds a title and its items, after a blank line, unless there are none.
-func (p *Page) List(title string, items []string) {
-	if len(items) == 0 {
-		return
+// Text adds text that may have several lines.
+func (p *Page) Text(text string) {
+	p.text.WriteString(EscapeLines(strings.TrimSuffix(text, "\n")) + "\n")
+}
+
+// Title adds a blank line, and the title of what follows.
+func (p *Page) Title(title string) { p.Text("\n" + Escape(title) + ":") }
+
+// List adds a title and its items, unless there are none.
+func (p *Page) List(title string, items []string) { p.MarkedList(title, "-", items) }
+
+// MarkedList is [Page.List] with another mark before each item.
+func (p *Page) MarkedList(title, mark string, items []string) {
+	if len(items) > 0 {
+		p.Title(title)
 	}
-	p.Linef("")
-	p.Linef("%s:", title)
 	for _, item := range items {
-		p.Linef("  - %s", item)
+		p.Linef("  %s %s", mark, item)
 	}
 }
 
+// Include adds a blank line, and a section that writes itself.
+func (p *Page) Include(section interface{ WriteText(w io.Writer) error }) {
+	var text strings.Builder
+	_ = section.WriteText(&text) // A strings.Builder takes every write.
+	p.Text("\n" + text.String())
+}
+
 // Table adds rows of equal length in aligned columns. The columns whose indexes
-// are in numeric are set to the right.
+// are in numeric are set to the right. An empty first column indents the table.
 func (p *Page) Table(rows [][]string, numeric ...int) {
 	widths := map[int]int{}
 	for _, row := range rows {

@@ -25,44 +25,51 @@ import (
 )
 
 const (
-	// lingerTimeout lets the broker notice that a killed run's connection is
+	// releaseTimeout lets the broker notice that a killed run's connection is
 	// gone, and lets a short backup finish.
-	lingerTimeout = 5 * time.Second
-	// turnTimeout is how long a restore waits for its turn in a vhost.
-	turnTimeout = time.Hour
+	releaseTimeout = 5 * time.Second
+	// busyTimeout is how long a restore waits for other restores into a vhost.
+	busyTimeout = time.Hour
 	firstPause  = 200 * time.Millisecond
 	lastPause   = 5 * time.Second
+	// These bound the wait for a broker that does not answer. An interrupted job has already waited.
+	closeTimeout, interruptedCloseTimeout = 4 * time.Second, 100 * time.Millisecond
 )
 
-// ErrLost means that another restore may have taken the queues over.
-var ErrLost = errors.New("the connection that held this restore's claim on its queues was lost")
+var errLost = errors.New("lost the connection that held this restore's claim, so another restore may have taken over the queue")
 
 // Set is one restore's claims. Only [Set.Check] is safe for concurrent use.
 type Set struct {
-	endpoint *amqp091.Client
-	rivals   rivals
-	log      *slog.Logger
+	client *amqp091.Client
+	others otherClaims
+	log    *slog.Logger
 	// wanted has the names of the queues to claim, by vhost.
 	wanted map[string][]string
 	// maxConnections bounds the vhosts with a claim, since each takes a connection.
 	maxConnections int
 
-	// held has nil for a vhost in which no claim can be had.
+	// held has nil for a vhost in which no claim can be declared.
 	held map[string]*amqp091.Lock
 }
 
-// NewSet returns the claims on the wanted queues, none of them taken yet.
-func NewSet(endpoint *amqp091.Client, pool *amqp091.Pool, wanted map[string][]string, maxConnections int, log *slog.Logger) *Set {
+// NewSet returns the claims on the queues that get messages, none of them taken yet.
+func NewSet(client *amqp091.Client, pool *amqp091.Pool, queues []*plan.Queue, maxConnections int, log *slog.Logger) *Set {
+	wanted := map[string][]string{}
+	for _, q := range queues {
+		if q.Messages > 0 {
+			wanted[q.Target.Vhost] = append(wanted[q.Target.Vhost], q.Target.Name)
+		}
+	}
 	return &Set{
-		endpoint: endpoint, log: log, wanted: wanted, maxConnections: maxConnections, held: map[string]*amqp091.Lock{},
-		rivals: rivals{management: endpoint.Management, pool: pool, stranded: map[slot]bool{}},
+		client: client, log: log, wanted: wanted, maxConnections: maxConnections, held: map[string]*amqp091.Lock{},
+		others: otherClaims{management: client.Management, pool: pool, onDownNode: map[slot]bool{}},
 	}
 }
 
 // Take claims the queues of each vhost that has no claim yet. It also keeps
 // backups out of those vhosts, until [Set.AdmitBackups].
 func (s *Set) Take(ctx context.Context) (map[string]plan.Claim, error) {
-	return s.retry(ctx, s.take, turnTimeout)
+	return s.retry(ctx, s.take, busyTimeout)
 }
 
 // Look reports what Take would find, and declares nothing.
@@ -74,7 +81,7 @@ func (s *Set) Look(ctx context.Context) (map[string]plan.Claim, error) {
 type attempt func(ctx context.Context, vhost string, last bool) (plan.Claim, error)
 
 // retry holds nothing while it waits, so that restores cannot deadlock.
-func (s *Set) retry(ctx context.Context, try attempt, busyTimeout time.Duration) (map[string]plan.Claim, error) {
+func (s *Set) retry(ctx context.Context, try attempt, timeout time.Duration) (map[string]plan.Claim, error) {
 	vhosts := slices.DeleteFunc(slices.Sorted(maps.Keys(s.wanted)), func(vhost string) bool {
 		_, tried := s.held[vhost]
 		return tried
@@ -82,29 +89,29 @@ func (s *Set) retry(ctx context.Context, try attempt, busyTimeout time.Duration)
 	began := time.Now()
 	busyAt, announced := began, false
 	for pause, last := firstPause, false; ; pause = min(2*pause, lastPause) {
-		findings, obstructed, err := tryEach(ctx, vhosts, try, last, time.Since(began) < busyTimeout)
-		if err != nil || obstructed == "" {
+		findings, inUse, err := tryEach(ctx, vhosts, try, last, time.Since(began) < timeout)
+		if err != nil || inUse == "" {
 			return findings, err
 		}
 		s.Release(vhosts...)
-		left := lingerTimeout - time.Since(busyAt)
-		if findings[obstructed].Busy {
-			busyAt, left = time.Now(), busyTimeout-time.Since(began)
-			if !announced && time.Since(began) > lingerTimeout {
-				s.log.InfoContext(ctx, "waiting for other restores into the vhost", "vhost", obstructed)
+		left := releaseTimeout - time.Since(busyAt)
+		if findings[inUse].Busy {
+			busyAt, left = time.Now(), timeout-time.Since(began)
+			if !announced && time.Since(began) > releaseTimeout {
+				s.log.InfoContext(ctx, "waiting for other restores into the vhost", "vhost", inUse)
 				announced = true
 			}
 		}
 		last = left <= 0
-		// Two restores that saw each other must not come back together.
+		// Two restores that saw each other must not retry at the same moment.
 		if err := wait.For(ctx, min(left, pause/2+rand.N(pause))); err != nil { //nolint:gosec // Jitter needs no secrecy.
 			return nil, err
 		}
 	}
 }
 
-// tryEach stops at the first vhost whose obstacle is still worth waiting for.
-func tryEach(ctx context.Context, vhosts []string, try attempt, last, mayWaitForTurn bool) (findings map[string]plan.Claim, obstructed string, _ error) {
+// tryEach stops at the first vhost that is in use, if the restore may still wait for it.
+func tryEach(ctx context.Context, vhosts []string, try attempt, last, mayWaitIfBusy bool) (findings map[string]plan.Claim, inUse string, _ error) {
 	findings = map[string]plan.Claim{}
 	for _, vhost := range vhosts {
 		found, err := try(ctx, vhost, last)
@@ -112,7 +119,7 @@ func tryEach(ctx context.Context, vhosts []string, try attempt, last, mayWaitFor
 			return nil, "", err
 		}
 		findings[vhost] = found
-		if found.Busy && mayWaitForTurn || !last && (len(found.Taken) > 0 || found.Busy || found.BackupReading) {
+		if found.Busy && mayWaitIfBusy || !last && (len(found.Taken) > 0 || found.Busy || found.BackupReading) {
 			return findings, vhost, nil
 		}
 	}
@@ -120,25 +127,25 @@ func tryEach(ctx context.Context, vhosts []string, try attempt, last, mayWaitFor
 }
 
 func (s *Set) look(ctx context.Context, vhost string, _ bool) (plan.Claim, error) {
-	lock := s.endpoint.NewLock(vhost)
+	lock := s.client.NewLock(vhost)
 	lockErr := lock.Peek(ctx)
 	closed := lock.Conn() == nil
 	lock.Release()
 	if closed {
 		return closedVhost(lockErr)
 	}
-	return s.judge(ctx, vhost, noSlot, lockErr)
+	return s.findOthers(ctx, vhost, noSlot, lockErr)
 }
 
 func (s *Set) take(ctx context.Context, vhost string, last bool) (plan.Claim, error) {
 	if len(s.held) >= s.maxConnections {
 		found, err := s.look(ctx, vhost, last)
 		if !found.Closed {
-			s.held[vhost], found.Unchecked = nil, errors.New("the user's limits leave no connection for a claim")
+			s.held[vhost], found.Unchecked = nil, errors.New("the user's connection limit leaves no connection for a claim")
 		}
 		return found, err
 	}
-	lock := s.endpoint.NewLock(vhost)
+	lock := s.client.NewLock(vhost)
 	lockErr := lock.Try(ctx)
 	if errors.Is(lockErr, amqp091.ErrNoLock) {
 		lockErr = lock.Peek(ctx)
@@ -148,14 +155,14 @@ func (s *Set) take(ctx context.Context, vhost string, last bool) (plan.Claim, er
 	}
 	s.held[vhost] = lock
 	if errors.Is(lockErr, broker.ErrExclusive) && !last {
-		// The holder may be a restore that is about to read the claims. Ours would only turn it away.
-		return s.judge(ctx, vhost, noSlot, lockErr)
+		// The holder may be a restore that is about to read the claims. A claim declared now would only make that restore retry.
+		return s.findOthers(ctx, vhost, noSlot, lockErr)
 	}
 	own, declareErr := declare(ctx, lock.Conn(), s.wanted[vhost])
 	if declareErr != nil && !errors.Is(declareErr, errNoFreeSlot) && !amqp091.IsUnownable(declareErr) {
-		return plan.Claim{}, fmt.Errorf("claim the queues of vhost %q: %w", vhost, declareErr)
+		return plan.Claim{}, fmt.Errorf("claim queues in vhost %q: %w", vhost, declareErr)
 	}
-	found, err := s.judge(ctx, vhost, own, lockErr)
+	found, err := s.findOthers(ctx, vhost, own, lockErr)
 	if errors.Is(declareErr, errNoFreeSlot) {
 		found.Busy = len(found.Taken) == 0
 	} else if declareErr != nil {
@@ -172,15 +179,15 @@ func closedVhost(dialErr error) (plan.Claim, error) {
 	return plan.Claim{}, dialErr
 }
 
-// judge reads the other claims, and with them tells who holds the vhost's lock.
-func (s *Set) judge(ctx context.Context, vhost, own string, lockErr error) (plan.Claim, error) {
+// findOthers reads the other claims, and with them tells who holds the vhost's lock.
+func (s *Set) findOthers(ctx context.Context, vhost, own string, lockErr error) (plan.Claim, error) {
 	locked := errors.Is(lockErr, broker.ErrExclusive)
 	if lockErr != nil && !locked && !amqp091.IsUnownable(lockErr) {
-		return plan.Claim{}, fmt.Errorf("look at the lock of vhost %q: %w", vhost, lockErr)
+		return plan.Claim{}, fmt.Errorf("check lock of vhost %q: %w", vhost, lockErr)
 	}
-	found, others, err := s.rivals.find(ctx, vhost, own, s.wanted[vhost])
+	found, others, err := s.others.find(ctx, vhost, own, s.wanted[vhost])
 	if err != nil {
-		return found, fmt.Errorf("look for other restores into vhost %q: %w", vhost, err)
+		return found, fmt.Errorf("read claims in vhost %q: %w", vhost, err)
 	}
 	// A restore holds the lock too, while it counts.
 	found.Busy = (found.Busy || locked && others) && len(found.Taken) == 0
@@ -195,16 +202,16 @@ func (s *Set) AdmitBackups(ctx context.Context) error {
 			continue
 		}
 		if err := lock.Unlock(ctx); err != nil {
-			return fmt.Errorf("free the lock of vhost %q: %w", vhost, err)
+			return fmt.Errorf("unlock vhost %q: %w", vhost, err)
 		}
 	}
 	return nil
 }
 
-// Check returns [ErrLost] if the vhost's claim has ended.
+// Check fails if the vhost's claim has ended.
 func (s *Set) Check(vhost string) error {
 	if lock := s.held[vhost]; lock != nil && lock.Conn().IsClosed() {
-		return ErrLost
+		return errLost
 	}
 	return nil
 }
@@ -221,11 +228,15 @@ func (s *Set) Release(vhosts ...string) {
 	closing.Wait()
 }
 
-// Close ends every claim. It waits no longer than patience for a broker that is silent.
-func (s *Set) Close(patience time.Duration) {
+// Close ends every claim. It waits less for the broker if ctx has ended.
+func (s *Set) Close(ctx context.Context) {
+	timeout := closeTimeout
+	if ctx.Err() != nil {
+		timeout = interruptedCloseTimeout
+	}
 	for _, lock := range s.held {
 		if lock != nil {
-			defer time.AfterFunc(patience, lock.Conn().Abort).Stop()
+			defer time.AfterFunc(timeout, lock.Conn().Abort).Stop()
 		}
 	}
 	s.Release(slices.Collect(maps.Keys(s.held))...)

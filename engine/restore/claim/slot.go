@@ -43,7 +43,7 @@ func digest(queue string) string {
 }
 
 // declare takes the first free slot, and returns its name. A list that does not
-// fit is left out, and other restores then wait for their turn.
+// fit is left out, and other restores then wait until this one has ended.
 func declare(ctx context.Context, conn *amqp091.Conn, queues []string) (string, error) {
 	arguments := map[string]any{}
 	if len(queues)*digestLength+declareOverhead <= conn.MaxFrameSize() {

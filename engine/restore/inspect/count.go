@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// A count costs a round trip, and the broker next to nothing.
+	// A count costs a round trip, and almost no work on the broker.
 	maxCounters    = 8
 	queuesPerBatch = 64
 
@@ -35,12 +35,13 @@ type Counter struct {
 	port        *streamPort
 	vhosts      map[string]plan.Destination
 	connections int
+	onNonempty  config.NonemptyRule
 
 	source   records.Source
 	readable bool
 }
 
-// Count sets what each tally found.
+// Count sets each tally's Found.
 func (c *Counter) Count(ctx context.Context, tallies []*plan.Tally) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(min(maxCounters, c.connections))
@@ -67,11 +68,11 @@ func (c *Counter) countBatch(ctx context.Context, conn *amqp091.Conn, tallies []
 		case errors.Is(err, broker.ErrNotFound):
 			found.Presence = plan.Absent
 		case errors.Is(err, broker.ErrDenied):
-			found.Presence, found.Obstacle = plan.Forbidden, err
+			found.Presence, found.Err = plan.Forbidden, err
 		case errors.Is(err, broker.ErrExclusive), errors.Is(err, broker.ErrUnavailable):
-			found.Presence, found.Obstacle = plan.Unusable, err
+			found.Presence, found.Err = plan.Unusable, err
 		default:
-			return fmt.Errorf("look at queue %s: %w", t.Target, err)
+			return fmt.Errorf("count queue %s: %w", t.Target, err)
 		}
 		found.CountedAt = time.Now()
 		t.Found = found
@@ -95,13 +96,13 @@ func (c *Counter) streamDepth(ctx context.Context, conn *amqp091.Conn, t *plan.T
 	if err != nil {
 		return found, err
 	}
-	if c.port.fault(ctx) == nil {
+	if c.port.check(ctx) == nil {
 		switch span, err := retry(ctx, func() (int64, error) { return c.port.target.StreamClient(t.Target.Vhost).Span(ctx, t.Target.Name) }); {
 		case err == nil:
 			found.Ready = span
 			return found, nil
 		case errors.Is(err, broker.ErrNotFound) && c.vhosts[t.Target.Vhost].Topology == nil:
-			// Its type was taken from the backup, and it is there, but not as a stream.
+			// The type was assumed from the backup, but the target's queue is not a stream.
 			state, err = conn.Depth(ctx, t.Target.Name)
 			return plan.Depth{Ready: state.Ready, Consumers: state.Consumers, NotStream: true}, err
 		case !errors.Is(err, broker.ErrDenied) && !errors.Is(err, broker.ErrNoReplica):
@@ -109,7 +110,7 @@ func (c *Counter) streamDepth(ctx context.Context, conn *amqp091.Conn, t *plan.T
 		}
 	}
 	if found.Ready == 0 && t.Progress.Confirmed == 0 {
-		// Where it can be read, this shows a stream that was filled a moment ago.
+		// If the user may read the stream, this shows a stream that was filled a moment ago.
 		if end, err := conn.StreamEnd(ctx, t.Target.Name); err == nil {
 			found.Ready = end + 1
 		}
@@ -123,22 +124,19 @@ func (c *Counter) ExplainShortfalls(ctx context.Context, tallies []*plan.Tally) 
 	for _, t := range tallies {
 		if t.IsShort() && t.TargetType() != config.Stream && t.HasExpirations() {
 			if err := c.countExpired(ctx, t); err != nil {
-				return fmt.Errorf("read the expirations of queue %s: %w", t.Source, err)
+				return fmt.Errorf("read TTLs of queue %s: %w", t.Source, err)
 			}
 		}
 	}
-	for deadline := time.Now().Add(StreamCountTimeout); ; {
-		tallies = plan.Filter(tallies, func(t *plan.Tally) bool { return t.IsShort() && t.TargetType() == config.Stream })
-		if len(tallies) == 0 || time.Now().After(deadline) {
-			return nil
+	counted := true
+	_, err := wait.Until(ctx, StreamCountTimeout, RecountInterval, func() (_ bool, err error) {
+		if !counted {
+			err = c.Count(ctx, tallies)
 		}
-		if err := wait.For(ctx, RecountInterval); err != nil {
-			return err
-		}
-		if err := c.Count(ctx, tallies); err != nil {
-			return err
-		}
-	}
+		tallies, counted = plan.Filter(tallies, func(t *plan.Tally) bool { return t.IsShort() && t.TargetType() == config.Stream }), false
+		return len(tallies) == 0, err
+	})
+	return err
 }
 
 // countExpired reads the segments, as a manifest says only how many messages have a TTL.

@@ -15,11 +15,14 @@ import (
 // quorumTotalsLag allows for a tick that comes a little late.
 const quorumTotalsLag = management.QuorumTick + 500*time.Millisecond
 
-// CountHeld looks further into the counted queues that must be empty and have no
-// ready message. AMQP does not count what clients have yet to acknowledge.
-func (c *Counter) CountHeld(ctx context.Context, tallies []*plan.Tally, rule config.NonemptyRule) error {
+// CountBeforePublishing is Count that also asks the management API about queues that must
+// be empty and have no ready message. AMQP does not count unacknowledged messages.
+func (c *Counter) CountBeforePublishing(ctx context.Context, tallies []*plan.Tally) error {
+	if err := c.Count(ctx, tallies); err != nil || c.onNonempty != config.NonemptyFail {
+		return err
+	}
 	tallies = plan.Filter(tallies, func(t *plan.Tally) bool {
-		return rule == config.NonemptyFail && !t.Started && !t.Settled && t.Messages > 0 &&
+		return !t.Started && !t.VerifiedEarlier && t.Messages > 0 &&
 			t.Found.Presence == plan.Present && t.Found.Ready == 0 && (t.TargetType() != config.Stream || t.Found.NotStream)
 	})
 	lagging, err := c.readTotals(ctx, tallies, false)
@@ -35,14 +38,14 @@ func (c *Counter) CountHeld(ctx context.Context, tallies []*plan.Tally, rule con
 }
 
 // readTotals sets what each queue holds. Unless a tick has passed since the count,
-// it returns the quorum queues whose totals are too old to go by.
+// it returns the quorum queues whose totals are too old to trust.
 func (c *Counter) readTotals(ctx context.Context, tallies []*plan.Tally, tickPassed bool) (lagging []*plan.Tally, err error) {
 	byVhost := map[string]map[string]management.QueueTotals{}
 	for _, t := range tallies {
 		vhost := t.Target.Vhost
 		if byVhost[vhost] == nil {
 			if byVhost[vhost], err = c.totals(ctx, vhost); err != nil {
-				return nil, fmt.Errorf("count the unacknowledged messages in vhost %q: %w", vhost, err)
+				return nil, fmt.Errorf("count unacknowledged messages in vhost %q: %w", vhost, err)
 			}
 		}
 		switch totals := byVhost[vhost][t.Target.Name]; {
@@ -63,7 +66,7 @@ func (c *Counter) readTotals(ctx context.Context, tallies []*plan.Tally, tickPas
 // totals are by queue name. There are none without management access to the vhost.
 func (c *Counter) totals(ctx context.Context, vhost string) (map[string]management.QueueTotals, error) {
 	byName := map[string]management.QueueTotals{}
-	client := c.target.Endpoint.Management
+	client := c.target.Client.Management
 	if client == nil {
 		return byName, nil
 	}

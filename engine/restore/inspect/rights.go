@@ -10,19 +10,31 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	"terraform-provider-rabbitmqbackup/engine/restore/records"
 	"terraform-provider-rabbitmqbackup/engine/restore/route"
 	"terraform-provider-rabbitmqbackup/engine/restore/trial"
 )
 
 const impersonatorTag = "impersonator"
 
-// tryRights learns what the target would not let the restoring user publish over AMQP.
-func (r *reading) tryRights(ctx context.Context, work *plan.Work) error {
-	queues := plan.Filter(work.Queues, func(q *plan.Queue) bool { return q.Pending() && !q.Start.ViaStreamProtocol })
+// rightsTrials adds to the facts what the target would not let the user publish over AMQP.
+type rightsTrials struct {
+	pool     *amqp091.Pool
+	facts    *plan.Target
+	settings config.Restore
+	version  broker.Version
+	work     *plan.Work
+	source   records.Source
+	readable bool
+}
+
+// run takes a vhost that the user can connect to now, or nil if there is none.
+func (r rightsTrials) run(ctx context.Context, openVhost *string) error {
+	queues := plan.Filter(r.work.Queues, func(q *plan.Queue) bool { return q.Pending() && !q.Start.ViaStreamProtocol })
 	if len(queues) == 0 {
 		return nil
 	}
-	err := r.withTrials(ctx, r.openVhost, func(ctx context.Context, conn *amqp091.Conn) error {
+	err := r.withTrials(ctx, openVhost, func(ctx context.Context, conn *amqp091.Conn) error {
 		if err := r.tryMessageSize(ctx, conn, queues); err != nil {
 			return err
 		}
@@ -34,7 +46,7 @@ func (r *reading) tryRights(ctx context.Context, work *plan.Work) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(byVhost)) {
 		if err == nil {
-			err = r.tryRoutes(ctx, work, name, byVhost[name])
+			err = r.tryRoutes(ctx, name, byVhost[name])
 		}
 	}
 	return err
@@ -42,9 +54,9 @@ func (r *reading) tryRights(ctx context.Context, work *plan.Work) error {
 
 // withTrials lends learn a connection for its trials, or nil if vhost is nil.
 // Rather than wait for an alarm to clear, it calls learn again with nil.
-func (r *reading) withTrials(ctx context.Context, vhost *string, learn func(context.Context, *amqp091.Conn) error) error {
+func (r rightsTrials) withTrials(ctx context.Context, vhost *string, learn func(context.Context, *amqp091.Conn) error) error {
 	if vhost != nil && !r.facts.Alarm {
-		if err := trial.UntilBlocked(ctx, r.target.Pool, *vhost, learn); !errors.Is(err, trial.ErrBlocked) {
+		if err := trial.UntilBlocked(ctx, r.pool, *vhost, learn); !errors.Is(err, trial.ErrBlocked) {
 			return err
 		}
 		r.facts.Alarm = true
@@ -52,21 +64,21 @@ func (r *reading) withTrials(ctx context.Context, vhost *string, learn func(cont
 	return learn(ctx, nil)
 }
 
-func (r *reading) tryMessageSize(ctx context.Context, conn *amqp091.Conn, queues []*plan.Queue) (err error) {
+func (r rightsTrials) tryMessageSize(ctx context.Context, conn *amqp091.Conn, queues []*plan.Queue) (err error) {
 	if conn == nil {
 		r.facts.MaxMessageSize, r.facts.SizeAssumed = r.version.DefaultMaxMessageSize(), true
 		return nil
 	}
 	var largest int64
 	for _, q := range queues {
-		largest = max(largest, q.LargestMessage())
+		largest = max(largest, q.LargestMessage)
 	}
 	r.facts.MaxMessageSize, err = trial.MaxMessageSize(ctx, conn, largest)
 	return err
 }
 
-func (r *reading) tryUserIDs(ctx context.Context, conn *amqp091.Conn, queues []*plan.Queue) (err error) {
-	if r.job.Settings.UserID == config.UserIDDrop {
+func (r rightsTrials) tryUserIDs(ctx context.Context, conn *amqp091.Conn, queues []*plan.Queue) (err error) {
+	if r.settings.UserID == config.UserIDDrop {
 		return nil
 	}
 	for _, q := range queues {
@@ -78,7 +90,7 @@ func (r *reading) tryUserIDs(ctx context.Context, conn *amqp091.Conn, queues []*
 	return err
 }
 
-func (r *reading) mayImpersonate(ctx context.Context, conn *amqp091.Conn, other string) (plan.Answer, error) {
+func (r rightsTrials) mayImpersonate(ctx context.Context, conn *amqp091.Conn, other string) (plan.Answer, error) {
 	if tags, known := r.facts.Definitions.Writes.Tags(r.facts.User); known {
 		return answer(slices.Contains(tags, impersonatorTag)), nil
 	}
@@ -90,27 +102,29 @@ func (r *reading) mayImpersonate(ctx context.Context, conn *amqp091.Conn, other 
 	return plan.Unknown, nil
 }
 
-// tryRoutes learns whether the messages of a vhost's queues have a way to them.
-func (r *reading) tryRoutes(ctx context.Context, work *plan.Work, name string, queues []*plan.Queue) error {
-	destination := work.Vhosts[name]
+// tryRoutes learns whether the messages of a vhost's queues can be routed to those queues.
+func (r rightsTrials) tryRoutes(ctx context.Context, name string, queues []*plan.Queue) error {
+	destination := r.work.Vhosts[name]
 	vhost, trialsIn := route.NewVhost(name, r.facts.User, destination.Topology), &name
 	if destination.OpensLater || route.ShowsPermission(destination.Topology, r.facts.User, name) {
 		trialsIn = nil
+	} else if !trial.CanTryExchanges(r.version) {
+		r.facts.ExchangesUntried = true
 	}
 	return r.withTrials(ctx, trialsIn, func(ctx context.Context, conn *amqp091.Conn) (err error) {
-		if r.job.Settings.PublishMode == config.PublishReplay {
-			exchanges, err := tryExchanges(ctx, conn, vhost, work, queues)
+		if r.settings.PublishMode == config.PublishReplay {
+			exchanges, err := r.tryExchanges(ctx, conn, vhost, queues)
 			facts := r.facts.Vhosts[name]
 			facts.Exchanges = exchanges
 			r.facts.Vhosts[name] = facts
 			return err
 		}
 		for _, q := range queues {
-			exchange, err := r.findUnroutable(ctx, conn, vhost, work, q)
+			exchange, err := r.findUnroutable(ctx, conn, vhost, q)
 			if err != nil {
 				return err
 			}
-			r.learn(q, func(facts *plan.QueueFacts) { facts.NoRoute = exchange })
+			update(r.facts, q, func(facts *plan.QueueFacts) { facts.NoRoute = exchange })
 		}
 		return nil
 	})
@@ -118,26 +132,26 @@ func (r *reading) tryRoutes(ctx context.Context, work *plan.Work, name string, q
 
 // findUnroutable returns the exchange of a message that needs a private exchange,
 // if the queue cannot have one. Only the messages' keys and headers tell, so they are read.
-func (r *reading) findUnroutable(ctx context.Context, conn *amqp091.Conn, vhost *route.Vhost, work *plan.Work, q *plan.Queue) (*string, error) {
-	if allowed, err := vhost.MayUsePrivate(ctx, conn, q.Target.Name); allowed || err != nil || !r.job.Storage.Readable() {
+func (r rightsTrials) findUnroutable(ctx context.Context, conn *amqp091.Conn, vhost *route.Vhost, q *plan.Queue) (*string, error) {
+	if allowed, err := vhost.MayUsePrivate(ctx, conn, q.Target.Name); allowed || err != nil || !r.readable {
 		return nil, err
 	}
-	router := vhost.NewRouter(conn, q, r.job.Settings.PublishMode, work.Mapping)
-	for editor, err := range r.counter.source.Messages(ctx, q, q.Start.Confirmed, q.Messages) {
+	router := vhost.NewRouter(conn, q, r.settings.PublishMode, r.work.Mapping)
+	for editor, err := range r.source.Messages(ctx, q, q.Start.Confirmed, q.Messages) {
 		if err != nil {
 			return nil, err
 		}
-		if suits, err := router.Retarget(ctx, &editor.Message, editor.Properties.Headers()); !suits {
+		if usable, err := router.Retarget(ctx, &editor.Message, editor.Properties.Headers()); !usable {
 			return new(string(editor.Message.Exchange)), err
 		}
 	}
 	return nil, nil
 }
 
-func tryExchanges(ctx context.Context, conn *amqp091.Conn, vhost *route.Vhost, work *plan.Work, queues []*plan.Queue) (map[string]plan.Exchange, error) {
+func (r rightsTrials) tryExchanges(ctx context.Context, conn *amqp091.Conn, vhost *route.Vhost, queues []*plan.Queue) (map[string]plan.Exchange, error) {
 	exchanges := map[string]plan.Exchange{}
 	for _, q := range queues {
-		for _, name := range q.Exchanges(work.Mapping) {
+		for _, name := range q.Exchanges(r.work.Mapping) {
 			if _, tried := exchanges[name]; tried {
 				continue
 			}

@@ -1,5 +1,5 @@
 // Package inspect reads the facts for a restore's plan, from storage and from
-// the target. It writes nothing, and refuses nothing: package plan judges.
+// the target. It writes nothing, and refuses nothing: package plan decides.
 package inspect
 
 import (
@@ -21,22 +21,22 @@ import (
 func Storage(ctx context.Context, backup *archive.Backup, settings plan.Settings, hasTarget bool) (plan.Storage, error) {
 	facts := plan.Storage{
 		ID: backup.ID, Checksum: backup.Checksum, Caveat: backup.Caveat,
-		Unrestorable: backup.Restorable(), SpoolFault: spool.Check(settings.SpoolDir),
+		Unrestorable: backup.Restorable(), SpoolErr: spool.Check(settings.SpoolDir),
 	}
 	var document *definitions.Document
 	if facts.Unrestorable == nil && backup.Manifest.Definitions != nil {
-		if document, facts.DefinitionsFault = readDefinitions(ctx, backup); ctx.Err() != nil {
+		if document, facts.DefinitionsErr = readDefinitions(ctx, backup); ctx.Err() != nil {
 			return facts, context.Cause(ctx)
 		}
 	}
 	facts.HasDefinitions, facts.Prepared = document != nil, topology.Prepare(document, backup.Manifest.Queues, settings.Restore)
 
 	var objects []manifest.Object
-	var straddlers []manifest.Segment
+	var filtered []manifest.Segment
 	for _, q := range plan.Build(backup.Manifest, settings, plan.Facts{Storage: facts}, plan.Progress{}).Work.Queues {
 		for _, part := range q.Parts {
-			if objects = append(objects, part.Object); part.Straddles {
-				straddlers = append(straddlers, part.Segment)
+			if objects = append(objects, part.Object); part.Filtered {
+				filtered = append(filtered, part.Segment)
 			}
 		}
 	}
@@ -45,7 +45,7 @@ func Storage(ctx context.Context, backup *archive.Backup, settings plan.Settings
 		facts.Damages = append(facts.Damages, damage)
 	}
 	if err == nil && facts.Readable() {
-		facts.InWindow, err = measure(ctx, records.NewSource(backup, settings.Restore), straddlers, settings.MaxConcurrentQueues)
+		facts.Selected, err = measure(ctx, records.NewSource(backup, settings.Restore), filtered, settings.MaxConcurrentQueues)
 		if hasTarget {
 			facts.Prepared.LearnRings(ctx, backup, settings.SpoolDir)
 		}

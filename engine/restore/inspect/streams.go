@@ -20,12 +20,12 @@ import (
 // streamPortTimeout is how long a failed call to the stream port is repeated.
 const streamPortTimeout = 6 * time.Second
 
-// streamPort is the target's. It is probed once, and only for a job that has a stream to fill.
+// streamPort is the target's stream port. It is probed once, and only for a job that has a stream to fill.
 type streamPort struct {
 	target    Target
 	openVhost *string
-	// persistent is for a job that cannot go on without the port.
-	persistent bool
+	// required is for a job that cannot go on without the port.
+	required bool
 
 	probe    sync.Once
 	probeErr error
@@ -34,20 +34,20 @@ type streamPort struct {
 // anyClient is for questions that any vhost can answer.
 func (p *streamPort) anyClient() *stream.Client {
 	if p.openVhost == nil {
-		return p.target.StreamClient(p.target.Endpoint.Vhost)
+		return p.target.StreamClient(p.target.Client.Vhost)
 	}
 	return p.target.StreamClient(*p.openVhost)
 }
 
-// fault says why the port cannot be used, if it cannot.
-func (p *streamPort) fault(ctx context.Context) error {
+// check says why the port cannot be used, if it cannot.
+func (p *streamPort) check(ctx context.Context) error {
 	p.probe.Do(func() {
 		probe := func() (struct{}, error) { return struct{}{}, p.anyClient().Probe(ctx) }
 		_, err := probe()
-		if p.persistent && stream.IsTransient(err) {
+		if p.required && stream.IsTransient(err) {
 			_, err = retry(ctx, probe)
 		}
-		// With no vhost open to us yet, a refusal is the most that the port can answer.
+		// With no vhost open to the user yet, a refusal is the most that the port can answer.
 		if p.openVhost != nil || !amqp091.IsClosedVhost(err) {
 			p.probeErr = err
 		}
@@ -55,50 +55,51 @@ func (p *streamPort) fault(ctx context.Context) error {
 	return p.probeErr
 }
 
-// retry repeats a call to the stream port whose failure may pass.
-func retry[T any](ctx context.Context, call func() (T, error)) (T, error) {
-	for deadline := time.Now().Add(streamPortTimeout); ; {
-		answer, err := call()
-		if !stream.IsTransient(err) || time.Now().After(deadline) {
-			return answer, err
-		}
-		if err := wait.For(ctx, RecountInterval); err != nil {
-			return answer, err
-		}
-	}
+// retry repeats a call to the stream port after a transient failure.
+func retry[T any](ctx context.Context, call func() (T, error)) (answer T, err error) {
+	err = wait.Retry(ctx, streamPortTimeout, RecountInterval, stream.IsTransient, func() (err error) {
+		answer, err = call()
+		return err
+	})
+	return answer, err
+}
+
+// streamTrials adds to the facts what only the stream port can tell.
+type streamTrials struct {
+	port  *streamPort
+	facts *plan.Target
 }
 
 // readSequences asks each stream that an earlier run may have begun how many entries it has from this job.
-func (r *reading) readSequences(ctx context.Context, work *plan.Work) error {
-	port := r.counter.port
+func (r streamTrials) readSequences(ctx context.Context, work *plan.Work) error {
 	for _, q := range work.Queues {
-		if depth := r.facts.Queues[q.Target].Depth; !q.MayBeNumbered || depth.Presence != plan.Present || depth.NotStream || port.fault(ctx) != nil {
+		if depth := r.facts.Queues[q.Target].Depth; !q.MayHaveSequence || depth.Presence != plan.Present || depth.NotStream || r.port.check(ctx) != nil {
 			continue
 		}
 		stored, err := retry(ctx, func() (int64, error) {
-			return port.target.StreamClient(q.Target.Vhost).Sequence(ctx, q.Target.Name, ownname.Publisher(work.Job.Attempt, q.Key()))
+			return r.port.target.StreamClient(q.Target.Vhost).Sequence(ctx, q.Target.Name, q.PublisherName(work.Job.Attempt))
 		})
 		switch {
 		case err == nil:
-			r.learn(q, func(facts *plan.QueueFacts) { facts.Sequence = &stored })
-		case !errors.Is(err, broker.ErrDenied): // The check of rights says so, if they are still needed.
-			return fmt.Errorf("look at stream %s: %w", q.Target, err)
+			update(r.facts, q, func(facts *plan.QueueFacts) { facts.Sequence = &stored })
+		case !errors.Is(err, broker.ErrDenied): // tryPublishing reports a missing permission, if entries are left to send.
+			return fmt.Errorf("query stream %s: %w", q.Target, err)
 		}
 	}
 	return nil
 }
 
-// tryStreams asks whether the stream port takes the entries that are to be sent as they are.
-func (r *reading) tryStreams(ctx context.Context, work *plan.Work) error {
+// tryPublishing asks whether the stream port takes the entries that are to be sent as they are.
+func (r streamTrials) tryPublishing(ctx context.Context, work *plan.Work) error {
 	var largestTaken int64
 	for _, q := range work.Queues {
 		if !q.Pending() || !q.Start.ViaStreamProtocol {
 			continue
 		}
-		if r.facts.StreamPortFault = r.counter.port.fault(ctx); r.facts.StreamPortFault != nil {
+		if r.facts.StreamPortErr = r.port.check(ctx); r.facts.StreamPortErr != nil {
 			return context.Cause(ctx)
 		}
-		facts, size := r.facts.Queues[q.Target], q.LargestMessage()
+		facts, size := r.facts.Queues[q.Target], q.LargestMessage
 		var err error
 		if size > largestTaken {
 			if facts.EntriesFit, err = r.tryEntrySize(ctx, size); facts.EntriesFit == plan.Yes {
@@ -116,8 +117,8 @@ func (r *reading) tryStreams(ctx context.Context, work *plan.Work) error {
 	return nil
 }
 
-func (r *reading) tryEntrySize(ctx context.Context, size int64) (plan.Answer, error) {
-	takes, err := retry(ctx, func() (bool, error) { return r.counter.port.anyClient().Takes(ctx, size) })
+func (r streamTrials) tryEntrySize(ctx context.Context, size int64) (plan.Answer, error) {
+	takes, err := retry(ctx, func() (bool, error) { return r.port.anyClient().Takes(ctx, size) })
 	if amqp091.IsClosedVhost(err) {
 		return plan.Unknown, nil
 	}
@@ -125,9 +126,9 @@ func (r *reading) tryEntrySize(ctx context.Context, size int64) (plan.Answer, er
 }
 
 // tryStreamPublisher opens a publisher that sends nothing, which leaves no trace.
-func (r *reading) tryStreamPublisher(ctx context.Context, q *plan.Queue) (plan.Answer, error) {
+func (r streamTrials) tryStreamPublisher(ctx context.Context, q *plan.Queue) (plan.Answer, error) {
 	publisher, err := retry(ctx, func() (*stream.Publisher, error) {
-		return r.counter.port.target.StreamClient(q.Target.Vhost).NewPublisher(ctx, q.Target.Name, ownname.Trial, 0)
+		return r.port.target.StreamClient(q.Target.Vhost).NewPublisher(ctx, q.Target.Name, ownname.Trial, 0)
 	})
 	if errors.Is(err, stream.ErrBlocked) {
 		return plan.Unknown, nil

@@ -25,31 +25,46 @@ type Job struct {
 	Storage  plan.Storage
 	Settings plan.Settings
 	Progress plan.Progress
-	// LocalFolder is the backup's, if it is on this machine's file system.
+	// LocalFolder is the backup's folder, if that is on this machine's file system.
 	LocalFolder string
 }
 
 // Target is a broker to inspect.
 type Target struct {
-	Endpoint *amqp091.Client
-	Pool     *amqp091.Pool
-	Log      *slog.Logger
-	Leaders  *stream.Leaders
+	Client  *amqp091.Client
+	Pool    *amqp091.Pool
+	Log     *slog.Logger
+	Leaders *stream.Leaders
 }
 
 // StreamClient returns a client of one vhost's streams.
 func (t Target) StreamClient(vhost string) *stream.Client {
-	client := stream.NewClient(t.Endpoint, vhost, t.Log)
+	client := stream.NewClient(t.Client, vhost, t.Log)
 	client.Leaders = t.Leaders
 	return client
 }
 
-// UserLimits reads the restoring user's limits, where the management API shows them.
-func (t Target) UserLimits(ctx context.Context) plan.UserLimits {
-	if t.Endpoint.Management == nil {
-		return plan.UserLimits{}
+// Identify learns the restoring user and that user's limits. It fails if the AMQP
+// and management URLs lead to different clusters.
+func (t Target) Identify(ctx context.Context, facts *plan.Target, queues []*plan.Queue) error {
+	var vhosts []string
+	for _, q := range queues {
+		if !slices.Contains(vhosts, q.Target.Vhost) {
+			vhosts = append(vhosts, q.Target.Vhost)
+		}
 	}
-	values, err := t.Endpoint.Management.UserLimits(ctx, t.Endpoint.Username)
+	err := t.Client.LearnUsername(ctx)
+	if err == nil {
+		err = t.Client.CheckOneCluster(ctx, vhosts...)
+	}
+	if facts.User, facts.URLVhost = t.Client.Username, t.Client.Vhost; err == nil && t.Client.Management != nil {
+		facts.UserLimits = t.userLimits(ctx)
+	}
+	return err
+}
+
+func (t Target) userLimits(ctx context.Context) plan.UserLimits {
+	values, err := t.Client.Management.UserLimits(ctx, t.Client.Username)
 	limits := plan.UserLimits{Known: err == nil}
 	if most, limited := values["max-connections"]; limited {
 		limits.Connections = &most
@@ -60,42 +75,34 @@ func (t Target) UserLimits(ctx context.Context) plan.UserLimits {
 	return limits
 }
 
-// Read adds to the facts that are known already, and returns them with a
-// counter for later counts. It calls counted as soon as every queue is counted.
-// A failure is the facts' Fault.
-func (t Target) Read(ctx context.Context, job Job, known plan.Target, counted func() error) (*plan.Target, *Counter) {
-	r := &reading{target: t, job: job, facts: known}
-	r.facts.Vhosts, r.facts.Queues = map[string]plan.Vhost{}, map[plan.QueueName]plan.QueueFacts{}
-	r.facts.Fault = r.readAll(ctx, counted)
-	return &r.facts, r.counter
+// Read adds to facts, and returns a counter for later counts. It calls counted as
+// soon as every queue is counted.
+func (t Target) Read(ctx context.Context, job Job, facts *plan.Target, counted func(context.Context) error) (*Counter, error) {
+	facts.Vhosts, facts.Queues = map[string]plan.Vhost{}, map[plan.QueueName]plan.QueueFacts{}
+	r := &inspection{target: t, job: job, facts: facts}
+	err := r.readAll(ctx, counted)
+	return r.counter, err
 }
 
-// reading is one pass over a target.
-type reading struct {
+// inspection is one pass over a target.
+type inspection struct {
 	target Target
 	job    Job
-	facts  plan.Target
+	facts  *plan.Target
 
-	// openVhost is one that the user can connect to now, or nil if there is none.
+	// openVhost is a vhost that the user can connect to now, or nil if there is none.
 	openVhost *string
 	version   broker.Version
 	counter   *Counter
 }
 
 // draft is the plan by the facts so far. It shows which questions are worth asking.
-func (r *reading) draft() *plan.Work {
-	facts := plan.Facts{Storage: r.job.Storage, Target: &r.facts}
+func (r *inspection) draft() *plan.Work {
+	facts := plan.Facts{Storage: r.job.Storage, Target: r.facts}
 	return plan.Build(r.job.Backup.Manifest, r.job.Settings, facts, r.job.Progress).Work
 }
 
-// learn changes the facts of one queue.
-func (r *reading) learn(q *plan.Queue, change func(*plan.QueueFacts)) {
-	facts := r.facts.Queues[q.Target]
-	change(&facts)
-	r.facts.Queues[q.Target] = facts
-}
-
-func (r *reading) readAll(ctx context.Context, counted func() error) error {
+func (r *inspection) readAll(ctx context.Context, counted func(context.Context) error) error {
 	if err := r.readDefinitions(ctx); err != nil {
 		return err
 	}
@@ -110,24 +117,28 @@ func (r *reading) readAll(ctx context.Context, counted func() error) error {
 	if err := r.countQueues(ctx, work); err != nil {
 		return err
 	}
-	if err := counted(); err != nil {
+	if err := counted(ctx); err != nil {
 		return err
 	}
-	if err := r.readSequences(ctx, work); err != nil {
+	streams := streamTrials{port: r.counter.port, facts: r.facts}
+	if err := streams.readSequences(ctx, work); err != nil {
 		return err
 	}
 	work = r.draft()
 	if err := r.explainShortfalls(ctx, work); err != nil {
 		return err
 	}
-	if err := r.tryStreams(ctx, work); err != nil {
+	if err := streams.tryPublishing(ctx, work); err != nil {
 		return err
 	}
-	return r.tryRights(ctx, r.draft())
+	return rightsTrials{
+		pool: r.target.Pool, facts: r.facts, settings: r.job.Settings.Restore, version: r.version,
+		source: r.counter.source, readable: r.job.Storage.Readable(), work: r.draft(),
+	}.run(ctx, r.openVhost)
 }
 
-func (r *reading) readDefinitions(ctx context.Context) error {
-	compared, err := topology.NewPlan(ctx, r.target.Endpoint, r.job.Storage.Prepared, r.job.Settings.Restore)
+func (r *inspection) readDefinitions(ctx context.Context) error {
+	compared, err := topology.NewPlan(ctx, r.target.Client, r.job.Storage.Prepared, r.job.Settings.Restore)
 	if err != nil {
 		return err
 	}
@@ -136,12 +147,12 @@ func (r *reading) readDefinitions(ctx context.Context) error {
 	}
 	// A backup's volume may be mounted read-only.
 	if dir := cmp.Or(r.job.Settings.RollbackPath, r.job.LocalFolder); dir != "" && compared.SavesRollback() {
-		r.facts.RollbackFault = writable.Dir(dir)
+		r.facts.RollbackErr = writable.Dir(dir)
 	}
 	return nil
 }
 
-func (r *reading) openVhosts(ctx context.Context, names []string) error {
+func (r *inspection) openVhosts(ctx context.Context, names []string) error {
 	for _, name := range names {
 		err := r.connect(ctx, name)
 		if err != nil && !amqp091.IsClosedVhost(err) {
@@ -151,7 +162,7 @@ func (r *reading) openVhosts(ctx context.Context, names []string) error {
 	}
 	if r.openVhost == nil && len(names) > 0 {
 		// Any vhost will do to learn what the broker takes.
-		if err := r.connect(ctx, r.target.Endpoint.Vhost); !amqp091.IsClosedVhost(err) {
+		if err := r.connect(ctx, r.target.Client.Vhost); !amqp091.IsClosedVhost(err) {
 			return err
 		}
 	}
@@ -159,7 +170,7 @@ func (r *reading) openVhosts(ctx context.Context, names []string) error {
 }
 
 // connect opens a vhost, and learns from it which broker this is.
-func (r *reading) connect(ctx context.Context, vhost string) error {
+func (r *inspection) connect(ctx context.Context, vhost string) error {
 	return r.target.Pool.Use(ctx, vhost, func(conn *amqp091.Conn) error {
 		if r.openVhost == nil {
 			r.openVhost, r.version = &vhost, conn.Version
@@ -170,8 +181,8 @@ func (r *reading) connect(ctx context.Context, vhost string) error {
 }
 
 // describeCluster asks the management API which broker this is, if no vhost could tell.
-func (r *reading) describeCluster(ctx context.Context) error {
-	client := r.target.Endpoint.Management
+func (r *inspection) describeCluster(ctx context.Context) error {
+	client := r.target.Client.Management
 	if client == nil || r.openVhost != nil {
 		return nil
 	}
@@ -184,34 +195,31 @@ func (r *reading) describeCluster(ctx context.Context) error {
 	return err
 }
 
-func (r *reading) newCounter(work *plan.Work) *Counter {
+func (r *inspection) newCounter(work *plan.Work) *Counter {
 	port := &streamPort{target: r.target, openVhost: r.openVhost}
-	port.persistent = slices.ContainsFunc(work.Queues, func(q *plan.Queue) bool { return q.Recorded.Protocol == manifest.OverStream })
+	port.required = slices.ContainsFunc(work.Queues, func(q *plan.Queue) bool { return q.Recorded.Protocol == manifest.OverStream })
 	return &Counter{
-		target: r.target, port: port, vhosts: work.Vhosts, connections: work.Connections,
+		target: r.target, port: port, vhosts: work.Vhosts, connections: work.Connections, onNonempty: r.job.Settings.OnNonemptyQueue,
 		source: records.NewSource(r.job.Backup, r.job.Settings.Restore), readable: r.job.Storage.Readable(),
 	}
 }
 
-func (r *reading) countQueues(ctx context.Context, work *plan.Work) error {
+func (r *inspection) countQueues(ctx context.Context, work *plan.Work) error {
 	var tallies []*plan.Tally
 	for _, q := range work.Queues {
-		if q.Before.Presence == plan.Unseen && !work.Vhosts[q.Target.Vhost].OpensLater {
+		if q.Before.Presence == plan.NotCounted && !work.Vhosts[q.Target.Vhost].OpensLater {
 			tallies = append(tallies, &plan.Tally{Queue: q})
 		}
 	}
-	err := r.counter.Count(ctx, tallies)
-	if err == nil {
-		err = r.counter.CountHeld(ctx, tallies, r.job.Settings.OnNonemptyQueue)
-	}
+	err := r.counter.CountBeforePublishing(ctx, tallies)
 	r.learnDepths(tallies)
 	return err
 }
 
-func (r *reading) explainShortfalls(ctx context.Context, work *plan.Work) error {
+func (r *inspection) explainShortfalls(ctx context.Context, work *plan.Work) error {
 	var tallies []*plan.Tally
 	for _, q := range work.Queues {
-		if q.Started && !q.Settled && !q.Refused {
+		if q.Started && !q.VerifiedEarlier && !q.Refused {
 			tallies = append(tallies, q.Tally())
 		}
 	}
@@ -220,8 +228,15 @@ func (r *reading) explainShortfalls(ctx context.Context, work *plan.Work) error 
 	return err
 }
 
-func (r *reading) learnDepths(tallies []*plan.Tally) {
+func (r *inspection) learnDepths(tallies []*plan.Tally) {
 	for _, t := range tallies {
-		r.learn(t.Queue, func(facts *plan.QueueFacts) { facts.Depth = t.Found })
+		update(r.facts, t.Queue, func(facts *plan.QueueFacts) { facts.Depth = t.Found })
 	}
+}
+
+// update changes the facts of one queue.
+func update(target *plan.Target, q *plan.Queue, change func(*plan.QueueFacts)) {
+	facts := target.Queues[q.Target]
+	change(&facts)
+	target.Queues[q.Target] = facts
 }

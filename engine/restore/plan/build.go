@@ -30,103 +30,133 @@ type Settings struct {
 // Build returns the plan for a restore. It changes none of its arguments, and
 // gives the same plan for the same arguments.
 func Build(manifest *manifest.Manifest, settings Settings, facts Facts, progress Progress) Plan {
-	b := &builder{manifest: manifest, settings: settings, storage: &facts.Storage, target: facts.Target}
-	b.plan = Plan{
+	work := &Work{Mapping: facts.Storage.Prepared.Mapping, Connections: math.MaxInt}
+	plan := Plan{
 		Backup:      OriginOf(manifest, facts.Storage.ID, facts.Storage.Checksum),
-		PublishMode: settings.PublishMode, Window: WindowOf(settings.Restore), Work: &b.work,
+		PublishMode: settings.PublishMode, Window: WindowOf(settings.Restore), Work: work,
 	}
-	b.work = Work{Mapping: facts.Storage.Prepared.Mapping, Connections: math.MaxInt}
-	b.planContents()
-	b.checkSettings()
+	found := new(findings)
+	plan.Contents = contentsCheck{found, manifest, settings.Restore, &facts.Storage}.run(work)
+	checkSettings(found, manifest, settings, facts.Storage.SpoolErr)
 	switch {
 	case facts.Target == nil:
-		b.plan.Changes = facts.Storage.Prepared.Changes
-		b.skip("everything about the target, as none is given")
-	case b.work.LacksDefinitions:
-		b.skip("everything about the target, without the definitions that would set it up")
+		plan.Changes = facts.Storage.Prepared.Changes
+		found.skip("everything about the target, as the job names no target")
+	case work.LacksDefinitions:
+		found.skip("everything about the target, as the backup's definitions cannot be read")
 	default:
-		b.planTarget(progress)
+		planTarget(found, &plan, settings, facts.Target, progress)
 	}
-	return b.plan
+	return found.addTo(plan)
 }
 
-// Recheck judges queues that could be claimed or counted only after some of the
-// definitions were written. counted has their tallies, and claims is of the vhosts
-// that were claimed then. The result has the findings, and the counted queues.
+// planTarget adds the part of the plan that depends on the live broker.
+func planTarget(found *findings, plan *Plan, settings Settings, target *Target, progress Progress) {
+	work, limits := plan.Work, target.UserLimits
+	plan.Target, work.Definitions = new(target.Cluster), target.Definitions.Writes
+	work.Connections, work.ChannelsToSpare = limits.Budget(), limits.Known && limits.Channels == nil
+	destinations := destinationCheck{found, target, work}
+	if !destinations.run() {
+		return
+	}
+	resume := resumeCheck{found, settings, target, work}
+	plan.ResumedMessages = resume.run(progress)
+	if plan.AlreadyFinished = resume.checkFinished(); plan.AlreadyFinished {
+		return
+	}
+	plan.Changes = target.Definitions.Changes
+	found.addDiff(target.Definitions.Diff)
+	if err := target.RollbackErr; err != nil {
+		found.refuse("restore.rollback_path", "the snapshot of the target's definitions cannot be saved: "+err.Error(),
+			"to save it elsewhere, set rollback_path to a writable local directory")
+	}
+	destinations.checkURLVhost()
+	destinations.listUnchecked(settings.PublishMode)
+	checkClaims(found, target.Claims, work.Queues, work.Queues, settings.PlanOnly)
+	depthCheck{found, settings, work}.run()
+	pending := Filter(work.Queues, (*Queue).Pending)
+	streamCheck{found, settings.Restore, target, work.Vhosts}.run(pending)
+	limitCheck{found, settings}.run(pending)
+	rightsCheck{found, settings.Restore, target, work.Mapping}.run(Filter(pending, func(q *Queue) bool { return !q.Start.ViaStreamProtocol }))
+}
+
+// Recheck checks queues that could be claimed or counted only after some of the
+// definitions were written. claims is of the vhosts that were claimed then.
+// The result has the findings, and a copy of each counted queue with only its new notes.
 func Recheck(planned *Work, settings Settings, user string, claims map[string]Claim, counted []*Tally) Plan {
-	b := &builder{settings: settings, target: &Target{User: user, Claims: claims}, work: *planned}
-	b.plan.Work, b.work.Queues = &b.work, nil
+	found, work := new(findings), *planned
+	work.Queues = nil
 	for _, t := range counted {
 		q := *t.Queue
 		q.Before, q.Notes = t.Found, nil
-		b.checkUsable(&q)
-		b.work.Queues = append(b.work.Queues, &q)
+		checkUsable(found, &q, user)
+		work.Queues = append(work.Queues, &q)
 	}
-	b.checkClaims(planned.Queues)
-	b.checkDepths()
-	return b.plan
-}
-
-// builder is a plan in the making.
-type builder struct {
-	manifest *manifest.Manifest
-	settings Settings
-	storage  *Storage
-	target   *Target
-
-	plan Plan
-	work Work
+	checkClaims(found, claims, planned.Queues, work.Queues, settings.PlanOnly)
+	depthCheck{found, settings, &work}.run()
+	return found.addTo(Plan{Work: &work})
 }
 
 // checkSettings warns of settings that a restore overrides.
-func (b *builder) checkSettings() {
-	if b.storage.SpoolFault != nil {
-		b.refuse("restore.spool_dir", b.storage.SpoolFault.Error(), "")
+func checkSettings(found *findings, backup *manifest.Manifest, settings Settings, spoolErr error) {
+	if spoolErr != nil {
+		found.refuse("restore.spool_dir", spoolErr.Error(), "")
 	}
-	if !b.settings.PublisherConfirms {
-		b.warn("publisher_confirms: false is overridden, since progress is recorded only past confirmed messages")
+	if !settings.PublisherConfirms {
+		found.warn("publisher_confirms: false is overridden, since progress is recorded only past confirmed messages")
 	}
-	if b.manifest.Status == manifest.Running {
-		b.warn("the backup is still running: this restores it up to its last stored segment, and cannot be resumed once it has grown")
+	if backup.Status == manifest.Running {
+		found.warn("the backup is still running. It is restored up to its last stored segment, and the restore cannot be resumed once the backup has grown")
 	}
-	if next := b.manifest.ContinuedAs; next != "" {
-		b.warn("this cycle of a continuous backup has ended: newer messages are in %q, or in a later cycle", next)
+	if next := backup.ContinuedAs; next != "" {
+		found.warn("this cycle of a continuous backup has ended: newer messages are in %q, or in a later cycle", next)
 	}
-	if b.settings.PublishMode == config.PublishReplay && b.settings.Verify == config.VerifyContent {
-		b.warn("verify: content has no effect with publish_mode: replay, where the target decides which queues get what")
+	if settings.PublishMode == config.PublishReplay && settings.Verify == config.VerifyContent {
+		found.warn("verify: content has no effect with publish_mode: replay, where the target decides which queues get what")
 	}
-	switch offsets := b.settings.OffsetStorage; {
+	switch offsets := settings.OffsetStorage; {
 	case offsets != nil && offsets.Backend == config.CheckpointMemory:
-		b.warn("offset_storage.backend: memory is overridden, since a restore always keeps its checkpoint")
-	case offsets != nil && offsets.DBPath != "" && b.settings.CheckpointState != "":
-		b.warn("offset_storage.db_path has no effect, since restore.checkpoint_state is set")
+		found.warn("offset_storage.backend: memory is overridden, since a restore always keeps its checkpoint")
+	case offsets != nil && offsets.DBPath != "" && settings.CheckpointState != "":
+		found.warn("offset_storage.db_path has no effect, since restore.checkpoint_state is set")
 	}
 }
 
-func (b *builder) refuse(setting, cause, remedy string) {
-	b.plan.Problems = append(b.plan.Problems, Problem{Setting: setting, Cause: cause, Remedy: remedy})
+// findings collects what the checks of a plan find.
+type findings struct {
+	problems            []Problem
+	warnings, unchecked []string
 }
 
-func (b *builder) warn(format string, args ...any) {
-	b.plan.Warnings = append(b.plan.Warnings, fmt.Sprintf(format, args...))
+func (f *findings) addTo(plan Plan) Plan {
+	plan.Problems, plan.Warnings, plan.Unchecked = f.problems, f.warnings, f.unchecked
+	return plan
+}
+
+func (f *findings) refuse(setting, cause, remedy string) {
+	f.problems = append(f.problems, Problem{Setting: setting, Cause: cause, Remedy: remedy})
+}
+
+func (f *findings) warn(format string, args ...any) {
+	f.warnings = append(f.warnings, fmt.Sprintf(format, args...))
 }
 
 // warnOf gives one warning for all the queues that it applies to.
-func (b *builder) warnOf(queues []QueueName, warning string) {
+func (f *findings) warnOf(queues []QueueName, warning string) {
 	if len(queues) > 0 {
-		b.warn("%s: %s", warning, Enumerate(queues))
+		f.warn("%s: %s", warning, Enumerate(queues))
 	}
 }
 
 // skip records a check that cannot be made.
-func (b *builder) skip(check string) { b.plan.Unchecked = append(b.plan.Unchecked, check) }
+func (f *findings) skip(check string) { f.unchecked = append(f.unchecked, check) }
 
-// adopt takes over the findings about definitions.
-func (b *builder) adopt(diff topology.Diff) {
+// addDiff takes over the findings about definitions.
+func (f *findings) addDiff(diff topology.Diff) {
 	for _, problem := range diff.Problems {
-		b.refuse(problem.Path, problem.Cause, problem.Remedy)
+		f.refuse(problem.Path, problem.Cause, problem.Remedy)
 	}
-	b.plan.Warnings = append(b.plan.Warnings, diff.Warnings...)
+	f.warnings = append(f.warnings, diff.Warnings...)
 }
 
 // Enumerate names the first few queues in a sentence.

@@ -16,7 +16,7 @@ func TestStreamIsConvertedOnlyWithAWarning(t *testing.T) {
 		"stream.frame_max": func(f *fixture) { f.queue.EntriesFit = plan.No },
 		"not a stream":     func(f *fixture) { f.queue.Depth.NotStream = true },
 		"is replay":        func(f *fixture) { f.settings.PublishMode = config.PublishReplay },
-		"began that way": func(f *fixture) {
+		"began to convert": func(f *fixture) {
 			f.progress.Queues = map[string]plan.QueueProgress{`queue "shop" "orders"`: {}}
 		},
 	} {

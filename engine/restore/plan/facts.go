@@ -7,8 +7,8 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
-// Facts are all that was read for a plan. The zero value of a fact raises no
-// objection, so a plan built from some of the facts shows which others it needs.
+// Facts are all that was read for a plan. The zero value of a fact causes no
+// refusal, so a plan built from some of the facts shows which others it needs.
 type Facts struct {
 	Storage Storage
 	// Target is nil if the job names none.
@@ -22,16 +22,16 @@ type Storage struct {
 	Caveat string
 	// Unrestorable is why the backup's objects cannot be decrypted or read.
 	Unrestorable error
-	// HasDefinitions means that they were read, and DefinitionsFault is why not.
-	HasDefinitions   bool
-	DefinitionsFault error
+	// HasDefinitions means that they were read, and DefinitionsErr is why not.
+	HasDefinitions bool
+	DefinitionsErr error
 	// Prepared is the backup's definitions and queues, selected and mapped.
 	Prepared *topology.Prepared
 	// Damages are the selected segments that are missing or of the wrong size.
 	Damages []error
-	// InWindow measures, by their keys, the segments that an end of the time window falls in.
-	InWindow   map[string]Extent
-	SpoolFault error
+	// Selected measures, by their keys, the selected messages of the segments that are [Part.Filtered].
+	Selected map[string]Extent
+	SpoolErr error
 }
 
 // Readable reports whether the selected segments can be opened.
@@ -42,13 +42,13 @@ type Target struct {
 	Cluster Cluster
 	// User and URLVhost are those in the AMQP URL.
 	User, URLVhost string
-	// Fault is what cut the reading short.
-	Fault error
+	// Err is why the inspection ended early.
+	Err error
 
 	UserLimits  UserLimits
 	Definitions Definitions
-	// RollbackFault is why the snapshot of the target's definitions cannot be saved.
-	RollbackFault error
+	// RollbackErr is why the snapshot of the target's definitions cannot be saved.
+	RollbackErr error
 	// Claims and Vhosts are by the names of the vhosts that get queues.
 	Claims map[string]Claim
 	Vhosts map[string]Vhost
@@ -56,16 +56,18 @@ type Target struct {
 
 	// Alarm means that an alarm kept some permissions from being tried.
 	Alarm bool
+	// ExchangesUntried means that write permission on exchanges can be neither read nor tried on this release.
+	ExchangesUntried bool
 	// MaxMessageSize is 0 if it was not asked for.
 	MaxMessageSize int64
 	// SizeAssumed means that MaxMessageSize is only the release's default.
 	SizeAssumed bool
 	// Impersonates is whether the user may publish another's user_id.
-	Impersonates    Answer
-	StreamPortFault error
+	Impersonates  Answer
+	StreamPortErr error
 }
 
-// Answer is the broker's to a question that may have none.
+// Answer is the result of a trial, which may be unknown.
 type Answer int
 
 // The answers.
@@ -93,11 +95,11 @@ type Definitions struct {
 	Writes *topology.Plan
 }
 
-// Claim is what else is at work in a vhost.
+// Claim says which other jobs are running in a vhost.
 type Claim struct {
 	// Taken are the wanted queues that another restore has claimed, sorted.
 	Taken []string
-	// Busy means that other restores are at work, and this one must wait its turn.
+	// Busy means that other restores are running, and this restore must wait for them.
 	Busy bool
 	// BackupReading means that queues may hold more messages than they show.
 	BackupReading bool
@@ -113,7 +115,7 @@ type Claim struct {
 type Vhost struct {
 	// Closed is why the user cannot connect to it now.
 	Closed error
-	// LoginRefused means that the fault is in the credentials.
+	// LoginRefused means that the broker refused the credentials.
 	LoginRefused bool
 	// Exchanges are those that messages are to be replayed to.
 	Exchanges map[string]Exchange
@@ -127,8 +129,8 @@ type Presence int
 
 // What is known of a queue.
 const (
-	// Unseen has not been looked at, as its vhost may be closed to the user.
-	Unseen Presence = iota
+	// NotCounted has not been looked at, as its vhost may be closed to the user.
+	NotCounted Presence = iota
 	Absent
 	Present
 	// Forbidden may not be counted by the user.
@@ -140,8 +142,8 @@ const (
 // Depth is one count of a target queue.
 type Depth struct {
 	Presence Presence
-	// Obstacle is the broker's reason for a queue that is Forbidden or Unusable.
-	Obstacle  error
+	// Err is the broker's reason for a queue that is Forbidden or Unusable.
+	Err       error
 	Ready     int64
 	Consumers int
 	// Held are in the queue but not ready, as when a client has yet to acknowledge them.
@@ -149,7 +151,7 @@ type Depth struct {
 	Held int64
 	// HeldUnknown means that the queue has consumers, and what they hold could not be counted.
 	HeldUnknown bool
-	// NotStream means that a queue stands where only the backup said that a stream is.
+	// NotStream means that the backup has a stream of this name, but the target has another type of queue.
 	NotStream bool
 	// Expired is how many confirmed messages may have outlived their own TTL.
 	// It is counted only for a shortfall.
@@ -160,7 +162,7 @@ type Depth struct {
 // QueueFacts are about one target queue.
 type QueueFacts struct {
 	Depth Depth
-	// Sequence is the last number that a stream has from this job, or nil if it was not learned.
+	// Sequence is the last publishing id that a stream has from this job, or nil if it was not learned.
 	Sequence *int64
 	// EntriesFit is whether the stream port takes the largest entry.
 	EntriesFit Answer

@@ -4,97 +4,103 @@ import (
 	"fmt"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/restore/internal/page"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
-// checkLimits refuses messages that the target would confirm and then discard.
-func (b *builder) checkLimits(queues []*Queue) {
-	var expiring, leased []QueueName
+// limitCheck refuses messages that the target would confirm and then discard.
+type limitCheck struct {
+	*findings
+
+	settings Settings
+}
+
+func (c limitCheck) run(queues []*Queue) {
+	var expiring, withExpires []QueueName
 	for _, q := range queues {
 		if q.TargetType() == config.Stream {
-			b.checkRetention(q)
+			c.checkRetention(q)
 			continue
 		}
-		b.checkLength(q)
+		c.checkLength(q)
 		if ttl, set := q.Rules.Bound("message-ttl"); set && ttl == 0 && q.Before.Consumers == 0 {
-			b.refuseLimit(q, "message-ttl", "a message-ttl of 0 and no consumer, so it would discard every message")
+			c.refuseLimit(q, "message-ttl", "a message-ttl of 0 and no consumer, so it would discard every message")
 		} else if set || q.HasExpirations() {
 			expiring = append(expiring, q.Target)
 		}
 		if _, set := q.Rules.Bound("expires"); set {
-			leased = append(leased, q.Target)
+			withExpires = append(withExpires, q.Target)
 		}
 	}
-	b.warnOf(expiring, "TTLs start again when the messages are restored")
-	b.warnOf(leased, "these queues expire, with their messages, unless a consumer comes in time")
+	c.warnOf(expiring, "TTLs start again when the messages are restored")
+	c.warnOf(withExpires, "these queues expire, with their messages, unless a consumer attaches in time")
 }
 
-func (b *builder) checkLength(q *Queue) {
+func (c limitCheck) checkLength(q *Queue) {
 	// A quorum queue starts to refuse messages only once one has taken it past its limit.
 	var overshoot, overshootBytes int64
 	if overflow, _ := q.Rules.Setting("overflow"); overflow == "reject-publish" && q.TargetType() == config.Quorum {
-		overshoot, overshootBytes = 1, q.LargestMessage()
+		overshoot, overshootBytes = 1, q.LargestMessage
 	}
 	repeats := q.repeats()
 	if most, set := q.Rules.Bound("max-length"); set && q.Before.Ready+q.Remaining()-overshoot > most {
 		total := q.Before.Ready + q.Remaining()
 		excess := fmt.Sprintf("a max-length of %d, but would have to hold %d messages", most, total)
 		if total-repeats-overshoot <= most {
-			b.refuseRepeats(q, excess)
+			c.refuseRepeats(q, excess)
 			return
 		}
-		b.refuseLimit(q, "max-length", excess)
+		c.refuseLimit(q, "max-length", excess)
 	}
 	most, set := q.Rules.Bound("max-length-bytes")
 	if !set {
 		return
 	}
-	if size := q.Bytes(); size-overshootBytes > most {
-		b.refuseLimit(q, "max-length-bytes", fmt.Sprintf("a max-length-bytes of %d, but would have to hold %d bytes", most, size))
-	} else if size += repeats * q.LargestMessage(); size-overshootBytes > most {
-		b.refuseRepeats(q, fmt.Sprintf("a max-length-bytes of %d, but would have to hold up to %d bytes", most, size))
+	if size := q.Bytes; size-overshootBytes > most {
+		c.refuseLimit(q, "max-length-bytes", fmt.Sprintf("a max-length-bytes of %d, but would have to hold %d bytes", most, size))
+	} else if size += repeats * q.LargestMessage; size-overshootBytes > most {
+		c.refuseRepeats(q, fmt.Sprintf("a max-length-bytes of %d, but would have to hold up to %d bytes", most, size))
 	} else if q.Start.Existing > 0 {
-		b.skip(fmt.Sprintf("whether max-length-bytes of queue %s leaves room beside the messages already there", q.Target))
+		c.skip(fmt.Sprintf("whether max-length-bytes of queue %s leaves room beside the messages already there", q.Target))
 	}
 }
 
-// checkRetention allows for a stream's being trimmed by whole segment files, so
-// that it often holds more than its limit.
-func (b *builder) checkRetention(q *Queue) {
+// checkRetention allows for retention, which removes whole segment files, so
+// a stream often holds more than its limit.
+func (c limitCheck) checkRetention(q *Queue) {
 	most, set := q.Rules.Bound("max-length-bytes")
 	segment := q.Rules.StreamFileBytes()
-	switch size := q.Bytes(); {
+	switch size := q.Bytes; {
 	case !set || size <= max(most, segment):
 	case size-segment > most:
-		b.refuseLimit(q, "max-length-bytes", fmt.Sprintf("a max-length-bytes of %d, but would have to hold %d bytes", most, size))
+		c.refuseLimit(q, "max-length-bytes", fmt.Sprintf("a max-length-bytes of %d, but would have to hold %d bytes", most, size))
 	default:
-		b.warn("stream %s gets %d bytes, and its max-length-bytes is %d: retention may remove the oldest at once", q.Target, size, most)
+		c.warn("stream %s gets %d bytes, and its max-length-bytes is %d: retention may remove the oldest messages at once", q.Target, size, most)
 	}
 }
 
 // repeats is how many messages the queue has beyond those that an earlier run
-// recorded as confirmed. They are in doubt, so the job would send them again.
+// recorded as confirmed. The job would send them again.
 func (q *Queue) repeats() int64 {
 	return min(q.Remaining(), max(0, q.Before.Ready-q.Start.Existing-q.Start.Confirmed))
 }
 
-// refuseRepeats is for a queue that would have room, but for its [Queue.repeats].
-func (b *builder) refuseRepeats(q *Queue, excess string) {
+// refuseRepeats is for a queue that would have room, if its [Queue.repeats] were not sent again.
+func (c limitCheck) refuseRepeats(q *Queue, excess string) {
 	remedy := "delete the queue, and run the job again to restore it from the start"
 	switch {
 	case q.Start.Existing > 0:
-		remedy = fmt.Sprintf("raise the limit if a policy sets it; or move away the %s that the queue had before this job, "+
-			"empty this job's queues, and run it with %s", page.Count(q.Start.Existing, "message"), b.settings.RestartWith)
-	case !b.settings.RestoreDefinitions && !b.settings.CreateMissingQueues:
+		remedy = fmt.Sprintf("raise the limit if a policy sets it. Otherwise move away the %s that the queue had before this job, "+
+			"empty this job's queues, and run the job with %s", terminal.Count(q.Start.Existing, "message"), c.settings.RestartWith)
+	case !c.settings.RestoreDefinitions && !c.settings.CreateMissingQueues:
 		// The job would not create the queue again.
-		remedy = "empty this job's queues, and run it with " + b.settings.RestartWith
+		remedy = "empty this job's queues, and run the job with " + c.settings.RestartWith
 	}
-	b.refuse("", fmt.Sprintf("queue %s has %s: an earlier run stopped before it recorded the last %s in the queue, which would be sent again",
-		q.Target, excess, page.Count(q.repeats(), "message")), remedy)
+	c.refuse("", fmt.Sprintf("queue %s has %s. An earlier run stopped before it recorded the last %s in the queue, which would be sent again",
+		q.Target, excess, terminal.Count(q.repeats(), "message")), remedy)
 }
 
 // refuseLimit takes the limit's key as a policy spells it.
-func (b *builder) refuseLimit(q *Queue, key, excess string) {
+func (c limitCheck) refuseLimit(q *Queue, key, excess string) {
 	remedy := "raise the limit in the target's policy"
 	bound, _ := q.Rules.Bound(key)
 	if argument, set := q.Rules.Queue.Arguments.Int("x-" + key); set && argument == bound {
@@ -103,8 +109,8 @@ func (b *builder) refuseLimit(q *Queue, key, excess string) {
 			remedy = "delete the queue on the target and declare it with a higher x-" + key
 		}
 	}
-	if b.settings.RestoreDefinitions && b.settings.OnConflict != config.ConflictKeep {
+	if c.settings.RestoreDefinitions && c.settings.OnConflict != config.ConflictKeep {
 		remedy += ", and set on_conflict: keep, since the target will then differ from the backup"
 	}
-	b.refuse("", fmt.Sprintf("queue %s has %s", q.Target, excess), remedy+"; or restore fewer messages, or into a queue without the limit")
+	c.refuse("", fmt.Sprintf("queue %s has %s", q.Target, excess), remedy+". Otherwise restore fewer messages, or into a queue without the limit")
 }

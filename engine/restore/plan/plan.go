@@ -135,13 +135,8 @@ type Problem struct {
 	Remedy  string `json:"remedy,omitempty"`
 }
 
-// String gives the cause and the remedy on one line.
-func (p Problem) String() string {
-	if p.Remedy == "" {
-		return p.Cause
-	}
-	return p.Cause + "; " + p.Remedy
-}
+// String gives the cause and the remedy as two sentences.
+func (p Problem) String() string { return topology.Problem{Cause: p.Cause, Remedy: p.Remedy}.Error() }
 
 // RefusedError is a restore that was not begun, because its plan has problems.
 type RefusedError struct {

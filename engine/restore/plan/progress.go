@@ -7,8 +7,8 @@ type Progress struct {
 	Job JobProgress
 	// Queues are by [Queue.Key].
 	Queues map[string]QueueProgress
-	// Void means that the entries are of a cluster that is gone.
-	Void bool
+	// OfAnotherCluster means that the entries are about a cluster that is gone.
+	OfAnotherCluster bool
 	// ClusterReplaced means that another cluster was at this address when the job last ran.
 	ClusterReplaced bool
 }
@@ -24,9 +24,9 @@ type JobProgress struct {
 	Existing map[string]int64 `json:"existing,omitempty"`
 	// Running is set from a run's start to its end, so a kill leaves it set.
 	Running bool `json:"running,omitempty"`
-	// Behind means that a synced job was killed, so that it may have started
+	// MayLackQueues means that a synced job was killed, so that it may have started
 	// queues that have no entry.
-	Behind bool `json:"behind,omitempty"`
+	MayLackQueues bool `json:"behind,omitempty"`
 	// Verified means that every queue has passed its check, so that only links are left to write.
 	Verified bool `json:"verified,omitempty"`
 	Finished bool `json:"finished,omitempty"`
@@ -49,7 +49,7 @@ type QueueProgress struct {
 	ViaStreamProtocol bool `json:"numbered,omitempty"`
 	// StreamStart is an offset at or before its first restored entry.
 	StreamStart int64 `json:"stream_start,omitempty"`
-	// Done means that all are confirmed and nothing of ours is left behind.
+	// Done means that all are confirmed and the private exchange is deleted.
 	Done bool `json:"done,omitempty"`
 }
 

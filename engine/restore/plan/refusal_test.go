@@ -60,9 +60,9 @@ func TestRefusalsByTheBackup(t *testing.T) {
 	testRefusals(t, map[string]refusal{
 		"wrong key":       {"", "the given reason", func(f *fixture) { f.storage.Unrestorable = errGiven }, nil},
 		"damaged segment": {"backup_id", "the given reason", func(f *fixture) { f.storage.Damages = []error{errGiven} }, nil},
-		"no spool":        {"restore.spool_dir", "the given reason", func(f *fixture) { f.storage.SpoolFault = errGiven }, nil},
+		"no spool":        {"restore.spool_dir", "the given reason", func(f *fixture) { f.storage.SpoolErr = errGiven }, nil},
 		"unreadable definitions": {"restore.restore_definitions", "cannot be read", func(f *fixture) {
-			f.settings.RestoreDefinitions, f.storage.DefinitionsFault = true, errGiven
+			f.settings.RestoreDefinitions, f.storage.DefinitionsErr = true, errGiven
 		}, noDefinitions},
 		"mapping of an unknown queue": {"restore.queue_mapping", `"orders"?`, func(f *fixture) { f.settings.QueueMapping = map[string]string{"ordres": "x"} }, nil},
 		"truncated queue":             {"restore.allow_partial", "did not capture queue", func(f *fixture) { f.recorded.Status = manifest.Truncated }, allowPartial},
@@ -78,15 +78,15 @@ func TestRefusalsByTheBackup(t *testing.T) {
 		"window beside the messages": {"restore.time_window_start", "runs from 1970", func(f *fixture) { f.settings.TimeWindowStart = new(config.Instant(2001)) },
 			func(f *fixture) { f.settings.TimeWindowStart = new(config.Instant(1000)) }},
 		"window between two messages": {"restore.time_window_start", "selects no message", func(f *fixture) {
-			f.settings.TimeWindowStart, f.storage.InWindow = new(config.Instant(1500)), map[string]plan.Extent{"segment-1": {}}
-		}, func(f *fixture) { f.storage.InWindow["segment-1"] = plan.Extent{Messages: 1} }},
+			f.settings.TimeWindowStart, f.storage.Selected = new(config.Instant(1500)), map[string]plan.Extent{"segment-1": {}}
+		}, func(f *fixture) { f.storage.Selected["segment-1"] = plan.Extent{Messages: 1} }},
 	})
 }
 
 func TestRefusalsByTheVhost(t *testing.T) {
 	const nothing = `{"vhosts": []}`
 	testRefusals(t, map[string]refusal{
-		"unreachable": {"target", "the given reason", func(f *fixture) { f.target.Fault = errGiven }, nil},
+		"unreachable": {"target", "the given reason", func(f *fixture) { f.target.Err = errGiven }, nil},
 		"wrong password": {"target", "the given reason", func(f *fixture) { f.vhost = plan.Vhost{Closed: errGiven, LoginRefused: true} },
 			func(f *fixture) {
 				f.managed(shop(""), shop(`, "users": [{"name": "restorer", "tags": []}]`+grant(".*")))
@@ -99,7 +99,7 @@ func TestRefusalsByTheVhost(t *testing.T) {
 		"another in the URL": {"restore.vhost_mapping", `names vhost "copy"`, func(f *fixture) { f.target.URLVhost = "copy" }, func(f *fixture) { f.target.URLVhost = "shop" }},
 		"few connections": {"", "max-connections of 2", func(f *fixture) { f.managed(shop(""), shop(connectionLimit(2))) },
 			func(f *fixture) { f.managed(shop(""), shop(connectionLimit(3))) }},
-		"no place for a snapshot": {"restore.rollback_path", "the given reason", func(f *fixture) { f.target.RollbackFault = errGiven }, nil},
+		"no place for a snapshot": {"restore.rollback_path", "the given reason", func(f *fixture) { f.target.RollbackErr = errGiven }, nil},
 		"conflicting definition": {"restore.on_conflict", "differs", func(f *fixture) {
 			f.target.Definitions.Problems = []topology.Problem{{Path: "restore.on_conflict", Cause: "it differs"}}
 		}, nil},
@@ -112,7 +112,7 @@ func TestRefusalsByOtherJobs(t *testing.T) {
 			f.finished()
 			f.settings.Adopt = true
 		}},
-		"no turn":                           {"", "did not get its turn", func(f *fixture) { f.claim.Busy = true }, func(f *fixture) { f.settings.PlanOnly = true }},
+		"busy":                              {"", "did not end in time", func(f *fixture) { f.claim.Busy = true }, func(f *fixture) { f.settings.PlanOnly = true }},
 		"read by a backup":                  {"", "a backup is reading", func(f *fixture) { f.claim.BackupReading = true }, (*fixture).stream},
 		"finished, adopted":                 {"", "already finished", (*fixture).finished, func(f *fixture) { f.settings.Adopt = true }},
 		"finished, with its own checkpoint": {"", "--restart", (*fixture).finished, func(f *fixture) { f.settings.CheckpointState = "restore.db" }},
@@ -121,7 +121,7 @@ func TestRefusalsByOtherJobs(t *testing.T) {
 
 func TestRefusalsByTheQueue(t *testing.T) {
 	found := func(presence plan.Presence) func(*fixture) {
-		return func(f *fixture) { f.queue.Depth = plan.Depth{Presence: presence, Obstacle: errGiven} }
+		return func(f *fixture) { f.queue.Depth = plan.Depth{Presence: presence, Err: errGiven} }
 	}
 	testRefusals(t, map[string]refusal{
 		"not to be counted": {"target.amqp_url", "permission to count", found(plan.Forbidden), nil},
@@ -132,7 +132,7 @@ func TestRefusalsByTheQueue(t *testing.T) {
 		}, nil},
 		"not empty": {"restore.on_nonempty_queue", "holds 1 message", func(f *fixture) { f.queue.Depth.Ready = 1 },
 			func(f *fixture) { f.settings.OnNonemptyQueue = config.NonemptyAppend }},
-		"fuller than a killed run made it": {"restore.on_nonempty_queue", "holds 11", func(f *fixture) { f.progress.Job.Behind, f.queue.Depth.Ready = true, 11 },
+		"fuller than a killed run made it": {"restore.on_nonempty_queue", "holds 11", func(f *fixture) { f.progress.Job.MayLackQueues, f.queue.Depth.Ready = true, 11 },
 			func(f *fixture) { f.queue.Depth.Ready = 10 }},
 		"restarted without emptying": {"restore.on_nonempty_queue", "holds 4", func(f *fixture) {
 			f.interrupted(4)
@@ -168,7 +168,7 @@ func TestRefusalsToResume(t *testing.T) {
 			f.stream()
 			purgedWith("x-max-age", `"7D"`)(f)
 		}, func(f *fixture) { f.argument("x-max-age", `"1m"`) }},
-		"another stream": {"", "not the one that this job began", func(f *fixture) {
+		"another stream": {"", "was replaced since this job began", func(f *fixture) {
 			f.stream()
 			f.interrupted(4)
 			f.queue.Sequence = new(int64(3))
@@ -176,8 +176,8 @@ func TestRefusalsToResume(t *testing.T) {
 		"stream port gone": {"target.stream_port", "began over the stream protocol", func(f *fixture) {
 			f.stream()
 			f.interrupted(4)
-			f.target.StreamPortFault = errGiven
-		}, func(f *fixture) { f.target.StreamPortFault = nil }},
+			f.target.StreamPortErr = errGiven
+		}, func(f *fixture) { f.target.StreamPortErr = nil }},
 	})
 }
 

@@ -11,8 +11,16 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/message/amqp10"
 )
 
-// planStreams decides which queues go over the stream protocol, and says what the others lose.
-func (b *builder) planStreams(queues []*Queue) {
+// streamCheck decides which queues go over the stream protocol, and says what the others lose.
+type streamCheck struct {
+	*findings
+
+	settings config.Restore
+	target   *Target
+	vhosts   map[string]Destination
+}
+
+func (c streamCheck) run(queues []*Queue) {
 	converted := map[string][]QueueName{}
 	var reasons []string
 	var unreachable, fromQueues, keepingUserIDs []QueueName
@@ -23,18 +31,19 @@ func (b *builder) planStreams(queues []*Queue) {
 			}
 			continue
 		}
-		switch reason := b.whyConverted(q); {
-		case reason == "" && b.target.StreamPortFault == nil:
+		switch reason := c.whyConverted(q); {
+		case reason == "" && c.target.StreamPortErr == nil:
 			q.Start.ViaStreamProtocol = true
-			if b.settings.UserID == config.UserIDDrop && slices.ContainsFunc(q.Parts, func(p Part) bool { return len(p.UserIDs) > 0 }) {
+			if c.settings.UserID == config.UserIDDrop && slices.ContainsFunc(q.Parts, func(p Part) bool { return len(p.UserIDs) > 0 }) {
 				keepingUserIDs = append(keepingUserIDs, q.Target)
 			}
-			b.checkStream(q)
+			c.checkStream(q)
 		case q.Start.ViaStreamProtocol:
-			reason = cmp.Or(reason, fmt.Sprintf("that is out of reach (%v)", b.target.StreamPortFault))
-			b.refuse("target.stream_port", fmt.Sprintf("the restore of stream %s began over the stream protocol, but now %s", q.Target, reason), "")
+			reason = cmp.Or(reason, fmt.Sprintf("the stream port is out of reach (%v)", c.target.StreamPortErr))
+			c.refuse("target.stream_port", fmt.Sprintf("the restore of stream %s began over the stream protocol, but now %s", q.Target, reason),
+				"undo that change and run the job again, or delete the stream to restore it from the start")
 		case reason == "":
-			// A port can fail between a dry run and the real one, so its failure alone never converts.
+			// A port can fail between a dry run and the real one, so its failure alone never causes a conversion.
 			unreachable = append(unreachable, q.Target)
 		default:
 			if converted[reason] == nil {
@@ -44,49 +53,49 @@ func (b *builder) planStreams(queues []*Queue) {
 		}
 	}
 	if len(unreachable) > 0 {
-		b.refuse("target.stream_port", fmt.Sprintf("stream %s needs the stream protocol, which is out of reach (%v)", unreachable[0], b.target.StreamPortFault),
+		c.refuse("target.stream_port", fmt.Sprintf("stream %s needs the stream protocol, which is out of reach (%v)", unreachable[0], c.target.StreamPortErr),
 			"enable the rabbitmq_stream plugin and check target.stream_port, or set stream_enabled: false to convert every stream's entries to AMQP 0-9-1, with loss")
 	}
 	for _, reason := range reasons {
-		b.warnOf(converted[reason], "converted to AMQP 0-9-1, as "+reason+". That loses consumers' offsets and, where entries have them: "+
-			strings.Join(amqp10.AnyLoss.Descriptions(), "; ")+". It concerns")
+		c.warnOf(converted[reason], "converted to AMQP 0-9-1, as "+reason+". That loses consumers' offsets and, where entries have them: "+
+			strings.Join(amqp10.AnyLoss.Descriptions(), "; ")+". The streams concerned")
 	}
-	b.warnOf(fromQueues, "a stream drops headers that are tables or arrays unless named x-..., turns byte arrays into strings, "+
-		"and refuses decimal headers; these get a queue's messages")
-	b.warnOf(keepingUserIDs, "user_id: drop has no effect on streams, whose entries are restored byte for byte")
+	c.warnOf(fromQueues, "a stream drops headers that are tables or arrays unless named x-..., turns byte arrays into strings, "+
+		"and refuses decimal headers. These streams get a queue's messages")
+	c.warnOf(keepingUserIDs, "user_id: drop has no effect on streams, whose entries are restored byte for byte")
 }
 
 // whyConverted says why a stream's entries cannot be restored as they are, if they cannot.
-func (b *builder) whyConverted(q *Queue) string {
+func (c streamCheck) whyConverted(q *Queue) string {
 	switch {
 	case q.TargetType() != config.Stream:
 		return "the target is not a stream"
 	case q.Replayed:
 		return "publish_mode is replay"
 	case q.Started && !q.Start.ViaStreamProtocol:
-		return "an earlier run began that way"
-	case b.settings.StreamEnabled != nil && !*b.settings.StreamEnabled:
+		return "an earlier run began to convert the entries"
+	case c.settings.StreamEnabled != nil && !*c.settings.StreamEnabled:
 		return "stream_enabled is false"
-	case b.target.Queues[q.Target].EntriesFit == No:
-		return fmt.Sprintf("an entry of %d bytes does not fit the target's stream.frame_max (raise that in rabbitmq.conf)", q.LargestMessage())
+	case c.target.Queues[q.Target].EntriesFit == No:
+		return fmt.Sprintf("an entry of %d bytes does not fit the target's stream.frame_max (raise that in rabbitmq.conf)", q.LargestMessage)
 	}
 	return ""
 }
 
-func (b *builder) checkStream(q *Queue) {
-	facts := b.target.Queues[q.Target]
+func (c streamCheck) checkStream(q *Queue) {
+	facts := c.target.Queues[q.Target]
 	if facts.EntriesFit == Unknown {
-		b.skip(fmt.Sprintf("whether the target's stream.frame_max fits the entries of %s, as no vhost can be opened yet", q.Source))
+		c.skip(fmt.Sprintf("whether the target's stream.frame_max fits the entries of %s, as no vhost can be opened yet", q.Source))
 	}
 	allowed := facts.MayPublishToStream != No
-	if after := b.work.Vhosts[q.Target.Vhost].Topology; after != nil {
-		if p, known := after.Permission(b.target.User, q.Target.Vhost); known {
+	if after := c.vhosts[q.Target.Vhost].Topology; after != nil {
+		if p, known := after.Permission(c.target.User, q.Target.Vhost); known {
 			allowed = after.Permits(p.Write, q.Target.Name) && after.Permits(p.Read, q.Target.Name)
 		}
 	}
 	if !allowed {
-		b.refuse("target.amqp_url", fmt.Sprintf("user %q lacks read or write permission on stream %s", b.target.User, q.Target), "grant both")
+		c.refuse("target.amqp_url", fmt.Sprintf("user %q lacks read or write permission on stream %s", c.target.User, q.Target), "grant the user both permissions on the stream")
 	} else if facts.MayPublishToStream == Unknown {
-		b.skip(fmt.Sprintf("the right to publish to stream %s, while the target has a disk alarm", q.Target))
+		c.skip(fmt.Sprintf("the permission to publish to stream %s, while the target has a disk alarm", q.Target))
 	}
 }

@@ -4,11 +4,11 @@ import (
 	"fmt"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/restore/internal/page"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
-// Tally sets what a queue holds beside what it was given. A plan that resumes
-// and a verification judge it alike.
+// Tally compares what a queue holds with what it was given, by the same rules
+// for a resumed plan and for verification.
 type Tally struct {
 	*Queue
 
@@ -66,15 +66,6 @@ func (t *Tally) MayHavePassed(millis int64) bool {
 
 // Shortfall describes a queue that [Tally.IsShort].
 func (t *Tally) Shortfall() string {
-	return fmt.Sprintf("queue %s holds %s where %d should be, and no consumer or TTL explains it",
-		t.Target, page.Count(t.Found.Ready, "message"), t.Found.Ready+t.Missing())
-}
-
-// Replaced describes a stream whose last number from this job is below what was confirmed.
-func (t *Tally) Replaced(sequence int64) Problem {
-	return Problem{
-		Cause: fmt.Sprintf("stream %s has had %d of the %d entries that were confirmed, so it is not the one that this job began",
-			t.Target, sequence, t.Progress.Confirmed),
-		Remedy: "delete it to restore it from the start, or add to it with --restart and on_nonempty_queue: append",
-	}
+	return fmt.Sprintf("queue %s holds %s where %s should be, and no consumer or TTL explains the difference",
+		t.Target, terminal.Count(t.Found.Ready, "message"), terminal.Number(t.Found.Ready+t.Missing()))
 }

@@ -10,41 +10,28 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
 
-// planTarget makes the part of the plan that depends on the live broker.
-func (b *builder) planTarget(progress Progress) {
-	b.plan.Target = new(b.target.Cluster)
-	b.work.Definitions = b.target.Definitions.Writes
-	limits := b.target.UserLimits
-	b.work.Connections, b.work.ChannelsToSpare = limits.Budget(), limits.Known && limits.Channels == nil
-	refused, mayLogIn := b.planVhosts()
+// destinationCheck finds the vhosts and queues that get messages, as they will be on the target.
+type destinationCheck struct {
+	*findings
+
+	target *Target
+	work   *Work
+}
+
+// run reports whether the target could be inspected.
+func (c destinationCheck) run() bool {
+	refused, mayLogIn := c.planVhosts()
 	if !mayLogIn {
-		return
+		return false
 	}
-	if b.target.Fault != nil {
-		b.refuse("target", b.target.Fault.Error(), "")
-		return
+	if c.target.Err != nil {
+		c.refuse("target", c.target.Err.Error(), "")
+		return false
 	}
-	for _, q := range b.work.Queues {
-		b.placeQueue(q, refused[q.Target.Vhost])
+	for _, q := range c.work.Queues {
+		c.placeQueue(q, refused[q.Target.Vhost])
 	}
-	b.resume(progress)
-	if b.checkFinished() {
-		return
-	}
-	b.plan.Changes = b.target.Definitions.Changes
-	b.adopt(b.target.Definitions.Diff)
-	if fault := b.target.RollbackFault; fault != nil {
-		b.refuse("restore.rollback_path", "the snapshot of the target's definitions cannot be saved: "+fault.Error(),
-			"set rollback_path to a writable local directory")
-	}
-	b.checkURLVhost()
-	b.listUnchecked()
-	b.checkClaims(b.work.Queues)
-	b.checkDepths()
-	pending := Filter(b.work.Queues, (*Queue).Pending)
-	b.planStreams(pending)
-	b.checkLimits(pending)
-	b.checkRights(Filter(pending, func(q *Queue) bool { return !q.Start.ViaStreamProtocol }))
+	return true
 }
 
 // Budget is how many connections one task may use. The other half of a limit is
@@ -62,30 +49,30 @@ func (l UserLimits) Budget() int {
 	return max(1, budget)
 }
 
-// planVhosts returns the vhosts that the user will never get into.
-func (b *builder) planVhosts() (refused map[string]bool, mayLogIn bool) {
-	refused, b.work.Vhosts = map[string]bool{}, map[string]Destination{}
-	defs := &b.target.Definitions
-	for _, q := range b.work.Queues {
+// planVhosts returns the vhosts that the user will not be able to connect to.
+func (c destinationCheck) planVhosts() (refused map[string]bool, mayLogIn bool) {
+	refused, c.work.Vhosts = map[string]bool{}, map[string]Destination{}
+	defs := &c.target.Definitions
+	for _, q := range c.work.Queues {
 		name := q.Target.Vhost
-		vhost, planned := b.work.Vhosts[name]
+		vhost, planned := c.work.Vhosts[name]
 		if !planned {
-			facts := b.target.Vhosts[name]
-			if facts.LoginRefused && !defs.creates(definitions.UserKey(b.target.User)) {
-				b.refuse("target", facts.Closed.Error(), "")
+			facts := c.target.Vhosts[name]
+			if facts.LoginRefused && !defs.creates(definitions.UserKey(c.target.User)) {
+				c.refuse("target", facts.Closed.Error(), "")
 				return nil, false
 			}
 			if defs.After != nil && defs.After.HasVhost(name) {
 				vhost.Topology = defs.After
-				b.fitConnections(name)
+				c.fitConnections(name)
 			}
 			vhost.OpensLater = facts.Closed != nil
-			refused[name] = vhost.OpensLater && !b.admitClosed(name, facts.Closed)
+			refused[name] = vhost.OpensLater && !c.admitClosed(name, facts.Closed)
 		}
 		if defs.creates(definitions.QueueKey(name, q.Target.Name)) {
 			_, vhost.LimitsQueues = defs.Before.VhostLimit(name, "max-queues")
 		}
-		b.work.Vhosts[name] = vhost
+		c.work.Vhosts[name] = vhost
 	}
 	return refused, true
 }
@@ -95,72 +82,72 @@ func (d *Definitions) creates(key definitions.Key) bool {
 }
 
 // fitConnections keeps to half of a vhost's limit, as [UserLimits.Budget] does.
-func (b *builder) fitConnections(vhost string) {
-	// A claim, a publisher, and one that has just been closed.
+func (c destinationCheck) fitConnections(vhost string) {
+	// The broker counts the claim, the publisher, and a connection that has just been closed.
 	const least = 3
-	most, limited := b.target.Definitions.After.VhostLimit(vhost, "max-connections")
+	most, limited := c.target.Definitions.After.VhostLimit(vhost, "max-connections")
 	if !limited {
 		return
 	}
-	b.work.Connections = min(b.work.Connections, int(max(1, most/2)))
+	c.work.Connections = min(c.work.Connections, int(max(1, most/2)))
 	if most < least {
-		b.refuse("", fmt.Sprintf("vhost %q has a max-connections of %d, and a restore needs %d", vhost, most, least),
+		c.refuse("", fmt.Sprintf("vhost %q has a max-connections of %d, and a restore needs %d", vhost, most, least),
 			"set a higher limit on the target's vhost, which the restore then keeps")
 	}
 }
 
 // admitClosed reports whether the definitions will open a closed vhost, and refuses it if not.
-func (b *builder) admitClosed(vhost string, cause error) bool {
-	defs, user := &b.target.Definitions, b.target.User
+func (c destinationCheck) admitClosed(vhost string, cause error) bool {
+	defs, user := &c.target.Definitions, c.target.User
 	switch {
 	case defs.creates(definitions.Permission{Vhost: vhost, User: user}.Object().Key()):
 		return true
 	case defs.creates(definitions.VhostKey(vhost)) && !defs.After.Has(definitions.UserKey(user)):
 		return true // A login from LDAP or OAuth has its rights from there.
 	case defs.After != nil && !defs.After.HasVhost(vhost) && defs.SeesPermissions:
-		b.refuse("restore.vhost_mapping", fmt.Sprintf("vhost %q is missing on the target", vhost),
-			"create it, restore the definitions too, or map it to another with vhost_mapping")
+		c.refuse("restore.vhost_mapping", fmt.Sprintf("vhost %q is missing on the target", vhost),
+			"create the vhost, restore the definitions too, or map the vhost to another with vhost_mapping")
 	default:
-		b.refuse("target.amqp_url", cause.Error(), "")
+		c.refuse("target.amqp_url", cause.Error(), "")
 	}
 	return false
 }
 
 // placeQueue sets whether the target queue exists, and what governs it.
-func (b *builder) placeQueue(q *Queue, vhostRefused bool) {
-	after := b.work.Vhosts[q.Target.Vhost].Topology
-	if b.willHave(q) {
+func (c destinationCheck) placeQueue(q *Queue, vhostRefused bool) {
+	after := c.work.Vhosts[q.Target.Vhost].Topology
+	if c.work.willHave(q) {
 		queue, _ := after.Queue(q.Target.Vhost, q.Target.Name)
 		q.Rules = after.Rules(queue)
 	}
 	switch {
 	case vhostRefused:
 		q.Refused = true
-	case after != nil && !b.target.Definitions.Before.Has(definitions.QueueKey(q.Target.Vhost, q.Target.Name)):
+	case after != nil && !c.target.Definitions.Before.Has(definitions.QueueKey(q.Target.Vhost, q.Target.Name)):
 		q.Before.Presence = Absent
 	default:
-		if q.Before = b.target.Queues[q.Target].Depth; q.Before.NotStream {
+		if q.Before = c.target.Queues[q.Target].Depth; q.Before.NotStream {
 			q.Rules.Queue.Type = config.Classic
 		}
-		b.checkUsable(q)
+		checkUsable(c.findings, q, c.target.User)
 	}
 }
 
-func (b *builder) willHave(q *Queue) bool {
-	after := b.work.Vhosts[q.Target.Vhost].Topology
+func (w *Work) willHave(q *Queue) bool {
+	after := w.Vhosts[q.Target.Vhost].Topology
 	return after != nil && after.Has(definitions.QueueKey(q.Target.Vhost, q.Target.Name))
 }
 
-func (b *builder) checkUsable(q *Queue) {
+func checkUsable(found *findings, q *Queue, user string) {
 	switch q.Before.Presence {
 	case Forbidden:
 		// From 4.2.6 even a passive declare needs a permission.
-		b.refuse("target.amqp_url",
-			fmt.Sprintf("user %q lacks the permission to count the messages in queue %s: %v", b.target.User, q.Target, q.Before.Obstacle),
-			"grant that user read on the queue; RabbitMQ 4.2.6 and 4.3.0 need configure instead")
+		found.refuse("target.amqp_url",
+			fmt.Sprintf("user %q lacks the permission to count the messages in queue %s: %v", user, q.Target, q.Before.Err),
+			"grant that user read permission on the queue. RabbitMQ 4.2.6 and 4.3.0 need configure permission instead")
 	case Unusable:
-		b.refuse("restore.queue_mapping", fmt.Sprintf("queue %s cannot be used: %v", q.Target, q.Before.Obstacle),
-			"clear that on the target, or restore into another queue with queue_mapping")
+		found.refuse("restore.queue_mapping", fmt.Sprintf("queue %s cannot be used: %v", q.Target, q.Before.Err),
+			"close the connection that owns the queue, or start its node. Otherwise restore into another queue with queue_mapping")
 	default:
 		return
 	}
@@ -168,31 +155,26 @@ func (b *builder) checkUsable(q *Queue) {
 }
 
 // checkURLVhost catches the belief that the URL's vhost is where messages go.
-func (b *builder) checkURLVhost() {
-	named := b.target.URLVhost
-	if _, getsQueues := b.work.Vhosts[named]; named == "/" || len(b.work.Queues) == 0 || getsQueues {
+func (c destinationCheck) checkURLVhost() {
+	named := c.target.URLVhost
+	if _, getsQueues := c.work.Vhosts[named]; named == "/" || len(c.work.Queues) == 0 || getsQueues {
 		return
 	}
-	destinations := slices.Sorted(maps.Keys(b.work.Vhosts))
-	b.refuse("restore.vhost_mapping",
+	destinations := slices.Sorted(maps.Keys(c.work.Vhosts))
+	c.refuse("restore.vhost_mapping",
 		fmt.Sprintf("the target's URL names vhost %q, but the messages would go to %q", named, destinations[:min(len(destinations), MaxNames)]),
-		fmt.Sprintf("set vhost_mapping: {%q: %q} to restore there, or take the vhost out of the URL", b.work.Queues[0].Source.Vhost, named))
+		fmt.Sprintf("set vhost_mapping: {%q: %q} to restore there, or take the vhost out of the URL", c.work.Queues[0].Source.Vhost, named))
 }
 
-func (b *builder) listUnchecked() {
-	if len(b.work.Queues) > 0 && b.target.Definitions.After == nil {
-		b.skip("the target queues' types, limits and policies, without management access; those in the backup are assumed")
-		if b.settings.PublishMode == config.PublishExchange {
-			b.skip("the target's bindings, without management access; messages that came by an exchange go by a private one")
+func (c destinationCheck) listUnchecked(mode config.PublishMode) {
+	if len(c.work.Queues) > 0 && c.target.Definitions.After == nil {
+		c.skip("the target queues' types, limits and policies, without management access. Those in the backup are assumed")
+		if mode == config.PublishExchange {
+			c.skip("the target's bindings, without management access. Messages that came through an exchange go through a private exchange")
 		}
 	}
-	var unseen []QueueName
-	for _, q := range b.work.Queues {
-		if q.Before.Presence == Unseen && !q.Refused {
-			unseen = append(unseen, q.Target)
-		}
-	}
-	if len(unseen) > 0 {
-		b.skip("the depths of queues that the restoring user cannot see until the definitions are restored: " + Enumerate(unseen))
+	notCounted := targetsOf(c.work.Queues, func(q *Queue) bool { return q.Before.Presence == NotCounted && !q.Refused })
+	if len(notCounted) > 0 {
+		c.skip("the depths of queues that the restoring user cannot see until the definitions are restored: " + Enumerate(notCounted))
 	}
 }

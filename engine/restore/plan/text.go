@@ -4,38 +4,33 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"strconv"
-	"strings"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/restore/internal/page"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 // WriteText writes the plan as a diff for a person to approve.
 func (p *Plan) WriteText(w io.Writer) error {
-	var out page.Page
-	out.Linef("Restore plan")
-	out.Linef("%s", Heading(p.Backup, p.Target))
-	out.Linef("Mode:     %s", p.PublishMode)
-	if p.Window != nil {
-		out.Linef("Window:   %s", p.Window)
-	}
+	var page terminal.Page
+	page.Linef("Restore plan")
+	AddHeading(&page, p.Backup, p.Target, string(p.PublishMode), p.Window)
 	if len(p.Changes) > 0 {
-		out.Include(&topology.Diff{Changes: p.Changes})
+		page.Include(&topology.Diff{Changes: p.Changes})
 	}
 	if len(p.Contents.Queues) > 0 {
-		out.Table("Messages", transferRows(p.Contents.Queues))
+		page.Title("Messages")
+		page.Table(transferRows(p.Contents.Queues))
 	}
-	out.List("Warnings", "!", p.Warnings)
-	out.List("Not checked", "?", p.Unchecked)
+	page.MarkedList("Warnings", "!", p.Warnings)
+	page.MarkedList("Not checked", "?", p.Unchecked)
 	problems := make([]string, len(p.Problems))
 	for i, problem := range p.Problems {
 		problems[i] = problem.String()
 	}
-	out.List("Problems", "x", problems)
-	out.Linef("\n%s", p.verdict())
-	return out.WriteText(w)
+	page.MarkedList("Problems", "x", problems)
+	page.Text("\n" + p.summary())
+	return page.Print(w)
 }
 
 func transferRows(transfers []Transfer) [][]string {
@@ -50,36 +45,40 @@ func transferRows(transfers []Transfer) [][]string {
 		} else if *t.UnseenMessages > 0 {
 			text += fmt.Sprintf(" (unseen by the backup: %d)", *t.UnseenMessages)
 		}
-		rows[i] = []string{fmt.Sprintf("+ %d", t.Messages), string(t.Type), text}
+		rows[i] = []string{"", "+ " + terminal.Number(t.Messages), string(t.Type), text}
 	}
 	return rows
 }
 
-func (p *Plan) verdict() string {
+func (p *Plan) summary() string {
 	switch {
 	case len(p.Problems) > 0:
-		return "The restore would be refused: " + page.Count(len(p.Problems), "problem") + "."
+		return "The restore would be refused: " + terminal.Count(len(p.Problems), "problem") + "."
 	case p.AlreadyFinished:
 		return "This restore has already finished; nothing would be published."
 	}
-	text := page.Count(p.Contents.TotalMessages-p.ResumedMessages, "message") + " to publish to " + page.Count(len(p.Contents.Queues), "queue")
+	text := terminal.Count(p.Contents.TotalMessages-p.ResumedMessages, "message") + " to publish to " + terminal.Count(len(p.Contents.Queues), "queue")
 	if p.ResumedMessages > 0 {
-		text += fmt.Sprintf(", after %d in earlier runs", p.ResumedMessages)
+		text += ", after " + terminal.Number(p.ResumedMessages) + " in earlier runs"
 	}
 	return text + "."
 }
 
-// Heading describes a restore's two ends, in several lines. target may be nil.
-func Heading(backup Origin, target *Cluster) string {
-	text := fmt.Sprintf("Backup:   %q", backup.ID)
+// AddHeading adds the lines that a plan and a report begin with. target and window may be nil.
+func AddHeading(page *terminal.Page, backup Origin, target *Cluster, mode string, window *Window) {
+	page.Linef("Backup:   %q", backup.ID)
 	if backup.ManifestChecksum != "" {
-		text += fmt.Sprintf("\n          %s, taken %s\nChecksum: %s\nSource:   %s",
-			backup.Status, time.UnixMilli(backup.CreatedAt).UTC().Format(time.RFC3339), backup.ManifestChecksum, backup.Source)
+		page.Linef("          %s, taken %s", backup.Status, time.UnixMilli(backup.CreatedAt).UTC().Format(time.RFC3339))
+		page.Linef("Checksum: %s", backup.ManifestChecksum)
+		page.Linef("Source:   %s", backup.Source)
 	}
 	if target != nil {
-		text += fmt.Sprintf("\nTarget:   %s", target)
+		page.Linef("Target:   %s", target)
 	}
-	return text
+	page.Linef("Mode:     %s", mode)
+	if window != nil {
+		page.Linef("Window:   %s", window)
+	}
 }
 
 // String describes the window on one line.
@@ -92,7 +91,7 @@ func (c Cluster) String() string {
 	if c.Name == "" {
 		return c.Address
 	}
-	text := fmt.Sprintf("%q, RabbitMQ %s", c.Name, strings.Trim(strconv.Quote(c.Version), `"`))
+	text := fmt.Sprintf("%q, RabbitMQ %s", c.Name, terminal.Escape(c.Version))
 	if c.Address != "" {
 		text += ", at " + c.Address
 	}

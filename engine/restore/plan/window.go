@@ -12,16 +12,13 @@ func TimeWindow(settings config.Restore) manifest.Window {
 	return manifest.Window{Field: settings.TimeField, Start: settings.TimeWindowStart, End: settings.TimeWindowEnd}
 }
 
-func (b *builder) checkWindow() {
-	if b.plan.Window == nil {
-		return
-	}
+func checkWindow(found *findings, field config.TimeField, queues []*Queue, selected int64) {
 	var span *manifest.Range
 	var undated []QueueName
-	for _, q := range b.work.Queues {
+	for _, q := range queues {
 		dated := int64(0)
 		for _, segment := range q.Recorded.Segments {
-			if times, n := segment.Times(b.settings.TimeField); times != nil {
+			if times, n := segment.Times(field); times != nil {
 				span = span.Extend(times.First).Extend(times.Last)
 				dated += n
 			}
@@ -30,16 +27,16 @@ func (b *builder) checkWindow() {
 			undated = append(undated, q.Source)
 		}
 	}
-	b.warnOf(undated, fmt.Sprintf("messages that have no %s are outside any time window", b.settings.TimeField))
-	if b.plan.Contents.TotalMessages > 0 {
+	found.warnOf(undated, fmt.Sprintf("messages that have no %s are outside any time window", field))
+	if selected > 0 {
 		return
 	}
-	remedy := fmt.Sprintf("no selected message has a %s, so choose another time_field or remove the window", b.settings.TimeField)
+	remedy := fmt.Sprintf("no selected message has a %s. Choose another time_field or remove the window", field)
 	if span != nil {
-		remedy = fmt.Sprintf("their %s runs from %s to %s", b.settings.TimeField, instant(span.First), instant(span.Last)) +
-			", so move the window (numbers are epoch milliseconds) or choose another time_field"
+		remedy = fmt.Sprintf("the messages' %s runs from %s to %s", field, instant(span.First), instant(span.Last)) +
+			". Move the window (numbers are epoch milliseconds) or choose another time_field"
 	}
-	b.refuse("restore.time_window_start", "the time window selects no message", remedy)
+	found.refuse("restore.time_window_start", "the time window selects no message", remedy)
 }
 
 func instant(millis int64) string {

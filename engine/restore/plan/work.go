@@ -7,6 +7,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
@@ -48,6 +49,8 @@ type Queue struct {
 	Recorded *manifest.Queue
 	// Parts are the segments that hold its messages, in order.
 	Parts []Part
+	// Bytes is the size of all the selected bodies, and LargestMessage that of the largest.
+	Bytes, LargestMessage int64
 	// Rules govern the target queue. Without management access they are those
 	// that the backup recorded.
 	Rules definitions.Rules
@@ -55,7 +58,7 @@ type Queue struct {
 	Replayed bool
 	// Before is the target queue as the plan found it.
 	Before Depth
-	// Refused has a problem that leaves no further check anything to add.
+	// Refused has a problem already, so further checks skip it.
 	Refused bool
 
 	// Start is the progress to go on from. Started means that it is an earlier run's.
@@ -63,12 +66,12 @@ type Queue struct {
 	Started bool
 	// StartsOver has progress that no longer counts, as its queue was deleted.
 	StartsOver bool
-	// Settled was checked by an earlier run; consumers may have its messages now.
-	Settled bool
-	// MayBeNumbered is a stream that may have entries from an earlier run, and knows how many.
-	MayBeNumbered bool
-	// MayHaveLeftover may have a private exchange from a run that was killed.
-	MayHaveLeftover bool
+	// VerifiedEarlier was checked by an earlier run; consumers may have its messages now.
+	VerifiedEarlier bool
+	// MayHaveSequence is a stream that may have entries from an earlier run, and can say how many.
+	MayHaveSequence bool
+	// MayHavePrivateExchange may have a private exchange from a run that was killed.
+	MayHavePrivateExchange bool
 	// Notes are for the queue's report.
 	Notes []string
 }
@@ -76,17 +79,20 @@ type Queue struct {
 // Extent measures messages.
 type Extent struct{ Messages, Bytes, Largest int64 }
 
-// Part is a segment, with how much of it is in the time window.
+// Part is a segment, with how much of it is selected.
 type Part struct {
 	manifest.Segment
 
 	Selected Extent
-	// Straddles means that an end of the window falls in the segment.
-	Straddles bool
+	// Filtered means that only some of the segment's messages are selected.
+	Filtered bool
 }
 
 // Key names the queue in the checkpoint.
 func (q *Queue) Key() string { return fmt.Sprintf("queue %q %q", q.Source.Vhost, q.Source.Name) }
+
+// PublisherName is the same in every run of one attempt, so that a stream can drop repeated entries.
+func (q *Queue) PublisherName(attempt string) string { return ownname.Publisher(attempt, q.Key()) }
 
 // TargetType is the type of the queue that gets the messages.
 func (q *Queue) TargetType() config.QueueType { return q.Rules.Queue.Type }
@@ -95,23 +101,7 @@ func (q *Queue) TargetType() config.QueueType { return q.Rules.Queue.Type }
 func (q *Queue) Remaining() int64 { return q.Messages - q.Start.Confirmed }
 
 // Pending reports whether messages are to be sent to the queue.
-func (q *Queue) Pending() bool { return !q.Refused && !q.Settled && q.Remaining() > 0 }
-
-// Bytes is the size of all the bodies.
-func (q *Queue) Bytes() (total int64) {
-	for i := range q.Parts {
-		total += q.Parts[i].Selected.Bytes
-	}
-	return total
-}
-
-// LargestMessage is the size of the largest body.
-func (q *Queue) LargestMessage() (size int64) {
-	for i := range q.Parts {
-		size = max(size, q.Parts[i].Selected.Largest)
-	}
-	return size
-}
+func (q *Queue) Pending() bool { return !q.Refused && !q.VerifiedEarlier && q.Remaining() > 0 }
 
 // HasExpirations reports whether any message has a TTL of its own.
 func (q *Queue) HasExpirations() bool {
@@ -160,4 +150,12 @@ func (q *Queue) note(format string, args ...any) {
 // Filter returns the items that keep accepts, in order.
 func Filter[T any](items []T, keep func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
+}
+
+// targetsOf returns the target's names of the queues that keep accepts.
+func targetsOf(queues []*Queue, keep func(*Queue) bool) (names []QueueName) {
+	for _, q := range Filter(queues, keep) {
+		names = append(names, q.Target)
+	}
+	return names
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 
-	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/archive/segment"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
@@ -15,7 +14,7 @@ import (
 // Feed yields a queue's selected records. It fetches and verifies the next
 // segment while the one before is read.
 type Feed struct {
-	window  manifest.Window
+	selects func(*message.Message) bool
 	fetched <-chan fetched
 	cancel  context.CancelFunc
 
@@ -25,9 +24,9 @@ type Feed struct {
 }
 
 type fetched struct {
-	reader    *segment.Reader
-	straddles bool
-	err       error
+	reader   *segment.Reader
+	filtered bool
+	err      error
 }
 
 // NewFeed starts fetching at the queue's record number from.
@@ -43,13 +42,13 @@ func (s Source) NewFeed(ctx context.Context, q *plan.Queue, from int64) *Feed {
 		defer close(ready)
 		for _, p := range parts {
 			reader, err := s.backup.OpenSegment(ctx, p.Segment, s.spoolDir)
-			ready <- fetched{reader: reader, straddles: p.Straddles, err: err}
+			ready <- fetched{reader: reader, filtered: p.Filtered, err: err}
 			if err != nil {
 				return
 			}
 		}
 	}()
-	return &Feed{window: s.window, fetched: ready, cancel: cancel, skip: from}
+	return &Feed{selects: s.selects, fetched: ready, cancel: cancel, skip: from}
 }
 
 // Next returns a record that is valid until the next call. Before it waits for
@@ -67,7 +66,7 @@ func (f *Feed) Next(idle func() error) (*message.Message, error) {
 			f.current.close()
 		case err != nil:
 			return nil, err
-		case f.current.straddles && !f.window.Contains(record):
+		case f.current.filtered && !f.selects(record):
 		case f.skip > 0:
 			f.skip--
 		default:
@@ -85,7 +84,7 @@ func (f *Feed) advance(idle func() error) error {
 	next, more := <-f.fetched
 	switch {
 	case !more:
-		return fmt.Errorf("the segments hold fewer messages than the manifest says: %w", io.ErrUnexpectedEOF)
+		return fmt.Errorf("the backup's segments hold fewer messages than its manifest says (%w). Validate the backup, and restore another if it is damaged", io.ErrUnexpectedEOF)
 	case next.err != nil:
 		return next.err
 	}
@@ -104,7 +103,7 @@ func (f *Feed) Close() {
 
 func (f *fetched) close() {
 	if f.reader != nil {
-		_ = f.reader.Close() // It was only read.
+		_ = f.reader.Close() // The segment was only read.
 		f.reader = nil
 	}
 }

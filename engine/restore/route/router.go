@@ -28,9 +28,9 @@ type Router struct {
 
 	// renamed holds the target's names of the exchanges met so far.
 	renamed map[string][]byte
-	// clearances are by those names, and only of exchanges that the target has.
-	clearances map[string]clearance
-	// decisions holds, for an exchange and its keys, whether it will do.
+	// access is by those names, and only of exchanges that the target has.
+	access map[string]access
+	// decisions holds, for an exchange and its keys, whether the exchange is usable.
 	decisions map[string]bool
 	keys      [][]byte
 	lookup    []byte
@@ -42,12 +42,12 @@ func (v *Vhost) NewRouter(conn *amqp091.Conn, q *plan.Queue, mode config.Publish
 	return &Router{
 		mode: mode, mapping: mapping, vhost: v, conn: conn, tracer: v.routes().Tracer(q.Target.Name),
 		source: []byte(q.Source.Name), target: []byte(q.Target.Name),
-		renamed: map[string][]byte{}, clearances: map[string]clearance{}, decisions: map[string]bool{},
+		renamed: map[string][]byte{}, access: map[string]access{}, decisions: map[string]bool{},
 	}
 }
 
-// Retarget gives a message the target's names, and reports whether its exchange will
-// do. If not, the message needs a private exchange.
+// Retarget gives a message the target's names, and reports whether its exchange is
+// usable. If not, the message needs a private exchange.
 func (r *Router) Retarget(ctx context.Context, m *message.Message, headers content.Table) (bool, error) {
 	if r.mode == config.PublishDirect || len(m.Exchange) == 0 && bytes.Equal(m.RoutingKey, r.source) {
 		m.Exchange, m.RoutingKey = nil, r.target
@@ -57,7 +57,7 @@ func (r *Router) Retarget(ctx context.Context, m *message.Message, headers conte
 		return true, nil
 	}
 	r.collectKeys(m.RoutingKey, headers)
-	return r.suits(ctx, m.Exchange)
+	return r.isUsable(ctx, m.Exchange)
 }
 
 func (r *Router) rename(exchange []byte) []byte {
@@ -89,22 +89,22 @@ func (r *Router) collectKeys(routingKey []byte, headers content.Table) {
 	}
 }
 
-// suits reports whether the exchange takes the collected keys to this queue
-// alone, and lets us use them.
-func (r *Router) suits(ctx context.Context, exchange []byte) (bool, error) {
+// isUsable reports whether the exchange takes the collected keys to this queue
+// alone, and the user may use them.
+func (r *Router) isUsable(ctx context.Context, exchange []byte) (bool, error) {
 	if len(r.keys) > 1 {
 		return r.decide(ctx, exchange)
 	}
 	r.lookup = append(append(append(r.lookup[:0], byte(len(exchange))), exchange...), r.keys[0]...)
-	suits, known := r.decisions[string(r.lookup)]
+	usable, known := r.decisions[string(r.lookup)]
 	if known {
-		return suits, nil
+		return usable, nil
 	}
-	suits, err := r.decide(ctx, exchange)
+	usable, err := r.decide(ctx, exchange)
 	if err == nil && len(r.decisions) < maxDecisions {
-		r.decisions[string(r.lookup)] = suits
+		r.decisions[string(r.lookup)] = usable
 	}
-	return suits, err
+	return usable, err
 }
 
 func (r *Router) decide(ctx context.Context, exchange []byte) (bool, error) {
@@ -121,15 +121,15 @@ func (r *Router) decide(ctx context.Context, exchange []byte) (bool, error) {
 }
 
 func (r *Router) mayPublish(ctx context.Context, exchange []byte) (_ bool, err error) {
-	cleared, known := r.clearances[string(exchange)]
+	allowedKeys, known := r.access[string(exchange)]
 	if !known {
-		if cleared, err = r.vhost.clearanceFor(ctx, r.conn, string(exchange)); err != nil {
+		if allowedKeys, err = r.vhost.accessTo(ctx, r.conn, string(exchange)); err != nil {
 			return false, err
 		}
-		r.clearances[string(exchange)] = cleared
+		r.access[string(exchange)] = allowedKeys
 	}
-	if cleared != someKeys {
-		return cleared == allKeys, nil
+	if allowedKeys != someKeys {
+		return allowedKeys == allKeys, nil
 	}
 	for _, key := range r.keys {
 		if allowed, err := r.vhost.mayUseKey(ctx, r.conn, string(exchange), key); !allowed {

@@ -16,10 +16,10 @@ import (
 )
 
 // maxKeyTrials bounds the round trips spent on learning which keys a topic
-// exchange lets us use. Messages with further keys take the private exchange.
+// exchange lets the user use. Messages with further keys take the private exchange.
 const maxKeyTrials = 1000
 
-// Vhost is a destination: its topology as it will be, and what we may do in it.
+// Vhost is a destination: its topology as it will be, and what the user may do in it.
 // Rights are read from the definitions where those show them, and are otherwise
 // learned by trial. Its methods are safe for concurrent use.
 type Vhost struct {
@@ -83,17 +83,17 @@ func (v *Vhost) buildRoutes() *routing.Table {
 	return routing.NewTable(exchanges, bindings)
 }
 
-// clearance is what we may publish to an exchange.
-type clearance int
+// access is what the user may publish to an exchange.
+type access int
 
 const (
-	noKeys clearance = iota
+	noKeys access = iota
 	// someKeys is a topic exchange whose keys [Vhost.mayUseKey] must pass.
 	someKeys
 	allKeys
 )
 
-func (v *Vhost) clearanceFor(ctx context.Context, conn *amqp091.Conn, name string) (clearance, error) {
+func (v *Vhost) accessTo(ctx context.Context, conn *amqp091.Conn, name string) (access, error) {
 	if allowed, err := v.mayWrite(ctx, conn, name); !allowed {
 		return noKeys, err
 	}
@@ -106,13 +106,13 @@ func (v *Vhost) clearanceFor(ctx context.Context, conn *amqp091.Conn, name strin
 	return allKeys, nil
 }
 
-// mayWrite reports whether we have write permission on an exchange. With no
-// connection to try it on, it assumes so.
+// mayWrite reports whether the user has write permission on an exchange. With no
+// connection for a trial, the answer is yes.
 func (v *Vhost) mayWrite(ctx context.Context, conn *amqp091.Conn, exchange string) (bool, error) {
 	if v.permission == nil && conn == nil {
 		return true, nil
 	}
-	return v.remember(route{exchange: exchange}, func() (bool, error) {
+	return v.cached(route{exchange: exchange}, func() (bool, error) {
 		if v.permission != nil {
 			return v.after.Permits(v.permission.Write, cmp.Or(exchange, "amq.default")), nil
 		}
@@ -129,12 +129,12 @@ func (v *Vhost) mayUseKey(ctx context.Context, conn *amqp091.Conn, exchange stri
 	if conn == nil {
 		return true, nil
 	}
-	return v.remember(route{exchange: exchange, key: string(key), hasKey: true}, func() (bool, error) {
+	return v.cached(route{exchange: exchange, key: string(key), hasKey: true}, func() (bool, error) {
 		return trial.MayUseKey(ctx, conn, exchange, string(key))
 	})
 }
 
-func (v *Vhost) remember(r route, learn func() (bool, error)) (bool, error) {
+func (v *Vhost) cached(r route, learn func() (bool, error)) (bool, error) {
 	v.mu.Lock()
 	allowed, known := v.writable[r]
 	if !known && r.hasKey {
@@ -155,7 +155,7 @@ func (v *Vhost) remember(r route, learn func() (bool, error)) (bool, error) {
 	return allowed, nil
 }
 
-// MayUsePrivate reports whether we may set up a queue's private exchange.
+// MayUsePrivate reports whether the user may set up a queue's private exchange.
 func (v *Vhost) MayUsePrivate(ctx context.Context, conn *amqp091.Conn, queue string) (bool, error) {
 	if p := v.permission; p != nil {
 		name := ownname.PrivateExchange(queue)
@@ -165,13 +165,13 @@ func (v *Vhost) MayUsePrivate(ctx context.Context, conn *amqp091.Conn, queue str
 	if conn == nil {
 		return true, nil
 	}
-	if allowed, err := v.remember(route{exchange: ownname.Trial}, func() (bool, error) { return trial.MayOwnExchange(ctx, conn) }); !allowed {
+	if allowed, err := v.cached(route{exchange: ownname.Trial}, func() (bool, error) { return trial.MayOwnExchange(ctx, conn) }); !allowed {
 		return false, err
 	}
 	return trial.MayBind(ctx, conn, queue)
 }
 
-// Exchange finds what stands in the way of replaying messages to an exchange.
+// Exchange finds out whether messages can be replayed to an exchange.
 func (v *Vhost) Exchange(ctx context.Context, conn *amqp091.Conn, name string) (plan.Exchange, error) {
 	exists := name == "" || v.after == nil || v.after.Has(definitions.ExchangeKey(v.name, name))
 	if name != "" && v.after == nil && conn != nil {

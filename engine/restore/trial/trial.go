@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -14,13 +15,14 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
 )
 
 const blockedPoll = 100 * time.Millisecond
 
 // ErrBlocked means that an alarm kept the broker from answering.
-var ErrBlocked = errors.New("the target has a resource alarm")
+var ErrBlocked = errors.New("the target has a memory or disk alarm")
 
 // UntilBlocked lends trials a connection, and ends them with [ErrBlocked]
 // rather than wait for an alarm to clear.
@@ -29,39 +31,43 @@ func UntilBlocked(ctx context.Context, pool *amqp091.Pool, vhost string, trials 
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		go func() {
-			for ticks := time.Tick(blockedPoll); !conn.Blocked(); {
-				select {
-				case <-ticks:
-				case <-ctx.Done():
-					return
-				}
+			if blocked, _ := wait.Until(ctx, math.MaxInt64, blockedPoll, func() (bool, error) { return conn.Blocked(), nil }); blocked {
+				cancel(ErrBlocked)
 			}
-			cancel(ErrBlocked)
 		}()
 		err := trials(ctx, conn)
-		// An alarm blocks every connection that has ever published, and this one
-		// may be wanted for inspections.
+		// An alarm blocks every connection that has ever published, so the pool
+		// must not lend this connection again.
 		conn.Close()
 		return cmp.Or(context.Cause(ctx), err)
 	})
 }
 
-// publishInvalid has the broker check a message's size and the permission on
-// the exchange, and then refuse it before any routing: some types of exchange
-// keep what they route.
-func publishInvalid(ctx context.Context, conn *amqp091.Conn, exchange string, size int64) error {
-	const invalid = "rabbitmq-backup trial"
-	err := conn.TryPublish(ctx, amqp091.TrialMessage{Exchange: exchange, RoutingKey: ownname.Trial, Expiration: invalid, BodyBytes: size})
-	if says(err, invalid) {
-		return nil
+// CanTryExchanges reports whether a release was tested to refuse an invalid message
+// before it routes the message. Some types of exchange keep what they route.
+func CanTryExchanges(v broker.Version) bool { return !v.OlderThanTested() && !v.NewerThanTested() }
+
+// publishUnrouted has the broker check a message's size and the permission on the
+// exchange. On an untested release, the exchange must be one that routes the message nowhere.
+func publishUnrouted(ctx context.Context, conn *amqp091.Conn, exchange string, size int64) error {
+	const invalidExpiration = "rabbitmq-backup trial"
+	m := amqp091.TrialMessage{Exchange: exchange, RoutingKey: ownname.Trial, BodyBytes: size}
+	if CanTryExchanges(conn.Version) {
+		m.Expiration = invalidExpiration
 	}
-	return err
+	if err := conn.TryPublish(ctx, m); !says(err, invalidExpiration) {
+		return err
+	}
+	return nil
 }
 
-// MayWrite can tell for an exchange that is yet to be created, since the broker
-// checks the permission first.
+// MayWrite also works for an exchange that is yet to be created, since the broker checks
+// the permission first. Without [CanTryExchanges], an application's exchange is assumed writable.
 func MayWrite(ctx context.Context, conn *amqp091.Conn, exchange string) (bool, error) {
-	err := publishInvalid(ctx, conn, exchange, 0)
+	if exchange != "" && exchange != ownname.Trial && !CanTryExchanges(conn.Version) {
+		return true, nil
+	}
+	err := publishUnrouted(ctx, conn, exchange, 0)
 	if errors.Is(err, broker.ErrNotFound) || says(err, "access to topic") {
 		return true, nil
 	}
@@ -114,7 +120,7 @@ var sizeRefusal = regexp.MustCompile(`message size \d+ is larger than (?:configu
 // MaxMessageSize returns the broker's limit if size is past it, and else size.
 // No API shows the limit.
 func MaxMessageSize(ctx context.Context, conn *amqp091.Conn, size int64) (int64, error) {
-	err := publishInvalid(ctx, conn, "", size)
+	err := publishUnrouted(ctx, conn, "", size)
 	if err == nil || errors.Is(err, broker.ErrDenied) {
 		// The size is checked before the permission.
 		return size, nil

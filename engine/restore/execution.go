@@ -1,0 +1,169 @@
+package restore
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/restore/claim"
+	"terraform-provider-rabbitmqbackup/engine/restore/inspect"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	"terraform-provider-rabbitmqbackup/engine/restore/progress"
+	"terraform-provider-rabbitmqbackup/engine/restore/publish"
+	"terraform-provider-rabbitmqbackup/engine/restore/records"
+	"terraform-provider-rabbitmqbackup/engine/restore/report"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/restore/verify"
+)
+
+// execution carries out a plan, and adds the result of each step to the report.
+type execution struct {
+	backup     *archive.Backup
+	target     inspect.Target
+	claims     *claim.Set
+	counter    *inspect.Counter
+	checkpoint *progress.Checkpoint
+	observer   event.Observer
+
+	settings     plan.Settings
+	stallTimeout time.Duration
+	maxHeldBytes int64
+
+	plan *plan.Plan
+	// queues are the plan's, or copies where claimLate has counted them. The report has the same order.
+	queues []*plan.Queue
+	report *report.Report
+}
+
+// run writes links last, since a shovel would move messages before they are verified.
+func (r *execution) run(ctx context.Context) error {
+	if err := r.setUp(ctx); err != nil {
+		return err
+	}
+	if err := r.restoreMessages(ctx); err != nil {
+		return err
+	}
+	if err := r.checkpoint.SaveVerified(ctx); err != nil {
+		return err
+	}
+	return r.applyDefinitions(ctx, topology.Links)
+}
+
+// setUp writes the definitions that the messages need, and leaves every queue claimed.
+func (r *execution) setUp(ctx context.Context) error {
+	stages, vhosts := topology.Access|topology.Queues, r.plan.Work.Vhosts
+	if slices.ContainsFunc(slices.Collect(maps.Values(vhosts)), func(v plan.Destination) bool { return v.OpensLater }) {
+		if err := r.applyDefinitions(ctx, topology.Access); err != nil {
+			return err
+		}
+		if err := r.claimLate(ctx); err != nil {
+			return err
+		}
+		stages = topology.Queues
+	}
+	for name, vhost := range vhosts {
+		if vhost.LimitsQueues {
+			r.claims.Release(name)
+		}
+	}
+	if err := r.applyDefinitions(ctx, stages); err != nil {
+		return err
+	}
+	return r.claimLate(ctx)
+}
+
+// claimLate claims the queues of vhosts that have no claim, and counts those
+// that exist by now, as another restore may have filled them since the plan.
+func (r *execution) claimLate(ctx context.Context) error {
+	claims, err := r.claims.Take(ctx)
+	if err != nil {
+		return err
+	}
+	var late []*plan.Tally
+	var indexes []int
+	for i, q := range r.queues {
+		if claim, isLate := claims[q.Target.Vhost]; q.Before.Presence == plan.NotCounted || isLate && (claim.Queues == nil || claim.Queues[q.Target.Name]) {
+			late, indexes = append(late, &plan.Tally{Queue: r.plan.Work.Queues[i], Progress: q.Start}), append(indexes, i)
+		}
+	}
+	if err := r.counter.CountBeforePublishing(ctx, late); err != nil {
+		return err
+	}
+	if err := r.counter.ExplainShortfalls(ctx, plan.Filter(late, func(t *plan.Tally) bool { return !t.VerifiedEarlier })); err != nil {
+		return err
+	}
+	found := plan.Recheck(r.plan.Work, r.settings, r.target.Client.Username, claims, late)
+	r.report.Warnings, r.report.Unchecked = appendNew(r.report.Warnings, found.Warnings...), appendNew(r.report.Unchecked, found.Unchecked...)
+	if len(found.Problems) > 0 {
+		return fmt.Errorf("the restore wrote definitions, and then stopped before it published any message:%s", plan.Bullets(found.Problems))
+	}
+	for n, q := range found.Work.Queues {
+		line := &r.report.Queues[indexes[n]]
+		r.queues[indexes[n]], line.Existing, line.Notes = q, q.Start.Existing, appendNew(line.Notes, q.Notes...)
+	}
+	return r.claims.AdmitBackups(ctx)
+}
+
+// applyDefinitions writes some stages, and adds them to the report of the earlier stages.
+func (r *execution) applyDefinitions(ctx context.Context, stages topology.Stage) error {
+	earlier := cmp.Or(r.report.Definitions, new(topology.Result))
+	result, err := r.plan.Work.Definitions.Only(stages).Apply(ctx, func(snapshot []byte) (string, error) {
+		if earlier.Rollback != "" {
+			return earlier.Rollback, nil
+		}
+		return r.backup.PutRollback(ctx, snapshot, r.settings.RollbackPath)
+	}, r.observer)
+	r.report.Warnings = appendNew(r.report.Warnings, result.Warnings...)
+	result.Warnings, result.Written, result.Rollback = nil, earlier.Written+result.Written, cmp.Or(earlier.Rollback, result.Rollback)
+	if len(result.Changes) > 0 {
+		r.report.Definitions = result
+	}
+	return err
+}
+
+func (r *execution) restoreMessages(ctx context.Context) error {
+	if len(r.queues) == 0 {
+		return nil
+	}
+	defer publish.RenewLeases(ctx, r.target.Client, r.queues)()
+	// The pool's connections would sit idle for the length of the restore.
+	r.target.Pool.Close()
+	source := records.NewSource(r.backup, r.settings.Restore)
+	results, err := publish.Run(ctx, publish.Job{
+		Client: r.target.Client, StreamClient: r.target.StreamClient, Source: source, Settings: r.settings, Work: r.plan.Work,
+		Attempt: r.checkpoint.Attempt(), Checkpoint: r.checkpoint, CheckClaim: r.claims.Check, Observer: r.observer, StallTimeout: r.stallTimeout,
+	}, r.queues)
+	published := make([]verify.Published, len(results))
+	for i, result := range results {
+		line := &r.report.Queues[i]
+		line.Confirmed, line.Delivery, line.Notes, line.Error = result.Progress.Confirmed, result.Delivery, append(line.Notes, result.Notes...), result.Error
+		published[i] = verify.Published{Queue: r.queues[i], Progress: result.Progress, SourceOffsets: result.SourceOffsets}
+	}
+	if err != nil {
+		return fmt.Errorf("%w. Run the same job again to resume the restore", err)
+	}
+	return r.verify(ctx, source, published)
+}
+
+func (r *execution) verify(ctx context.Context, source records.Source, published []verify.Published) error {
+	results, unverified, err := verify.Run(ctx, verify.Job{
+		Target: r.target, Counter: r.counter, Source: source, Settings: r.settings, Vhosts: r.plan.Work.Vhosts,
+		Version: r.plan.Target.Version, Attempt: r.checkpoint.Attempt(), MaxHeldBytes: r.maxHeldBytes,
+	}, published)
+	for i, result := range results {
+		line := &r.report.Queues[i]
+		line.Found, line.Verified, line.Offsets = result.Found, result.Verified, result.Offsets
+		line.Notes, line.Error = append(line.Notes, result.Notes...), result.Error
+		r.report.Warnings = appendNew(r.report.Warnings, result.Warnings...)
+	}
+	if len(unverified) > 0 {
+		r.report.Warnings = append(r.report.Warnings,
+			fmt.Sprintf("these queues were not verified by %s, for the reasons in their notes: %s", r.settings.Verify, plan.Enumerate(unverified)))
+	}
+	return err
+}

@@ -1,0 +1,124 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/reason"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
+)
+
+// partialCheck finds what the restore needs and the backup did not capture.
+type partialCheck struct {
+	*findings
+
+	settings config.Restore
+	storage  *Storage
+}
+
+func (c partialCheck) run(backup *manifest.Manifest, queues []*Queue) {
+	c.checkUnrecorded(queues)
+	c.checkUnreadVhosts(backup.UnreadVhosts)
+	c.checkLacks(backup.Lacks)
+	c.warnOfUnseen(queues)
+}
+
+// checkUnrecorded keeps a queue that the backup never read from being taken for an
+// empty queue: definitions cover more than the queues that a backup selects.
+func (c partialCheck) checkUnrecorded(queues []*Queue) {
+	var unread []QueueName
+	for _, key := range slices.SortedFunc(slices.Values(c.storage.Prepared.Unrecorded), definitions.Key.Compare) {
+		queue := QueueName{Vhost: key.Vhost, Name: key.Name}
+		sameName := func(q *Queue) bool { return q.Source.Name == queue.Name }
+		if !c.settings.AllowPartial && slices.Contains(c.settings.Queues.Include, queue.Name) && !slices.ContainsFunc(queues, sameName) {
+			c.refuse("restore.allow_partial", fmt.Sprintf("the backup did not select queue %s, and has only its definition", queue),
+				"use a backup that has its messages, or set allow_partial: true")
+		} else {
+			unread = append(unread, queue)
+		}
+	}
+	c.warnOf(unread, "these queues get no messages, as the backup did not select them")
+}
+
+// checkUnreadVhosts keeps a restore of everything from succeeding without the vhosts that the backup did not read.
+func (c partialCheck) checkUnreadVhosts(unread []manifest.UnreadVhost) {
+	for _, vhost := range unread {
+		omits := func(vhosts []string) bool { return len(vhosts) > 0 && !slices.Contains(vhosts, vhost.Name) }
+		cause := fmt.Sprintf("the backup did not capture vhost %q", vhost.Name)
+		switch {
+		case omits(c.settings.Queues.Vhosts), omits(c.settings.DefinitionsSelection.Vhosts):
+		case c.settings.AllowPartial:
+			c.warn("%s", withRecordedReason(cause, vhost.Reason))
+		default:
+			c.refuse("restore.allow_partial", cause,
+				withRecordedReason("set allow_partial: true to restore what the backup has, or name the other vhosts in restore.queues.vhosts", vhost.Reason))
+		}
+	}
+}
+
+func (c partialCheck) checkCaptured(q *Queue) {
+	if q.Recorded.Status == manifest.Captured {
+		return
+	}
+	cause := fmt.Sprintf("the backup did not capture queue %s whole", q.Source)
+	if !c.settings.AllowPartial {
+		c.refuse("restore.allow_partial", cause,
+			withRecordedReason("set allow_partial: true to restore what the backup has, or leave the queue out with restore.queues.exclude", q.Recorded.Reason))
+		return
+	}
+	c.warn("%s", withRecordedReason(cause, q.Recorded.Reason))
+	q.note("the backup did not capture the whole queue")
+}
+
+// withRecordedReason puts a backup's reason last and unquoted, since it may end in a command to paste.
+func withRecordedReason(text, recorded string) string {
+	return text + ". The backup recorded this about its source: " + terminal.Escape(recorded)
+}
+
+// checkLacks asks for allow_partial where the restore depends on what the backup lacks.
+func (c partialCheck) checkLacks(lacks []reason.Reason) {
+	const withoutDefinitions = ", or restore_definitions: false"
+	var uncertain []reason.Reason
+	for _, lack := range lacks {
+		switch {
+		case lack.Code == reason.BindingUncertain && c.storage.HasDefinitions:
+			uncertain = append(uncertain, lack)
+		case lack.Code == reason.BindingUncertain, lack.Code == reason.DefinitionsMissing:
+			c.checkLack(lack, c.settings.RestoreDefinitions, withoutDefinitions)
+		default: // An unknown code, from a later release, could concern anything.
+			c.checkLack(lack, true, "")
+		}
+	}
+	// A lack names its binding only in prose, so the definitions say which are selected.
+	selected := c.storage.Prepared.Uncertain
+	if len(uncertain) > 0 && len(selected) > 0 {
+		uncertain = selected
+	}
+	for _, lack := range uncertain {
+		c.checkLack(lack, len(selected) > 0, ", or leave the binding's destination out with restore.queues"+withoutDefinitions)
+	}
+}
+
+func (c partialCheck) checkLack(lack reason.Reason, needed bool, otherRemedies string) {
+	cause := fmt.Sprintf("the backup is partial (%q)", lack.Text)
+	if needed && !c.settings.AllowPartial {
+		c.refuse("restore.allow_partial", cause, "set allow_partial: true to restore what the backup has"+otherRemedies)
+	} else {
+		c.warn("%s", cause)
+	}
+}
+
+// warnOfUnseen names the queues that had more messages than the backup could read.
+func (c partialCheck) warnOfUnseen(queues []*Queue) {
+	var lines []string
+	for _, q := range queues {
+		if remark := q.Recorded.UnseenRemark(); remark != "" {
+			q.note("%s", remark)
+			lines = append(lines, fmt.Sprintf("queue %s: %s", q.Source, remark))
+		}
+	}
+	c.warnings = append(c.warnings, config.Capped(lines, MaxNames)...)
+}

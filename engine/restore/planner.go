@@ -1,0 +1,150 @@
+package restore
+
+import (
+	"cmp"
+	"context"
+	"path/filepath"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker/stream"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/restore/claim"
+	"terraform-provider-rabbitmqbackup/engine/restore/inspect"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	"terraform-provider-rabbitmqbackup/engine/restore/progress"
+	"terraform-provider-rabbitmqbackup/engine/storage"
+)
+
+// planner makes the plan, for a dry run and a real run alike. What it opens for
+// that stays open until close, so that the plan is still true when it is executed.
+type planner struct {
+	job           config.Job
+	settings      plan.Settings
+	store         storage.Store
+	observer      event.Observer
+	syncByDefault bool
+
+	backup *archive.Backup
+	// unmarkInUse lets the backup be deleted again. It is nil in a dry run.
+	unmarkInUse func()
+	// These are nil for a job with no target.
+	target     *inspect.Target
+	claims     *claim.Set
+	checkpoint *progress.Checkpoint
+	counter    *inspect.Counter
+
+	// plan names the backup even if makePlan fails.
+	plan plan.Plan
+}
+
+func newPlanner(job config.Job, store storage.Store, observer event.Observer, options Options) *planner {
+	return &planner{
+		job: job, store: store, observer: observer, syncByDefault: options.SyncByDefault,
+		settings: plan.Settings{
+			Restore: job.Restore, OffsetStorage: job.OffsetStorage, PlanOnly: job.Restore.DryRun || job.Restore.DefinitionsDryRun,
+			Restart: options.Restart, Adopt: options.Adopt, RestartWith: cmp.Or(options.RestartWith, "--restart"),
+		},
+		plan: plan.Plan{Backup: plan.Origin{ID: job.BackupID}, Window: plan.WindowOf(job.Restore), Work: new(plan.Work)},
+	}
+}
+
+func openBackup(ctx context.Context, job config.Job, store storage.Store) (*archive.Backup, error) {
+	backups, err := archive.New(store, job.Encryption)
+	if err != nil {
+		return nil, err
+	}
+	return catalog.Open(ctx, backups, archive.Ref{ID: job.BackupID, Labels: job.Labels, Checksum: job.ManifestChecksum})
+}
+
+func (p *planner) makePlan(ctx context.Context) (err error) {
+	if p.backup, err = openBackup(ctx, p.job, p.store); err != nil {
+		return err
+	}
+	p.plan.Backup = plan.OriginOf(p.backup.Manifest, p.backup.ID, p.backup.Checksum)
+	if !p.settings.PlanOnly {
+		if p.unmarkInUse, err = p.backup.MarkInUse(ctx, p.observer.Log()); err != nil {
+			return err
+		}
+	}
+	var facts plan.Facts
+	if facts.Storage, err = inspect.Storage(ctx, p.backup, p.settings, p.job.Target != nil); err != nil {
+		return err
+	}
+	var earlier plan.Progress
+	if p.job.Target != nil {
+		contents := plan.Build(p.backup.Manifest, p.settings, facts, earlier).Work
+		facts.Target = &plan.Target{Cluster: plan.Cluster{Address: p.job.Target.Address()}}
+		if !contents.LacksDefinitions {
+			if earlier, err = p.inspectTarget(ctx, facts, contents.Queues); err != nil {
+				return err
+			}
+		}
+	}
+	p.plan = plan.Build(p.backup.Manifest, p.settings, facts, earlier)
+	return context.Cause(ctx)
+}
+
+// inspectTarget fills in facts.Target, where a failure of the broker is one of the facts.
+// It claims the queues first: until then, another restore may be changing them and the checkpoint.
+func (p *planner) inspectTarget(ctx context.Context, facts plan.Facts, queues []*plan.Queue) (earlier plan.Progress, _ error) {
+	client, err := amqp091.NewClient(*p.job.Target)
+	if err != nil {
+		return earlier, err
+	}
+	p.target = &inspect.Target{Client: client, Pool: client.NewPool(), Log: p.observer.Log(), Leaders: new(stream.Leaders)}
+	cluster, err := progress.IdentifyCluster(ctx, client.Management)
+	if err == nil {
+		err = p.target.Identify(ctx, facts.Target, queues)
+	}
+	if err == nil {
+		facts.Target.Claims, err = p.claim(ctx, queues, facts.Target.UserLimits)
+	}
+	if facts.Target.Err = err; err != nil {
+		return earlier, context.Cause(ctx)
+	}
+	p.checkpoint, err = progress.Open(ctx, p.job, p.store, progress.Options{
+		ManifestChecksum: p.backup.Checksum, Cluster: cluster, ReadOnly: p.settings.PlanOnly, SyncByDefault: p.syncByDefault, Log: p.observer.Log(),
+	})
+	if err != nil {
+		return earlier, err
+	}
+	if earlier, err = p.checkpoint.Load(); err != nil {
+		return earlier, err
+	}
+	job := inspect.Job{Backup: p.backup, Storage: facts.Storage, Settings: p.settings, Progress: earlier}
+	if p.job.Storage.Backend == config.BackendFilesystem {
+		job.LocalFolder = filepath.Join(p.job.Storage.Path, p.backup.ID)
+	}
+	p.counter, facts.Target.Err = p.target.Read(ctx, job, facts.Target, p.claims.AdmitBackups)
+	return earlier, context.Cause(ctx)
+}
+
+// claim takes the queues that get messages. A dry run only looks.
+func (p *planner) claim(ctx context.Context, queues []*plan.Queue, limits plan.UserLimits) (map[string]plan.Claim, error) {
+	p.claims = claim.NewSet(p.target.Client, p.target.Pool, queues, max(1, limits.Budget()/2), p.observer.Log())
+	if p.settings.PlanOnly {
+		return p.claims.Look(ctx)
+	}
+	return p.claims.Take(ctx)
+}
+
+// close ends the claims after the checkpoint, so that the next run finds the checkpoint as this run left it.
+func (p *planner) close(ctx context.Context) (err error) {
+	if p.checkpoint != nil {
+		err = p.checkpoint.Close(ctx)
+	}
+	if p.claims != nil {
+		p.claims.Close(ctx)
+	}
+	if p.target != nil {
+		p.target.Pool.Close()
+		p.target.Client.Close()
+	}
+	if p.unmarkInUse != nil {
+		p.unmarkInUse()
+	}
+	return err
+}

@@ -1,0 +1,141 @@
+package publish
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	"terraform-provider-rabbitmqbackup/engine/restore/records"
+	"terraform-provider-rabbitmqbackup/engine/restore/route"
+)
+
+// DuplicateBound is the most messages that a queue gets twice after a kill.
+const DuplicateBound = 2000
+
+// queueSinks opens one worker's AMQP 0-9-1 sinks. They share a connection while they
+// share a vhost. Each has its own channel, so that one queue's failure leaves no other in doubt.
+type queueSinks struct {
+	client  *amqp091.Client
+	source  records.Source
+	vhosts  map[string]*route.Vhost
+	mode    config.PublishMode
+	mapping definitions.Mapping
+	log     *slog.Logger
+
+	vhost    string
+	conn     *amqp091.Conn
+	channels []*amqp091.Publisher
+}
+
+// open returns a sink on the first channel after the inUse channels that other sinks still have.
+func (s *queueSinks) open(ctx context.Context, q *plan.Queue, result *Result, inUse int) (sink, error) {
+	if s.conn == nil || s.vhost != q.Target.Vhost || s.conn.IsClosed() && inUse == 0 {
+		s.close()
+		conn, err := s.client.Dial(ctx, q.Target.Vhost)
+		if err != nil {
+			return nil, err
+		}
+		s.vhost, s.conn = q.Target.Vhost, conn
+	}
+	if len(s.channels) == inUse {
+		publisher, err := s.conn.NewPublisher(ctx, func(reason string, blocked bool) { logAlarm(s.log, reason, blocked) })
+		if err != nil {
+			return nil, err
+		}
+		s.channels = append(s.channels, publisher)
+	}
+	return &queueSink{
+		conn: s.conn, publisher: s.channels[inUse], base: s.channels[inUse].Sent(), result: result,
+		editor: s.source.NewEditor(q), router: s.vhosts[s.vhost].NewRouter(s.conn, q, s.mode, s.mapping),
+		private: privateExchange{client: s.client, conn: s.conn, queue: q.Target, mayExist: q.MayHavePrivateExchange},
+	}, nil
+}
+
+// maxChannels leaves one channel of the connection for requests.
+func (s *queueSinks) maxChannels() int { return s.conn.MaxChannels() - 1 }
+
+func (s *queueSinks) close() {
+	if s.conn != nil {
+		s.conn.Close()
+	}
+	s.conn, s.channels = nil, nil
+}
+
+// queueSink sends all of a queue's messages on one channel, so that their order
+// holds whichever exchange each takes.
+type queueSink struct {
+	conn      *amqp091.Conn
+	publisher *amqp091.Publisher
+	// base is how many messages the channel had sent for earlier queues.
+	base    int64
+	editor  *records.Editor
+	router  *route.Router
+	private privateExchange
+	result  *Result
+}
+
+func (s *queueSink) Publish(ctx context.Context, stored *message.Message) error {
+	if err := s.editor.Load(stored); err != nil {
+		return err
+	}
+	m, counts := &s.editor.Message, &s.result.Delivery
+	switch usable, err := s.router.Retarget(ctx, m, s.editor.Properties.Headers()); {
+	case err != nil:
+		return err
+	case !usable:
+		if err := s.private.ensure(ctx); err != nil {
+			return err
+		}
+		m.Exchange = s.private.name
+		counts.PrivateExchange++
+	case len(m.Exchange) == 0:
+		counts.DefaultExchange++
+	default:
+		counts.OriginalExchange++
+	}
+	return s.publisher.Publish(ctx, m)
+}
+
+func (s *queueSink) Flush(ctx context.Context) error {
+	if err := s.publisher.Flush(ctx); err != nil || !s.publisher.Failed() {
+		return err
+	}
+	// Without this wait, a slow restore would hear of a returned message only much later.
+	return s.Wait(ctx, s.publisher.Sent()-s.base)
+}
+
+func (s *queueSink) Confirmed() int64 { return s.publisher.Confirmed() - s.base }
+
+func (s *queueSink) Wait(ctx context.Context, n int64) error {
+	err := s.publisher.Wait(ctx, s.base+n)
+	switch {
+	case errors.Is(err, amqp091.ErrUnroutable):
+		return fmt.Errorf("%w. Check that the queue and its bindings still exist", err)
+	case errors.Is(err, amqp091.ErrRejected):
+		return fmt.Errorf("%w. Check that the queue exists, has a leader, and is below its length limit", err)
+	}
+	return err
+}
+
+func (s *queueSink) Blocked() bool { return s.conn.Blocked() }
+
+func (*queueSink) Limits() (window, batchFactor int64) { return DuplicateBound, 1 }
+
+func (s *queueSink) Close(ctx context.Context) error {
+	counts := &s.result.Delivery
+	counts.CountersRemoved, counts.UserIDsDropped, counts.Converted = s.editor.CountersRemoved, s.editor.UserIDsDropped, s.editor.Converted
+	for _, loss := range s.editor.Lost.Descriptions() {
+		s.result.note("conversion: %s", loss)
+	}
+	// A channel with unconfirmed messages cannot be used for another queue.
+	if s.publisher.Confirmed() < s.publisher.Sent() {
+		s.conn.Abort()
+	}
+	return s.private.remove(ctx)
+}

@@ -1,0 +1,153 @@
+package publish
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"golang.org/x/time/rate"
+
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	"terraform-provider-rabbitmqbackup/engine/restore/records"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
+)
+
+const (
+	// After each flushBytes, a sender waits for the confirms of the flushBytes
+	// before them, so that an interrupt does not wait long for large messages.
+	flushBytes = 16 << 20
+	// batchesPerSecond keeps a rate limit smooth.
+	batchesPerSecond = 10
+)
+
+// rateLimit is shared by all workers.
+type rateLimit struct {
+	// limiter is nil if there is no limit.
+	limiter   *rate.Limiter
+	batchSize int64
+}
+
+func newRateLimit(settings config.Restore) rateLimit {
+	perSecond := settings.RateLimitMessagesPerSec
+	if perSecond <= 0 {
+		return rateLimit{batchSize: int64(settings.ProduceBatchSize)}
+	}
+	batchSize := min(settings.ProduceBatchSize, max(1, perSecond/batchesPerSecond))
+	return rateLimit{limiter: rate.NewLimiter(rate.Limit(perSecond), batchSize), batchSize: int64(batchSize)}
+}
+
+func (l rateLimit) wait(ctx context.Context, n int64) error {
+	if l.limiter == nil || l.limiter.WaitN(ctx, int(n)) == nil {
+		return nil
+	}
+	// The limiter gives up early on a wait that would pass the deadline.
+	<-ctx.Done()
+	return context.Cause(ctx)
+}
+
+// sender moves one queue's messages from a feed to a sink. After send, the caller must
+// call awaitConfirms, so that stopping causes no duplicates, and then finish.
+type sender struct {
+	queue   *plan.Queue
+	result  *Result
+	sink    sink
+	tracker *tracker
+	limit   rateLimit
+	events  event.Queue
+	meter   *event.Meter
+
+	// brokerCtx is the watchdog's context for calls to the broker.
+	brokerCtx    context.Context
+	stopWatchdog func()
+	// err is why the queue will not be complete.
+	err error
+	// sentAtFlush messages had been sent bytesSinceFlush bytes ago.
+	sentAtFlush, bytesSinceFlush int64
+}
+
+// send publishes until all is sent or stop ends.
+func (s *sender) send(stop context.Context, feed *records.Feed) error {
+	flush := func() error { return s.sink.Flush(s.brokerCtx) }
+	window, batchFactor := s.sink.Limits()
+	if s.limit.limiter != nil {
+		batchFactor = 1
+	}
+	// With a quarter of the window, the broker stays busy while the checkpoint is written.
+	batchSize := min(s.limit.batchSize*batchFactor, window/4)
+	for left := s.queue.Remaining(); left > 0; left -= batchSize {
+		batchSize = min(batchSize, left)
+		if err := s.limit.wait(stop, batchSize); err != nil {
+			return err
+		}
+		if err := s.tracker.makeRoom(s.brokerCtx, batchSize, window); err != nil {
+			return err
+		}
+		for range batchSize {
+			if err := s.sendNext(stop, feed, flush); err != nil {
+				return err
+			}
+		}
+		if err := flush(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *sender) sendNext(stop context.Context, feed *records.Feed, flush func() error) error {
+	m, err := feed.Next(flush)
+	if err != nil {
+		return err
+	}
+	if stop.Err() != nil {
+		return context.Cause(stop)
+	}
+	sent := s.tracker.sent.Add(1)
+	if err := s.sink.Publish(s.brokerCtx, m); err != nil {
+		s.tracker.sent.Add(-1)
+		return err
+	}
+	s.meter.Add(len(m.Body))
+	if s.bytesSinceFlush += int64(len(m.Body)); s.bytesSinceFlush < flushBytes {
+		return nil
+	}
+	if err := flush(); err != nil {
+		return err
+	}
+	due := s.sentAtFlush
+	s.sentAtFlush, s.bytesSinceFlush = sent, 0
+	return s.sink.Wait(s.brokerCtx, due)
+}
+
+func (s *sender) awaitConfirms(stop context.Context) {
+	s.meter.Flush()
+	err := s.sink.Flush(s.brokerCtx)
+	if err == nil {
+		err = s.sink.Wait(s.brokerCtx, s.tracker.sent.Load())
+	}
+	if err != nil && (s.err == nil || wait.EndedBy(stop, s.err)) {
+		s.err = err
+	}
+}
+
+// finish closes the sink, records where the queue ended, and returns its outcome.
+func (s *sender) finish() error {
+	closeErr := s.sink.Close(s.brokerCtx)
+	s.stopWatchdog()
+	if s.err != nil && closeErr != nil {
+		s.result.note("%v", closeErr)
+	}
+	err := cmp.Or(s.err, closeErr)
+	if errors.Is(err, amqp091.ErrUnroutable) || errors.Is(err, amqp091.ErrRejected) {
+		s.events.Emit(event.Event{Kind: event.Rejected, Messages: 1})
+	}
+	if unconfirmed := s.tracker.sent.Load() - s.sink.Confirmed(); unconfirmed > 0 {
+		s.result.note("%s sent but not confirmed, which a resumed run sends again", terminal.Count(unconfirmed, "message"))
+	}
+	s.result.Progress.Done = err == nil
+	return errors.Join(err, s.tracker.save(s.brokerCtx))
+}

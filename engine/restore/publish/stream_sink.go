@@ -1,0 +1,111 @@
+package publish
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"math"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/broker/stream"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	"terraform-provider-rabbitmqbackup/engine/restore/verify/offsets"
+)
+
+const (
+	// streamWindow is below the 50,000 unconfirmed entries at which the broker stops reading.
+	streamWindow = 40_000
+	// streamBatchFactor is large because each batch is a frame that the broker handles as a whole.
+	streamBatchFactor = 20
+	// leaderTimeout is how long a stream that was just declared may take to elect a leader.
+	leaderTimeout = 30 * time.Second
+)
+
+// streamSinks opens sinks of the stream protocol.
+type streamSinks struct {
+	client               func(vhost string) *stream.Client
+	attempt, restartWith string
+	log                  *slog.Logger
+}
+
+func (s streamSinks) open(ctx context.Context, q *plan.Queue, result *Result) (sink, error) {
+	client := s.client(q.Target.Vhost)
+	publisher, err := s.awaitPublisher(ctx, client, q)
+	if err != nil {
+		return nil, err
+	}
+	err = q.CheckSequence(publisher.Stored, q.Start.Confirmed, s.restartWith)
+	if err == nil && publisher.Stored == 0 && q.Start.Existing > 0 {
+		// Verification then need not read the entries that the stream had before.
+		var status stream.Status
+		status, err = client.Status(ctx, q.Target.Name, nil)
+		result.Progress.StreamStart = status.LastChunk
+	}
+	if err != nil {
+		publisher.Close()
+		return nil, err
+	}
+	if q.Start.Confirmed == 0 {
+		result.SourceOffsets = offsets.NewSource(q.Recorded.Stream)
+	}
+	return &streamSink{publisher: publisher, resumed: q.Start.Confirmed, result: result}, nil
+}
+
+// awaitPublisher waits a short time for a leader, and for as long as an alarm lasts.
+func (s streamSinks) awaitPublisher(ctx context.Context, client *stream.Client, q *plan.Queue) (publisher *stream.Publisher, err error) {
+	blocked := false
+	err = wait.Retry(ctx, leaderTimeout, alarmInterval, stream.IsTransient, func() error {
+		return wait.Retry(ctx, math.MaxInt64, alarmInterval, func(error) bool { return blocked }, func() (err error) {
+			publisher, err = client.NewPublisher(ctx, q.Target.Name, q.PublisherName(s.attempt), q.LargestMessage)
+			if errors.Is(err, stream.ErrBlocked) != blocked {
+				blocked = !blocked
+				logAlarm(s.log, "low on disk", blocked)
+			}
+			return err
+		})
+	})
+	return publisher, err
+}
+
+// streamSink publishes entries unchanged. An entry's publishing id is its position in
+// the selection. The broker drops ids that it already has, so a resumed run repeats no entry.
+type streamSink struct {
+	publisher *stream.Publisher
+	// resumed is the publishing id before this run's first.
+	resumed int64
+	result  *Result
+}
+
+func (s *streamSink) Publish(ctx context.Context, m *message.Message) error {
+	sent := &s.result.Delivery.StreamProtocol
+	if err := s.publisher.Publish(ctx, s.resumed+*sent+1, m.Body); err != nil {
+		return err
+	}
+	if *sent++; s.result.SourceOffsets != nil {
+		s.result.SourceOffsets.Add(m.Offset)
+	}
+	return nil
+}
+
+func (s *streamSink) Flush(ctx context.Context) error { return s.publisher.Flush(ctx) }
+
+func (s *streamSink) Confirmed() int64 { return max(0, s.publisher.Confirmed()-s.resumed) }
+
+func (s *streamSink) Wait(ctx context.Context, n int64) error {
+	if n <= 0 {
+		return nil
+	}
+	return s.publisher.Wait(ctx, s.resumed+n)
+}
+
+// Blocked is never true, as the stream protocol does not announce an alarm.
+func (*streamSink) Blocked() bool { return false }
+
+func (*streamSink) Limits() (window, batchFactor int64) { return streamWindow, streamBatchFactor }
+
+func (s *streamSink) Close(context.Context) error {
+	s.publisher.Close()
+	return nil
+}
