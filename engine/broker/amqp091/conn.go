@@ -183,8 +183,8 @@ func (c *Conn) openControl(ctx context.Context) (err error) {
 	return err
 }
 
-// Do runs requests on the control channel.
-func (c *Conn) Do(ctx context.Context, requests func(*amqp.Channel) error) error {
+// do runs requests on the control channel.
+func (c *Conn) do(ctx context.Context, requests func(*amqp.Channel) error) error {
 	if err := c.openControl(ctx); err != nil {
 		return err
 	}

@@ -108,7 +108,7 @@ func (l *Lock) Unlock(ctx context.Context) error {
 		return nil
 	}
 	l.held = false
-	return l.conn.Do(ctx, func(ch *amqp.Channel) error {
+	return l.conn.do(ctx, func(ch *amqp.Channel) error {
 		_, err := ch.QueueDelete(l.queue(), false, false, false)
 		return err
 	})
@@ -136,7 +136,7 @@ func noLock(cause error) error {
 // CheckLock returns ErrNoLock if the user lacks the permission for the lock. It
 // deletes an exchange of that name, which does not exist and needs the same permission.
 func (c *Conn) CheckLock(ctx context.Context) error {
-	err := c.Do(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(broker.LockQueue, true, false) })
+	err := c.do(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(broker.LockQueue, true, false) })
 	if errors.Is(err, broker.ErrDenied) {
 		return noLock(err)
 	}
@@ -148,7 +148,7 @@ func (c *Conn) CheckLock(ctx context.Context) error {
 func (c *Conn) Own(ctx context.Context, queue string, arguments map[string]any) error {
 	table := amqp.Table{amqp.QueueTypeArg: amqp.QueueTypeClassic}
 	maps.Copy(table, arguments)
-	return c.Do(ctx, func(ch *amqp.Channel) error {
+	return c.do(ctx, func(ch *amqp.Channel) error {
 		const durable, autoDelete, exclusive, noWait = false, false, true, false
 		_, err := ch.QueueDeclare(queue, durable, autoDelete, exclusive, noWait, table)
 		return err

@@ -22,7 +22,7 @@ const (
 	maxBodySize = 512 << 20
 )
 
-var errMalformedFrame = errors.New("the broker sent a malformed AMQP frame")
+var errMalformedFrame = errors.New("received a malformed AMQP frame")
 
 // tap sits between the socket and amqp091-go. The library keeps the handshake,
 // heartbeats and requests; messages and confirms are taken out before it sees

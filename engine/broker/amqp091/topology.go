@@ -30,7 +30,7 @@ const noWait = true
 
 // DeclareQueue declares a durable queue.
 func (c *Conn) DeclareQueue(ctx context.Context, name string, arguments map[string]any) error {
-	return c.Do(ctx, func(ch *amqp.Channel) error {
+	return c.do(ctx, func(ch *amqp.Channel) error {
 		_, err := ch.QueueDeclare(name, true, false, false, !noWait, arguments)
 		return err
 	})
@@ -38,7 +38,7 @@ func (c *Conn) DeclareQueue(ctx context.Context, name string, arguments map[stri
 
 // DeclareExchange declares the exchange and makes the bindings, in one round trip if there is one binding.
 func (c *Conn) DeclareExchange(ctx context.Context, e Exchange, bindings ...Binding) error {
-	return c.Do(ctx, func(ch *amqp.Channel) error {
+	return c.do(ctx, func(ch *amqp.Channel) error {
 		err := ch.ExchangeDeclare(e.Name, e.Type, e.Durable, e.AutoDelete, false, len(bindings) > 0, e.Arguments)
 		for i := 0; err == nil && i < len(bindings); i++ {
 			err = bindings[i].bind(ch)
@@ -49,18 +49,18 @@ func (c *Conn) DeclareExchange(ctx context.Context, e Exchange, bindings ...Bind
 
 // FindExchange returns broker.ErrNotFound if there is no such exchange.
 func (c *Conn) FindExchange(ctx context.Context, name string) error {
-	return c.Do(ctx, func(ch *amqp.Channel) error {
+	return c.do(ctx, func(ch *amqp.Channel) error {
 		return ch.ExchangeDeclarePassive(name, amqp.ExchangeDirect, false, false, false, !noWait, nil)
 	})
 }
 
 // DeleteExchange succeeds also if there is no such exchange.
 func (c *Conn) DeleteExchange(ctx context.Context, name string) error {
-	return c.Do(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(name, false, !noWait) })
+	return c.do(ctx, func(ch *amqp.Channel) error { return ch.ExchangeDelete(name, false, !noWait) })
 }
 
 // Bind makes the binding.
-func (c *Conn) Bind(ctx context.Context, b Binding) error { return c.Do(ctx, b.bind) }
+func (c *Conn) Bind(ctx context.Context, b Binding) error { return c.do(ctx, b.bind) }
 
 func (b Binding) bind(ch *amqp.Channel) error {
 	if b.ToExchange {
@@ -71,7 +71,7 @@ func (b Binding) bind(ch *amqp.Channel) error {
 
 // Unbind succeeds also if there is no such binding.
 func (c *Conn) Unbind(ctx context.Context, b Binding) error {
-	return c.Do(ctx, func(ch *amqp.Channel) error {
+	return c.do(ctx, func(ch *amqp.Channel) error {
 		if b.ToExchange {
 			return ch.ExchangeUnbind(b.Destination, b.RoutingKey, b.Source, !noWait, b.Arguments)
 		}
@@ -107,7 +107,7 @@ type TrialMessage struct {
 // message. The broker routes it all the same, and the firehose sees it.
 func (c *Conn) TryPublish(ctx context.Context, m TrialMessage) error {
 	publishing := amqp.Publishing{Expiration: m.Expiration, UserId: m.UserID, Body: make([]byte, m.BodyBytes)}
-	return c.Do(ctx, func(ch *amqp.Channel) error {
+	return c.do(ctx, func(ch *amqp.Channel) error {
 		if err := ch.Tx(); err != nil {
 			return err
 		}

@@ -3,6 +3,7 @@ package hold
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"math"
 	"time"
 
@@ -16,6 +17,8 @@ const (
 	windowTime   = time.Second
 	cautiousSize = 64 << 10
 )
+
+var errNoLeader = fmt.Errorf("the queue is %w: it did not answer in %v. Check that a majority of its nodes are running", broker.ErrUnavailable, stallTimeout)
 
 // quorumReader takes a quorum queue's messages a window at a time. A consumer that
 // never acknowledges stops at its prefetch, so each window has its own consumer.
@@ -45,7 +48,7 @@ func (r quorumReader) checkEmpty(ctx context.Context) (empty bool, err error) {
 	var state broker.QueueState
 	// The second answer comes behind any message that the queue had sent before the first.
 	for range 2 {
-		if state, err = r.watch.awaitAnswer(ctx, slowestPoll, broker.ErrUnavailable); err != nil {
+		if state, err = r.watch.awaitAnswer(ctx, slowestPoll, errNoLeader); err != nil {
 			return false, err
 		}
 	}

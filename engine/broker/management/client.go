@@ -77,6 +77,11 @@ func (c *Client) Get(ctx context.Context, path string, result any) error {
 	return Retry(ctx, func() error { return c.call(ctx, http.MethodGet, path, nil, result) })
 }
 
+func get[T any](ctx context.Context, c *Client, path string) (result T, err error) {
+	err = c.Get(ctx, path, &result)
+	return result, err
+}
+
 // getHealth is Get for a health check, whose failure is an answer: a 503 with
 // the findings in its body.
 func (c *Client) getHealth(ctx context.Context, path string, result any) error {
@@ -153,12 +158,12 @@ func (c *Client) roundTrip(ctx context.Context, method, path string, body any) (
 		encoder := json.NewEncoder(&encoded)
 		encoder.SetEscapeHTML(false)
 		if err := encoder.Encode(body); err != nil {
-			return nil, fmt.Errorf("encode request: %w", err)
+			return nil, fmt.Errorf("could not encode the request for %s: %w", path, err)
 		}
 	}
 	request, err := http.NewRequestWithContext(ctx, method, c.base+"/api"+path, &encoded)
 	if err != nil {
-		return nil, fmt.Errorf("build request: %w", err)
+		return nil, fmt.Errorf("could not build the request for %s: %w. Check management_url", path, err)
 	}
 	c.Login.authorize(request)
 	request.Header.Set("Content-Type", "application/json")

@@ -69,8 +69,8 @@ func (c *Client) ClusterID(ctx context.Context) (string, error) {
 
 // Vhosts returns the sorted names of the virtual hosts that the user can see.
 func (c *Client) Vhosts(ctx context.Context) ([]string, error) {
-	var vhosts entries
-	if err := c.Get(ctx, "/vhosts?disable_stats=true&columns=name", &vhosts); err != nil {
+	vhosts, err := get[entries](ctx, c, "/vhosts?disable_stats=true&columns=name")
+	if err != nil {
 		return nil, err
 	}
 	return vhosts.distinct("name"), nil

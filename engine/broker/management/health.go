@@ -44,7 +44,5 @@ func (c QueueCondition) Leaderless() bool { return c.State == "down" || c.State 
 
 // ConditionOf asks about one queue.
 func (c *Client) ConditionOf(ctx context.Context, vhost, name string) (QueueCondition, error) {
-	var condition QueueCondition
-	err := c.Get(ctx, Path("queues", vhost, name)+"?disable_stats=true&columns=type,state", &condition)
-	return condition, err
+	return get[QueueCondition](ctx, c, Path("queues", vhost, name)+"?disable_stats=true&columns=type,state")
 }

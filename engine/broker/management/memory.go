@@ -9,7 +9,7 @@ import (
 )
 
 // ErrNoMemoryFigures means that the broker does not report its memory limit.
-var ErrNoMemoryFigures = errors.New("the broker's management metrics are off")
+var ErrNoMemoryFigures = errors.New("the broker's management metrics are off, so it reports no memory limit")
 
 // NodeMemory is a node's memory use against the limit at which it raises an alarm.
 type NodeMemory struct {

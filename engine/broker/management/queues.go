@@ -35,9 +35,7 @@ type Queue struct {
 func (c *Client) Queues(ctx context.Context, vhost string) ([]Queue, error) {
 	const query = "?disable_stats=true&columns=vhost,name,type,durable,auto_delete,exclusive,arguments,node,state,members," +
 		"policy,operator_policy,effective_policy_definition"
-	var queues []Queue
-	err := c.Get(ctx, Path("queues", vhost)+query, &queues)
-	return queues, err
+	return get[[]Queue](ctx, c, Path("queues", vhost)+query)
 }
 
 // QueueTotals are a queue's own counts, which need no metrics. A classic queue
@@ -60,16 +58,12 @@ const totalsQuery = "?disable_stats=true&enable_queue_totals=true&columns=name,t
 // Totals asks each of a virtual host's queues for its counts. The broker finds
 // the queues in a different way than for [Client.Queues], so either listing checks the other.
 func (c *Client) Totals(ctx context.Context, vhost string) ([]QueueTotals, error) {
-	var totals []QueueTotals
-	err := c.Get(ctx, Path("queues", vhost)+totalsQuery, &totals)
-	return totals, err
+	return get[[]QueueTotals](ctx, c, Path("queues", vhost)+totalsQuery)
 }
 
 // TotalsOf asks one queue.
 func (c *Client) TotalsOf(ctx context.Context, vhost, name string) (QueueTotals, error) {
-	var totals QueueTotals
-	err := c.Get(ctx, Path("queues", vhost, name)+totalsQuery, &totals)
-	return totals, err
+	return get[QueueTotals](ctx, c, Path("queues", vhost, name)+totalsQuery)
 }
 
 // Binding leads from an exchange to a queue or another exchange.
@@ -84,9 +78,7 @@ const DefaultExchange = "amq.default"
 
 // BindingsFrom lists an exchange's bindings.
 func (c *Client) BindingsFrom(ctx context.Context, vhost, exchange string) ([]Binding, error) {
-	var bindings []Binding
-	err := c.Get(ctx, Path("exchanges", vhost, exchange, "bindings", "source"), &bindings)
-	return bindings, err
+	return get[[]Binding](ctx, c, Path("exchanges", vhost, exchange, "bindings", "source"))
 }
 
 // MachineVersion returns the version of the state machine that a quorum queue
@@ -142,7 +134,5 @@ func (s QueueStats) MeanSize() int64 {
 
 // QueueStats returns one queue's metrics.
 func (c *Client) QueueStats(ctx context.Context, vhost, name string) (QueueStats, error) {
-	var stats QueueStats
-	err := c.Get(ctx, Path("queues", vhost, name), &stats)
-	return stats, err
+	return get[QueueStats](ctx, c, Path("queues", vhost, name))
 }

@@ -102,7 +102,7 @@ func TestNoHistoryUsesMoreThanHalfOfADeliveryLimit(t *testing.T) {
 
 		q.consume(len(q.returns))
 		if q.backUp(false, -1); q.ledger != (Usage{Free: q.ledger.Free}) {
-			t.Fatalf("an empty queue still has wear: %+v", q.ledger)
+			t.Fatalf("an empty queue still has a usage: %+v", q.ledger)
 		}
 	})
 }

@@ -30,12 +30,12 @@ func (n *clusterNames) recognize(ctx context.Context, cluster string) error {
 		switch {
 		case attempt == 0:
 		case !broker.IsNodeName(cluster) || !broker.IsNodeName(n.seen[0]):
-			return fmt.Errorf("%w: it leads to cluster %q, and amqp_url to cluster %q. Set stream_port to the right port", ErrOtherCluster, cluster, n.seen[0])
+			return fmt.Errorf("%w: the port leads to cluster %q, and amqp_url to cluster %q. Set stream_port to the right port", ErrOtherCluster, cluster, n.seen[0])
 		case attempt == 1 && n.isMember(ctx, cluster):
 			n.seen = append(n.seen, cluster)
 			return nil
 		case attempt == balancerAttempts:
-			return fmt.Errorf("%w: it leads to cluster %q, and amqp_url to cluster %q. Check stream_port. If these are nodes of one cluster, "+
+			return fmt.Errorf("%w: the port leads to cluster %q, and amqp_url to cluster %q. Check stream_port. If these are nodes of one cluster, "+
 				"give the cluster a cluster_name, or give the management user the monitoring tag", ErrOtherCluster, cluster, n.seen[0])
 		}
 		conn, err := n.endpoint.Dial(ctx, n.vhost)

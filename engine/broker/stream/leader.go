@@ -80,7 +80,7 @@ func (l *Leaders) askAdvertised(ctx context.Context, c *Client, leader address, 
 	if failed, ok := earlier.(failure); ok && time.Since(failed.at) < unreachableFor {
 		return leaderAnswer{}, failed.cause
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, advertisedTimeout, fmt.Errorf("no answer in %v", advertisedTimeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, advertisedTimeout, fmt.Errorf("no answer in %v. Check that this address can be reached from here", advertisedTimeout))
 	defer cancel()
 	answer, err := c.at(leader).askIfLeader(ctx, stream)
 	if err != nil && answer.node == "" {
