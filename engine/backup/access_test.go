@@ -107,7 +107,7 @@ func TestAVhostThatTakesNoConnectionsLeavesTheOthersCaptured(t *testing.T) {
 	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
 		f, full := withSecondVhost(t, b)
 		b.API(t, http.MethodPut, testbed.Path("vhost-limits", full.Name, "max-connections"), map[string]any{"value": 0}, nil)
-		f.patience = time.Second
+		f.outageTimeout = time.Second
 
 		refused, m := f.plan(t).Refused(), f.backUp(t)
 

@@ -35,9 +35,9 @@ func (a application) receive(t *testing.T, count int) []int {
 	return numbers
 }
 
-// wear uses up deliveries of the messages that pick accepts. Those before the
+// useDeliveries uses up deliveries of the messages that pick accepts. Those before the
 // last of them are held meanwhile, and so use one.
-func (f *fixture) wear(t *testing.T, queue string, depth, times int, pick func(number int) bool) {
+func (f *fixture) useDeliveries(t *testing.T, queue string, depth, times int, pick func(number int) bool) {
 	t.Helper()
 	ch := f.Channel(t)
 	must(t, ch.Qos(depth, 0, false))

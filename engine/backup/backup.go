@@ -1,42 +1,40 @@
-// Package backup discovers a broker's queues, decides which can be read without
-// harm, and captures those.
+// Package backup takes a backup: it finds the selected queues, captures each through
+// a [Source], and reconciles the result with the broker before it writes the manifest.
 package backup
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"sync"
+	"fmt"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
-	"terraform-provider-rabbitmqbackup/engine/archive/spool"
+	"terraform-provider-rabbitmqbackup/engine/backup/capture"
+	"terraform-provider-rabbitmqbackup/engine/backup/follow"
+	"terraform-provider-rabbitmqbackup/engine/backup/stream"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/storage"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 // Options are what a front end adds to a job.
 type Options struct {
 	ToolVersion string `json:"tool_version"`
-	// Adopt accepts a finished backup of this same job in place of taking one.
+	// Adopt accepts a finished backup of this same job in place of taking a new backup.
 	Adopt bool `json:"adopt"`
-	// OutagePatience is how long to wait for a broker or a queue that is down; 0 is a minute.
+	// OutagePatience is how long to wait for a broker or a queue that is down. 0 is a minute.
 	OutagePatience time.Duration `json:"outage_patience,omitempty"`
-	Pace           Pace          `json:"pace,omitzero"`
+	Pace           follow.Pace   `json:"pace,omitzero"`
 }
 
-func (o Options) patience() time.Duration { return cmp.Or(o.OutagePatience, outagePatience) }
-
-// Result is a finished backup. One that is partial is a result, not an error.
+// Result is a finished backup. A partial backup is a result, not an error.
 type Result struct {
 	Manifest *manifest.Manifest `json:"manifest"`
 	Checksum string             `json:"checksum"`
-	// AlreadyFinished means that an earlier run took it.
+	// AlreadyFinished means that an earlier run took the backup.
 	AlreadyFinished bool `json:"already_finished"`
 }
 
@@ -47,9 +45,10 @@ func Run(ctx context.Context, job config.Job, store storage.Store, observer even
 	if err != nil {
 		return nil, err
 	}
+	options.Pace = options.Pace.WithDefaults()
 	var claim *archive.Claim
 	if !job.Backup.StopAtCurrentDepth {
-		if ctx, claim, err = backups.Claim(ctx, job.BackupID, options.Pace.withDefaults().ClaimLapse, observer.Log()); err != nil {
+		if ctx, claim, err = backups.Claim(ctx, job.BackupID, options.Pace.ClaimLapse, observer.Log()); err != nil {
 			return nil, err
 		}
 		defer claim.Release(ctx)
@@ -59,13 +58,13 @@ func Run(ctx context.Context, job config.Job, store storage.Store, observer even
 		observer.Log().Info("the cycle is finished, and the next begins", "backup_id", result.Manifest.BackupID,
 			"status", result.Manifest.Status, "next", result.Manifest.ContinuedAs)
 		result, err = runCycle(ctx, backups, claim, job, store, observer, options)
-		for mayPass(err) && wait.For(ctx, maxOutagePoll) == nil {
+		for capture.IsTransient(err) && wait.For(ctx, capture.MaxOutagePoll) == nil {
 			observer.Log().Warn("the broker is out of reach; trying again", "cause", err)
 			result, err = runCycle(ctx, backups, claim, job, store, observer, options)
 		}
 	}
 	if lost := context.Cause(ctx); errors.Is(lost, archive.ErrClaimed) {
-		return nil, lost // Whatever else went wrong followed from it.
+		return nil, lost // Any other error followed from the lost claim.
 	}
 	return result, err
 }
@@ -73,24 +72,18 @@ func Run(ctx context.Context, job config.Job, store storage.Store, observer even
 func runCycle(ctx context.Context, backups *archive.Archive, claim *archive.Claim,
 	job config.Job, store storage.Store, observer event.Observer, options Options,
 ) (*Result, error) {
-	cycle, err := findCycle(ctx, backups, job)
+	log := observer.Log()
+	cycle, finished, err := findCycle(ctx, backups, job, log, options)
+	if err != nil || finished != nil {
+		return finished, err
+	}
+	job.BackupID = cycle.ID
+	in, queues, err := openSources(ctx, job, cycle, store, observer, options)
 	if err != nil {
 		return nil, err
 	}
-	job.BackupID = cycle.id
-	if earlier, err := findFinished(ctx, backups, job, observer.Log(), options); err != nil || earlier != nil {
-		return earlier, err
-	}
-	source, err := openSource(ctx, job, cycle, store, observer)
-	if err != nil {
-		return nil, err
-	}
-	defer source.close()
-	queues, err := source.discover(ctx)
-	if err != nil {
-		return nil, err
-	}
-	progress, err := openProgress(ctx, source, store)
+	defer in.close()
+	progress, err := openProgress(ctx, job, in.broker.Cluster, store, log)
 	if err != nil {
 		return nil, err
 	}
@@ -99,39 +92,42 @@ func runCycle(ctx context.Context, backups *archive.Archive, claim *archive.Clai
 	if err != nil {
 		return nil, err
 	}
-	queues = append(queues, source.unlistedStreams(begun, queues)...)
 
-	spoolRoom, err := spool.Room(job.Backup.SpoolDir)
-	if err != nil {
-		return nil, err
+	draft := backups.NewDraft(job.BackupID, archive.WriteOptions{
+		Compression: job.Backup.Compression,
+		Level:       job.Backup.CompressionLevel,
+		MaxBytes:    job.Backup.SegmentMaxBytes,
+		MaxInterval: time.Duration(job.Backup.SegmentMaxIntervalMs) * time.Millisecond,
+		SpoolDir:    job.Backup.SpoolDir,
+		Claim:       claim,
+	})
+	collector := &collector{
+		sourceOf: in.sourceOf, locks: in.locks, draft: draft, progress: progress,
+		version: in.broker.Version, settings: job.Backup, tooSmall: map[string]bool{},
 	}
-
 	r := &run{
-		spool:             newSpoolBudget(spoolRoom),
-		storageIsWritable: sync.OnceValue(func() error { return checkWritable(ctx, job, store) }),
-		source:            source,
-		options:           options,
-		backups:           backups,
-		progress:          progress,
-		locks:             newVhostLocks(source, queues),
-		counting:          semaphore.NewWeighted(countsAtOnce),
-		draft: backups.NewDraft(job.BackupID, archive.WriteOptions{
-			Compression: job.Backup.Compression,
-			Level:       job.Backup.CompressionLevel,
-			MaxBytes:    job.Backup.SegmentMaxBytes,
-			MaxInterval: time.Duration(job.Backup.SegmentMaxIntervalMs) * time.Millisecond,
-			SpoolDir:    job.Backup.SpoolDir,
-			Claim:       claim,
-		}),
+		job: job, options: options, cycle: cycle, log: log, sources: in, draft: draft, progress: progress, collector: collector,
+		reconciler: &reconciler{broker: in.broker, finder: in.finder, collector: collector, outageTimeout: in.settings.OutageTimeout, log: log},
+		definitions: &definitionsStore{
+			client: in.broker.Client.Management, draft: draft, warn: in.warnings.Add,
+			included: job.Backup.IncludeDefinitions, vhosts: job.Source.Queues.Vhosts,
+		},
 	}
-	defer r.locks.close()
-	return r.withDrops(r.execute(ctx, queues))
+	result, err := r.execute(ctx, stream.AddUnlisted(queues, begun, in.broker.Catalog))
+	if len(collector.dropped) > 0 {
+		return nil, messagesLost(job.BackupID, collector.dropped, err)
+	}
+	return result, err
 }
 
-// checkWritable has nothing to add where the definitions have been stored.
-func checkWritable(ctx context.Context, job config.Job, store storage.Store) error {
-	if job.Backup.IncludeDefinitions {
-		return nil
+// messagesLost fails a job that has cost the source a message, whether or not the job had an error of its own.
+func messagesLost(id string, dropped []string, jobErr error) error {
+	lost := "the source lost messages: queue " + dropped[0]
+	if len(dropped) > 1 {
+		lost += ". The log names " + terminal.Count(len(dropped)-1, "more queue")
 	}
-	return storage.PutBytes(ctx, store, ledgerFolder+"writable", nil)
+	if jobErr != nil {
+		return fmt.Errorf("%s. The job has failed too: %w. Run it again under the same backup_id, which keeps the queues that it has stored", lost, jobErr)
+	}
+	return fmt.Errorf("%s. Backup %q is finished and has those messages. Restore them from that backup", lost, id)
 }

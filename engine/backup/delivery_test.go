@@ -42,8 +42,8 @@ func (f *fixture) completeRuns(t *testing.T, runs int, between func()) (complete
 	return complete, last
 }
 
-// wantWorn drains the queue, which must be in order, and whose highest delivery count must be most.
-func (f *fixture) wantWorn(t *testing.T, depth int, most int64) {
+// wantDeliveryCount drains the queue, which must be in order, and whose highest delivery count must be most.
+func (f *fixture) wantDeliveryCount(t *testing.T, depth int, most int64) {
 	t.Helper()
 	deliveries := f.Drain(t, "q", depth)
 	wantSequence(t, "the source", testbed.Numbers(deliveries), sequence(depth))
@@ -72,7 +72,7 @@ func (f *fixture) wantHalfUsed(t *testing.T, complete, runs, depth int) {
 	if complete != wantComplete {
 		t.Errorf("%d backups were complete, want %d", complete, wantComplete)
 	}
-	f.wantWorn(t, depth, wantCount)
+	f.wantDeliveryCount(t, depth, wantCount)
 }
 
 func returnsAreFree(b *testbed.Broker) bool { return b.ClusterAtLeast(4, 3) }
@@ -138,7 +138,7 @@ func TestGrowthNeverEndsARefusalAndConsumingDoes(t *testing.T) {
 
 		f.Fill(t, "q", 5)
 		if complete, _ := f.completeRuns(t, 5, nil); complete != 5 {
-			t.Errorf("with the worn messages gone, %d of 5 backups were complete", complete)
+			t.Errorf("with the returned messages gone, %d of 5 backups were complete", complete)
 		}
 	})
 }
@@ -174,7 +174,7 @@ func TestSmallLimitsFromEverySource(t *testing.T) {
 					if complete != want {
 						t.Errorf("%d backups were complete, want %d", complete, want)
 					}
-					f.wantWorn(t, 10, int64(count))
+					f.wantDeliveryCount(t, 10, int64(count))
 				})
 			}
 		}
@@ -202,7 +202,7 @@ func TestOneMessageThatTheApplicationRetriesCausesNoRefusal(t *testing.T) {
 		f := limitedToTwenty(t, b)
 		for round := range 12 {
 			f.Fill(t, "q", 4)
-			f.wear(t, "q", 4, 11+round%5, func(number int) bool { return number == 3 })
+			f.useDeliveries(t, "q", 4, 11+round%5, func(number int) bool { return number == 3 })
 			f.wantCaptured(t, f.backUp(t), "q", 4)
 			f.Drain(t, "q", 4)
 		}

@@ -15,6 +15,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup"
+	"terraform-provider-rabbitmqbackup/engine/backup/follow"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -24,8 +25,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if os.Getenv(doomedJobVariable) != "" {
-		runDoomedJob()
+	if os.Getenv(killedJobVariable) != "" {
+		runKilledJob()
 	}
 	state, err := os.MkdirTemp("", "backup-test-state")
 	if err == nil {
@@ -49,9 +50,9 @@ type fixture struct {
 	store   storage.Store
 	onEvent func(event.Event)
 	log     testbed.Output
-	// patience is for outages that a test does not mean to end.
-	patience time.Duration
-	pace     backup.Pace
+	// outageTimeout is for outages that a test does not mean to end.
+	outageTimeout time.Duration
+	pace          follow.Pace
 }
 
 func newFixture(t *testing.T, b *testbed.Broker) *fixture {
@@ -77,7 +78,7 @@ func (f *fixture) try(ctx context.Context) (*backup.Result, error) {
 		job.BackupID = testbed.UniqueName("backup")
 	}
 	observer := event.Observer{Logger: slog.New(slog.NewTextHandler(&f.log, nil)), OnEvent: f.onEvent}
-	return backup.Run(ctx, job, f.store, observer, backup.Options{ToolVersion: "test", OutagePatience: f.patience, Pace: f.pace})
+	return backup.Run(ctx, job, f.store, observer, backup.Options{ToolVersion: "test", OutagePatience: f.outageTimeout, Pace: f.pace})
 }
 
 func (f *fixture) backUp(t *testing.T) *manifest.Manifest {

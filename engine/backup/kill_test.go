@@ -22,46 +22,46 @@ import (
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
-const doomedJobVariable = "BACKUP_TEST_DOOMED_JOB"
+const killedJobVariable = "BACKUP_TEST_KILLED_JOB"
 
-// doomedJob is run by a process that kills itself on reading the named queue.
-type doomedJob struct {
+// killedJob is run by a process that kills itself on reading the named queue.
+type killedJob struct {
 	Job     config.Job
 	Dir     string
 	KillsAt string
 }
 
-func runDoomedJob() {
-	var doomed doomedJob
-	if err := json.Unmarshal([]byte(os.Getenv(doomedJobVariable)), &doomed); err != nil {
+func runKilledJob() {
+	var child killedJob
+	if err := json.Unmarshal([]byte(os.Getenv(killedJobVariable)), &child); err != nil {
 		panic(err)
 	}
-	store, err := filesystem.New(doomed.Dir)
+	store, err := filesystem.New(child.Dir)
 	if err != nil {
 		panic(err)
 	}
 	self, _ := os.FindProcess(os.Getpid())
-	_, err = backup.Run(context.Background(), doomed.Job, store, event.Observer{OnEvent: func(e event.Event) {
-		if e.Kind == event.Read && e.Queue == doomed.KillsAt {
+	_, err = backup.Run(context.Background(), child.Job, store, event.Observer{OnEvent: func(e event.Event) {
+		if e.Kind == event.Read && e.Queue == child.KillsAt {
 			_ = self.Kill()
 			select {}
 		}
 	}}, backup.Options{})
-	panic(fmt.Sprint("the job outlived its doom: ", err))
+	panic(fmt.Sprint("the job was not killed: ", err))
 }
 
-// doomedProcess moves the job's storage to disk, and returns a process that has yet to start on it.
-func (f *fixture) doomedProcess(t *testing.T, killsAt string) *exec.Cmd {
+// processToKill moves the job's storage to disk, and returns a process that has yet to start on it.
+func (f *fixture) processToKill(t *testing.T, killsAt string) *exec.Cmd {
 	t.Helper()
 	dir := t.TempDir()
 	store, err := filesystem.New(dir)
 	must(t, err)
 	f.store = store
-	job, err := json.Marshal(doomedJob{Job: f.job, Dir: dir, KillsAt: killsAt})
+	job, err := json.Marshal(killedJob{Job: f.job, Dir: dir, KillsAt: killsAt})
 	must(t, err)
-	doomed := exec.CommandContext(t.Context(), os.Args[0])
-	doomed.Env = append(os.Environ(), doomedJobVariable+"="+string(job))
-	return doomed
+	child := exec.CommandContext(t.Context(), os.Args[0])
+	child.Env = append(os.Environ(), killedJobVariable+"="+string(job))
+	return child
 }
 
 func TestAKilledBackupIsUnfinishedAndResumes(t *testing.T) {
@@ -76,7 +76,7 @@ func TestAKilledBackupIsUnfinishedAndResumes(t *testing.T) {
 		spool := t.TempDir()
 		f.job.BackupID, f.job.Backup.MaxConcurrentQueues, f.job.Backup.SpoolDir = "killed", 1, spool
 		f.job.OffsetStorage = &config.OffsetStorage{Backend: config.CheckpointSQLite, DBPath: filepath.Join(t.TempDir(), "offsets.db")}
-		if output, err := f.doomedProcess(t, "b").CombinedOutput(); !errors.As(err, new(*exec.ExitError)) || len(output) > 0 {
+		if output, err := f.processToKill(t, "b").CombinedOutput(); !errors.As(err, new(*exec.ExitError)) || len(output) > 0 {
 			t.Fatalf("the job was not killed, and ended with %v: %s", err, output)
 		}
 
@@ -113,12 +113,12 @@ func TestKilledContinuousBackupIsWholeAndResumesWithoutItsCheckpoint(t *testing.
 	trigger := streamtest.New(t, f.VHost, "trigger", nil)
 	f.Declare(t, "queue", testbed.Classic, nil)
 	f.Fill(t, "queue", 5)
-	doomed := f.doomedProcess(t, trigger.Name)
-	doomed.Env = append(doomed.Env, "XDG_STATE_HOME="+t.TempDir())
-	must(t, doomed.Start())
+	child := f.processToKill(t, trigger.Name)
+	child.Env = append(child.Env, "XDG_STATE_HOME="+t.TempDir())
+	must(t, child.Start())
 	f.awaitRunning(t, 35)
 	f.Fill(t, trigger.Name, 1)
-	if doomed.Wait() == nil {
+	if child.Wait() == nil {
 		t.Fatal("the job was not killed")
 	}
 	left := f.open(t, f.job.BackupID).Manifest

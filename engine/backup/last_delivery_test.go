@@ -34,12 +34,12 @@ func TestAMessageOnItsLastDeliveryIsPublishedBack(t *testing.T) {
 		for name, setUp := range map[string]func(*testing.T, *fixture){
 			"at the head": func(t *testing.T, f *fixture) {
 				f.Publish(t, "events", "order.new", 1, testbed.Numbered(0, 0))
-				f.wear(t, "q", 1, 5, func(int) bool { return true })
+				f.useDeliveries(t, "q", 1, 5, func(int) bool { return true })
 				f.Publish(t, "events", "order.new", 9, testbed.Numbered(1, 0))
 			},
 			"further in": func(t *testing.T, f *fixture) {
 				f.Publish(t, "events", "order.new", 6, testbed.Numbered(0, 0))
-				f.wear(t, "q", 6, 5, func(number int) bool { return number == 5 })
+				f.useDeliveries(t, "q", 6, 5, func(number int) bool { return number == 5 })
 				f.Publish(t, "events", "order.new", 4, testbed.Numbered(6, 0))
 			},
 		} {
@@ -79,7 +79,7 @@ func onLastDelivery(t *testing.T, b *testbed.Broker, depth int, args amqp.Table)
 	args["x-delivery-limit"] = limit
 	f.Declare(t, "q", testbed.Quorum, args)
 	f.Fill(t, "q", depth)
-	f.wear(t, "q", depth, limit, func(int) bool { return true })
+	f.useDeliveries(t, "q", depth, limit, func(int) bool { return true })
 	return f
 }
 
@@ -133,20 +133,20 @@ func TestAFullQueueThatRejectsPublishesTakesItsLastDeliveriesBack(t *testing.T) 
 // Such a queue refuses the first copies, and takes later ones as the read empties it.
 func TestAQueuePastItsLengthLimitGetsEachCopyOnce(t *testing.T) {
 	t.Parallel()
-	const queues, depth, worn, limit = 12, 25, 5, 4
+	const queues, depth, onLast, limit = 12, 25, 5, 4
 	f := newFixture(t, testbed.Source(t))
 	for i := range queues {
 		name := fmt.Sprint("q", i)
 		f.Declare(t, name, testbed.Quorum, amqp.Table{"x-delivery-limit": limit})
 		f.Fill(t, name, depth)
-		f.wear(t, name, depth, limit, func(number int) bool { return number < worn })
+		f.useDeliveries(t, name, depth, limit, func(number int) bool { return number < onLast })
 	}
-	f.Policy(t, "full", ".*", map[string]any{"max-length": depth - worn, "overflow": "reject-publish"})
+	f.Policy(t, "full", ".*", map[string]any{"max-length": depth - onLast, "overflow": "reject-publish"})
 
 	m := f.backUp(t)
 
 	for _, entry := range m.Queues {
-		if entry.MessageCount != depth || entry.RepublishedMessages != worn {
+		if entry.MessageCount != depth || entry.RepublishedMessages != onLast {
 			t.Errorf("%q has %d messages, of which %d were published back", entry.Name, entry.MessageCount, entry.RepublishedMessages)
 		}
 		f.WaitDepth(t, entry.Name, depth)

@@ -86,7 +86,7 @@ func TestAReadThatTheSpoolCouldNotTakeCostsNoDelivery(t *testing.T) {
 
 	wantShort(t, last, "q", reason.SpoolSpace)
 	wantUnread(t, last, "q", "spool_dir")
-	f.wantWorn(t, 3, 1)
+	f.wantDeliveryCount(t, 3, 1)
 }
 
 func TestStorageThatTakesNothingCostsNoDelivery(t *testing.T) {
@@ -102,5 +102,5 @@ func TestStorageThatTakesNothingCostsNoDelivery(t *testing.T) {
 	if _, err := f.try(t.Context()); !errors.Is(err, storage.ErrDenied) {
 		t.Errorf("got %v, want the store's refusal", err)
 	}
-	f.wantWorn(t, 3, 0)
+	f.wantDeliveryCount(t, 3, 0)
 }

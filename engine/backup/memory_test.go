@@ -117,7 +117,7 @@ func TestTheRulesHoldWithManagementMetricsOff(t *testing.T) {
 					wantUnread(t, m, "q", "returned 3 times", "limit of 6")
 				}
 			}
-			f.wantWorn(t, 200, int64(used))
+			f.wantDeliveryCount(t, 200, int64(used))
 
 			unseen := newFixture(t, node.Broker)
 			for _, queueType := range []string{testbed.Classic, testbed.Quorum} {
@@ -144,7 +144,7 @@ func testBackupInAlarm(t *testing.T, node *testbed.Node) {
 	f.Declare(t, "last", testbed.Quorum, amqp.Table{"x-delivery-limit": 4})
 	f.Fill(t, "deep", deep)
 	f.Fill(t, "last", 3)
-	f.wear(t, "last", 3, 4, func(number int) bool { return number == 2 })
+	f.useDeliveries(t, "last", 3, 4, func(number int) bool { return number == 2 })
 
 	f.job.Source.Queues.Include = []string{"deep"}
 	f.whileHeld(func() {

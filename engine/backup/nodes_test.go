@@ -62,18 +62,18 @@ func TestLosingOneNodeOfThreeLosesNothing(t *testing.T) {
 	t.Parallel()
 	const depth, homeless = 2000, 4
 	cluster := testbed.PrivateCluster(t, testbed.Options{})
-	f, doomed := newFixture(t, cluster.Nodes[0].Broker), cluster.Nodes[1]
-	declareOnDoomed := func(name, queueType string, args amqp.Table) {
+	f, lost := newFixture(t, cluster.Nodes[0].Broker), cluster.Nodes[1]
+	declareOnLost := func(name, queueType string, args amqp.Table) {
 		args["x-queue-leader-locator"] = "client-local"
-		must(t, doomed.WithChannel(f.Name, func(ch *amqp.Channel) error { return testbed.DeclareQueue(ch, name, queueType, args) }))
+		must(t, lost.WithChannel(f.Name, func(ch *amqp.Channel) error { return testbed.DeclareQueue(ch, name, queueType, args) }))
 	}
-	declareOnDoomed("q", testbed.Quorum, amqp.Table{})
+	declareOnLost("q", testbed.Quorum, amqp.Table{})
 	f.Fill(t, "q", depth)
 	// With its only member down it answers as an empty queue does, and its limit rules out a trial read.
-	declareOnDoomed("down-quorum", testbed.Quorum, amqp.Table{"x-quorum-initial-group-size": 1, "x-delivery-limit": 1})
+	declareOnLost("down-quorum", testbed.Quorum, amqp.Table{"x-quorum-initial-group-size": 1, "x-delivery-limit": 1})
 	f.Fill(t, "down-quorum", 5)
 	for i := range homeless {
-		declareOnDoomed(fmt.Sprint("down-", i), testbed.Classic, amqp.Table{})
+		declareOnLost(fmt.Sprint("down-", i), testbed.Classic, amqp.Table{})
 	}
 	f.job.Source.Queues.Include = []string{"q"}
 	before := f.backUp(t)
@@ -82,9 +82,9 @@ func TestLosingOneNodeOfThreeLosesNothing(t *testing.T) {
 	stranded := newFixture(t, f.Broker)
 	stranded.Declare(t, "q", testbed.Quorum, nil)
 	stranded.Fill(t, "q", depth)
-	stranded.job.BackupID, stranded.patience = "moved", time.Second
-	stranded.job.Source.AMQPURL = config.Secret(stranded.URLVia(doomed.AMQPPort))
-	stranded.whileHeld(doomed.Kill)
+	stranded.job.BackupID, stranded.outageTimeout = "moved", time.Second
+	stranded.job.Source.AMQPURL = config.Secret(stranded.URLVia(lost.AMQPPort))
+	stranded.whileHeld(lost.Kill)
 	f.survive(t, []string{"q"}, depth, func() {
 		_, err := stranded.try(t.Context())
 		wantWords(t, fmt.Sprint(err), "run the job again")
@@ -98,7 +98,7 @@ func TestLosingOneNodeOfThreeLosesNothing(t *testing.T) {
 	}
 
 	// Only the first of the queues that went with the node is waited for.
-	f.job.Source.Queues.Include, f.job.Backup.MaxConcurrentQueues, f.patience = nil, 1, 2*time.Second
+	f.job.Source.Queues.Include, f.job.Backup.MaxConcurrentQueues, f.outageTimeout = nil, 1, 2*time.Second
 	logged := len(f.log.String())
 	m := f.backUp(t)
 	wantUnread(t, m, "down-quorum", "no leader")

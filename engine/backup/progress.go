@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"time"
+	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/backup/capture"
+	"terraform-provider-rabbitmqbackup/engine/backup/discover"
+	"terraform-provider-rabbitmqbackup/engine/backup/stream"
 	"terraform-provider-rabbitmqbackup/engine/checkpoint"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage"
@@ -17,25 +20,24 @@ import (
 const (
 	defaultCheckpointFile = "backup.db"
 	queueKeyPrefix        = "queue/"
+	streamKeyPrefix       = "stream/"
 )
 
 // progress is what an unfinished backup remembers, so that a rerun reads only
-// what is left. Work is recorded as it ends, which is within any interval.
+// what is left. Work is recorded as soon as it ends.
 type progress struct {
 	*checkpoint.Checkpoint
 
 	log *slog.Logger
-	// started is when this run began, or the running backup that it continues.
-	started time.Time
 }
 
-func openProgress(ctx context.Context, s *source, store storage.Store) (*progress, error) {
-	p := &progress{log: s.observer.Log(), started: time.Now()}
-	job := config.Fingerprint("backup", s.job.BackupFingerprint(), s.job.BackupID, s.cluster, s.job.Encryption.Recipients)
-	options := checkpoint.Options{Exclusive: true, SpoolDir: s.job.Backup.SpoolDir, SyncInterval: s.job.SyncInterval(), Log: p.log}
+func openProgress(ctx context.Context, job config.Job, cluster string, store storage.Store, log *slog.Logger) (*progress, error) {
+	p := &progress{log: log}
+	owner := config.Fingerprint("backup", job.BackupFingerprint(), job.BackupID, cluster, job.Encryption.Recipients)
+	options := checkpoint.Options{Exclusive: true, SpoolDir: job.Backup.SpoolDir, SyncInterval: job.SyncInterval(), Log: p.log}
 	var settings config.OffsetStorage
-	if s.job.OffsetStorage != nil {
-		settings = *s.job.OffsetStorage
+	if job.OffsetStorage != nil {
+		settings = *job.OffsetStorage
 	}
 	if settings.S3Key != "" {
 		options.Remote, options.RemoteKey = store, settings.S3Key
@@ -44,70 +46,51 @@ func openProgress(ctx context.Context, s *source, store storage.Store) (*progres
 	var err error
 	switch {
 	case settings.Backend == config.CheckpointMemory:
-		p.Checkpoint, err = checkpoint.Open(ctx, job, options)
+		p.Checkpoint, err = checkpoint.Open(ctx, owner, options)
 	case settings.DBPath != "":
 		options.Path = settings.DBPath
-		p.Checkpoint, err = checkpoint.Open(ctx, job, options)
+		p.Checkpoint, err = checkpoint.Open(ctx, owner, options)
 	default:
-		p.Checkpoint, err = openDefaultCheckpoint(ctx, config.Fingerprint(job, store.String()), options)
+		p.Checkpoint, err = openDefaultCheckpoint(ctx, config.Fingerprint(owner, store.String()), options)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("open the checkpoint of backup %q: %w", s.job.BackupID, err)
+		return nil, fmt.Errorf("open the checkpoint of backup %q: %w", job.BackupID, err)
 	}
 	return p, nil
 }
 
-// openDefaultCheckpoint does not fail a backup for want of a home directory:
-// without a file, all that a rerun loses is time.
-func openDefaultCheckpoint(ctx context.Context, job string, options checkpoint.Options) (opened *checkpoint.Checkpoint, err error) {
+// openDefaultCheckpoint does not fail a backup that has no home directory:
+// without a file, a rerun loses only time.
+func openDefaultCheckpoint(ctx context.Context, owner string, options checkpoint.Options) (opened *checkpoint.Checkpoint, err error) {
 	if options.Path, err = checkpoint.DefaultPath(defaultCheckpointFile, options.SpoolDir); err == nil {
-		opened, err = checkpoint.Open(ctx, job, options)
+		opened, err = checkpoint.Open(ctx, owner, options)
 	}
 	if err == nil || errors.Is(err, checkpoint.ErrBusy) {
 		return opened, err
 	}
-	options.Log.Info("keeping progress in memory; set offset_storage.db_path to a writable file to resume after a failure", "cause", err)
+	options.Log.Info("keeping progress in memory. Set offset_storage.db_path to a writable file to resume after a failure", "cause", err)
 	options.Path = ""
-	return checkpoint.Open(ctx, job, options)
-}
-
-// savedQueue is the checkpoint's record of a captured queue.
-type savedQueue struct {
-	manifest.Queue
-
-	Account *savedAccount `json:"account,omitempty"`
+	return checkpoint.Open(ctx, owner, options)
 }
 
 // finishedQueue returns the queue as an earlier run captured it, if its segments are intact.
-func (p *progress) finishedQueue(ctx context.Context, draft *archive.Draft, q queue) (entry savedQueue, found bool, err error) {
-	if found, err = p.Load(queueKeyPrefix+q.key(), &entry); found && err == nil {
+func (p *progress) finishedQueue(ctx context.Context, draft *archive.Draft, q discover.Queue) (entry capture.Record, found bool, err error) {
+	if found, err = p.Load(queueKeyPrefix+q.Key(), &entry); found && err == nil {
 		found, err = draft.Has(ctx, entry.Segments)
 	}
 	return entry, found, err
 }
 
-// finishQueue records a captured queue. One with no segments is looked at again
-// instead, since nothing stored could show that the record is out of date.
-func (p *progress) finishQueue(ctx context.Context, q queue, entry savedQueue) error {
+// saveQueue records a captured queue. A queue with no segments is read again
+// instead, because nothing stored could show that the record is out of date.
+func (p *progress) saveQueue(ctx context.Context, q discover.Queue, entry capture.Record) error {
 	if entry.Status != manifest.Captured || len(entry.Segments) == 0 {
 		return nil
 	}
-	return p.Save(ctx, queueKeyPrefix+q.key(), entry)
+	return p.Save(ctx, queueKeyPrefix+q.Key(), entry)
 }
 
-// createdAt is the age of the oldest thing in a backup of these queues. An earlier
-// run counts only by what is reused of it, or a fresh backup would sort among old ones.
-func (p *progress) createdAt(queues []manifest.Queue) int64 {
-	oldest := p.started.UnixMilli()
-	for _, q := range queues {
-		if len(q.Segments) > 0 {
-			oldest = min(oldest, q.Segments[0].BackedUpAt.First)
-		}
-	}
-	return oldest
-}
-
-// forget follows the manifest, so a failure here does not undo the backup.
+// forget comes after the manifest is written, so a failure here does not undo the backup.
 func (p *progress) forget(ctx context.Context) {
 	if err := p.Forget(context.WithoutCancel(ctx)); err != nil {
 		p.log.Warn("the backup is finished, but its checkpoint could not be removed", "cause", err)
@@ -118,4 +101,74 @@ func (p *progress) close(ctx context.Context) {
 	if err := p.Close(ctx); err != nil {
 		p.log.Warn("the checkpoint could not be closed", "cause", err)
 	}
+}
+
+// streamProgress is the checkpoint's entry for an unfinished stream. Each
+// segment has an entry of its own, so that saving one does not rewrite them all.
+type streamProgress struct {
+	Entry    manifest.Queue `json:"entry"`
+	Segments int            `json:"segments"`
+}
+
+func streamKey(q discover.Queue) string { return streamKeyPrefix + q.Key() }
+
+func segmentKey(q discover.Queue, index int) string { return fmt.Sprint(streamKey(q), "/", index) }
+
+// saveStream records an entry whose last segment is new.
+func (p *progress) saveStream(ctx context.Context, q discover.Queue, entry manifest.Queue) error {
+	count := len(entry.Segments)
+	if err := p.Save(ctx, segmentKey(q, count-1), entry.Segments[count-1]); err != nil {
+		return err
+	}
+	entry.Segments = nil
+	return p.Save(ctx, streamKey(q), streamProgress{Entry: entry, Segments: count})
+}
+
+// begunStreams returns the entries, without segments, of the streams that earlier runs stored any of.
+func (p *progress) begunStreams() (entries []manifest.Queue, _ error) {
+	for _, key := range p.Keys() {
+		if !strings.HasPrefix(key, streamKeyPrefix) {
+			continue
+		}
+		// A segment's key has the prefix too, and gives no entry.
+		var saved streamProgress
+		if _, err := p.Load(key, &saved); err != nil {
+			return nil, err
+		}
+		if saved.Segments > 0 {
+			entries = append(entries, saved.Entry)
+		}
+	}
+	return entries, nil
+}
+
+// resumeStream returns what an earlier run stored of the stream, as far as that is intact
+// and these settings can continue it. It removes the rest from the checkpoint.
+func (p *progress) resumeStream(ctx context.Context, draft *archive.Draft, q discover.Queue, settings config.Backup) (manifest.Queue, error) {
+	var saved streamProgress
+	var segments []manifest.Segment
+	if _, err := p.Load(streamKey(q), &saved); err != nil {
+		return manifest.Queue{}, err
+	}
+	for index := range saved.Segments {
+		var segment manifest.Segment
+		if _, err := p.Load(segmentKey(q, index), &segment); err != nil {
+			return manifest.Queue{}, err
+		}
+		intact, err := draft.Has(ctx, []manifest.Segment{segment})
+		if err != nil {
+			return manifest.Queue{}, err
+		}
+		if !intact || !stream.CanResume(saved.Entry, settings) {
+			// The entries from here on will be overwritten, so they must not count meanwhile.
+			if err := p.Save(ctx, streamKey(q), streamProgress{Entry: saved.Entry, Segments: index}); err != nil {
+				return manifest.Queue{}, err
+			}
+			break
+		}
+		segments = append(segments, segment)
+	}
+	saved.Entry.Segments = segments
+	saved.Entry.AddReasonCode()
+	return saved.Entry, nil
 }

@@ -2,48 +2,56 @@ package backup
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"slices"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/backup/capture"
+	"terraform-provider-rabbitmqbackup/engine/backup/discover"
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
-// lastReconciliationTimeout is for a continuous job that has been told to stop.
-const lastReconciliationTimeout = 8 * time.Second
-
-// reconcile compares what was captured with what the broker says by a second
-// route, and captures what that shows to be missing. No other step can call a
-// backup complete.
-func (r *run) reconcile(ctx context.Context) (*manifest.Manifest, error) {
-	inScope := func(queue) bool { return true }
-	if !r.job.Backup.StopAtCurrentDepth {
-		inScope = isStream // Its queues were reconciled when they were captured.
-	}
-	if r.stopped {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, lastReconciliationTimeout)
-		defer cancel()
-	}
-	err := r.reconcileQueues(ctx, inScope)
-	if err == nil {
-		var lacks []reason.Reason
-		lacks, err = r.reconcileDefinitions(ctx)
-		r.lacks = append(r.lacks, lacks...)
-		err = r.lackOf(ctx, err)
-	}
-	if r.stopped && ctx.Err() != nil && err != nil {
-		r.lacks, err = append(r.lacks, unreconciled(err)), nil
-	}
-	m := r.manifest()
-	m.Status = manifest.Complete // Committing it lowers that for every shortfall.
-	return m, err
+// reconciler compares what was captured with what the broker says by a second
+// route, and captures what that shows to be missing.
+type reconciler struct {
+	broker        *discover.Broker
+	finder        *discover.Finder
+	collector     *collector
+	outageTimeout time.Duration
+	log           *slog.Logger
+	// lacks are the shortfalls that concern no single queue.
+	lacks []reason.Reason
 }
 
-// lackOf makes a broker that cannot be asked cost the backup its status, and not
-// its manifest: what has been captured may be the last copy.
-func (r *run) lackOf(ctx context.Context, err error) error {
+func unreconciled(cause error) reason.Reason {
+	return reason.Unreconciled.Because("what was captured could not be compared with the broker: %v. Take another backup", cause)
+}
+
+func (r *reconciler) reconcile(ctx context.Context, inScope func(discover.Queue) bool) error {
+	listedAt := time.Now()
+	var listed []discover.Queue
+	err := wait.Retry(ctx, r.outageTimeout, capture.OutagePoll, capture.IsTransient, func() (err error) {
+		listed, err = r.finder.FindByTotals(ctx, listedAt)
+		return err
+	})
+	if err != nil {
+		return r.recordFailure(ctx, err)
+	}
+	listed = slices.DeleteFunc(listed, func(q discover.Queue) bool { return q.Exclusive || !inScope(q) })
+	if err := r.captureMissing(ctx, listed); err != nil {
+		return err
+	}
+	return r.reconcileTotals(ctx, listedAt)
+}
+
+// recordFailure makes the backup partial if the broker could not be asked. The manifest
+// is still written, because what has been captured may be the last copy.
+func (r *reconciler) recordFailure(ctx context.Context, err error) error {
 	if ctx.Err() != nil && err != nil {
 		return context.Cause(ctx)
 	}
@@ -53,85 +61,103 @@ func (r *run) lackOf(ctx context.Context, err error) error {
 	return nil
 }
 
-func unreconciled(cause error) reason.Reason {
-	return reason.Unreconciled.Because("what was captured could not be compared with the broker: %v; take another backup", cause)
-}
-
-func (r *run) reconcileQueues(ctx context.Context, inScope func(queue) bool) error {
-	listedAt := time.Now()
-	listed, err := r.listAgain(ctx, listedAt)
-	if err != nil {
-		return r.lackOf(ctx, err)
+// captureMissing takes the listed queues that the backup lacks. A queue that the first listing
+// missed looks the same as a queue that was declared since, so both are taken.
+func (r *reconciler) captureMissing(ctx context.Context, listed []discover.Queue) error {
+	c, records := r.collector, map[string]*capture.Record{}
+	for i := range c.records {
+		records[discover.KeyOf(c.records[i].Queue)] = &c.records[i]
 	}
-	listed = slices.DeleteFunc(listed, func(q queue) bool { return q.Exclusive || !inScope(q) || !r.selects(q) })
-	if err := r.captureMissing(ctx, listed); err != nil {
-		return err
-	}
-	return r.reconcileTotals(ctx, listedAt)
-}
-
-// listAgain asks the queues themselves, where the discovery asked the metadata store.
-func (r *run) listAgain(ctx context.Context, now time.Time) (queues []queue, err error) {
-	list := func(ctx context.Context, vhost string) ([]queue, error) {
-		return r.catalogue.listFromTotals(ctx, vhost, now)
-	}
-	for {
-		_, queues, err = r.listVhostsBy(ctx, list)
-		if !mayPass(err) || time.Since(now) > r.options.patience() {
-			return queues, err
-		}
-		if err := wait.For(ctx, outagePoll); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// captureMissing takes the listed queues that the backup lacks. One that the
-// discovery missed cannot be told from one that was declared since, so both are taken.
-func (r *run) captureMissing(ctx context.Context, listed []queue) error {
-	positions, believedGone := r.entryPositions(), map[string]bool{}
-	var missing []queue
+	var missing []discover.Queue
+	// again has the queues that have a record already, and whether that says the same queue was deleted.
+	again := map[string]bool{}
 	for _, q := range listed {
-		position, found := positions[q.key()]
-		if _, leftOut := r.tooShallow.Load(q.key()); !found {
-			if !leftOut {
+		switch record := records[q.Key()]; {
+		case record == nil:
+			if !c.tooSmall[q.Key()] {
 				missing = append(missing, q)
 			}
-			continue
-		}
-		switch entry := &r.entries[position]; {
-		case entry.QueueType == q.Type && entry.Status != manifest.Skipped:
-		case len(entry.Segments) > 0:
-			entry.Conclude(manifest.Truncated, reason.Replaced.Because("it was deleted and declared again as a %s queue during the backup, "+
-				"which holds messages of the old queue only; the next backup will have the new one", q.Type))
+		case record.QueueType == q.Type && record.Status != manifest.Skipped:
+		case len(record.Segments) > 0:
+			record.Conclude(manifest.Truncated, reason.Replaced.Because("the queue was deleted and declared again as a %s queue during the backup. "+
+				"This backup has messages of the old queue only. The next backup will have the new queue", q.Type))
 		default:
-			missing, believedGone[q.key()] = append(missing, q), entry.QueueType == q.Type
+			missing, again[q.Key()] = append(missing, q), record.QueueType == q.Type
 		}
 	}
 	if len(missing) == 0 {
 		return nil
 	}
-	r.observer.Log().Info("capturing queues that the first listing did not have", "queues", len(missing))
-	r.entries = slices.DeleteFunc(r.entries, func(entry manifest.Queue) bool {
-		_, again := believedGone[manifest.QueueKey(entry.Vhost, entry.Name)]
-		return again
+	r.log.Info("capturing queues that the first listing did not have", "queues", len(missing))
+	c.records = slices.DeleteFunc(c.records, func(record capture.Record) bool {
+		_, found := again[discover.KeyOf(record.Queue)]
+		return found
 	})
-	missing = r.catalogue.describe(ctx, missing)
-	r.locks.expect(missing)
-	err := r.captureEach(ctx, missing)
-	for i := range r.entries {
-		if entry := &r.entries[i]; entry.Status == manifest.Skipped && believedGone[manifest.QueueKey(entry.Vhost, entry.Name)] {
-			entry.Conclude(manifest.Unread, reason.Unreconciled.Because("the management API lists it, and AMQP does not find it; "+
-				"check that management_url and amqp_url lead to one cluster"))
+	err := c.captureAll(ctx, r.broker.Catalog.Describe(ctx, missing))
+	for i := range c.records {
+		if record := &c.records[i]; record.Status == manifest.Skipped && again[discover.KeyOf(record.Queue)] {
+			record.Conclude(manifest.Unread, reason.Unreconciled.Because("the management API lists the queue, but AMQP does not find it. "+
+				"Check that management_url and amqp_url lead to the same cluster"))
 		}
 	}
 	return err
 }
 
-func (r *run) entryPositions() map[string]int {
-	positions := make(map[string]int, len(r.entries))
-	for i, entry := range r.entries {
-		positions[manifest.QueueKey(entry.Vhost, entry.Name)] = i
+// reconcileTotals compares each quorum queue's total with what was captured. A
+// classic queue's total was compared when it was read.
+func (r *reconciler) reconcileTotals(ctx context.Context, listedAt time.Time) error {
+	doubtful, freshAt := map[*manifest.Queue]*capture.Account{}, listedAt
+	for i := range r.collector.records {
+		record := &r.collector.records[i]
+		account := record.Account
+		if record.Account = nil; account == nil || record.Status != manifest.Captured {
+			continue
+		}
+		old, _ := r.broker.Catalog.TotalsSince(ctx, record.Vhost, listedAt) // Having no totals is a doubt too.
+		if account.NeedsFreshTotals(record.RecordCount(), old[record.Name]) {
+			if doubtful[&record.Queue] = account; account.FreshAt().After(freshAt) {
+				freshAt = account.FreshAt()
+			}
+		}
 	}
-	return positions
+	if err := wait.For(ctx, time.Until(freshAt)); err != nil {
+		return err
+	}
+	for entry, account := range doubtful {
+		switch totals, err := r.freshTotals(ctx, entry, freshAt); {
+		case err == nil:
+			r.recordTotals(ctx, entry, account, totals)
+		case errors.Is(err, broker.ErrNotFound): // The queue was deleted after its read.
+			entry.UnseenUnknown = account.Attached
+		default:
+			entry.UnseenUnknown = true
+			entry.Conclude(manifest.Truncated, unreconciled(err))
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func (r *reconciler) freshTotals(ctx context.Context, entry *manifest.Queue, freshAt time.Time) (management.QueueTotals, error) {
+	all, err := r.broker.Catalog.TotalsSince(ctx, entry.Vhost, freshAt)
+	if totals := all[entry.Name]; totals.Messages != nil || errors.Is(err, management.ErrUnreachable) {
+		return totals, err
+	}
+	if _, err := r.broker.Inspect(ctx, entry.Vhost, entry.Name); err != nil {
+		return management.QueueTotals{}, err
+	}
+	return r.broker.Catalog.TotalsOf(ctx, entry.Vhost, entry.Name)
+}
+
+// recordTotals believes what the metrics say that consumers hold only if the queue itself agrees.
+func (r *reconciler) recordTotals(ctx context.Context, entry *manifest.Queue, account *capture.Account, totals management.QueueTotals) {
+	onLostNode := account.Attached && totals.Unacknowledged > 0 && account.Facts.MayDelay() &&
+		r.broker.Catalog.Stats(ctx, entry.Vhost, entry.Name).HeldOnLostNode()
+	unseen := account.Unseen(entry.RecordCount(), totals, onLostNode)
+	if account.Attached && !onLostNode {
+		state, err := r.broker.Inspect(ctx, entry.Vhost, entry.Name)
+		if entry.UnseenUnknown = err != nil || !account.TotalsFit(entry.RecordCount(), totals, state); entry.UnseenUnknown {
+			delete(unseen, reason.WithConsumers)
+		}
+	}
+	capture.RecordUnseen(entry, unseen)
 }

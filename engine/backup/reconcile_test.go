@@ -57,7 +57,7 @@ func newEstate(t *testing.T, seed uint64, administrator bool) *estate {
 		e.job.Source.Queues = config.Selection{}
 	}
 	e.api = proxy.NewManagement(t, e.Broker.ManagementPort)
-	e.job.Source.ManagementURL, e.job.Backup.IncludeDefinitions, e.patience = e.api.URL(), true, time.Second
+	e.job.Source.ManagementURL, e.job.Backup.IncludeDefinitions, e.outageTimeout = e.api.URL(), true, time.Second
 	return e
 }
 
@@ -207,7 +207,7 @@ func TestABrokerThatCannotBeAskedAfterTheReadsLeavesAPartialBackup(t *testing.T)
 	f.Declare(t, "q", testbed.Classic, nil)
 	f.Fill(t, "q", 5)
 	api := proxy.NewManagement(t, f.Broker.ManagementPort)
-	f.job.Source.ManagementURL, f.patience = api.URL(), time.Second
+	f.job.Source.ManagementURL, f.outageTimeout = api.URL(), time.Second
 	f.whileHeld(api.Close)
 
 	m := f.backUp(t)

@@ -2,198 +2,170 @@ package backup
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/semaphore"
-
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/backup/discover"
+	"terraform-provider-rabbitmqbackup/engine/backup/follow"
+	"terraform-provider-rabbitmqbackup/engine/backup/stream"
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
-// run is one attempt at a backup.
+// lastReconciliationTimeout is for a continuous job that has been told to stop.
+const lastReconciliationTimeout = 8 * time.Second
+
+// run puts the steps of one backup, or of one cycle of a continuous backup, in order.
 type run struct {
-	*source
-
-	options  Options
-	backups  *archive.Archive
-	progress *progress
-	locks    *vhostLocks
-	draft    *archive.Draft
-	// counting limits the requests for the counts of streams.
-	counting *semaphore.Weighted
-	// outwaited means that a queue has stayed down. A lost node may have a
-	// thousand more, which cannot each be waited for.
-	outwaited atomic.Bool
-
-	spool spoolBudget
-	// storageIsWritable is asked before a read that costs a delivery.
-	storageIsWritable func() error
-	// accounts has an account for each quorum queue that awaits reconciliation, and
-	// tooShallow each queue that min_messages leaves out, by their keys.
-	accounts, tooShallow sync.Map
-
-	// stopped means that a continuous job was told to end.
-	stopped bool
-	// continuedAs is the next cycle's id, once this one is over.
-	continuedAs string
-
-	mu          sync.Mutex
-	definitions *manifest.Object
-	entries     []manifest.Queue
-	lacks       []reason.Reason
-	// dropped names the queues that have lost messages to a read.
-	dropped []string
-	// definitionsJSON is the text of definitions, which storage may hold encrypted.
-	definitionsJSON []byte
+	job         config.Job
+	options     Options
+	cycle       follow.Cycle
+	log         *slog.Logger
+	sources     *sources
+	draft       *archive.Draft
+	progress    *progress
+	collector   *collector
+	reconciler  *reconciler
+	definitions *definitionsStore
 }
 
-func (r *run) execute(ctx context.Context, queues []queue) (*Result, error) {
-	r.observer.Log().Info("backing up", "backup_id", r.job.BackupID, "cluster", r.cluster, "queues", len(queues))
-	// Definitions go first: storage that cannot be written fails before a message is taken.
-	if err := r.saveDefinitions(ctx); err != nil {
+func (r *run) execute(ctx context.Context, queues []discover.Queue) (*Result, error) {
+	r.log.Info("backing up", "backup_id", r.job.BackupID, "cluster", r.sources.broker.Cluster, "queues", len(queues))
+	// Definitions go first, so that storage which cannot be written fails before a message is taken.
+	err := r.definitions.save(ctx)
+	if err != nil {
 		return nil, err
 	}
-	var err error
+	var stopped, nextCycle bool
 	if r.job.Backup.StopAtCurrentDepth {
-		err = r.captureEach(ctx, queues)
+		err = r.collector.captureAll(ctx, queues)
 	} else {
-		err = r.captureAndFollow(ctx, queues)
+		nextCycle, err = r.captureAndFollow(ctx, queues)
 		// A continuous backup ends on cancellation, and must still write its manifest.
-		r.stopped, ctx = ctx.Err() != nil, context.WithoutCancel(ctx)
+		stopped, ctx = ctx.Err() != nil, context.WithoutCancel(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
-	r.warnAboutStreams()
-	manifest, err := r.reconcile(ctx)
-	if err != nil {
+	stream.WarnAbout(r.collector.entries(), r.job.Backup.StreamConsumers, r.sources.warnings.Add)
+	if err := r.reconcile(ctx, stopped); err != nil {
 		return nil, err
 	}
-	stored, err := r.draft.Commit(ctx, manifest)
+	m := r.newManifest(r.collector.entries())
+	m.Status = manifest.Complete // Commit lowers the status for every shortfall.
+	if nextCycle {
+		m.ContinuedAs = catalog.NextCycle(r.job.BackupID)
+	}
+	stored, err := r.draft.Commit(ctx, m)
 	if err != nil {
 		return nil, err
 	}
 	r.progress.forget(ctx)
 	if err := r.draft.DiscardUnencrypted(ctx, stored); err != nil {
-		r.observer.Log().Warn("the backup is finished, but its folder may hold unencrypted files of an earlier run; "+
-			"delete its segments and definitions that do not end in .age", "cause", err)
+		r.log.Warn("the backup is finished, but its folder may hold unencrypted files of an earlier run. "+
+			"Delete the segments and definitions in that folder whose names do not end in .age", "cause", err)
 	}
 	return &Result{Manifest: stored.Manifest, Checksum: stored.Checksum}, nil
 }
 
-// uploadsPerReader is how many small queues may be uploading for each one being read.
-const uploadsPerReader = 8
-
-// captureAll is for a continuous job, which reconciles its queues long before its end.
-func (r *run) captureAll(ctx context.Context, queues []queue) error {
-	if err := r.captureEach(ctx, queues); err != nil {
-		return err
+// captureAndFollow captures and reconciles the queues once, and then follows the streams.
+func (r *run) captureAndFollow(ctx context.Context, queues []discover.Queue) (nextCycle bool, _ error) {
+	in := r.sources
+	running, err := r.resumeCycle(ctx)
+	if err != nil {
+		return false, err
 	}
-	return r.reconcileQueues(ctx, func(q queue) bool { return !isStream(q) })
+	queues = stream.AddUnlisted(queues, running, in.broker.Catalog)
+	work := follow.FindWork(queues, running)
+	if slices.ContainsFunc(work.Streams, func(s follow.Stream) bool { return !stream.CanResume(s.Earlier, r.job.Backup) }) {
+		return false, fmt.Errorf("backup %q began over the stream protocol, and cannot continue over AMQP 0-9-1. Unset backup.stream_enabled to resume it", r.job.BackupID)
+	}
+	r.collector.setEntries(work.Done)
+	if err := r.collector.captureAll(ctx, work.Queues); err != nil {
+		return false, err
+	}
+	if err := r.reconciler.reconcile(ctx, func(q discover.Queue) bool { return !q.IsStream() }); err != nil {
+		return false, err
+	}
+	if len(work.Streams) == 0 && !r.cycle.HasRunBefore {
+		in.warnings.Add("backup.stop_at_current_depth is false, but no stream is selected, so there is nothing to follow")
+		return false, nil
+	}
+	in.finder.MarkQueuesCaptured()
+	entries, nextCycle, err := follow.Run(ctx, follow.Config{
+		Pace: r.options.Pace, Settings: in.settings, Started: in.started, Source: in.streams, Draft: r.draft, Warnings: in.warnings, Log: r.log,
+		FindStreams: in.finder.FindStreams, SaveDefinitions: r.definitions.save, NewManifest: r.newManifest,
+	}, r.collector.entries(), work.Streams, queues)
+	r.collector.setEntries(entries)
+	return nextCycle, err
 }
 
-func (r *run) captureEach(ctx context.Context, queues []queue) error {
-	readers := r.job.Backup.MaxConcurrentQueues
-	turns := make(chan struct{}, readers)
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(readers * uploadsPerReader)
-	for _, q := range queues {
-		turns <- struct{}{}
-		if groupCtx.Err() != nil {
-			break
-		}
-		group.Go(func() error {
-			endTurn := sync.OnceFunc(func() { <-turns })
-			defer endTurn()
-			return r.captureOrReuse(groupCtx, q, endTurn)
-		})
+// resumeCycle returns the entries of the running manifest that an earlier run left, if it left one.
+func (r *run) resumeCycle(ctx context.Context) ([]manifest.Queue, error) {
+	stored := r.cycle.Running
+	if stored == nil {
+		return nil, nil
 	}
-	err := group.Wait()
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
+	if stored.Manifest.SourceCluster != r.sources.broker.Cluster {
+		return nil, idTaken(r.job, fmt.Sprintf("a continuous backup of cluster %q", stored.Manifest.SourceCluster))
+	}
+	// A backup that has lost a segment could be followed for weeks, and never be finished.
+	if err := stored.CheckStillStored(ctx); err != nil {
+		return nil, fmt.Errorf("could not resume backup %q: %w. Put the missing file back, or choose another backup_id", stored.ID, err)
+	}
+	r.sources.warnings.Keep(stored.Manifest.Warnings)
+	return stored.Manifest.Queues, nil
+}
+
+// reconcile is the last comparison with the broker. A backup is complete only if this finds nothing.
+func (r *run) reconcile(ctx context.Context, stopped bool) error {
+	if stopped {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, lastReconciliationTimeout)
+		defer cancel()
+	}
+	// A continuous job reconciled its queues when it captured them.
+	err := r.reconciler.reconcile(ctx, func(q discover.Queue) bool { return r.job.Backup.StopAtCurrentDepth || q.IsStream() })
+	if err == nil {
+		var lacks []reason.Reason
+		lacks, err = r.definitions.reconcile(ctx, r.collector.entries())
+		r.reconciler.lacks = append(r.reconciler.lacks, lacks...)
+		err = r.reconciler.recordFailure(ctx, err)
+	}
+	if stopped && ctx.Err() != nil && err != nil {
+		r.reconciler.lacks, err = append(r.reconciler.lacks, unreconciled(err)), nil
 	}
 	return err
 }
 
-// captureOrReuse calls endTurn, if it likes, once another queue may be read.
-func (r *run) captureOrReuse(ctx context.Context, q queue, endTurn func()) error {
-	leaveVhost := sync.OnceFunc(func() { r.locks.leave(q) })
-	defer leaveVhost()
-
-	saved, reused, err := r.progress.finishedQueue(ctx, r.draft, q)
-	entry := saved.Queue
-	switch {
-	case err != nil:
-	case reused:
-		q.events.Log().Info("reusing the queue from the checkpoint", "messages", entry.MessageCount)
-		if entry.QueueType == config.Quorum {
-			r.accounts.Store(q.key(), accountOfReused(q, r.version, saved.Account))
+func (r *run) newManifest(entries []manifest.Queue) *manifest.Manifest {
+	// A backup is as old as the oldest thing in it. An earlier run counts only by
+	// what is reused of it, or a fresh backup would sort among old backups.
+	createdAt := r.sources.started.UnixMilli()
+	for _, entry := range entries {
+		if len(entry.Segments) > 0 {
+			createdAt = min(createdAt, entry.Segments[0].BackedUpAt.First)
 		}
-	case q.Type == config.Stream:
-		entry, err = r.captureStream(ctx, q, endTurn)
-	default:
-		entry, err = r.captureQueue(ctx, q, endTurn, leaveVhost)
 	}
-	if errors.Is(err, errTooShallow) {
-		r.tooShallow.Store(q.key(), true)
-		return nil
-	}
-	if err != nil {
-		return fmt.Errorf("back up queue %q in vhost %q: %w", q.Name, q.Vhost, err)
-	}
-	r.record(q, entry)
-	if reused {
-		return nil
-	}
-	saved = savedQueue{Queue: entry}
-	if stored, pending := r.accounts.Load(q.key()); pending {
-		a := stored.(account) // Nothing else is stored.
-		saved.Account = &savedAccount{Attached: a.attached, Released: a.released}
-	}
-	return r.progress.finishQueue(ctx, q, saved)
-}
-
-// record adds a queue to the manifest.
-func (r *run) record(q queue, entry manifest.Queue) {
-	finished := event.Event{Kind: event.QueueFinished}
-	if entry.Status.FallsShort() {
-		finished.Text = entry.Reason
-		q.events.Log().Info("the queue was not captured whole", "reason", entry.Reason)
-	}
-	q.events.Emit(finished)
-
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.entries = append(r.entries, entry)
-}
-
-func (r *run) manifest() *manifest.Manifest {
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	return &manifest.Manifest{
 		BackupID:          r.job.BackupID,
-		CreatedAt:         r.progress.createdAt(r.entries),
+		CreatedAt:         createdAt,
 		CompletedAt:       time.Now().UnixMilli(),
-		SourceCluster:     r.cluster,
-		RabbitMQVersion:   r.version.Text,
+		SourceCluster:     r.sources.broker.Cluster,
+		RabbitMQVersion:   r.sources.broker.Version.Text,
 		BackupToolVersion: r.options.ToolVersion,
 		Labels:            r.job.Labels,
 		Selection:         r.job.Source.Queues,
 		Fingerprint:       r.job.BackupFingerprint(),
-		ContinuedAs:       r.continuedAs,
-		Warnings:          r.warnings.sorted(),
-		Definitions:       r.definitions,
-		UnreadVhosts:      r.unreadVhosts(),
-		Lacks:             slices.Clone(r.lacks),
-		Queues:            append([]manifest.Queue{}, r.entries...),
+		Warnings:          r.sources.warnings.Sorted(),
+		Definitions:       r.definitions.object.Load(),
+		UnreadVhosts:      r.sources.finder.UnreadVhosts(),
+		Lacks:             slices.Clone(r.reconciler.lacks),
+		Queues:            append([]manifest.Queue{}, entries...),
 	}
 }

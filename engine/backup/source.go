@@ -1,16 +1,19 @@
 package backup
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/spool"
-	"terraform-provider-rabbitmqbackup/engine/broker"
-	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
-	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/backup/capture"
+	"terraform-provider-rabbitmqbackup/engine/backup/discover"
+	"terraform-provider-rabbitmqbackup/engine/backup/follow"
+	"terraform-provider-rabbitmqbackup/engine/backup/queue"
+	"terraform-provider-rabbitmqbackup/engine/backup/stream"
 	"terraform-provider-rabbitmqbackup/engine/checkpoint"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -18,61 +21,84 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
-// source is the broker being backed up, with what a plan and a run both need
-// to decide about its queues.
-type source struct {
-	job      config.Job
-	cycle    cycle
-	observer event.Observer
-	endpoint *amqp091.Client
-	pool     *amqp091.Pool
-	version  broker.Version
-	cluster  string
-
-	catalogue *catalogue
-	// storedLedger is what an earlier release counted.
-	storedLedger storedLedger
-	memory       *memoryBudget
-	alarms       cached[[]management.Alarm]
-	protocol     protocolChoice
-	warnings     warnings
-	// knownVhosts are the selected ones that any listing has shown.
-	knownVhosts []string
-	// closedVhosts has the name of each vhost that the user may not enter.
-	closedVhosts sync.Map
-	// watching means that queues have been captured, and listings only look for new streams.
-	watching bool
+// Source reads one kind of queue. Its methods are called for many queues at once.
+// Both return [capture.ErrTooFewMessages] for a queue that min_messages leaves out.
+type Source interface {
+	// Capture writes the queue's messages to the task's draft. Trouble that concerns this queue
+	// alone is in the record's status. An error fails the job, and the record then has only effects.
+	Capture(ctx context.Context, task capture.Task) (capture.Record, error)
+	// Preview decides as Capture would, but takes no message and writes nothing. Its
+	// error is what would keep the queue from being read, as [capture.Shortfall] reads it.
+	Preview(ctx context.Context, q discover.Queue) (capture.Counts, error)
 }
 
-func openSource(ctx context.Context, job config.Job, cycle cycle, store storage.Store, observer event.Observer) (*source, error) {
+// sources is the connected broker with its sources, which a run and a dry run set up alike.
+type sources struct {
+	broker   *discover.Broker
+	finder   *discover.Finder
+	locks    *queue.Locks
+	queues   *queue.Source
+	streams  *stream.Source
+	settings capture.Settings
+	warnings *capture.Warnings
+	// started is when this run began, or the running backup that it continues.
+	started time.Time
+}
+
+// openSources also returns the selected queues. The caller must call close.
+func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, store storage.Store, observer event.Observer, options Options,
+) (_ *sources, selected []discover.Queue, err error) {
 	if err := checkLocalPaths(job); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	endpoint, err := amqp091.NewClient(job.Source.Broker)
+	s := &sources{
+		warnings: &capture.Warnings{Log: observer.Log()},
+		settings: capture.Settings{Backup: job.Backup, MinMessages: job.Source.Queues.MinMessages, OutageTimeout: cmp.Or(options.OutagePatience, time.Minute)},
+	}
+	if s.broker, err = discover.Connect(ctx, job.Source, observer, s.warnings.Add); err != nil {
+		return nil, nil, err
+	}
+	s.finder = discover.NewFinder(s.broker, job.Source.Queues, s.warnings.Add)
+	s.locks = queue.NewLocks(s.broker, store, observer.Log())
+	if selected, err = s.finder.Find(ctx, cycle.HasRunBefore); err == nil {
+		s.queues, err = queue.NewSource(s.broker, s.locks, s.settings, s.warnings, sync.OnceValue(func() error { return checkWritable(ctx, job, store) }))
+	}
 	if err != nil {
-		return nil, err
-	}
-	s := &source{
-		job: job, cycle: cycle, observer: observer, endpoint: endpoint, pool: endpoint.NewPool(),
-		catalogue: newCatalogue(endpoint.Management, observer),
-		memory:    newMemoryBudget(endpoint.Management, job.Backup.MaxHeldBytes),
-	}
-	if err := s.identify(ctx); err != nil {
 		s.close()
-		return nil, err
+		return nil, nil, err
 	}
-	s.storedLedger = storedLedger{store: store, cluster: s.cluster}
-	return s, nil
+	for _, pattern := range job.Backup.ForceQueues {
+		if !slices.ContainsFunc(selected, func(q discover.Queue) bool { return config.MatchAny([]string{pattern}, q.Name) }) {
+			s.warnings.Add(fmt.Sprintf("backup.force_queues: %q matches no selected queue. Correct the pattern or remove it", pattern))
+		}
+	}
+	if s.started = time.Now(); cycle.Running != nil {
+		s.started = time.UnixMilli(cycle.Running.Manifest.CreatedAt)
+	}
+	s.streams = stream.NewSource(s.broker, s.settings, s.warnings, s.started, cycle.PreviousEnds)
+	return s, selected, nil
 }
 
-// checkLocalPaths lets a dry run fail where the real run would, and that before it reads anything.
+func (s *sources) sourceOf(q discover.Queue) Source {
+	if q.IsStream() {
+		return s.streams
+	}
+	return s.queues
+}
+
+func (s *sources) close() {
+	s.locks.Close()
+	s.broker.Close()
+}
+
+// checkLocalPaths makes a dry run fail where the real run would, and both before they read anything.
 func checkLocalPaths(job config.Job) error {
 	if err := spool.Check(job.Backup.SpoolDir); err != nil {
 		return err
 	}
 	if job.Storage.Backend == config.BackendFilesystem {
 		if err := writable.Dir(job.Storage.Path); err != nil {
-			return fmt.Errorf("the backup cannot be stored: %w; set storage.path to a writable directory", err)
+			return fmt.Errorf("the backup cannot be stored: %w. Make the directory writable, or set storage.path to another directory", err)
 		}
 	}
 	if o := job.OffsetStorage; o != nil && o.Backend != config.CheckpointMemory && o.DBPath != "" {
@@ -81,68 +107,9 @@ func checkLocalPaths(job config.Job) error {
 	return nil
 }
 
-func (s *source) identify(ctx context.Context) error {
-	// Without the name, a message that is put back only loses its user_id.
-	if err := s.endpoint.LearnUsername(ctx); err != nil && !errors.Is(err, amqp091.ErrUnknownUsername) {
-		return err
+func checkWritable(ctx context.Context, job config.Job, store storage.Store) error {
+	if job.Backup.IncludeDefinitions {
+		return nil // Storing the definitions has shown it.
 	}
-	// A wrong password or address fails the job here, and not queue by queue. The
-	// user need have no access to "/", which is what a URL without a vhost means.
-	err := s.pool.Use(ctx, s.endpoint.Vhost, func(*amqp091.Conn) error { return nil })
-	if err != nil && (s.endpoint.Vhost != "/" || !amqp091.IsVhostRefusal(err)) {
-		return err
-	}
-	overview, err := s.endpoint.Management.Overview(ctx)
-	if err != nil {
-		return err
-	}
-	if s.version, err = broker.ParseVersion(overview.RabbitMQVersion); err != nil {
-		return err
-	}
-	if s.version.OlderThanTested() {
-		s.warn(fmt.Sprintf("RabbitMQ %s is older than any tested release; its queues are read by the rules of 3.10", s.version))
-	}
-	if s.version.NewerThanTested() {
-		s.warn(fmt.Sprintf("RabbitMQ %s is newer than any tested release; its queues are read by the most cautious rules", s.version))
-	}
-	if err := s.endpoint.CheckOneCluster(ctx, s.job.Source.Queues.Vhosts...); err != nil {
-		return err
-	}
-	s.cluster, err = s.endpoint.Management.ClusterName(ctx, overview)
-	return err
-}
-
-func (s *source) newLedger(vhost string) *ledger {
-	return &ledger{client: s.endpoint.Management, vhost: vhost, earlier: s.storedLedger}
-}
-
-func (s *source) close() {
-	s.pool.Close()
-	s.endpoint.Close()
-}
-
-// warn logs, once, something that the user should know, and keeps it for the manifest.
-func (s *source) warn(text string) {
-	if s.warnings.add(text) {
-		s.observer.Log().Warn(text)
-	}
-}
-
-func (s *source) warnAbout(q queue, text string) {
-	s.warn(fmt.Sprintf("queue %q in vhost %q: %s", q.Name, q.Vhost, text))
-}
-
-type warnings struct{ texts sync.Map }
-
-func (w *warnings) add(text string) (isNew bool) {
-	_, known := w.texts.LoadOrStore(text, true)
-	return !known
-}
-
-func (w *warnings) sorted() (texts []string) {
-	for text := range w.texts.Range {
-		texts = append(texts, text.(string)) // Nothing else is stored.
-	}
-	slices.Sort(texts)
-	return texts
+	return storage.PutBytes(ctx, store, queue.LedgerFolder+"writable", nil)
 }

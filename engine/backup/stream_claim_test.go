@@ -22,7 +22,7 @@ func TestASecondMachineIsRefusedAContinuousBackup(t *testing.T) {
 	stop := f.follow(t)
 	f.awaitRunning(t, 10)
 
-	// Its own checkpoint file stands for another machine, and it has the default patience.
+	// Its own checkpoint file stands for another machine, and it has the default timeout.
 	second := &fixture{VHost: f.VHost, job: f.job, store: f.store}
 	second.job.OffsetStorage = &config.OffsetStorage{Backend: config.CheckpointSQLite, DBPath: t.TempDir() + "/offsets.db"}
 	if _, err := second.try(t.Context()); !errors.Is(err, archive.ErrClaimed) {

@@ -13,7 +13,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
-	"terraform-provider-rabbitmqbackup/engine/backup"
+	"terraform-provider-rabbitmqbackup/engine/backup/follow"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
@@ -24,7 +24,7 @@ func continuousFixture(t *testing.T) *fixture {
 	t.Helper()
 	f := newFixture(t, testbed.Source(t))
 	f.makeContinuous()
-	f.pace = backup.Pace{LookEvery: 250 * time.Millisecond, ShortestCycle: time.Millisecond}
+	f.pace = follow.Pace{LookEvery: 250 * time.Millisecond, ShortestCycle: time.Millisecond}
 	return f
 }
 
@@ -190,7 +190,7 @@ func TestStreamsDeletedOrReplacedAfterAKill(t *testing.T) {
 	f.awaitRunning(t, 30)
 	f.wantEntries(t, stop(), s.Name, s.Read(t))
 	ended := f.open(t, f.job.BackupID).Manifest
-	for name, reason := range map[string]string{"deleted": "it was deleted during", "replaced": "created again"} {
+	for name, reason := range map[string]string{"deleted": "was deleted during", "replaced": "created again"} {
 		entry := entryOf(t, ended, name)
 		if entry.Status != manifest.Truncated || entry.MessageCount != 10 || entry.Stream.ConsumerOffsets["app"] != 3 {
 			t.Errorf("%q is %s with %d messages and offsets %v", name, entry.Status, entry.MessageCount, entry.Stream.ConsumerOffsets)

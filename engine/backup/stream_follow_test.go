@@ -63,7 +63,7 @@ func TestContinuousBackupFollowsMoreStreamsThanItReadsAtOnce(t *testing.T) {
 		f := newFixture(t, b)
 		f.makeContinuous()
 		f.job.Backup.MaxConcurrentQueues = 1
-		streams := []streamtest.Stream{streamtest.New(t, f.VHost, "a", nil), streamtest.New(t, f.VHost, "b", nil), streamtest.New(t, f.VHost, "doomed", nil)}
+		streams := []streamtest.Stream{streamtest.New(t, f.VHost, "a", nil), streamtest.New(t, f.VHost, "b", nil), streamtest.New(t, f.VHost, "deleted", nil)}
 		f.Fill(t, "a", 10)
 		f.Declare(t, "queue", testbed.Classic, nil)
 		f.Fill(t, "queue", 5)
@@ -81,8 +81,8 @@ func TestContinuousBackupFollowsMoreStreamsThanItReadsAtOnce(t *testing.T) {
 			s.Append(t, streamtest.Numbered(t, 10, 20, 0)...)
 		}
 		f.awaitRunning(t, 75)
-		f.deleteStream(t, "doomed")
-		f.awaitManifest(t, func(m *manifest.Manifest) bool { return entryOf(t, m, "doomed").Status == manifest.Truncated })
+		f.deleteStream(t, "deleted")
+		f.awaitManifest(t, func(m *manifest.Manifest) bool { return entryOf(t, m, "deleted").Status == manifest.Truncated })
 		streams[0].StoreOffset(t, "app", 12)
 
 		m := stop()

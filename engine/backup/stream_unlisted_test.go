@@ -60,7 +60,7 @@ func TestStreamThatAListingLacksIsStillFollowed(t *testing.T) {
 	f.leaveRunning(t, 10)
 	f.Fill(t, s.Name, 5)
 	f.listNoQueues(t)
-	f.patience = time.Second // The listing never mends.
+	f.outageTimeout = time.Second // The listing never recovers.
 
 	stop := f.follow(t)
 	f.awaitRunning(t, 15)

@@ -2,6 +2,7 @@ package backup
 
 import (
 	"encoding/json"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"testing"
@@ -9,9 +10,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/backup/discover"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
-	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 )
@@ -29,8 +29,8 @@ func version1Job(checkpointPath string) config.Job {
 	return job
 }
 
-func version1Queue(name string) queue {
-	return queue{Queue: management.Queue{Vhost: "shop", Name: name}}
+func version1Queue(name string) discover.Queue {
+	return discover.Queue{Queue: management.Queue{Vhost: "shop", Name: name}}
 }
 
 func noError(t *testing.T, err error) {
@@ -78,7 +78,7 @@ func TestABackupInterruptedUnderVersion1Resumes(t *testing.T) {
 			backups, err := archive.New(store, job.Encryption)
 			noError(t, err)
 			draft := backups.NewDraft(job.BackupID, archive.WriteOptions{})
-			p, err := openProgress(t.Context(), &source{job: job, cluster: version1Cluster}, store)
+			p, err := openProgress(t.Context(), job, version1Cluster, store, slog.Default())
 			noError(t, err)
 			defer p.close(t.Context())
 
@@ -88,7 +88,7 @@ func TestABackupInterruptedUnderVersion1Resumes(t *testing.T) {
 			}
 			wantKept(t, p, "queue/shop/audit", audit)
 
-			events, err := p.unfinishedStream(t.Context(), draft, version1Queue("events"), manifest.OverAMQP)
+			events, err := p.resumeStream(t.Context(), draft, version1Queue("events"), job.Backup)
 			if len(events.Segments) != 2 {
 				t.Fatalf("the unfinished stream is %+v, error %v", events, err)
 			}
@@ -97,15 +97,5 @@ func TestABackupInterruptedUnderVersion1Resumes(t *testing.T) {
 			events.Segments = nil
 			wantKept(t, p, "stream/shop/events", streamProgress{Entry: events, Segments: 2})
 		})
-	}
-}
-
-func TestALedgerOfVersion1StillCounts(t *testing.T) {
-	t.Parallel()
-	_, store := copyVersion1(t)
-	got, err := storedLedger{store: store, cluster: version1Cluster}.load(t.Context(), "shop", "audit")
-	noError(t, err)
-	if want := (safety.Usage{Returns: 1, Messages: 5, Highest: 1, Depth: 5, Acks: safety.UnknownAcks}); got != want {
-		t.Errorf("wear = %+v, want %+v", got, want)
 	}
 }

@@ -1,0 +1,131 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/backup/capture"
+	"terraform-provider-rabbitmqbackup/engine/backup/discover"
+	"terraform-provider-rabbitmqbackup/engine/backup/queue"
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/reason"
+)
+
+// uploadsPerReader is how many small queues may be uploading for each queue that is being read.
+const uploadsPerReader = 8
+
+// collector has queues captured, several at a time, and keeps their records.
+type collector struct {
+	sourceOf func(discover.Queue) Source
+	locks    *queue.Locks
+	draft    *archive.Draft
+	progress *progress
+	version  broker.Version
+	settings config.Backup
+
+	// mu guards the rest during captureAll.
+	mu      sync.Mutex
+	records []capture.Record
+	// tooSmall has the keys of the queues that min_messages leaves out.
+	tooSmall map[string]bool
+	// dropped describes each queue that has lost messages to a read.
+	dropped []string
+}
+
+func (c *collector) captureAll(ctx context.Context, queues []discover.Queue) error {
+	c.locks.Expect(queues)
+	slots := make(chan struct{}, c.settings.MaxConcurrentQueues)
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(cap(slots) * uploadsPerReader)
+	for _, q := range queues {
+		slots <- struct{}{}
+		if groupCtx.Err() != nil {
+			break
+		}
+		group.Go(func() error {
+			task := capture.Task{
+				Queue: q, Draft: c.draft,
+				OnProgress: func(ctx context.Context, entry manifest.Queue) error { return c.progress.saveStream(ctx, q, entry) },
+				FreeSlot:   sync.OnceFunc(func() { <-slots }),
+				FreeVhost:  sync.OnceFunc(func() { c.locks.Done(q) }),
+			}
+			defer task.FreeSlot()
+			defer task.FreeVhost()
+			if err := c.reuseOrCapture(groupCtx, task); err != nil {
+				return fmt.Errorf("back up queue %q in vhost %q: %w", q.Name, q.Vhost, err)
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+func (c *collector) reuseOrCapture(ctx context.Context, task capture.Task) error {
+	q := task.Queue
+	record, reusable, err := c.progress.finishedQueue(ctx, c.draft, q)
+	switch {
+	case err != nil:
+	case reusable:
+		q.Events.Log().Info("reusing the queue from the checkpoint", "messages", record.MessageCount)
+		if record.QueueType == config.Quorum {
+			record.Account = capture.ResumeAccount(q, c.version, record.Account)
+		}
+		c.add(q, record)
+		return nil
+	case q.IsStream():
+		task.Earlier, err = c.progress.resumeStream(ctx, c.draft, q, c.settings)
+	}
+	if err != nil {
+		return err
+	}
+
+	record, err = c.sourceOf(q).Capture(ctx, task)
+	tooSmall := errors.Is(err, capture.ErrTooFewMessages)
+	c.mu.Lock()
+	c.tooSmall[q.Key()] = tooSmall
+	if i := slices.IndexFunc(record.Effects, func(effect reason.Reason) bool { return effect.Code == reason.MessagesDropped }); i >= 0 {
+		c.dropped = append(c.dropped, manifest.AboutQueue(q.Vhost, q.Name, record.Effects[i].Text))
+	}
+	c.mu.Unlock()
+	switch {
+	case tooSmall:
+		return nil
+	case err != nil:
+		return err
+	}
+	c.add(q, record)
+	return c.progress.saveQueue(ctx, q, record)
+}
+
+func (c *collector) add(q discover.Queue, record capture.Record) {
+	capture.ReportFinished(q, record.Queue)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.records = append(c.records, record)
+}
+
+func (c *collector) entries() []manifest.Queue {
+	entries := make([]manifest.Queue, len(c.records))
+	for i, record := range c.records {
+		entries[i] = record.Queue
+	}
+	return entries
+}
+
+// setEntries replaces the records with entries that have no totals left to reconcile.
+func (c *collector) setEntries(entries []manifest.Queue) {
+	c.records = make([]capture.Record, len(entries))
+	for i, entry := range entries {
+		c.records[i].Queue = entry
+	}
+}

@@ -1,0 +1,127 @@
+// Package follow is the continuous job. It follows streams until it is stopped,
+// in cycles that are each an ordinary backup.
+package follow
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/backup/discover"
+	"terraform-provider-rabbitmqbackup/engine/backup/stream"
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
+
+// Pace sets the intervals and limits of a continuous backup. A zero field takes its default.
+type Pace struct {
+	// LookEvery is how often the job looks for new streams, and whether its cycle is over.
+	LookEvery time.Duration `json:"look_every,omitempty"`
+	// CycleSegments is how many segments of new messages end a cycle. It bounds the
+	// manifest, which is held in memory and rewritten.
+	CycleSegments int `json:"cycle_segments,omitempty"`
+	// ShortestCycle limits how often a stream that keeps being replaced can start
+	// a new cycle, which reads every queue and stream again.
+	ShortestCycle time.Duration `json:"shortest_cycle,omitempty"`
+	// ClaimLapse is how long a job may be silent before another job can take over.
+	ClaimLapse time.Duration `json:"claim_lapse,omitempty"`
+}
+
+// WithDefaults returns p with no zero field.
+func (p Pace) WithDefaults() Pace {
+	return Pace{
+		LookEvery:     cmp.Or(p.LookEvery, 30*time.Second),
+		CycleSegments: cmp.Or(p.CycleSegments, 50_000),
+		ShortestCycle: cmp.Or(p.ShortestCycle, time.Hour),
+		ClaimLapse:    cmp.Or(p.ClaimLapse, 30*time.Second),
+	}
+}
+
+// Cycle is the backup that a job writes now. Only a continuous job has more than
+// one cycle. Each reads its streams from their start, and so needs no other cycle.
+type Cycle struct {
+	ID string
+	// HasRunBefore means that the job has an earlier cycle, or an earlier run of this cycle.
+	HasRunBefore bool
+	// Running is the manifest that an earlier run of this cycle left, or nil.
+	Running *archive.Backup
+	// PreviousEnds is [stream.Ends] of the previous cycle, or nil.
+	PreviousEnds map[string]int64
+}
+
+// FindCycle returns the cycle that the job starts or resumes.
+func FindCycle(ctx context.Context, backups *archive.Archive, job config.Job) (Cycle, error) {
+	if job.Backup.StopAtCurrentDepth || job.BackupID == "" {
+		return Cycle{ID: job.BackupID}, nil
+	}
+	id, err := catalog.LastCycle(ctx, backups, job.BackupID)
+	if err != nil {
+		return Cycle{}, err
+	}
+	if err := config.ValidateBackupID(catalog.NextCycle(id)); err != nil {
+		return Cycle{}, fmt.Errorf("a continuous backup adds its cycle's number to backup_id, and the result is not valid: %w. Choose a shorter backup_id", err)
+	}
+	c := Cycle{ID: id, HasRunBefore: id != job.BackupID}
+	switch stored, err := backups.Find(ctx, id); {
+	case errors.Is(err, archive.ErrNotFound):
+	case err != nil:
+		return Cycle{}, err
+	case stored.Manifest.Fingerprint != job.BackupFingerprint():
+	case stored.Manifest.Status == manifest.Running:
+		c.HasRunBefore, c.Running = true, stored
+	case stored.Manifest.ContinuedAs != "":
+		c = Cycle{ID: catalog.NextCycle(id), HasRunBefore: true, PreviousEnds: stream.Ends(stored.Manifest)}
+	}
+	return c, nil
+}
+
+// Stream is a stream to follow, with the entry that it continues.
+type Stream struct {
+	Queue   discover.Queue
+	Earlier manifest.Queue
+}
+
+// Work is what a cycle has done, and has left to do.
+type Work struct {
+	Done []manifest.Queue
+	// Queues are captured once.
+	Queues  []discover.Queue
+	Streams []Stream
+}
+
+// FindWork compares the listed queues with the entries of the cycle's running manifest, if it has one.
+func FindWork(listed []discover.Queue, running []manifest.Queue) (work Work) {
+	earlier := byKey(running)
+	for _, q := range listed {
+		entry, found := earlier[q.Key()]
+		switch resumes := q.IsStream() && stream.MayExist(entry); {
+		case found && !resumes && entry.Status != manifest.Unread && entry.Status != manifest.Skipped:
+			continue
+		case q.IsStream():
+			work.Streams = append(work.Streams, Stream{Queue: q, Earlier: entry})
+		default:
+			work.Queues = append(work.Queues, q)
+		}
+		delete(earlier, q.Key())
+	}
+	// What is left was captured once, or is a stream whose name a queue has taken.
+	for _, entry := range earlier {
+		if stream.MayExist(entry) {
+			entry = stream.AsDeleted(entry)
+		}
+		work.Done = append(work.Done, entry)
+	}
+	return work
+}
+
+func byKey(entries []manifest.Queue) map[string]manifest.Queue {
+	keyed := make(map[string]manifest.Queue, len(entries))
+	for _, entry := range entries {
+		keyed[discover.KeyOf(entry)] = entry
+	}
+	return keyed
+}

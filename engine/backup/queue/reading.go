@@ -1,0 +1,275 @@
+package queue
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/segment"
+	"terraform-provider-rabbitmqbackup/engine/backup/capture"
+	"terraform-provider-rabbitmqbackup/engine/backup/discover"
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker/hold"
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/reason"
+)
+
+// mostPolled is the most that applications are assumed to hold through basic.get.
+// More, with no consumer, is a backup that runs without the lock.
+const mostPolled = 100
+
+// errOverEstimate ends a read of messages that are larger than was allowed for.
+var errOverEstimate = errors.New("holding the queue's messages takes more of the broker's memory than is free")
+
+// reading is one pass over a queue: into the spool while its messages are held,
+// and into storage after.
+type reading struct {
+	permit
+
+	queue        discover.Queue
+	admission    *admission
+	history      *history
+	draft        capture.Draft
+	catalog      *discover.Catalog
+	warnings     *capture.Warnings
+	prefetch     int
+	checkStorage func() error
+
+	guard  *holdGuard
+	writer *segment.Writer
+	// stored belongs to the writer's goroutine until the writer has ended.
+	stored []manifest.Segment
+	counts safety.Counts
+	// lastReturns is the delivery count of the latest message.
+	lastReturns int64
+	// bytes is the size of the bodies taken, and cost what a classic queue spends on holding them.
+	taken, bytes, cost int64
+	// short is why the read did not reach the queue's end, or zero.
+	short   reason.Reason
+	account capture.Account
+	// missed were counted as ready, were not delivered, and are still in a classic queue.
+	missed int64
+}
+
+// run reads the queue if that is needed, and accounts for the messages that it did not get.
+func (r *reading) run(ctx context.Context, conn *amqp091.Conn) error {
+	r.account = capture.Account{Attached: r.facts.State.Consumers > 0, Unproven: r.room == nil && r.facts.zeroNeedsProof()}
+	if r.room != nil {
+		if err := r.take(ctx, conn); err != nil {
+			return err
+		}
+	}
+	r.account.Facts, r.account.Stats, r.account.Released = r.facts.Facts, r.facts.stats, time.Now()
+	if missing := r.facts.State.Ready - r.taken; missing > 0 && r.short.Code == "" {
+		if err := r.findMissing(ctx, conn, missing); err != nil {
+			r.discard(ctx)
+			return err
+		}
+	}
+	return nil
+}
+
+// take holds, spools and releases the queue's messages, once the attempt is in the ledger.
+func (r *reading) take(ctx context.Context, conn *amqp091.Conn) error {
+	f, events := r.facts, r.queue.Events
+	defer func() { r.room.release() }()
+	if err := r.recordAttempt(ctx, conn); err != nil {
+		return err
+	}
+	if r.verdict.Override != "" && f.State.Ready > 0 {
+		events.Log().Info("overriding requeue_strategy", "asked", f.Strategy, "using", r.verdict.Method.Return, "because", r.verdict.Override)
+	}
+	events.Emit(event.Event{Kind: event.QueueStarted, Messages: f.State.Ready})
+	r.counts = f.NewCounts()
+	r.writer = r.draft.NewQueueWriter(ctx, r.queue.Vhost, r.queue.Name, segment.WriterOptions{
+		OnStored: func(stored manifest.Segment) error {
+			r.stored = append(r.stored, stored)
+			capture.ReportStored(r.queue, stored)
+			return nil
+		},
+	})
+
+	r.guard = newHoldGuard(ctx, r.room.budget.gauge)
+	r.guard.watch(f.Facts, r.room)
+	meter := events.Meter(event.Read)
+	outcome, err := hold.Read(ctx, conn, f.Queue.Queue, f.State, hold.Options{
+		Method:       r.verdict.Method,
+		GetsInFlight: r.prefetch,
+		MeanSize:     f.MeanSize,
+		Abandon:      r.guard.abandoned.Done(),
+		Admit:        func(found broker.QueueState) error { return r.decideAgain(ctx, conn, found) },
+		OnBlocked: func(alarm string, blocked bool) {
+			if blocked {
+				events.Log().Warn("holding the queue until the broker's alarm clears. A message on its last delivery "+
+					"must be published back, and stopping the job now would drop it", "alarm", alarm)
+			}
+		},
+	}, func(d hold.Delivery) error {
+		meter.Add(len(d.Body))
+		return r.write(d)
+	})
+	meter.Flush()
+	events.Emit(event.Event{Kind: event.Released, Duration: outcome.Held})
+	r.history.add(events.Log(), outcome, r.guard.end(), err)
+	return r.keepOrDiscard(ctx, cmp.Or(r.recordOutcome(ctx, conn, err), err), outcome.Dropped > 0)
+}
+
+// write runs on the goroutine that reads the AMQP connection, and so does the writer's Append.
+// The connection reads nothing meanwhile, so neither may wait for the broker or for storage.
+func (r *reading) write(d hold.Delivery) error {
+	r.counts.Add(d.Returns)
+	r.lastReturns = d.Returns
+	r.taken++
+	r.bytes += int64(len(d.Body))
+	r.guard.noteExpiration(d.Message)
+	// Only a classic queue can be released before its end without harm.
+	if f := r.facts; f.Queue.Type == config.Classic && !f.Forced {
+		if r.cost += f.Version.HoldCost(f.Queue.Queue, 1, max(1, int64(len(d.Body)))); !r.room.growTo(r.cost) {
+			return errOverEstimate
+		}
+	}
+	return r.writer.Append(capture.QueueMessage(d.Message, time.Now().UnixMilli()))
+}
+
+// recordAttempt comes before a message is taken, because the job may be killed before the read ends.
+func (r *reading) recordAttempt(ctx context.Context, conn *amqp091.Conn) error {
+	f := r.facts
+	if f.Queue.Type != config.Quorum || f.State.Ready == 0 {
+		return nil
+	}
+	if err := r.checkStorage(); err != nil {
+		return err
+	}
+	return f.saveUsage(ctx, conn, f.Attempted(f.turnover()))
+}
+
+// decideAgain is for a queue that was reported empty, and is not. Its first message is held.
+func (r *reading) decideAgain(ctx context.Context, conn *amqp091.Conn, found broker.QueueState) error {
+	f := r.facts
+	f.State = found
+	f.addStats(r.catalog.Stats(ctx, r.queue.Vhost, r.queue.Name))
+	r.counts = f.NewCounts()
+	r.counts.Add(r.lastReturns)
+	if err := r.recordAttempt(ctx, conn); err != nil {
+		return err
+	}
+	verdict := safety.Decide(f.Facts)
+	if verdict.Refusal != nil {
+		return verdict.Refusal.Reason()
+	}
+	room, err := r.admission.reserve(ctx, f, verdict, func() {})
+	if err == nil {
+		r.room.cancel()
+		r.room = room
+		r.guard.watch(f.Facts, room)
+	}
+	return err
+}
+
+// recordOutcome comes before the vhost's lock is freed, or it could overwrite the next
+// backup's entry. A read that failed still shows the next read how much room to ask for.
+func (r *reading) recordOutcome(ctx context.Context, conn *amqp091.Conn, readErr error) error {
+	f := r.facts
+	if f.Queue.Type != config.Quorum {
+		return nil
+	}
+	after := f.recorded
+	if readErr == nil {
+		after = f.Observed(r.counts, f.turnover())
+	}
+	if r.taken > 0 && after.Returns > 0 {
+		after.MeanSize = r.bytes / r.taken
+	}
+	if warning, due := f.UsageWarning(after); due && readErr == nil && r.taken > 0 {
+		r.warnings.AddAbout(r.queue, warning)
+	}
+	if err := f.saveUsage(ctx, conn, after); readErr == nil && !errors.Is(err, broker.ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
+// keepOrDiscard keeps what was read if it is a true beginning of the queue, or has the only copy of a message.
+func (r *reading) keepOrDiscard(ctx context.Context, err error, onlyCopy bool) error {
+	taken, depth := r.taken, r.facts.State.Ready
+	switch {
+	case err == nil:
+	case errors.Is(err, hold.ErrAbandoned):
+		why := r.guard.cause()
+		r.short = why.Code.Because("the queue was released after %d of %d messages, because %s", taken, depth, why.Text)
+	case errors.Is(err, hold.ErrStalled):
+		r.short = reason.Stalled.Because("the queue delivered only %d of %d messages. This happens when its leader changes, "+
+			"or another consumer takes over. Take another backup", taken, depth)
+	case errors.Is(err, broker.ErrHeldTooLong):
+		r.short = reason.ConsumerTimeout.Because("the broker's consumer timeout ended the read after %d of %d messages. "+
+			"Raise the queue's consumer-timeout", taken, depth)
+	case errors.Is(err, hold.ErrOvertaken):
+		r.short = reason.Overtaken.Because("new messages, which can have a higher priority, arrived as fast as they were read. The %d captured "+
+			"may not include all %d that the queue had at the start. Back up the queue at a quieter time, or from nearer the broker", taken, depth)
+	case onlyCopy:
+		r.short = reason.Aborted.Because("the read ended after %d of %d messages: %v. Take another backup, and keep this one too", taken, depth, err)
+	default:
+		if errors.Is(err, errOverEstimate) {
+			r.admission.measuredCost = r.cost/taken + 1
+		} else if errors.Is(err, broker.ErrConnectionLost) {
+			r.history.cutOff = &r.facts.Facts
+			r.queue.Events.Log().Info("the read was cut off, and its messages return to the queue", "cause", err)
+		}
+		r.discard(ctx)
+		return err
+	}
+	return nil
+}
+
+// findMissing looks for messages that were counted, and not delivered. They were
+// purged, expired or consumed, or another client has them.
+func (r *reading) findMissing(ctx context.Context, conn *amqp091.Conn, missing int64) error {
+	state, err := conn.Depth(ctx, r.queue.Name)
+	if err != nil || r.account.Attached {
+		return err
+	}
+	if r.account.Attached = state.Consumers > 0; r.queue.Type == config.Quorum {
+		return nil
+	}
+	totals, err := r.catalog.TotalsOf(ctx, r.queue.Vhost, r.queue.Name)
+	if err == nil {
+		r.missed = max(0, min(missing, *totals.Messages-r.taken-r.facts.held))
+	}
+	return err
+}
+
+func (r *reading) discard(ctx context.Context) {
+	if r.writer != nil {
+		r.writer.Abort()
+		// No manifest will name these segments, so any that stay cost only space.
+		_ = r.draft.Discard(ctx, r.stored)
+	}
+}
+
+// store finishes the upload, with the messages back in their queue.
+func (r *reading) store() (record capture.Record, err error) {
+	record.Queue = r.queue.NewEntry(manifest.Captured, r.short)
+	record.Protocol, record.MessageCount = manifest.OverAMQP, r.taken
+	if r.short.Code != "" {
+		record.Status = manifest.Truncated
+	}
+	if r.writer != nil {
+		record.Segments, err = r.writer.Close()
+	}
+	if r.queue.Type == config.Quorum {
+		record.Account = new(r.account)
+		return record, err
+	}
+	// A classic queue gives exact totals when asked, so it needs no later reconciliation.
+	cause, held := reason.Unaccounted, r.facts.held
+	if r.facts.NoLock == nil && (r.account.Attached || held <= mostPolled && r.missed == 0) {
+		cause = reason.WithConsumers
+	}
+	capture.RecordUnseen(&record.Queue, map[reason.Code]int64{cause: held + r.missed})
+	return record, err
+}

@@ -1,0 +1,204 @@
+// Package queue captures classic and quorum queues. It holds a queue's messages
+// unacknowledged, writes them to the spool, and returns them all. It takes no
+// message until [safety.Decide] agrees, there is room, and the attempt is in the ledger.
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"terraform-provider-rabbitmqbackup/engine/archive/spool"
+	"terraform-provider-rabbitmqbackup/engine/backup/capture"
+	"terraform-provider-rabbitmqbackup/engine/backup/discover"
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/reason"
+)
+
+const (
+	// Each read that is cut off costs a quorum queue's messages a delivery.
+	maxReads = 3
+	// returnTimeout is how long the broker may hold a dead reader's messages: three
+	// missed heartbeats, or from 4.3 a minute after the reader's node was lost.
+	returnTimeout = 90 * time.Second
+	// A queue whose spool is no larger lets the next queue be read while it uploads.
+	smallSpool = 1 << 20
+)
+
+// Source captures the queues of one broker. It is safe for concurrent use.
+type Source struct {
+	broker    *discover.Broker
+	settings  capture.Settings
+	warnings  *capture.Warnings
+	locks     *Locks
+	inspector *inspector
+	memory    *memoryBudget
+	spool     spoolBudget
+	// checkStorage is called before a read that costs a delivery.
+	checkStorage func() error
+	// outageTimedOut means that a queue has stayed down. A lost node may have a
+	// thousand more queues, and the job cannot wait for each.
+	outageTimedOut atomic.Bool
+}
+
+// NewSource makes no request. checkStorage must fail if the backup's storage cannot be written.
+func NewSource(b *discover.Broker, locks *Locks, settings capture.Settings, warnings *capture.Warnings, checkStorage func() error) (*Source, error) {
+	spoolBytes, err := spool.Room(settings.SpoolDir)
+	return &Source{
+		broker: b, settings: settings, warnings: warnings, locks: locks, checkStorage: checkStorage,
+		inspector: &inspector{client: b.Client.Management, catalog: b.Catalog, settings: settings},
+		memory:    newMemoryBudget(b.Client.Management, settings.MaxHeldBytes),
+		spool:     spoolBudget{size: spoolBytes, bytes: semaphore.NewWeighted(spoolBytes)},
+	}, err
+}
+
+// checkReadable fails for a queue that is never read, whatever its state.
+func checkReadable(q discover.Queue) error {
+	switch {
+	case q.Exclusive:
+		return reason.Exclusive.Because("the queue is exclusive: only its own connection can read it, and it ends with that connection")
+	case len(q.Name) > content.MaxText || strings.ContainsAny(q.Name, "\r\n"):
+		return reason.UnusableName.Because("AMQP 0-9-1 cannot name a queue with a line break or more than %d bytes. "+
+			"Move the messages to another queue, or leave this queue out with source.queues.exclude", content.MaxText)
+	case q.Type != config.Classic && q.Type != config.Quorum:
+		return reason.UnknownType.Because("no safe way is known to read a queue of type %q. Leave that type out with source.queues.types", q.Type)
+	default:
+		return nil
+	}
+}
+
+// Preview counts the queue's messages, and returns the error that would keep it from being read.
+func (s *Source) Preview(ctx context.Context, q discover.Queue) (counts capture.Counts, err error) {
+	if err := checkReadable(q); err != nil {
+		return counts, err
+	}
+	err = s.broker.Pool.Use(ctx, q.Vhost, func(conn *amqp091.Conn) error {
+		access, err := s.locks.preview(ctx, conn, q.Vhost)
+		if err != nil {
+			return err
+		}
+		facts, err := s.inspector.inspect(ctx, conn, q, access)
+		if err != nil {
+			return err
+		}
+		counts = capture.Counts{Messages: new(facts.State.Ready), Unacknowledged: facts.unacknowledged()}
+		return s.previewRead(ctx, q, facts)
+	})
+	return counts, err
+}
+
+// previewRead gives the decision the memory that is free now, where a real run would wait for more.
+func (s *Source) previewRead(ctx context.Context, q discover.Queue, facts *queueFacts) error {
+	verdict, _, err := facts.decide()
+	if err != nil || facts.isEmpty() {
+		return err
+	}
+	if !facts.Forced {
+		room, err := s.memory.headroomFor(ctx, verdict.MemoryCost)
+		if err != nil {
+			return err
+		}
+		facts.Headroom = &room
+	}
+	if _, _, err := facts.decide(); err != nil {
+		return err
+	}
+	if warning, due := facts.UsageWarning(facts.Attempted(facts.turnover())); due {
+		s.warnings.AddAbout(q, warning)
+	}
+	return nil
+}
+
+// Capture reads the queue, as often as it takes. Even with an error, the record has the effects of the reads.
+func (s *Source) Capture(ctx context.Context, task capture.Task) (record capture.Record, err error) {
+	admission := &admission{queue: task.Queue, inspector: s.inspector, memory: s.memory, spool: spoolShare{budget: s.spool}}
+	defer admission.spool.release()
+	var past history
+	var read *reading
+	if err = checkReadable(task.Queue); err == nil {
+		read, err = s.readWithRetries(ctx, task.Draft, admission, &past)
+	}
+	task.FreeVhost()
+
+	if err == nil {
+		if read.bytes <= smallSpool {
+			task.FreeSlot()
+		}
+		record, err = read.store()
+	} else if entry, short := capture.Shortfall(admission.queue, err); short {
+		record.Queue, err = entry, nil
+	}
+	record.HoldMillis, record.RepublishedMessages, record.Effects = past.held.Milliseconds(), past.republished, past.effects
+	return record, err
+}
+
+// readWithRetries gives each outage the whole timeout: a read that began shows that the last outage ended.
+func (s *Source) readWithRetries(ctx context.Context, draft capture.Draft, a *admission, past *history) (*reading, error) {
+	var outageStart time.Time
+	var announce sync.Once
+	for {
+		readsBefore := past.reads
+		read, answered, err := s.attempt(ctx, draft, a, past)
+		if past.reads > readsBefore || outageStart.IsZero() {
+			outageStart = time.Now()
+		}
+		queueIsDown := answered && errors.Is(err, broker.ErrUnavailable)
+		switch {
+		case errors.Is(err, errOverEstimate) && past.reads < maxReads && ctx.Err() == nil:
+			continue
+		case errors.Is(err, errOverEstimate):
+			return nil, reason.BrokerMemory.Because("%v. Raise vm_memory_high_watermark or backup.max_held_bytes, "+
+				"or name the queue in backup.force_queues to accept the risk", err)
+		case err == nil, ctx.Err() != nil:
+			return read, err
+		case !capture.IsTransient(err), queueIsDown && past.reads == 0 && s.outageTimedOut.Load():
+			return nil, err
+		case past.reads < maxReads && time.Since(outageStart) < s.settings.OutageTimeout:
+			announce.Do(func() { a.queue.Events.Log().Info("waiting for the queue to come back", "cause", err) })
+		case queueIsDown:
+			s.outageTimedOut.Store(true)
+			return nil, err
+		default:
+			return nil, fmt.Errorf("%w: %w. When the broker is back, run the job again to resume", capture.ErrBrokerLost, err)
+		}
+		if err := wait.For(ctx, capture.OutagePoll); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// attempt reports whether the broker answered. If it did, any trouble is with the queue or its vhost.
+func (s *Source) attempt(ctx context.Context, draft capture.Draft, a *admission, past *history) (read *reading, answered bool, err error) {
+	access, err := s.locks.acquire(ctx, a.queue.Vhost)
+	if err == nil {
+		err = s.broker.Pool.Use(ctx, a.queue.Vhost, func(conn *amqp091.Conn) error {
+			answered = true
+			if err := past.awaitReturn(ctx, conn); err != nil {
+				return err
+			}
+			permit, err := a.admit(ctx, conn, access)
+			if err != nil {
+				return err
+			}
+			read = &reading{
+				permit: permit, queue: a.queue, admission: a, history: past, draft: draft,
+				catalog: s.broker.Catalog, prefetch: s.settings.PrefetchCount, warnings: s.warnings, checkStorage: s.checkStorage,
+			}
+			return read.run(ctx, conn)
+		})
+	}
+	if !answered {
+		return nil, amqp091.IsVhostRefusal(err), capture.AsOutage(err)
+	}
+	return read, true, err
+}

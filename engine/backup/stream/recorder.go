@@ -1,0 +1,165 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/segment"
+	"terraform-provider-rabbitmqbackup/engine/backup/capture"
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	brokerstream "terraform-provider-rabbitmqbackup/engine/broker/stream"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	"terraform-provider-rabbitmqbackup/engine/reason"
+)
+
+var (
+	errDeleted  = reason.Deleted.Because("the stream was deleted during the backup. The backup lacks whatever was written after the last message that it has")
+	errReplaced = reason.Replaced.Because("the stream was deleted and created again during the backup. This backup has messages of the old stream only. " +
+		"The next backup will have the new stream")
+	errGap = reason.RetentionGap.Because("retention removed some of the stream's messages before they were read. " +
+		"To prevent this, lengthen the stream's retention, or back it up sooner")
+	errIdentityUnknown = reason.IdentityUnknown.Because("the backup was interrupted, and retention removed the last message that it had read. " +
+		"Nothing shows that the later messages are from the same stream. Take another backup")
+)
+
+// recorder keeps what has been read of one stream: the position, the segments and the manifest's entry.
+type recorder struct {
+	position
+
+	task   capture.Task
+	writer *segment.Writer
+	meter  *meter
+	// oldest is the first offset that the replica last said it had.
+	oldest       int64
+	previousEnds map[string]int64
+
+	// mu guards entry, to which the writer's goroutine adds stored segments.
+	mu    sync.Mutex
+	entry manifest.Queue
+}
+
+func newRecorder(task capture.Task, previousEnds map[string]int64) *recorder {
+	r := &recorder{task: task, previousEnds: previousEnds}
+	r.entry, r.position = resume(task.Queue, task.Earlier)
+	return r
+}
+
+// start opens the writer, which lasts as long as storing. The context returned
+// is for reading: it ends with ctx, or when the writer fails.
+func (r *recorder) start(ctx, storing context.Context) (_ context.Context, stop func()) {
+	q := r.task.Queue
+	options := segment.WriterOptions{Throttle: true, OnStored: func(stored manifest.Segment) error {
+		r.update(func(entry *manifest.Queue) { entry.Segments = append(entry.Segments, stored) })
+		err := r.task.OnProgress(storing, r.snapshot())
+		capture.ReportStored(q, stored)
+		return err
+	}}
+	if stored := r.entry.Segments; len(stored) > 0 {
+		options.FirstSequence = stored[len(stored)-1].Sequence + 1
+	}
+	r.writer = r.task.Draft.NewQueueWriter(storing, q.Vhost, q.Name, options)
+	r.meter = startMeter(q.Events)
+
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		<-r.writer.Failed()
+		cancel()
+	}()
+	return ctx, func() {
+		r.writer.Abort()
+		r.meter.stop()
+	}
+}
+
+// write appends the message at an offset, which the broker had by storedBy.
+func (r *recorder) write(offset, storedBy int64, m *message.Message) error {
+	r.position = position{next: offset + 1, positioned: true, storedBy: storedBy, taken: r.taken + 1}
+	return r.writer.Append(m)
+}
+
+// finish stores what has been read, whatever ended the read, and returns the
+// stream's entry. A cause that concerns this stream alone is no error.
+func (r *recorder) finish(ctx context.Context, cause error) (manifest.Queue, error) {
+	if errors.Is(cause, capture.ErrTooFewMessages) {
+		r.writer.Abort()
+		return manifest.Queue{}, errors.Join(r.task.Draft.Discard(context.WithoutCancel(ctx), r.snapshot().Segments), cause)
+	}
+	if _, err := r.writer.Close(); err != nil {
+		return manifest.Queue{}, err
+	}
+	r.meter.stop()
+	entry := r.snapshot()
+	switch short, isShortfall := capture.Shortfall(r.task.Queue, cause); {
+	case cause == nil:
+		if entry.Status == manifest.Captured && len(entry.Stream.Gaps) > 0 {
+			entry.Conclude(manifest.Truncated, errGap)
+		}
+	case errors.Is(cause, brokerstream.ErrCorrupt):
+		return entry, fmt.Errorf("%w. Replace the damaged replica, or leave the stream out with source.queues.exclude", cause)
+	case !isShortfall:
+		return entry, cause
+	case len(entry.Segments) == 0:
+		return short, nil
+	case errors.Is(cause, broker.ErrNotFound):
+		entry = AsDeleted(entry)
+	default:
+		entry.Conclude(manifest.Truncated, short.Why())
+	}
+	entry.MessageCount = r.taken
+	return entry, nil
+}
+
+func (r *recorder) update(change func(*manifest.Queue)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	change(&r.entry)
+}
+
+// snapshot returns the entry with the segments stored so far.
+func (r *recorder) snapshot() manifest.Queue {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	entry, details := r.entry, *r.entry.Stream
+	details.Gaps, details.ConsumerOffsets = slices.Clone(details.Gaps), maps.Clone(details.ConsumerOffsets)
+	details.PublishingIDs = maps.Clone(details.PublishingIDs)
+	entry.Segments, entry.Stream = slices.Clip(entry.Segments), &details
+	return entry
+}
+
+// markTruncated lets the read go on. The first reason stays.
+func (r *recorder) markTruncated(why reason.Reason) {
+	r.update(func(entry *manifest.Queue) {
+		if entry.Status == manifest.Captured {
+			entry.Conclude(manifest.Truncated, why)
+		}
+	})
+}
+
+// noteStart takes the first offset that a read was given. A read asks for the last message
+// again, because only that message shows that the stream is the same. If more than that
+// message is gone, the gap makes the backup partial.
+func (r *recorder) noteStart(first int64) {
+	if r.taken > 0 && first == r.next {
+		r.markTruncated(errIdentityUnknown)
+	}
+}
+
+// noteGap records that retention has removed the offsets from next up to first.
+// At the start of a cycle, the gap begins where the previous cycle ended.
+func (r *recorder) noteGap(first int64) {
+	from, known := r.next, r.positioned
+	if !known {
+		from, known = r.previousEnds[r.task.Queue.Key()]
+	}
+	if known && first > from {
+		gap := manifest.Range{First: from, Last: first - 1}
+		r.update(func(entry *manifest.Queue) { entry.Stream.Gaps = append(entry.Stream.Gaps, gap) })
+		r.task.Queue.Events.Log().Info("retention removed offsets before they were read", "first", gap.First, "last", gap.Last)
+	}
+	r.next, r.positioned = max(r.next, first), true
+}

@@ -1,0 +1,133 @@
+// Package stream captures streams, over the stream protocol or AMQP 0-9-1. Reading takes
+// nothing from a stream, so after any interruption a read continues from its last offset.
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/backup/capture"
+	"terraform-provider-rabbitmqbackup/engine/backup/discover"
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	brokerstream "terraform-provider-rabbitmqbackup/engine/broker/stream"
+)
+
+// countsAtOnce bounds the connections that thousands of followed streams need when the job stops.
+const countsAtOnce = 2
+
+// Source captures the streams of one broker. It is safe for concurrent use.
+type Source struct {
+	broker    *discover.Broker
+	settings  capture.Settings
+	protocols *protocolChoice
+	leaders   *brokerstream.Leaders
+	counting  *semaphore.Weighted
+	// started is when the backup began. A capture must have all that was confirmed before.
+	started      time.Time
+	previousEnds map[string]int64
+}
+
+// NewSource makes no request. previousEnds is [Ends] of a continuous job's previous cycle, or nil.
+func NewSource(b *discover.Broker, settings capture.Settings, warnings *capture.Warnings, started time.Time, previousEnds map[string]int64) *Source {
+	return &Source{
+		broker: b, settings: settings, started: started, previousEnds: previousEnds,
+		protocols: &protocolChoice{broker: b, enabled: settings.StreamEnabled, warn: warnings.Add},
+		leaders:   new(brokerstream.Leaders),
+		counting:  semaphore.NewWeighted(countsAtOnce),
+	}
+}
+
+func (s *Source) newClient(q discover.Queue) *brokerstream.Client {
+	client := brokerstream.NewClient(s.broker.Client, q.Vhost, q.Events.Log())
+	client.Leaders = s.leaders
+	return client
+}
+
+// NewReader returns the reader of a task's stream, which continues after the task's earlier segments.
+func (s *Source) NewReader(task capture.Task) *Reader {
+	q, client, rec := task.Queue, s.newClient(task.Queue), newRecorder(task, s.previousEnds)
+	end := &endFinder{queue: q, rec: rec, broker: s.broker, counting: s.counting, outageTimeout: s.settings.OutageTimeout, freeSlot: task.FreeSlot}
+	overAMQP := &amqpReader{
+		queue: q, rec: rec, end: end, client: s.broker.Client, protocols: s.protocols, streamAddress: client.Address(),
+		settings: s.settings, freeSlot: task.FreeSlot, fileBytes: q.Rules.StreamFileBytes(),
+	}
+	if !rec.positioned {
+		overAMQP.fileRoom = overAMQP.fileBytes
+	}
+	return &Reader{
+		queue: q, rec: rec, broker: s.broker, protocols: s.protocols, settings: s.settings, overAMQP: overAMQP,
+		overStream: &chunkReader{queue: q, rec: rec, end: end, client: client, clock: s.broker.Client.Management.Clock},
+	}
+}
+
+// Capture reads a stream up to its present end.
+func (s *Source) Capture(ctx context.Context, task capture.Task) (capture.Record, error) {
+	r := s.NewReader(task)
+	ctx, stop := r.rec.start(ctx, ctx)
+	defer stop()
+	entry, err := r.rec.finish(ctx, r.catchUp(ctx, func() error { return r.readToEnd(ctx, s.started) }))
+	return capture.Record{Queue: entry}, err
+}
+
+// Preview counts the stream's offsets, if it can, and returns the error that would keep it from being read.
+func (s *Source) Preview(ctx context.Context, q discover.Queue) (counts capture.Counts, err error) {
+	err = s.broker.Pool.Use(ctx, q.Vhost, func(conn *amqp091.Conn) error {
+		counts.Unacknowledged = new(int64) // A stream's consumers hide nothing.
+		client := s.newClient(q)
+		protocol, err := s.protocols.choose(ctx, client, q.Vhost)
+		switch protocol {
+		case manifest.OverStream:
+			counts.Messages, err = countOffsets(ctx, client, q)
+		case manifest.OverAMQP:
+			// The count that this gives is refreshed only every few seconds, so it is not shown.
+			_, err = conn.Inspect(ctx, q.Name)
+		}
+		return err
+	})
+	return counts, err
+}
+
+func countOffsets(ctx context.Context, client *brokerstream.Client, q discover.Queue) (*int64, error) {
+	var leader brokerstream.Status
+	var leaderErr error
+	if q.IsReplicated() {
+		leader, leaderErr = client.Leaders.Status(ctx, client, q.Name)
+	}
+	span, err := client.Span(ctx, q.Name)
+	switch {
+	case errors.Is(err, broker.ErrNoReplica):
+		return nil, noReplica(err)
+	case err != nil:
+		return nil, err
+	case q.IsReplicated() && (leaderErr != nil || !leader.Empty && leader.First+span <= leader.LastChunk):
+		return nil, nil // The replica that answered may be behind.
+	default:
+		return &span, nil
+	}
+}
+
+// WarnAbout says what streams lack although they count as captured. consumers is backup.stream_consumers.
+func WarnAbout(entries []manifest.Queue, consumers []string, warn func(string)) {
+	missing := slices.Clone(consumers)
+	for _, entry := range entries {
+		if entry.Stream == nil {
+			continue
+		}
+		for _, caveat := range entry.Stream.Caveats() {
+			warn(fmt.Sprintf("stream %q in vhost %q: %s", entry.Name, entry.Vhost, caveat))
+		}
+		for consumer := range entry.Stream.ConsumerOffsets {
+			missing = slices.DeleteFunc(missing, func(name string) bool { return name == consumer })
+		}
+	}
+	for _, consumer := range missing {
+		warn(fmt.Sprintf("backup.stream_consumers: no stored offset of %q was found in any selected stream. Check the consumer's name", consumer))
+	}
+}
