@@ -85,7 +85,7 @@ func TestAReadThatIsCutOffSaysThatItMayHaveReorderedTheQueue(t *testing.T) {
 	f.wantAllOf(t, "q", depth)
 }
 
-func TestMetricsThatFailAndListingsThatFalterDoNotFailTheBackup(t *testing.T) {
+func TestMetricsThatFailAndListingsThatDropOutDoNotFailTheBackup(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, testbed.Source(t))
 	f.Declare(t, "q", testbed.Classic, nil)

@@ -230,6 +230,17 @@ func next[T any](t *testing.T, values <-chan T) T {
 	panic("unreachable")
 }
 
+// awaitClock is for a test whose subject is the difference between two timestamps.
+func awaitClock(t *testing.T, until time.Time) {
+	t.Helper()
+	testbed.Eventually(t, func() error {
+		if time.Now().Before(until) {
+			return errors.New("the clock has not reached " + until.String())
+		}
+		return nil
+	})
+}
+
 func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

@@ -1,6 +1,7 @@
 package backup_test
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 	"testing"
@@ -111,7 +112,16 @@ func TestAnExpiringQueueOutlivesAHoldLongerThanItsLease(t *testing.T) {
 		// The lease runs only during the hold, so that a slow machine cannot let it lapse.
 		f.whileHeld(func() {
 			f.Policy(t, "lease", "^q$", map[string]any{"expires": lease.Milliseconds()})
-			time.Sleep(lease + quorumTick)
+			// When these have expired in turn, the lease has run out, and a queue of this type has checked its own.
+			for _, controlType := range []string{testbed.Classic, queueType} {
+				f.Declare(t, "control-"+controlType, controlType, amqp.Table{"x-expires": lease.Milliseconds()})
+				testbed.Eventually(t, func() error {
+					if f.Broker.Call(t.Context(), http.MethodGet, testbed.Path("queues", f.Name, "control-"+controlType), nil, nil) == nil {
+						return errors.New("the control queue has not expired")
+					}
+					return nil
+				})
+			}
 			f.Policy(t, "lease", "^q$", map[string]any{"expires": time.Hour.Milliseconds()})
 		})
 		m := f.backUp(t)
@@ -119,9 +129,6 @@ func TestAnExpiringQueueOutlivesAHoldLongerThanItsLease(t *testing.T) {
 		f.wantCaptured(t, m, "q", 20)
 	})
 }
-
-// quorumTick is how often a quorum queue looks at its lease.
-const quorumTick = 5 * time.Second
 
 func TestADeepQueueReadWithGetIsBackAtOnce(t *testing.T) {
 	t.Parallel()

@@ -3,9 +3,13 @@ package backup_test
 import (
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
+	"sync"
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -147,9 +151,10 @@ func testBackupInAlarm(t *testing.T, node *testbed.Node) {
 	f.useDeliveries(t, "last", 3, 4, func(number int) bool { return number == 2 })
 
 	f.job.Source.Queues.Include = []string{"deep"}
+	alarmReported := f.watchAlarmReports(t)
 	f.whileHeld(func() {
 		must(t, node.SetMemoryAlarm(t.Context(), true))
-		time.Sleep(time.Second) // The read is watched five times a second, and shows nothing of it until it goes on.
+		next(t, alarmReported)
 	})
 	m := f.backUp(t)
 	entry := entryOf(t, m, "deep")
@@ -180,6 +185,25 @@ func testBackupInAlarm(t *testing.T, node *testbed.Node) {
 	f.wantAllOf(t, "last", 3)
 }
 
+// watchAlarmReports returns a channel that gets a value when the management API has told the job of an alarm.
+func (f *fixture) watchAlarmReports(t *testing.T) <-chan struct{} {
+	t.Helper()
+	target, err := url.Parse(f.job.Source.ManagementURL)
+	must(t, err)
+	reported, forward := make(chan struct{}, 1), httputil.NewSingleHostReverseProxy(target)
+	report := sync.OnceFunc(func() { reported <- struct{}{} })
+	forward.ModifyResponse = func(answer *http.Response) error {
+		if strings.HasSuffix(answer.Request.URL.Path, "/alarms") && answer.StatusCode == http.StatusServiceUnavailable {
+			report()
+		}
+		return nil
+	}
+	server := httptest.NewServer(forward)
+	t.Cleanup(server.Close)
+	f.job.Source.ManagementURL = server.URL
+	return reported
+}
+
 func testConsumerTimeout(t *testing.T, node *testbed.Node) {
 	const depth = 600
 	_, err := node.Ctl(t.Context(), "eval", "application:set_env(rabbit, channel_tick_interval, 100).")
@@ -190,7 +214,13 @@ func testConsumerTimeout(t *testing.T, node *testbed.Node) {
 	f.Fill(t, "q", depth)
 	if node.AtLeast(4, 3) {
 		// The read's own timeout replaces the queue's, so a hold longer than that is no harm.
-		f.whileHeld(func() { time.Sleep(time.Second) })
+		f.job.Source.Queues.Include = []string{"q"}
+		f.Declare(t, "control", testbed.Quorum, nil)
+		f.Fill(t, "control", 1)
+		f.whileHeld(func() {
+			f.Hold(t, "control", 1)
+			f.WaitDepth(t, "control", 1) // The same timeout has taken this message back.
+		})
 		f.wantCaptured(t, f.backUp(t), "q", depth)
 		f.DrainInOrder(t, "q", depth)
 		return

@@ -32,7 +32,7 @@ func TestABackupIsAsOldAsWhatItReuses(t *testing.T) {
 		if pruned {
 			must(t, f.store.Delete(t.Context(), "nightly/queues/"+manifest.QueueKey(f.Name, "q")+"/segment-0001.zst"))
 		}
-		time.Sleep(time.Millisecond) // Manifests tell the time no more finely than this.
+		awaitClock(t, time.Now().Add(time.Millisecond)) // Manifests tell the time no more finely than this.
 
 		second := time.Now().UnixMilli()
 		if fresh := f.backUp(t).CreatedAt >= second; fresh != pruned {
@@ -41,7 +41,7 @@ func TestABackupIsAsOldAsWhatItReuses(t *testing.T) {
 	}
 }
 
-func TestAFinishedBackupStandsOnlyForItsOwnClusterAndSecrecy(t *testing.T) {
+func TestAFinishedBackupStandsOnlyForItsOwnClusterAndEncryption(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, testbed.Source(t))
 	f.Declare(t, "q", testbed.Classic, nil)

@@ -80,7 +80,7 @@ func TestRecreatedStreamIsNotSplicedOntoTheOld(t *testing.T) {
 				f.job.BackupID, f.job.Backup.SegmentMaxBytes, f.job.Backup.StreamEnabled = testbed.UniqueName("b"), 20_000, &c.streamProtocol
 				f.failAt(t, "segment-0002")
 				if !c.streamProtocol {
-					time.Sleep(2 * time.Second) // AMQP tells the streams apart by time, and no more finely than this.
+					awaitClock(t, time.Now().Add(2*time.Second)) // AMQP tells the streams apart by time, and no more finely than this.
 				}
 				if c.recreated {
 					f.deleteStream(t, s.Name)

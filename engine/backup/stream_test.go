@@ -81,7 +81,7 @@ func (f *fixture) deleteStream(t *testing.T, name string) {
 	f.Broker.API(t, http.MethodDelete, testbed.Path("queues", f.Name, name), nil, nil)
 }
 
-func TestEveryShapeOfStreamEndsWithItsExactCount(t *testing.T) {
+func TestEveryKindOfStreamEndsWithItsExactCount(t *testing.T) {
 	t.Parallel()
 	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
 		f := newFixture(t, b)
