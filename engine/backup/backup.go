@@ -73,21 +73,25 @@ func runCycle(ctx context.Context, backups *archive.Archive, claim *archive.Clai
 	job config.Job, store storage.Store, observer event.Observer, options Options,
 ) (*Result, error) {
 	log := observer.Log()
-	cycle, finished, err := findCycle(ctx, backups, job, log, options)
-	if err != nil || finished != nil {
-		return finished, err
+	cycle, err := follow.FindCycle(ctx, backups, job)
+	if err != nil {
+		return nil, err
 	}
 	job.BackupID = cycle.ID
+	if finished, err := findFinished(ctx, backups, job, log, options); err != nil || finished != nil {
+		return finished, err
+	}
 	in, queues, err := openSources(ctx, job, cycle, store, observer, options)
 	if err != nil {
 		return nil, err
 	}
-	defer in.close()
+	defer in.broker.Close()
 	progress, err := openProgress(ctx, job, in.broker.Cluster, store, log)
 	if err != nil {
 		return nil, err
 	}
 	defer progress.close(ctx)
+	defer in.locks.Close()
 	begun, err := progress.begunStreams()
 	if err != nil {
 		return nil, err
@@ -103,7 +107,7 @@ func runCycle(ctx context.Context, backups *archive.Archive, claim *archive.Clai
 	})
 	collector := &collector{
 		sourceOf: in.sourceOf, locks: in.locks, draft: draft, progress: progress,
-		version: in.broker.Version, settings: job.Backup, tooSmall: map[string]bool{},
+		version: in.broker.Version, settings: job.Backup, accounts: map[string]*capture.Account{}, tooSmall: map[string]bool{},
 	}
 	r := &run{
 		job: job, options: options, cycle: cycle, log: log, sources: in, draft: draft, progress: progress, collector: collector,

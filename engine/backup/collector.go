@@ -23,7 +23,7 @@ import (
 // uploadsPerReader is how many small queues may be uploading for each queue that is being read.
 const uploadsPerReader = 8
 
-// collector has queues captured, several at a time, and keeps their records.
+// collector has queues captured, several at a time, and keeps their entries.
 type collector struct {
 	sourceOf func(discover.Queue) Source
 	locks    *queue.Locks
@@ -34,7 +34,9 @@ type collector struct {
 
 	// mu guards the rest during captureAll.
 	mu      sync.Mutex
-	records []capture.Record
+	entries []manifest.Queue
+	// accounts has an account, or nil, by the key of each queue that awaits reconciliation.
+	accounts map[string]*capture.Account
 	// tooSmall has the keys of the queues that min_messages leaves out.
 	tooSmall map[string]bool
 	// dropped describes each queue that has lost messages to a read.
@@ -97,10 +99,9 @@ func (c *collector) reuseOrCapture(ctx context.Context, task capture.Task) error
 		c.dropped = append(c.dropped, manifest.AboutQueue(q.Vhost, q.Name, record.Effects[i].Text))
 	}
 	c.mu.Unlock()
-	switch {
-	case tooSmall:
+	if tooSmall {
 		return nil
-	case err != nil:
+	} else if err != nil {
 		return err
 	}
 	c.add(q, record)
@@ -111,21 +112,5 @@ func (c *collector) add(q discover.Queue, record capture.Record) {
 	capture.ReportFinished(q, record.Queue)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.records = append(c.records, record)
-}
-
-func (c *collector) entries() []manifest.Queue {
-	entries := make([]manifest.Queue, len(c.records))
-	for i, record := range c.records {
-		entries[i] = record.Queue
-	}
-	return entries
-}
-
-// setEntries replaces the records with entries that have no totals left to reconcile.
-func (c *collector) setEntries(entries []manifest.Queue) {
-	c.records = make([]capture.Record, len(entries))
-	for i, entry := range entries {
-		c.records[i].Queue = entry
-	}
+	c.entries, c.accounts[q.Key()] = append(c.entries, record.Queue), record.Account
 }

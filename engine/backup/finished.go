@@ -9,19 +9,9 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
-	"terraform-provider-rabbitmqbackup/engine/backup/follow"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
-
-// findCycle returns the backup that the job writes now, and its result if it is already finished.
-func findCycle(ctx context.Context, backups *archive.Archive, job config.Job, log *slog.Logger, options Options) (cycle follow.Cycle, finished *Result, err error) {
-	if cycle, err = follow.FindCycle(ctx, backups, job); err == nil && cycle.ID != "" {
-		job.BackupID = cycle.ID
-		finished, err = findFinished(ctx, backups, job, log, options)
-	}
-	return cycle, finished, err
-}
 
 // findFinished returns the backup under the job's id, if this job took it and the
 // user accepts a finished backup. It returns nil if the id is free to be taken or resumed.

@@ -162,7 +162,7 @@ func TestADroppedMessageFailsTheJobAndIsInItsBackup(t *testing.T) {
 
 	_, err := f.try(t.Context())
 
-	wantWords(t, fmt.Sprint(err), "the source lost messages", "10 messages", `backup "forced" is finished`)
+	wantWords(t, fmt.Sprint(err), "the source lost messages", "10 messages", `Backup "forced" is finished`)
 	m := f.open(t, "forced").Manifest
 	wantEffect(t, m, "q", reason.MessagesDropped)
 	wantSequence(t, "the backup, sorted,", slices.Sorted(slices.Values(f.stored(t, m, "q"))), sequence(10))

@@ -12,6 +12,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
+	"terraform-provider-rabbitmqbackup/engine/backup/follow"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -67,13 +68,18 @@ func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer 
 	if err != nil {
 		return nil, err
 	}
-	cycle, finished, err := findCycle(ctx, backups, job, observer.Log(), options)
+	cycle, err := follow.FindCycle(ctx, backups, job)
 	if err != nil {
 		return nil, err
 	}
-	if finished != nil {
-		m := finished.Manifest
-		return &Plan{BackupID: cycle.ID, SourceCluster: m.SourceCluster, RabbitMQVersion: m.RabbitMQVersion, Finished: finished}, nil
+	if job.BackupID = cycle.ID; job.BackupID != "" {
+		switch finished, err := findFinished(ctx, backups, job, observer.Log(), options); {
+		case err != nil:
+			return nil, err
+		case finished != nil:
+			m := finished.Manifest
+			return &Plan{BackupID: cycle.ID, SourceCluster: m.SourceCluster, RabbitMQVersion: m.RabbitMQVersion, Finished: finished}, nil
+		}
 	}
 	// The plan has the warnings, so logging them too would show each twice.
 	observer.Logger = nil
@@ -81,7 +87,7 @@ func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer 
 	if err != nil {
 		return nil, err
 	}
-	defer in.close()
+	defer in.broker.Close()
 
 	in.locks.Expect(queues)
 	planned := make([]PlannedQueue, len(queues))

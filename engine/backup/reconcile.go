@@ -64,39 +64,39 @@ func (r *reconciler) recordFailure(ctx context.Context, err error) error {
 // captureMissing takes the listed queues that the backup lacks. A queue that the first listing
 // missed looks the same as a queue that was declared since, so both are taken.
 func (r *reconciler) captureMissing(ctx context.Context, listed []discover.Queue) error {
-	c, records := r.collector, map[string]*capture.Record{}
-	for i := range c.records {
-		records[discover.KeyOf(c.records[i].Queue)] = &c.records[i]
+	c, entries := r.collector, map[string]*manifest.Queue{}
+	for i, entry := range c.entries {
+		entries[discover.KeyOf(entry)] = &c.entries[i]
 	}
 	var missing []discover.Queue
-	// again has the queues that have a record already, and whether that says the same queue was deleted.
+	// again has the queues that have an entry already, and whether that says the same queue was deleted.
 	again := map[string]bool{}
 	for _, q := range listed {
-		switch record := records[q.Key()]; {
-		case record == nil:
+		switch entry := entries[q.Key()]; {
+		case entry == nil:
 			if !c.tooSmall[q.Key()] {
 				missing = append(missing, q)
 			}
-		case record.QueueType == q.Type && record.Status != manifest.Skipped:
-		case len(record.Segments) > 0:
-			record.Conclude(manifest.Truncated, reason.Replaced.Because("the queue was deleted and declared again as a %s queue during the backup. "+
+		case entry.QueueType == q.Type && entry.Status != manifest.Skipped:
+		case len(entry.Segments) > 0:
+			entry.Conclude(manifest.Truncated, reason.Replaced.Because("the queue was deleted and declared again as a %s queue during the backup. "+
 				"This backup has messages of the old queue only. The next backup will have the new queue", q.Type))
 		default:
-			missing, again[q.Key()] = append(missing, q), record.QueueType == q.Type
+			missing, again[q.Key()] = append(missing, q), entry.QueueType == q.Type
 		}
 	}
 	if len(missing) == 0 {
 		return nil
 	}
 	r.log.Info("capturing queues that the first listing did not have", "queues", len(missing))
-	c.records = slices.DeleteFunc(c.records, func(record capture.Record) bool {
-		_, found := again[discover.KeyOf(record.Queue)]
+	c.entries = slices.DeleteFunc(c.entries, func(entry manifest.Queue) bool {
+		_, found := again[discover.KeyOf(entry)]
 		return found
 	})
 	err := c.captureAll(ctx, r.broker.Catalog.Describe(ctx, missing))
-	for i := range c.records {
-		if record := &c.records[i]; record.Status == manifest.Skipped && again[discover.KeyOf(record.Queue)] {
-			record.Conclude(manifest.Unread, reason.Unreconciled.Because("the management API lists the queue, but AMQP does not find it. "+
+	for i := range c.entries {
+		if entry := &c.entries[i]; entry.Status == manifest.Skipped && again[discover.KeyOf(*entry)] {
+			entry.Conclude(manifest.Unread, reason.Unreconciled.Because("the management API lists the queue, but AMQP does not find it. "+
 				"Check that management_url and amqp_url lead to the same cluster"))
 		}
 	}
@@ -107,19 +107,20 @@ func (r *reconciler) captureMissing(ctx context.Context, listed []discover.Queue
 // classic queue's total was compared when it was read.
 func (r *reconciler) reconcileTotals(ctx context.Context, listedAt time.Time) error {
 	doubtful, freshAt := map[*manifest.Queue]*capture.Account{}, listedAt
-	for i := range r.collector.records {
-		record := &r.collector.records[i]
-		account := record.Account
-		if record.Account = nil; account == nil || record.Status != manifest.Captured {
+	for i := range r.collector.entries {
+		entry := &r.collector.entries[i]
+		account := r.collector.accounts[discover.KeyOf(*entry)]
+		if account == nil || entry.Status != manifest.Captured {
 			continue
 		}
-		old, _ := r.broker.Catalog.TotalsSince(ctx, record.Vhost, listedAt) // Having no totals is a doubt too.
-		if account.NeedsFreshTotals(record.RecordCount(), old[record.Name]) {
-			if doubtful[&record.Queue] = account; account.FreshAt().After(freshAt) {
+		old, _ := r.broker.Catalog.TotalsSince(ctx, entry.Vhost, listedAt) // Having no totals is a doubt too.
+		if account.NeedsFreshTotals(entry.RecordCount(), old[entry.Name]) {
+			if doubtful[entry] = account; account.FreshAt().After(freshAt) {
 				freshAt = account.FreshAt()
 			}
 		}
 	}
+	clear(r.collector.accounts)
 	if err := wait.For(ctx, time.Until(freshAt)); err != nil {
 		return err
 	}

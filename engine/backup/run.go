@@ -52,11 +52,11 @@ func (r *run) execute(ctx context.Context, queues []discover.Queue) (*Result, er
 	if err != nil {
 		return nil, err
 	}
-	stream.WarnAbout(r.collector.entries(), r.job.Backup.StreamConsumers, r.sources.warnings.Add)
+	stream.WarnAbout(r.collector.entries, r.job.Backup.StreamConsumers, r.sources.warnings.Add)
 	if err := r.reconcile(ctx, stopped); err != nil {
 		return nil, err
 	}
-	m := r.newManifest(r.collector.entries())
+	m := r.newManifest(r.collector.entries)
 	m.Status = manifest.Complete // Commit lowers the status for every shortfall.
 	if nextCycle {
 		m.ContinuedAs = catalog.NextCycle(r.job.BackupID)
@@ -85,7 +85,7 @@ func (r *run) captureAndFollow(ctx context.Context, queues []discover.Queue) (ne
 	if slices.ContainsFunc(work.Streams, func(s follow.Stream) bool { return !stream.CanResume(s.Earlier, r.job.Backup) }) {
 		return false, fmt.Errorf("backup %q began over the stream protocol, and cannot continue over AMQP 0-9-1. Unset backup.stream_enabled to resume it", r.job.BackupID)
 	}
-	r.collector.setEntries(work.Done)
+	r.collector.entries = work.Done
 	if err := r.collector.captureAll(ctx, work.Queues); err != nil {
 		return false, err
 	}
@@ -97,11 +97,10 @@ func (r *run) captureAndFollow(ctx context.Context, queues []discover.Queue) (ne
 		return false, nil
 	}
 	in.finder.MarkQueuesCaptured()
-	entries, nextCycle, err := follow.Run(ctx, follow.Config{
+	r.collector.entries, nextCycle, err = follow.Run(ctx, follow.Config{
 		Pace: r.options.Pace, Settings: in.settings, Started: in.started, Source: in.streams, Draft: r.draft, Warnings: in.warnings, Log: r.log,
 		FindStreams: in.finder.FindStreams, SaveDefinitions: r.definitions.save, NewManifest: r.newManifest,
-	}, r.collector.entries(), work.Streams, queues)
-	r.collector.setEntries(entries)
+	}, r.collector.entries, work.Streams, queues)
 	return nextCycle, err
 }
 
@@ -133,7 +132,7 @@ func (r *run) reconcile(ctx context.Context, stopped bool) error {
 	err := r.reconciler.reconcile(ctx, func(q discover.Queue) bool { return r.job.Backup.StopAtCurrentDepth || q.IsStream() })
 	if err == nil {
 		var lacks []reason.Reason
-		lacks, err = r.definitions.reconcile(ctx, r.collector.entries())
+		lacks, err = r.definitions.reconcile(ctx, r.collector.entries)
 		r.reconciler.lacks = append(r.reconciler.lacks, lacks...)
 		err = r.reconciler.recordFailure(ctx, err)
 	}

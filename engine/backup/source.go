@@ -45,7 +45,7 @@ type sources struct {
 	started time.Time
 }
 
-// openSources also returns the selected queues. The caller must call close.
+// openSources also returns the selected queues. The caller must close the broker, and any lock that it takes.
 func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, store storage.Store, observer event.Observer, options Options,
 ) (_ *sources, selected []discover.Queue, err error) {
 	if err := checkLocalPaths(job); err != nil {
@@ -64,7 +64,7 @@ func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, store 
 		s.queues, err = queue.NewSource(s.broker, s.locks, s.settings, s.warnings, sync.OnceValue(func() error { return checkWritable(ctx, job, store) }))
 	}
 	if err != nil {
-		s.close()
+		s.broker.Close()
 		return nil, nil, err
 	}
 	for _, pattern := range job.Backup.ForceQueues {
@@ -84,11 +84,6 @@ func (s *sources) sourceOf(q discover.Queue) Source {
 		return s.streams
 	}
 	return s.queues
-}
-
-func (s *sources) close() {
-	s.locks.Close()
-	s.broker.Close()
 }
 
 // checkLocalPaths makes a dry run fail where the real run would, and both before they read anything.

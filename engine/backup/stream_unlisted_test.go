@@ -133,7 +133,10 @@ func TestCheckpointWithAProseReasonResumes(t *testing.T) {
 
 	db, err := sql.Open("sqlite", path)
 	must(t, err)
-	changed, err := db.ExecContext(t.Context(), `UPDATE entries SET value = replace(value, '"reason_code":"undelivered",', '') WHERE instr(value, 'reason_code')`)
+	// Earlier releases stored no code, and worded the reason in another way.
+	changed, err := db.ExecContext(t.Context(), `UPDATE entries
+		SET value = replace(replace(value, '"reason_code":"undelivered",', ''), '"reason":"', '"reason":"' || ?)
+		WHERE instr(value, 'reason_code')`, undeliveredProse)
 	must(t, errors.Join(err, db.Close()))
 	if n, err := changed.RowsAffected(); n != 1 {
 		t.Fatalf("%d entries had a code: %v", n, err)

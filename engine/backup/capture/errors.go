@@ -62,7 +62,7 @@ func Shortfall(q discover.Queue, err error) (manifest.Queue, bool) {
 	case errors.Is(err, broker.ErrUnavailable):
 		why = reason.Unavailable.Because("%v. Back up the queue again once its node and vhost are up", err)
 	case errors.Is(err, broker.ErrAborted), errors.Is(err, broker.ErrExclusive):
-		why = reason.Aborted.Because("the broker ended the read, and this run does not try again: %v. Look for the cause in the broker's log", err)
+		why = reason.Aborted.Because("the broker aborted the read, and this run does not try again: %v. Look for the cause in the broker's log", err)
 	default:
 		return manifest.Queue{}, false
 	}

@@ -83,14 +83,15 @@ func Run(ctx context.Context, c Config, finished []manifest.Queue, streams []Str
 		f.group.Go(func() error { return f.follow(reading, s.Queue, readers[i]) })
 	}
 	// What has been read is still stored after the stop.
-	storing, ended := context.WithoutCancel(ctx), make(chan struct{})
+	storing := context.WithoutCancel(ctx)
+	rewriting, stopRewriting := context.WithCancel(storing)
 	var manifests errgroup.Group
-	manifests.Go(func() error { return f.rewriteManifest(storing, ended) })
+	manifests.Go(func() error { return f.rewriteManifest(rewriting) })
 
 	over, err := f.watch(reading, listed)
 	stop()
 	err = errors.Join(err, f.group.Wait())
-	close(ended)
+	stopRewriting()
 	if err = errors.Join(err, manifests.Wait()); err != nil {
 		// The job can resume, so the manifest stays running, with all that was stored.
 		_, _ = c.Draft.Commit(storing, f.runningManifest()) // The first failure is the one to report.
@@ -134,24 +135,22 @@ func (f *follower) follow(ctx context.Context, q discover.Queue, reader *stream.
 	return nil
 }
 
-func (f *follower) rewriteManifest(ctx context.Context, ended <-chan struct{}) error {
-	for {
+// rewriteManifest stores the running manifest after each change, until ctx ends. A write that has begun is finished.
+func (f *follower) rewriteManifest(ctx context.Context) error {
+	for pause := time.Duration(0); wait.For(ctx, pause) == nil; {
 		select {
-		case <-ended:
+		case <-ctx.Done():
 			return nil
 		case <-f.changed:
 		}
 		m := f.runningManifest()
-		if _, err := f.config.Draft.Commit(ctx, m); err != nil {
+		if _, err := f.config.Draft.Commit(context.WithoutCancel(ctx), m); err != nil {
 			f.stop()
 			return err
 		}
-		select {
-		case <-ended:
-			return nil
-		case <-time.After(max(manifestInterval, time.Duration(countSegments(m))*manifestIntervalPerSegment)):
-		}
+		pause = max(manifestInterval, time.Duration(countSegments(m))*manifestIntervalPerSegment)
 	}
+	return nil
 }
 
 func (f *follower) runningManifest() *manifest.Manifest {

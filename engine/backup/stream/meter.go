@@ -1,11 +1,13 @@
 package stream
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 const meterInterval = 200 * time.Millisecond
@@ -21,13 +23,13 @@ type meter struct {
 
 func startMeter(events event.Queue) *meter {
 	m := &meter{events: events}
-	stopping := make(chan struct{})
+	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	m.stop = sync.OnceFunc(func() {
-		close(stopping)
+	m.stop = func() {
+		cancel()
 		running.Wait()
-	})
-	running.Go(func() { m.report(stopping) })
+	}
+	running.Go(func() { m.report(ctx) })
 	return m
 }
 
@@ -42,15 +44,9 @@ func (m *meter) add(messages int64, bytes int, lag int64) {
 	m.lag.Store(lag)
 }
 
-func (m *meter) report(stopping <-chan struct{}) {
-	ticker := time.NewTicker(meterInterval)
-	defer ticker.Stop()
+func (m *meter) report(ctx context.Context) {
 	for reported, last := int64(-1), false; !last; {
-		select {
-		case <-stopping:
-			last = true
-		case <-ticker.C:
-		}
+		last = wait.For(ctx, meterInterval) != nil
 		if messages := m.messages.Swap(0); messages > 0 {
 			m.events.Emit(event.Event{Kind: event.Read, Messages: messages, Bytes: m.bytes.Swap(0)})
 		}
