@@ -109,7 +109,7 @@ func (i *inspector) addDeliveryFacts(ctx context.Context, conn *amqp091.Conn, f 
 		// Without the version, the rules of the older state machine apply.
 		f.MachineVersion, _ = i.client.MachineVersion(ctx, f.Queue.Vhost, f.Queue.Name)
 	}
-	if f.Queue.Type != config.Quorum || f.NoLock != nil {
+	if locked := f.NoLock == nil; f.Queue.Type != config.Quorum || !locked {
 		return nil
 	}
 	if f.Queue.Limited {
@@ -127,9 +127,9 @@ func (i *inspector) addDeliveryFacts(ctx context.Context, conn *amqp091.Conn, f 
 		f.MachineVersion = safety.FreeNackMachine // A member is down, but a queue never goes back to an older state machine.
 	}
 	if errors.Is(err, broker.ErrDenied) {
-		f.NoRescue = err
-		return nil
+		f.NoRescue, err = err, nil
+	} else {
+		f.ledger = l
 	}
-	f.ledger = l
 	return err
 }

@@ -11,10 +11,8 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
-// A stream is resumed in one way, whether its earlier entry comes from a checkpoint or a running
-// manifest: the entry gives a position. After a lost connection the position is simply still there.
-
-// position is how far a stream has been read.
+// position is how far a stream has been read. Every read starts from it: after a lost
+// connection it is still in memory, and after a restart [resume] derives it from a stored entry.
 type position struct {
 	// next is the first offset not yet read. It is certain only once positioned:
 	// until then, offsets that retention removes are no gap.
