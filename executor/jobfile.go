@@ -67,13 +67,7 @@ func (c *console) readJobFile(path string, options jobfile.Options) (*jobfile.Fi
 
 // keysExcept lists a job's top-level keys, except the given keys.
 func keysExcept(used ...string) []string {
-	var keys []string
-	for _, setting := range config.Settings(reflect.TypeFor[config.Job]()) {
-		if key := config.Key(setting); !slices.Contains(used, key) {
-			keys = append(keys, key)
-		}
-	}
-	return keys
+	return slices.DeleteFunc(config.Keys(reflect.TypeFor[config.Job]()), func(key string) bool { return slices.Contains(used, key) })
 }
 
 // keysSetByFlags lists the keys whose flags were given.

@@ -101,3 +101,11 @@ func Key(field reflect.StructField) string {
 	}
 	return field.Name
 }
+
+// Keys returns the names of a section's settings, in the order of [Settings].
+func Keys(section reflect.Type) (keys []string) {
+	for _, setting := range Settings(section) {
+		keys = append(keys, Key(setting))
+	}
+	return keys
+}

@@ -132,7 +132,9 @@ func (r Restore) Validate() error {
 	oneOf(&f, "time_field", r.TimeField, BackedUpAt, PublishedAt, StoredAt)
 	r.checkMappings(&f)
 	oneOf(&f, "publish_mode", r.PublishMode, PublishExchange, PublishDirect, PublishReplay)
-	r.checkDefinitionsSelection(&f)
+	checkNames(&f, "definitions_selection.vhosts", r.DefinitionsSelection.Vhosts)
+	checkNames(&f, "definitions_selection.queues", r.DefinitionsSelection.Queues)
+	checkNames(&f, "definitions_selection.exchanges", r.DefinitionsSelection.Exchanges)
 	oneOf(&f, "user_id", r.UserID, UserIDKeep, UserIDDrop)
 	oneOf(&f, "on_nonempty_queue", r.OnNonemptyQueue, NonemptyFail, NonemptyAppend)
 	oneOf(&f, "on_conflict", r.OnConflict, ConflictFail, ConflictKeep, ConflictOverwrite)
@@ -156,11 +158,4 @@ func (r Restore) checkMappings(f *findings) {
 			f.add("queue_mapping", `%q starts with "amq.", which RabbitMQ reserves. Choose another name`, name)
 		}
 	}
-}
-
-func (r Restore) checkDefinitionsSelection(f *findings) {
-	s := r.DefinitionsSelection
-	checkNames(f, "definitions_selection.vhosts", s.Vhosts)
-	checkNames(f, "definitions_selection.queues", s.Queues)
-	checkNames(f, "definitions_selection.exchanges", s.Exchanges)
 }

@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
@@ -117,30 +116,24 @@ func (j Job) checkReference(f *findings) {
 }
 
 // ValidateBackupID checks that id can name a backup's folder on every backend.
-// Its error is a [FieldError].
+// Its error holds a [FieldError].
 func ValidateBackupID(id string) error {
-	if err := checkBackupID(id); err != nil {
-		return &FieldError{Path: "backup_id", Problem: err.Error()}
-	}
-	return nil
-}
-
-func checkBackupID(id string) error {
+	var f findings
 	const forbidden = `/\*?"<>|{}`
 	unprintable := func(r rune) bool { return !unicode.IsPrint(r) }
 	switch {
 	case id == "":
-		return errors.New("is missing. Set it to the backup's name")
+		f.add("backup_id", "is missing. Set it to the backup's name")
 	case len(id) > maxBackupIDBytes:
-		return fmt.Errorf("has %d bytes. Shorten it to at most %d", len(id), maxBackupIDBytes)
+		f.add("backup_id", "has %d bytes. Shorten it to at most %d", len(id), maxBackupIDBytes)
 	case id == Latest:
-		return fmt.Errorf("%q is reserved for the newest backup. Choose another name", id)
+		f.add("backup_id", "%q is reserved for the newest backup. Choose another name", id)
 	case strings.Trim(id, ". ") != id:
-		return fmt.Errorf("%q starts or ends with a dot or a space. Remove that character", id)
+		f.add("backup_id", "%q starts or ends with a dot or a space. Remove that character", id)
 	case strings.ContainsAny(id, forbidden) || strings.ContainsFunc(id, unprintable) || !utf8.ValidString(id):
-		return fmt.Errorf("%q cannot name a folder. Remove control characters and any of %s", id, forbidden)
+		f.add("backup_id", "%q cannot name a folder. Remove control characters and any of %s", id, forbidden)
 	}
-	return nil
+	return f.err()
 }
 
 // ValidateLabels checks that each label can be written as name=value.

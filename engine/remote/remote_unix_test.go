@@ -33,7 +33,7 @@ func TestAnotherProgramIsRefusedByNameAndSentNoRequest(t *testing.T) {
 			want:   []string{"version 9.1.0", fmt.Sprintf("protocol %d, not %d", protocolVersion+1, protocolVersion)},
 		},
 		"no serve command": {script: `echo "unrecognized subcommand $1" >&2; exit 2`, want: []string{"unrecognized subcommand serve"}},
-		"usage text":    {script: `echo Usage; exec cat >"$0.stdin"`, want: []string{"does not answer the serve command"}},
+		"usage text":       {script: `echo Usage; exec cat >"$0.stdin"`, want: []string{"does not answer the serve command"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			path := writeScript(t, tc.script)

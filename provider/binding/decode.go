@@ -73,9 +73,8 @@ func (d *decoder) object(v tftypes.Value, into reflect.Value, path string) {
 }
 
 func (d *decoder) checkKeys(attributes map[string]tftypes.Value, model reflect.Value, path string) {
-	var keys []string
+	keys := config.Keys(model.Type())
 	for f := range fields(model) {
-		keys = append(keys, f.name)
 		if f.isRequired() && attributes[f.name].IsNull() {
 			d.check(path, fmt.Errorf("lacks the key %q, which is required. Add it", f.name))
 		}

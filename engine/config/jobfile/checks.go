@@ -39,39 +39,28 @@ func (f *File) Warnings() []*Error {
 	return warnings
 }
 
-// checkSafeguards refuses a checksum or encryption that is written but empty, as a
-// variable or a template leaves it. The job would run unprotected, and seem to succeed.
-func (f *File) checkSafeguards() []*config.FieldError {
-	var problems []*config.FieldError
-	if f.has("manifest_checksum") && f.Job.ManifestChecksum == "" {
-		problems = append(problems, &config.FieldError{
-			Path: "manifest_checksum", Problem: "is empty, so any backup would be accepted. Fill it in or remove it",
-		})
+// checkSafeguards refuses a checksum, encryption or TLS that is written but would not
+// apply, as a variable or a template may leave it. The job would run unprotected.
+func (f *File) checkSafeguards() (problems []*config.FieldError) {
+	add := func(path, problem string) {
+		problems = append(problems, &config.FieldError{Path: path, Problem: problem})
 	}
-	if keys := f.Job.Encryption; f.Job.Mode == config.ModeBackup && f.has("encryption") && len(keys.Recipients) == 0 && keys.Identity == "" {
-		problems = append(problems, &config.FieldError{
-			Path: "encryption.recipients", Problem: "is empty, so the backup would not be encrypted. Add a public key, or remove the section",
-		})
-	}
-	return problems
-}
-
-// checkTLS refuses to send a password in the clear for someone who named
-// certificates and forgot to enable them.
-func (f *File) checkTLS() []*config.FieldError {
-	var problems []*config.FieldError
-	check := func(section string, broker config.Broker) {
+	checkTLS := func(section string, broker config.Broker) {
 		if enabled := section + ".tls.enabled"; broker.HasUnusedCertificates() && !f.has(enabled) {
-			problems = append(problems, &config.FieldError{
-				Path: enabled, Problem: "is missing, so the certificates would not be used. Set it to true or false",
-			})
+			add(enabled, "is missing, so the certificates would not be used. Set it to true or false")
 		}
 	}
 	if f.Job.Source != nil {
-		check("source", f.Job.Source.Broker)
+		checkTLS("source", f.Job.Source.Broker)
 	}
 	if f.Job.Target != nil {
-		check("target", *f.Job.Target)
+		checkTLS("target", *f.Job.Target)
+	}
+	if f.has("manifest_checksum") && f.Job.ManifestChecksum == "" {
+		add("manifest_checksum", "is empty, so any backup would be accepted. Fill it in or remove it")
+	}
+	if keys := f.Job.Encryption; f.Job.Mode == config.ModeBackup && f.has("encryption") && len(keys.Recipients) == 0 && keys.Identity == "" {
+		add("encryption.recipients", "is empty, so the backup would not be encrypted. Add a public key, or remove the section")
 	}
 	return problems
 }

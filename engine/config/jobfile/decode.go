@@ -32,10 +32,6 @@ type decoder struct {
 	unread map[string]bool
 }
 
-func newDecoder(file *File, root ast.Node, options Options) *decoder {
-	return &decoder{file: file, options: options, aliases: findAliases(root), unread: map[string]bool{}}
-}
-
 // place is a setting's dotted name and line.
 type place struct {
 	path string
@@ -139,12 +135,12 @@ func newDefault(t reflect.Type) reflect.Value {
 }
 
 func (d *decoder) decodeSection(node ast.Node, section reflect.Value, at place) {
-	settings := config.Settings(section.Type())
+	settings, keys := config.Settings(section.Type()), config.Keys(section.Type())
 	for _, e := range d.entries(node, at) {
-		i := slices.IndexFunc(settings, func(f reflect.StructField) bool { return config.Key(f) == e.key })
+		i := slices.Index(keys, e.key)
 		switch {
 		case i < 0:
-			d.reportUnknown(e, settings, at)
+			d.reportUnknown(e, keys, at)
 		case at.path != "" || !slices.Contains(d.options.Unused, e.key):
 			d.decode(e.value, section.FieldByIndex(settings[i].Index), at.child(e.key, e.line))
 		}

@@ -46,7 +46,7 @@ func Read(name string, r io.Reader, options Options) (*File, error) {
 		return nil, err
 	}
 	file := &File{Job: config.Default(), name: name, lines: map[string]int{}}
-	d := newDecoder(file, root, options)
+	d := &decoder{file: file, options: options, aliases: findAliases(root), unread: map[string]bool{}}
 	d.decode(root, reflect.ValueOf(&file.Job).Elem(), place{line: 1})
 	if d.exhausted() {
 		return nil, &Error{File: name, Problem: "its aliases and variables expand to more than 8 MiB. Use fewer aliases or smaller values"}
@@ -58,7 +58,7 @@ func Read(name string, r io.Reader, options Options) (*File, error) {
 	file.applyCheckpointDefault()
 
 	problems := d.problems
-	for _, field := range slices.Concat(file.checkTLS(), file.checkSafeguards(), config.FieldErrors(options.Prepare(&file.Job))) {
+	for _, field := range slices.Concat(file.checkSafeguards(), config.FieldErrors(options.Prepare(&file.Job))) {
 		if !d.alreadyReported(field.Path) {
 			problems = append(problems, file.Locate(field))
 		}

@@ -70,11 +70,7 @@ func (d *decoder) merge(node ast.Node, at place) []entry {
 
 var keyForm = regexp.MustCompile(`^[A-Za-z_][\w. -]{0,48}$`)
 
-func (d *decoder) reportUnknown(e entry, settings []reflect.StructField, section place) {
-	keys := make([]string, len(settings))
-	for i, setting := range settings {
-		keys[i] = config.Key(setting)
-	}
+func (d *decoder) reportUnknown(e entry, keys []string, section place) {
 	at := place{section.path, e.line}
 	nearest, isNear := config.Nearest(e.key, keys)
 	sections := sectionsWith(e.key, reflect.TypeFor[config.Job](), place{})
