@@ -24,7 +24,7 @@ func List(ctx context.Context, job config.Job, observer event.Observer) ([]catal
 	return slices.DeleteFunc(entries, func(e catalog.Entry) bool {
 		leftOut := !e.HasLabels(job.Labels)
 		if leftOut && e.Status == manifest.Unreadable {
-			observer.Log().Warn(fmt.Sprintf("backup %q is not listed, because its labels cannot be read: %s", e.ID, e.Problem))
+			observer.Log().Warn(fmt.Sprintf("backup %q is left out, because its labels cannot be read: %s", e.ID, e.Problem))
 		}
 		return leftOut
 	}), err

@@ -19,7 +19,7 @@ const abandonedAfter = 24 * time.Hour
 // ErrProtected means that a rule of retention forbids a deletion.
 var ErrProtected = errors.New("protected backup")
 
-var whyRunning = reason.Running.Because("it is a running continuous backup. Stop its job first. If the job was killed, start it again and then stop it")
+var errRunning = reason.Running.Because("it is a running continuous backup. Stop its job first. If the job was killed, start it again and then stop it")
 
 // guard knows the backups that no policy and no list may delete.
 type guard struct {
@@ -55,7 +55,7 @@ func (g guard) protection(entry Entry) reason.Reason {
 	case g.newest[entry.Series].ID == entry.ID:
 		return reason.NewestComplete.Because("it is the newest complete backup of its cluster, selection and labels. Take a newer backup first")
 	case entry.Status == manifest.Running:
-		return whyRunning
+		return errRunning
 	case entry.Status == manifest.Unreadable && !entry.Damaged:
 		return reason.Unreadable.Because("it cannot be read, so it may be running or the newest of its series: %s", entry.Problem)
 	case entry.Status == manifest.Unfinished && !entry.Deleting && g.now.Before(abandoned):

@@ -194,7 +194,7 @@ func Destroy(ctx context.Context, backups *archive.Archive, id, checksum string)
 	case err != nil:
 		return err
 	case backup.Manifest.Status == manifest.Running:
-		return &ProtectedError{ID: id, Reason: whyRunning}
+		return &ProtectedError{ID: id, Reason: errRunning}
 	}
 	defer lease.RemoveStaleMarks(ctx, backups.Store())
 	return newDeletion(folderOf(backups, id)).run(ctx)
