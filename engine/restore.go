@@ -7,6 +7,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	"terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
@@ -33,7 +34,7 @@ func PlanRestore(ctx context.Context, req RestoreRequest, observer event.Observe
 
 // Restore runs or resumes a restore. It returns a report with an error too,
 // unless the job is not valid.
-func Restore(ctx context.Context, req RestoreRequest, observer event.Observer) (*restore.Report, error) {
+func Restore(ctx context.Context, req RestoreRequest, observer event.Observer) (*report.Report, error) {
 	store, err := req.open(ctx, config.Job.Validate)
 	if err != nil {
 		return nil, err

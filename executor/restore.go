@@ -16,6 +16,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	"terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
@@ -72,15 +73,15 @@ func (r *restoreCommand) run(ctx context.Context) error {
 			return err
 		}
 	}
-	report, err := r.restore(ctx, file.Job)
+	result, err := r.restore(ctx, file.Job)
 	if refusal, ok := errors.AsType[*plan.RefusedError](err); ok && r.sharesScreen(*r.format) {
 		err = fmt.Errorf("the restore is refused for the %s above, and nothing was written", terminal.Count(len(refusal.Problems), "reason"))
 	}
-	return errors.Join(addLineNumbers(file, err), r.save(report), r.format.print(r.stdout, report, report.WriteText))
+	return errors.Join(addLineNumbers(file, err), r.save(result), r.format.print(r.stdout, result, result.WriteText))
 }
 
 // restore always returns a report.
-func (r *restoreCommand) restore(ctx context.Context, job config.Job) (report *restore.Report, err error) {
+func (r *restoreCommand) restore(ctx context.Context, job config.Job) (result *report.Report, err error) {
 	if job.Restore.DryRun || job.Restore.DefinitionsDryRun {
 		job.Metrics = nil // The metrics must not count a dry run as a restore.
 	}
@@ -89,25 +90,25 @@ func (r *restoreCommand) restore(ctx context.Context, job config.Job) (report *r
 		Job:        job,
 		configPath: r.configPath,
 		waitingFor: "the broker to confirm what was sent, so that the next run repeats nothing",
-		run: func(ctx context.Context, observer event.Observer) (result outcome, err error) {
-			report, err = engine.Restore(ctx, engine.RestoreRequest{Job: job, Options: restore.Options{Restart: r.restart}}, observer)
-			if err == nil && report.Status == restore.Restored {
-				result.completed = report.FinishedAt
+		run: func(ctx context.Context, observer event.Observer) (ended outcome, err error) {
+			result, err = engine.Restore(ctx, engine.RestoreRequest{Job: job, Options: restore.Options{Restart: r.restart}}, observer)
+			if err == nil && result.Status == report.Restored {
+				ended.completed = result.FinishedAt
 			}
-			return result, err
+			return ended, err
 		},
 	})
-	if report == nil {
-		report = &restore.Report{
-			Status: restore.Failed, Error: err.Error(), StartedAt: started, FinishedAt: time.Now().UTC(),
+	if result == nil {
+		result = &report.Report{
+			Status: report.Failed, Error: err.Error(), StartedAt: started, FinishedAt: time.Now().UTC(),
 			Backup: plan.Origin{ID: job.BackupID}, Target: plan.Cluster{Address: job.Target.Address()},
 			PublishMode: job.Restore.PublishMode, Verify: job.Restore.Verify,
 		}
 	}
-	return report, err
+	return result, err
 }
 
-func (r *restoreCommand) save(report *restore.Report) error {
+func (r *restoreCommand) save(result *report.Report) error {
 	if r.reportPath == "" {
 		return nil
 	}
@@ -115,7 +116,7 @@ func (r *restoreCommand) save(report *restore.Report) error {
 	if strings.EqualFold(filepath.Ext(r.reportPath), ".txt") {
 		form = formatText
 	}
-	if err := writeFile(r.reportPath, func(w io.Writer) error { return form.print(w, report, report.WriteText) }); err != nil {
+	if err := writeFile(r.reportPath, func(w io.Writer) error { return form.print(w, result, result.WriteText) }); err != nil {
 		return fmt.Errorf("could not save the --report file: %w", err)
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/remote"
 	"terraform-provider-rabbitmqbackup/engine/restore"
+	"terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/provider/binding"
 )
 
@@ -137,7 +138,7 @@ func (r restoreResource) Create(ctx context.Context, req resource.CreateRequest,
 		reportFailedRestore(&resp.Diagnostics, result, err)
 		return
 	}
-	if result.Status == restore.AlreadyFinished {
+	if result.Status == report.AlreadyFinished {
 		warnAdopted(&resp.Diagnostics)
 	}
 	warnList(&resp.Diagnostics, aboutRestore, result.Warnings)

@@ -5,8 +5,8 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 
-	"terraform-provider-rabbitmqbackup/engine/restore"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	"terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
@@ -65,7 +65,7 @@ func describeChanges(changes []topology.Change) (lines []string) {
 }
 
 // reportFailedRestore says how far the job got, as there is no state to keep that in.
-func reportFailedRestore(diags *diag.Diagnostics, result *restore.Report, err error) {
+func reportFailedRestore(diags *diag.Diagnostics, result *report.Report, err error) {
 	switch {
 	case result != nil && result.Plan != nil && len(result.Plan.Problems) > 0:
 		reportProblems(diags, result.Plan.Problems)

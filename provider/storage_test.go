@@ -47,7 +47,7 @@ func TestRestoreFromReadOnlyStorage(t *testing.T) {
 	s.useS3(readOnlyS3(t), bucket)
 
 	s.configure(restoreBlock(namedFirst))
-	s.apply().fails("Restore failed", "set rollback_path")
+	s.apply().fails("Restore failed", "Set rollback_path")
 	s.configure(restoreBlock(namedFirst, fmt.Sprintf("rollback_path = %q", rollbacks)))
 	s.apply().plans("create " + theRestore)
 	s.target.DrainInOrder(t, "orders", 5)

@@ -204,7 +204,7 @@ func TestANewestBackupThatLostFilesIsNamed(t *testing.T) {
 	s.run("prune -p backups --keep-last 1 --apply", 1, "NOT deleted")
 
 	must(t, os.Remove(s.path("backups/second/manifest.json")))
-	const caveat = `latest passes over "second", which is newer but unfinished`
+	const caveat = `latest skips "second", which is newer but unfinished`
 	s.run("validate -p backups -b latest", 0, "Backup first", caveat)
 	s.newTarget()
 	s.run("restore -c restore.yaml -b latest --dry-run", 0, caveat)

@@ -85,12 +85,12 @@ func TestADryRunFailsWhereTheRunCouldNotWrite(t *testing.T) {
 		s.run(command+" --dry-run -c "+s.file(yaml), 1, remedy)
 		s.run(command+" -c job.yaml", 1, remedy)
 	}
-	bothFail("backup -b second", backupYAML+"offset_storage: {db_path: "+nowhere+"/a.db}\n", "name another in offset_storage.db_path")
+	bothFail("backup -b second", backupYAML+"offset_storage: {db_path: "+nowhere+"/a.db}\n", "name another file in offset_storage.db_path")
 	bothFail("backup -b second", strings.Replace(backupYAML, "path: backups", "path: "+nowhere, 1), "set storage.path")
 	bothFail("restore", restoreYAML+"  checkpoint_state: "+nowhere+"/a.db\n", "restore.checkpoint_state")
 	bothFail("restore", restoreYAML+"  rollback_path: "+nowhere+"\n", "set rollback_path")
 	s.export("HOME", nowhere)
-	bothFail("restore", restoreYAML, "set spool_dir or XDG_STATE_HOME")
+	bothFail("restore", restoreYAML, "Set spool_dir or XDG_STATE_HOME")
 	wantEqual(t, "queues on the target", s.queuesIn(target), nil)
 }
 
