@@ -10,6 +10,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology/brokerio"
 )
 
 // Topology is a backup's definitions, without anything that may be a secret.
@@ -58,7 +59,7 @@ func ExportDefinitions(ctx context.Context, job config.Job, observer event.Obser
 	if err != nil {
 		return nil, err
 	}
-	return topology.Export(ctx, endpoint, job.Source.Queues.Vhosts, observer)
+	return brokerio.Export(ctx, endpoint, job.Source.Queues.Vhosts, observer)
 }
 
 // ImportRequest is a definitions file, and the job whose target and restore
@@ -85,5 +86,5 @@ func ImportDefinitions(ctx context.Context, req ImportRequest, observer event.Ob
 	if err := endpoint.CheckOneCluster(ctx, cmp.Or(req.Vhost, endpoint.Vhost)); err != nil {
 		return nil, err
 	}
-	return topology.Import(ctx, endpoint, req.File, req.Vhost, job.Restore, observer)
+	return brokerio.Import(ctx, endpoint, req.File, req.Vhost, job.Restore, observer)
 }

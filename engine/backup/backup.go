@@ -25,9 +25,9 @@ type Options struct {
 	ToolVersion string `json:"tool_version"`
 	// Adopt accepts a finished backup of this same job in place of taking a new backup.
 	Adopt bool `json:"adopt"`
-	// OutagePatience is how long to wait for a broker or a queue that is down. 0 is a minute.
-	OutagePatience time.Duration `json:"outage_patience,omitempty"`
-	Pace           follow.Pace   `json:"pace,omitzero"`
+	// OutageTimeout is how long to wait for a broker or a queue that is down. 0 is a minute.
+	OutageTimeout time.Duration `json:"outage_patience,omitempty"`
+	Pace          follow.Pace   `json:"pace,omitzero"`
 }
 
 // Result is a finished backup. A partial backup is a result, not an error.

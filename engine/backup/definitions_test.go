@@ -20,6 +20,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology/brokerio"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
@@ -53,7 +54,7 @@ func (f *fixture) restoreDefinitions(t *testing.T, m *manifest.Manifest, target 
 	defer endpoint.Close()
 	settings := config.Default().Restore
 	settings.VhostMapping = map[string]string{f.Name: target.Name}
-	return topology.Import(t.Context(), endpoint, f.definitionsText(t, m), "", settings, event.Observer{})
+	return brokerio.Import(t.Context(), endpoint, f.definitionsText(t, m), "", settings, event.Observer{})
 }
 
 func wantWholeBackup(t *testing.T, m *manifest.Manifest) {

@@ -78,7 +78,7 @@ func (f *fixture) try(ctx context.Context) (*backup.Result, error) {
 		job.BackupID = testbed.UniqueName("backup")
 	}
 	observer := event.Observer{Logger: slog.New(slog.NewTextHandler(&f.log, nil)), OnEvent: f.onEvent}
-	return backup.Run(ctx, job, f.store, observer, backup.Options{ToolVersion: "test", OutagePatience: f.outageTimeout, Pace: f.pace})
+	return backup.Run(ctx, job, f.store, observer, backup.Options{ToolVersion: "test", OutageTimeout: f.outageTimeout, Pace: f.pace})
 }
 
 func (f *fixture) backUp(t *testing.T) *manifest.Manifest {

@@ -53,7 +53,7 @@ func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, store 
 	}
 	s := &sources{
 		warnings: &capture.Warnings{Log: observer.Log()},
-		settings: capture.Settings{Backup: job.Backup, MinMessages: job.Source.Queues.MinMessages, OutageTimeout: cmp.Or(options.OutagePatience, time.Minute)},
+		settings: capture.Settings{Backup: job.Backup, MinMessages: job.Source.Queues.MinMessages, OutageTimeout: cmp.Or(options.OutageTimeout, time.Minute)},
 	}
 	if s.broker, err = discover.Connect(ctx, job.Source, observer, s.warnings.Add); err != nil {
 		return nil, nil, err

@@ -18,6 +18,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
 	"terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology/brokerio"
 	"terraform-provider-rabbitmqbackup/engine/restore/verify"
 )
 
@@ -112,7 +113,7 @@ func (r *execution) claimLate(ctx context.Context) error {
 // applyDefinitions writes some stages, and adds them to the report of the earlier stages.
 func (r *execution) applyDefinitions(ctx context.Context, stages topology.Stage) error {
 	earlier := cmp.Or(r.report.Definitions, new(topology.Result))
-	result, err := r.plan.Work.Definitions.Only(stages).Apply(ctx, func(snapshot []byte) (string, error) {
+	result, err := brokerio.Apply(ctx, r.target.Client, r.plan.Work.Definitions.Only(stages), func(snapshot []byte) (string, error) {
 		if earlier.Rollback != "" {
 			return earlier.Rollback, nil
 		}

@@ -108,7 +108,7 @@ func (l laggard) backupJob(s *scene, streamProtocol bool) config.Job {
 
 func backUpImpatiently(ctx context.Context, s *scene, job config.Job) manifest.Queue {
 	s.t.Helper()
-	result, err := backup.Run(ctx, job, s.store, s.observer, backup.Options{OutagePatience: 3 * time.Second})
+	result, err := backup.Run(ctx, job, s.store, s.observer, backup.Options{OutageTimeout: 3 * time.Second})
 	must(s.t, err)
 	return result.Manifest.Queues[0]
 }

@@ -12,6 +12,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/archive/spool"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
@@ -45,9 +46,12 @@ func Storage(ctx context.Context, backup *archive.Backup, settings plan.Settings
 		facts.Damages = append(facts.Damages, damage)
 	}
 	if err == nil && facts.Readable() {
-		facts.Selected, err = measure(ctx, records.NewSource(backup, settings.Restore), filtered, settings.MaxConcurrentQueues)
+		source := records.NewSource(backup, settings.Restore)
+		facts.Selected, err = measure(ctx, source, filtered, settings.MaxConcurrentQueues)
 		if hasTarget {
-			facts.Prepared.LearnRings(ctx, backup, settings.SpoolDir)
+			facts.Prepared.OrderRings(func(segment manifest.Segment, visit func(*message.Message)) error {
+				return source.Visit(ctx, segment, visit)
+			})
 		}
 	}
 	return facts, err

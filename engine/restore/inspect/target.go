@@ -16,7 +16,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/internal/writable"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
-	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology/brokerio"
 )
 
 // Job is what a target is inspected for.
@@ -138,7 +138,7 @@ func (r *inspection) readAll(ctx context.Context, counted func(context.Context) 
 }
 
 func (r *inspection) readDefinitions(ctx context.Context) error {
-	compared, err := topology.NewPlan(ctx, r.target.Client, r.job.Storage.Prepared, r.job.Settings.Restore)
+	compared, err := brokerio.NewPlan(ctx, r.target.Client, r.job.Storage.Prepared, r.job.Settings.Restore)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology/brokerio"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -39,9 +40,9 @@ func TestLoginsKeepTheirPasswordsAndEnterNewVhosts(t *testing.T) {
 			doc := parse(t, v.Name, fmt.Sprintf(`{"users": [%s, %s], "permissions": [%s], "queues": [{"name": "q"}]}`,
 				userJSON(manager.Name), userJSON(publisher.Name), permissionJSON(publisher.Name, "^nothing$")))
 			for run := range 2 {
-				plan, err := topology.NewPlan(t.Context(), endpoint, topology.Prepare(doc, recorded(v.Name, "q"), settings), settings)
+				plan, err := brokerio.NewPlan(t.Context(), endpoint, topology.Prepare(doc, recorded(v.Name, "q"), settings), settings)
 				must(t, err)
-				result, err := topology.Apply(t.Context(), endpoint, plan, nil, event.Observer{})
+				result, err := brokerio.Apply(t.Context(), endpoint, plan, nil, event.Observer{})
 				must(t, err)
 				if run == 0 {
 					mentions(t, text(t, plan.Diff), fmt.Sprintf("+ create permission of %q", publisher.Name), "narrow it again")
@@ -103,10 +104,10 @@ func TestNothingIsWrittenWithoutTheSnapshot(t *testing.T) {
 	v := testbed.Target(t).VHost(t)
 	prepared := topology.Prepare(parse(t, v.Name, `{"queues": [{"name": "q"}]}`), nil, defaults())
 	endpoint := connect(t, v.Broker, admin)
-	plan, err := topology.NewPlan(t.Context(), endpoint, prepared, defaults())
+	plan, err := brokerio.NewPlan(t.Context(), endpoint, prepared, defaults())
 	must(t, err)
 	readOnly := errors.New("storage is read-only")
-	_, err = topology.Apply(t.Context(), endpoint, plan, func([]byte) (string, error) { return "", readOnly }, event.Observer{})
+	_, err = brokerio.Apply(t.Context(), endpoint, plan, func([]byte) (string, error) { return "", readOnly }, event.Observer{})
 	if !errors.Is(err, readOnly) || exists(t, v.Broker, "queues", v.Name, "q") {
 		t.Errorf("got %v; want the storage's error, and no queue", err)
 	}
@@ -136,13 +137,13 @@ func TestUserWithOnlyTheManagementTag(t *testing.T) {
 		omits(t, string(export), "exclusive", target.Name)
 
 		tenant, settings := connect(t, b, target.User(t, testbed.FullAccess, "management")), defaults()
-		_, err = topology.Import(t.Context(), tenant, export, "", settings, event.Observer{})
+		_, err = brokerio.Import(t.Context(), tenant, export, "", settings, event.Observer{})
 		mentions(t, err, "has no permissions on it", "vhost_mapping")
 		_, _, err = tenant.Management.ExportDefinitions(t.Context(), []string{source.Name})
 		mentions(t, err, "found no vhost")
 
 		settings.VhostMapping = map[string]string{source.Name: target.Name}
-		result, err := topology.Import(t.Context(), tenant, export, "", settings, event.Observer{})
+		result, err := brokerio.Import(t.Context(), tenant, export, "", settings, event.Observer{})
 		must(t, err)
 		mentions(t, text(t, result.Diff), `left out policy "ttl"`, `left out operator policy "plan"`, `left out parameter "limits"`, "policymaker")
 		mentions(t, target.Definitions(t), "name:a/b c", "x-max-length:7", "destination:inner", "arguments:map[k:1]")
@@ -150,7 +151,7 @@ func TestUserWithOnlyTheManagementTag(t *testing.T) {
 		mentions(t, get(t, b, "exchanges", target.Name, "inner"), "internal:true")
 
 		policymaker := connect(t, b, target.User(t, testbed.FullAccess, "policymaker"))
-		_, err = topology.Import(t.Context(), policymaker, export, "", settings, event.Observer{})
+		_, err = brokerio.Import(t.Context(), policymaker, export, "", settings, event.Observer{})
 		must(t, err)
 		mentions(t, get(t, b, "policies", target.Name, "ttl"), "message-ttl:60000")
 	})

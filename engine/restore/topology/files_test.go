@@ -17,7 +17,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology/brokerio"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -95,7 +95,7 @@ func testFile(t *testing.T, b *testbed.Broker, path string) {
 
 	if want.refused != "" {
 		before := brokersOwnExport(t, b)
-		_, err := topology.Import(t.Context(), endpoint, file, "", defaults(), event.Observer{})
+		_, err := brokerio.Import(t.Context(), endpoint, file, "", defaults(), event.Observer{})
 		mentions(t, err, want.refused)
 		if asJSON(t, before) != asJSON(t, brokersOwnExport(t, b)) {
 			t.Error("a refused file changed the target")
@@ -104,7 +104,7 @@ func testFile(t *testing.T, b *testbed.Broker, path string) {
 			return
 		}
 	}
-	result, err := topology.Import(t.Context(), endpoint, file, want.vhost, defaults(), event.Observer{})
+	result, err := brokerio.Import(t.Context(), endpoint, file, want.vhost, defaults(), event.Observer{})
 	must(t, err)
 	diff := text(t, result.Diff)
 	mentions(t, diff, want.reported)
@@ -165,7 +165,7 @@ func testExportIsAccepted(t *testing.T, b *testbed.Broker) {
 	// An import sets limits before queues, so a vhost above its own cannot be imported.
 	b.API(t, http.MethodDelete, testbed.Path("vhost-limits", "shop", "max-queues"), nil, nil)
 
-	export, err := topology.Export(t.Context(), connect(t, b, admin), nil, event.Observer{})
+	export, err := brokerio.Export(t.Context(), connect(t, b, admin), nil, event.Observer{})
 	must(t, err)
 	omits(t, string(export), "internal_cluster_id", `"destination": "amq.gen`)
 	b.API(t, http.MethodDelete, testbed.Path("vhosts", "shop"), nil, nil)
@@ -220,7 +220,7 @@ func testLargeImport(t *testing.T, b *testbed.Broker) {
 		w.WriteHeader(answer.Code)
 	})
 	v := b.ExpectVHost(t, "large")
-	_, err := topology.Import(t.Context(), connectVia(t, flaky, b, admin, admin), []byte(file), v.Name, config.Default().Restore, event.Observer{})
+	_, err := brokerio.Import(t.Context(), connectVia(t, flaky, b, admin, admin), []byte(file), v.Name, config.Default().Restore, event.Observer{})
 	must(t, err)
 
 	found := v.Definitions(t)
@@ -247,7 +247,7 @@ func TestFullExportWhileVhostsComeAndGo(t *testing.T) {
 			churned <- cmp.Or(err, b.Call(t.Context(), http.MethodDelete, testbed.Path("vhosts", passing.Name), nil, nil))
 		}()
 		for _, user := range []testbed.User{admin, monitor} {
-			export, err := topology.Export(t.Context(), connect(t, b, user), nil, event.Observer{})
+			export, err := brokerio.Export(t.Context(), connect(t, b, user), nil, event.Observer{})
 			if err != nil {
 				t.Error(err)
 			}
@@ -283,6 +283,6 @@ func TestHandWrittenFile(t *testing.T) {
 	mentions(t, get(t, b, "policies", v.Name, "p"), "apply-to:queues")
 	mentions(t, get(t, b, "users", user), "tags:[management]")
 
-	_, err = topology.Import(t.Context(), connect(t, b, admin), []byte(file), "elsewhere", defaults(), event.Observer{})
+	_, err = brokerio.Import(t.Context(), connect(t, b, admin), []byte(file), "elsewhere", defaults(), event.Observer{})
 	mentions(t, err, "--vhost does not apply", "vhost_mapping")
 }

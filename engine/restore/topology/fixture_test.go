@@ -13,6 +13,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology/brokerio"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -48,7 +49,7 @@ func connect(t *testing.T, b *testbed.Broker, user testbed.User) *amqp091.Client
 
 func importInto(t *testing.T, v *testbed.VHost, file string, settings config.Restore) (*topology.Result, error) {
 	t.Helper()
-	return topology.Import(t.Context(), connect(t, v.Broker, admin), []byte(file), v.Name, settings, event.Observer{})
+	return brokerio.Import(t.Context(), connect(t, v.Broker, admin), []byte(file), v.Name, settings, event.Observer{})
 }
 
 func mustImport(t *testing.T, v *testbed.VHost, file string, settings config.Restore) *topology.Result {

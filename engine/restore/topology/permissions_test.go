@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology/brokerio"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -28,7 +28,7 @@ func TestMissingPermissionToDeclareFailsThePlan(t *testing.T) {
 			settings := defaults()
 			settings.DryRun = dryRun
 			endpoint := connectVia(t, b.ManagementURL(), b, v.User(t, permissions, "management"), admin)
-			result, err := topology.Import(t.Context(), endpoint, []byte(file), v.Name, settings, event.Observer{})
+			result, err := brokerio.Import(t.Context(), endpoint, []byte(file), v.Name, settings, event.Observer{})
 			omits(t, result.Warnings, "could not be checked")
 			return err
 		}
@@ -67,7 +67,7 @@ func TestPermissionsAreNotTriedOnAnUntestedRelease(t *testing.T) {
 		t.Cleanup(front.Close)
 
 		// A trial would find that the user may not create the queue.
-		result, err := topology.Import(t.Context(), connectVia(t, front.URL, v.Broker, user, admin),
+		result, err := brokerio.Import(t.Context(), connectVia(t, front.URL, v.Broker, user, admin),
 			[]byte(`{"queues": [{"name": "q"}]}`), v.Name, settings, event.Observer{})
 		must(t, err)
 		mentions(t, result.Warnings, "untested on RabbitMQ "+version)

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
@@ -25,8 +24,7 @@ type Plan struct {
 	// Writes are in an order that is safe to stop at any point.
 	Writes []definitions.Object
 
-	states   states
-	endpoint *amqp091.Client // FACADE
+	states states
 }
 
 // states is the destination vhosts before and after a plan's writes.

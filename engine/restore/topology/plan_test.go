@@ -13,6 +13,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology/brokerio"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
@@ -99,7 +100,7 @@ func TestMirroredClusterMovesToVersionFour(t *testing.T) {
 
 	settings := defaults()
 	settings.VhostMapping = map[string]string{source.Name: target.Name}
-	result, err := topology.Import(t.Context(), connect(t, target.Broker, admin), export, "", settings, event.Observer{})
+	result, err := brokerio.Import(t.Context(), connect(t, target.Broker, admin), export, "", settings, event.Observer{})
 	must(t, err)
 
 	mentions(t, text(t, result.Diff), `left out policy "mirror"`, `removed ["ha-mode" "ha-params"]`, "x-queue-type is pinned")
@@ -171,7 +172,7 @@ func TestStoppedRestoreGoesOn(t *testing.T) {
 		}
 		forward(w)
 	})
-	first, err := topology.Import(ctx, connectVia(t, stopping, b, admin, admin), file, v.Name, defaults(), event.Observer{})
+	first, err := brokerio.Import(ctx, connectVia(t, stopping, b, admin, admin), file, v.Name, defaults(), event.Observer{})
 	if !errors.Is(err, context.Canceled) || first.Written == 0 || first.Verified {
 		t.Fatalf("got %+v, %v; want an interrupted import", first, err)
 	}
@@ -187,7 +188,7 @@ func TestReadBackCatchesAnImportThatDidNothing(t *testing.T) {
 	t.Parallel()
 	v := testbed.Target(t).VHost(t)
 	ignoring := interceptImports(t, v.Broker, func(_ int64, w http.ResponseWriter, _ func(http.ResponseWriter)) { w.WriteHeader(http.StatusNoContent) })
-	_, err := topology.Import(t.Context(), connectVia(t, ignoring, v.Broker, admin, admin),
+	_, err := brokerio.Import(t.Context(), connectVia(t, ignoring, v.Broker, admin, admin),
 		[]byte(`{"queues": [{"name": "q"}]}`), v.Name, defaults(), event.Observer{})
 	mentions(t, err, `queue "q"`, "it is missing")
 }
@@ -204,12 +205,12 @@ func TestMissingQueuesAreCreatedAsRecorded(t *testing.T) {
 
 	doc := parse(t, v.Name, `{"exchanges": [{"name": "unwanted", "type": "direct"}]}`)
 	endpoint := connect(t, v.Broker, admin)
-	plan, err := topology.NewPlan(t.Context(), endpoint, topology.Prepare(doc, queues, settings), settings)
+	plan, err := brokerio.NewPlan(t.Context(), endpoint, topology.Prepare(doc, queues, settings), settings)
 	must(t, err)
 	if _, ok := plan.After().Queue(v.Name, "renamed"); !ok {
 		t.Error("the plan does not expect the queue")
 	}
-	_, err = topology.Apply(t.Context(), endpoint, plan, nil, event.Observer{})
+	_, err = brokerio.Apply(t.Context(), endpoint, plan, nil, event.Observer{})
 	must(t, err)
 	mentions(t, get(t, v.Broker, "queues", v.Name, "renamed"), "x-max-priority:5")
 	omits(t, v.Definitions(t), "unwanted")

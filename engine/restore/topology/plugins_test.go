@@ -12,7 +12,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology/brokerio"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -41,7 +41,7 @@ func testEventBinding(t *testing.T, b *testbed.Broker) {
 	b.User(t)
 	v.WaitDepth(t, "audit", 1)
 
-	export, err := topology.Export(t.Context(), connect(t, b, admin), []string{v.Name}, event.Observer{})
+	export, err := brokerio.Export(t.Context(), connect(t, b, admin), []string{v.Name}, event.Observer{})
 	must(t, err)
 	mentions(t, string(export), `"source": "amq.rabbitmq.event"`)
 	omits(t, string(export), `"name": "amq.rabbitmq.event"`)
@@ -54,7 +54,7 @@ func testShovelIsRestored(t *testing.T, b *testbed.Broker, managementURL string)
 	v.Fill(t, "from", 3)
 	file := fmt.Sprintf(`{"parameters": [{"component": "shovel", "name": "s", "value": {
 		"src-uri": "amqp:///%s", "src-queue": "from", "dest-uri": "amqp:///%[1]s", "dest-queue": "to"}}]}`, v.Name)
-	_, err := topology.Import(t.Context(), connectVia(t, managementURL, b, admin, admin), []byte(file), v.Name, withLinks(), event.Observer{})
+	_, err := brokerio.Import(t.Context(), connectVia(t, managementURL, b, admin, admin), []byte(file), v.Name, withLinks(), event.Observer{})
 	must(t, err)
 	v.DrainInOrder(t, "to", 3)
 }

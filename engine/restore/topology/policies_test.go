@@ -9,6 +9,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology/brokerio"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -100,7 +101,7 @@ func TestPoliciesAreResolvedAsTheBrokerDoes(t *testing.T) {
 			b.API(t, http.MethodPut, testbed.Path("policies", v.Name, "candidate"), map[string]any{
 				"pattern": c.pattern, "apply-to": c.applyTo, "priority": 9, "definition": map[string]any{c.key: c.value},
 			}, nil)
-			plan, err := topology.NewPlan(t.Context(), endpoint, topology.Prepare(nil, recorded(v.Name, "any"), defaults()), defaults())
+			plan, err := brokerio.NewPlan(t.Context(), endpoint, topology.Prepare(nil, recorded(v.Name, "any"), defaults()), defaults())
 			must(t, err)
 			var queues []struct{ Name, Policy string }
 			b.API(t, http.MethodGet, testbed.Path("queues", v.Name)+"?disable_stats=true&enable_queue_totals=true", nil, &queues)

@@ -15,6 +15,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology/brokerio"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -50,7 +51,7 @@ func TestPlanAndBrokerAgreeOnWhatIsLegal(t *testing.T) {
 		passed, reasons := verdicts(t, endpoint, scaffold, byID)
 
 		file := fileFrom(slices.Concat(scaffold, passed)...)
-		first, err := topology.Import(t.Context(), endpoint, file, "", settings, event.Observer{})
+		first, err := brokerio.Import(t.Context(), endpoint, file, "", settings, event.Observer{})
 		if err != nil {
 			for id, generated := range byID {
 				if strings.Contains(err.Error(), id) {
@@ -60,7 +61,7 @@ func TestPlanAndBrokerAgreeOnWhatIsLegal(t *testing.T) {
 			t.Fatal(err)
 		}
 		wantOnBroker(t, b, passed, first.Diff)
-		again, err := topology.Import(t.Context(), endpoint, file, "", settings, event.Observer{})
+		again, err := brokerio.Import(t.Context(), endpoint, file, "", settings, event.Observer{})
 		if must(t, err); again.Written > 0 || len(again.With(topology.Keep)) > 0 {
 			t.Errorf("a second import finds a difference:\n%s", text(t, again.Diff))
 		}
@@ -88,7 +89,7 @@ func verdicts(t *testing.T, endpoint *amqp091.Client, scaffold []definition, byI
 	}
 	settings := withLinks()
 	settings.DryRun = true
-	plan, err := topology.Import(t.Context(), endpoint, fileFrom(slices.Concat(scaffold, candidates)...), "", settings, event.Observer{})
+	plan, err := brokerio.Import(t.Context(), endpoint, fileFrom(slices.Concat(scaffold, candidates)...), "", settings, event.Observer{})
 	if plan == nil {
 		t.Fatal(err)
 	}
@@ -160,7 +161,7 @@ func TestRestoredTopologyRoutesAndIsGovernedAsItsSource(t *testing.T) {
 		for _, to := range []*testbed.Broker{testbed.Target(t), testbed.Legacy(t)} {
 			target, settings := to.ExpectVHost(t, testbed.UniqueName("restored")), defaults()
 			settings.VhostMapping = map[string]string{source.Name: target.Name}
-			result, err := topology.Import(t.Context(), connect(t, to, admin), export, "", settings, event.Observer{})
+			result, err := brokerio.Import(t.Context(), connect(t, to, admin), export, "", settings, event.Observer{})
 			if err != nil && result != nil && len(result.Problems) > 0 && to.Version != b.Version {
 				// Two releases may have no way to say the same thing.
 				t.Logf("refused on %s: %v", to.Version, err)

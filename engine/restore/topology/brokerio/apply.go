@@ -1,4 +1,4 @@
-package topology
+package brokerio
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
 // Behind a load balancer, the node that answers a read may not have the writes yet.
@@ -17,8 +18,8 @@ const readBackTimeout, readBackInterval = 1500 * time.Millisecond, 500 * time.Mi
 // Apply saves a snapshot of the target, makes the plan's writes, and reads them
 // back. With nothing to write it does none of these. saveRollback may be nil.
 // There is a result even if there is an error.
-func Apply(ctx context.Context, endpoint *amqp091.Client, plan *Plan, saveRollback func(snapshot []byte) (location string, err error), observer event.Observer) (*Result, error) {
-	result := &Result{Diff: plan.Diff}
+func Apply(ctx context.Context, endpoint *amqp091.Client, plan *topology.Plan, saveRollback func(snapshot []byte) (location string, err error), observer event.Observer) (*topology.Result, error) {
+	result := &topology.Result{Diff: plan.Diff}
 	if err := errors.Join(plan.Prepared.Err(), plan.Err()); err != nil {
 		return result, err
 	}
@@ -55,7 +56,7 @@ func Apply(ctx context.Context, endpoint *amqp091.Client, plan *Plan, saveRollba
 	}
 
 	// An import reports success for objects that it skips.
-	var mismatches []Finding
+	var mismatches []topology.Finding
 	verified, err := wait.Until(ctx, readBackTimeout, readBackInterval, func() (bool, error) {
 		current, err := readDefinitions(ctx, endpoint.Management, plan.Target.Manager, plan.Prepared.Vhosts)
 		if err != nil {
@@ -63,7 +64,7 @@ func Apply(ctx context.Context, endpoint *amqp091.Client, plan *Plan, saveRollba
 		}
 		found, expired := plan.Verify(current.Topology())
 		if mismatches = found; len(mismatches) == 0 && len(expired) > 0 {
-			result.Warn("the broker has already removed these new objects, as their own settings allow: %s", Enumerate(expired))
+			result.Warn("the broker has already removed these new objects, as their own settings allow: %s", topology.Enumerate(expired))
 		}
 		return len(mismatches) == 0, nil
 	})
@@ -72,7 +73,7 @@ func Apply(ctx context.Context, endpoint *amqp091.Client, plan *Plan, saveRollba
 	}
 	if !verified {
 		return result, fmt.Errorf("the target does not have the definitions that were just written: %s. "+
-			"Check whether another client is changing the target, and run the job again", Enumerate(mismatches))
+			"Check whether another client is changing the target, and run the job again", topology.Enumerate(mismatches))
 	}
 	result.Verified = true
 	return result, nil

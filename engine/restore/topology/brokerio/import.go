@@ -1,4 +1,4 @@
-package topology
+package brokerio
 
 import (
 	"context"
@@ -12,12 +12,13 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
 // Import restores a definitions file by the rules and settings of a restore.
 // vhost says where the export of a single vhost goes. There is a result unless
 // the file or the target could not be read.
-func Import(ctx context.Context, endpoint *amqp091.Client, file []byte, vhost string, settings config.Restore, observer event.Observer) (*Result, error) {
+func Import(ctx context.Context, endpoint *amqp091.Client, file []byte, vhost string, settings config.Restore, observer event.Observer) (*topology.Result, error) {
 	doc, err := definitions.Parse(file)
 	if err != nil {
 		return nil, err
@@ -29,7 +30,7 @@ func Import(ctx context.Context, endpoint *amqp091.Client, file []byte, vhost st
 		return nil, &config.FieldError{Path: "restore.queues.min_messages", Problem: "a definitions file has no messages to count. Remove this setting"}
 	}
 	settings.RestoreDefinitions = true
-	prepared := Prepare(doc, nil, settings)
+	prepared := topology.Prepare(doc, nil, settings)
 	plan, err := NewPlan(ctx, endpoint, prepared, settings)
 	if err != nil {
 		return nil, err
@@ -39,7 +40,7 @@ func Import(ctx context.Context, endpoint *amqp091.Client, file []byte, vhost st
 	diff.Problems = slices.Concat(prepared.Problems, plan.Problems)
 	diff.Warnings = slices.Concat(prepared.Warnings, plan.Warnings)
 	if dryRun := settings.DryRun || settings.DefinitionsDryRun; dryRun || len(diff.Problems) > 0 {
-		return &Result{Diff: diff, DryRun: dryRun}, diff.Err()
+		return &topology.Result{Diff: diff, DryRun: dryRun}, diff.Err()
 	}
 	var saveRollback func([]byte) (string, error)
 	if settings.RollbackPath != "" {

@@ -1,4 +1,4 @@
-package topology
+package brokerio
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
 // Export returns the definitions of some vhosts, or of all, as a file that the
@@ -35,13 +36,13 @@ func Export(ctx context.Context, endpoint *amqp091.Client, vhosts []string, obse
 		observer.Log().WarnContext(ctx, limit.Text)
 	}
 	if typed := doc.Filter(definitions.Object.HasTypedArguments).Objects; len(typed) > 0 {
-		observer.Log().WarnContext(ctx, "RabbitMQ's own import would change the void, binary or decimal arguments of "+Enumerate(typed)+
+		observer.Log().WarnContext(ctx, "RabbitMQ's own import would change the void, binary or decimal arguments of "+topology.Enumerate(typed)+
 			". Use definitions-import, which keeps those arguments")
 	}
 
 	doc, dropped := doc.Importable()
 	if len(dropped) > 0 {
-		observer.Log().WarnContext(ctx, "these objects are left out, because they refer to something that an import would not create: "+Enumerate(dropped))
+		observer.Log().WarnContext(ctx, "these objects are left out, because they refer to something that an import would not create: "+topology.Enumerate(dropped))
 	}
 	if data, err = doc.JSON(); err != nil {
 		return nil, err

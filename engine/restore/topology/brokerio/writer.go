@@ -1,4 +1,4 @@
-package topology
+package brokerio
 
 import (
 	"context"
@@ -12,6 +12,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
 const (
@@ -212,5 +213,5 @@ func (w *writer) finish(objects unit, err error) error {
 		safe.Reason = definitions.RedactText(strings.Join(strings.Fields(status.Reason), " "), objects)
 		err = &safe
 	}
-	return fmt.Errorf("%s: %w", Enumerate(objects), err)
+	return fmt.Errorf("%s: %w", topology.Enumerate(objects), err)
 }

@@ -1,4 +1,4 @@
-package topology
+package brokerio
 
 import (
 	"context"
@@ -11,12 +11,13 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
 // tryPermissions refuses the plan if the manager may not declare its objects. Only
 // an administrator may read permissions, and an administrator's import needs none,
 // so any other user's permissions are tried over AMQP.
-func tryPermissions(ctx context.Context, endpoint *amqp091.Client, plan *Plan) error {
+func tryPermissions(ctx context.Context, endpoint *amqp091.Client, plan *topology.Plan) error {
 	const unchecked = "the permissions of user %q to create definitions could not be checked"
 	manager, version := plan.Target.Manager, plan.Target.Version
 	declared := map[string][]definitions.Object{}
@@ -47,7 +48,7 @@ func tryPermissions(ctx context.Context, endpoint *amqp091.Client, plan *Plan) e
 	return nil
 }
 
-func tryVhost(ctx context.Context, endpoint *amqp091.Client, plan *Plan, vhost string, objects []definitions.Object) error {
+func tryVhost(ctx context.Context, endpoint *amqp091.Client, plan *topology.Plan, vhost string, objects []definitions.Object) error {
 	conn, err := endpoint.Dial(ctx, vhost)
 	if err != nil {
 		return err
@@ -68,7 +69,7 @@ func tryVhost(ctx context.Context, endpoint *amqp091.Client, plan *Plan, vhost s
 	}
 	if len(denied) > 0 {
 		plan.Refuse("target."+plan.Target.Manager.Setting,
-			fmt.Sprintf("user %q lacks the permission to create %s (%q)", plan.Target.Manager.Name, Enumerate(denied), example),
+			fmt.Sprintf("user %q lacks the permission to create %s (%q)", plan.Target.Manager.Name, topology.Enumerate(denied), example),
 			"grant the permission, leave these objects out, or use an administrator's login")
 	}
 	return nil

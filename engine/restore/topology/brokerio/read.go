@@ -1,4 +1,5 @@
-package topology
+// Package brokerio reads and writes the definitions of a broker. Package topology decides what to write.
+package brokerio
 
 import (
 	"cmp"
@@ -12,22 +13,22 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
 // NewPlan reads the target, and compares it with the prepared definitions. It
 // writes nothing, and an error means only that the target could not be read.
-func NewPlan(ctx context.Context, endpoint *amqp091.Client, prepared *Prepared, settings config.Restore) (*Plan, error) {
+func NewPlan(ctx context.Context, endpoint *amqp091.Client, prepared *topology.Prepared, settings config.Restore) (*topology.Plan, error) {
 	target, err := readTarget(ctx, endpoint, prepared)
 	if err != nil {
 		return nil, fmt.Errorf("could not read the target's definitions: %w", err)
 	}
-	plan := Compare(prepared, target, settings)
-	plan.endpoint = endpoint // FACADE
+	plan := topology.Compare(prepared, target, settings)
 	return plan, tryPermissions(ctx, endpoint, plan)
 }
 
-func readTarget(ctx context.Context, endpoint *amqp091.Client, prepared *Prepared) (Target, error) {
-	client, t := endpoint.Management, Target{Publisher: endpoint.Username, Plugins: map[string]bool{}}
+func readTarget(ctx context.Context, endpoint *amqp091.Client, prepared *topology.Prepared) (topology.Target, error) {
+	client, t := endpoint.Management, topology.Target{Publisher: endpoint.Username, Plugins: map[string]bool{}}
 	if client == nil {
 		return t, nil
 	}
@@ -46,7 +47,7 @@ func readTarget(ctx context.Context, endpoint *amqp091.Client, prepared *Prepare
 	if err != nil {
 		return t, err
 	}
-	t.Manager = Manager{
+	t.Manager = topology.Manager{
 		Name: me.Name, Tags: me.Tags, IsAdministrator: me.Has(management.TagAdministrator), IsPolicymaker: me.Has(management.TagPolicymaker),
 		IsToken: client.Login.IsToken(), Setting: client.Login.Setting(),
 	}
@@ -88,7 +89,7 @@ func readPermittedFeatures(ctx context.Context, client *management.Client) (map[
 	return permitted, nil
 }
 
-func readDefinitions(ctx context.Context, client *management.Client, me Manager, vhosts []string) (*definitions.Document, error) {
+func readDefinitions(ctx context.Context, client *management.Client, me topology.Manager, vhosts []string) (*definitions.Document, error) {
 	data, err := client.CurrentDefinitions(ctx, management.Identity{Name: me.Name, Tags: me.Tags}, vhosts)
 	if err != nil {
 		return nil, err
