@@ -29,6 +29,7 @@ linters:
     - gocognit
     - gocritic
     - gosec
+    - importas
     - intrange
     - makezero
     - modernize
@@ -65,7 +66,14 @@ linters:
       require-explanation: true
       require-specific: true
 
-    # Imports point down the layers. Each rule lists what its layer may use of this module.
+    importas:
+      # The codec shares its name with the client, broker/amqp091.
+      alias:
+        - pkg: terraform-provider-rabbitmqbackup/engine/message/amqp091
+          alias: content
+
+    # Imports point down the layers. Each rule lists what its files may use of this module.
+    # A name allows its subpackages too, unless it ends in "$".
     depguard:
       rules:
         provider:
@@ -75,8 +83,7 @@ linters:
             - terraform-provider-rabbitmqbackup/provider
             - terraform-provider-rabbitmqbackup/engine
           deny: &upward
-            - pkg: terraform-provider-rabbitmqbackup
-              desc: imports must point down the layers
+            - {pkg: terraform-provider-rabbitmqbackup, desc: imports must point down the layers}
         executor:
           list-mode: lax
           files: ["${config-path}/executor/**", "!$test"]
@@ -98,31 +105,30 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/restore
             - terraform-provider-rabbitmqbackup/engine/definitions
             - terraform-provider-rabbitmqbackup/engine/archive
-            - terraform-provider-rabbitmqbackup/engine/checkpoint
             - terraform-provider-rabbitmqbackup/engine/broker
             - terraform-provider-rabbitmqbackup/engine/storage
+            - terraform-provider-rabbitmqbackup/engine/config
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/reason
             - terraform-provider-rabbitmqbackup/engine/terminal
-            - terraform-provider-rabbitmqbackup/engine/internal
-            - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
         backup:
           list-mode: lax
           files: ["${config-path}/engine/backup/**", "!$test"]
           allow:
             - terraform-provider-rabbitmqbackup/engine/backup
-            - terraform-provider-rabbitmqbackup/engine/restore
             - terraform-provider-rabbitmqbackup/engine/definitions
             - terraform-provider-rabbitmqbackup/engine/archive
             - terraform-provider-rabbitmqbackup/engine/checkpoint
             - terraform-provider-rabbitmqbackup/engine/broker
+            - terraform-provider-rabbitmqbackup/engine/message
             - terraform-provider-rabbitmqbackup/engine/storage
+            - terraform-provider-rabbitmqbackup/engine/config
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/reason
             - terraform-provider-rabbitmqbackup/engine/terminal
-            - terraform-provider-rabbitmqbackup/engine/internal
-            - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
         restore:
           list-mode: lax
@@ -133,105 +139,63 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/archive
             - terraform-provider-rabbitmqbackup/engine/checkpoint
             - terraform-provider-rabbitmqbackup/engine/broker
+            - terraform-provider-rabbitmqbackup/engine/message
             - terraform-provider-rabbitmqbackup/engine/storage
+            - terraform-provider-rabbitmqbackup/engine/config
             - terraform-provider-rabbitmqbackup/engine/event
-            - terraform-provider-rabbitmqbackup/engine/reason
-            - terraform-provider-rabbitmqbackup/engine/terminal
             - terraform-provider-rabbitmqbackup/engine/internal
-            - terraform-provider-rabbitmqbackup/engine/config
-          deny: *upward
-        restore-plan:
-          list-mode: lax
-          files: ["${config-path}/engine/restore/plan/**"]
-          allow:
-            - terraform-provider-rabbitmqbackup/engine/restore/plan
-            - terraform-provider-rabbitmqbackup/engine/restore/topology
-            - terraform-provider-rabbitmqbackup/engine/restore/internal
-            - terraform-provider-rabbitmqbackup/engine/definitions
-            - terraform-provider-rabbitmqbackup/engine/archive
-            - terraform-provider-rabbitmqbackup/engine/broker/amqp10
-            - terraform-provider-rabbitmqbackup/engine/terminal
-            - terraform-provider-rabbitmqbackup/engine/reason
-            - terraform-provider-rabbitmqbackup/engine/config
-          deny:
-            - pkg: terraform-provider-rabbitmqbackup
-              desc: a plan is built from facts, with no client
-            - pkg: context
-              desc: a plan is built from facts, with no I/O
-        definitions:
-          list-mode: lax
-          files: ["${config-path}/engine/definitions/**", "!$test"]
-          allow:
-            - terraform-provider-rabbitmqbackup/engine/definitions
-            - terraform-provider-rabbitmqbackup/engine/archive
-            - terraform-provider-rabbitmqbackup/engine/checkpoint
-            - terraform-provider-rabbitmqbackup/engine/broker
-            - terraform-provider-rabbitmqbackup/engine/storage
-            - terraform-provider-rabbitmqbackup/engine/event
             - terraform-provider-rabbitmqbackup/engine/reason
             - terraform-provider-rabbitmqbackup/engine/terminal
-            - terraform-provider-rabbitmqbackup/engine/internal
-            - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
+        # No broker client, and no storage backend.
         archive:
           list-mode: lax
           files: ["${config-path}/engine/archive/**", "!$test"]
           allow:
             - terraform-provider-rabbitmqbackup/engine/archive
-            - terraform-provider-rabbitmqbackup/engine/checkpoint
-            - terraform-provider-rabbitmqbackup/engine/broker
-            - terraform-provider-rabbitmqbackup/engine/storage
+            - terraform-provider-rabbitmqbackup/engine/message
+            - terraform-provider-rabbitmqbackup/engine/storage$
+            - terraform-provider-rabbitmqbackup/engine/storage/storagetest
+            - terraform-provider-rabbitmqbackup/engine/config
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/reason
             - terraform-provider-rabbitmqbackup/engine/terminal
-            - terraform-provider-rabbitmqbackup/engine/internal
-            - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
         checkpoint:
           list-mode: lax
           files: ["${config-path}/engine/checkpoint/**", "!$test"]
           allow:
-            - terraform-provider-rabbitmqbackup/engine/checkpoint
-            - terraform-provider-rabbitmqbackup/engine/broker
-            - terraform-provider-rabbitmqbackup/engine/storage
-            - terraform-provider-rabbitmqbackup/engine/event
-            - terraform-provider-rabbitmqbackup/engine/reason
-            - terraform-provider-rabbitmqbackup/engine/terminal
+            - terraform-provider-rabbitmqbackup/engine/storage$
             - terraform-provider-rabbitmqbackup/engine/internal
-            - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
         broker:
           list-mode: lax
           files: ["${config-path}/engine/broker/**", "!$test"]
           allow:
             - terraform-provider-rabbitmqbackup/engine/broker
-            - terraform-provider-rabbitmqbackup/engine/storage
+            - terraform-provider-rabbitmqbackup/engine/message
+            - terraform-provider-rabbitmqbackup/engine/config
             - terraform-provider-rabbitmqbackup/engine/event
+            - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/reason
             - terraform-provider-rabbitmqbackup/engine/terminal
-            - terraform-provider-rabbitmqbackup/engine/internal
-            - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
         storage:
           list-mode: lax
           files: ["${config-path}/engine/storage/**", "!$test"]
           allow:
             - terraform-provider-rabbitmqbackup/engine/storage
-            - terraform-provider-rabbitmqbackup/engine/event
-            - terraform-provider-rabbitmqbackup/engine/reason
-            - terraform-provider-rabbitmqbackup/engine/terminal
-            - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
+            - terraform-provider-rabbitmqbackup/engine/internal
           deny: *upward
         event:
           list-mode: lax
           files: ["${config-path}/engine/event/**", "!$test"]
           allow:
-            - terraform-provider-rabbitmqbackup/engine/event
-            - terraform-provider-rabbitmqbackup/engine/reason
-            - terraform-provider-rabbitmqbackup/engine/terminal
-            - terraform-provider-rabbitmqbackup/engine/internal
             - terraform-provider-rabbitmqbackup/engine/config
+            - terraform-provider-rabbitmqbackup/engine/internal
+            - terraform-provider-rabbitmqbackup/engine/terminal
           deny: *upward
         config:
           list-mode: lax
@@ -239,10 +203,82 @@ linters:
           allow:
             - terraform-provider-rabbitmqbackup/engine/config
           deny: *upward
-        internal:
+        leaves:
           list-mode: lax
-          files: ["${config-path}/engine/internal/**", "!$test"]
+          files: ["${config-path}/engine/internal/**", "${config-path}/engine/reason/**", "${config-path}/engine/terminal/**", "!$test"]
           deny: *upward
+        # Pure packages use this one, so it must stay free of clients.
+        broker-facts:
+          list-mode: lax
+          files: ["${config-path}/engine/broker/*.go", "!$test"]
+          allow:
+            - terraform-provider-rabbitmqbackup/engine/config
+            - terraform-provider-rabbitmqbackup/engine/terminal
+          deny: *upward
+        # These decide from facts.
+        plan:
+          list-mode: lax
+          files: ["${config-path}/engine/restore/plan/**", "${config-path}/engine/restore/topology/*.go", "${config-path}/engine/restore/routing/**", "!$test"]
+          allow:
+            - terraform-provider-rabbitmqbackup/engine/restore/plan
+            - terraform-provider-rabbitmqbackup/engine/restore/topology$
+            - terraform-provider-rabbitmqbackup/engine/restore/routing
+            - terraform-provider-rabbitmqbackup/engine/restore/internal
+            - terraform-provider-rabbitmqbackup/engine/definitions
+            - terraform-provider-rabbitmqbackup/engine/archive/manifest
+            - terraform-provider-rabbitmqbackup/engine/broker$
+            - terraform-provider-rabbitmqbackup/engine/message
+            - terraform-provider-rabbitmqbackup/engine/config
+            - terraform-provider-rabbitmqbackup/engine/internal/phash
+            - terraform-provider-rabbitmqbackup/engine/reason
+            - terraform-provider-rabbitmqbackup/engine/terminal
+          deny: &io
+            - {pkg: terraform-provider-rabbitmqbackup, desc: this package does no I/O and uses no client}
+            - {pkg: context, desc: this package does no I/O}
+            - {pkg: os, desc: this package does no I/O}
+            - {pkg: net/http, desc: this package does no I/O}
+            - {pkg: net$, desc: this package does no I/O}
+        definitions:
+          list-mode: lax
+          files: ["${config-path}/engine/definitions/**", "!$test"]
+          allow:
+            - terraform-provider-rabbitmqbackup/engine/broker$
+            - terraform-provider-rabbitmqbackup/engine/broker/safety
+            - terraform-provider-rabbitmqbackup/engine/config
+            - terraform-provider-rabbitmqbackup/engine/reason
+            - terraform-provider-rabbitmqbackup/engine/terminal
+          deny: *io
+        safety:
+          list-mode: lax
+          files: ["${config-path}/engine/broker/safety/**", "!$test"]
+          allow:
+            - terraform-provider-rabbitmqbackup/engine/broker$
+            - terraform-provider-rabbitmqbackup/engine/config
+            - terraform-provider-rabbitmqbackup/engine/reason
+            - terraform-provider-rabbitmqbackup/engine/terminal
+          deny: *io
+        manifest:
+          list-mode: lax
+          files: ["${config-path}/engine/archive/manifest/**", "!$test"]
+          allow:
+            - terraform-provider-rabbitmqbackup/engine/message
+            - terraform-provider-rabbitmqbackup/engine/storage$
+            - terraform-provider-rabbitmqbackup/engine/config
+            - terraform-provider-rabbitmqbackup/engine/reason
+            - terraform-provider-rabbitmqbackup/engine/terminal
+          deny: *io
+        message:
+          list-mode: lax
+          files: ["${config-path}/engine/message/**", "!$test"]
+          allow:
+            - terraform-provider-rabbitmqbackup/engine/message
+            - terraform-provider-rabbitmqbackup/engine/internal/wire
+          deny: *io
+        amqp091-go:
+          list-mode: lax
+          files: ["$all", "!$test", "!${config-path}/engine/broker/amqp091/**", "!${config-path}/tools/**"]
+          deny:
+            - {pkg: github.com/rabbitmq/amqp091-go, desc: use engine/broker/amqp091}
         # The tools judge the product, so they share no code with it.
         tools:
           list-mode: lax

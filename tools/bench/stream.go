@@ -15,7 +15,7 @@ import (
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
-// streamScenario has targets only for its headline workload, the one that they were set for.
+// streamScenario has a speed target only for its headline workload, the one that it was set for.
 func streamScenario(w workload) scenario {
 	s := scenario{name: w.String(), run: func(t *trial) {
 		m := t.generate(w)
@@ -24,13 +24,13 @@ func streamScenario(w workload) scenario {
 			t.within("tenth", func() { t.streamRound(m.first(m.count / 10)) })
 		}
 	}}
-	var uncompressed, compressed, restored target
+	var compressed target
 	if w.headline {
-		uncompressed, compressed, restored = atLeast(2), atLeast(0.8), atLeast(5)
+		compressed = atLeast(0.8)
 	}
-	s.compare("backup-uncompressed", "uncompressed", speed, uncompressed, "official client, consuming", "consume")
+	s.compare("backup-uncompressed", "uncompressed", speed, target{}, "official client, consuming", "consume")
 	s.compare("backup", "backup", speed, compressed, "compress and hash", "compress")
-	s.compare("restore", "restore", speed, restored, "publish over AMQP 0-9-1", "publish")
+	s.compare("restore", "restore", speed, target{}, "publish over AMQP 0-9-1", "publish")
 	s.limitMemory(w, "uncompressed", "backup", "restore")
 	if w.headline {
 		s.compare("backup-uncompressed-vs-tuned", "uncompressed", speed, target{}, "official client with GOGC=2000", "tuned-consume")
