@@ -4,15 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
-	"time"
 
+	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 )
 
 // Import restores a definitions file by the rules and settings of a restore.
@@ -45,11 +45,11 @@ func Import(ctx context.Context, endpoint *amqp091.Client, file []byte, vhost st
 	var saveRollback func([]byte) (string, error)
 	if settings.RollbackPath != "" {
 		saveRollback = func(snapshot []byte) (string, error) {
-			location, err := saveSnapshot(settings.RollbackPath, snapshot)
+			local, err := filesystem.New(settings.RollbackPath)
 			if err != nil {
-				return "", fmt.Errorf("could not save the rollback snapshot, so nothing was written: %w. Set rollback_path to a writable directory", err)
+				return "", fmt.Errorf("could not use rollback_path: %w", err)
 			}
-			return location, nil
+			return archive.SavePlainRollback(ctx, local, "", snapshot)
 		}
 	}
 	result, err := Apply(ctx, endpoint, plan, saveRollback, observer)
@@ -67,16 +67,4 @@ func placeInVhost(doc *definitions.Document, vhost string) (*definitions.Documen
 		return nil, fmt.Errorf("the file names its own vhosts, %q, so --vhost does not apply. Remove --vhost, and use vhost_mapping or definitions_selection", named)
 	}
 	return doc.InVhost(vhost), nil
-}
-
-func saveSnapshot(dir string, snapshot []byte) (string, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return "", err
-	}
-	file, err := os.CreateTemp(dir, "rollback-before-import-"+time.Now().UTC().Format("20060102T150405Z")+"-*.json")
-	if err != nil {
-		return "", err
-	}
-	_, err = file.Write(snapshot)
-	return file.Name(), errors.Join(err, file.Sync(), file.Close())
 }
