@@ -1,8 +1,7 @@
 // Package stream talks the RabbitMQ stream protocol.
 //
-// The official client stores consumers' offsets. All else goes over a connection
-// of our own, because that client hands over neither raw bytes nor chunk times,
-// does not say which node answered, and publishes only where the leader is.
+// It does not use the official client, which hands over neither raw bytes nor chunk times, does not
+// say which node answered, publishes only where the leader is, and redials a lost broker for ever.
 //
 // The configured address is dialled first. An address that a node advertises is
 // dialled only when the configured address leads to no replica of a stream, or not to its leader.

@@ -33,6 +33,25 @@ func TestEntriesAreReadAsTheOfficialClientWroteThem(t *testing.T) {
 	})
 }
 
+func TestTheOfficialClientReadsStoredOffsets(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		s := streamtest.New(t, b.VHost(t), "events", nil)
+		env := streamtest.Environment(t, s.VHost)
+		defer env.Close()
+		for _, want := range []int64{0, 1 << 40} {
+			s.StoreOffset(t, "app", want)
+			if got, err := env.QueryOffset("app", s.Name); got != want || err != nil {
+				t.Errorf("the stored offset is %d, %v; want %d", got, err, want)
+			}
+		}
+		err := streamtest.Client(t, streamtest.Settings(s.VHost)).StoreOffset(t.Context(), "absent", "app", 1)
+		if !errors.Is(err, broker.ErrNotFound) {
+			t.Errorf("got %v for a missing stream", err)
+		}
+	})
+}
+
 func publishAll(t *testing.T, client *stream.Client, first int64, entries [][]byte, largest int64) (stored int64) {
 	t.Helper()
 	p, err := client.NewPublisher(t.Context(), "events", "restore", largest)

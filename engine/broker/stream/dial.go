@@ -94,13 +94,11 @@ func (c *Client) authenticate(conn *conn) error {
 	if _, err := conn.call(newRequest(saslHandshake)); err != nil {
 		return err
 	}
-	request := newRequest(saslAuthenticate).string(c.mechanism())
+	mechanism, login := "PLAIN", "\x00"+c.endpoint.Username+"\x00"+c.endpoint.Password.Reveal()
 	if c.endpoint.CertificateLogin {
-		request = request.bytes([]byte{0})
-	} else {
-		request = request.bytes([]byte("\x00" + c.endpoint.Username + "\x00" + c.endpoint.Password.Reveal()))
+		mechanism, login = "EXTERNAL", "\x00"
 	}
-	_, err := conn.call(request)
+	_, err := conn.call(newRequest(saslAuthenticate).string(mechanism).bytes([]byte(login)))
 	switch {
 	case errors.Is(err, refusal(codeMechanism)):
 		return fmt.Errorf("%w. %s", err, c.endpoint.MechanismRemedy())
@@ -108,13 +106,6 @@ func (c *Client) authenticate(conn *conn) error {
 		return fmt.Errorf("%w. %s", err, c.endpoint.LoginRemedy())
 	}
 	return err
-}
-
-func (c *Client) mechanism() string {
-	if c.endpoint.CertificateLogin {
-		return "EXTERNAL"
-	}
-	return "PLAIN"
 }
 
 // hasStats reports whether the node knows the commands that came with 3.11:

@@ -3,10 +3,19 @@ package stream
 import (
 	"context"
 	"errors"
+	"fmt"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
-// noChunk is the broker's figure for a chunk that does not exist.
-const noChunk = -1
+const (
+	// noChunk is the broker's figure for a chunk that does not exist.
+	noChunk = -1
+
+	storeTimeout, storePoll = 30 * time.Second, 20 * time.Millisecond
+)
 
 // Status is how far one replica of a stream goes, and how far consumers have come.
 type Status struct {
@@ -40,6 +49,28 @@ func (c *Client) Status(ctx context.Context, stream string, consumers []string) 
 		status.Consumers = offsets
 	}
 	return status, err
+}
+
+// StoreOffset sets a consumer's stored offset, and waits until it reads back:
+// the broker does not answer the request itself, even to refuse it.
+func (c *Client) StoreOffset(ctx context.Context, stream, consumer string, offset int64) error {
+	conn, err := c.dial(ctx, 0)
+	if err != nil {
+		return err
+	}
+	defer conn.close()
+	if err := conn.send(newFrame(storeOffset).string(consumer).string(stream).int64(offset)); err != nil {
+		return err
+	}
+	readsBack, err := wait.Until(ctx, storeTimeout, storePoll, func() (bool, error) {
+		offsets, err := conn.storedOffsets(stream, []string{consumer})
+		stored, found := offsets[consumer]
+		return found && stored >= offset, err
+	})
+	if err == nil && !readsBack {
+		return fmt.Errorf("the stream is %w: it did not store the offset in %v. Check the broker's log, and the user's permissions on the stream", broker.ErrUnavailable, storeTimeout)
+	}
+	return err
 }
 
 func (c *conn) storedOffsets(stream string, consumers []string) (map[string]int64, error) {

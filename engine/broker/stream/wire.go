@@ -16,6 +16,7 @@ const (
 	subscribe        = 0x07
 	deliver          = 0x08
 	credit           = 0x09
+	storeOffset      = 0x0a
 	queryOffset      = 0x0b
 	unsubscribe      = 0x0c
 	queryMetadata    = 0x0f

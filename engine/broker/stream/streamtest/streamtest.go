@@ -53,7 +53,6 @@ func New(tb testing.TB, v *testbed.VHost, name string, args map[string]any) Stre
 // Environment connects the official client to the vhost. The caller must close it.
 func Environment(tb testing.TB, v *testbed.VHost) *official.Environment {
 	tb.Helper()
-	stream.SilenceOfficialClient()
 	address := url.URL{
 		Scheme: "rabbitmq-stream", User: url.UserPassword(testbed.Username, testbed.Password),
 		Host: testbed.Addr(v.Broker.StreamPort), Path: "/" + url.QueryEscape(v.Name),
