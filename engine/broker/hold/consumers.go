@@ -15,11 +15,8 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
-const (
-	// returnTimeout bounds the wait for a quorum queue to take its messages back.
-	returnTimeout = 10 * time.Second
-	returnPoll    = 2 * time.Millisecond
-)
+// returnTimeout bounds the wait for a quorum queue to take its messages back.
+const returnTimeout = 10 * time.Second
 
 // consumers are the channels and consumers that hold one queue's messages.
 type consumers struct {
@@ -156,7 +153,9 @@ func (c *consumers) nackAndAwait(ctx context.Context, upTo uint64) error {
 
 // awaitState returns the first state that is wanted, or the last state at the timeout.
 func (c *consumers) awaitState(ctx context.Context, wanted func(broker.QueueState) bool) (state broker.QueueState, err error) {
-	_, err = wait.Until(ctx, returnTimeout, returnPoll, func() (_ bool, err error) {
+	// An idle queue is done within milliseconds, and a busy queue must not be given more work.
+	const shortest, longest = time.Millisecond, 50 * time.Millisecond
+	_, err = wait.Backoff(ctx, returnTimeout, shortest, longest, func() (_ bool, err error) {
 		state, err = c.conn.Depth(ctx, c.queue.Name)
 		return wanted(state), err
 	})

@@ -27,7 +27,13 @@ func EndedBy(ctx context.Context, err error) bool {
 // or fails. After the timeout it returns false and no error, so that the caller
 // can say what did not happen. The last check is never before the timeout.
 func Until(ctx context.Context, timeout, interval time.Duration, check func() (done bool, err error)) (bool, error) {
-	for deadline := time.Now().Add(timeout); ; {
+	return Backoff(ctx, timeout, interval, interval, check)
+}
+
+// Backoff is [Until] with an interval that doubles, from shortest to longest.
+func Backoff(ctx context.Context, timeout, shortest, longest time.Duration, check func() (done bool, err error)) (bool, error) {
+	deadline := time.Now().Add(timeout)
+	for interval := shortest; ; interval = min(2*interval, longest) {
 		expired := !time.Now().Before(deadline)
 		if done, err := check(); done || err != nil || expired {
 			return done, err

@@ -59,6 +59,20 @@ func TestUntil(t *testing.T) {
 	}
 }
 
+func TestBackoffDoublesUpToTheLongestInterval(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		var seconds []int
+		done, err := wait.Backoff(t.Context(), timeout, time.Second, interval, func() (bool, error) {
+			seconds = append(seconds, int(time.Since(start).Seconds()))
+			return false, nil
+		})
+		if want := []int{0, 1, 3, 7, 11}; done || err != nil || !slices.Equal(seconds, want) {
+			t.Errorf("got %v, %v after checks at %v; want checks at %v", done, err, seconds, want)
+		}
+	})
+}
+
 func TestRetry(t *testing.T) {
 	transient, permanent := errors.New("transient"), errors.New("permanent")
 	for name, c := range map[string]struct {
