@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
+	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/internal/parallel"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
@@ -89,14 +91,6 @@ func (b *Backup) CheckStillStored(ctx context.Context) error {
 	return err
 }
 
-// contentCheck is the deep check of a segment, or of the definitions, which have no records.
-type contentCheck struct {
-	manifest.Segment
-
-	isDocument bool
-	damage     *manifest.Damage
-}
-
 // validateContents reads the objects that result has no damage for yet.
 func (b *Backup) validateContents(ctx context.Context, result *Validation) error {
 	keyErr := b.canRead(b.Manifest.Objects()...)
@@ -108,46 +102,41 @@ func (b *Backup) validateContents(ctx context.Context, result *Validation) error
 			"The backup is encrypted: checksums were verified, and record counts were not checked. Set encryption.identity to check them too.")
 	}
 
-	checks := contentChecks(b.Manifest, result.Damage)
-	err := parallel.Each(ctx, segment.ReadersAtOnce, checks, func(ctx context.Context, _ int, check *contentCheck) (err error) {
+	unchecked := map[string]manifest.Segment{}
+	if definitions := b.Manifest.Definitions; definitions != nil {
+		unchecked[definitions.Key] = manifest.Segment{Object: *definitions}
+	}
+	for _, queue := range b.Manifest.Queues {
+		for _, s := range queue.Segments {
+			unchecked[s.Key] = s
+		}
+	}
+	for _, damage := range result.Damage {
+		delete(unchecked, damage.Key)
+	}
+	// The largest object comes first, so that no core is left to finish a large one alone.
+	checks := slices.SortedFunc(maps.Values(unchecked), func(a, b manifest.Segment) int { return cmp.Compare(b.SizeBytes, a.SizeBytes) })
+	found := make([]*manifest.Damage, len(checks))
+	err := parallel.Each(ctx, segment.ReadersAtOnce, checks, func(ctx context.Context, i int, s manifest.Segment) (err error) {
 		switch {
 		case !result.RecordsChecked:
-			err = b.source.Folder.Verify(ctx, check.Object, nil)
-		case check.isDocument:
-			err = b.source.ReadDocument(ctx, check.Object, io.Discard)
+			err = b.source.Folder.Verify(ctx, s.Object, nil)
+		case strings.HasPrefix(s.Key, manifest.DefinitionsFolder):
+			err = b.source.ReadDocument(ctx, s.Object, io.Discard)
 		default:
-			err = b.source.CheckRecords(ctx, check.Segment)
+			err = b.source.CheckRecords(ctx, s)
 		}
-		if errors.As(err, &check.damage) {
+		if errors.As(err, &found[i]) {
 			return nil
 		}
 		return err
 	})
-	for _, check := range checks {
-		if check.damage != nil {
-			result.Damage = append(result.Damage, *check.damage)
+	for i, damage := range found {
+		if damage != nil {
+			result.Damage = append(result.Damage, *damage)
 		} else if result.RecordsChecked {
-			result.Records += check.RecordCount
+			result.Records += checks[i].RecordCount
 		}
 	}
 	return b.failure(err)
-}
-
-// contentChecks puts the largest object first, so that no core is left to finish a large one alone.
-func contentChecks(m *manifest.Manifest, known []manifest.Damage) []*contentCheck {
-	var checks []*contentCheck
-	if m.Definitions != nil {
-		checks = append(checks, &contentCheck{Segment: manifest.Segment{Object: *m.Definitions}, isDocument: true})
-	}
-	for _, queue := range m.Queues {
-		for _, s := range queue.Segments {
-			checks = append(checks, &contentCheck{Segment: s})
-		}
-	}
-	damaged := map[string]bool{}
-	for _, damage := range known {
-		damaged[damage.Key] = true
-	}
-	slices.SortStableFunc(checks, func(a, b *contentCheck) int { return cmp.Compare(b.SizeBytes, a.SizeBytes) })
-	return slices.DeleteFunc(checks, func(c *contentCheck) bool { return damaged[c.Key] })
 }

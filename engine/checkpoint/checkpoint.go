@@ -79,7 +79,7 @@ func newBatch() *batch { return &batch{changes: map[string]json.RawMessage{}} }
 type Checkpoint struct {
 	opts   Options
 	job    string
-	local  *database
+	local  database
 	unlock func() error
 
 	// The locks are taken in this order.
@@ -91,22 +91,24 @@ type Checkpoint struct {
 	saved    progress
 	pending  *batch
 	stopSync func()
+	syncer   sync.WaitGroup
 }
 
 // Open returns the progress of the job with the given fingerprint: the newer
 // of the local and the synced copy.
 func Open(ctx context.Context, job string, opts Options) (_ *Checkpoint, err error) {
 	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
-	c := &Checkpoint{opts: opts, job: job, pending: newBatch(), stopSync: func() {}}
+	db, err := openDatabase(ctx, opts.Path, opts.ReadOnly)
+	c := &Checkpoint{opts: opts, job: job, local: database{db: db, job: job}, pending: newBatch(), stopSync: func() {}}
+	if err != nil {
+		return nil, c.failure("open", explain(err))
+	}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, c.release())
 		}
 	}()
 
-	if c.local, err = openDatabase(ctx, opts.Path, job, opts.ReadOnly); err != nil {
-		return nil, c.failure("open", err)
-	}
 	if opts.Exclusive && !opts.ReadOnly {
 		if c.unlock, err = lockJob(opts, job); err != nil {
 			return nil, c.failure("lock", err)
@@ -123,7 +125,9 @@ func Open(ctx context.Context, job string, opts Options) (_ *Checkpoint, err err
 		return nil, err
 	}
 	if !opts.ReadOnly {
-		c.startSync(ctx)
+		// The uploads continue until Close, which an interrupted job also reaches.
+		ctx, c.stopSync = context.WithCancel(context.WithoutCancel(ctx))
+		c.syncer.Go(func() { c.syncPeriodically(ctx) })
 	}
 	return c, nil
 }
@@ -190,7 +194,7 @@ func (c *Checkpoint) commitPending(ctx context.Context) error {
 	c.pending = newBatch()
 	c.mu.Unlock()
 
-	if err := c.local.update(ctx, revision, changes); err != nil {
+	if err := c.local.write(ctx, progress{Revision: revision, Entries: changes}, false); err != nil {
 		return err
 	}
 
@@ -227,7 +231,7 @@ func (c *Checkpoint) Forget(ctx context.Context) error {
 		return c.failure("forget", err)
 	}
 	if c.opts.Remote != nil {
-		if err := c.removeCopy(ctx); err != nil {
+		if err := c.removeCopy(ctx, empty); err != nil {
 			return c.ignoreOptional(err)
 		}
 	}
@@ -240,7 +244,7 @@ func emptyProgress(revision int64) progress {
 
 func (c *Checkpoint) replace(ctx context.Context, with progress) error {
 	if !c.opts.ReadOnly {
-		if err := c.local.replace(ctx, with); err != nil {
+		if err := c.local.write(ctx, with, true); err != nil {
 			return err
 		}
 	}
@@ -254,15 +258,16 @@ func (c *Checkpoint) replace(ctx context.Context, with progress) error {
 // has ended, the upload has a few more seconds.
 func (c *Checkpoint) Close(ctx context.Context) error {
 	c.stopSync()
-	ctx, cancel := withGrace(ctx)
+	c.syncer.Wait()
+	uploading, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	return errors.Join(c.ignoreOptional(c.syncChanges(ctx)), c.release())
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(closeGrace, cancel) })
+	defer stop()
+	return errors.Join(c.ignoreOptional(c.sync(uploading, false)), c.release())
 }
 
-func (c *Checkpoint) release() (err error) {
-	if c.local != nil {
-		err = c.local.close()
-	}
+func (c *Checkpoint) release() error {
+	err := c.local.db.Close()
 	if c.unlock != nil {
 		err = errors.Join(err, c.unlock())
 	}

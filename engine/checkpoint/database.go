@@ -3,8 +3,6 @@ package checkpoint
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
-	"errors"
 )
 
 // database is one job's rows in the SQLite file.
@@ -12,8 +10,6 @@ type database struct {
 	db  *sql.DB
 	job string
 }
-
-func (d *database) close() error { return d.db.Close() }
 
 // read also returns where this revision was uploaded, if it was.
 func (d *database) read(ctx context.Context) (saved progress, syncedTo string, err error) {
@@ -39,34 +35,27 @@ func (d *database) read(ctx context.Context) (saved progress, syncedTo string, e
 	return saved, syncedTo, explain(rows.Err())
 }
 
-// update applies changes, in which a nil value deletes.
-func (d *database) update(ctx context.Context, revision int64, changes map[string]json.RawMessage) error {
-	return transact(ctx, d.db, func(tx *sql.Tx) error { return d.write(ctx, tx, revision, changes) })
-}
-
-func (d *database) replace(ctx context.Context, with progress) error {
-	return transact(ctx, d.db, func(tx *sql.Tx) error {
-		if _, err := tx.ExecContext(ctx, `DELETE FROM entries WHERE job = ?`, d.job); err != nil {
-			return err
+// write applies the entries, in which a nil value deletes. With replace, it first drops all others.
+func (d *database) write(ctx context.Context, changes progress, replace bool) error {
+	return transact(ctx, d.db, func(tx *sql.Tx) (err error) {
+		if replace {
+			if _, err := tx.ExecContext(ctx, `DELETE FROM entries WHERE job = ?`, d.job); err != nil {
+				return err
+			}
 		}
-		return d.write(ctx, tx, with.Revision, with.Entries)
+		for key, value := range changes.Entries {
+			if value == nil {
+				_, err = tx.ExecContext(ctx, `DELETE FROM entries WHERE job = ? AND key = ?`, d.job, key)
+			} else {
+				_, err = tx.ExecContext(ctx, `REPLACE INTO entries VALUES (?, ?, ?)`, d.job, key, string(value))
+			}
+			if err != nil {
+				return err
+			}
+		}
+		_, err = tx.ExecContext(ctx, `REPLACE INTO jobs VALUES (?, ?, '')`, d.job, changes.Revision)
+		return err
 	})
-}
-
-func (d *database) write(ctx context.Context, tx *sql.Tx, revision int64, changes map[string]json.RawMessage) error {
-	for key, value := range changes {
-		var err error
-		if value == nil {
-			_, err = tx.ExecContext(ctx, `DELETE FROM entries WHERE job = ? AND key = ?`, d.job, key)
-		} else {
-			_, err = tx.ExecContext(ctx, `REPLACE INTO entries VALUES (?, ?, ?)`, d.job, key, string(value))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	_, err := tx.ExecContext(ctx, `REPLACE INTO jobs VALUES (?, ?, '')`, d.job, revision)
-	return err
 }
 
 // markSynced does nothing if the job has moved past revision.
@@ -92,8 +81,3 @@ func transact(ctx context.Context, db *sql.DB, work func(*sql.Tx) error) error {
 	}
 	return explain(tx.Commit())
 }
-
-var (
-	errNewer   = errors.New("a newer release wrote this checkpoint. To resume its jobs, upgrade to that release")
-	errForeign = errors.New("the file is not one of this tool's checkpoints, and was not changed. Choose another path")
-)

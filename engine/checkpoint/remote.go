@@ -86,24 +86,19 @@ func (c *Checkpoint) download(ctx context.Context) (progress, error) {
 // storage is writable: if not, it returns ErrUnwritable. Without a Remote it
 // does nothing.
 func (c *Checkpoint) Sync(ctx context.Context) error {
-	switch {
-	case c.opts.Remote == nil:
-		return nil
-	case c.opts.ReadOnly:
+	if c.opts.Remote != nil && c.opts.ReadOnly {
 		return c.failure("sync", ErrReadOnly)
 	}
-	c.syncing.Lock()
-	defer c.syncing.Unlock()
-	return c.upload(ctx, c.snapshot())
+	return c.sync(ctx, true)
 }
 
-func (c *Checkpoint) syncChanges(ctx context.Context) error {
+func (c *Checkpoint) sync(ctx context.Context, evenUnchanged bool) error {
 	if c.opts.Remote == nil || c.opts.ReadOnly {
 		return nil
 	}
 	c.syncing.Lock()
 	defer c.syncing.Unlock()
-	if current := c.snapshot(); current.Revision != c.synced {
+	if current := c.snapshot(); evenUnchanged || current.Revision != c.synced {
 		return c.upload(ctx, current)
 	}
 	return nil
@@ -135,8 +130,7 @@ func (c *Checkpoint) markSynced(ctx context.Context, revision int64) error {
 }
 
 // removeCopy deletes the copy or, where storage forbids that, empties it.
-func (c *Checkpoint) removeCopy(ctx context.Context) error {
-	empty := c.snapshot()
+func (c *Checkpoint) removeCopy(ctx context.Context, empty progress) error {
 	err := c.opts.Remote.Delete(ctx, c.copyKey())
 	switch {
 	case isRefusal(err):
@@ -161,17 +155,6 @@ func (c *Checkpoint) ignoreOptional(err error) error {
 	return err
 }
 
-// startSync uploads changes until Close, which an interrupted job also reaches.
-func (c *Checkpoint) startSync(ctx context.Context) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stopped := make(chan struct{})
-	c.stopSync = func() { cancel(); <-stopped }
-	go func() {
-		defer close(stopped)
-		c.syncPeriodically(ctx)
-	}()
-}
-
 func (c *Checkpoint) syncPeriodically(ctx context.Context) {
 	ticker := time.NewTicker(cmp.Or(max(c.opts.SyncInterval, 0), defaultSyncInterval))
 	defer ticker.Stop()
@@ -181,7 +164,7 @@ func (c *Checkpoint) syncPeriodically(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
-		err := c.syncChanges(ctx)
+		err := c.sync(ctx, false)
 		if ctx.Err() != nil || err != nil && c.ignoreOptional(err) == nil {
 			return
 		}
@@ -190,11 +173,4 @@ func (c *Checkpoint) syncPeriodically(ctx context.Context) {
 		}
 		failing = err != nil
 	}
-}
-
-// withGrace returns a context that ends closeGrace after ctx does.
-func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
-	graceful, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(closeGrace, cancel) })
-	return graceful, func() { stop(); cancel() }
 }

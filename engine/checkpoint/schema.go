@@ -40,22 +40,22 @@ const (
 	readOptions  = "mode=ro&_pragma=busy_timeout(60000)"
 )
 
-func openDatabase(ctx context.Context, path, job string, readOnly bool) (*database, error) {
-	open := openForWriting
+var (
+	errNewer   = errors.New("a newer release wrote this checkpoint. To resume its jobs, upgrade to that release")
+	errForeign = errors.New("the file is not one of this tool's checkpoints, and was not changed. Choose another path")
+)
+
+func openDatabase(ctx context.Context, path string, readOnly bool) (*sql.DB, error) {
 	switch {
 	case path == "":
-		open = openInMemory
+		return openInMemory(ctx)
 	case readOnly:
-		open = openForReading
+		return openForReading(ctx, path)
 	}
-	db, err := open(ctx, path)
-	if err != nil {
-		return nil, explain(err)
-	}
-	return &database{db: db, job: job}, nil
+	return openForWriting(ctx, path)
 }
 
-func openInMemory(ctx context.Context, _ string) (*sql.DB, error) {
+func openInMemory(ctx context.Context) (*sql.DB, error) {
 	db, _, err := connect(ctx, ":memory:")
 	if err != nil {
 		return nil, err
@@ -65,7 +65,7 @@ func openInMemory(ctx context.Context, _ string) (*sql.DB, error) {
 
 func openForReading(ctx context.Context, path string) (*sql.DB, error) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return openInMemory(ctx, "")
+		return openInMemory(ctx)
 	}
 	source, err := fileSource(path, readOptions)
 	if err != nil {
@@ -83,7 +83,7 @@ func openForReading(ctx context.Context, path string) (*sql.DB, error) {
 		return db, err
 	}
 	_ = db.Close() // Nothing was written.
-	return openInMemory(ctx, "")
+	return openInMemory(ctx)
 }
 
 func openForWriting(ctx context.Context, path string) (*sql.DB, error) {

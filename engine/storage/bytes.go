@@ -2,6 +2,7 @@ package storage
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,9 +53,18 @@ func ReadAll(ctx context.Context, store Store, key string, limit int64) ([]byte,
 	return data, nil
 }
 
-type copyBuffer [256 << 10]byte
+// BufferBytes is the size of each read from storage.
+const BufferBytes = 256 << 10
 
-var copyBuffers = sync.Pool{New: func() any { return new(copyBuffer) }}
+var copyBuffers = sync.Pool{New: func() any { return new([BufferBytes]byte) }}
+
+// CopyAll is io.Copy with writes of at most BufferBytes.
+func CopyAll(dst io.Writer, src io.Reader) (int64, error) {
+	buffer := copyBuffers.Get().(*[BufferBytes]byte)
+	defer copyBuffers.Put(buffer)
+	// The wrappers hide ReadFrom and WriteTo, which would use buffers of their own.
+	return io.CopyBuffer(struct{ io.Writer }{dst}, struct{ io.Reader }{src}, buffer[:])
+}
 
 // Copy writes the first size bytes of data to w, for backends. It fails if
 // data is shorter, and stops when ctx ends.
@@ -62,24 +72,11 @@ func Copy(ctx context.Context, w io.Writer, data io.ReaderAt, size int64) error 
 	if size < 0 {
 		return fmt.Errorf("negative size %d", size)
 	}
-	buffer := copyBuffers.Get().(*copyBuffer)
-	defer copyBuffers.Put(buffer)
-
-	for offset := int64(0); offset < size && ctx.Err() == nil; {
-		chunk := buffer[:min(int64(len(buffer)), size-offset)]
-		n, err := data.ReadAt(chunk, offset)
-		offset += int64(n)
-		if n < len(chunk) {
-			if errors.Is(err, io.EOF) {
-				err = io.ErrUnexpectedEOF
-			}
-			return fmt.Errorf("the data to write ended after %d of %d bytes: %w", offset, size, err)
-		}
-		if _, err := w.Write(chunk); err != nil {
-			return err
-		}
+	n, err := CopyAll(w, ReadUntil(ctx, io.NopCloser(io.NewSectionReader(data, 0, size))))
+	if err == nil && n < size {
+		return fmt.Errorf("the data to write ended after %d of %d bytes: %w", n, size, io.ErrUnexpectedEOF)
 	}
-	return ctx.Err()
+	return cmp.Or(err, ctx.Err())
 }
 
 // ReadUntil returns body with reads that fail once ctx has ended, for backends.

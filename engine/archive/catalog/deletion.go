@@ -34,7 +34,9 @@ func (d deletion) checkUnused(ctx context.Context) error {
 		restore.Key, restore.Modified.Add(lease.Restore.Lifetime).UTC().Format(time.RFC3339))}
 }
 
-// run lists what belongs to the backup alone, and removes that.
+// run removes what belongs to the backup alone, and can be killed after any step. The manifest
+// is deleted before the other files, so a listed backup is always whole. The deletion marker
+// is written first and deleted last, so a second attempt knows that no job is writing.
 func (d deletion) run(ctx context.Context) error {
 	objects, err := d.backup.Contents(ctx)
 	if err != nil {
@@ -46,21 +48,13 @@ func (d deletion) run(ctx context.Context) error {
 			keys = append(keys, object.Key)
 		}
 	}
-	return d.remove(ctx, keys)
-}
-
-// remove orders its steps so that it can be killed after any of them. The manifest
-// is deleted before the keys, so a listed backup is always whole. The deletion marker
-// is written first and deleted last, so a second attempt knows that no job is writing.
-func (d deletion) remove(ctx context.Context, keys []string) error {
 	if err := d.backup.CheckUnlocked(ctx, append([]string{manifest.FileName}, keys...)...); err != nil {
 		return fmt.Errorf("backup %q was left whole: %w", d.backup.ID, err)
 	}
 	if err := d.removeManifest(ctx, len(keys) > 0); err != nil {
 		return err
 	}
-	err := d.backup.Delete(ctx, keys...)
-	if err == nil {
+	if err = d.backup.Delete(ctx, keys...); err == nil {
 		// A bucket that locks each new object has locked the marker. A later prune deletes it.
 		if err = d.backup.Delete(ctx, manifest.DeletionMarker); errors.Is(err, storage.ErrLocked) {
 			err = nil

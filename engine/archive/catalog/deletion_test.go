@@ -18,7 +18,7 @@ import (
 )
 
 // series returns a store with the backups "oldest", "old" and "new".
-func series(t *testing.T) *memory.Store {
+func series(t *testing.T) storage.Store {
 	t.Helper()
 	store := memory.New()
 	for i, id := range []string{"oldest", "old", "new"} {

@@ -10,7 +10,9 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/reason"
+	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
 // abandonedAfter is how long after its last write an unfinished backup counts as abandoned.
@@ -76,3 +78,154 @@ func (e *ProtectedError) Error() string {
 }
 
 func (e *ProtectedError) Unwrap() []error { return []error{ErrProtected, e.Reason} }
+
+// maxNamesInReason keeps a reason about thousands of queues readable.
+const maxNamesInReason = 3
+
+// copyGrade is how good a backup's copy of a queue or of the definitions is.
+type copyGrade int
+
+const (
+	noCopy copyGrade = iota
+	partCopy
+	// unconfirmedCopy was read to its end, in a backup that could not be compared with the broker.
+	unconfirmedCopy
+	// wholeCopy is also the grade of what a backup shows to be gone from the broker.
+	wholeCopy
+)
+
+// subject is a queue or, if zero, the definitions.
+type subject struct{ vhost, queue string }
+
+func (s subject) String() string {
+	if s == (subject{}) {
+		return "the definitions"
+	}
+	return fmt.Sprintf("queue %q in vhost %q", s.queue, s.vhost)
+}
+
+// coverage is the best that some backups hold of each subject.
+type coverage struct {
+	grades map[subject]copyGrade
+	// listed means that the list of queues is confirmed, so a queue with no grade is gone, unless its vhost is unread.
+	listed       bool
+	unreadVhosts []string
+}
+
+func (c *coverage) grade(s subject) copyGrade {
+	if grade, found := c.grades[s]; found {
+		return grade
+	}
+	if c.listed && !slices.Contains(c.unreadVhosts, s.vhost) {
+		return wholeCopy
+	}
+	return noCopy
+}
+
+// add makes c the better of itself and other, for each subject.
+func (c *coverage) add(other coverage) {
+	for s, grade := range other.grades {
+		c.grades[s] = max(c.grade(s), grade)
+	}
+	for s, grade := range c.grades {
+		c.grades[s] = max(grade, other.grade(s))
+	}
+	switch {
+	case other.listed && c.listed:
+		c.unreadVhosts = slices.DeleteFunc(c.unreadVhosts, func(vhost string) bool { return !slices.Contains(other.unreadVhosts, vhost) })
+	case other.listed:
+		c.listed, c.unreadVhosts = true, other.unreadVhosts
+	}
+}
+
+// coverageOf grades what a manifest names. An object whose key is in lost is no part of a copy.
+func coverageOf(m *manifest.Manifest, lost map[string]bool) coverage {
+	// A code from a later release could concern anything.
+	confirmed := !slices.ContainsFunc(m.Lacks, func(lack reason.Reason) bool {
+		return lack.Code != reason.DefinitionsMissing && lack.Code != reason.BindingUncertain
+	})
+	c := coverage{grades: make(map[subject]copyGrade, len(m.Queues)+1), listed: confirmed}
+	for _, vhost := range m.UnreadVhosts {
+		c.unreadVhosts = append(c.unreadVhosts, vhost.Name)
+	}
+	for _, q := range m.Queues {
+		s := subject{q.Vhost, q.Name}
+		switch {
+		case q.Status == manifest.Skipped: // The queue counts as gone, if the listing is confirmed.
+		case q.Status == manifest.Unread, slices.ContainsFunc(q.Segments, func(s manifest.Segment) bool { return lost[s.Key] }):
+			c.grades[s] = noCopy
+		case q.Status == manifest.Captured && confirmed:
+			c.grades[s] = wholeCopy
+		case q.Status == manifest.Captured:
+			c.grades[s] = unconfirmedCopy
+		case len(q.Segments) > 0:
+			c.grades[s] = partCopy
+		default:
+			c.grades[s] = noCopy
+		}
+	}
+	c.grades[subject{}] = gradeDefinitions(m, lost)
+	return c
+}
+
+func gradeDefinitions(m *manifest.Manifest, lost map[string]bool) copyGrade {
+	switch {
+	case m.Definitions != nil && lost[m.Definitions.Key]:
+		return noCopy
+	case len(m.Lacks) == 0:
+		return wholeCopy // If there are none, the job did not ask for them.
+	case m.Definitions == nil:
+		return noCopy
+	default:
+		return partCopy
+	}
+}
+
+// betterCopies names what m holds a better copy of than newer does.
+func betterCopies(m *manifest.Manifest, lost map[string]bool, newer *coverage) []subject {
+	var subjects []subject
+	for _, q := range m.Queues {
+		subjects = append(subjects, subject{q.Vhost, q.Name})
+	}
+	if m.Definitions != nil {
+		subjects = append(subjects, subject{})
+	}
+	own := coverageOf(m, lost)
+	return slices.DeleteFunc(subjects, func(s subject) bool { return own.grades[s] <= newer.grade(s) })
+}
+
+// lastCopies finds the backups that hold a better copy of something than every newer
+// backup. It takes the finished backups of one series, newest first.
+func lastCopies(ctx context.Context, backups *archive.Archive, series []Entry) (map[string]reason.Reason, error) {
+	holders, newer := map[string]reason.Reason{}, coverage{grades: map[subject]copyGrade{}}
+	for _, entry := range series {
+		if entry.Status == manifest.Complete {
+			break // It is kept as the newest complete one, and has a whole copy of everything.
+		}
+		backup, err := backups.Find(ctx, entry.ID)
+		if errors.Is(err, archive.ErrNotFound) || errors.Is(err, storage.ErrNotFound) {
+			continue // Another prune has deleted it.
+		}
+		if err != nil {
+			return nil, err
+		}
+		// Older copies will be deleted in favour of these, so their files must really be stored.
+		lost := map[string]bool{}
+		if len(betterCopies(backup.Manifest, nil, &newer)) > 0 {
+			damage, err := backup.LostObjects(ctx)
+			if err != nil {
+				return nil, err
+			}
+			for _, d := range damage {
+				lost[d.Key] = true
+			}
+		}
+		isNewest := len(newer.grades) == 0
+		if better := betterCopies(backup.Manifest, lost, &newer); len(better) > 0 && !isNewest {
+			holders[entry.ID] = reason.LastCopy.Because("no newer backup has an equally complete copy of %s. First take a backup that has a whole copy",
+				config.FirstFew(better, maxNamesInReason))
+		}
+		newer.add(coverageOf(backup.Manifest, lost))
+	}
+	return holders, nil
+}

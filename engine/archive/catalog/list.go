@@ -68,10 +68,6 @@ func describe(ctx context.Context, backups *archive.Archive, id string, memory *
 	case err != nil:
 		return Entry{}, err
 	}
-	return entryOf(backup, modified), nil
-}
-
-func entryOf(backup *archive.Backup, modified int64) Entry {
 	m := backup.Manifest
 	entry := Entry{
 		ID:               backup.ID,
@@ -94,7 +90,7 @@ func entryOf(backup *archive.Backup, modified int64) Entry {
 		Lacks:            m.Lacks,
 	}
 	entry.Misdated = entry.datedAfter(time.Now().UnixMilli())
-	return entry
+	return entry, nil
 }
 
 func describeUnfinished(ctx context.Context, backup folder.Folder) (Entry, error) {

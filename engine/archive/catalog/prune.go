@@ -64,11 +64,7 @@ func Prune(ctx context.Context, backups *archive.Archive, policy KeepPolicy, app
 	}
 	slices.Reverse(result.Expired)
 
-	deleted, inUse, err := deleteEach(ctx, backups, guard, chosen, apply)
-	for _, refusal := range inUse {
-		result.keep(refusal.ID, refusal.Reason)
-	}
-	result.Deleted = deleted
+	result.Deleted, err = deleteEach(ctx, backups, guard, chosen, apply, result.keep)
 	return result, err
 }
 
@@ -94,25 +90,22 @@ func Delete(ctx context.Context, backups *archive.Archive, ids []string, apply b
 	if err != nil {
 		return result, err
 	}
-	var errs []error
+	var refusals []error
+	refuse := func(id string, why reason.Reason) { refusals = append(refusals, &ProtectedError{ID: id, Reason: why}) }
 	for _, entry := range chosen {
 		if why := guard.protection(entry); why.Code != "" {
-			errs = append(errs, &ProtectedError{ID: entry.ID, Reason: why})
+			refuse(entry.ID, why)
 		}
 	}
-	if len(errs) > 0 {
-		return result, errors.Join(errs...)
+	if len(refusals) == 0 {
+		result.Deleted, err = deleteEach(ctx, backups, guard, chosen, apply, refuse)
 	}
-	deleted, inUse, err := deleteEach(ctx, backups, guard, chosen, apply)
-	result.Deleted, errs = deleted, []error{err}
-	for _, refusal := range inUse {
-		errs = append(errs, refusal)
-	}
-	return result, errors.Join(errs...)
+	return result, errors.Join(slices.Insert(refusals, 0, err)...)
 }
 
-// deleteEach removes backups that the guard does not protect. Without apply it only checks them.
-func deleteEach(ctx context.Context, backups *archive.Archive, guard guard, chosen []Entry, apply bool) (deleted []string, inUse []*ProtectedError, _ error) {
+// deleteEach removes backups that the guard does not protect, and passes those that a
+// restore is using to inUse. Without apply it only checks them.
+func deleteEach(ctx context.Context, backups *archive.Archive, guard guard, chosen []Entry, apply bool, inUse func(string, reason.Reason)) (deleted []string, _ error) {
 	chosen, err := withIntactSuccessors(ctx, backups, guard, chosen)
 	errs := []error{err}
 	for _, entry := range chosen {
@@ -123,10 +116,10 @@ func deleteEach(ctx context.Context, backups *archive.Archive, guard guard, chos
 		}
 		switch refusal, refused := errors.AsType[*ProtectedError](err); {
 		case refused:
-			inUse = append(inUse, refusal)
+			inUse(refusal.ID, refusal.Reason)
 		case err != nil:
 			if errs = append(errs, err); ctx.Err() != nil {
-				return deleted, inUse, errors.Join(errs...)
+				return deleted, errors.Join(errs...)
 			}
 		case apply:
 			deleted = append(deleted, entry.ID)
@@ -135,7 +128,7 @@ func deleteEach(ctx context.Context, backups *archive.Archive, guard guard, chos
 	if apply {
 		lease.RemoveStaleMarks(ctx, backups.Store())
 	}
-	return deleted, inUse, errors.Join(errs...)
+	return deleted, errors.Join(errs...)
 }
 
 // withIntactSuccessors leaves out the backups whose series' newest complete one

@@ -15,8 +15,7 @@ import (
 func (s QueueStatus) FallsShort() bool { return s == Truncated || s == Unread }
 
 // Shortfalls says what the backup lacks and why, in a line for each vhost and queue.
-func (m *Manifest) Shortfalls() []string {
-	var lines []string
+func (m *Manifest) Shortfalls() (lines []string) {
 	for _, vhost := range m.UnreadVhosts {
 		lines = append(lines, vhost.String())
 	}
@@ -87,8 +86,7 @@ func (q *Queue) UnseenRemark() string {
 }
 
 // UnseenRemarks has a line for each queue with an [Queue.UnseenRemark].
-func (m *Manifest) UnseenRemarks() []string {
-	var lines []string
+func (m *Manifest) UnseenRemarks() (lines []string) {
 	for _, q := range m.Queues {
 		if remark := q.UnseenRemark(); remark != "" {
 			lines = append(lines, AboutQueue(q.Vhost, q.Name, remark))
@@ -98,8 +96,7 @@ func (m *Manifest) UnseenRemarks() []string {
 }
 
 // Effects says what the backup did to its source, in a line for each effect.
-func (m *Manifest) Effects() []string {
-	var lines []string
+func (m *Manifest) Effects() (lines []string) {
 	for _, q := range m.Queues {
 		for _, effect := range q.Effects {
 			lines = append(lines, AboutQueue(q.Vhost, q.Name, effect.Text))

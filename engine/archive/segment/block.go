@@ -1,8 +1,15 @@
 package segment
 
 import (
+	"crypto/sha256"
+	"fmt"
+	"hash"
+	"io"
 	"slices"
 	"sync"
+
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/spool"
 )
 
 // frameOverheadBytes is more than either format adds to a block that it cannot shrink.
@@ -66,19 +73,63 @@ func (p *workerPool) add(task func()) {
 }
 
 func (p *workerPool) work() {
-	for task := p.take(); task != nil; task = p.take() {
+	p.mu.Lock()
+	for len(p.waiting) > 0 {
+		task := p.waiting[0]
+		p.waiting = p.waiting[1:]
+		p.mu.Unlock()
 		task()
+		p.mu.Lock()
 	}
+	p.running--
+	p.mu.Unlock()
 }
 
-// take returns nil to a goroutine that is to end.
-func (p *workerPool) take() (task func()) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if len(p.waiting) == 0 {
-		p.running--
-		return nil
+// encoder encrypts, hashes and spools one queue's blocks, a segment at a time.
+// Encryption comes first, so that nothing readable reaches the disk.
+type encoder struct {
+	spool      *spool.Spool
+	recipients Recipients
+	// mayWait means that no messages are held, so the disk may slow the writer down.
+	mayWait bool
+
+	data   *spool.Buffer
+	digest hash.Hash
+	out    io.WriteCloser
+}
+
+// add returns the segment that b ends, or nil if more blocks follow.
+func (e *encoder) add(b *block) (_ *spooledSegment, err error) {
+	if b.err != nil {
+		return nil, fmt.Errorf("compress a segment: %w", b.err)
 	}
-	task, p.waiting = p.waiting[0], p.waiting[1:]
-	return task
+	if e.data == nil {
+		if e.data, e.digest = e.spool.NewBuffer(), sha256.New(); b.ends == nil {
+			e.data = e.spool.NewLargeBuffer(e.mayWait)
+		}
+		if e.out, err = e.recipients.encrypt(io.MultiWriter(e.digest, e.data)); err != nil {
+			return nil, err
+		}
+	}
+	if _, err := e.out.Write(b.stored()); err != nil || b.ends == nil {
+		return nil, err
+	}
+	if err := e.out.Close(); err != nil {
+		return nil, err
+	}
+	contents := b.ends.result()
+	if contents.SizeBytes, err = e.data.Finish(); err != nil {
+		return nil, err
+	}
+	contents.Checksum, contents.EncryptedTo = manifest.FormatChecksum(e.digest.Sum(nil)), e.recipients.Suffixes()
+	segment := &spooledSegment{Segment: contents, data: e.data}
+	e.data = nil
+	return segment, nil
+}
+
+// discard drops a segment that was left incomplete.
+func (e *encoder) discard() {
+	if e.data != nil {
+		e.data.Release()
+	}
 }

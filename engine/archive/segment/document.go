@@ -32,24 +32,22 @@ func PackDocument(document []byte, to Recipients) (_ []byte, extensions string, 
 
 // ReadDocument writes a document to dst, which is verified only once ReadDocument returns nil.
 func (s Source) ReadDocument(ctx context.Context, object manifest.Object, dst io.Writer) error {
-	return s.Folder.Verify(ctx, object, func(stored io.Reader) error { return s.Keys.unpackDocument(object, stored, dst) })
-}
-
-func (k Keyring) unpackDocument(object manifest.Object, stored io.Reader, dst io.Writer) error {
-	if object.UncompressedBytes > MaxDocumentBytes {
-		return object.Damaged(manifest.Malformed, "has a stated size above the limit of %d MiB", MaxDocumentBytes>>20)
-	}
-	plain, done, err := k.unpack(object, stored)
-	if err != nil {
-		return err
-	}
-	defer done()
-	size, err := io.Copy(dst, io.LimitReader(plain, object.UncompressedBytes+1))
-	switch {
-	case err != nil:
-		return object.Damaged(manifest.Malformed, "cannot be unpacked: %v", err)
-	case size != object.UncompressedBytes:
-		return object.Damaged(manifest.Malformed, "does not decompress to its stated size of %d bytes", object.UncompressedBytes)
-	}
-	return nil
+	return s.Folder.Verify(ctx, object, func(stored io.Reader) error {
+		if object.UncompressedBytes > MaxDocumentBytes {
+			return object.Damaged(manifest.Malformed, "has a stated size above the limit of %d MiB", MaxDocumentBytes>>20)
+		}
+		plain, done, err := s.Keys.unpack(object, stored)
+		if err != nil {
+			return err
+		}
+		defer done()
+		size, err := io.Copy(dst, io.LimitReader(plain, object.UncompressedBytes+1))
+		switch {
+		case err != nil:
+			return object.Damaged(manifest.Malformed, "cannot be unpacked: %v", err)
+		case size != object.UncompressedBytes:
+			return object.Damaged(manifest.Malformed, "does not decompress to its stated size of %d bytes", object.UncompressedBytes)
+		}
+		return nil
+	})
 }

@@ -17,7 +17,7 @@ var (
 
 // Summarize returns what the manifest says of a segment of these records.
 func Summarize(records ...message.Message) manifest.Segment {
-	var s summary
+	s := newSummary()
 	for _, r := range records {
 		s.add(&r, 1)
 	}

@@ -12,13 +12,13 @@ import (
 
 	"filippo.io/age"
 
-	"terraform-provider-rabbitmqbackup/engine/archive/internal/folder"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/message"
+	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
-var bufferedReaders = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, folder.BufferBytes) }}
+var bufferedReaders = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, storage.BufferBytes) }}
 
 // Reader yields a segment's records. It is for one goroutine.
 type Reader struct {
@@ -98,8 +98,8 @@ func (r *Reader) read() error {
 	if r.count > r.segment.RecordCount {
 		return fmt.Errorf("the manifest counts only %s", terminal.Count(r.segment.RecordCount, "record"))
 	}
-	if r.skipLargeBodies && length > folder.BufferBytes && length <= r.left {
-		if start, _ := r.plain.Peek(folder.BufferBytes); decodeRecord(&r.record, start) == nil {
+	if r.skipLargeBodies && length > storage.BufferBytes && length <= r.left {
+		if start, _ := r.plain.Peek(storage.BufferBytes); decodeRecord(&r.record, start) == nil {
 			r.left -= length
 			_, err := r.plain.Discard(int(length))
 			return err
@@ -119,7 +119,7 @@ func (r *Reader) take(n int64) ([]byte, error) {
 		return nil, fmt.Errorf("it runs past the segment's stated size of %d bytes", r.segment.UncompressedBytes)
 	}
 	r.left -= n
-	if n > folder.BufferBytes {
+	if n > storage.BufferBytes {
 		r.large.Reset()
 		_, err := io.CopyN(&r.large, r.plain, n)
 		return r.large.Bytes(), err

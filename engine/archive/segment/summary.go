@@ -20,6 +20,8 @@ type summary struct {
 	exchanges, userIDs nameSet
 }
 
+func newSummary() *summary { return &summary{exchanges: nameSet{}, userIDs: nameSet{}} }
+
 // add counts r, whose stored form has size bytes.
 func (s *summary) add(r *message.Message, size int64) {
 	segment := &s.segment
@@ -95,12 +97,8 @@ func (s *summary) result() manifest.Segment {
 type nameSet map[string]struct{}
 
 // add allocates only for a name that is new.
-func (s *nameSet) add(name []byte) {
-	if _, seen := (*s)[string(name)]; seen {
-		return
+func (s nameSet) add(name []byte) {
+	if _, seen := s[string(name)]; !seen {
+		s[string(name)] = struct{}{}
 	}
-	if *s == nil {
-		*s = nameSet{}
-	}
-	(*s)[string(name)] = struct{}{}
 }

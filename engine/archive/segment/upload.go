@@ -42,19 +42,6 @@ type uploader struct {
 	stored []manifest.Segment
 }
 
-// waitForRoom returns true when a segment may start, or false if failed closes first.
-func (u *uploader) waitForRoom(failed <-chan struct{}) bool {
-	if u.room == nil {
-		return true
-	}
-	select {
-	case u.room <- struct{}{}:
-		return true
-	case <-failed:
-		return false
-	}
-}
-
 // add never waits.
 func (u *uploader) add(segment *spooledSegment) {
 	u.mu.Lock()
@@ -62,9 +49,6 @@ func (u *uploader) add(segment *spooledSegment) {
 	u.waiting = append(u.waiting, segment)
 	u.wake.Send()
 }
-
-// finish says that nothing more will be added.
-func (u *uploader) finish() { close(u.wake) }
 
 func (u *uploader) take() []*spooledSegment {
 	u.mu.Lock()
@@ -75,7 +59,7 @@ func (u *uploader) take() []*spooledSegment {
 	return batch
 }
 
-// run returns after finish, with every segment stored or, if ctx ended, dropped.
+// run returns once wake is closed, with every segment stored or, if ctx ended, dropped.
 func (u *uploader) run(ctx context.Context, fail func(error)) {
 	for range u.wake {
 		for batch := u.take(); len(batch) > 0; batch = u.take() {

@@ -40,8 +40,8 @@ type Writer struct {
 	compress    compressFunc
 	workers     *workerPool
 
-	failed  <-chan struct{}
-	cause   func() error
+	// ctx ends with the first failure as its cause.
+	ctx     context.Context
 	fail    context.CancelCauseFunc
 	slots   chan struct{}
 	blocks  chan *block
@@ -65,21 +65,21 @@ type Writer struct {
 func (w *Writer) Append(r *message.Message) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.closed || w.hasFailed() {
-		return cmp.Or(w.cause(), errWriterClosed)
+	if w.closed || w.ctx.Err() != nil {
+		return cmp.Or(context.Cause(w.ctx), errWriterClosed)
 	}
 
 	var err error
 	if w.head, err = appendHead(w.head[:0], r); err != nil {
 		w.fail(fmt.Errorf("store a message: %w", err))
-		return w.cause()
+		return context.Cause(w.ctx)
 	}
 	size := int64(len(w.head) + len(r.Body))
 	if w.open != nil && w.open.segment.UncompressedBytes+size > w.maxBytes {
 		w.endSegment()
 	}
 	if w.open == nil && !w.startSegment() {
-		return w.cause()
+		return context.Cause(w.ctx)
 	}
 	w.write(w.head)
 	w.write(r.Body)
@@ -91,7 +91,7 @@ func (w *Writer) Append(r *message.Message) error {
 }
 
 // Failed is closed once the writer has failed or ended. Close gives the cause.
-func (w *Writer) Failed() <-chan struct{} { return w.failed }
+func (w *Writer) Failed() <-chan struct{} { return w.ctx.Done() }
 
 // Close stores what remains and returns the segments in order. With an error
 // they are those stored before it: the start of the queue, without gaps.
@@ -116,24 +116,19 @@ func (w *Writer) drain() error {
 
 	w.running.Wait()
 	defer w.fail(errWriterClosed)
-	return w.cause()
-}
-
-func (w *Writer) hasFailed() bool {
-	select {
-	case <-w.failed:
-		return true
-	default:
-		return false
-	}
+	return context.Cause(w.ctx)
 }
 
 // startSegment returns false if the writer failed while it waited for room.
 func (w *Writer) startSegment() bool {
-	if !w.uploads.waitForRoom(w.failed) {
-		return false
+	if w.uploads.room != nil {
+		select {
+		case w.uploads.room <- struct{}{}:
+		case <-w.ctx.Done():
+			return false
+		}
 	}
-	segment := new(summary)
+	segment := newSummary()
 	w.open, w.filling = segment, newBlock()
 	w.timer = time.AfterFunc(w.maxInterval, func() {
 		w.mu.Lock()
@@ -179,12 +174,12 @@ func (w *Writer) submit(b *block) {
 // spoolBlocks takes every submitted block, also after a failure, because their
 // slots are shared with other queues.
 func (w *Writer) spoolBlocks(encoder *encoder) {
-	defer w.uploads.finish()
+	defer close(w.uploads.wake)
 	defer encoder.discard()
 
 	for b := range w.blocks {
 		b.compressing.Wait()
-		if !w.hasFailed() {
+		if w.ctx.Err() == nil {
 			if segment, err := encoder.add(b); err != nil {
 				w.fail(err)
 			} else if segment != nil {

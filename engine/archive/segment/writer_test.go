@@ -22,7 +22,6 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	at "terraform-provider-rabbitmqbackup/engine/archive/internal/archivetest"
-	"terraform-provider-rabbitmqbackup/engine/archive/internal/folder"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/archive/segment"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -36,7 +35,7 @@ import (
 func TestRecordsOfEverySizeComeBackInEveryFormat(t *testing.T) {
 	t.Parallel()
 	records := at.Messages(3000)
-	for i, size := range []int{0, folder.BufferBytes - 64, folder.BufferBytes, segment.BlockBytes, 3*segment.BlockBytes + 1} {
+	for i, size := range []int{0, storage.BufferBytes - 64, storage.BufferBytes, segment.BlockBytes, 3*segment.BlockBytes + 1} {
 		records[i*500].Body = at.Noise(size)
 	}
 	records[7] = message.Message{Kind: message.FromStream, CapturedAt: at.Epoch, Offset: 1 << 40, StoredAt: -1, Body: []byte("not AMQP")}

@@ -93,12 +93,11 @@ func (u *Upload) Parts() int { return int(max(u.Size-1, 0)/u.partBytes()) + 1 }
 
 // Retry makes a request until it succeeds or cannot.
 func (u *Upload) Retry(ctx context.Context, request func() error) error {
-	first := true
+	attempts := 0
 	return u.store.retry(ctx, func() error {
-		if !first {
+		if attempts++; attempts > 1 {
 			u.retried.Store(true)
 		}
-		first = false
 		return request()
 	})
 }
@@ -136,17 +135,17 @@ type borrowedData struct {
 	data io.ReaderAt
 }
 
-func (l *borrowedData) ReadAt(p []byte, offset int64) (int, error) {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	if l.data == nil {
+func (b *borrowedData) ReadAt(p []byte, offset int64) (int, error) {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	if b.data == nil {
 		return 0, fs.ErrClosed
 	}
-	return l.data.ReadAt(p, offset)
+	return b.data.ReadAt(p, offset)
 }
 
-func (l *borrowedData) end() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.data = nil
+func (b *borrowedData) end() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.data = nil
 }

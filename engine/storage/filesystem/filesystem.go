@@ -13,7 +13,9 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
@@ -43,15 +45,14 @@ func (s *Store) String() string { return s.root }
 
 // Open implements [storage.Store].
 func (s *Store) Open(ctx context.Context, key string) (io.ReadCloser, error) {
-	path, _, err := s.find(ctx, key)
-	if err != nil {
-		return nil, s.failure("read", key, err)
-	}
 	var file *os.File
-	err = retryWhile(ctx, isBusy, func() (err error) {
-		file, err = os.Open(path)
-		return err
-	})
+	path, _, err := s.find(ctx, key)
+	if err == nil {
+		err = retryWhile(ctx, isBusy, func() (err error) {
+			file, err = os.Open(path)
+			return err
+		})
+	}
 	if isMissing(err) {
 		err = storage.ErrNotFound
 	}
@@ -146,4 +147,20 @@ func (s *Store) failure(step, key string, err error) error {
 		err = fmt.Errorf("the disk is full: %w. Free some space, or prune old backups", err)
 	}
 	return storage.Failure(s, step, key, err)
+}
+
+const (
+	// busyTimeout is ample for reading the largest manifest, or for a virus scan.
+	busyTimeout = 30 * time.Second
+	busyPoll    = 20 * time.Millisecond
+)
+
+// retryWhile repeats an operation for as long as its file is busy. Windows, and
+// its shares on any system, will not replace or delete a file that a reader has open.
+func retryWhile(ctx context.Context, busy func(error) bool, operation func() error) error {
+	err := wait.Retry(ctx, busyTimeout, busyPoll, busy, operation)
+	if busy(err) {
+		return fmt.Errorf("%w. The file stayed busy for %v. Close any program that has the file open", err, busyTimeout)
+	}
+	return err
 }

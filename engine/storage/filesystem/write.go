@@ -68,30 +68,19 @@ func (s *Store) stage(ctx context.Context, data io.ReaderAt, size int64) (string
 			return name, errors.Join(os.Chtimes(name, time.Time{}, time.Now()), sealed.Sync())
 		}
 	}
-	file, err := s.createPartial()
+	file, err := os.CreateTemp(s.root, partialPrefix)
+	if isMissing(err) {
+		if err = s.makeFolder(s.root); err == nil {
+			file, err = os.CreateTemp(s.root, partialPrefix)
+		}
+	}
 	if err != nil {
 		return "", err
 	}
-	return file.Name(), fill(ctx, file, data, size)
-}
-
-func (s *Store) createPartial() (*os.File, error) {
-	file, err := os.CreateTemp(s.root, partialPrefix)
-	if !isMissing(err) {
-		return file, err
-	}
-	if err := s.makeFolder(s.root); err != nil {
-		return nil, err
-	}
-	return os.CreateTemp(s.root, partialPrefix)
-}
-
-func fill(ctx context.Context, file *os.File, data io.ReaderAt, size int64) error {
-	err := storage.Copy(ctx, file, data, size)
-	if err == nil {
+	if err = storage.Copy(ctx, file, data, size); err == nil {
 		err = file.Sync()
 	}
-	return errors.Join(err, file.Close())
+	return file.Name(), errors.Join(err, file.Close())
 }
 
 func (s *Store) publish(partial, path string, move func(from, to string) error) error {

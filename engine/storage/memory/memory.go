@@ -6,143 +6,80 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"iter"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/storage"
+	"terraform-provider-rabbitmqbackup/engine/storage/cloud"
 )
 
-// Store is a [storage.Store] in memory.
-type Store struct {
-	mu      sync.RWMutex
-	entries map[string]entry
-}
+// New returns an empty store.
+func New() *cloud.Store { return cloud.New(new(driver), "memory", "", cloud.Options{}) }
+
+// driver maps each key to its entry.
+type driver struct{ entries sync.Map }
 
 type entry struct {
-	object storage.Object
-	data   []byte
+	info cloud.Info
+	data []byte
 }
 
-// New returns an empty store.
-func New() *Store { return &Store{entries: map[string]entry{}} }
-
-// String implements [storage.Store].
-func (*Store) String() string { return "memory" }
-
-// Create implements [storage.Store].
-func (s *Store) Create(ctx context.Context, key string, data io.ReaderAt, size int64) error {
-	return storage.Failure(s, "write", key, s.write(ctx, key, data, size, false))
+func (d *driver) Upload(ctx context.Context, upload *cloud.Upload) error {
+	return upload.SendWhole(ctx, func(ctx context.Context, part cloud.Part) error {
+		var data bytes.Buffer
+		if err := storage.Copy(ctx, &data, part.Body, upload.Size); err != nil {
+			return err
+		}
+		object := storage.Object{Key: upload.Key, Size: upload.Size, Modified: time.Now()}
+		written := entry{info: cloud.Info{Object: object, Token: upload.Token}, data: data.Bytes()}
+		if upload.Replace {
+			d.entries.Store(upload.Key, written)
+		} else if _, taken := d.entries.LoadOrStore(upload.Key, written); taken {
+			return storage.ErrExists
+		}
+		return nil
+	})
 }
 
-// Put implements [storage.Store].
-func (s *Store) Put(ctx context.Context, key string, data io.ReaderAt, size int64) error {
-	return storage.Failure(s, "write", key, s.write(ctx, key, data, size, true))
+// Download has no offset to apply, because a read from memory never breaks.
+func (d *driver) Download(ctx context.Context, key string, _ int64) (io.ReadCloser, cloud.Info, error) {
+	found, err := d.find(key)
+	return io.NopCloser(bytes.NewReader(found.data)), found.info, cmp.Or(ctx.Err(), err)
 }
 
-func (s *Store) write(ctx context.Context, key string, data io.ReaderAt, size int64, replace bool) error {
-	if err := storage.CheckKey(key); err != nil {
+func (d *driver) Head(ctx context.Context, key string) (cloud.Info, error) {
+	found, err := d.find(key)
+	return found.info, cmp.Or(ctx.Err(), err)
+}
+
+func (d *driver) find(key string) (entry, error) {
+	if found, ok := d.entries.Load(key); ok {
+		return found.(entry), nil
+	}
+	return entry{}, storage.ErrNotFound
+}
+
+// Page returns the whole listing.
+func (d *driver) Page(ctx context.Context, query cloud.Query) (page cloud.Page, _ error) {
+	for _, found := range d.entries.Range {
+		object := found.(entry).info.Object
+		rest, matches := strings.CutPrefix(object.Key, query.Prefix)
+		if name, _, nested := strings.Cut(rest, "/"); matches && nested && query.Delimiter != "" {
+			page.Folders = append(page.Folders, query.Prefix+name+"/")
+		} else if matches {
+			page.Objects = append(page.Objects, object)
+		}
+	}
+	slices.SortFunc(page.Objects, func(a, b storage.Object) int { return cmp.Compare(a.Key, b.Key) })
+	return page, ctx.Err()
+}
+
+func (d *driver) Delete(ctx context.Context, key string) error {
+	if err := ctx.Err(); err != nil {
 		return err
 	}
-	var content bytes.Buffer
-	if err := storage.Copy(ctx, &content, data, size); err != nil {
-		return err
-	}
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if _, taken := s.entries[key]; taken && !replace {
-		return storage.ErrExists
-	}
-	s.entries[key] = entry{storage.Object{Key: key, Size: size, Modified: time.Now()}, content.Bytes()}
-	return nil
-}
-
-// Open implements [storage.Store].
-func (s *Store) Open(ctx context.Context, key string) (io.ReadCloser, error) {
-	found, err := s.find(ctx, key)
-	if err != nil {
-		return nil, storage.Failure(s, "read", key, err)
-	}
-	return storage.ReadUntil(ctx, io.NopCloser(bytes.NewReader(found.data))), nil
-}
-
-// Stat implements [storage.Store].
-func (s *Store) Stat(ctx context.Context, key string) (storage.Object, error) {
-	found, err := s.find(ctx, key)
-	return found.object, storage.Failure(s, "look up", key, err)
-}
-
-func (s *Store) find(ctx context.Context, key string) (entry, error) {
-	if err := cmp.Or(ctx.Err(), storage.CheckKey(key)); err != nil {
-		return entry{}, err
-	}
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	found, ok := s.entries[key]
-	if !ok {
-		return entry{}, storage.ErrNotFound
-	}
-	return found, nil
-}
-
-// List implements [storage.Store].
-func (s *Store) List(ctx context.Context, prefix string) iter.Seq2[storage.Object, error] {
-	return func(yield func(storage.Object, error) bool) {
-		objects, err := s.under(ctx, prefix)
-		if err != nil {
-			yield(storage.Object{}, err)
-			return
-		}
-		for _, object := range objects {
-			if !yield(object, nil) {
-				return
-			}
-		}
-	}
-}
-
-// Folders implements [storage.Store].
-func (s *Store) Folders(ctx context.Context, prefix string) ([]string, error) {
-	objects, err := s.under(ctx, prefix)
-	if err != nil {
-		return nil, err
-	}
-	var names []string
-	for _, object := range objects {
-		if name, _, nested := strings.Cut(object.Key[len(prefix):], "/"); nested {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names), nil
-}
-
-func (s *Store) under(ctx context.Context, prefix string) ([]storage.Object, error) {
-	if err := cmp.Or(ctx.Err(), storage.CheckPrefix(prefix)); err != nil {
-		return nil, storage.Failure(s, "list", prefix, err)
-	}
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	var objects []storage.Object
-	for key, found := range s.entries {
-		if strings.HasPrefix(key, prefix) {
-			objects = append(objects, found.object)
-		}
-	}
-	slices.SortFunc(objects, func(a, b storage.Object) int { return cmp.Compare(a.Key, b.Key) })
-	return objects, nil
-}
-
-// Delete implements [storage.Store].
-func (s *Store) Delete(ctx context.Context, key string) error {
-	if err := cmp.Or(ctx.Err(), storage.CheckKey(key)); err != nil {
-		return storage.Failure(s, "delete", key, err)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	delete(s.entries, key)
+	d.entries.Delete(key)
 	return nil
 }

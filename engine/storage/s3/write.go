@@ -1,14 +1,18 @@
 package s3
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"sync/atomic"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
 	awss3 "github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
@@ -69,14 +73,10 @@ func (c *conditions) write(upload *cloud.Upload, request func(ifNoneMatch *strin
 
 func (d *driver) checkFree(ctx context.Context, key string) error {
 	_, err := d.head(ctx, key)
-	switch {
-	case err == nil:
-		return storage.ErrExists
-	case errors.Is(err, storage.ErrNotFound):
+	if errors.Is(err, storage.ErrNotFound) {
 		return nil
-	default:
-		return err
 	}
+	return cmp.Or(err, storage.ErrExists)
 }
 
 func (d *driver) put(ctx context.Context, upload *cloud.Upload, part cloud.Part) error {
@@ -140,3 +140,51 @@ func (d *driver) finishParts(ctx context.Context, upload *cloud.Upload, id *stri
 }
 
 func contentMD5(part cloud.Part) *string { return new(base64.StdEncoding.EncodeToString(part.MD5)) }
+
+// Delete looks before it deletes, because S3 accepts the deletion of a locked
+// object: it hides the object behind a marker, and goes on charging for it.
+func (d *driver) Delete(ctx context.Context, key string) error {
+	object, err := d.head(ctx, key)
+	if err != nil {
+		return err
+	}
+	if lock := describeLock(object); lock != "" {
+		return fmt.Errorf("%w: %s", storage.ErrLocked, lock)
+	}
+	// Only a versioned object can be locked.
+	if object.VersionId != nil && !d.seesLocks.Load() {
+		if err := d.checkSeesLocks(ctx, key); err != nil {
+			return err
+		}
+	}
+	_, err = d.client.DeleteObject(ctx, &awss3.DeleteObjectInput{Bucket: d.bucket, Key: &key}, d.inRegion)
+	return d.translate(err)
+}
+
+func describeLock(object *awss3.HeadObjectOutput) string {
+	now, ok := awsmiddleware.GetServerTime(object.ResultMetadata)
+	if !ok {
+		now = time.Now()
+	}
+	return cloud.DescribeLock(now, aws.ToTime(object.ObjectLockRetainUntilDate), string(object.ObjectLockMode),
+		object.ObjectLockLegalHoldStatus == types.ObjectLockLegalHoldStatusOn)
+}
+
+// checkSeesLocks is needed because a HEAD silently leaves out the locks that
+// its sender may not read.
+func (d *driver) checkSeesLocks(ctx context.Context, key string) error {
+	_, retentionErr := d.client.GetObjectRetention(ctx, &awss3.GetObjectRetentionInput{Bucket: d.bucket, Key: &key}, d.inRegion)
+	_, holdErr := d.client.GetObjectLegalHold(ctx, &awss3.GetObjectLegalHoldInput{Bucket: d.bucket, Key: &key}, d.inRegion)
+	for _, err := range []error{d.translate(retentionErr), d.translate(holdErr)} {
+		if refusal, ok := errors.AsType[*cloud.RefusalError](err); ok && errors.Is(err, storage.ErrDenied) {
+			refusal.Remedy = "Grant s3:GetObjectRetention and s3:GetObjectLegalHold. In a versioned bucket, deleting needs them to tell whether an object is locked"
+			return refusal
+		}
+		// Any other lasting refusal says that there is no lock to read.
+		if err != nil && cloud.IsTransient(err) {
+			return err
+		}
+	}
+	d.seesLocks.Store(true)
+	return nil
+}

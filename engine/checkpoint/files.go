@@ -10,6 +10,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"time"
 
@@ -19,6 +20,62 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/internal/writable"
 )
 
+const stateFolder = "rabbitmq-backup"
+
+// DefaultPath returns the path of the file called name in this tool's folder of
+// the user's state directory. Where that cannot be written, as on a read-only root,
+// the folder is in spoolDir, if that is set. It creates nothing.
+func DefaultPath(name, spoolDir string) (string, error) {
+	dir, err := stateDir()
+	usual, spooled := filepath.Join(dir, stateFolder, name), filepath.Join(spoolDir, stateFolder, name)
+	// A file that exists may hold progress, so it is always preferred to a new one.
+	switch {
+	case spoolDir != "" && exists(spooled):
+		return spooled, nil
+	case err == nil && exists(usual):
+		return usual, nil
+	case err == nil:
+		err = writable.File(usual)
+	}
+	switch {
+	case err == nil:
+		return usual, nil
+	case spoolDir != "":
+		return spooled, nil
+	}
+	return "", fmt.Errorf("found no writable directory for checkpoints: %w. Set spool_dir or XDG_STATE_HOME to a writable directory, "+
+		"or offset_storage.db_path to a file in one", err)
+}
+
+// CheckPath fails if [Open] could not write a checkpoint at path. It creates nothing.
+func CheckPath(path string) error {
+	if err := writable.File(path); err != nil {
+		return fmt.Errorf("progress cannot be recorded in %s: %w. Make that file and its directory writable, "+
+			"or name another file in offset_storage.db_path or restore.checkpoint_state", path, err)
+	}
+	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func stateDir() (string, error) {
+	if dir := os.Getenv("XDG_STATE_HOME"); dir != "" {
+		return filepath.Abs(dir)
+	}
+	switch runtime.GOOS {
+	case "windows":
+		return os.UserCacheDir() // %LocalAppData%, which does not roam.
+	case "darwin":
+		return os.UserConfigDir() // ~/Library/Application Support.
+	default:
+		home, err := os.UserHomeDir()
+		return filepath.Join(home, ".local", "state"), err
+	}
+}
+
 // lockJob takes the lock beside the database, or, for progress kept in memory,
 // in the temporary directory, or else in the spool.
 func lockJob(opts Options, job string) (unlock func() error, err error) {
@@ -27,11 +84,7 @@ func lockJob(opts Options, job string) (unlock func() error, err error) {
 		dir = opts.SpoolDir
 	}
 	base := cmp.Or(opts.Path, filepath.Join(dir, stateFolder))
-	unlock, err = tryLock(base + "." + digest(job) + ".lock")
-	if errors.Is(err, ErrBusy) {
-		err = fmt.Errorf("%w. Wait for that job to end, or stop it", err)
-	}
-	return unlock, err
+	return tryLock(base + "." + digest(job) + ".lock")
 }
 
 // awaitLock is for locks that are held only briefly, so it waits until ctx ends.
@@ -53,7 +106,7 @@ func tryLock(path string) (unlock func() error, err error) {
 		case err != nil:
 			return nil, err
 		case !locked:
-			return nil, ErrBusy
+			return nil, fmt.Errorf("%w. Wait for that job to end, or stop it", ErrBusy)
 		case isStillNamed(lock):
 			return sync.OnceValue(func() error {
 				_ = os.Remove(path) // Windows refuses; the file is then reused.

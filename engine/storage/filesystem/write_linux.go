@@ -25,3 +25,7 @@ func mountOf(path string) [3]uint64 {
 	}
 	return [...]uint64{status.Mnt_id, uint64(status.Dev_major), uint64(status.Dev_minor)}
 }
+
+func renameExclusive(from, to string) error {
+	return os.NewSyscallError("rename", unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE))
+}
