@@ -2,8 +2,12 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
+	"time"
 
+	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -27,15 +31,16 @@ func (r *BackupRequest) open(ctx context.Context) (_ storage.Store, hasSavedID b
 	if err != nil || r.SavedID == nil {
 		return store, false, err
 	}
-	id, err := loadSavedID(ctx, store, r.Job, r.SavedID.MaxAge)
-	if id != "" && r.SavedID.Reuse {
+	id, err := loadSavedID(ctx, store, savedIDKey(r.Job), r.SavedID.MaxAge)
+	switch {
+	case errors.Is(err, storage.ErrNotFound), errors.Is(err, archive.ErrNotFound):
+		return store, false, nil
+	case err != nil:
+		return nil, false, fmt.Errorf("could not check storage for this job's earlier partial backup: %w", err)
+	case id != "" && r.SavedID.Reuse:
 		r.Job.BackupID = id
 	}
-	return store, id != "", err
-}
-
-func (r *BackupRequest) options() backup.Options {
-	return backup.Options{ToolVersion: Version, Adopt: r.Adopt}
+	return store, id != "", nil
 }
 
 // PlanBackup says what [Backup] would read and refuse. It takes no message and
@@ -45,7 +50,7 @@ func PlanBackup(ctx context.Context, req BackupRequest, observer event.Observer)
 	if err != nil {
 		return nil, err
 	}
-	return backup.NewPlan(ctx, req.Job, store, observer, req.options())
+	return backup.NewPlan(ctx, req.Job, store, observer, backup.Options{ToolVersion: Version, Adopt: req.Adopt})
 }
 
 // NotRead gives the reason for each vhost and queue that a planned backup would not read.
@@ -73,7 +78,7 @@ func Backup(ctx context.Context, req BackupRequest, observer event.Observer) (*b
 			return nil, fmt.Errorf("could not clear the saved id of this job's earlier partial backup: %w", err)
 		}
 	}
-	result, err := backup.Run(ctx, req.Job, store, observer, req.options())
+	result, err := backup.Run(ctx, req.Job, store, observer, backup.Options{ToolVersion: Version, Adopt: req.Adopt})
 	if err == nil && req.SavedID != nil && req.SavedID.SaveIfPartial && result.Manifest.Status == manifest.Partial {
 		if err := saveID(ctx, store, req.Job, req.Job.BackupID); err != nil {
 			return nil, fmt.Errorf("backup %q is stored but partial, and its id could not be saved for the next run: %w. "+
@@ -81,4 +86,50 @@ func Backup(ctx context.Context, req BackupRequest, observer event.Observer) (*b
 		}
 	}
 	return result, err
+}
+
+const (
+	// savedIDFolder is part of the stored format, so its name cannot change.
+	savedIDFolder   = ".refused/"
+	maxSavedIDBytes = 1 << 10
+)
+
+// SavedID lets a job whose backup id is new on every run find the backup of its
+// previous run. Storage holds at most one saved id for each job. The next
+// [Backup] with these options clears the id, whether or not it reuses it.
+type SavedID struct {
+	// SaveIfPartial saves this run's id if its backup is partial.
+	SaveIfPartial bool `json:"save_if_partial,omitempty"`
+	// Reuse runs the job under the saved id, if there is one.
+	Reuse bool `json:"reuse,omitempty"`
+	// MaxAge is the age after which a saved id is ignored.
+	MaxAge time.Duration `json:"max_age"`
+}
+
+func savedIDKey(job config.Job) string {
+	name := config.Fingerprint(job.BackupFingerprint(), job.Source.Address())
+	return savedIDFolder + strings.TrimPrefix(name, "sha256:")
+}
+
+// loadSavedID returns "" or a not-found error, unless the id is recent and its backup is still stored.
+func loadSavedID(ctx context.Context, store storage.Store, key string, maxAge time.Duration) (string, error) {
+	object, err := store.Stat(ctx, key)
+	if err != nil || object.Size == 0 || time.Since(object.Modified) > maxAge {
+		return "", err
+	}
+	id, err := storage.ReadAll(ctx, store, key, maxSavedIDBytes)
+	if err != nil {
+		return "", err
+	}
+	backups, err := archive.New(store, config.Encryption{})
+	if err != nil {
+		return "", err
+	}
+	_, err = backups.Find(ctx, string(id))
+	return string(id), err
+}
+
+// saveID clears the saved id if id is empty. Clearing needs no permission to delete.
+func saveID(ctx context.Context, store storage.Store, job config.Job, id string) error {
+	return storage.PutBytes(ctx, store, savedIDKey(job), []byte(id))
 }

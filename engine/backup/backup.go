@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"slices"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
@@ -13,9 +15,9 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/backup/follow"
 	"terraform-provider-rabbitmqbackup/engine/backup/stream"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
@@ -57,11 +59,10 @@ func Run(ctx context.Context, job config.Job, store storage.Store, observer even
 	for err == nil && result.Manifest.ContinuedAs != "" && ctx.Err() == nil {
 		observer.Log().Info("the cycle is finished, and the next begins", "backup_id", result.Manifest.BackupID,
 			"status", result.Manifest.Status, "next", result.Manifest.ContinuedAs)
-		result, err = runCycle(ctx, backups, claim, job, store, observer, options)
-		for capture.IsTransient(err) && wait.For(ctx, capture.MaxOutagePoll) == nil {
-			observer.Log().Warn("the broker is out of reach; trying again", "cause", err)
+		err = capture.Retry(ctx, observer.Log(), capture.NoTimeout, capture.IsTransient, func() (_ bool, err error) {
 			result, err = runCycle(ctx, backups, claim, job, store, observer, options)
-		}
+			return false, err
+		})
 	}
 	if lost := context.Cause(ctx); errors.Is(lost, archive.ErrClaimed) {
 		return nil, lost // Any other error followed from the lost claim.
@@ -86,11 +87,16 @@ func runCycle(ctx context.Context, backups *archive.Archive, claim *archive.Clai
 		return nil, err
 	}
 	defer in.broker.Close()
-	progress, err := openProgress(ctx, job, in.broker.Cluster, store, log)
+	opened, err := openCheckpoint(ctx, job, in.broker.Cluster, store, log)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("open the checkpoint of backup %q: %w", job.BackupID, err)
 	}
-	defer progress.close(ctx)
+	progress := progress{opened}
+	defer func() {
+		if err := progress.Close(ctx); err != nil {
+			log.Warn("the checkpoint could not be closed", "cause", err)
+		}
+	}()
 	defer in.locks.Close()
 	begun, err := progress.begunStreams()
 	if err != nil {
@@ -106,12 +112,11 @@ func runCycle(ctx context.Context, backups *archive.Archive, claim *archive.Clai
 		Claim:       claim,
 	})
 	collector := &collector{
-		sourceOf: in.sourceOf, locks: in.locks, draft: draft, progress: progress,
-		version: in.broker.Version, settings: job.Backup, accounts: map[string]*capture.Account{}, tooSmall: map[string]bool{},
+		sources: in, draft: draft, progress: progress, accounts: map[string]*capture.Account{}, tooSmall: map[string]bool{},
 	}
 	r := &run{
 		job: job, options: options, cycle: cycle, log: log, sources: in, draft: draft, progress: progress, collector: collector,
-		reconciler: &reconciler{broker: in.broker, finder: in.finder, collector: collector, outageTimeout: in.settings.OutageTimeout, log: log},
+		reconciler: &reconciler{sources: in, collector: collector, log: log},
 		definitions: &definitionsStore{
 			client: in.broker.Client.Management, draft: draft, warn: in.warnings.Add,
 			included: job.Backup.IncludeDefinitions, vhosts: job.Source.Queues.Vhosts,
@@ -134,4 +139,57 @@ func messagesLost(id string, dropped []string, jobErr error) error {
 		return fmt.Errorf("%s. The job has failed too: %w. Run it again under the same backup_id, which keeps the queues that it has stored", lost, jobErr)
 	}
 	return fmt.Errorf("%s. Backup %q is finished and has those messages. Restore them from that backup", lost, id)
+}
+
+// findFinished returns the backup under the job's id, if this job took it and the
+// user accepts a finished backup. It returns nil if the id is free to be taken or resumed.
+func findFinished(ctx context.Context, backups *archive.Archive, job config.Job, log *slog.Logger, options Options) (*Result, error) {
+	stored, err := backups.Find(ctx, job.BackupID)
+	switch {
+	case errors.Is(err, archive.ErrNotFound):
+		return nil, nil // There is no such backup, which is the usual case.
+	case err != nil:
+		return nil, err
+	case stored.Manifest.Fingerprint != job.BackupFingerprint():
+		return nil, idTaken(job, "a job with another selection, labels or triggers")
+	case stored.Manifest.Status == manifest.Running:
+		return nil, nil // A continuous backup resumes.
+	case !options.Adopt && job.OffsetStorage == nil:
+		return nil, idTaken(job, "a finished backup, which never changes")
+	case len(job.Encryption.Recipients) > 0 && slices.ContainsFunc(stored.Manifest.Objects(), func(o manifest.Object) bool { return !o.Encrypted() }):
+		return nil, idTaken(job, "a backup that is not encrypted")
+	}
+	// The fingerprint leaves out the broker, so jobs of two clusters can share one.
+	switch cluster, err := clusterOf(ctx, job.Source.Broker); {
+	case err != nil:
+		log.Warn(fmt.Sprintf("the finished backup is of cluster %q, and the source cannot be asked whether it is the same cluster",
+			stored.Manifest.SourceCluster), "cause", err)
+	case cluster != stored.Manifest.SourceCluster:
+		return nil, idTaken(job, fmt.Sprintf("a backup of cluster %q, but the source is cluster %q", stored.Manifest.SourceCluster, cluster))
+	}
+	const unusable = "backup %q is already finished, but %s %w. Take another backup under a new backup_id"
+	switch checked, err := stored.Validate(ctx, true); {
+	case err != nil:
+		return nil, fmt.Errorf(unusable, job.BackupID, "it could not be verified:", err)
+	case len(checked.Damage) > 0:
+		return nil, fmt.Errorf(unusable, job.BackupID, fmt.Sprintf("%d of its objects are damaged. The first is", len(checked.Damage)), checked.Damage[0])
+	}
+	return &Result{Manifest: stored.Manifest, Checksum: stored.Checksum, AlreadyFinished: true}, nil
+}
+
+func clusterOf(ctx context.Context, source config.Broker) (string, error) {
+	client, err := amqp091.NewClient(source)
+	if err != nil {
+		return "", err
+	}
+	defer client.Close()
+	overview, err := client.Management.Overview(ctx)
+	if err != nil {
+		return "", err
+	}
+	return client.Management.ClusterName(ctx, overview)
+}
+
+func idTaken(job config.Job, by string) error {
+	return fmt.Errorf("%w: %q is taken by %s. To take a new backup, choose another backup_id", archive.ErrFinished, job.BackupID, by)
 }

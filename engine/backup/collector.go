@@ -14,8 +14,6 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
-	"terraform-provider-rabbitmqbackup/engine/backup/queue"
-	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
@@ -25,12 +23,9 @@ const uploadsPerReader = 8
 
 // collector has queues captured, several at a time, and keeps their entries.
 type collector struct {
-	sourceOf func(discover.Queue) Source
-	locks    *queue.Locks
+	sources  *sources
 	draft    *archive.Draft
-	progress *progress
-	version  broker.Version
-	settings config.Backup
+	progress progress
 
 	// mu guards the rest during captureAll.
 	mu      sync.Mutex
@@ -44,8 +39,8 @@ type collector struct {
 }
 
 func (c *collector) captureAll(ctx context.Context, queues []discover.Queue) error {
-	c.locks.Expect(queues)
-	slots := make(chan struct{}, c.settings.MaxConcurrentQueues)
+	c.sources.locks.Expect(queues)
+	slots := make(chan struct{}, c.sources.settings.MaxConcurrentQueues)
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(cap(slots) * uploadsPerReader)
 	for _, q := range queues {
@@ -58,7 +53,7 @@ func (c *collector) captureAll(ctx context.Context, queues []discover.Queue) err
 				Queue: q, Draft: c.draft,
 				OnProgress: func(ctx context.Context, entry manifest.Queue) error { return c.progress.saveStream(ctx, q, entry) },
 				FreeSlot:   sync.OnceFunc(func() { <-slots }),
-				FreeVhost:  sync.OnceFunc(func() { c.locks.Done(q) }),
+				FreeVhost:  sync.OnceFunc(func() { c.sources.locks.Done(q) }),
 			}
 			defer task.FreeSlot()
 			defer task.FreeVhost()
@@ -80,18 +75,18 @@ func (c *collector) reuseOrCapture(ctx context.Context, task capture.Task) error
 	case reusable:
 		q.Events.Log().Info("reusing the queue from the checkpoint", "messages", record.MessageCount)
 		if record.QueueType == config.Quorum {
-			record.Account = capture.ResumeAccount(q, c.version, record.Account)
+			record.Account = capture.ResumeAccount(q, c.sources.broker.Version, record.Account)
 		}
 		c.add(q, record)
 		return nil
 	case q.IsStream():
-		task.Earlier, err = c.progress.resumeStream(ctx, c.draft, q, c.settings)
+		task.Earlier, err = c.progress.resumeStream(ctx, c.draft, q, c.sources.settings.Backup)
 	}
 	if err != nil {
 		return err
 	}
 
-	record, err = c.sourceOf(q).Capture(ctx, task)
+	record, err = c.sources.sourceOf(q).Capture(ctx, task)
 	tooSmall := errors.Is(err, capture.ErrTooFewMessages)
 	c.mu.Lock()
 	c.tooSmall[q.Key()] = tooSmall

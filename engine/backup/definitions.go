@@ -43,7 +43,12 @@ func (d *definitionsStore) reconcile(ctx context.Context, entries []manifest.Que
 	if !d.included {
 		return nil, nil
 	}
-	captured := capturedQueues(entries)
+	var captured []definitions.Queue // A restore could bring these back.
+	for _, entry := range entries {
+		if entry.Status != manifest.Skipped {
+			captured = append(captured, discover.DefinitionOf(entry))
+		}
+	}
 	stored, err := definitions.Parse(d.text)
 	if err != nil {
 		return nil, fmt.Errorf("read the stored definitions: %w", err)
@@ -131,15 +136,4 @@ func (d *definitionsStore) store(ctx context.Context, document *definitions.Docu
 	d.object.Store(stored)
 	d.text = text
 	return nil
-}
-
-// capturedQueues returns the queues that a restore could bring back, as they were read.
-func capturedQueues(entries []manifest.Queue) []definitions.Queue {
-	var queues []definitions.Queue
-	for _, q := range entries {
-		if q.Status != manifest.Skipped {
-			queues = append(queues, discover.DefinitionOf(q))
-		}
-	}
-	return queues
 }

@@ -52,13 +52,7 @@ type PlannedQueue struct {
 
 // Refused returns the queues that would be left unread, making the backup partial.
 func (p *Plan) Refused() []PlannedQueue {
-	var refused []PlannedQueue
-	for _, q := range p.Queues {
-		if q.Status == manifest.Unread {
-			refused = append(refused, q)
-		}
-	}
-	return refused
+	return slices.DeleteFunc(slices.Clone(p.Queues), func(q PlannedQueue) bool { return q.Status != manifest.Unread })
 }
 
 // NewPlan decides as [Run] would. It takes no message and writes nothing. The

@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,56 +26,37 @@ const (
 
 // progress is what an unfinished backup remembers, so that a rerun reads only
 // what is left. Work is recorded as soon as it ends.
-type progress struct {
-	*checkpoint.Checkpoint
+type progress struct{ *checkpoint.Checkpoint }
 
-	log *slog.Logger
-}
-
-func openProgress(ctx context.Context, job config.Job, cluster string, store storage.Store, log *slog.Logger) (*progress, error) {
-	p := &progress{log: log}
+// openCheckpoint does not fail a backup that has no home directory for the
+// default file: without a file, a rerun loses only time.
+func openCheckpoint(ctx context.Context, job config.Job, cluster string, store storage.Store, log *slog.Logger) (opened *checkpoint.Checkpoint, err error) {
 	owner := config.Fingerprint("backup", job.BackupFingerprint(), job.BackupID, cluster, job.Encryption.Recipients)
-	options := checkpoint.Options{Exclusive: true, SpoolDir: job.Backup.SpoolDir, SyncInterval: job.SyncInterval(), Log: p.log}
-	var settings config.OffsetStorage
-	if job.OffsetStorage != nil {
-		settings = *job.OffsetStorage
-	}
+	options := checkpoint.Options{Exclusive: true, SpoolDir: job.Backup.SpoolDir, SyncInterval: job.SyncInterval(), Log: log}
+	settings := cmp.Or(job.OffsetStorage, &config.OffsetStorage{})
 	if settings.S3Key != "" {
 		options.Remote, options.RemoteKey = store, settings.S3Key
 	}
-
-	var err error
 	switch {
 	case settings.Backend == config.CheckpointMemory:
-		p.Checkpoint, err = checkpoint.Open(ctx, owner, options)
 	case settings.DBPath != "":
 		options.Path = settings.DBPath
-		p.Checkpoint, err = checkpoint.Open(ctx, owner, options)
 	default:
-		p.Checkpoint, err = openDefaultCheckpoint(ctx, config.Fingerprint(owner, store.String()), options)
+		owner = config.Fingerprint(owner, store.String())
+		if options.Path, err = checkpoint.DefaultPath(defaultCheckpointFile, options.SpoolDir); err == nil {
+			opened, err = checkpoint.Open(ctx, owner, options)
+		}
+		if err == nil || errors.Is(err, checkpoint.ErrBusy) {
+			return opened, err
+		}
+		log.Info("keeping progress in memory. Set offset_storage.db_path to a writable file to resume after a failure", "cause", err)
+		options.Path = ""
 	}
-	if err != nil {
-		return nil, fmt.Errorf("open the checkpoint of backup %q: %w", job.BackupID, err)
-	}
-	return p, nil
-}
-
-// openDefaultCheckpoint does not fail a backup that has no home directory:
-// without a file, a rerun loses only time.
-func openDefaultCheckpoint(ctx context.Context, owner string, options checkpoint.Options) (opened *checkpoint.Checkpoint, err error) {
-	if options.Path, err = checkpoint.DefaultPath(defaultCheckpointFile, options.SpoolDir); err == nil {
-		opened, err = checkpoint.Open(ctx, owner, options)
-	}
-	if err == nil || errors.Is(err, checkpoint.ErrBusy) {
-		return opened, err
-	}
-	options.Log.Info("keeping progress in memory. Set offset_storage.db_path to a writable file to resume after a failure", "cause", err)
-	options.Path = ""
 	return checkpoint.Open(ctx, owner, options)
 }
 
 // finishedQueue returns the queue as an earlier run captured it, if its segments are intact.
-func (p *progress) finishedQueue(ctx context.Context, draft *archive.Draft, q discover.Queue) (entry capture.Record, found bool, err error) {
+func (p progress) finishedQueue(ctx context.Context, draft *archive.Draft, q discover.Queue) (entry capture.Record, found bool, err error) {
 	if found, err = p.Load(queueKeyPrefix+q.Key(), &entry); found && err == nil {
 		found, err = draft.Has(ctx, entry.Segments)
 	}
@@ -83,24 +65,11 @@ func (p *progress) finishedQueue(ctx context.Context, draft *archive.Draft, q di
 
 // saveQueue records a captured queue. A queue with no segments is read again
 // instead, because nothing stored could show that the record is out of date.
-func (p *progress) saveQueue(ctx context.Context, q discover.Queue, entry capture.Record) error {
+func (p progress) saveQueue(ctx context.Context, q discover.Queue, entry capture.Record) error {
 	if entry.Status != manifest.Captured || len(entry.Segments) == 0 {
 		return nil
 	}
 	return p.Save(ctx, queueKeyPrefix+q.Key(), entry)
-}
-
-// forget comes after the manifest is written, so a failure here does not undo the backup.
-func (p *progress) forget(ctx context.Context) {
-	if err := p.Forget(context.WithoutCancel(ctx)); err != nil {
-		p.log.Warn("the backup is finished, but its checkpoint could not be removed", "cause", err)
-	}
-}
-
-func (p *progress) close(ctx context.Context) {
-	if err := p.Close(ctx); err != nil {
-		p.log.Warn("the checkpoint could not be closed", "cause", err)
-	}
 }
 
 // streamProgress is the checkpoint's entry for an unfinished stream. Each
@@ -115,7 +84,7 @@ func streamKey(q discover.Queue) string { return streamKeyPrefix + q.Key() }
 func segmentKey(q discover.Queue, index int) string { return fmt.Sprint(streamKey(q), "/", index) }
 
 // saveStream records an entry whose last segment is new.
-func (p *progress) saveStream(ctx context.Context, q discover.Queue, entry manifest.Queue) error {
+func (p progress) saveStream(ctx context.Context, q discover.Queue, entry manifest.Queue) error {
 	count := len(entry.Segments)
 	if err := p.Save(ctx, segmentKey(q, count-1), entry.Segments[count-1]); err != nil {
 		return err
@@ -125,7 +94,7 @@ func (p *progress) saveStream(ctx context.Context, q discover.Queue, entry manif
 }
 
 // begunStreams returns the entries, without segments, of the streams that earlier runs stored any of.
-func (p *progress) begunStreams() (entries []manifest.Queue, _ error) {
+func (p progress) begunStreams() (entries []manifest.Queue, _ error) {
 	for _, key := range p.Keys() {
 		if !strings.HasPrefix(key, streamKeyPrefix) {
 			continue
@@ -144,7 +113,7 @@ func (p *progress) begunStreams() (entries []manifest.Queue, _ error) {
 
 // resumeStream returns what an earlier run stored of the stream, as far as that is intact
 // and these settings can continue it. It removes the rest from the checkpoint.
-func (p *progress) resumeStream(ctx context.Context, draft *archive.Draft, q discover.Queue, settings config.Backup) (manifest.Queue, error) {
+func (p progress) resumeStream(ctx context.Context, draft *archive.Draft, q discover.Queue, settings config.Backup) (manifest.Queue, error) {
 	var saved streamProgress
 	var segments []manifest.Segment
 	if _, err := p.Load(streamKey(q), &saved); err != nil {

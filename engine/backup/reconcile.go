@@ -19,11 +19,9 @@ import (
 // reconciler compares what was captured with what the broker says by a second
 // route, and captures what that shows to be missing.
 type reconciler struct {
-	broker        *discover.Broker
-	finder        *discover.Finder
-	collector     *collector
-	outageTimeout time.Duration
-	log           *slog.Logger
+	sources   *sources
+	collector *collector
+	log       *slog.Logger
 	// lacks are the shortfalls that concern no single queue.
 	lacks []reason.Reason
 }
@@ -35,9 +33,9 @@ func unreconciled(cause error) reason.Reason {
 func (r *reconciler) reconcile(ctx context.Context, inScope func(discover.Queue) bool) error {
 	listedAt := time.Now()
 	var listed []discover.Queue
-	err := wait.Retry(ctx, r.outageTimeout, capture.OutagePoll, capture.IsTransient, func() (err error) {
-		listed, err = r.finder.FindByTotals(ctx, listedAt)
-		return err
+	err := capture.Retry(ctx, r.log, r.sources.settings.OutageTimeout, capture.IsTransient, func() (_ bool, err error) {
+		listed, err = r.sources.finder.FindByTotals(ctx, listedAt)
+		return false, err
 	})
 	if err != nil {
 		return r.recordFailure(ctx, err)
@@ -49,16 +47,13 @@ func (r *reconciler) reconcile(ctx context.Context, inScope func(discover.Queue)
 	return r.reconcileTotals(ctx, listedAt)
 }
 
-// recordFailure makes the backup partial if the broker could not be asked. The manifest
+// recordFailure makes the backup partial because the broker could not be asked. The manifest
 // is still written, because what has been captured may be the last copy.
 func (r *reconciler) recordFailure(ctx context.Context, err error) error {
-	if ctx.Err() != nil && err != nil {
-		return context.Cause(ctx)
-	}
-	if err != nil {
+	if ctx.Err() == nil {
 		r.lacks = append(r.lacks, unreconciled(err))
 	}
-	return nil
+	return context.Cause(ctx)
 }
 
 // captureMissing takes the listed queues that the backup lacks. A queue that the first listing
@@ -93,7 +88,7 @@ func (r *reconciler) captureMissing(ctx context.Context, listed []discover.Queue
 		_, found := again[discover.KeyOf(entry)]
 		return found
 	})
-	err := c.captureAll(ctx, r.broker.Catalog.Describe(ctx, missing))
+	err := c.captureAll(ctx, r.sources.broker.Catalog.Describe(ctx, missing))
 	for i := range c.entries {
 		if entry := &c.entries[i]; entry.Status == manifest.Skipped && again[discover.KeyOf(*entry)] {
 			entry.Conclude(manifest.Unread, reason.Unreconciled.Because("the management API lists the queue, but AMQP does not find it. "+
@@ -113,7 +108,7 @@ func (r *reconciler) reconcileTotals(ctx context.Context, listedAt time.Time) er
 		if account == nil || entry.Status != manifest.Captured {
 			continue
 		}
-		old, _ := r.broker.Catalog.TotalsSince(ctx, entry.Vhost, listedAt) // Having no totals is a doubt too.
+		old, _ := r.sources.broker.Catalog.TotalsSince(ctx, entry.Vhost, listedAt) // Having no totals is a doubt too.
 		if account.NeedsFreshTotals(entry.RecordCount(), old[entry.Name]) {
 			if doubtful[entry] = account; account.FreshAt().After(freshAt) {
 				freshAt = account.FreshAt()
@@ -139,23 +134,23 @@ func (r *reconciler) reconcileTotals(ctx context.Context, listedAt time.Time) er
 }
 
 func (r *reconciler) freshTotals(ctx context.Context, entry *manifest.Queue, freshAt time.Time) (management.QueueTotals, error) {
-	all, err := r.broker.Catalog.TotalsSince(ctx, entry.Vhost, freshAt)
+	all, err := r.sources.broker.Catalog.TotalsSince(ctx, entry.Vhost, freshAt)
 	if totals := all[entry.Name]; totals.Messages != nil || errors.Is(err, management.ErrUnreachable) {
 		return totals, err
 	}
-	if _, err := r.broker.Inspect(ctx, entry.Vhost, entry.Name); err != nil {
+	if _, err := r.sources.broker.Inspect(ctx, entry.Vhost, entry.Name); err != nil {
 		return management.QueueTotals{}, err
 	}
-	return r.broker.Catalog.TotalsOf(ctx, entry.Vhost, entry.Name)
+	return r.sources.broker.Catalog.TotalsOf(ctx, entry.Vhost, entry.Name)
 }
 
 // recordTotals believes what the metrics say that consumers hold only if the queue itself agrees.
 func (r *reconciler) recordTotals(ctx context.Context, entry *manifest.Queue, account *capture.Account, totals management.QueueTotals) {
 	onLostNode := account.Attached && totals.Unacknowledged > 0 && account.Facts.MayDelay() &&
-		r.broker.Catalog.Stats(ctx, entry.Vhost, entry.Name).HeldOnLostNode()
+		r.sources.broker.Catalog.Stats(ctx, entry.Vhost, entry.Name).HeldOnLostNode()
 	unseen := account.Unseen(entry.RecordCount(), totals, onLostNode)
 	if account.Attached && !onLostNode {
-		state, err := r.broker.Inspect(ctx, entry.Vhost, entry.Name)
+		state, err := r.sources.broker.Inspect(ctx, entry.Vhost, entry.Name)
 		if entry.UnseenUnknown = err != nil || !account.TotalsFit(entry.RecordCount(), totals, state); entry.UnseenUnknown {
 			delete(unseen, reason.WithConsumers)
 		}

@@ -10,6 +10,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
 	"terraform-provider-rabbitmqbackup/engine/backup/follow"
 	"terraform-provider-rabbitmqbackup/engine/backup/stream"
@@ -28,7 +29,7 @@ type run struct {
 	log         *slog.Logger
 	sources     *sources
 	draft       *archive.Draft
-	progress    *progress
+	progress    progress
 	collector   *collector
 	reconciler  *reconciler
 	definitions *definitionsStore
@@ -65,7 +66,9 @@ func (r *run) execute(ctx context.Context, queues []discover.Queue) (*Result, er
 	if err != nil {
 		return nil, err
 	}
-	r.progress.forget(ctx)
+	if err := r.progress.Forget(context.WithoutCancel(ctx)); err != nil {
+		r.log.Warn("the backup is finished, but its checkpoint could not be removed", "cause", err)
+	}
 	if err := r.draft.DiscardUnencrypted(ctx, stored); err != nil {
 		r.log.Warn("the backup is finished, but its folder may hold unencrypted files of an earlier run. "+
 			"Delete the segments and definitions in that folder whose names do not end in .age", "cause", err)
@@ -81,18 +84,18 @@ func (r *run) captureAndFollow(ctx context.Context, queues []discover.Queue) (ne
 		return false, err
 	}
 	queues = stream.AddUnlisted(queues, running, in.broker.Catalog)
-	work := follow.FindWork(queues, running)
-	if slices.ContainsFunc(work.Streams, func(s follow.Stream) bool { return !stream.CanResume(s.Earlier, r.job.Backup) }) {
+	done, once, streams := follow.FindWork(queues, running)
+	if slices.ContainsFunc(streams, func(s capture.Task) bool { return !stream.CanResume(s.Earlier, r.job.Backup) }) {
 		return false, fmt.Errorf("backup %q began over the stream protocol, and cannot continue over AMQP 0-9-1. Unset backup.stream_enabled to resume it", r.job.BackupID)
 	}
-	r.collector.entries = work.Done
-	if err := r.collector.captureAll(ctx, work.Queues); err != nil {
+	r.collector.entries = done
+	if err := r.collector.captureAll(ctx, once); err != nil {
 		return false, err
 	}
 	if err := r.reconciler.reconcile(ctx, func(q discover.Queue) bool { return !q.IsStream() }); err != nil {
 		return false, err
 	}
-	if len(work.Streams) == 0 && !r.cycle.HasRunBefore {
+	if len(streams) == 0 && !r.cycle.HasRunBefore {
 		in.warnings.Add("backup.stop_at_current_depth is false, but no stream is selected, so there is nothing to follow")
 		return false, nil
 	}
@@ -100,7 +103,7 @@ func (r *run) captureAndFollow(ctx context.Context, queues []discover.Queue) (ne
 	r.collector.entries, nextCycle, err = follow.Run(ctx, follow.Config{
 		Pace: r.options.Pace, Settings: in.settings, Started: in.started, Source: in.streams, Draft: r.draft, Warnings: in.warnings, Log: r.log,
 		FindStreams: in.finder.FindStreams, SaveDefinitions: r.definitions.save, NewManifest: r.newManifest,
-	}, r.collector.entries, work.Streams, queues)
+	}, r.collector.entries, streams, queues)
 	return nextCycle, err
 }
 
@@ -133,8 +136,9 @@ func (r *run) reconcile(ctx context.Context, stopped bool) error {
 	if err == nil {
 		var lacks []reason.Reason
 		lacks, err = r.definitions.reconcile(ctx, r.collector.entries)
-		r.reconciler.lacks = append(r.reconciler.lacks, lacks...)
-		err = r.reconciler.recordFailure(ctx, err)
+		if r.reconciler.lacks = append(r.reconciler.lacks, lacks...); err != nil {
+			err = r.reconciler.recordFailure(ctx, err)
+		}
 	}
 	if stopped && ctx.Err() != nil && err != nil {
 		r.reconciler.lacks, err = append(r.reconciler.lacks, unreconciled(err)), nil

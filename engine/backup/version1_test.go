@@ -51,7 +51,7 @@ func copyVersion1(t *testing.T) (string, *filesystem.Store) {
 }
 
 // wantKept checks that read has every field that the checkpoint has under key.
-func wantKept(t *testing.T, p *progress, key string, read any) {
+func wantKept(t *testing.T, p progress, key string, read any) {
 	t.Helper()
 	var saved, again map[string]any
 	if found, err := p.Load(key, &saved); !found {
@@ -78,9 +78,10 @@ func TestABackupInterruptedUnderVersion1Resumes(t *testing.T) {
 			backups, err := archive.New(store, job.Encryption)
 			noError(t, err)
 			draft := backups.NewDraft(job.BackupID, archive.WriteOptions{})
-			p, err := openProgress(t.Context(), job, version1Cluster, store, slog.Default())
+			opened, err := openCheckpoint(t.Context(), job, version1Cluster, store, slog.Default())
 			noError(t, err)
-			defer p.close(t.Context())
+			p := progress{opened}
+			defer func() { noError(t, p.Close(t.Context())) }()
 
 			audit, found, err := p.finishedQueue(t.Context(), draft, version1Queue("audit"))
 			if !found || audit.MessageCount != 5 {

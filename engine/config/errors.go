@@ -41,19 +41,12 @@ type findings struct {
 	errs    []error
 }
 
-func (f *findings) path(key string) string {
-	return strings.Trim(f.section+"."+key, ".")
-}
-
 func (f *findings) add(key, format string, args ...any) {
-	f.errs = append(f.errs, &FieldError{Path: f.path(key), Problem: fmt.Sprintf(format, args...)})
+	f.errs = append(f.errs, &FieldError{Path: strings.Trim(f.section+"."+key, "."), Problem: fmt.Sprintf(format, args...)})
 }
 
-func (f *findings) include(err error) {
-	for _, inner := range FieldErrors(err) {
-		f.errs = append(f.errs, inner)
-	}
-}
+// include takes nil too, which err leaves out.
+func (f *findings) include(err error) { f.errs = append(f.errs, err) }
 
 func (f *findings) err() error { return errors.Join(f.errs...) }
 
@@ -85,4 +78,21 @@ func oneOf[S ~string](f *findings, key string, value S, choices ...S) {
 		names[i] = string(choice)
 	}
 	f.add(key, "%q is not known. Use one of %s", value, strings.Join(names, ", "))
+}
+
+// Capped returns the first lines, and then one that counts the rest.
+func Capped(lines []string, limit int) []string {
+	if len(lines) <= limit {
+		return lines
+	}
+	return append(lines[:limit:limit], fmt.Sprintf("and %d more", len(lines)-limit))
+}
+
+// FirstFew names up to limit things for a message, and counts the rest.
+func FirstFew[T fmt.Stringer](things []T, limit int) string {
+	names := make([]string, len(things))
+	for i, thing := range things {
+		names[i] = thing.String()
+	}
+	return strings.Join(Capped(names, limit), ", ")
 }

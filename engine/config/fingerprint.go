@@ -49,7 +49,6 @@ func canonical(v reflect.Value) any {
 		if _, marshalsItself := v.Interface().(json.Marshaler); !marshalsItself {
 			return canonicalStruct(v)
 		}
-	default:
 	}
 	return v.Interface()
 }

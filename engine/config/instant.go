@@ -19,31 +19,29 @@ const (
 	maxSuspectMillis = 1e11
 )
 
-func parseInstant(text string) (Instant, error) {
+// UnmarshalText reads epoch milliseconds or an RFC 3339 time.
+func (i *Instant) UnmarshalText(data []byte) error {
+	text := string(data)
 	if millis, err := strconv.ParseInt(text, 10, 64); err == nil {
 		if millis >= minSuspectMillis && millis < maxSuspectMillis {
-			return 0, fmt.Errorf("%d is read as epoch milliseconds, which is %s. If you meant seconds, write %d000",
+			return fmt.Errorf("%d is read as epoch milliseconds, which is %s. If you meant seconds, write %d000",
 				millis, Instant(millis).Time().Format(time.DateOnly), millis)
 		}
-		return Instant(millis), nil
+		*i = Instant(millis)
+		return nil
 	}
 	// RFC 3339 allows a space for the T, and lower case.
 	t, err := time.Parse(time.RFC3339, strings.ToUpper(strings.Replace(text, " ", "T", 1)))
 	if err != nil {
-		return 0, fmt.Errorf("%q is not a time. Write epoch milliseconds, "+
+		return fmt.Errorf("%q is not a time. Write epoch milliseconds, "+
 			"or RFC 3339 with a time zone, such as 2025-04-10T14:00:00Z", text)
 	}
-	return Instant(t.UnixMilli()), nil
+	*i = Instant(t.UnixMilli())
+	return nil
 }
 
 // Time returns the instant in UTC.
 func (i Instant) Time() time.Time { return time.UnixMilli(int64(i)).UTC() }
-
-// UnmarshalText reads epoch milliseconds or an RFC 3339 time.
-func (i *Instant) UnmarshalText(text []byte) (err error) {
-	*i, err = parseInstant(string(text))
-	return err
-}
 
 // UnmarshalJSON reads a number of milliseconds, or a string as [Instant.UnmarshalText] does.
 func (i *Instant) UnmarshalJSON(data []byte) error {

@@ -130,7 +130,14 @@ func (r Restore) Validate() error {
 		f.add("time_window_end", "is before time_window_start, so no message can match. Swap them")
 	}
 	oneOf(&f, "time_field", r.TimeField, BackedUpAt, PublishedAt, StoredAt)
-	r.checkMappings(&f)
+	checkNames(&f, "queue_mapping", slices.Collect(maps.Values(r.QueueMapping)))
+	checkNames(&f, "vhost_mapping", slices.Collect(maps.Values(r.VhostMapping)))
+	checkNames(&f, "exchange_mapping", slices.Collect(maps.Values(r.ExchangeMapping)))
+	for _, name := range slices.Sorted(maps.Values(r.QueueMapping)) {
+		if strings.HasPrefix(name, "amq.") {
+			f.add("queue_mapping", `%q starts with "amq.", which RabbitMQ reserves. Choose another name`, name)
+		}
+	}
 	oneOf(&f, "publish_mode", r.PublishMode, PublishExchange, PublishDirect, PublishReplay)
 	checkNames(&f, "definitions_selection.vhosts", r.DefinitionsSelection.Vhosts)
 	checkNames(&f, "definitions_selection.queues", r.DefinitionsSelection.Queues)
@@ -147,15 +154,4 @@ func (r Restore) Validate() error {
 	localPath(&f, "rollback_path", r.RollbackPath)
 	localPath(&f, "spool_dir", r.SpoolDir)
 	return f.err()
-}
-
-func (r Restore) checkMappings(f *findings) {
-	checkNames(f, "queue_mapping", slices.Collect(maps.Values(r.QueueMapping)))
-	checkNames(f, "vhost_mapping", slices.Collect(maps.Values(r.VhostMapping)))
-	checkNames(f, "exchange_mapping", slices.Collect(maps.Values(r.ExchangeMapping)))
-	for _, name := range slices.Sorted(maps.Values(r.QueueMapping)) {
-		if strings.HasPrefix(name, "amq.") {
-			f.add("queue_mapping", `%q starts with "amq.", which RabbitMQ reserves. Choose another name`, name)
-		}
-	}
 }

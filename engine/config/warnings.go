@@ -5,7 +5,15 @@ func (j Job) Warnings() []*FieldError {
 	var f findings
 	switch j.Mode {
 	case ModeBackup:
-		j.backupWarnings(&f)
+		if j.Source != nil {
+			j.Source.warn(&f, "source")
+		}
+		if j.ManifestChecksum != "" {
+			f.add("manifest_checksum", "has no effect on a backup, only on a restore. Remove it")
+		}
+		if j.Backup.Compression != Zstd && j.Backup.CompressionLevel != defaultBackup().CompressionLevel {
+			f.add("backup.compression_level", "has no effect unless compression is zstd")
+		}
 	case ModeRestore:
 		j.restoreWarnings(&f)
 	}
@@ -13,18 +21,6 @@ func (j Job) Warnings() []*FieldError {
 		f.add("offset_storage.db_path", "has no effect on the memory backend")
 	}
 	return FieldErrors(f.err())
-}
-
-func (j Job) backupWarnings(f *findings) {
-	if j.Source != nil {
-		j.Source.warn(f, "source")
-	}
-	if j.ManifestChecksum != "" {
-		f.add("manifest_checksum", "has no effect on a backup, only on a restore. Remove it")
-	}
-	if j.Backup.Compression != Zstd && j.Backup.CompressionLevel != defaultBackup().CompressionLevel {
-		f.add("backup.compression_level", "has no effect unless compression is zstd")
-	}
 }
 
 func (j Job) restoreWarnings(f *findings) {

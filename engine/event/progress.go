@@ -59,7 +59,6 @@ func (p *Progress) Observe(e Event) {
 		p.totals.Messages += e.Messages
 	case Released:
 		queue.Released = true
-	default:
 	}
 	p.totals.ActiveQueues = len(p.active)
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 
+	"terraform-provider-rabbitmqbackup/engine"
 	"terraform-provider-rabbitmqbackup/engine/event"
 )
 
@@ -67,4 +68,22 @@ func (c Call[Request, Result]) handle(ctx context.Context, argument json.RawMess
 	result, err := c.local(ctx, req, observer)
 	encoded, encodeErr := json.Marshal(result)
 	return encoded, errors.Join(err, encodeErr)
+}
+
+// The calls, each documented in package engine.
+var (
+	PlanBackup    = newCall("plan_backup", engine.PlanBackup)
+	Backup        = newCall("backup", engine.Backup)
+	PlanRestore   = newCall("plan_restore", engine.PlanRestore)
+	Restore       = newCall("restore", engine.Restore)
+	ForgetRestore = newCall("forget_restore", engine.ForgetRestore)
+	Describe      = newCall("describe", engine.Describe)
+	Validate      = newCall("validate", engine.Validate)
+	Definitions   = newCall("definitions", engine.Definitions)
+	Prune         = newCall("prune", engine.Prune)
+	Destroy       = newCall("destroy", engine.Destroy)
+)
+
+var served = []handler{
+	PlanBackup, Backup, PlanRestore, Restore, ForgetRestore, Describe, Validate, Definitions, Prune, Destroy,
 }

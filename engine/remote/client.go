@@ -112,8 +112,8 @@ func (p *process) sendAndWait(ctx context.Context, req request, observer event.O
 		switch {
 		case m.Outcome != nil:
 			return m.Outcome, nil
-		case m.Event != nil && observer.OnEvent != nil:
-			observer.OnEvent(*m.Event)
+		case m.Event != nil:
+			observer.Emit(*m.Event)
 		case m.Log != nil:
 			forwardLog(ctx, observer.Log(), m.Log)
 		}

@@ -3,6 +3,7 @@ package remote
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 var (
@@ -141,13 +143,14 @@ func TestASlowReaderNeverBlocksTheJob(t *testing.T) {
 	t.Parallel()
 	const events = 10_000
 	reader, writer := io.Pipe()
-	out := newOutbox(writer)
+	out := &outbox{changed: wait.NewSignal()}
 	for range events {
 		out.send(message{Event: &sampleEvent})
 	}
-	go func() { writer.CloseWithError(out.close()) }()
+	out.send(message{Outcome: &outcome{}})
+	go func() { writer.CloseWithError(out.drain(json.NewEncoder(writer))) }()
 	text, err := io.ReadAll(reader)
-	if got := bytes.Count(text, []byte("\n")); err != nil || got != events {
-		t.Errorf("read %d lines, %v; want %d", got, err, events)
+	if got := bytes.Count(text, []byte("\n")); err != nil || got != events+1 {
+		t.Errorf("read %d lines, %v; want %d and the outcome", got, err, events)
 	}
 }

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,10 +10,12 @@ import (
 	"log/slog"
 	"os/signal"
 	"slices"
+	"sync"
 	"syscall"
 
 	"terraform-provider-rabbitmqbackup/engine"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
 // Serve is the executor's end: it answers one call. The call is stopped, as by
@@ -42,13 +45,15 @@ func serve(ctx context.Context, calls []handler, stdin io.Reader, stdout io.Writ
 		_, _ = io.Copy(io.Discard, stdin) // However it ends, the caller has gone.
 	}()
 
-	out := newOutbox(stdout)
-	result, err := answer(ctx, calls, req, event.Observer{
-		Logger:  slog.New(slog.NewJSONHandler(out, &slog.HandlerOptions{Level: slog.LevelDebug})),
-		OnEvent: func(e event.Event) { out.send(message{Event: &e}) },
-	})
-	out.send(message{Outcome: &outcome{Result: result, Failure: newFailure(err)}})
-	if err := out.close(); err != nil {
+	out := &outbox{changed: wait.NewSignal()}
+	go func() {
+		result, err := answer(ctx, calls, req, event.Observer{
+			Logger:  slog.New(slog.NewJSONHandler(out, &slog.HandlerOptions{Level: slog.LevelDebug})),
+			OnEvent: func(e event.Event) { out.send(message{Event: &e}) },
+		})
+		out.send(message{Outcome: &outcome{Result: result, Failure: newFailure(err)}})
+	}()
+	if err := out.drain(json.NewEncoder(stdout)); err != nil {
 		return fmt.Errorf("could not send the result to the provider: %w", err)
 	}
 	return nil
@@ -65,4 +70,44 @@ func answer(ctx context.Context, calls []handler, req request, observer event.Ob
 func incompatibleRequest(cause error) error {
 	return fmt.Errorf("executor %s does not understand the request (%w). Install the executor of the provider's release",
 		engine.Version, cause)
+}
+
+// outbox writes messages in order without ever blocking a sender, because a
+// job that holds a queue's messages must not wait for a slow reader.
+type outbox struct {
+	changed wait.Signal
+	mu      sync.Mutex
+	pending []message
+}
+
+func (o *outbox) send(m message) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.pending = append(o.pending, m)
+	o.changed.Send()
+}
+
+// Write sends one log record.
+func (o *outbox) Write(record []byte) (int, error) {
+	o.send(message{Log: bytes.Clone(record)})
+	return len(record), nil
+}
+
+// drain returns after the outcome. It goes on after a failed write, so that the job can stop safely.
+func (o *outbox) drain(encoder *json.Encoder) (err error) {
+	for {
+		<-o.changed
+		o.mu.Lock()
+		batch := o.pending
+		o.pending = nil
+		o.mu.Unlock()
+		for _, m := range batch {
+			if err == nil {
+				err = encoder.Encode(m)
+			}
+			if m.Outcome != nil {
+				return err
+			}
+		}
+	}
 }

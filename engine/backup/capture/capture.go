@@ -4,30 +4,30 @@ package capture
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 	"sync"
 	"time"
 
+	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
-	"terraform-provider-rabbitmqbackup/engine/archive/segment"
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/message"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
-
-// Draft is the unfinished backup to which a source writes messages.
-type Draft interface {
-	NewQueueWriter(ctx context.Context, vhost, name string, options segment.WriterOptions) *segment.Writer
-	Discard(ctx context.Context, segments []manifest.Segment) error
-}
 
 // Task is one queue for a source to capture.
 type Task struct {
 	Queue discover.Queue
-	Draft Draft
+	Draft *archive.Draft
 	// Earlier has the segments that are stored already. A source that can, continues after them.
 	Earlier manifest.Queue
 	// OnProgress is called after each stored segment, by a source that can continue from that entry.
@@ -112,4 +112,88 @@ func QueueMessage(m *message.Message, capturedAt int64) *message.Message {
 		Kind: message.FromQueue, CapturedAt: capturedAt,
 		Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: m.Properties, Body: m.Body,
 	}
+}
+
+const (
+	// OutagePoll and maxOutagePoll are the first and the longest interval between two tries during an outage.
+	OutagePoll    = 500 * time.Millisecond
+	maxOutagePoll = 5 * time.Second
+	// NoTimeout is for a wait that only its context or its own check ends.
+	NoTimeout = time.Duration(math.MaxInt64)
+)
+
+var (
+	// ErrTooFewMessages means that min_messages leaves the queue out of the selection.
+	ErrTooFewMessages = errors.New("the queue has fewer messages than min_messages")
+	// ErrBrokerLost fails the job. A rerun resumes it.
+	ErrBrokerLost = errors.New("lost the connection to the broker")
+	// ErrDeleted is the reason for a queue that is gone, and of which nothing was read.
+	ErrDeleted = reason.Deleted.Because("the queue was deleted during the backup")
+)
+
+// IsTransient reports whether err is of a kind that a restart or a failover causes.
+func IsTransient(err error) bool {
+	return errors.Is(err, broker.ErrConnectionLost) || errors.Is(err, broker.ErrUnavailable) || errors.Is(err, management.ErrUnreachable)
+}
+
+// Retry calls try through an outage, ever less often, and returns its last error. It stops when
+// retries declines that error, ctx ends, or the outage has lasted for the timeout. A try that
+// gained something shows that the last outage ended, so the next outage has the whole timeout.
+func Retry(ctx context.Context, log *slog.Logger, timeout time.Duration, retries func(error) bool, try func() (gained bool, err error)) error {
+	level := slog.LevelInfo
+	if timeout == NoTimeout {
+		level = slog.LevelWarn // No error will ever report this outage.
+	}
+	var began time.Time
+	for poll := OutagePoll; ; poll = min(2*poll, maxOutagePoll) {
+		gained, err := try()
+		if gained || began.IsZero() {
+			began, poll = time.Now(), OutagePoll
+		}
+		if err == nil || ctx.Err() != nil || !retries(err) || time.Since(began) >= timeout {
+			return err
+		}
+		log.Log(ctx, level, "the source is out of reach; trying again", "cause", err)
+		if wait.For(ctx, poll) != nil {
+			return err
+		}
+	}
+}
+
+// BrokerLost fails the job after an outage of the whole broker.
+func BrokerLost(cause error) error {
+	return fmt.Errorf("%w: %w. When the broker is back, run the job again to resume", ErrBrokerLost, cause)
+}
+
+// AsOutage keeps a vhost that is still starting from looking like an aborted read.
+func AsOutage(dialErr error) error {
+	if errors.Is(dialErr, broker.ErrAborted) {
+		return fmt.Errorf("the vhost is %w: %v", broker.ErrUnavailable, dialErr) //nolint:errorlint // Its class is what is being replaced.
+	}
+	return dialErr
+}
+
+// Shortfall returns the entry of a queue that err kept from being read. It reports
+// false for nil, and for an error that fails the whole job.
+func Shortfall(q discover.Queue, err error) (manifest.Queue, bool) {
+	status := manifest.Unread
+	why, isReason := errors.AsType[reason.Reason](err)
+	switch {
+	case why.Code == reason.Exclusive:
+		status = manifest.Skipped
+	case isReason:
+	case errors.Is(err, ErrBrokerLost):
+		return manifest.Queue{}, false
+	case errors.Is(err, broker.ErrNotFound):
+		status, why = manifest.Skipped, ErrDeleted
+	case errors.Is(err, broker.ErrDenied):
+		why = reason.Denied.Because("%v. Give the user read permission on the queue, or leave the queue out with source.queues.exclude", err)
+	case errors.Is(err, broker.ErrUnavailable):
+		why = reason.Unavailable.Because("%v. Back up the queue again once its node and vhost are up", err)
+	case errors.Is(err, broker.ErrAborted), errors.Is(err, broker.ErrExclusive):
+		why = reason.Aborted.Because("the broker aborted the read, and this run does not try again: %v. Look for the cause in the broker's log", err)
+	default:
+		return manifest.Queue{}, false
+	}
+	return q.NewEntry(status, why), true
 }

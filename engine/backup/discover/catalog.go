@@ -43,10 +43,11 @@ var ErrTypeChanged = fmt.Errorf("%w: the queue was declared again with another t
 // Catalog knows each vhost's queues, the policies in force on them, and their totals.
 // It shares the management API's answers among queues, and is safe for concurrent use.
 type Catalog struct {
-	client   *management.Client
-	observer event.Observer
-	listings sync.Map // vhost name to *vhostListings
-	alarms   cached[[]management.Alarm]
+	client       *management.Client
+	observer     event.Observer
+	listings     sync.Map // vhost name to *vhostListings
+	alarms       cached[[]management.Alarm]
+	streamPlugin cached[bool]
 }
 
 type vhostListings struct {
@@ -239,6 +240,11 @@ func (c *Catalog) InAlarm(ctx context.Context) bool {
 		return c.client.Alarms(ctx)
 	})
 	return len(alarms) > 0
+}
+
+// HasStreamPlugin reports whether the broker shows that other clients can use the stream protocol.
+func (c *Catalog) HasStreamPlugin(ctx context.Context, vhost string) (bool, error) {
+	return c.streamPlugin.since(time.Time{}, func() (bool, error) { return c.client.HasStreamPlugin(ctx, vhost) })
 }
 
 // cached is an answer from the broker that many queues share. The zero value has no answer yet.

@@ -12,6 +12,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
 	"terraform-provider-rabbitmqbackup/engine/backup/stream"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -79,22 +80,9 @@ func FindCycle(ctx context.Context, backups *archive.Archive, job config.Job) (C
 	return c, nil
 }
 
-// Stream is a stream to follow, with the entry that it continues.
-type Stream struct {
-	Queue   discover.Queue
-	Earlier manifest.Queue
-}
-
-// Work is what a cycle has done, and has left to do.
-type Work struct {
-	Done []manifest.Queue
-	// Queues are captured once.
-	Queues  []discover.Queue
-	Streams []Stream
-}
-
 // FindWork compares the listed queues with the entries of the cycle's running manifest, if it has one.
-func FindWork(listed []discover.Queue, running []manifest.Queue) (work Work) {
+// It returns the entries that are done, the queues to capture once, and the streams to follow.
+func FindWork(listed []discover.Queue, running []manifest.Queue) (done []manifest.Queue, queues []discover.Queue, streams []capture.Task) {
 	earlier := byKey(running)
 	for _, q := range listed {
 		entry, found := earlier[q.Key()]
@@ -102,9 +90,9 @@ func FindWork(listed []discover.Queue, running []manifest.Queue) (work Work) {
 		case found && !resumes && entry.Status != manifest.Unread && entry.Status != manifest.Skipped:
 			continue
 		case q.IsStream():
-			work.Streams = append(work.Streams, Stream{Queue: q, Earlier: entry})
+			streams = append(streams, capture.Task{Queue: q, Earlier: entry})
 		default:
-			work.Queues = append(work.Queues, q)
+			queues = append(queues, q)
 		}
 		delete(earlier, q.Key())
 	}
@@ -113,9 +101,9 @@ func FindWork(listed []discover.Queue, running []manifest.Queue) (work Work) {
 		if stream.MayExist(entry) {
 			entry = stream.AsDeleted(entry)
 		}
-		work.Done = append(work.Done, entry)
+		done = append(done, entry)
 	}
-	return work
+	return done, queues, streams
 }
 
 func byKey(entries []manifest.Queue) map[string]manifest.Queue {

@@ -64,7 +64,7 @@ type follower struct {
 
 // Run follows the streams, and any that appear, until the cycle is over or ctx ends, which is
 // the normal end. It returns the finished entries with the streams' added, and whether a new cycle is due.
-func Run(ctx context.Context, c Config, finished []manifest.Queue, streams []Stream, listed []discover.Queue) (_ []manifest.Queue, next bool, _ error) {
+func Run(ctx context.Context, c Config, finished []manifest.Queue, streams []capture.Task, listed []discover.Queue) (_ []manifest.Queue, next bool, _ error) {
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
 	f := &follower{
@@ -101,17 +101,16 @@ func Run(ctx context.Context, c Config, finished []manifest.Queue, streams []Str
 }
 
 // add puts a stream in the running manifest.
-func (f *follower) add(s Stream) *stream.Reader {
-	reader := f.config.Source.NewReader(capture.Task{
-		Queue: s.Queue, Earlier: s.Earlier, Draft: f.config.Draft, FreeSlot: func() {},
-		OnProgress: func(context.Context, manifest.Queue) error {
-			f.changed.Send()
-			return nil
-		},
-	})
+func (f *follower) add(task capture.Task) *stream.Reader {
+	task.Draft, task.FreeSlot = f.config.Draft, func() {}
+	task.OnProgress = func(context.Context, manifest.Queue) error {
+		f.changed.Send()
+		return nil
+	}
+	reader := f.config.Source.NewReader(task)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.readers[s.Queue.Key()] = reader
+	f.readers[task.Queue.Key()] = reader
 	return reader
 }
 
@@ -187,9 +186,9 @@ func (f *follower) watch(ctx context.Context, listed []discover.Queue) (over boo
 		}
 		for _, q := range added {
 			f.mu.Lock()
-			f.finished = slices.DeleteFunc(f.finished, func(entry manifest.Queue) bool { return entry.Vhost == q.Vhost && entry.Name == q.Name })
+			f.finished = slices.DeleteFunc(f.finished, func(entry manifest.Queue) bool { return discover.KeyOf(entry) == q.Key() })
 			f.mu.Unlock()
-			reader := f.add(Stream{Queue: q})
+			reader := f.add(capture.Task{Queue: q})
 			f.group.Go(func() error { return f.follow(ctx, q, reader) })
 		}
 	}

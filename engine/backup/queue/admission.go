@@ -102,27 +102,21 @@ func (a *admission) inspectAlone(ctx context.Context, conn *amqp091.Conn, access
 	return facts, err
 }
 
-// spoolBudget keeps reads that each fit in the spool from filling it together.
-type spoolBudget struct {
-	size  int64
-	bytes *semaphore.Weighted
-}
-
-// spoolShare is one queue's part of the budget.
+// spoolShare is one queue's part of a budget, which keeps reads that each fit in the spool from filling it together.
 type spoolShare struct {
-	budget spoolBudget
-	size   int64
+	budget      *semaphore.Weighted
+	total, size int64
 }
 
 // grow gives up the present share before it waits for a larger one, so that two queues cannot deadlock.
 func (s *spoolShare) grow(ctx context.Context, size int64, onWait func()) error {
-	if size = min(size, s.budget.size); size <= s.size {
+	if size = min(size, s.total); size <= s.size {
 		return nil
 	}
 	s.release()
-	if !s.budget.bytes.TryAcquire(size) {
+	if !s.budget.TryAcquire(size) {
 		onWait()
-		if err := s.budget.bytes.Acquire(ctx, size); err != nil {
+		if err := s.budget.Acquire(ctx, size); err != nil {
 			return err
 		}
 	}
@@ -131,6 +125,6 @@ func (s *spoolShare) grow(ctx context.Context, size int64, onWait func()) error 
 }
 
 func (s *spoolShare) release() {
-	s.budget.bytes.Release(s.size)
+	s.budget.Release(s.size)
 	s.size = 0
 }

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"context"
-	"errors"
 	"math"
 	"strconv"
 	"sync"
@@ -114,10 +113,4 @@ func (g *holdGuard) end() (raisedAlarm bool) {
 	g.abandon(nil)
 	g.watching.Wait()
 	return g.watched && !g.alarmBefore && (g.alarmed.Load() || g.measure(context.WithoutCancel(g.abandoned)).alarm)
-}
-
-// cause is why the hold was abandoned.
-func (g *holdGuard) cause() reason.Reason {
-	why, _ := errors.AsType[reason.Reason](context.Cause(g.abandoned))
-	return why
 }

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
+	"slices"
 	"time"
 
+	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/archive/segment"
 	"terraform-provider-rabbitmqbackup/engine/backup/capture"
@@ -16,6 +19,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
@@ -34,10 +38,9 @@ type reading struct {
 	queue        discover.Queue
 	admission    *admission
 	history      *history
-	draft        capture.Draft
-	catalog      *discover.Catalog
+	draft        *archive.Draft
+	inspector    *inspector
 	warnings     *capture.Warnings
-	prefetch     int
 	checkStorage func() error
 
 	guard  *holdGuard
@@ -99,7 +102,7 @@ func (r *reading) take(ctx context.Context, conn *amqp091.Conn) error {
 	meter := events.Meter(event.Read)
 	outcome, err := hold.Read(ctx, conn, f.Queue.Queue, f.State, hold.Options{
 		Method:       r.verdict.Method,
-		GetsInFlight: r.prefetch,
+		GetsInFlight: r.inspector.settings.PrefetchCount,
 		MeanSize:     f.MeanSize,
 		Abandon:      r.guard.abandoned.Done(),
 		Admit:        func(found broker.QueueState) error { return r.decideAgain(ctx, conn, found) },
@@ -152,7 +155,7 @@ func (r *reading) recordAttempt(ctx context.Context, conn *amqp091.Conn) error {
 func (r *reading) decideAgain(ctx context.Context, conn *amqp091.Conn, found broker.QueueState) error {
 	f := r.facts
 	f.State = found
-	f.addStats(r.catalog.Stats(ctx, r.queue.Vhost, r.queue.Name))
+	f.addStats(r.inspector.catalog.Stats(ctx, r.queue.Vhost, r.queue.Name))
 	r.counts = f.NewCounts()
 	r.counts.Add(r.lastReturns)
 	if err := r.recordAttempt(ctx, conn); err != nil {
@@ -200,7 +203,7 @@ func (r *reading) keepOrDiscard(ctx context.Context, err error, onlyCopy bool) e
 	switch {
 	case err == nil:
 	case errors.Is(err, hold.ErrAbandoned):
-		why := r.guard.cause()
+		why, _ := errors.AsType[reason.Reason](context.Cause(r.guard.abandoned))
 		r.short = why.Code.Because("the queue was released after %d of %d messages, because %s", taken, depth, why.Text)
 	case errors.Is(err, hold.ErrStalled):
 		r.short = reason.Stalled.Because("the queue delivered only %d of %d messages. This happens when its leader changes, "+
@@ -236,7 +239,7 @@ func (r *reading) findMissing(ctx context.Context, conn *amqp091.Conn, missing i
 	if r.account.Attached = state.Consumers > 0; r.queue.Type == config.Quorum {
 		return nil
 	}
-	totals, err := r.catalog.TotalsOf(ctx, r.queue.Vhost, r.queue.Name)
+	totals, err := r.inspector.catalog.TotalsOf(ctx, r.queue.Vhost, r.queue.Name)
 	if err == nil {
 		r.missed = max(0, min(missing, *totals.Messages-r.taken-r.facts.held))
 	}
@@ -272,4 +275,58 @@ func (r *reading) store() (record capture.Record, err error) {
 	}
 	capture.RecordUnseen(&record.Queue, map[reason.Code]int64{cause: held + r.missed})
 	return record, err
+}
+
+// history is what this run's reads of one queue have done to it.
+type history struct {
+	reads       int
+	held        time.Duration
+	republished int64
+	effects     []reason.Reason
+	// cutOff is what was known before a read whose connection was lost.
+	cutOff *safety.Facts
+}
+
+// add keeps a read's effects for the manifest. It logs them too, because the job may yet fail.
+func (h *history) add(log *slog.Logger, outcome hold.Result, raisedAlarm bool, readErr error) {
+	report := func(happened bool, effect reason.Reason) {
+		if happened && !slices.Contains(h.effects, effect) {
+			h.effects = append(h.effects, effect)
+			log.Warn(effect.Text)
+		}
+	}
+	h.reads++
+	h.held += outcome.Held
+	h.republished += outcome.Republished
+	report(outcome.Republished > 0, reason.Republished.Because(
+		"%d messages were on their last delivery, so they were published back and are now at the end of the queue", outcome.Republished))
+	report(outcome.Altered > 0, reason.Republished.Because(
+		"%d of the messages published back lost their user_id, which only that user may publish. The backup has the originals", outcome.Altered))
+	report(outcome.InDoubt > 0, reason.Republished.Because(
+		"up to %d of the messages published back may be in the queue twice, because their confirms were lost", outcome.InDoubt))
+	report(outcome.Dropped > 0, reason.MessagesDropped.Because(
+		"%d messages were on their last delivery and could not be published back (%v), so the broker has dropped or dead-lettered them",
+		outcome.Dropped, outcome.Failure))
+	report(outcome.Rotated && !errors.Is(readErr, broker.ErrNotFound), reason.Reordered.Because(
+		"a read ended before the end of the queue, so the order of the queue's messages may have changed"))
+	report(raisedAlarm, reason.MemoryAlarm.Because(
+		"the broker reached its memory alarm during the read. The alarm blocks every publisher until memory is freed"))
+}
+
+// awaitReturn waits for the broker to notice that a read's connection is gone.
+// Until then the broker holds that read's messages, and the queue's count lacks them.
+func (h *history) awaitReturn(ctx context.Context, conn *amqp091.Conn) error {
+	if h.cutOff == nil {
+		return nil
+	}
+	before, method := h.cutOff.State, safety.Decide(*h.cutOff).Method
+	_, err := wait.Until(ctx, returnTimeout, capture.OutagePoll, func() (bool, error) {
+		state, err := conn.Depth(ctx, h.cutOff.Queue.Name)
+		// A consumer goes in the same step that returns its messages. With basic.get only the depth shows that.
+		return state.Consumers <= before.Consumers && (!method.Get || state.Ready >= before.Ready), err
+	})
+	if err == nil {
+		h.cutOff = nil
+	}
+	return err
 }

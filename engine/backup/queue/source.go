@@ -6,21 +6,19 @@ package queue
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
+	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/spool"
 	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
@@ -43,7 +41,8 @@ type Source struct {
 	locks     *Locks
 	inspector *inspector
 	memory    *memoryBudget
-	spool     spoolBudget
+	// spool is an empty share, which each queue copies.
+	spool spoolShare
 	// checkStorage is called before a read that costs a delivery.
 	checkStorage func() error
 	// outageTimedOut means that a queue has stayed down. A lost node may have a
@@ -58,7 +57,7 @@ func NewSource(b *discover.Broker, locks *Locks, settings capture.Settings, warn
 		broker: b, settings: settings, warnings: warnings, locks: locks, checkStorage: checkStorage,
 		inspector: &inspector{client: b.Client.Management, catalog: b.Catalog, settings: settings},
 		memory:    newMemoryBudget(b.Client.Management, settings.MaxHeldBytes),
-		spool:     spoolBudget{size: spoolBytes, bytes: semaphore.NewWeighted(spoolBytes)},
+		spool:     spoolShare{total: spoolBytes, budget: semaphore.NewWeighted(spoolBytes)},
 	}, err
 }
 
@@ -121,7 +120,7 @@ func (s *Source) previewRead(ctx context.Context, q discover.Queue, facts *queue
 
 // Capture reads the queue, as often as it takes. Even with an error, the record has the effects of the reads.
 func (s *Source) Capture(ctx context.Context, task capture.Task) (record capture.Record, err error) {
-	admission := &admission{queue: task.Queue, inspector: s.inspector, memory: s.memory, spool: spoolShare{budget: s.spool}}
+	admission := &admission{queue: task.Queue, inspector: s.inspector, memory: s.memory, spool: s.spool}
 	defer admission.spool.release()
 	var past history
 	var read *reading
@@ -142,43 +141,38 @@ func (s *Source) Capture(ctx context.Context, task capture.Task) (record capture
 	return record, err
 }
 
-// readWithRetries gives each outage the whole timeout: a read that began shows that the last outage ended.
-func (s *Source) readWithRetries(ctx context.Context, draft capture.Draft, a *admission, past *history) (*reading, error) {
-	var outageStart time.Time
-	var announce sync.Once
-	for {
-		readsBefore := past.reads
-		read, answered, err := s.attempt(ctx, draft, a, past)
-		if past.reads > readsBefore || outageStart.IsZero() {
-			outageStart = time.Now()
+// readWithRetries reads again after an outage, and at once after a read that ran over its estimate.
+func (s *Source) readWithRetries(ctx context.Context, draft *archive.Draft, a *admission, past *history) (read *reading, _ error) {
+	var queueIsDown bool
+	retries := func(err error) bool {
+		hopeless := queueIsDown && past.reads == 0 && s.outageTimedOut.Load()
+		return capture.IsTransient(err) && past.reads < maxReads && !hopeless
+	}
+	err := capture.Retry(ctx, a.queue.Events.Log(), s.settings.OutageTimeout, retries, func() (_ bool, err error) {
+		for readsBefore := past.reads; ; {
+			read, queueIsDown, err = s.attempt(ctx, draft, a, past)
+			if !errors.Is(err, errOverEstimate) || past.reads >= maxReads || ctx.Err() != nil {
+				return past.reads > readsBefore, err
+			}
 		}
-		queueIsDown := answered && errors.Is(err, broker.ErrUnavailable)
-		switch {
-		case errors.Is(err, errOverEstimate) && past.reads < maxReads && ctx.Err() == nil:
-			continue
-		case errors.Is(err, errOverEstimate):
-			return nil, reason.BrokerMemory.Because("%v. Raise vm_memory_high_watermark or backup.max_held_bytes, "+
-				"or name the queue in backup.force_queues to accept the risk", err)
-		case err == nil, ctx.Err() != nil:
-			return read, err
-		case !capture.IsTransient(err), queueIsDown && past.reads == 0 && s.outageTimedOut.Load():
-			return nil, err
-		case past.reads < maxReads && time.Since(outageStart) < s.settings.OutageTimeout:
-			announce.Do(func() { a.queue.Events.Log().Info("waiting for the queue to come back", "cause", err) })
-		case queueIsDown:
-			s.outageTimedOut.Store(true)
-			return nil, err
-		default:
-			return nil, fmt.Errorf("%w: %w. When the broker is back, run the job again to resume", capture.ErrBrokerLost, err)
-		}
-		if err := wait.For(ctx, capture.OutagePoll); err != nil {
-			return nil, err
-		}
+	})
+	switch {
+	case errors.Is(err, errOverEstimate):
+		return nil, reason.BrokerMemory.Because("%v. Raise vm_memory_high_watermark or backup.max_held_bytes, "+
+			"or name the queue in backup.force_queues to accept the risk", err)
+	case ctx.Err() != nil, !capture.IsTransient(err):
+		return read, err
+	case queueIsDown:
+		s.outageTimedOut.Store(true)
+		return nil, err
+	default:
+		return nil, capture.BrokerLost(err)
 	}
 }
 
-// attempt reports whether the broker answered. If it did, any trouble is with the queue or its vhost.
-func (s *Source) attempt(ctx context.Context, draft capture.Draft, a *admission, past *history) (read *reading, answered bool, err error) {
+// attempt reports queueIsDown if the broker answered, and the queue or its vhost is unavailable.
+func (s *Source) attempt(ctx context.Context, draft *archive.Draft, a *admission, past *history) (read *reading, queueIsDown bool, _ error) {
+	answered := false
 	access, err := s.locks.acquire(ctx, a.queue.Vhost)
 	if err == nil {
 		err = s.broker.Pool.Use(ctx, a.queue.Vhost, func(conn *amqp091.Conn) error {
@@ -192,13 +186,13 @@ func (s *Source) attempt(ctx context.Context, draft capture.Draft, a *admission,
 			}
 			read = &reading{
 				permit: permit, queue: a.queue, admission: a, history: past, draft: draft,
-				catalog: s.broker.Catalog, prefetch: s.settings.PrefetchCount, warnings: s.warnings, checkStorage: s.checkStorage,
+				inspector: s.inspector, warnings: s.warnings, checkStorage: s.checkStorage,
 			}
 			return read.run(ctx, conn)
 		})
 	}
 	if !answered {
-		return nil, amqp091.IsVhostRefusal(err), capture.AsOutage(err)
+		answered, err = amqp091.IsVhostRefusal(err), capture.AsOutage(err)
 	}
-	return read, true, err
+	return read, answered && errors.Is(err, broker.ErrUnavailable), err
 }

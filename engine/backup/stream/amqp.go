@@ -37,11 +37,9 @@ type amqpReader struct {
 	queue         discover.Queue
 	rec           *recorder
 	end           *endFinder
-	client        *amqp091.Client
-	protocols     *protocolChoice
+	broker        *discover.Broker
 	streamAddress string
 	settings      capture.Settings
-	freeSlot      func()
 
 	// lastChecksum is of the last message that this run read, or 0.
 	lastChecksum uint32
@@ -57,7 +55,7 @@ func (a *amqpReader) read(ctx context.Context, follow bool) error {
 func (a *amqpReader) atReplica(ctx context.Context, use func(*amqp091.Conn) error) (err error) {
 	for range balancerAttempts {
 		// A followed stream keeps its connection, so none is taken from the pool.
-		conn, dialErr := a.client.Dial(ctx, a.queue.Vhost)
+		conn, dialErr := a.broker.Client.Dial(ctx, a.queue.Vhost)
 		if dialErr != nil {
 			return capture.AsOutage(dialErr)
 		}
@@ -142,7 +140,7 @@ func (a *amqpReader) measure(ctx context.Context, conn *amqp091.Conn) (end, coun
 	if end, err = conn.StreamEnd(ctx, a.queue.Name); err != nil || end >= 0 || state.Ready > 0 || a.rec.next == 0 {
 		return end, state.Ready, err
 	}
-	a.freeSlot()
+	a.rec.task.FreeSlot()
 	if err := wait.For(ctx, time.Until(freshAt)); err != nil {
 		return 0, 0, err
 	}
@@ -177,7 +175,7 @@ func (a *amqpReader) readToEnd(ctx context.Context, since time.Time) error {
 	if err := a.end.readToCount(ctx, a, since, errOverAMQP); err != nil || a.rec.taken < max(1, a.settings.MinMessages) {
 		return err
 	}
-	consumers, err := a.client.Management.NamedStreamConsumers(ctx, a.queue.Vhost, a.queue.Name)
+	consumers, err := a.broker.Client.Management.NamedStreamConsumers(ctx, a.queue.Vhost, a.queue.Name)
 	if len(consumers) > 0 {
 		a.rec.markTruncated(reason.OffsetsUnread.Because("AMQP 0-9-1 cannot read the stored offsets of the stream's consumers %q. "+
 			"Back up the stream over the stream protocol", consumers))
@@ -185,12 +183,13 @@ func (a *amqpReader) readToEnd(ctx context.Context, since time.Time) error {
 	if err != nil || isOff(a.settings.StreamEnabled) {
 		return err
 	}
-	offered, err := a.protocols.checkOffered(ctx, a.queue.Vhost)
-	if offered {
+	if offered, err := a.broker.Catalog.HasStreamPlugin(ctx, a.queue.Vhost); err != nil {
+		return fmt.Errorf("look for the stream plugin: %w", err)
+	} else if offered {
 		a.rec.markTruncated(reason.Converted.Because("the broker has the stream protocol, but %s did not answer. The stream's messages were converted to AMQP 0-9-1, "+
 			"and its consumers' offsets were not read. Correct source.stream_port, or accept this with backup.stream_enabled: false", a.streamAddress))
 	}
-	return err
+	return nil
 }
 
 func (a *amqpReader) hasReadPast(ctx context.Context, since time.Time) (passed bool, err error) {

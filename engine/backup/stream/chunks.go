@@ -30,8 +30,6 @@ type chunkReader struct {
 	rec    *recorder
 	end    *endFinder
 	client *brokerstream.Client
-	// clock gives the broker's time.
-	clock func(context.Context) (time.Time, error)
 }
 
 func (c *chunkReader) read(ctx context.Context, follow bool) error {
@@ -170,7 +168,7 @@ func (c *chunkReader) explainEmpty(ctx context.Context) error {
 
 func (c *chunkReader) hasReadPast(ctx context.Context, since time.Time) (bool, error) {
 	elapsed := time.Since(since)
-	now, err := c.clock(ctx)
+	now, err := c.end.broker.Client.Management.Clock(ctx)
 	return err == nil && time.UnixMilli(c.rec.storedBy).After(now.Add(clockMargin-elapsed)), err
 }
 

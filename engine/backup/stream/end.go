@@ -29,7 +29,6 @@ type endFinder struct {
 	// counting limits the requests for the counts of all streams.
 	counting      *semaphore.Weighted
 	outageTimeout time.Duration
-	freeSlot      func()
 }
 
 // endDoubt says why a read may not have reached the stream's end.
@@ -59,7 +58,7 @@ func (e *endFinder) readUntil(ctx context.Context, reader protocolReader, check 
 		case first:
 			first = false
 			e.queue.Events.Log().Info("waiting for the replica to agree with the leader", "offset", e.rec.next)
-			e.freeSlot()
+			e.rec.task.FreeSlot()
 		}
 		return false, nil
 	})

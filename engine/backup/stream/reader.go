@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -70,12 +69,13 @@ func (r *Reader) Follow(ctx context.Context, slots *semaphore.Weighted, onCaught
 			return err
 		}
 		defer slots.Release(1)
-		return r.read(reading, false)
+		return r.withProtocol(reading, func(p protocolReader) error { return p.read(reading, false) })
 	})
 	switch {
 	case err == nil:
 		onCaughtUp()
-		if err = r.retry(reading, func() error { return r.read(reading, true) }); wait.EndedBy(ctx, err) {
+		follow := func(p protocolReader) error { return p.read(reading, true) }
+		if err = r.retry(reading, func() error { return r.withProtocol(reading, follow) }); wait.EndedBy(ctx, err) {
 			err = r.readLast(storing)
 		}
 	case wait.EndedBy(ctx, err):
@@ -89,7 +89,7 @@ func (r *Reader) Follow(ctx context.Context, slots *semaphore.Weighted, onCaught
 func (r *Reader) readLast(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, lastReadTimeout, errStoppedEarly)
 	defer cancel()
-	err := r.readToEnd(ctx, time.Now())
+	err := r.withProtocol(ctx, func(p protocolReader) error { return p.readToEnd(ctx, time.Now()) })
 	if r.isTransient(err) {
 		return reason.StoppedEarly.Because("%v, which was out of reach: %v. When the stream is back, take another backup", errStoppedEarly, err)
 	}
@@ -105,73 +105,55 @@ func (r *Reader) catchUp(ctx context.Context, read func() error) error {
 	return err
 }
 
-func (r *Reader) read(ctx context.Context, follow bool) error {
-	reader, err := r.chooseProtocol(ctx)
-	if err != nil {
-		return err
-	}
-	return reader.read(ctx, follow)
-}
-
-func (r *Reader) readToEnd(ctx context.Context, since time.Time) error {
-	reader, err := r.chooseProtocol(ctx)
-	if err != nil {
-		return err
-	}
-	return reader.readToEnd(ctx, since)
-}
-
-// chooseProtocol keeps the protocol that the stream was begun with. A new stream gets the job's.
-func (r *Reader) chooseProtocol(ctx context.Context) (_ protocolReader, err error) {
+// withProtocol keeps the protocol that the stream was begun with. A new stream gets the job's.
+func (r *Reader) withProtocol(ctx context.Context, use func(protocolReader) error) (err error) {
 	protocol := r.Entry().Protocol
 	if protocol == "" {
-		protocol, err = r.protocols.choose(ctx, r.overStream.client, r.queue.Vhost)
+		if protocol, err = r.protocols.choose(ctx, r.overStream.client, r.queue.Vhost); err != nil {
+			return err
+		}
 		r.rec.update(func(entry *manifest.Queue) { entry.Protocol = protocol })
 	}
 	if protocol == manifest.OverAMQP {
-		return r.overAMQP, err
+		return use(r.overAMQP)
 	}
-	return r.overStream, err
+	return use(r.overStream)
 }
 
-// retry calls read again through restarts and failovers, ever less often. A read
-// that gains an offset starts the timeout again. A continuous backup has no timeout.
+// retry calls read again through restarts and failovers. A continuous backup has no timeout.
 func (r *Reader) retry(ctx context.Context, read func() error) error {
-	continuous, level := !r.settings.StopAtCurrentDepth, slog.LevelInfo
-	if continuous {
-		level = slog.LevelWarn
+	timeout, searches := capture.NoTimeout, 0
+	if r.settings.StopAtCurrentDepth {
+		timeout = r.settings.OutageTimeout
 	}
-	outageStart, poll, searches := time.Now(), capture.OutagePoll, 0
-	for {
+	retries := func(err error) bool {
+		if r.isTransient(err) {
+			return true
+		}
+		searches++
+		return errors.Is(err, broker.ErrNoReplica) && searches < maxReplicaSearches
+	}
+	err := capture.Retry(ctx, r.queue.Events.Log(), timeout, retries, func() (bool, error) {
 		before := r.rec.next
 		err := read()
 		if r.rec.next > before {
-			outageStart, poll, searches = time.Now(), capture.OutagePoll, 0
+			searches = 0
 		}
-		switch {
-		case err == nil:
-			return nil
-		case ctx.Err() != nil:
-			return context.Cause(ctx)
-		case errors.Is(err, broker.ErrDenied) && errors.Is(r.broker.ProbeVhost(ctx, r.queue.Vhost), broker.ErrNotFound):
-			// The stream protocol gives the same answer for a denied vhost and a deleted vhost.
-			return broker.ErrNotFound
-		case r.isTransient(err):
-			if !continuous && time.Since(outageStart) > r.settings.OutageTimeout {
-				return r.explainOutage(ctx, err)
-			}
-		case !errors.Is(err, broker.ErrNoReplica):
-			return err
-		case searches+1 >= maxReplicaSearches:
-			return noReplica(err)
-		default:
-			searches++
+		// The stream protocol gives the same answer for a denied vhost and a deleted vhost.
+		if errors.Is(err, broker.ErrDenied) && errors.Is(r.broker.ProbeVhost(ctx, r.queue.Vhost), broker.ErrNotFound) {
+			err = broker.ErrNotFound
 		}
-		r.queue.Events.Log().Log(ctx, level, "the stream is out of reach; trying again", "offset", r.rec.next, "cause", err)
-		if err := wait.For(ctx, poll); err != nil {
-			return err
-		}
-		poll = min(2*poll, capture.MaxOutagePoll)
+		return r.rec.next > before, err
+	})
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return context.Cause(ctx)
+	case r.isTransient(err):
+		return r.explainOutage(ctx, err)
+	case errors.Is(err, broker.ErrNoReplica):
+		return noReplica(err)
+	default:
+		return err
 	}
 }
 
@@ -192,7 +174,7 @@ func (r *Reader) isTransient(err error) bool {
 func (r *Reader) explainOutage(ctx context.Context, cause error) error {
 	switch {
 	case r.broker.ProbeVhost(ctx, r.queue.Vhost) != nil:
-		return fmt.Errorf("%w: %w. When the broker is back, run the job again to resume", capture.ErrBrokerLost, cause)
+		return capture.BrokerLost(cause)
 	case errors.Is(cause, broker.ErrUnavailable):
 		return cause
 	default:

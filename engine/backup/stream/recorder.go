@@ -7,12 +7,16 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/archive/segment"
 	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	brokerstream "terraform-provider-rabbitmqbackup/engine/broker/stream"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
@@ -41,12 +45,6 @@ type recorder struct {
 	// mu guards entry, to which the writer's goroutine adds stored segments.
 	mu    sync.Mutex
 	entry manifest.Queue
-}
-
-func newRecorder(task capture.Task, previousEnds map[string]int64) *recorder {
-	r := &recorder{task: task, previousEnds: previousEnds}
-	r.entry, r.position = resume(task.Queue, task.Earlier)
-	return r
 }
 
 // start opens the writer, which lasts as long as storing. The context returned
@@ -162,4 +160,51 @@ func (r *recorder) noteGap(first int64) {
 		r.task.Queue.Events.Log().Info("retention removed offsets before they were read", "first", gap.First, "last", gap.Last)
 	}
 	r.next, r.positioned = max(r.next, first), true
+}
+
+const meterInterval = 200 * time.Millisecond
+
+// meter reports a stream's progress by the clock, so that the last
+// messages before a pause are reported too.
+type meter struct {
+	events               event.Queue
+	began                sync.Once
+	messages, bytes, lag atomic.Int64
+	stop                 func()
+}
+
+func startMeter(events event.Queue) *meter {
+	m := &meter{events: events}
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	m.stop = func() {
+		cancel()
+		running.Wait()
+	}
+	running.Go(func() { m.report(ctx) })
+	return m
+}
+
+// begin announces the stream the first time, with about how much there is to read.
+func (m *meter) begin(expected int64) {
+	m.began.Do(func() { m.events.Emit(event.Event{Kind: event.QueueStarted, Messages: max(0, expected)}) })
+}
+
+func (m *meter) add(messages int64, bytes int, lag int64) {
+	m.bytes.Add(int64(bytes))
+	m.messages.Add(messages)
+	m.lag.Store(lag)
+}
+
+func (m *meter) report(ctx context.Context) {
+	for reported, last := int64(-1), false; !last; {
+		last = wait.For(ctx, meterInterval) != nil
+		if messages := m.messages.Swap(0); messages > 0 {
+			m.events.Emit(event.Event{Kind: event.Read, Messages: messages, Bytes: m.bytes.Swap(0)})
+		}
+		if lag := m.lag.Load(); lag != reported {
+			m.events.Emit(event.Event{Kind: event.StreamLag, Messages: lag})
+			reported = lag
+		}
+	}
 }

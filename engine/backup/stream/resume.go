@@ -47,13 +47,13 @@ func CanResume(entry manifest.Queue, settings config.Backup) bool {
 	return entry.Protocol != manifest.OverStream || !isOff(settings.StreamEnabled)
 }
 
-// IsGone reports whether the entry is of a stream that no longer exists, whatever has its name now.
-func IsGone(entry manifest.Queue) bool {
+// isGone reports whether the entry is of a stream that no longer exists, whatever has its name now.
+func isGone(entry manifest.Queue) bool {
 	return entry.ReasonCode == reason.Deleted && entry.Status != manifest.Skipped || entry.ReasonCode == reason.Replaced
 }
 
 // MayExist reports whether the entry is of a stream that is not known to be gone.
-func MayExist(entry manifest.Queue) bool { return entry.QueueType == config.Stream && !IsGone(entry) }
+func MayExist(entry manifest.Queue) bool { return entry.QueueType == config.Stream && !isGone(entry) }
 
 // AsDeleted returns the entry of a stream that the broker no longer has.
 func AsDeleted(entry manifest.Queue) manifest.Queue {
@@ -84,7 +84,7 @@ func AddUnlisted(listed []discover.Queue, begun []manifest.Queue, known *discove
 func Ends(m *manifest.Manifest) map[string]int64 {
 	ends := map[string]int64{}
 	for _, entry := range m.Queues {
-		if n := len(entry.Segments); n > 0 && entry.Segments[n-1].Offsets != nil && entry.Stream != nil && !IsGone(entry) {
+		if n := len(entry.Segments); n > 0 && entry.Segments[n-1].Offsets != nil && entry.Stream != nil && !isGone(entry) {
 			ends[discover.KeyOf(entry)] = entry.Segments[n-1].Offsets.Last + 1
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -27,7 +28,7 @@ type Source struct {
 	broker    *discover.Broker
 	settings  capture.Settings
 	protocols *protocolChoice
-	leaders   *brokerstream.Leaders
+	leaders   brokerstream.Leaders
 	counting  *semaphore.Weighted
 	// started is when the backup began. A capture must have all that was confirmed before.
 	started      time.Time
@@ -39,31 +40,30 @@ func NewSource(b *discover.Broker, settings capture.Settings, warnings *capture.
 	return &Source{
 		broker: b, settings: settings, started: started, previousEnds: previousEnds,
 		protocols: &protocolChoice{broker: b, enabled: settings.StreamEnabled, warn: warnings.Add},
-		leaders:   new(brokerstream.Leaders),
 		counting:  semaphore.NewWeighted(countsAtOnce),
 	}
 }
 
 func (s *Source) newClient(q discover.Queue) *brokerstream.Client {
 	client := brokerstream.NewClient(s.broker.Client, q.Vhost, q.Events.Log())
-	client.Leaders = s.leaders
+	client.Leaders = &s.leaders
 	return client
 }
 
 // NewReader returns the reader of a task's stream, which continues after the task's earlier segments.
 func (s *Source) NewReader(task capture.Task) *Reader {
-	q, client, rec := task.Queue, s.newClient(task.Queue), newRecorder(task, s.previousEnds)
-	end := &endFinder{queue: q, rec: rec, broker: s.broker, counting: s.counting, outageTimeout: s.settings.OutageTimeout, freeSlot: task.FreeSlot}
+	q, client, rec := task.Queue, s.newClient(task.Queue), &recorder{task: task, previousEnds: s.previousEnds}
+	rec.entry, rec.position = resume(q, task.Earlier)
+	end := &endFinder{queue: q, rec: rec, broker: s.broker, counting: s.counting, outageTimeout: s.settings.OutageTimeout}
 	overAMQP := &amqpReader{
-		queue: q, rec: rec, end: end, client: s.broker.Client, protocols: s.protocols, streamAddress: client.Address(),
-		settings: s.settings, freeSlot: task.FreeSlot, fileBytes: q.Rules.StreamFileBytes(),
+		queue: q, rec: rec, end: end, broker: s.broker, streamAddress: client.Address(), settings: s.settings, fileBytes: q.Rules.StreamFileBytes(),
 	}
 	if !rec.positioned {
 		overAMQP.fileRoom = overAMQP.fileBytes
 	}
 	return &Reader{
 		queue: q, rec: rec, broker: s.broker, protocols: s.protocols, settings: s.settings, overAMQP: overAMQP,
-		overStream: &chunkReader{queue: q, rec: rec, end: end, client: client, clock: s.broker.Client.Management.Clock},
+		overStream: &chunkReader{queue: q, rec: rec, end: end, client: client},
 	}
 }
 
@@ -72,7 +72,8 @@ func (s *Source) Capture(ctx context.Context, task capture.Task) (capture.Record
 	r := s.NewReader(task)
 	ctx, stop := r.rec.start(ctx, ctx)
 	defer stop()
-	entry, err := r.rec.finish(ctx, r.catchUp(ctx, func() error { return r.readToEnd(ctx, s.started) }))
+	readToEnd := func(p protocolReader) error { return p.readToEnd(ctx, s.started) }
+	entry, err := r.rec.finish(ctx, r.catchUp(ctx, func() error { return r.withProtocol(ctx, readToEnd) }))
 	return capture.Record{Queue: entry}, err
 }
 
@@ -96,10 +97,9 @@ func (s *Source) Preview(ctx context.Context, q discover.Queue) (counts capture.
 
 func countOffsets(ctx context.Context, client *brokerstream.Client, q discover.Queue) (*int64, error) {
 	var leader brokerstream.Status
-	leaderAnswered := false
+	var leaderErr error
 	if q.IsReplicated() {
-		status, err := client.Leaders.Status(ctx, client, q.Name)
-		leader, leaderAnswered = status, err == nil
+		leader, leaderErr = client.Leaders.Status(ctx, client, q.Name)
 	}
 	span, err := client.Span(ctx, q.Name)
 	switch {
@@ -107,7 +107,7 @@ func countOffsets(ctx context.Context, client *brokerstream.Client, q discover.Q
 		return nil, noReplica(err)
 	case err != nil:
 		return nil, err
-	case q.IsReplicated() && (!leaderAnswered || !leader.Empty && leader.First+span <= leader.LastChunk):
+	case q.IsReplicated() && (leaderErr != nil || !leader.Empty && leader.First+span <= leader.LastChunk):
 		return nil, nil // The replica that answered may be behind.
 	default:
 		return &span, nil
@@ -130,5 +130,59 @@ func WarnAbout(entries []manifest.Queue, consumers []string, warn func(string)) 
 	}
 	for _, consumer := range missing {
 		warn(fmt.Sprintf("backup.stream_consumers: no stored offset of %q was found in any selected stream. Check the consumer's name", consumer))
+	}
+}
+
+const (
+	streamPortRemedy = "Enable the rabbitmq_stream plugin and check source.stream_port"
+	amqpDrawbacks    = "streams are read over AMQP 0-9-1, which converts their messages, has no chunk times or consumer offsets, " +
+		"and leaves out compressed sub-batches"
+)
+
+// protocolChoice is how a job reads streams. The first stream decides for all.
+type protocolChoice struct {
+	broker *discover.Broker
+	// enabled is backup.stream_enabled.
+	enabled *bool
+	warn    func(string)
+
+	mu     sync.Mutex
+	chosen manifest.Protocol
+}
+
+func isOff(enabled *bool) bool { return enabled != nil && !*enabled }
+
+func (p *protocolChoice) choose(ctx context.Context, client *brokerstream.Client, vhost string) (_ manifest.Protocol, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.chosen == "" {
+		p.chosen, err = p.probe(ctx, client, vhost)
+	}
+	return p.chosen, err
+}
+
+func (p *protocolChoice) probe(ctx context.Context, client *brokerstream.Client, vhost string) (manifest.Protocol, error) {
+	if isOff(p.enabled) {
+		p.warn("backup.stream_enabled is false, so " + amqpDrawbacks)
+		return manifest.OverAMQP, nil
+	}
+	if client.Probe(ctx) == nil {
+		return manifest.OverStream, nil
+	}
+	// A broker that is restarting must not be mistaken for a broker without the plugin.
+	if err := p.broker.ProbeVhost(ctx, vhost); err != nil {
+		return "", capture.AsOutage(err)
+	}
+	switch err := client.Probe(ctx); {
+	case err == nil:
+		return manifest.OverStream, nil
+	case ctx.Err() != nil:
+		return "", err
+	case p.enabled != nil:
+		// The cause's class is dropped: this is no outage to wait for, and it concerns every stream.
+		return "", fmt.Errorf("backup.stream_enabled is true, but the stream protocol is not available (%s). %s", err.Error(), streamPortRemedy)
+	default:
+		p.warn(fmt.Sprintf("the stream protocol is not available (%v), so %s. %s", err, amqpDrawbacks, streamPortRemedy))
+		return manifest.OverAMQP, nil
 	}
 }

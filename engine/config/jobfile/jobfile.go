@@ -12,6 +12,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/goccy/go-yaml/ast"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
@@ -41,12 +45,19 @@ type File struct {
 
 // Read returns the job in r, or each of its errors as an [Error], joined. name is for messages.
 func Read(name string, r io.Reader, options Options) (*File, error) {
-	root, err := parse(name, r)
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("could not read the configuration file: %w", err)
+	}
+	root, problem := parse(text)
+	if problem != nil {
+		problem.File = name
+		return nil, problem
 	}
 	file := &File{Job: config.Default(), name: name, lines: map[string]int{}}
-	d := &decoder{file: file, options: options, aliases: findAliases(root), unread: map[string]bool{}}
+	found := aliases{anchors: map[string]ast.Node{}, targets: map[*ast.AliasNode]ast.Node{}}
+	ast.Walk(found, root)
+	d := &decoder{file: file, options: options, aliases: found.targets, unread: map[string]bool{}}
 	d.decode(root, reflect.ValueOf(&file.Job).Elem(), place{line: 1})
 	if d.exhausted() {
 		return nil, &Error{File: name, Problem: "its aliases and variables expand to more than 8 MiB. Use fewer aliases or smaller values"}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"strings"
 	"unicode/utf8"
@@ -14,8 +13,6 @@ import (
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // The parser's time is quadratic in a mapping's length, and it keeps each entry's
@@ -31,21 +28,8 @@ const (
 // strayNoBreakSpace finds one where YAML needs a space: in the indentation, or after a key.
 var strayNoBreakSpace = regexp.MustCompile(`^[ -]*(\w+:)?\x{a0}`)
 
-// parse returns the root of the file's one document.
-func parse(name string, r io.Reader) (ast.Node, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
-	if err != nil {
-		return nil, fmt.Errorf("could not read the configuration file: %w", err)
-	}
-	root, problem := parseText(text)
-	if problem != nil {
-		problem.File = name
-		return nil, problem
-	}
-	return root, nil
-}
-
-func parseText(text []byte) (ast.Node, *Error) {
+// parse returns the root of the file's one document. The caller adds the file's name to an error.
+func parse(text []byte) (ast.Node, *Error) {
 	if len(text) > maxFileBytes {
 		return nil, &Error{Problem: "is larger than 1 MiB. Use patterns in place of long lists"}
 	}
@@ -93,7 +77,6 @@ func checkLimits(tokens token.Tokens) *Error {
 			tooDeep = nesting == 0 && t.Prev != nil && t.Prev.Position.IndentNum > maxIndent
 		case token.CollectEntryType, token.TagType, token.AnchorType, token.DocumentHeaderType:
 			entries++
-		default:
 		}
 		if tooDeep {
 			return &Error{Line: t.Position.Line, Problem: "is nested far deeper than any setting. Check the indentation, brackets and dashes"}
@@ -143,12 +126,6 @@ func lineOf(node ast.Node) int { return node.GetToken().Position.Line }
 type aliases struct {
 	anchors map[string]ast.Node
 	targets map[*ast.AliasNode]ast.Node
-}
-
-func findAliases(root ast.Node) map[*ast.AliasNode]ast.Node {
-	a := aliases{anchors: map[string]ast.Node{}, targets: map[*ast.AliasNode]ast.Node{}}
-	ast.Walk(a, root)
-	return a.targets
 }
 
 func (a aliases) Visit(node ast.Node) ast.Visitor {
