@@ -97,9 +97,10 @@ func (s *Source) Preview(ctx context.Context, q discover.Queue) (counts capture.
 
 func countOffsets(ctx context.Context, client *brokerstream.Client, q discover.Queue) (*int64, error) {
 	var leader brokerstream.Status
-	var leaderErr error
+	leaderAnswered := false
 	if q.IsReplicated() {
-		leader, leaderErr = client.Leaders.Status(ctx, client, q.Name)
+		status, err := client.Leaders.Status(ctx, client, q.Name)
+		leader, leaderAnswered = status, err == nil
 	}
 	span, err := client.Span(ctx, q.Name)
 	switch {
@@ -107,7 +108,7 @@ func countOffsets(ctx context.Context, client *brokerstream.Client, q discover.Q
 		return nil, noReplica(err)
 	case err != nil:
 		return nil, err
-	case q.IsReplicated() && (leaderErr != nil || !leader.Empty && leader.First+span <= leader.LastChunk):
+	case q.IsReplicated() && (!leaderAnswered || !leader.Empty && leader.First+span <= leader.LastChunk):
 		return nil, nil // The replica that answered may be behind.
 	default:
 		return &span, nil
