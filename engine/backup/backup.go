@@ -59,7 +59,7 @@ func Run(ctx context.Context, job config.Job, store storage.Store, observer even
 	for err == nil && result.Manifest.ContinuedAs != "" && ctx.Err() == nil {
 		observer.Log().Info("the cycle is finished, and the next begins", "backup_id", result.Manifest.BackupID,
 			"status", result.Manifest.Status, "next", result.Manifest.ContinuedAs)
-		err = capture.Retry(ctx, observer.Log(), capture.NoTimeout, capture.IsTransient, func() (_ bool, err error) {
+		err = capture.Retry(ctx, observer.Log(), capture.NoTimeout, retriesCycle, func() (_ bool, err error) {
 			result, err = runCycle(ctx, backups, claim, job, store, observer, options)
 			return false, err
 		})
@@ -129,16 +129,23 @@ func runCycle(ctx context.Context, backups *archive.Archive, claim *archive.Clai
 	return result, err
 }
 
+var errMessagesLost = errors.New("the source lost messages")
+
+// retriesCycle lets no outage hide a loss: a cycle that then succeeded would not report it.
+func retriesCycle(err error) bool {
+	return capture.IsTransient(err) && !errors.Is(err, errMessagesLost)
+}
+
 // messagesLost fails a job that has cost the source a message, whether or not the job had an error of its own.
 func messagesLost(id string, dropped []string, jobErr error) error {
-	lost := "the source lost messages: queue " + dropped[0]
+	lost := fmt.Errorf("%w: queue %s", errMessagesLost, dropped[0])
 	if len(dropped) > 1 {
-		lost += ". The log names " + terminal.Count(len(dropped)-1, "more queue")
+		lost = fmt.Errorf("%w. The log names %s", lost, terminal.Count(len(dropped)-1, "more queue"))
 	}
 	if jobErr != nil {
-		return fmt.Errorf("%s. The job has failed too: %w. Run it again under the same backup_id, which keeps the queues that it has stored", lost, jobErr)
+		return fmt.Errorf("%w. The job has failed too: %w. Run it again under the same backup_id, which keeps the queues that it has stored", lost, jobErr)
 	}
-	return fmt.Errorf("%s. Backup %q is finished and has those messages. Restore them from that backup", lost, id)
+	return fmt.Errorf("%w. Backup %q is finished and has those messages. Restore them from that backup", lost, id)
 }
 
 // findFinished returns the backup under the job's id, if this job took it and the
