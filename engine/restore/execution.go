@@ -8,29 +8,22 @@ import (
 	"slices"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/engine/restore/claim"
-	"terraform-provider-rabbitmqbackup/engine/restore/inspect"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
-	"terraform-provider-rabbitmqbackup/engine/restore/progress"
 	"terraform-provider-rabbitmqbackup/engine/restore/publish"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
 	"terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology/brokerio"
 	"terraform-provider-rabbitmqbackup/engine/restore/verify"
+	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 )
 
 // execution carries out a plan, and adds the result of each step to the report.
 type execution struct {
-	backup     *archive.Backup
-	target     inspect.Target
-	claims     *claim.Set
-	counter    *inspect.Counter
-	checkpoint *progress.Checkpoint
-	observer   event.Observer
+	resources
 
+	observer     event.Observer
 	settings     plan.Settings
 	stallTimeout time.Duration
 	maxHeldBytes int64
@@ -98,14 +91,15 @@ func (r *execution) claimLate(ctx context.Context) error {
 	if err := r.counter.ExplainShortfalls(ctx, plan.Filter(late, func(t *plan.Tally) bool { return !t.VerifiedEarlier })); err != nil {
 		return err
 	}
-	found := plan.Recheck(r.plan.Work, r.settings, r.target.Client.Username, claims, late)
-	r.report.Warnings, r.report.Unchecked = appendNew(r.report.Warnings, found.Warnings...), appendNew(r.report.Unchecked, found.Unchecked...)
+	found, checked := plan.Recheck(r.plan.Work, r.settings, r.target.Client.Username, claims, late)
+	r.report.AddFindings(found)
 	if len(found.Problems) > 0 {
 		return fmt.Errorf("the restore wrote definitions, and then stopped before it published any message:%s", plan.Bullets(found.Problems))
 	}
-	for n, q := range found.Work.Queues {
+	for n, q := range checked {
 		line := &r.report.Queues[indexes[n]]
-		r.queues[indexes[n]], line.Existing, line.Notes = q, q.Start.Existing, appendNew(line.Notes, q.Notes...)
+		r.queues[indexes[n]], line.Existing = q, q.Start.Existing
+		line.Note(q.Notes...)
 	}
 	return r.claims.AdmitBackups(ctx)
 }
@@ -117,14 +111,25 @@ func (r *execution) applyDefinitions(ctx context.Context, stages topology.Stage)
 		if earlier.Rollback != "" {
 			return earlier.Rollback, nil
 		}
-		return r.backup.PutRollback(ctx, snapshot, r.settings.RollbackPath)
+		return r.saveRollback(ctx, snapshot)
 	}, r.observer)
-	r.report.Warnings = appendNew(r.report.Warnings, result.Warnings...)
+	r.report.Warn(result.Warnings...)
 	result.Warnings, result.Written, result.Rollback = nil, earlier.Written+result.Written, cmp.Or(earlier.Rollback, result.Rollback)
 	if len(result.Changes) > 0 {
 		r.report.Definitions = result
 	}
 	return err
+}
+
+func (r *execution) saveRollback(ctx context.Context, snapshot []byte) (string, error) {
+	if r.settings.RollbackPath == "" {
+		return r.backup.SaveRollback(ctx, r.store, r.backup.RollbackFolder(), snapshot)
+	}
+	local, err := filesystem.New(r.settings.RollbackPath)
+	if err != nil {
+		return "", fmt.Errorf("use rollback_path: %w", err)
+	}
+	return r.backup.SaveRollback(ctx, local, "", snapshot)
 }
 
 func (r *execution) restoreMessages(ctx context.Context) error {
@@ -137,34 +142,13 @@ func (r *execution) restoreMessages(ctx context.Context) error {
 	source := records.NewSource(r.backup, r.settings.Restore)
 	results, err := publish.Run(ctx, publish.Job{
 		Client: r.target.Client, StreamClient: r.target.StreamClient, Source: source, Settings: r.settings, Work: r.plan.Work,
-		Attempt: r.checkpoint.Attempt(), Checkpoint: r.checkpoint, CheckClaim: r.claims.Check, Observer: r.observer, StallTimeout: r.stallTimeout,
-	}, r.queues)
-	published := make([]verify.Published, len(results))
-	for i, result := range results {
-		line := &r.report.Queues[i]
-		line.Confirmed, line.Delivery, line.Notes, line.Error = result.Progress.Confirmed, result.Delivery, append(line.Notes, result.Notes...), result.Error
-		published[i] = verify.Published{Queue: r.queues[i], Progress: result.Progress, SourceOffsets: result.SourceOffsets}
-	}
+		Checkpoint: r.checkpoint, CheckClaim: r.claims.Check, Observer: r.observer, StallTimeout: r.stallTimeout,
+	}, r.queues, r.report.Queues)
 	if err != nil {
 		return fmt.Errorf("%w. Run the same job again to resume the restore", err)
 	}
-	return r.verify(ctx, source, published)
-}
-
-func (r *execution) verify(ctx context.Context, source records.Source, published []verify.Published) error {
-	results, unverified, err := verify.Run(ctx, verify.Job{
-		Target: r.target, Counter: r.counter, Source: source, Settings: r.settings, Vhosts: r.plan.Work.Vhosts,
-		Version: r.plan.Target.Version, Attempt: r.checkpoint.Attempt(), MaxHeldBytes: r.maxHeldBytes,
-	}, published)
-	for i, result := range results {
-		line := &r.report.Queues[i]
-		line.Found, line.Verified, line.Offsets = result.Found, result.Verified, result.Offsets
-		line.Notes, line.Error = append(line.Notes, result.Notes...), result.Error
-		r.report.Warnings = appendNew(r.report.Warnings, result.Warnings...)
-	}
-	if len(unverified) > 0 {
-		r.report.Warnings = append(r.report.Warnings,
-			fmt.Sprintf("these queues were not verified by %s, for the reasons in their notes: %s", r.settings.Verify, plan.Enumerate(unverified)))
-	}
-	return err
+	return verify.Run(ctx, verify.Job{
+		Target: *r.target, Counter: r.counter, Source: source, Settings: r.settings, Vhosts: r.plan.Work.Vhosts,
+		Version: r.plan.Target.Version, Attempt: r.checkpoint.Attempt(), MaxHeldBytes: r.maxHeldBytes, Warn: r.report.Warn,
+	}, results)
 }

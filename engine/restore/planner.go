@@ -18,15 +18,9 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
-// planner makes the plan, for a dry run and a real run alike. What it opens for
-// that stays open until close, so that the plan is still true when it is executed.
-type planner struct {
-	job           config.Job
-	settings      plan.Settings
-	store         storage.Store
-	observer      event.Observer
-	syncByDefault bool
-
+// resources are opened to make the plan, and stay open so that the plan is still true when it is executed.
+type resources struct {
+	store  storage.Store
 	backup *archive.Backup
 	// unmarkInUse lets the backup be deleted again. It is nil in a dry run.
 	unmarkInUse func()
@@ -35,6 +29,16 @@ type planner struct {
 	claims     *claim.Set
 	checkpoint *progress.Checkpoint
 	counter    *inspect.Counter
+}
+
+// planner makes the plan, for a dry run and a real run alike.
+type planner struct {
+	resources
+
+	job           config.Job
+	settings      plan.Settings
+	observer      event.Observer
+	syncByDefault bool
 
 	// plan names the backup even if makePlan fails.
 	plan plan.Plan
@@ -42,7 +46,7 @@ type planner struct {
 
 func newPlanner(job config.Job, store storage.Store, observer event.Observer, options Options) *planner {
 	return &planner{
-		job: job, store: store, observer: observer, syncByDefault: options.SyncByDefault,
+		resources: resources{store: store}, job: job, observer: observer, syncByDefault: options.SyncByDefault,
 		settings: plan.Settings{
 			Restore: job.Restore, OffsetStorage: job.OffsetStorage, PlanOnly: job.Restore.DryRun || job.Restore.DefinitionsDryRun,
 			Restart: options.Restart, Adopt: options.Adopt, RestartWith: cmp.Or(options.RestartWith, "--restart"),
@@ -100,7 +104,12 @@ func (p *planner) inspectTarget(ctx context.Context, facts plan.Facts, queues []
 		err = p.target.Identify(ctx, facts.Target, queues)
 	}
 	if err == nil {
-		facts.Target.Claims, err = p.claim(ctx, queues, facts.Target.UserLimits)
+		p.claims = claim.NewSet(client, p.target.Pool, queues, max(1, facts.Target.UserLimits.Budget()/2), p.observer.Log())
+		claimQueues := p.claims.Take
+		if p.settings.PlanOnly {
+			claimQueues = p.claims.Look
+		}
+		facts.Target.Claims, err = claimQueues(ctx)
 	}
 	if facts.Target.Err = err; err != nil {
 		return earlier, context.Cause(ctx)
@@ -122,29 +131,20 @@ func (p *planner) inspectTarget(ctx context.Context, facts plan.Facts, queues []
 	return earlier, context.Cause(ctx)
 }
 
-// claim takes the queues that get messages. A dry run only looks.
-func (p *planner) claim(ctx context.Context, queues []*plan.Queue, limits plan.UserLimits) (map[string]plan.Claim, error) {
-	p.claims = claim.NewSet(p.target.Client, p.target.Pool, queues, max(1, limits.Budget()/2), p.observer.Log())
-	if p.settings.PlanOnly {
-		return p.claims.Look(ctx)
-	}
-	return p.claims.Take(ctx)
-}
-
 // close ends the claims after the checkpoint, so that the next run finds the checkpoint as this run left it.
-func (p *planner) close(ctx context.Context) (err error) {
-	if p.checkpoint != nil {
-		err = p.checkpoint.Close(ctx)
+func (r *resources) close(ctx context.Context) (err error) {
+	if r.checkpoint != nil {
+		err = r.checkpoint.Close(ctx)
 	}
-	if p.claims != nil {
-		p.claims.Close(ctx)
+	if r.claims != nil {
+		r.claims.Close(ctx)
 	}
-	if p.target != nil {
-		p.target.Pool.Close()
-		p.target.Client.Close()
+	if r.target != nil {
+		r.target.Pool.Close()
+		r.target.Client.Close()
 	}
-	if p.unmarkInUse != nil {
-		p.unmarkInUse()
+	if r.unmarkInUse != nil {
+		r.unmarkInUse()
 	}
 	return err
 }

@@ -58,7 +58,7 @@ func Run(ctx context.Context, job config.Job, store storage.Store, observer even
 		err = errors.Join(err, closeErr)
 	} else if closeErr != nil {
 		// The target has what it should, and a failure now would invite a second restore.
-		result.Warnings = appendNew(result.Warnings, closeErr.Error())
+		result.Warn(closeErr.Error())
 	}
 	result.Backup, result.Window = p.plan.Backup, p.plan.Window
 	if p.plan.Target != nil {
@@ -101,8 +101,7 @@ func run(ctx context.Context, p *planner, options Options, result *report.Report
 	}
 	result.Status = report.Restored
 	err := (&execution{
-		backup: p.backup, target: *p.target, claims: p.claims, counter: p.counter, checkpoint: p.checkpoint, observer: p.observer,
-		settings: p.settings, stallTimeout: options.StallTimeout, maxHeldBytes: p.job.Backup.MaxHeldBytes,
+		resources: p.resources, observer: p.observer, settings: p.settings, stallTimeout: options.StallTimeout, maxHeldBytes: p.job.Backup.MaxHeldBytes,
 		plan: &p.plan, queues: slices.Clone(p.plan.Work.Queues), report: result,
 	}).run(ctx)
 	return errors.Join(err, p.checkpoint.End(ctx, err == nil))
@@ -128,14 +127,4 @@ func Forget(ctx context.Context, job config.Job, store storage.Store, options Op
 		return err
 	}
 	return errors.Join(checkpoint.Forget(ctx), checkpoint.Close(ctx))
-}
-
-// appendNew appends the lines that are not there yet.
-func appendNew(lines []string, more ...string) []string {
-	for _, line := range more {
-		if !slices.Contains(lines, line) {
-			lines = append(lines, line)
-		}
-	}
-	return lines
 }

@@ -43,8 +43,8 @@ type Set struct {
 	client *amqp091.Client
 	others otherClaims
 	log    *slog.Logger
-	// wanted has the names of the queues to claim, by vhost.
-	wanted map[string][]string
+	// wanted has the queues to claim, by vhost.
+	wanted map[string][]*plan.Queue
 	// maxConnections bounds the vhosts with a claim, since each takes a connection.
 	maxConnections int
 
@@ -54,12 +54,7 @@ type Set struct {
 
 // NewSet returns the claims on the queues that get messages, none of them taken yet.
 func NewSet(client *amqp091.Client, pool *amqp091.Pool, queues []*plan.Queue, maxConnections int, log *slog.Logger) *Set {
-	wanted := map[string][]string{}
-	for _, q := range queues {
-		if q.Messages > 0 {
-			wanted[q.Target.Vhost] = append(wanted[q.Target.Vhost], q.Target.Name)
-		}
-	}
+	wanted := plan.ByVhost(plan.Filter(queues, func(q *plan.Queue) bool { return q.Messages > 0 }))
 	return &Set{
 		client: client, log: log, wanted: wanted, maxConnections: maxConnections, held: map[string]*amqp091.Lock{},
 		others: otherClaims{management: client.Management, pool: pool, onDownNode: map[slot]bool{}},

@@ -29,7 +29,7 @@ type otherClaims struct {
 }
 
 // find compares the other claims in a vhost with the wanted queues, and reports whether there are any.
-func (r otherClaims) find(ctx context.Context, vhost, own string, wanted []string) (found plan.Claim, others bool, _ error) {
+func (r otherClaims) find(ctx context.Context, vhost, own string, wanted []*plan.Queue) (found plan.Claim, others bool, _ error) {
 	queues, isListed, err := r.list(ctx, vhost, own)
 	if err != nil {
 		return found, false, err

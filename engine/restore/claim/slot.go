@@ -10,6 +10,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
 
 const (
@@ -44,12 +45,12 @@ func digest(queue string) string {
 
 // declare takes the first free slot, and returns its name. A list that does not
 // fit is left out, and other restores then wait until this one has ended.
-func declare(ctx context.Context, conn *amqp091.Conn, queues []string) (string, error) {
+func declare(ctx context.Context, conn *amqp091.Conn, queues []*plan.Queue) (string, error) {
 	arguments := map[string]any{}
 	if len(queues)*digestLength+declareOverhead <= conn.MaxFrameSize() {
 		var list strings.Builder
 		for _, queue := range queues {
-			list.WriteString(digest(queue))
+			list.WriteString(digest(queue.Target.Name))
 		}
 		arguments[listArgument] = list.String()
 	}
@@ -64,15 +65,15 @@ func declare(ctx context.Context, conn *amqp091.Conn, queues []string) (string, 
 	return noSlot, errNoFreeSlot
 }
 
-// listed returns those of the queues that a claim's list has.
-func listed(list string, queues []string) (found []string) {
+// listed names those of the queues that a claim's list has.
+func listed(list string, queues []*plan.Queue) (found []string) {
 	digests := make(map[string]bool, len(list)/digestLength)
 	for ; len(list) >= digestLength; list = list[digestLength:] {
 		digests[list[:digestLength]] = true
 	}
 	for _, queue := range queues {
-		if digests[digest(queue)] {
-			found = append(found, queue)
+		if digests[digest(queue.Target.Name)] {
+			found = append(found, queue.Target.Name)
 		}
 	}
 	return found

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -31,11 +32,10 @@ const (
 
 // Counter is the one source of a target queue's depth, for plans and verification.
 type Counter struct {
-	target      Target
-	port        *streamPort
-	vhosts      map[string]plan.Destination
-	connections int
-	onNonempty  config.NonemptyRule
+	target     Target
+	port       *streamPort
+	work       *plan.Work
+	onNonempty config.NonemptyRule
 
 	source   records.Source
 	readable bool
@@ -44,17 +44,13 @@ type Counter struct {
 // Count sets each tally's Found.
 func (c *Counter) Count(ctx context.Context, tallies []*plan.Tally) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(min(maxCounters, c.connections))
-	for len(tallies) > 0 {
-		vhost, n := tallies[0].Target.Vhost, 1
-		for n < min(len(tallies), queuesPerBatch) && tallies[n].Target.Vhost == vhost {
-			n++
+	group.SetLimit(min(maxCounters, c.work.Connections))
+	for vhost, tallies := range plan.ByVhost(tallies) {
+		for batch := range slices.Chunk(tallies, queuesPerBatch) {
+			group.Go(func() error {
+				return c.target.Pool.Use(ctx, vhost, func(conn *amqp091.Conn) error { return c.countBatch(ctx, conn, batch) })
+			})
 		}
-		batch := tallies[:n]
-		tallies = tallies[n:]
-		group.Go(func() error {
-			return c.target.Pool.Use(ctx, vhost, func(conn *amqp091.Conn) error { return c.countBatch(ctx, conn, batch) })
-		})
 	}
 	return group.Wait()
 }
@@ -101,7 +97,7 @@ func (c *Counter) streamDepth(ctx context.Context, conn *amqp091.Conn, t *plan.T
 		case err == nil:
 			found.Ready = span
 			return found, nil
-		case errors.Is(err, broker.ErrNotFound) && c.vhosts[t.Target.Vhost].Topology == nil:
+		case errors.Is(err, broker.ErrNotFound) && c.work.Vhosts[t.Target.Vhost].Topology == nil:
 			// The type was assumed from the backup, but the target's queue is not a stream.
 			state, err = conn.Depth(ctx, t.Target.Name)
 			return plan.Depth{Ready: state.Ready, Consumers: state.Consumers, NotStream: true}, err

@@ -39,25 +39,24 @@ func (c *Counter) CountBeforePublishing(ctx context.Context, tallies []*plan.Tal
 
 // readTotals sets what each queue holds. Unless a tick has passed since the count,
 // it returns the quorum queues whose totals are too old to trust.
-func (c *Counter) readTotals(ctx context.Context, tallies []*plan.Tally, tickPassed bool) (lagging []*plan.Tally, err error) {
-	byVhost := map[string]map[string]management.QueueTotals{}
-	for _, t := range tallies {
-		vhost := t.Target.Vhost
-		if byVhost[vhost] == nil {
-			if byVhost[vhost], err = c.totals(ctx, vhost); err != nil {
-				return nil, fmt.Errorf("count unacknowledged messages in vhost %q: %w", vhost, err)
-			}
+func (c *Counter) readTotals(ctx context.Context, tallies []*plan.Tally, tickPassed bool) (lagging []*plan.Tally, _ error) {
+	for vhost, tallies := range plan.ByVhost(tallies) {
+		byName, err := c.totals(ctx, vhost)
+		if err != nil {
+			return nil, fmt.Errorf("count unacknowledged messages in vhost %q: %w", vhost, err)
 		}
-		switch totals := byVhost[vhost][t.Target.Name]; {
-		case totals.Type == config.Quorum && !tickPassed:
-			if t.Found.Consumers > 0 || totals.Messages != nil && *totals.Messages > totals.Ready {
-				lagging = append(lagging, t)
+		for _, t := range tallies {
+			switch totals := byName[t.Target.Name]; {
+			case totals.Type == config.Quorum && !tickPassed:
+				if t.Found.Consumers > 0 || totals.Messages != nil && *totals.Messages > totals.Ready {
+					lagging = append(lagging, t)
+				}
+			case totals.Messages == nil:
+				t.Found.HeldUnknown = t.Found.Consumers > 0
+			default:
+				// A consumer may have returned its messages since the count.
+				t.Found.Ready, t.Found.Held = totals.Ready, *totals.Messages-totals.Ready
 			}
-		case totals.Messages == nil:
-			t.Found.HeldUnknown = t.Found.Consumers > 0
-		default:
-			// A consumer may have returned its messages since the count.
-			t.Found.Ready, t.Found.Held = totals.Ready, *totals.Messages-totals.Ready
 		}
 	}
 	return lagging, nil

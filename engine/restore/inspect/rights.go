@@ -40,10 +40,7 @@ func (r rightsTrials) run(ctx context.Context, openVhost *string) error {
 		}
 		return r.tryUserIDs(ctx, conn, queues)
 	})
-	byVhost := map[string][]*plan.Queue{}
-	for _, q := range queues {
-		byVhost[q.Target.Vhost] = append(byVhost[q.Target.Vhost], q)
-	}
+	byVhost := plan.ByVhost(queues)
 	for _, name := range slices.Sorted(maps.Keys(byVhost)) {
 		if err == nil {
 			err = r.tryRoutes(ctx, name, byVhost[name])
@@ -105,19 +102,15 @@ func (r rightsTrials) mayImpersonate(ctx context.Context, conn *amqp091.Conn, ot
 // tryRoutes learns whether the messages of a vhost's queues can be routed to those queues.
 func (r rightsTrials) tryRoutes(ctx context.Context, name string, queues []*plan.Queue) error {
 	destination := r.work.Vhosts[name]
-	vhost, trialsIn := route.NewVhost(name, r.facts.User, destination.Topology), &name
-	if destination.OpensLater || route.ShowsPermission(destination.Topology, r.facts.User, name) {
+	vhost, trialsIn := route.NewVhost(name, r.facts.User, destination), &name
+	if destination.OpensLater || destination.Permission != nil {
 		trialsIn = nil
 	} else if !trial.CanTryExchanges(r.version) {
 		r.facts.ExchangesUntried = true
 	}
-	return r.withTrials(ctx, trialsIn, func(ctx context.Context, conn *amqp091.Conn) (err error) {
+	return r.withTrials(ctx, trialsIn, func(ctx context.Context, conn *amqp091.Conn) error {
 		if r.settings.PublishMode == config.PublishReplay {
-			exchanges, err := r.tryExchanges(ctx, conn, vhost, queues)
-			facts := r.facts.Vhosts[name]
-			facts.Exchanges = exchanges
-			r.facts.Vhosts[name] = facts
-			return err
+			return r.tryExchanges(ctx, conn, vhost, queues, r.facts.Vhosts[name].Exchanges)
 		}
 		for _, q := range queues {
 			exchange, err := r.findUnroutable(ctx, conn, vhost, q)
@@ -133,7 +126,7 @@ func (r rightsTrials) tryRoutes(ctx context.Context, name string, queues []*plan
 // findUnroutable returns the exchange of a message that needs a private exchange,
 // if the queue cannot have one. Only the messages' keys and headers tell, so they are read.
 func (r rightsTrials) findUnroutable(ctx context.Context, conn *amqp091.Conn, vhost *route.Vhost, q *plan.Queue) (*string, error) {
-	if allowed, err := vhost.MayUsePrivate(ctx, conn, q.Target.Name); allowed || err != nil || !r.readable {
+	if allowed, err := vhost.MayUsePrivate(ctx, conn, q.Target); allowed || err != nil || !r.readable {
 		return nil, err
 	}
 	router := vhost.NewRouter(conn, q, r.settings.PublishMode, r.work.Mapping)
@@ -148,18 +141,17 @@ func (r rightsTrials) findUnroutable(ctx context.Context, conn *amqp091.Conn, vh
 	return nil, nil
 }
 
-func (r rightsTrials) tryExchanges(ctx context.Context, conn *amqp091.Conn, vhost *route.Vhost, queues []*plan.Queue) (map[string]plan.Exchange, error) {
-	exchanges := map[string]plan.Exchange{}
+func (r rightsTrials) tryExchanges(ctx context.Context, conn *amqp091.Conn, vhost *route.Vhost, queues []*plan.Queue, exchanges map[string]plan.Exchange) (err error) {
+	clear(exchanges) // An alarm may have ended an earlier call.
 	for _, q := range queues {
 		for _, name := range q.Exchanges(r.work.Mapping) {
 			if _, tried := exchanges[name]; tried {
 				continue
 			}
-			var err error
 			if exchanges[name], err = vhost.Exchange(ctx, conn, name); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	return exchanges, nil
+	return nil
 }

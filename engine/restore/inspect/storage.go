@@ -42,10 +42,7 @@ func Storage(ctx context.Context, backup *archive.Backup, settings plan.Settings
 		}
 	}
 	damages, err := backup.CheckObjects(ctx, objects)
-	for _, damage := range damages {
-		facts.Damages = append(facts.Damages, damage)
-	}
-	if err == nil && facts.Readable() {
+	if facts.Damages = damages; err == nil && facts.Readable() {
 		source := records.NewSource(backup, settings.Restore)
 		facts.Selected, err = measure(ctx, source, filtered, settings.MaxConcurrentQueues)
 		if hasTarget {

@@ -11,9 +11,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
-	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
-	"terraform-provider-rabbitmqbackup/engine/restore/route"
 	"terraform-provider-rabbitmqbackup/engine/restore/trial"
 )
 
@@ -106,7 +104,7 @@ func (r streamTrials) tryPublishing(ctx context.Context, work *plan.Work) error 
 				largestTaken = size
 			}
 		}
-		if err == nil && q.Before.Presence == plan.Present && !route.ShowsPermission(work.Vhosts[q.Target.Vhost].Topology, r.facts.User, q.Target.Vhost) {
+		if err == nil && q.Before.Presence == plan.Present && work.Vhosts[q.Target.Vhost].Permission == nil {
 			facts.MayPublishToStream, err = r.tryStreamPublisher(ctx, q)
 		}
 		if err != nil {
@@ -128,7 +126,7 @@ func (r streamTrials) tryEntrySize(ctx context.Context, size int64) (plan.Answer
 // tryStreamPublisher opens a publisher that sends nothing, which leaves no trace.
 func (r streamTrials) tryStreamPublisher(ctx context.Context, q *plan.Queue) (plan.Answer, error) {
 	publisher, err := retry(ctx, func() (*stream.Publisher, error) {
-		return r.port.target.StreamClient(q.Target.Vhost).NewPublisher(ctx, q.Target.Name, ownname.Trial, 0)
+		return r.port.target.StreamClient(q.Target.Vhost).NewPublisher(ctx, q.Target.Name, plan.TrialName, 0)
 	})
 	if errors.Is(err, stream.ErrBlocked) {
 		return plan.Unknown, nil

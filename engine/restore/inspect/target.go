@@ -47,32 +47,15 @@ func (t Target) StreamClient(vhost string) *stream.Client {
 // Identify learns the restoring user and that user's limits. It fails if the AMQP
 // and management URLs lead to different clusters.
 func (t Target) Identify(ctx context.Context, facts *plan.Target, queues []*plan.Queue) error {
-	var vhosts []string
-	for _, q := range queues {
-		if !slices.Contains(vhosts, q.Target.Vhost) {
-			vhosts = append(vhosts, q.Target.Vhost)
-		}
-	}
 	err := t.Client.LearnUsername(ctx)
 	if err == nil {
-		err = t.Client.CheckOneCluster(ctx, vhosts...)
+		err = t.Client.CheckOneCluster(ctx, slices.Sorted(maps.Keys(plan.ByVhost(queues)))...)
 	}
 	if facts.User, facts.URLVhost = t.Client.Username, t.Client.Vhost; err == nil && t.Client.Management != nil {
-		facts.UserLimits = t.userLimits(ctx)
+		values, limitsErr := t.Client.Management.UserLimits(ctx, t.Client.Username)
+		facts.UserLimits = plan.UserLimits{Known: limitsErr == nil, Values: values}
 	}
 	return err
-}
-
-func (t Target) userLimits(ctx context.Context) plan.UserLimits {
-	values, err := t.Client.Management.UserLimits(ctx, t.Client.Username)
-	limits := plan.UserLimits{Known: err == nil}
-	if most, limited := values["max-connections"]; limited {
-		limits.Connections = &most
-	}
-	if most, limited := values["max-channels"]; limited {
-		limits.Channels = &most
-	}
-	return limits
 }
 
 // Read adds to facts, and returns a counter for later counts. It calls counted as
@@ -133,7 +116,7 @@ func (r *inspection) readAll(ctx context.Context, counted func(context.Context) 
 	}
 	return rightsTrials{
 		pool: r.target.Pool, facts: r.facts, settings: r.job.Settings.Restore, version: r.version,
-		source: r.counter.source, readable: r.job.Storage.Readable(), work: r.draft(),
+		source: r.counter.source, readable: r.counter.readable, work: r.draft(),
 	}.run(ctx, r.openVhost)
 }
 
@@ -158,7 +141,7 @@ func (r *inspection) openVhosts(ctx context.Context, names []string) error {
 		if err != nil && !amqp091.IsClosedVhost(err) {
 			return err
 		}
-		r.facts.Vhosts[name] = plan.Vhost{Closed: err, LoginRefused: errors.Is(err, amqp091.ErrCredentials)}
+		r.facts.Vhosts[name] = plan.Vhost{Closed: err, LoginRefused: errors.Is(err, amqp091.ErrCredentials), Exchanges: map[string]plan.Exchange{}}
 	}
 	if r.openVhost == nil && len(names) > 0 {
 		// Any vhost will do to learn what the broker takes.
@@ -199,7 +182,7 @@ func (r *inspection) newCounter(work *plan.Work) *Counter {
 	port := &streamPort{target: r.target, openVhost: r.openVhost}
 	port.required = slices.ContainsFunc(work.Queues, func(q *plan.Queue) bool { return q.Recorded.Protocol == manifest.OverStream })
 	return &Counter{
-		target: r.target, port: port, vhosts: work.Vhosts, connections: work.Connections, onNonempty: r.job.Settings.OnNonemptyQueue,
+		target: r.target, port: port, work: work, onNonempty: r.job.Settings.OnNonemptyQueue,
 		source: records.NewSource(r.job.Backup, r.job.Settings.Restore), readable: r.job.Storage.Readable(),
 	}
 }
@@ -211,9 +194,7 @@ func (r *inspection) countQueues(ctx context.Context, work *plan.Work) error {
 			tallies = append(tallies, &plan.Tally{Queue: q})
 		}
 	}
-	err := r.counter.CountBeforePublishing(ctx, tallies)
-	r.learnDepths(tallies)
-	return err
+	return r.learnDepths(ctx, tallies, r.counter.CountBeforePublishing)
 }
 
 func (r *inspection) explainShortfalls(ctx context.Context, work *plan.Work) error {
@@ -223,15 +204,15 @@ func (r *inspection) explainShortfalls(ctx context.Context, work *plan.Work) err
 			tallies = append(tallies, q.Tally())
 		}
 	}
-	err := r.counter.ExplainShortfalls(ctx, tallies)
-	r.learnDepths(tallies)
-	return err
+	return r.learnDepths(ctx, tallies, r.counter.ExplainShortfalls)
 }
 
-func (r *inspection) learnDepths(tallies []*plan.Tally) {
+func (r *inspection) learnDepths(ctx context.Context, tallies []*plan.Tally, count func(context.Context, []*plan.Tally) error) error {
+	err := count(ctx, tallies)
 	for _, t := range tallies {
 		update(r.facts, t.Queue, func(facts *plan.QueueFacts) { facts.Depth = t.Found })
 	}
+	return err
 }
 
 // update changes the facts of one queue.

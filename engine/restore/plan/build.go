@@ -35,7 +35,7 @@ func Build(manifest *manifest.Manifest, settings Settings, facts Facts, progress
 		Backup:      OriginOf(manifest, facts.Storage.ID, facts.Storage.Checksum),
 		PublishMode: settings.PublishMode, Window: WindowOf(settings.Restore), Work: work,
 	}
-	found := new(findings)
+	found := &plan.Findings
 	plan.Contents = contentsCheck{found, manifest, settings.Restore, &facts.Storage}.run(work)
 	checkSettings(found, manifest, settings, facts.Storage.SpoolErr)
 	switch {
@@ -45,60 +45,69 @@ func Build(manifest *manifest.Manifest, settings Settings, facts Facts, progress
 	case work.LacksDefinitions:
 		found.skip("everything about the target, as the backup's definitions cannot be read")
 	default:
-		planTarget(found, &plan, settings, facts.Target, progress)
+		planTarget(&plan, targetCheck{found, settings, facts.Target, work}, progress)
 	}
-	return found.addTo(plan)
+	return plan
+}
+
+// targetCheck is what every check of the target reads. Each check is a type of its own with these fields.
+type targetCheck struct {
+	*Findings
+
+	settings Settings
+	target   *Target
+	work     *Work
 }
 
 // planTarget adds the part of the plan that depends on the live broker.
-func planTarget(found *findings, plan *Plan, settings Settings, target *Target, progress Progress) {
-	work, limits := plan.Work, target.UserLimits
+func planTarget(plan *Plan, c targetCheck, progress Progress) {
+	work, target := c.work, c.target
 	plan.Target, work.Definitions = new(target.Cluster), target.Definitions.Writes
-	work.Connections, work.ChannelsToSpare = limits.Budget(), limits.Known && limits.Channels == nil
-	destinations := destinationCheck{found, target, work}
+	_, limitsChannels := target.UserLimits.Values["max-channels"]
+	work.Connections, work.ChannelsToSpare = target.UserLimits.Budget(), target.UserLimits.Known && !limitsChannels
+	destinations, resume := destinationCheck(c), resumeCheck(c)
 	if !destinations.run() {
 		return
 	}
-	resume := resumeCheck{found, settings, target, work}
 	plan.ResumedMessages = resume.run(progress)
 	if plan.AlreadyFinished = resume.checkFinished(); plan.AlreadyFinished {
 		return
 	}
 	plan.Changes = target.Definitions.Changes
-	found.addDiff(target.Definitions.Diff)
+	c.addDiff(target.Definitions.Diff)
 	if err := target.RollbackErr; err != nil {
-		found.refuse("restore.rollback_path", "the snapshot of the target's definitions cannot be saved: "+err.Error(),
+		c.refuse("restore.rollback_path", "the snapshot of the target's definitions cannot be saved: "+err.Error(),
 			"to save it elsewhere, set rollback_path to a writable local directory")
 	}
 	destinations.checkURLVhost()
-	destinations.listUnchecked(settings.PublishMode)
-	checkClaims(found, target.Claims, work.Queues, work.Queues, settings.PlanOnly)
-	depthCheck{found, settings, work}.run()
+	destinations.listUnchecked()
+	checkClaims(c.Findings, target.Claims, work.Queues, work.Queues, c.settings.PlanOnly)
+	depthCheck(c).run()
 	pending := Filter(work.Queues, (*Queue).Pending)
-	streamCheck{found, settings.Restore, target, work.Vhosts}.run(pending)
-	limitCheck{found, settings}.run(pending)
-	rightsCheck{found, settings.Restore, target, work.Mapping}.run(Filter(pending, func(q *Queue) bool { return !q.Start.ViaStreamProtocol }))
+	streamCheck(c).run(pending)
+	limitCheck(c).run(pending)
+	rightsCheck(c).run(Filter(pending, func(q *Queue) bool { return !q.Start.ViaStreamProtocol }))
 }
 
 // Recheck checks queues that could be claimed or counted only after some of the
 // definitions were written. claims is of the vhosts that were claimed then.
-// The result has the findings, and a copy of each counted queue with only its new notes.
-func Recheck(planned *Work, settings Settings, user string, claims map[string]Claim, counted []*Tally) Plan {
-	found, work := new(findings), *planned
+// It also returns a copy of each counted queue, with only its new notes.
+func Recheck(planned *Work, settings Settings, user string, claims map[string]Claim, counted []*Tally) (found Findings, _ []*Queue) {
+	work := *planned
 	work.Queues = nil
 	for _, t := range counted {
 		q := *t.Queue
 		q.Before, q.Notes = t.Found, nil
-		checkUsable(found, &q, user)
+		checkUsable(&found, &q, user)
 		work.Queues = append(work.Queues, &q)
 	}
-	checkClaims(found, claims, planned.Queues, work.Queues, settings.PlanOnly)
-	depthCheck{found, settings, &work}.run()
-	return found.addTo(Plan{Work: &work})
+	checkClaims(&found, claims, planned.Queues, work.Queues, settings.PlanOnly)
+	depthCheck{Findings: &found, settings: settings, work: &work}.run()
+	return found, work.Queues
 }
 
 // checkSettings warns of settings that a restore overrides.
-func checkSettings(found *findings, backup *manifest.Manifest, settings Settings, spoolErr error) {
+func checkSettings(found *Findings, backup *manifest.Manifest, settings Settings, spoolErr error) {
 	if spoolErr != nil {
 		found.refuse("restore.spool_dir", spoolErr.Error(), "")
 	}
@@ -122,41 +131,30 @@ func checkSettings(found *findings, backup *manifest.Manifest, settings Settings
 	}
 }
 
-// findings collects what the checks of a plan find.
-type findings struct {
-	problems            []Problem
-	warnings, unchecked []string
+func (f *Findings) refuse(setting, cause, remedy string) {
+	f.Problems = append(f.Problems, Problem{Setting: setting, Cause: cause, Remedy: remedy})
 }
 
-func (f *findings) addTo(plan Plan) Plan {
-	plan.Problems, plan.Warnings, plan.Unchecked = f.problems, f.warnings, f.unchecked
-	return plan
-}
-
-func (f *findings) refuse(setting, cause, remedy string) {
-	f.problems = append(f.problems, Problem{Setting: setting, Cause: cause, Remedy: remedy})
-}
-
-func (f *findings) warn(format string, args ...any) {
-	f.warnings = append(f.warnings, fmt.Sprintf(format, args...))
+func (f *Findings) warn(format string, args ...any) {
+	f.Warnings = append(f.Warnings, fmt.Sprintf(format, args...))
 }
 
 // warnOf gives one warning for all the queues that it applies to.
-func (f *findings) warnOf(queues []QueueName, warning string) {
+func (f *Findings) warnOf(queues []QueueName, warning string) {
 	if len(queues) > 0 {
 		f.warn("%s: %s", warning, Enumerate(queues))
 	}
 }
 
 // skip records a check that cannot be made.
-func (f *findings) skip(check string) { f.unchecked = append(f.unchecked, check) }
+func (f *Findings) skip(check string) { f.Unchecked = append(f.Unchecked, check) }
 
 // addDiff takes over the findings about definitions.
-func (f *findings) addDiff(diff topology.Diff) {
+func (f *Findings) addDiff(diff topology.Diff) {
 	for _, problem := range diff.Problems {
 		f.refuse(problem.Path, problem.Cause, problem.Remedy)
 	}
-	f.warnings = append(f.warnings, diff.Warnings...)
+	f.Warnings = append(f.Warnings, diff.Warnings...)
 }
 
 // Enumerate names the first few queues in a sentence.

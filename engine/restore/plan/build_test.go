@@ -53,18 +53,18 @@ func TestRecheckJudgesALateCountAndKeepsThePlan(t *testing.T) {
 	f := newFixture(t)
 	f.queue.Depth = plan.Depth{}
 	built := f.build()
-	recheck := func(claim plan.Claim) plan.Plan {
+	recheck := func(claim plan.Claim) (plan.Findings, []*plan.Queue) {
 		late := &plan.Tally{Queue: built.Work.Queues[0], Found: plan.Depth{Presence: plan.Present, Ready: 3}}
 		return plan.Recheck(built.Work, f.settings, f.target.User, map[string]plan.Claim{orders.Vhost: claim}, []*plan.Tally{late})
 	}
 	for words, claim := range map[string]plan.Claim{"not empty": {}, "already running": {Taken: []string{orders.Name}}, "a backup": {BackupReading: true}} {
-		if problems := recheck(claim).Problems; len(problems) != 1 || !strings.Contains(problems[0].Cause, words) {
-			t.Errorf("want one problem with %q, got %v", words, problems)
+		if found, _ := recheck(claim); len(found.Problems) != 1 || !strings.Contains(found.Problems[0].Cause, words) {
+			t.Errorf("want one problem with %q, got %v", words, found.Problems)
 		}
 	}
 	f.settings.OnNonemptyQueue = config.NonemptyAppend
-	if found := recheck(plan.Claim{}); found.Err() != nil || found.Work.Queues[0].Start.Existing != 3 {
-		t.Errorf("appending gives %v, and starts at %+v", found.Err(), found.Work.Queues[0].Start)
+	if found, queues := recheck(plan.Claim{}); found.Err() != nil || queues[0].Start.Existing != 3 {
+		t.Errorf("appending gives %v, and starts at %+v", found.Err(), queues[0].Start)
 	}
 	if !reflect.DeepEqual(built, f.build()) {
 		t.Errorf("the plan changed to %+v", built.Work.Queues[0])

@@ -9,7 +9,7 @@ import (
 )
 
 // checkClaims refuses the queues that another job is using. A [Recheck] has counted only some of all the queues.
-func checkClaims(found *findings, claims map[string]Claim, all, counted []*Queue, planOnly bool) {
+func checkClaims(found *Findings, claims map[string]Claim, all, counted []*Queue, planOnly bool) {
 	isTaken := func(q *Queue) bool {
 		_, taken := slices.BinarySearch(claims[q.Target.Vhost].Taken, q.Target.Name)
 		return taken && !q.VerifiedEarlier

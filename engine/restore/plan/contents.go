@@ -12,7 +12,7 @@ import (
 
 // contentsCheck makes the part of the plan that needs no broker.
 type contentsCheck struct {
-	*findings
+	*Findings
 
 	manifest *manifest.Manifest
 	settings config.Restore
@@ -27,9 +27,8 @@ func (c contentsCheck) run(work *Work) Contents {
 		c.refuse("", c.storage.Unrestorable.Error(), "")
 	}
 	work.LacksDefinitions = c.checkDefinitions()
-	partial := partialCheck{c.findings, c.settings, c.storage}
-	work.Queues = c.selectQueues(partial)
-	partial.run(c.manifest, work.Queues)
+	work.Queues = c.selectQueues()
+	partialCheck(c).run(work.Queues)
 	for _, damage := range c.storage.Damages {
 		c.refuse("backup_id", damage.Error(), "")
 	}
@@ -42,7 +41,7 @@ func (c contentsCheck) run(work *Work) Contents {
 		contents.Definitions = &c.storage.Prepared.Summary
 	}
 	if c.storage.Readable() && WindowOf(c.settings) != nil {
-		checkWindow(c.findings, c.settings.TimeField, work.Queues, contents.TotalMessages)
+		checkWindow(c.Findings, c.settings.TimeField, work.Queues, contents.TotalMessages)
 	}
 	return contents
 }
@@ -88,7 +87,7 @@ func (c contentsCheck) newQueue(recorded *manifest.Queue) *Queue {
 	return q
 }
 
-func (c contentsCheck) selectQueues(partial partialCheck) (queues []*Queue) {
+func (c contentsCheck) selectQueues() (queues []*Queue) {
 	var skipped []QueueName
 	for i := range c.manifest.Queues {
 		queue := &c.manifest.Queues[i]
@@ -102,7 +101,7 @@ func (c contentsCheck) selectQueues(partial partialCheck) (queues []*Queue) {
 			skipped = append(skipped, q.Source)
 			continue
 		}
-		partial.checkCaptured(q)
+		partialCheck(c).checkCaptured(q)
 		if queue.Stream != nil {
 			for _, caveat := range queue.Stream.Caveats() {
 				c.warn("stream %s: %s", q.Source, caveat)

@@ -10,12 +10,7 @@ import (
 )
 
 // depthCheck compares each queue with what the job has put there.
-type depthCheck struct {
-	*findings
-
-	settings Settings
-	work     *Work
-}
+type depthCheck targetCheck
 
 func (c depthCheck) run() {
 	queues := Filter(c.work.Queues, func(q *Queue) bool { return !q.Refused && !q.VerifiedEarlier })

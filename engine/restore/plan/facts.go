@@ -3,6 +3,7 @@ package plan
 import (
 	"time"
 
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
@@ -28,7 +29,7 @@ type Storage struct {
 	// Prepared is the backup's definitions and queues, selected and mapped.
 	Prepared *topology.Prepared
 	// Damages are the selected segments that are missing or of the wrong size.
-	Damages []error
+	Damages []manifest.Damage
 	// Selected measures, by their keys, the selected messages of the segments that are [Part.Filtered].
 	Selected map[string]Extent
 	SpoolErr error
@@ -77,10 +78,10 @@ const (
 	Unknown
 )
 
-// UserLimits are the restoring user's own. A nil field means no limit.
+// UserLimits are the restoring user's own, by the broker's names for them.
 type UserLimits struct {
-	Known                 bool
-	Connections, Channels *int
+	Known  bool
+	Values map[string]int
 }
 
 // Definitions is the comparison of the backup's definitions with the target's.

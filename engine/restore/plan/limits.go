@@ -8,11 +8,7 @@ import (
 )
 
 // limitCheck refuses messages that the target would confirm and then discard.
-type limitCheck struct {
-	*findings
-
-	settings Settings
-}
+type limitCheck targetCheck
 
 func (c limitCheck) run(queues []*Queue) {
 	var expiring, withExpires []QueueName

@@ -12,17 +12,12 @@ import (
 )
 
 // partialCheck finds what the restore needs and the backup did not capture.
-type partialCheck struct {
-	*findings
+type partialCheck contentsCheck
 
-	settings config.Restore
-	storage  *Storage
-}
-
-func (c partialCheck) run(backup *manifest.Manifest, queues []*Queue) {
+func (c partialCheck) run(queues []*Queue) {
 	c.checkUnrecorded(queues)
-	c.checkUnreadVhosts(backup.UnreadVhosts)
-	c.checkLacks(backup.Lacks)
+	c.checkUnreadVhosts(c.manifest.UnreadVhosts)
+	c.checkLacks(c.manifest.Lacks)
 	c.warnOfUnseen(queues)
 }
 
@@ -120,5 +115,5 @@ func (c partialCheck) warnOfUnseen(queues []*Queue) {
 			lines = append(lines, fmt.Sprintf("queue %s: %s", q.Source, remark))
 		}
 	}
-	c.warnings = append(c.warnings, config.Capped(lines, MaxNames)...)
+	c.Warnings = append(c.Warnings, config.Capped(lines, MaxNames)...)
 }

@@ -28,14 +28,19 @@ type Plan struct {
 	// AlreadyFinished means that an earlier run left nothing to do.
 	AlreadyFinished bool `json:"already_finished,omitempty"`
 
+	Findings
+
+	// Work is nil in a plan that is only shown.
+	Work *Work `json:"-"`
+}
+
+// Findings are what the checks of a plan find.
+type Findings struct {
 	// Problems are the reasons to refuse the restore.
 	Problems []Problem `json:"problems,omitempty"`
 	Warnings []string  `json:"warnings,omitempty"`
 	// Unchecked names the checks that could not be made, and why.
 	Unchecked []string `json:"unchecked,omitempty"`
-
-	// Work is nil in a plan that is only shown.
-	Work *Work `json:"-"`
 }
 
 // WithoutWork returns the plan as front ends get it.
@@ -156,10 +161,10 @@ func Bullets(problems []Problem) string {
 	return text.String()
 }
 
-// Err returns a [*RefusedError] if the plan has problems.
-func (p *Plan) Err() error {
-	if len(p.Problems) == 0 {
+// Err returns a [*RefusedError] if there are problems.
+func (f *Findings) Err() error {
+	if len(f.Problems) == 0 {
 		return nil
 	}
-	return &RefusedError{Problems: p.Problems}
+	return &RefusedError{Problems: f.Problems}
 }

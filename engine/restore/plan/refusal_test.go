@@ -59,7 +59,7 @@ func TestRefusalsByTheBackup(t *testing.T) {
 	noDefinitions := func(f *fixture) { f.settings.RestoreDefinitions = false }
 	testRefusals(t, map[string]refusal{
 		"wrong key":       {"", "the given reason", func(f *fixture) { f.storage.Unrestorable = errGiven }, nil},
-		"damaged segment": {"backup_id", "the given reason", func(f *fixture) { f.storage.Damages = []error{errGiven} }, nil},
+		"damaged segment": {"backup_id", "the given reason", func(f *fixture) { f.storage.Damages = []manifest.Damage{{Problem: "the given reason"}} }, nil},
 		"no spool":        {"restore.spool_dir", "the given reason", func(f *fixture) { f.storage.SpoolErr = errGiven }, nil},
 		"unreadable definitions": {"restore.restore_definitions", "cannot be read", func(f *fixture) {
 			f.settings.RestoreDefinitions, f.storage.DefinitionsErr = true, errGiven

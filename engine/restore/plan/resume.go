@@ -8,17 +8,10 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
-	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
 )
 
 // resumeCheck sets where each queue starts, from the checkpoint and from what the target has now.
-type resumeCheck struct {
-	*findings
-
-	settings Settings
-	target   *Target
-	work     *Work
-}
+type resumeCheck targetCheck
 
 // run returns how many messages need not be sent again.
 func (c resumeCheck) run(progress Progress) (resumed int64) {
@@ -51,7 +44,7 @@ func (c resumeCheck) run(progress Progress) (resumed int64) {
 
 func (c resumeCheck) hasPrivateExchange(q *Queue) bool {
 	after := c.work.Vhosts[q.Target.Vhost].Topology
-	return after != nil && after.Has(definitions.ExchangeKey(q.Target.Vhost, ownname.PrivateExchange(q.Target.Name)))
+	return after != nil && after.Has(definitions.ExchangeKey(q.Target.Vhost, q.Target.PrivateExchange()))
 }
 
 // resumeStream uses the number of entries that a stream has from this job, which is
@@ -67,7 +60,7 @@ func (c resumeCheck) resumeStream(q *Queue) (recreated bool) {
 		return q.Start.Confirmed+q.Start.Existing > 0
 	case q.Remaining() > 0:
 		if problem, replaced := q.sequenceProblem(*stored, q.Start.Confirmed, c.settings.RestartWith); replaced {
-			c.problems, q.Refused = append(c.problems, problem), true
+			c.Problems, q.Refused = append(c.Problems, problem), true
 		}
 	}
 	return false

@@ -4,20 +4,13 @@ import (
 	"fmt"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
 
 // PrivateExchangeRights is what a user needs for private exchanges.
 const PrivateExchangeRights = `configure, write and read permission on "^rabbitmq-backup\.", and write permission on the queue`
 
 // rightsCheck refuses what the target would not let the restoring user publish over AMQP.
-type rightsCheck struct {
-	*findings
-
-	settings config.Restore
-	target   *Target
-	mapping  definitions.Mapping
-}
+type rightsCheck targetCheck
 
 func (c rightsCheck) run(queues []*Queue) {
 	if len(queues) == 0 {
@@ -90,7 +83,7 @@ func (c rightsCheck) refuseRoute(q *Queue, exchange string) {
 }
 
 func (c rightsCheck) checkReplay(q *Queue) {
-	for _, name := range q.Exchanges(c.mapping) {
+	for _, name := range q.Exchanges(c.work.Mapping) {
 		cause := fmt.Sprintf("messages of queue %s are to be replayed to exchange %q, ", q.Source, name)
 		switch exchange := c.target.Vhosts[q.Target.Vhost].Exchanges[name]; {
 		case exchange.Missing:

@@ -12,13 +12,7 @@ import (
 )
 
 // streamCheck decides which queues go over the stream protocol, and says what the others lose.
-type streamCheck struct {
-	*findings
-
-	settings config.Restore
-	target   *Target
-	vhosts   map[string]Destination
-}
+type streamCheck targetCheck
 
 func (c streamCheck) run(queues []*Queue) {
 	converted := map[string][]QueueName{}
@@ -88,10 +82,8 @@ func (c streamCheck) checkStream(q *Queue) {
 		c.skip(fmt.Sprintf("whether the target's stream.frame_max fits the entries of %s, as no vhost can be opened yet", q.Source))
 	}
 	allowed := facts.MayPublishToStream != No
-	if after := c.vhosts[q.Target.Vhost].Topology; after != nil {
-		if p, known := after.Permission(c.target.User, q.Target.Vhost); known {
-			allowed = after.Permits(p.Write, q.Target.Name) && after.Permits(p.Read, q.Target.Name)
-		}
+	if vhost := c.work.Vhosts[q.Target.Vhost]; vhost.Permission != nil {
+		allowed = vhost.Topology.Permits(vhost.Permission.Write, q.Target.Name) && vhost.Topology.Permits(vhost.Permission.Read, q.Target.Name)
 	}
 	if !allowed {
 		c.refuse("target.amqp_url", fmt.Sprintf("user %q lacks read or write permission on stream %s", c.target.User, q.Target), "grant the user both permissions on the stream")

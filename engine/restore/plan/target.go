@@ -11,12 +11,7 @@ import (
 )
 
 // destinationCheck finds the vhosts and queues that get messages, as they will be on the target.
-type destinationCheck struct {
-	*findings
-
-	target *Target
-	work   *Work
-}
+type destinationCheck targetCheck
 
 // run reports whether the target could be inspected.
 func (c destinationCheck) run() bool {
@@ -40,11 +35,11 @@ func (l UserLimits) Budget() int {
 	// A connection has a channel for requests and one to publish on; another may be idle.
 	const channelsPerConnection = 3
 	budget := math.MaxInt
-	if l.Connections != nil {
-		budget = *l.Connections / 2
+	if most, limited := l.Values["max-connections"]; limited {
+		budget = most / 2
 	}
-	if l.Channels != nil {
-		budget = min(budget, *l.Channels/2/channelsPerConnection)
+	if most, limited := l.Values["max-channels"]; limited {
+		budget = min(budget, most/2/channelsPerConnection)
 	}
 	return max(1, budget)
 }
@@ -63,7 +58,7 @@ func (c destinationCheck) planVhosts() (refused map[string]bool, mayLogIn bool) 
 				return nil, false
 			}
 			if defs.After != nil && defs.After.HasVhost(name) {
-				vhost.Topology = defs.After
+				vhost = Destination{Topology: defs.After, Permission: permissionOf(defs.After, c.target.User, name)}
 				c.fitConnections(name)
 			}
 			vhost.OpensLater = facts.Closed != nil
@@ -75,6 +70,13 @@ func (c destinationCheck) planVhosts() (refused map[string]bool, mayLogIn bool) 
 		c.work.Vhosts[name] = vhost
 	}
 	return refused, true
+}
+
+func permissionOf(after *definitions.Topology, user, vhost string) *definitions.Permission {
+	if permission, shown := after.Permission(user, vhost); shown {
+		return &permission
+	}
+	return nil
 }
 
 func (d *Definitions) creates(key definitions.Key) bool {
@@ -129,7 +131,7 @@ func (c destinationCheck) placeQueue(q *Queue, vhostRefused bool) {
 		if q.Before = c.target.Queues[q.Target].Depth; q.Before.NotStream {
 			q.Rules.Queue.Type = config.Classic
 		}
-		checkUsable(c.findings, q, c.target.User)
+		checkUsable(c.Findings, q, c.target.User)
 	}
 }
 
@@ -138,7 +140,7 @@ func (w *Work) willHave(q *Queue) bool {
 	return after != nil && after.Has(definitions.QueueKey(q.Target.Vhost, q.Target.Name))
 }
 
-func checkUsable(found *findings, q *Queue, user string) {
+func checkUsable(found *Findings, q *Queue, user string) {
 	switch q.Before.Presence {
 	case Forbidden:
 		// From 4.2.6 even a passive declare needs a permission.
@@ -166,10 +168,10 @@ func (c destinationCheck) checkURLVhost() {
 		fmt.Sprintf("set vhost_mapping: {%q: %q} to restore there, or take the vhost out of the URL", c.work.Queues[0].Source.Vhost, named))
 }
 
-func (c destinationCheck) listUnchecked(mode config.PublishMode) {
+func (c destinationCheck) listUnchecked() {
 	if len(c.work.Queues) > 0 && c.target.Definitions.After == nil {
 		c.skip("the target queues' types, limits and policies, without management access. Those in the backup are assumed")
-		if mode == config.PublishExchange {
+		if c.settings.PublishMode == config.PublishExchange {
 			c.skip("the target's bindings, without management access. Messages that came through an exchange go through a private exchange")
 		}
 	}

@@ -12,7 +12,7 @@ func TimeWindow(settings config.Restore) manifest.Window {
 	return manifest.Window{Field: settings.TimeField, Start: settings.TimeWindowStart, End: settings.TimeWindowEnd}
 }
 
-func checkWindow(found *findings, field config.TimeField, queues []*Queue, selected int64) {
+func checkWindow(found *Findings, field config.TimeField, queues []*Queue, selected int64) {
 	var span *manifest.Range
 	var undated []QueueName
 	for _, q := range queues {

@@ -1,13 +1,13 @@
 package plan
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
-	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
@@ -36,6 +36,8 @@ type Work struct {
 type Destination struct {
 	// Topology is the vhost as it will be, or nil if the management API does not show it.
 	Topology *definitions.Topology
+	// Permission is the user's, or nil if it cannot be read and must be tried.
+	Permission *definitions.Permission
 	// OpensLater means that only the definitions will let the user in, so it is claimed then.
 	OpensLater bool
 	// LimitsQueues means that a claim could take the place of a queue that is to be created.
@@ -91,8 +93,21 @@ type Part struct {
 // Key names the queue in the checkpoint.
 func (q *Queue) Key() string { return fmt.Sprintf("queue %q %q", q.Source.Vhost, q.Source.Name) }
 
-// PublisherName is the same in every run of one attempt, so that a stream can drop repeated entries.
-func (q *Queue) PublisherName(attempt string) string { return ownname.Publisher(attempt, q.Key()) }
+// PublisherName is the same in every run of one attempt, on any machine, so that a stream can drop repeated entries.
+func (q *Queue) PublisherName(attempt string) string { return ownName(attempt + q.Key()) }
+
+// PrivateExchange depends on the queue alone: an exchange that a killed run
+// left behind is found again, and can lead nowhere else.
+func (q QueueName) PrivateExchange() string { return ownName(q.Name) }
+
+// TrialName is never declared, and is no key that an application uses.
+var TrialName = ownName("")
+
+// ownName returns a fixed name of bounded length, for what a restore makes for itself on the target.
+func ownName(subject string) string {
+	sum := sha256.Sum256([]byte(subject))
+	return fmt.Sprintf("rabbitmq-backup.restore.%x", sum[:12])
+}
 
 // TargetType is the type of the queue that gets the messages.
 func (q *Queue) TargetType() config.QueueType { return q.Rules.Queue.Type }
@@ -151,6 +166,17 @@ func (q *Queue) note(format string, args ...any) {
 func Filter[T any](items []T, keep func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
 }
+
+// ByVhost groups queues, or their tallies, by the target's vhost, and keeps their order.
+func ByVhost[Q interface{ targetVhost() string }](queues []Q) map[string][]Q {
+	groups := map[string][]Q{}
+	for _, q := range queues {
+		groups[q.targetVhost()] = append(groups[q.targetVhost()], q)
+	}
+	return groups
+}
+
+func (q *Queue) targetVhost() string { return q.Target.Vhost }
 
 // targetsOf returns the target's names of the queues that keep accepts.
 func targetsOf(queues []*Queue, keep func(*Queue) bool) (names []QueueName) {

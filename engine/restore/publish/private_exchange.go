@@ -8,7 +8,6 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
-	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
 
@@ -30,7 +29,7 @@ func (p *privateExchange) ensure(ctx context.Context) error {
 	if p.name != nil {
 		return nil
 	}
-	name := ownname.PrivateExchange(p.queue.Name)
+	name := p.queue.PrivateExchange()
 	p.mayExist = true
 	err := p.conn.DeclareExchange(ctx, amqp091.Exchange{Name: name, Type: "fanout", AutoDelete: true},
 		amqp091.Binding{Source: name, Destination: p.queue.Name})
@@ -49,7 +48,7 @@ func (p *privateExchange) remove(ctx context.Context) (err error) {
 	if !p.mayExist {
 		return nil
 	}
-	conn, name := p.conn, ownname.PrivateExchange(p.queue.Name)
+	conn, name := p.conn, p.queue.PrivateExchange()
 	if errors.Is(context.Cause(ctx), errNoAnswer) {
 		err = errNoAnswer // The stop has already waited long enough for the broker.
 	} else if ctx.Err() != nil || conn.IsClosed() || conn.Blocked() {

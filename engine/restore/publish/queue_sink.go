@@ -4,14 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
-	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/message"
-	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
+	"terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/engine/restore/route"
 )
 
@@ -21,12 +18,8 @@ const DuplicateBound = 2000
 // queueSinks opens one worker's AMQP 0-9-1 sinks. They share a connection while they
 // share a vhost. Each has its own channel, so that one queue's failure leaves no other in doubt.
 type queueSinks struct {
-	client  *amqp091.Client
-	source  records.Source
-	vhosts  map[string]*route.Vhost
-	mode    config.PublishMode
-	mapping definitions.Mapping
-	log     *slog.Logger
+	job    Job
+	vhosts map[string]*route.Vhost
 
 	vhost    string
 	conn     *amqp091.Conn
@@ -34,26 +27,26 @@ type queueSinks struct {
 }
 
 // open returns a sink on the first channel after the inUse channels that other sinks still have.
-func (s *queueSinks) open(ctx context.Context, q *plan.Queue, result *Result, inUse int) (sink, error) {
+func (s *queueSinks) open(ctx context.Context, q *Result, inUse int) (sink, error) {
 	if s.conn == nil || s.vhost != q.Target.Vhost || s.conn.IsClosed() && inUse == 0 {
 		s.close()
-		conn, err := s.client.Dial(ctx, q.Target.Vhost)
+		conn, err := s.job.Client.Dial(ctx, q.Target.Vhost)
 		if err != nil {
 			return nil, err
 		}
 		s.vhost, s.conn = q.Target.Vhost, conn
 	}
 	if len(s.channels) == inUse {
-		publisher, err := s.conn.NewPublisher(ctx, func(reason string, blocked bool) { logAlarm(s.log, reason, blocked) })
+		publisher, err := s.conn.NewPublisher(ctx, func(reason string, blocked bool) { logAlarm(s.job.Observer.Log(), reason, blocked) })
 		if err != nil {
 			return nil, err
 		}
 		s.channels = append(s.channels, publisher)
 	}
 	return &queueSink{
-		conn: s.conn, publisher: s.channels[inUse], base: s.channels[inUse].Sent(), result: result,
-		editor: s.source.NewEditor(q), router: s.vhosts[s.vhost].NewRouter(s.conn, q, s.mode, s.mapping),
-		private: privateExchange{client: s.client, conn: s.conn, queue: q.Target, mayExist: q.MayHavePrivateExchange},
+		conn: s.conn, publisher: s.channels[inUse], base: s.channels[inUse].Sent(), report: q.Report,
+		editor: s.job.Source.NewEditor(q.Queue), router: s.vhosts[s.vhost].NewRouter(s.conn, q.Queue, s.job.Settings.PublishMode, s.job.Work.Mapping),
+		private: privateExchange{client: s.job.Client, conn: s.conn, queue: q.Target, mayExist: q.MayHavePrivateExchange},
 	}, nil
 }
 
@@ -77,14 +70,14 @@ type queueSink struct {
 	editor  *records.Editor
 	router  *route.Router
 	private privateExchange
-	result  *Result
+	report  *report.Queue
 }
 
 func (s *queueSink) Publish(ctx context.Context, stored *message.Message) error {
 	if err := s.editor.Load(stored); err != nil {
 		return err
 	}
-	m, counts := &s.editor.Message, &s.result.Delivery
+	m, counts := &s.editor.Message, &s.report.Delivery
 	switch usable, err := s.router.Retarget(ctx, m, s.editor.Properties.Headers()); {
 	case err != nil:
 		return err
@@ -128,10 +121,10 @@ func (s *queueSink) Blocked() bool { return s.conn.Blocked() }
 func (*queueSink) Limits() (window, batchFactor int64) { return DuplicateBound, 1 }
 
 func (s *queueSink) Close(ctx context.Context) error {
-	counts := &s.result.Delivery
+	counts := &s.report.Delivery
 	counts.CountersRemoved, counts.UserIDsDropped, counts.Converted = s.editor.CountersRemoved, s.editor.UserIDsDropped, s.editor.Converted
 	for _, loss := range s.editor.Lost.Descriptions() {
-		s.result.note("conversion: %s", loss)
+		s.report.Note("conversion: " + loss)
 	}
 	// A channel with unconfirmed messages cannot be used for another queue.
 	if s.publisher.Confirmed() < s.publisher.Sent() {

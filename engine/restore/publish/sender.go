@@ -11,7 +11,6 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
-	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
@@ -52,8 +51,7 @@ func (l rateLimit) wait(ctx context.Context, n int64) error {
 // sender moves one queue's messages from a feed to a sink. After send, the caller must
 // call awaitConfirms, so that stopping causes no duplicates, and then finish.
 type sender struct {
-	queue   *plan.Queue
-	result  *Result
+	queue   *Result
 	sink    sink
 	tracker *tracker
 	limit   rateLimit
@@ -139,15 +137,15 @@ func (s *sender) finish() error {
 	closeErr := s.sink.Close(s.brokerCtx)
 	s.stopWatchdog()
 	if s.err != nil && closeErr != nil {
-		s.result.note("%v", closeErr)
+		s.queue.Report.Note(closeErr.Error())
 	}
 	err := cmp.Or(s.err, closeErr)
 	if errors.Is(err, amqp091.ErrUnroutable) || errors.Is(err, amqp091.ErrRejected) {
 		s.events.Emit(event.Event{Kind: event.Rejected, Messages: 1})
 	}
 	if unconfirmed := s.tracker.sent.Load() - s.sink.Confirmed(); unconfirmed > 0 {
-		s.result.note("%s sent but not confirmed, which a resumed run sends again", terminal.Count(unconfirmed, "message"))
+		s.queue.Report.Note(terminal.Count(unconfirmed, "message") + " sent but not confirmed, which a resumed run sends again")
 	}
-	s.result.Progress.Done = err == nil
+	s.queue.Progress.Done = err == nil
 	return errors.Join(err, s.tracker.save(s.brokerCtx))
 }

@@ -3,7 +3,6 @@ package publish
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"math"
 	"time"
 
@@ -23,45 +22,38 @@ const (
 	leaderTimeout = 30 * time.Second
 )
 
-// streamSinks opens sinks of the stream protocol.
-type streamSinks struct {
-	client               func(vhost string) *stream.Client
-	attempt, restartWith string
-	log                  *slog.Logger
-}
-
-func (s streamSinks) open(ctx context.Context, q *plan.Queue, result *Result) (sink, error) {
-	client := s.client(q.Target.Vhost)
-	publisher, err := s.awaitPublisher(ctx, client, q)
+func openStreamSink(ctx context.Context, job Job, q *Result) (sink, error) {
+	client := job.StreamClient(q.Target.Vhost)
+	publisher, err := awaitPublisher(ctx, job, client, q.Queue)
 	if err != nil {
 		return nil, err
 	}
-	err = q.CheckSequence(publisher.Stored, q.Start.Confirmed, s.restartWith)
+	err = q.CheckSequence(publisher.Stored, q.Start.Confirmed, job.Settings.RestartWith)
 	if err == nil && publisher.Stored == 0 && q.Start.Existing > 0 {
 		// Verification then need not read the entries that the stream had before.
 		var status stream.Status
 		status, err = client.Status(ctx, q.Target.Name, nil)
-		result.Progress.StreamStart = status.LastChunk
+		q.Progress.StreamStart = status.LastChunk
 	}
 	if err != nil {
 		publisher.Close()
 		return nil, err
 	}
 	if q.Start.Confirmed == 0 {
-		result.SourceOffsets = offsets.NewSource(q.Recorded.Stream)
+		q.SourceOffsets = offsets.NewSource(q.Recorded.Stream)
 	}
-	return &streamSink{publisher: publisher, resumed: q.Start.Confirmed, result: result}, nil
+	return &streamSink{publisher: publisher, resumed: q.Start.Confirmed, result: q}, nil
 }
 
 // awaitPublisher waits a short time for a leader, and for as long as an alarm lasts.
-func (s streamSinks) awaitPublisher(ctx context.Context, client *stream.Client, q *plan.Queue) (publisher *stream.Publisher, err error) {
+func awaitPublisher(ctx context.Context, job Job, client *stream.Client, q *plan.Queue) (publisher *stream.Publisher, err error) {
 	blocked := false
 	err = wait.Retry(ctx, leaderTimeout, alarmInterval, stream.IsTransient, func() error {
 		return wait.Retry(ctx, math.MaxInt64, alarmInterval, func(error) bool { return blocked }, func() (err error) {
-			publisher, err = client.NewPublisher(ctx, q.Target.Name, q.PublisherName(s.attempt), q.LargestMessage)
+			publisher, err = client.NewPublisher(ctx, q.Target.Name, q.PublisherName(job.Checkpoint.Attempt()), q.LargestMessage)
 			if errors.Is(err, stream.ErrBlocked) != blocked {
 				blocked = !blocked
-				logAlarm(s.log, "low on disk", blocked)
+				logAlarm(job.Observer.Log(), "low on disk", blocked)
 			}
 			return err
 		})
@@ -79,7 +71,7 @@ type streamSink struct {
 }
 
 func (s *streamSink) Publish(ctx context.Context, m *message.Message) error {
-	sent := &s.result.Delivery.StreamProtocol
+	sent := &s.result.Report.Delivery.StreamProtocol
 	if err := s.publisher.Publish(ctx, s.resumed+*sent+1, m.Body); err != nil {
 		return err
 	}

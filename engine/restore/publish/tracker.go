@@ -6,20 +6,18 @@ import (
 	"sync/atomic"
 
 	"terraform-provider-rabbitmqbackup/engine/event"
-	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	"terraform-provider-rabbitmqbackup/engine/restore/progress"
 )
 
 // tracker keeps one queue's checkpoint within the sink's window of what has been sent.
 // The sender and the watchdog both use it.
 type tracker struct {
-	checkpoint Checkpoint
-	key        string
-	progress   *plan.QueueProgress
+	checkpoint *progress.Checkpoint
+	queue      *Result
 	sink       sink
 	events     event.Queue
 
-	// resumed counts the messages of earlier runs. sent and saved count those of this run.
-	resumed     int64
+	// sent and saved count the messages of this run.
 	sent, saved atomic.Int64
 	saving      sync.Mutex
 }
@@ -48,8 +46,9 @@ func (t *tracker) saveIfAdvanced(ctx context.Context) error {
 // save needs the lock while the watchdog runs.
 func (t *tracker) save(ctx context.Context) error {
 	confirmed := t.sink.Confirmed()
-	t.progress.Confirmed = t.resumed + confirmed
-	if err := t.checkpoint.SaveQueue(ctx, t.key, *t.progress); err != nil {
+	t.queue.Progress.Confirmed = t.queue.Start.Confirmed + confirmed
+	t.queue.Report.Confirmed = t.queue.Progress.Confirmed
+	if err := t.checkpoint.SaveQueue(ctx, t.queue.Key(), t.queue.Progress); err != nil {
 		return err
 	}
 	if added := confirmed - t.saved.Swap(confirmed); added > 0 {

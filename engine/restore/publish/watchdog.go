@@ -9,7 +9,8 @@ import (
 )
 
 const (
-	watchInterval = 100 * time.Millisecond
+	defaultStallTimeout = 5 * time.Minute
+	watchInterval       = 100 * time.Millisecond
 	// saveInterval is within any checkpoint_interval_secs.
 	saveInterval = 500 * time.Millisecond
 	// After a stop, these say how long to wait for the next confirm. A blocked
@@ -24,23 +25,31 @@ var errNoAnswer = errors.New("the target has stopped answering")
 // watchdog gives up on a broker that has stopped confirming. It also saves the
 // checkpoint as confirms come, since the sender may be waiting for storage.
 type watchdog struct {
+	tracker      *tracker
 	alarms       *alarmPoller
+	log          *slog.Logger
 	stallTimeout time.Duration
+
+	// since is when a confirm last came, or none was due.
+	since, loggedAt time.Time
+	// alarmed is an alarm that the sink's connection was not told of.
+	alarmed bool
 }
 
 // start returns the context for one queue's calls to the broker. That context
 // outlives stop while confirms keep coming, and ends when they have stalled.
-func (w watchdog) start(stop context.Context, vhost string, sink sink, tracker *tracker, log *slog.Logger) (_ context.Context, end func()) {
+func (w *watchdog) start(stop context.Context) (_ context.Context, end func()) {
 	ctx, abort := context.WithCancelCause(context.WithoutCancel(stop))
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		abort(w.watch(ctx, stop, tracker, &blockDetector{alarms: w.alarms, vhost: vhost, sink: sink, log: log, since: time.Now()}))
+		abort(w.watch(ctx, stop))
 	}()
 	return ctx, func() { abort(nil); <-ended }
 }
 
-func (w watchdog) watch(ctx, stop context.Context, tracker *tracker, detector *blockDetector) error {
+func (w *watchdog) watch(ctx, stop context.Context) error {
+	w.since = time.Now()
 	progressAt, savedAt := time.Now(), time.Now()
 	var seen int64
 	for ticks, stopping := time.Tick(watchInterval), false; ; {
@@ -49,9 +58,9 @@ func (w watchdog) watch(ctx, stop context.Context, tracker *tracker, detector *b
 			return nil
 		case <-ticks:
 		}
-		now, confirmed := time.Now(), tracker.sink.Confirmed()
-		idle, quiet := confirmed == tracker.sent.Load(), now.Sub(progressAt)
-		switch blocked := detector.update(ctx, confirmed > seen || idle, stop.Err() != nil); {
+		now, confirmed := time.Now(), w.tracker.sink.Confirmed()
+		idle, quiet := confirmed == w.tracker.sent.Load(), now.Sub(progressAt)
+		switch blocked := w.detectBlock(ctx, confirmed > seen || idle, stop.Err() != nil); {
 		case confirmed > seen || !stopping && stop.Err() != nil:
 			progressAt, seen, stopping = now, confirmed, stop.Err() != nil
 		case stopping && blocked && quiet > blockedStopTimeout:
@@ -65,7 +74,7 @@ func (w watchdog) watch(ctx, stop context.Context, tracker *tracker, detector *b
 			return fmt.Errorf("the target has confirmed nothing for %v, and reports no alarm. Check the target's health and the network", w.stallTimeout)
 		}
 		if now.Sub(savedAt) >= saveInterval {
-			if err := tracker.saveIfAdvanced(ctx); err != nil {
+			if err := w.tracker.saveIfAdvanced(ctx); err != nil {
 				return err
 			}
 			savedAt = now
@@ -73,35 +82,22 @@ func (w watchdog) watch(ctx, stop context.Context, tracker *tracker, detector *b
 	}
 }
 
-// blockDetector finds out whether an alarm explains why one queue's confirms do not come.
-type blockDetector struct {
-	alarms *alarmPoller
-	vhost  string
-	sink   sink
-	log    *slog.Logger
-
-	// since is when a confirm last came, or none was due.
-	since, loggedAt time.Time
-	// alarmed is an alarm that the sink's connection was not told of.
-	alarmed bool
-}
-
-// update reports whether publishing is blocked now. Once stopping, it asks the broker nothing more.
-func (d *blockDetector) update(ctx context.Context, progressing, stopping bool) (blocked bool) {
+// detectBlock reports whether publishing is blocked now. Once stopping, it asks the broker nothing more.
+func (w *watchdog) detectBlock(ctx context.Context, progressing, stopping bool) (blocked bool) {
 	if progressing {
-		d.since = time.Now()
+		w.since = time.Now()
 	}
-	if blocked = d.sink.Blocked(); !blocked && !stopping {
-		if alarmed := time.Since(d.since) > alarmInterval && d.alarms.poll(ctx, d.vhost); alarmed != d.alarmed {
-			d.alarmed = alarmed
-			logAlarm(d.log, "a node is low on disk or memory", alarmed)
+	if blocked = w.tracker.sink.Blocked(); !blocked && !stopping {
+		if alarmed := time.Since(w.since) > alarmInterval && w.alarms.poll(ctx, w.tracker.queue.Target.Vhost); alarmed != w.alarmed {
+			w.alarmed = alarmed
+			logAlarm(w.log, "a node is low on disk or memory", alarmed)
 		}
 	}
-	if blocked = blocked || d.alarmed; !blocked || d.loggedAt.IsZero() {
-		d.loggedAt = time.Now()
-	} else if time.Since(d.loggedAt) > blockedLogInterval {
-		d.log.Warn("still blocked by an alarm on the target")
-		d.loggedAt = time.Now()
+	if blocked = blocked || w.alarmed; !blocked || w.loggedAt.IsZero() {
+		w.loggedAt = time.Now()
+	} else if time.Since(w.loggedAt) > blockedLogInterval {
+		w.log.Warn("still blocked by an alarm on the target")
+		w.loggedAt = time.Now()
 	}
 	return blocked
 }

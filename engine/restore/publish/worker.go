@@ -8,7 +8,6 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
-	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
 
 // A small queue is sent in less time than its confirms take to come, so a
@@ -21,15 +20,10 @@ const (
 
 // worker sends one queue after another.
 type worker struct {
-	queueSinks  queueSinks
-	streamSinks streamSinks
-	watchdog    watchdog
-	limit       rateLimit
-	checkpoint  Checkpoint
-	checkClaim  func(vhost string) error
-	observer    event.Observer
-	// mayOverlap means that the user may have a channel for each open queue.
-	mayOverlap bool
+	job        Job
+	queueSinks queueSinks
+	alarms     *alarmPoller
+	limit      rateLimit
 
 	// open have sent all that they will, and wait for confirms. They are in one vhost.
 	open []*sender
@@ -58,46 +52,47 @@ func (w *worker) sendQueue(stop context.Context, t task) error {
 			return err
 		}
 	}
-	events := w.observer.Queue(q.Target.Vhost, q.Target.Name, q.TargetType())
+	events := w.job.Observer.Queue(q.Target.Vhost, q.Target.Name, q.TargetType())
 	events.Emit(event.Event{Kind: event.QueueStarted, Messages: q.Remaining()})
-	sink, err := w.openSink(stop, q, t.result)
+	sink, err := w.openSink(stop, q)
 	if err != nil {
-		return mainError(stop, w.finishOpen(stop), reportEnd(stop, q, t.result, events, err))
+		return mainError(stop, w.finishOpen(stop), reportEnd(stop, q, events, err))
 	}
-	s := &sender{queue: q, result: t.result, sink: sink, limit: w.limit, events: events, meter: events.Meter(event.Published)}
-	s.tracker = &tracker{checkpoint: w.checkpoint, key: q.Key(), progress: &t.result.Progress, resumed: q.Start.Confirmed, sink: sink, events: events}
-	s.brokerCtx, s.stopWatchdog = w.watchdog.start(stop, q.Target.Vhost, sink, s.tracker, events.Log())
+	s := &sender{queue: q, sink: sink, limit: w.limit, events: events, meter: events.Meter(event.Published)}
+	s.tracker = &tracker{checkpoint: w.job.Checkpoint, queue: q, sink: sink, events: events}
+	watchdog := &watchdog{tracker: s.tracker, alarms: w.alarms, log: events.Log(), stallTimeout: cmp.Or(w.job.StallTimeout, defaultStallTimeout)}
+	s.brokerCtx, s.stopWatchdog = watchdog.start(stop)
 	s.err = s.send(stop, t.feed)
 	w.open = append(w.open, s)
-	if s.err == nil && isSmall(q) && w.mayOverlap && len(w.open) < min(maxOpenQueues, w.queueSinks.maxChannels()) {
+	if s.err == nil && isSmall(q) && w.job.Work.ChannelsToSpare && len(w.open) < min(maxOpenQueues, w.queueSinks.maxChannels()) {
 		return nil
 	}
 	return w.finishOpen(stop)
 }
 
-func isSmall(q *plan.Queue) bool {
+func isSmall(q *Result) bool {
 	return !q.Start.ViaStreamProtocol && q.Messages <= smallQueueMessages && q.Bytes <= smallQueueBytes
 }
 
 // openSink records that the queue has begun, and then chooses its protocol.
-func (w *worker) openSink(ctx context.Context, q *plan.Queue, result *Result) (sink, error) {
-	if err := w.checkClaim(q.Target.Vhost); err != nil {
+func (w *worker) openSink(ctx context.Context, q *Result) (sink, error) {
+	if err := w.job.CheckClaim(q.Target.Vhost); err != nil {
 		return nil, err
 	}
-	if result.Progress.StartedAt.IsZero() {
-		result.Progress.StartedAt = time.Now().UTC()
+	if q.Progress.StartedAt.IsZero() {
+		q.Progress.StartedAt = time.Now().UTC()
 	}
-	if err := w.checkpoint.SaveQueue(ctx, q.Key(), result.Progress); err != nil {
+	if err := w.job.Checkpoint.SaveQueue(ctx, q.Key(), q.Progress); err != nil {
 		return nil, err
 	}
 	if q.Start.ViaStreamProtocol {
-		return w.streamSinks.open(ctx, q, result)
+		return openStreamSink(ctx, w.job, q)
 	}
 	if len(w.open) > 0 {
 		// Cancelling a request closes the connection, on which confirms are still due.
 		ctx = w.open[0].brokerCtx
 	}
-	return w.queueSinks.open(ctx, q, result, len(w.open))
+	return w.queueSinks.open(ctx, q, len(w.open))
 }
 
 // finishOpen waits for all confirms first, since finishing a failed queue resets the connection.
@@ -106,7 +101,7 @@ func (w *worker) finishOpen(stop context.Context) (err error) {
 		s.awaitConfirms(stop)
 	}
 	for _, s := range w.open {
-		err = mainError(stop, err, reportEnd(stop, s.queue, s.result, s.events, s.finish()))
+		err = mainError(stop, err, reportEnd(stop, s.queue, s.events, s.finish()))
 	}
 	w.open = nil
 	return err
@@ -121,13 +116,13 @@ func mainError(stop context.Context, earlier, later error) error {
 }
 
 // reportEnd records and emits a queue's outcome, and returns it with the queue's name.
-func reportEnd(stop context.Context, q *plan.Queue, result *Result, events event.Queue, err error) error {
+func reportEnd(stop context.Context, q *Result, events event.Queue, err error) error {
 	if wait.EndedBy(stop, err) {
-		result.Error = "stopped before all messages were restored"
+		q.Report.Error = "stopped before all messages were restored"
 	} else if err != nil {
-		result.Error = err.Error()
+		q.Report.Error = err.Error()
 		err = fmt.Errorf("restore queue %s: %w", q.Target, err)
 	}
-	events.Emit(event.Event{Kind: event.QueueFinished, Text: result.Error})
+	events.Emit(event.Event{Kind: event.QueueFinished, Text: q.Report.Error})
 	return err
 }

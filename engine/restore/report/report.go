@@ -56,6 +56,23 @@ type Report struct {
 	Plan *plan.Plan `json:"plan,omitempty"`
 }
 
+// Warn adds the warnings that the report does not have yet.
+func (r *Report) Warn(warnings ...string) { r.Warnings = appendNew(r.Warnings, warnings) }
+
+// AddFindings adds what a check after the plan has found.
+func (r *Report) AddFindings(found plan.Findings) {
+	r.Warnings, r.Unchecked = appendNew(r.Warnings, found.Warnings), appendNew(r.Unchecked, found.Unchecked)
+}
+
+func appendNew(lines, more []string) []string {
+	for _, line := range more {
+		if !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	return lines
+}
+
 // AddPlan takes over the plan's findings, and adds each queue as the plan found it.
 func (r *Report) AddPlan(p *plan.Plan) {
 	r.Warnings, r.Unchecked = slices.Clone(p.Warnings), slices.Clone(p.Unchecked)
@@ -112,6 +129,9 @@ type Queue struct {
 	Notes    []string `json:"notes,omitempty"`
 	Error    string   `json:"error,omitempty"`
 }
+
+// Note adds the notes that the queue does not have yet.
+func (q *Queue) Note(notes ...string) { q.Notes = appendNew(q.Notes, notes) }
 
 // Delivery counts the ways by which this run sent a queue's messages, and what
 // it changed in them.

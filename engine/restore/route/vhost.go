@@ -9,7 +9,6 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
-	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/routing"
 	"terraform-provider-rabbitmqbackup/engine/restore/trial"
@@ -41,24 +40,11 @@ type route struct {
 	hasKey        bool
 }
 
-// NewVhost returns a destination for a user. after is nil if the management API does not show it.
-func NewVhost(name, user string, after *definitions.Topology) *Vhost {
-	v := &Vhost{name: name, user: user, after: after, writable: map[route]bool{}}
+// NewVhost returns a destination for a user.
+func NewVhost(name, user string, planned plan.Destination) *Vhost {
+	v := &Vhost{name: name, user: user, after: planned.Topology, permission: planned.Permission, writable: map[route]bool{}}
 	v.routes = sync.OnceValue(v.buildRoutes)
-	if ShowsPermission(after, user, name) {
-		permission, _ := after.Permission(user, name)
-		v.permission = &permission
-	}
 	return v
-}
-
-// ShowsPermission reports whether a user's rights can be read, and so need no trial. after may be nil.
-func ShowsPermission(after *definitions.Topology, user, vhost string) bool {
-	if after == nil {
-		return false
-	}
-	_, shown := after.Permission(user, vhost)
-	return shown
 }
 
 func (v *Vhost) buildRoutes() *routing.Table {
@@ -156,19 +142,19 @@ func (v *Vhost) cached(r route, learn func() (bool, error)) (bool, error) {
 }
 
 // MayUsePrivate reports whether the user may set up a queue's private exchange.
-func (v *Vhost) MayUsePrivate(ctx context.Context, conn *amqp091.Conn, queue string) (bool, error) {
+func (v *Vhost) MayUsePrivate(ctx context.Context, conn *amqp091.Conn, queue plan.QueueName) (bool, error) {
 	if p := v.permission; p != nil {
-		name := ownname.PrivateExchange(queue)
+		name := queue.PrivateExchange()
 		return v.after.Permits(p.Configure, name) && v.after.Permits(p.Write, name) &&
-			v.after.Permits(p.Read, name) && v.after.Permits(p.Write, queue), nil
+			v.after.Permits(p.Read, name) && v.after.Permits(p.Write, queue.Name), nil
 	}
 	if conn == nil {
 		return true, nil
 	}
-	if allowed, err := v.cached(route{exchange: ownname.Trial}, func() (bool, error) { return trial.MayOwnExchange(ctx, conn) }); !allowed {
+	if allowed, err := v.cached(route{exchange: plan.TrialName}, func() (bool, error) { return trial.MayOwnExchange(ctx, conn) }); !allowed {
 		return false, err
 	}
-	return trial.MayBind(ctx, conn, queue)
+	return trial.MayBind(ctx, conn, queue.Name)
 }
 
 // Exchange finds out whether messages can be replayed to an exchange.

@@ -16,7 +16,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
-	"terraform-provider-rabbitmqbackup/engine/restore/internal/ownname"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
 
 const blockedPoll = 100 * time.Millisecond
@@ -51,7 +51,7 @@ func CanTryExchanges(v broker.Version) bool { return !v.OlderThanTested() && !v.
 // exchange. On an untested release, the exchange must be one that routes the message nowhere.
 func publishUnrouted(ctx context.Context, conn *amqp091.Conn, exchange string, size int64) error {
 	const invalidExpiration = "rabbitmq-backup trial"
-	m := amqp091.TrialMessage{Exchange: exchange, RoutingKey: ownname.Trial, BodyBytes: size}
+	m := amqp091.TrialMessage{Exchange: exchange, RoutingKey: plan.TrialName, BodyBytes: size}
 	if CanTryExchanges(conn.Version) {
 		m.Expiration = invalidExpiration
 	}
@@ -64,7 +64,7 @@ func publishUnrouted(ctx context.Context, conn *amqp091.Conn, exchange string, s
 // MayWrite also works for an exchange that is yet to be created, since the broker checks
 // the permission first. Without [CanTryExchanges], an application's exchange is assumed writable.
 func MayWrite(ctx context.Context, conn *amqp091.Conn, exchange string) (bool, error) {
-	if exchange != "" && exchange != ownname.Trial && !CanTryExchanges(conn.Version) {
+	if exchange != "" && exchange != plan.TrialName && !CanTryExchanges(conn.Version) {
 		return true, nil
 	}
 	err := publishUnrouted(ctx, conn, exchange, 0)
@@ -82,7 +82,7 @@ func MayUseKey(ctx context.Context, conn *amqp091.Conn, exchange, key string) (b
 // MayImpersonate reports whether the user may publish another's user_id. It
 // returns [broker.ErrDenied] if the user may not even try.
 func MayImpersonate(ctx context.Context, conn *amqp091.Conn, other string) (bool, error) {
-	err := conn.TryPublish(ctx, amqp091.TrialMessage{RoutingKey: ownname.Trial, UserID: other})
+	err := conn.TryPublish(ctx, amqp091.TrialMessage{RoutingKey: plan.TrialName, UserID: other})
 	if says(err, "user_id") {
 		return false, nil
 	}
@@ -92,16 +92,16 @@ func MayImpersonate(ctx context.Context, conn *amqp091.Conn, other string) (bool
 // MayBind removes a binding that does not exist, which takes the same
 // permissions as binding the queue to its private exchange.
 func MayBind(ctx context.Context, conn *amqp091.Conn, queue string) (bool, error) {
-	return Permitted(conn.Unbind(ctx, amqp091.Binding{Source: ownname.Trial, Destination: queue}))
+	return Permitted(conn.Unbind(ctx, amqp091.Binding{Source: plan.TrialName, Destination: queue}))
 }
 
 // MayOwnExchange removes an exchange that does not exist, and publishes to it.
 func MayOwnExchange(ctx context.Context, conn *amqp091.Conn) (bool, error) {
-	allowed, err := Permitted(conn.DeleteExchange(ctx, ownname.Trial))
+	allowed, err := Permitted(conn.DeleteExchange(ctx, plan.TrialName))
 	if !allowed {
 		return false, err
 	}
-	return MayWrite(ctx, conn, ownname.Trial)
+	return MayWrite(ctx, conn, plan.TrialName)
 }
 
 // HasExchange assumes that an exchange exists if the user may not ask.

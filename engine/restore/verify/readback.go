@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
-	"log/slog"
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
@@ -18,45 +17,38 @@ import (
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
-	"terraform-provider-rabbitmqbackup/engine/restore/records"
+	"terraform-provider-rabbitmqbackup/engine/restore/report"
 )
 
-const notReadBack = "the content was not read back: %v"
+const notReadBack = "the content was not read back: "
 
 // readBack reads a queue, leaves it as it was, and finds each of the backup's messages in it.
 type readBack struct {
-	client *amqp091.Client
-	source records.Source
-	log    *slog.Logger
-	tally  *plan.Tally
-
-	version      string
-	maxHeldBytes int64
-	// managed means that the management API shows the queue's vhost.
-	managed bool
+	job   Job
+	tally *plan.Tally
 }
 
 // run leaves a note in place of a read that would prove nothing, or that [safety.Decide] refuses.
-func (r readBack) run(ctx context.Context, result *Result) error {
+func (r readBack) run(ctx context.Context, result *report.Queue) error {
 	t := r.tally
 	switch {
 	case t.Messages == 0:
 		result.Verified = config.VerifyContent
 		return nil
 	case t.TargetType() == config.Stream:
-		result.note(notReadBack, "a stream converts what is sent to it over AMQP 0-9-1")
+		result.Note(notReadBack + "a stream converts what is sent to it over AMQP 0-9-1")
 		return nil
 	case t.Found.Consumers > 0:
-		result.note(notReadBack, "consumers are attached, and may have taken messages")
+		result.Note(notReadBack + "consumers are attached, and may have taken messages")
 		return nil
 	}
-	version, err := broker.ParseVersion(r.version)
+	version, err := broker.ParseVersion(r.job.Version)
 	if err != nil {
 		return err
 	}
 	facts := r.facts(ctx, version)
 	if refusal := safety.Decide(facts).Refusal; refusal != nil {
-		result.note(notReadBack, refusal.Cause)
+		result.Note(notReadBack + refusal.Cause)
 		return nil
 	}
 	d := &digester{seed: maphash.MakeSeed()}
@@ -68,7 +60,7 @@ func (r readBack) run(ctx context.Context, result *Result) error {
 	found, err := r.digestQueue(ctx, facts, d)
 	switch _, refused := errors.AsType[reason.Reason](err); {
 	case refused, errors.Is(err, broker.ErrDenied):
-		result.note(notReadBack, err)
+		result.Note(notReadBack + err.Error())
 		return nil
 	case err != nil:
 		return fmt.Errorf("read back queue %s: %w", t.Target, err)
@@ -88,10 +80,10 @@ func (r readBack) facts(ctx context.Context, version broker.Version) safety.Fact
 	facts := safety.Facts{
 		Version: version, Queue: t.Rules.Reader(version), MeanSize: t.Bytes / t.Messages,
 		State:    broker.QueueState{Ready: t.Found.Ready, Consumers: t.Found.Consumers},
-		Headroom: &safety.Headroom{Free: r.maxHeldBytes, Ceiling: r.maxHeldBytes},
+		Headroom: &safety.Headroom{Free: r.job.MaxHeldBytes, Ceiling: r.job.MaxHeldBytes},
 	}
 	facts.Queue.Vhost, facts.Queue.Name = t.Target.Vhost, t.Target.Name
-	if !r.managed {
+	if r.job.Vhosts[t.Target.Vhost].Topology == nil {
 		// The target's queue may be of another type than the backup's, so the type most easily harmed is assumed.
 		facts.Queue.Type, facts.Queue.LimitDoubt = config.Quorum, "the job has no management access to the vhost"
 		return facts
@@ -99,13 +91,13 @@ func (r readBack) facts(ctx context.Context, version broker.Version) safety.Fact
 	if facts.Queue.Limited && t.Progress.Existing > 0 {
 		facts.Queue.LimitDoubt = "the queue has older messages, which may have used some of their deliveries"
 	}
-	if nodes, err := r.client.Management.Memory(ctx); err == nil && len(nodes) > 0 {
+	if nodes, err := r.job.Target.Client.Management.Memory(ctx); err == nil && len(nodes) > 0 {
 		fullest := management.Fullest(nodes)
 		facts.Headroom = &safety.Headroom{Free: fullest.Headroom(), Ceiling: fullest.Usable(), Node: fullest.Node}
 	}
 	if facts.NeedsMachineVersion() {
 		// If the request fails, the stricter rules of an unknown version apply.
-		facts.MachineVersion, _ = r.client.Management.MachineVersion(ctx, t.Target.Vhost, t.Target.Name)
+		facts.MachineVersion, _ = r.job.Target.Client.Management.MachineVersion(ctx, t.Target.Vhost, t.Target.Name)
 	}
 	return facts
 }
@@ -113,9 +105,9 @@ func (r readBack) facts(ctx context.Context, version broker.Version) safety.Fact
 // digestQueue decides once more, with the facts that only a connection can give.
 func (r readBack) digestQueue(ctx context.Context, facts safety.Facts, d *digester) ([]uint64, error) {
 	// Without the lock, a backup that ran meanwhile would find the queue empty.
-	lock := r.client.NewLock(facts.Queue.Vhost)
+	lock := r.job.Target.Client.NewLock(facts.Queue.Vhost)
 	defer lock.Release()
-	switch err := lock.Await(ctx, logWait(r.log, facts.Queue.Vhost)); {
+	switch err := lock.Await(ctx, logWait(r.job.Target.Log, facts.Queue.Vhost)); {
 	case errors.Is(err, amqp091.ErrNoLock):
 		facts.NoLock = err
 	case err != nil:
@@ -141,7 +133,7 @@ func (r readBack) digestQueue(ctx context.Context, facts safety.Facts, d *digest
 
 func (r readBack) digestBackup(ctx context.Context, d *digester) ([]uint64, error) {
 	digests := make([]uint64, 0, r.tally.Messages)
-	for editor, err := range r.source.Messages(ctx, r.tally.Queue, 0, r.tally.Messages) {
+	for editor, err := range r.job.Source.Messages(ctx, r.tally.Queue, 0, r.tally.Messages) {
 		if err != nil {
 			return nil, err
 		}

@@ -13,7 +13,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/restore/inspect"
-	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	"terraform-provider-rabbitmqbackup/engine/restore/publish"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
 	"terraform-provider-rabbitmqbackup/engine/restore/verify/offsets"
 )
@@ -24,37 +24,34 @@ var errReplicaBehind = errors.New("the stream's leader has every message, but th
 // streamCheck finds a stream's restored entries in the target. From where they
 // are, it maps their offsets and stores the consumers' new offsets.
 type streamCheck struct {
-	client                 *stream.Client
-	source                 records.Source
-	tally                  *plan.Tally
-	result                 *Result
-	publisher, restartWith string
+	job    Job
+	queue  *publish.Result
+	client *stream.Client
 }
 
-// run also compares each entry with the backup's, if compare is set. sourceOffsets may be nil.
-func (s streamCheck) run(ctx context.Context, compare bool, sourceOffsets *offsets.Source) error {
-	t, result := s.tally, s.result
-	place := newPlacement(t, s.publisher)
+// run also compares each entry with the backup's, if compare is set.
+func (s streamCheck) run(ctx context.Context, compare bool) error {
+	t, result := &s.queue.Tally, s.queue.Report
+	place := newPlacement(t, t.PublisherName(s.job.Attempt))
 	entries := &comparison{left: t.Messages}
 	if compare {
-		entries.feed, place.check = s.source.NewFeed(ctx, t.Queue, 0), entries.check
+		entries.feed, place.check = s.job.Source.NewFeed(ctx, t.Queue, 0), entries.check
 		defer entries.feed.Close()
 	}
 	switch sequence, err := s.findEntries(ctx, place); {
 	case errors.Is(err, broker.ErrNoReplica):
-		result.Warnings = append(result.Warnings,
-			fmt.Sprintf("stream %s is restored, but its offsets are not mapped, and its consumers' offsets are not stored: %v", t.Target, err))
-		return checkCount(t, s.restartWith, result)
+		s.job.Warn(fmt.Sprintf("stream %s is restored, but its offsets are not mapped, and its consumers' offsets are not stored: %v", t.Target, err))
+		return checkCount(t, s.job.Settings.RestartWith, result)
 	case err != nil:
 		return fmt.Errorf("read back stream %s: %w", t.Target, err)
 	case t.Rules.Trims():
 		// Retention would explain a shortfall, but only in the stream that this job filled.
-		if err := t.CheckSequence(sequence, t.Messages, s.restartWith); err != nil {
+		if err := t.CheckSequence(sequence, t.Messages, s.job.Settings.RestartWith); err != nil {
 			return err
 		}
 	}
 	t.Found.Ready = t.Progress.Existing + place.found
-	if err := checkCount(t, s.restartWith, result); err != nil {
+	if err := checkCount(t, s.job.Settings.RestartWith, result); err != nil {
 		return err
 	}
 	if compare && result.Verified != "" {
@@ -64,13 +61,13 @@ func (s streamCheck) run(ctx context.Context, compare bool, sourceOffsets *offse
 		}
 		result.Verified = config.VerifyContent
 	}
-	return s.mapOffsets(ctx, place, sourceOffsets)
+	return s.mapOffsets(ctx, place)
 }
 
 // findEntries reads until the replica has shown the last entry, unless the leader
 // lacks that entry too. It returns the last publishing id that the stream has.
 func (s streamCheck) findEntries(ctx context.Context, place *placement) (sequence int64, _ error) {
-	t := s.tally
+	t := s.queue
 	// The timeout starts again whenever the replica shows more.
 	for done := false; !done; {
 		reached := place.next
@@ -80,7 +77,7 @@ func (s streamCheck) findEntries(ctx context.Context, place *placement) (sequenc
 				err = place.locate(ctx, s.client, status.LastChunk, minSkipBytes*t.Messages/max(1, t.Bytes))
 			}
 			if sequence = place.last; err == nil && !place.isWhole() {
-				sequence, err = s.client.Sequence(ctx, t.Target.Name, s.publisher)
+				sequence, err = s.client.Sequence(ctx, t.Target.Name, place.publisher)
 			}
 			done = place.isWhole() || sequence < t.Messages
 			return done || place.next > reached, err
@@ -92,30 +89,31 @@ func (s streamCheck) findEntries(ctx context.Context, place *placement) (sequenc
 	return sequence, nil
 }
 
-func (s streamCheck) mapOffsets(ctx context.Context, place *placement, source *offsets.Source) (err error) {
+func (s streamCheck) mapOffsets(ctx context.Context, place *placement) (err error) {
+	source := s.queue.SourceOffsets
 	if source == nil {
 		if source, err = s.readSourceOffsets(ctx); err != nil {
 			return err
 		}
 	}
 	mapped := source.MapTo(place.runs)
-	mapped.Approximate, s.result.Offsets = place.shared, mapped
+	mapped.Approximate, s.queue.Report.Offsets = place.shared, mapped
 	for i := range mapped.Consumers {
 		consumer := &mapped.Consumers[i]
 		if err := s.storeOffset(ctx, consumer, place.firstForeign); err != nil {
-			return fmt.Errorf("could not store the offset of consumer %q in stream %s: %w. Run the same job again", consumer.Name, s.tally.Target, err)
+			return fmt.Errorf("could not store the offset of consumer %q in stream %s: %w. Run the same job again", consumer.Name, s.queue.Target, err)
 		}
 		if consumer.NotStored != "" {
-			s.result.Warnings = append(s.result.Warnings, fmt.Sprintf("stream %s: %s", s.tally.Target, consumer))
+			s.job.Warn(fmt.Sprintf("stream %s: %s", s.queue.Target, consumer))
 		}
 	}
 	return nil
 }
 
 func (s streamCheck) readSourceOffsets(ctx context.Context) (*offsets.Source, error) {
-	feed, source := s.source.NewFeed(ctx, s.tally.Queue, 0), offsets.NewSource(s.tally.Recorded.Stream)
+	feed, source := s.job.Source.NewFeed(ctx, s.queue.Queue, 0), offsets.NewSource(s.queue.Recorded.Stream)
 	defer feed.Close()
-	for range s.tally.Messages {
+	for range s.queue.Messages {
 		m, err := feed.Next(nil)
 		if err != nil {
 			return nil, err
@@ -127,12 +125,12 @@ func (s streamCheck) readSourceOffsets(ctx context.Context) (*offsets.Source, er
 
 // storeOffset stores a consumer's new offset, unless the consumer would then skip a message.
 func (s streamCheck) storeOffset(ctx context.Context, consumer *offsets.Consumer, firstForeign int64) error {
-	name := s.tally.Target.Name
+	name := s.queue.Target.Name
 	switch {
 	case consumer.Target == nil:
 		consumer.NotStored = "the offset comes before every restored message. Start the consumer from the first message"
 		return nil
-	case s.tally.Progress.Existing > 0 || firstForeign <= *consumer.Target:
+	case s.queue.Progress.Existing > 0 || firstForeign <= *consumer.Target:
 		consumer.NotStored = "the consumer would skip messages that this job did not put in the stream"
 		return nil
 	}

@@ -12,8 +12,9 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/restore/inspect"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	"terraform-provider-rabbitmqbackup/engine/restore/publish"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
-	"terraform-provider-rabbitmqbackup/engine/restore/verify/offsets"
+	"terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
@@ -28,62 +29,42 @@ type Job struct {
 	Version, Attempt string
 	// MaxHeldBytes bounds a read-back where the broker's free memory is unknown.
 	MaxHeldBytes int64
+	// Warn adds to the warnings of the whole restore.
+	Warn func(warnings ...string)
 }
 
-// Published is a queue after publishing.
-type Published struct {
-	Queue    *plan.Queue
-	Progress plan.QueueProgress
-	// SourceOffsets may be nil. A stream's offsets are then read from the backup again.
-	SourceOffsets *offsets.Source
-}
-
-// Result is what verification found in one queue. Its fields are as in the report.
-type Result struct {
-	Found           *int64
-	Verified        config.Verification
-	Offsets         *offsets.Map
-	Notes, Warnings []string
-	Error           string
-}
-
-func (r *Result) note(format string, args ...any) {
-	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
-}
-
-// Run returns a result for each queue, also beside an error. unverified are the
-// queues that did not fail, but could not get the check that the job asks for.
-func Run(ctx context.Context, job Job, queues []Published) (results []Result, unverified []plan.QueueName, _ error) {
-	results = make([]Result, len(queues))
-	var tallies []*plan.Tally
-	var indexes []int
+// Run checks each queue, and records the outcome in the queue's report.
+func Run(ctx context.Context, job Job, queues []*publish.Result) error {
+	queues = plan.Filter(queues, func(q *publish.Result) bool { return !q.VerifiedEarlier && !q.Progress.Absent })
+	tallies := make([]*plan.Tally, len(queues))
 	for i, q := range queues {
-		if !q.Queue.VerifiedEarlier && !q.Progress.Absent {
-			tallies, indexes = append(tallies, &plan.Tally{Queue: q.Queue, Progress: q.Progress}), append(indexes, i)
-		}
+		tallies[i] = &q.Tally
 	}
 	if err := count(ctx, job.Target, job.Counter, tallies); err != nil {
-		return results, nil, fmt.Errorf("verify the restore: %w", err)
+		return fmt.Errorf("verify the restore: %w", err)
 	}
 	// Reading back has a connection of its own, and the user may be allowed few.
 	job.Target.Pool.Close()
 	var failures []error
-	for n, t := range tallies {
-		result := &results[indexes[n]]
-		switch err := checkQueue(ctx, job, t, queues[indexes[n]].SourceOffsets, result); {
+	var unverified []plan.QueueName
+	for _, q := range queues {
+		switch err := checkQueue(ctx, job, q); {
 		case ctx.Err() != nil:
-			return results, nil, context.Cause(ctx)
+			return context.Cause(ctx)
 		case err != nil:
-			result.Verified, result.Error = "", err.Error()
+			q.Report.Verified, q.Report.Error = "", err.Error()
 			failures = append(failures, err)
-		case result.Verified != job.Settings.Verify && !t.Replayed:
-			unverified = append(unverified, t.Target)
+		case q.Report.Verified != job.Settings.Verify && !q.Replayed:
+			unverified = append(unverified, q.Target)
 		}
+	}
+	if len(unverified) > 0 {
+		job.Warn(fmt.Sprintf("these queues were not verified by %s, for the reasons in their notes: %s", job.Settings.Verify, plan.Enumerate(unverified)))
 	}
 	if more := len(failures) - plan.MaxNames; more > 0 {
 		failures = append(failures[:plan.MaxNames], fmt.Errorf("%d more queues failed verification. See the report for their names", more))
 	}
-	return results, unverified, errors.Join(failures...)
+	return errors.Join(failures...)
 }
 
 // count counts short queues a second time under the vhost's lock, since a backup may have held their messages.
@@ -91,13 +72,10 @@ func count(ctx context.Context, target inspect.Target, counter *inspect.Counter,
 	if err := counter.Count(ctx, tallies); err != nil {
 		return err
 	}
-	short := map[string][]*plan.Tally{}
-	for _, t := range tallies {
-		if t.Found.Presence == plan.Present && t.Missing() > 0 && t.TargetType() != config.Stream && !t.Replayed {
-			short[t.Target.Vhost] = append(short[t.Target.Vhost], t)
-		}
-	}
-	for vhost, tallies := range short {
+	short := plan.Filter(tallies, func(t *plan.Tally) bool {
+		return t.Found.Presence == plan.Present && t.Missing() > 0 && t.TargetType() != config.Stream && !t.Replayed
+	})
+	for vhost, tallies := range plan.ByVhost(short) {
 		lock := target.Client.NewLock(vhost)
 		err := lock.Await(ctx, logWait(target.Log, vhost))
 		if err == nil || errors.Is(err, amqp091.ErrNoLock) {
@@ -114,29 +92,23 @@ func logWait(log *slog.Logger, vhost string) func() {
 	return func() { log.Info("waiting for a backup to finish reading the vhost", "vhost", vhost) }
 }
 
-func checkQueue(ctx context.Context, job Job, t *plan.Tally, sourceOffsets *offsets.Source, result *Result) error {
+func checkQueue(ctx context.Context, job Job, q *publish.Result) error {
 	compare := job.Settings.Verify == config.VerifyContent
-	if t.Progress.ViaStreamProtocol && t.Found.Presence == plan.Present {
-		return streamCheck{
-			client: job.Target.StreamClient(t.Target.Vhost), source: job.Source, tally: t, result: result,
-			publisher: t.PublisherName(job.Attempt), restartWith: job.Settings.RestartWith,
-		}.run(ctx, compare, sourceOffsets)
+	if q.Progress.ViaStreamProtocol && q.Found.Presence == plan.Present {
+		return streamCheck{job: job, queue: q, client: job.Target.StreamClient(q.Target.Vhost)}.run(ctx, compare)
 	}
-	if err := checkCount(t, job.Settings.RestartWith, result); err != nil || result.Verified == "" || !compare {
+	if err := checkCount(&q.Tally, job.Settings.RestartWith, q.Report); err != nil || q.Report.Verified == "" || !compare {
 		return err
 	}
-	return readBack{
-		client: job.Target.Client, source: job.Source, log: job.Target.Log, tally: t,
-		version: job.Version, maxHeldBytes: job.MaxHeldBytes, managed: job.Vhosts[t.Target.Vhost].Topology != nil,
-	}.run(ctx, result)
+	return readBack{job: job, tally: &q.Tally}.run(ctx, q.Report)
 }
 
-func checkCount(t *plan.Tally, restartWith string, result *Result) error {
+func checkCount(t *plan.Tally, restartWith string, result *report.Queue) error {
 	switch {
 	case t.Found.Err != nil:
 		return fmt.Errorf("could not count queue %s to verify it: %w. Fix that, then run the same job again", t.Target, t.Found.Err)
 	case t.Found.Presence == plan.Absent && t.Messages == 0 && t.MayVanish():
-		result.note("the queue has expired or deleted itself, and had no messages to restore")
+		result.Note("the queue has expired or deleted itself, and had no messages to restore")
 		return nil
 	case t.Found.Presence == plan.Absent:
 		return fmt.Errorf("queue %s was deleted during the restore. Run the same job again to restore it from the start", t.Target)
@@ -146,12 +118,12 @@ func checkCount(t *plan.Tally, restartWith string, result *Result) error {
 	case missing > 0 && explanation == "":
 		return fmt.Errorf("%s. Find what removed the messages. Then delete the queue and run the job again, or use %s", t.Shortfall(), restartWith)
 	case missing > 0:
-		result.note("the queue holds %s fewer than were confirmed, as %s", terminal.Count(missing, "message"), explanation)
+		result.Note("the queue holds " + terminal.Count(missing, "message") + " fewer than were confirmed, as " + explanation)
 		return nil
 	case t.Replayed:
 		return nil
 	case missing < 0:
-		result.note("the queue holds %s more than were confirmed: duplicates after a kill, or another publisher's", terminal.Count(-missing, "message"))
+		result.Note("the queue holds " + terminal.Count(-missing, "message") + " more than were confirmed: duplicates after a kill, or another publisher's")
 	}
 	result.Verified = config.VerifyCount
 	return nil
