@@ -148,7 +148,7 @@ func (r *execution) restoreMessages(ctx context.Context) error {
 		return fmt.Errorf("%w. Run the same job again to resume the restore", err)
 	}
 	return verify.Run(ctx, verify.Job{
-		Target: *r.target, Counter: r.counter, Source: source, Settings: r.settings, Vhosts: r.plan.Work.Vhosts,
-		Version: r.plan.Target.Version, Attempt: r.checkpoint.Attempt(), MaxHeldBytes: r.maxHeldBytes, Warn: r.report.Warn,
+		Target: *r.target, Counter: r.counter, Source: source, Settings: r.settings, Plan: r.plan,
+		Attempt: r.checkpoint.Attempt(), MaxHeldBytes: r.maxHeldBytes, Warn: r.report.Warn,
 	}, results)
 }

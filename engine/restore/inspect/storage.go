@@ -44,7 +44,7 @@ func Storage(ctx context.Context, backup *archive.Backup, settings plan.Settings
 	damages, err := backup.CheckObjects(ctx, objects)
 	if facts.Damages = damages; err == nil && facts.Readable() {
 		source := records.NewSource(backup, settings.Restore)
-		facts.Selected, err = measure(ctx, source, filtered, settings.MaxConcurrentQueues)
+		facts.Selected, err = measure(ctx, source, filtered, plan.TimeWindow(settings.Restore), settings.MaxConcurrentQueues)
 		if hasTarget {
 			facts.Prepared.OrderRings(func(segment manifest.Segment, visit func(*message.Message)) error {
 				return source.Visit(ctx, segment, visit)
@@ -62,14 +62,19 @@ func readDefinitions(ctx context.Context, backup *archive.Backup) (*definitions.
 	return definitions.Parse(data)
 }
 
-func measure(ctx context.Context, source records.Source, segments []manifest.Segment, workers int) (map[string]plan.Extent, error) {
+func measure(ctx context.Context, source records.Source, segments []manifest.Segment, window manifest.Window, workers int) (map[string]plan.Extent, error) {
 	var mu sync.Mutex
 	extents := map[string]plan.Extent{}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(workers)
 	for _, segment := range segments {
 		group.Go(func() error {
-			extent, err := source.Measure(ctx, segment)
+			var extent plan.Extent
+			err := source.Visit(ctx, segment, func(m *message.Message) {
+				if size := int64(len(m.Body)); window.Contains(m) {
+					extent = plan.Extent{Messages: extent.Messages + 1, Bytes: extent.Bytes + size, Largest: max(extent.Largest, size)}
+				}
+			})
 			mu.Lock()
 			defer mu.Unlock()
 			extents[segment.Key] = extent

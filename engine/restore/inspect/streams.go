@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,10 +32,7 @@ type streamPort struct {
 
 // anyClient is for questions that any vhost can answer.
 func (p *streamPort) anyClient() *stream.Client {
-	if p.openVhost == nil {
-		return p.target.StreamClient(p.target.Client.Vhost)
-	}
-	return p.target.StreamClient(*p.openVhost)
+	return p.target.StreamClient(*cmp.Or(p.openVhost, &p.target.Client.Vhost))
 }
 
 // check says why the port cannot be used, if it cannot.

@@ -63,8 +63,38 @@ func (t Target) Identify(ctx context.Context, facts *plan.Target, queues []*plan
 func (t Target) Read(ctx context.Context, job Job, facts *plan.Target, counted func(context.Context) error) (*Counter, error) {
 	facts.Vhosts, facts.Queues = map[string]plan.Vhost{}, map[plan.QueueName]plan.QueueFacts{}
 	r := &inspection{target: t, job: job, facts: facts}
-	err := r.readAll(ctx, counted)
-	return r.counter, err
+	if err := r.readDefinitions(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.openVhosts(ctx, slices.Sorted(maps.Keys(r.draft().Vhosts))); err != nil {
+		return nil, err
+	}
+	work := r.draft()
+	if work.Vhosts == nil {
+		return nil, nil // The login is refused, and so is the plan.
+	}
+	r.counter = r.newCounter(work)
+	if err := r.countQueues(ctx, work); err != nil {
+		return nil, err
+	}
+	if err := counted(ctx); err != nil {
+		return nil, err
+	}
+	streams := streamTrials{port: r.counter.port, facts: r.facts}
+	if err := streams.readSequences(ctx, work); err != nil {
+		return nil, err
+	}
+	work = r.draft()
+	if err := r.explainShortfalls(ctx, work); err != nil {
+		return nil, err
+	}
+	if err := streams.tryPublishing(ctx, work); err != nil {
+		return nil, err
+	}
+	return r.counter, rightsTrials{
+		pool: r.target.Pool, facts: r.facts, settings: r.job.Settings.Restore, version: r.version,
+		source: r.counter.source, readable: r.counter.readable, work: r.draft(),
+	}.run(ctx, r.openVhost)
 }
 
 // inspection is one pass over a target.
@@ -83,41 +113,6 @@ type inspection struct {
 func (r *inspection) draft() *plan.Work {
 	facts := plan.Facts{Storage: r.job.Storage, Target: r.facts}
 	return plan.Build(r.job.Backup.Manifest, r.job.Settings, facts, r.job.Progress).Work
-}
-
-func (r *inspection) readAll(ctx context.Context, counted func(context.Context) error) error {
-	if err := r.readDefinitions(ctx); err != nil {
-		return err
-	}
-	if err := r.openVhosts(ctx, slices.Sorted(maps.Keys(r.draft().Vhosts))); err != nil {
-		return err
-	}
-	work := r.draft()
-	if work.Vhosts == nil {
-		return nil // The login is refused.
-	}
-	r.counter = r.newCounter(work)
-	if err := r.countQueues(ctx, work); err != nil {
-		return err
-	}
-	if err := counted(ctx); err != nil {
-		return err
-	}
-	streams := streamTrials{port: r.counter.port, facts: r.facts}
-	if err := streams.readSequences(ctx, work); err != nil {
-		return err
-	}
-	work = r.draft()
-	if err := r.explainShortfalls(ctx, work); err != nil {
-		return err
-	}
-	if err := streams.tryPublishing(ctx, work); err != nil {
-		return err
-	}
-	return rightsTrials{
-		pool: r.target.Pool, facts: r.facts, settings: r.job.Settings.Restore, version: r.version,
-		source: r.counter.source, readable: r.counter.readable, work: r.draft(),
-	}.run(ctx, r.openVhost)
 }
 
 func (r *inspection) readDefinitions(ctx context.Context) error {

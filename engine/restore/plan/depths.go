@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -77,4 +78,104 @@ func (c depthCheck) checkEmpty(q *Queue) {
 			fmt.Sprintf("queue %s is not empty: it holds %s that this job did not put there", q.Target, terminal.Count(depth, "message")),
 			"empty the queue, restore into another queue with queue_mapping, or set on_nonempty_queue: append")
 	}
+}
+
+// checkClaims refuses the queues that another job is using. A [Recheck] has counted only some of all the queues.
+func checkClaims(found *Findings, claims map[string]Claim, all, counted []*Queue, planOnly bool) {
+	isTaken := func(q *Queue) bool {
+		_, taken := slices.BinarySearch(claims[q.Target.Vhost].Taken, q.Target.Name)
+		return taken && !q.VerifiedEarlier
+	}
+	// Reading a stream hides no messages.
+	mayBeHidden := func(q *Queue) bool {
+		return claims[q.Target.Vhost].BackupReading && !isTaken(q) && !q.VerifiedEarlier &&
+			q.Messages > 0 && q.Before.Presence == Present && q.TargetType() != config.Stream
+	}
+	for _, q := range counted {
+		q.Refused = q.Refused || isTaken(q) || mayBeHidden(q)
+	}
+	taken, hidden := targetsOf(all, isTaken), targetsOf(counted, mayBeHidden)
+	if len(taken) > 0 {
+		found.refuse("", "a restore is already running into "+Enumerate(taken),
+			"wait for that restore to end. If its machine has died, wait a minute for the broker to notice")
+	}
+	if len(hidden) > 0 {
+		found.refuse("", "a backup is reading the vhost, and may be hiding messages in "+Enumerate(hidden),
+			"run the restore again when that backup has ended")
+	}
+	for _, vhost := range slices.Sorted(maps.Keys(claims)) {
+		claim := claims[vhost]
+		if claim.Unchecked != nil {
+			found.skip(fmt.Sprintf("whether another restore is running into vhost %q: %v", vhost, claim.Unchecked))
+		}
+		if claim.Busy && planOnly {
+			found.warn("other restores are running into vhost %q, and this restore would wait for them to end", vhost)
+		} else if claim.Busy {
+			found.refuse("", fmt.Sprintf("other restores are already running into vhost %q, and did not end in time", vhost),
+				"run this restore again when they have ended")
+		}
+	}
+}
+
+// Tally compares what a queue holds with what it was given, by the same rules
+// for a resumed plan and for verification.
+type Tally struct {
+	*Queue
+
+	Progress QueueProgress
+	Found    Depth
+}
+
+// Tally returns the queue as the plan found it.
+func (q *Queue) Tally() *Tally { return &Tally{Queue: q, Progress: q.Start, Found: q.Before} }
+
+// Missing is how many fewer messages the queue was seen to hold than it should.
+func (t *Tally) Missing() int64 { return t.Progress.Existing + t.Progress.Confirmed - t.Found.Ready }
+
+// IsShort reports whether messages are missing, with nothing to explain it.
+func (t *Tally) IsShort() bool {
+	return t.Found.Presence == Present && t.Missing() > 0 && t.Explanation() == ""
+}
+
+// Explanation says why the queue may hold fewer messages than it was given, if anything does.
+func (t *Tally) Explanation() string {
+	switch {
+	case t.Replayed:
+		return "replayed messages go wherever the target routes them"
+	case t.TargetType() == config.Stream:
+		if t.mayBeTrimmed() {
+			return "its retention removes old messages"
+		}
+	case t.Found.Consumers > 0 || t.Progress.Consumed:
+		return "consumers have been attached"
+	case t.mayHaveExpired():
+		return "its messages have a TTL"
+	}
+	return ""
+}
+
+func (t *Tally) mayBeTrimmed() bool {
+	age, ages := t.Rules.Bound("max-age")
+	_, bounded := t.Rules.Bound("max-length-bytes")
+	return ages && (bounded || t.MayHavePassed(age)) || (ages || bounded) && t.Progress.Existing > 0
+}
+
+func (t *Tally) mayHaveExpired() bool {
+	ttl, set := t.Rules.Bound("message-ttl")
+	if !set {
+		return t.Missing() <= t.Found.Expired
+	}
+	return t.MayHavePassed(ttl) || t.Missing() <= t.Found.Expired+t.Progress.Existing
+}
+
+// MayHavePassed reports whether a lifetime fits between the start of the queue's
+// restore and its count. Half of it is enough, to allow for an earlier run's clock.
+func (t *Tally) MayHavePassed(millis int64) bool {
+	return t.Found.CountedAt.Sub(t.Progress.StartedAt).Milliseconds() >= millis/2
+}
+
+// Shortfall describes a queue that [Tally.IsShort].
+func (t *Tally) Shortfall() string {
+	return fmt.Sprintf("queue %s holds %s where %s should be, and no consumer or TTL explains the difference",
+		t.Target, terminal.Count(t.Found.Ready, "message"), terminal.Number(t.Found.Ready+t.Missing()))
 }

@@ -58,7 +58,10 @@ func (c destinationCheck) planVhosts() (refused map[string]bool, mayLogIn bool) 
 				return nil, false
 			}
 			if defs.After != nil && defs.After.HasVhost(name) {
-				vhost = Destination{Topology: defs.After, Permission: permissionOf(defs.After, c.target.User, name)}
+				vhost.Topology = defs.After
+				if permission, shown := defs.After.Permission(c.target.User, name); shown {
+					vhost.Permission = &permission
+				}
 				c.fitConnections(name)
 			}
 			vhost.OpensLater = facts.Closed != nil
@@ -70,13 +73,6 @@ func (c destinationCheck) planVhosts() (refused map[string]bool, mayLogIn bool) 
 		c.work.Vhosts[name] = vhost
 	}
 	return refused, true
-}
-
-func permissionOf(after *definitions.Topology, user, vhost string) *definitions.Permission {
-	if permission, shown := after.Permission(user, vhost); shown {
-		return &permission
-	}
-	return nil
 }
 
 func (d *Definitions) creates(key definitions.Key) bool {

@@ -8,6 +8,7 @@ package publish
 import (
 	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,6 +16,8 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/progress"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
@@ -90,4 +93,63 @@ func Run(ctx context.Context, job Job, queues []*plan.Queue, lines []report.Queu
 		unstarted.feed.Close()
 	}
 	return results, cmp.Or(err, context.Cause(ctx))
+}
+
+// sink takes one queue's messages to the target, in order, over one protocol. It
+// is opened at the message after the last one confirmed, and counts from there.
+// It records in the queue's [Result] what it sent and changed.
+//
+// Confirmed and Blocked may be called from any goroutine. A call whose context
+// ends returns at once, even if the broker has stopped reading.
+type sink interface {
+	// Publish may buffer the message, but not keep its slices.
+	Publish(ctx context.Context, m *message.Message) error
+	Flush(ctx context.Context) error
+	// Confirmed is how many messages, from the first on, the target has stored.
+	Confirmed() int64
+	// Wait returns when n messages are confirmed, or never will be.
+	Wait(ctx context.Context, n int64) error
+	// Blocked reports whether the broker has said that an alarm blocks publishers.
+	Blocked() bool
+	// Limits returns the most messages that may be sent beyond the checkpoint,
+	// and how many times produce_batch_size suits the protocol.
+	Limits() (window, batchFactor int64)
+	// Close removes what the sink made, also when ctx has ended. An error keeps
+	// the queue from counting as done.
+	Close(ctx context.Context) error
+}
+
+// shortestRenewal keeps a queue that expires at once from costing the broker much.
+const shortestRenewal = 100 * time.Millisecond
+
+// RenewLeases keeps queues that have "expires" from being deleted, until stop is
+// called. Publishing does not count as use, so they would expire during a long restore.
+func RenewLeases(ctx context.Context, client *amqp091.Client, queues []*plan.Queue) (stop func()) {
+	leased, interval := map[string][]string{}, time.Minute
+	for _, q := range queues {
+		if millis, set := q.Rules.Bound("expires"); set && q.Messages > 0 && !q.VerifiedEarlier {
+			leased[q.Target.Vhost] = append(leased[q.Target.Vhost], q.Target.Name)
+			interval = min(interval, max(shortestRenewal, time.Duration(millis/3)*time.Millisecond))
+		}
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var renewing sync.WaitGroup
+	for vhost, names := range leased {
+		renewing.Go(func() { renew(ctx, client.NewPool(), vhost, names, interval) })
+	}
+	return func() { cancel(); renewing.Wait() }
+}
+
+func renew(ctx context.Context, pool *amqp091.Pool, vhost string, queues []string, interval time.Duration) {
+	defer pool.Close()
+	for next := time.Now(); wait.For(ctx, time.Until(next)) == nil; {
+		next = time.Now().Add(interval)
+		for _, queue := range queues {
+			// If a queue expires all the same, publishing to it fails.
+			_ = pool.Use(ctx, vhost, func(conn *amqp091.Conn) error {
+				_, err := conn.Inspect(ctx, queue)
+				return err
+			})
+		}
+	}
 }

@@ -42,7 +42,7 @@ func openStreamSink(ctx context.Context, job Job, q *Result) (sink, error) {
 	if q.Start.Confirmed == 0 {
 		q.SourceOffsets = offsets.NewSource(q.Recorded.Stream)
 	}
-	return &streamSink{publisher: publisher, resumed: q.Start.Confirmed, result: q}, nil
+	return &streamSink{publisher: publisher, queue: q}, nil
 }
 
 // awaitPublisher waits a short time for a leader, and for as long as an alarm lasts.
@@ -65,31 +65,31 @@ func awaitPublisher(ctx context.Context, job Job, client *stream.Client, q *plan
 // the selection. The broker drops ids that it already has, so a resumed run repeats no entry.
 type streamSink struct {
 	publisher *stream.Publisher
-	// resumed is the publishing id before this run's first.
-	resumed int64
-	result  *Result
+	queue     *Result
 }
 
 func (s *streamSink) Publish(ctx context.Context, m *message.Message) error {
-	sent := &s.result.Report.Delivery.StreamProtocol
-	if err := s.publisher.Publish(ctx, s.resumed+*sent+1, m.Body); err != nil {
+	sent := &s.queue.Report.Delivery.StreamProtocol
+	if err := s.publisher.Publish(ctx, s.queue.Start.Confirmed+*sent+1, m.Body); err != nil {
 		return err
 	}
-	if *sent++; s.result.SourceOffsets != nil {
-		s.result.SourceOffsets.Add(m.Offset)
+	if *sent++; s.queue.SourceOffsets != nil {
+		s.queue.SourceOffsets.Add(m.Offset)
 	}
 	return nil
 }
 
 func (s *streamSink) Flush(ctx context.Context) error { return s.publisher.Flush(ctx) }
 
-func (s *streamSink) Confirmed() int64 { return max(0, s.publisher.Confirmed()-s.resumed) }
+func (s *streamSink) Confirmed() int64 {
+	return max(0, s.publisher.Confirmed()-s.queue.Start.Confirmed)
+}
 
 func (s *streamSink) Wait(ctx context.Context, n int64) error {
 	if n <= 0 {
 		return nil
 	}
-	return s.publisher.Wait(ctx, s.resumed+n)
+	return s.publisher.Wait(ctx, s.queue.Start.Confirmed+n)
 }
 
 // Blocked is never true, as the stream protocol does not announce an alarm.

@@ -42,7 +42,7 @@ func (r readBack) run(ctx context.Context, result *report.Queue) error {
 		result.Note(notReadBack + "consumers are attached, and may have taken messages")
 		return nil
 	}
-	version, err := broker.ParseVersion(r.job.Version)
+	version, err := broker.ParseVersion(r.job.Plan.Target.Version)
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (r readBack) facts(ctx context.Context, version broker.Version) safety.Fact
 		Headroom: &safety.Headroom{Free: r.job.MaxHeldBytes, Ceiling: r.job.MaxHeldBytes},
 	}
 	facts.Queue.Vhost, facts.Queue.Name = t.Target.Vhost, t.Target.Name
-	if r.job.Vhosts[t.Target.Vhost].Topology == nil {
+	if r.job.Plan.Work.Vhosts[t.Target.Vhost].Topology == nil {
 		// The target's queue may be of another type than the backup's, so the type most easily harmed is assumed.
 		facts.Queue.Type, facts.Queue.LimitDoubt = config.Quorum, "the job has no management access to the vhost"
 		return facts

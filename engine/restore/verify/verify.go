@@ -24,9 +24,9 @@ type Job struct {
 	Counter  *inspect.Counter
 	Source   records.Source
 	Settings plan.Settings
-	Vhosts   map[string]plan.Destination
-	// Version is the target's, and Attempt is as in [plan.JobProgress].
-	Version, Attempt string
+	Plan     *plan.Plan
+	// Attempt is as in [plan.JobProgress].
+	Attempt string
 	// MaxHeldBytes bounds a read-back where the broker's free memory is unknown.
 	MaxHeldBytes int64
 	// Warn adds to the warnings of the whole restore.
