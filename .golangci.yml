@@ -223,7 +223,6 @@ linters:
             - terraform-provider-rabbitmqbackup/engine/restore/plan
             - terraform-provider-rabbitmqbackup/engine/restore/topology$
             - terraform-provider-rabbitmqbackup/engine/restore/routing
-            - terraform-provider-rabbitmqbackup/engine/restore/internal
             - terraform-provider-rabbitmqbackup/engine/definitions
             - terraform-provider-rabbitmqbackup/engine/archive/manifest
             - terraform-provider-rabbitmqbackup/engine/broker$
