@@ -37,9 +37,18 @@ func (c *Cursor) Uint64() uint64 { return c.number(8) }
 // Int64 reads eight bytes, with a sign.
 func (c *Cursor) Int64() int64 { return int64(c.number(8)) }
 
-func (c *Cursor) number(width uint32) (n uint64) {
-	for _, digit := range c.Take(width) {
+func (c *Cursor) number(width uint32) uint64 { return Unsigned(c.Take(width)) }
+
+// Unsigned reads a number of any width up to eight bytes.
+func Unsigned(digits []byte) (n uint64) {
+	for _, digit := range digits {
 		n = n<<8 | uint64(digit)
 	}
 	return n
+}
+
+// Signed is like [Unsigned], and extends the sign.
+func Signed(digits []byte) int64 {
+	unused := 64 - 8*len(digits)
+	return int64(Unsigned(digits)<<unused) >> unused
 }

@@ -8,12 +8,7 @@ const (
 )
 
 func isCounter(name []byte) bool {
-	switch string(name) {
-	case DeliveryCountHeader, AcquiredCountHeader, StreamOffsetHeader:
-		return true
-	default:
-		return false
-	}
+	return string(name) == DeliveryCountHeader || string(name) == AcquiredCountHeader || string(name) == StreamOffsetHeader
 }
 
 // Counter returns an integer header, and whether there is one.

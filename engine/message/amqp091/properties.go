@@ -64,22 +64,15 @@ type Properties struct {
 
 // Parse reads a content header's property flags and list, without allocating.
 func Parse(raw []byte) (Properties, error) {
-	if len(raw) < 2 {
-		return Properties{}, ErrMalformed
-	}
-	p := Properties{flags: binary.BigEndian.Uint16(raw)}
-	rest := raw[2:]
+	in := wire.Cursor{Rest: raw}
+	p := Properties{flags: in.Uint16()}
 	for property := range propertyCount {
-		if !p.Has(property) {
-			continue
-		}
-		prefix, size := property.layout()
-		var ok bool
-		if p.values[property], rest, ok = cut(rest, prefix, size); !ok {
-			return Properties{}, ErrMalformed
+		if p.Has(property) {
+			prefix, size := property.layout()
+			p.values[property] = readData(&in, prefix, size)
 		}
 	}
-	if len(rest) > 0 {
+	if in.Short || len(in.Rest) > 0 {
 		return Properties{}, ErrMalformed
 	}
 	return p, nil
@@ -107,18 +100,12 @@ func (p *Properties) Text(property Property) ([]byte, bool) {
 
 // Octet returns DeliveryMode or Priority, and whether it is present.
 func (p *Properties) Octet(property Property) (byte, bool) {
-	if !p.Has(property) {
-		return 0, false
-	}
-	return p.values[property][0], true
+	return byte(wire.Unsigned(p.values[property])), p.Has(property)
 }
 
 // Timestamp returns the publisher's time in seconds, and whether it is present.
 func (p *Properties) Timestamp() (uint64, bool) {
-	if !p.Has(Timestamp) {
-		return 0, false
-	}
-	return binary.BigEndian.Uint64(p.values[Timestamp]), true
+	return wire.Unsigned(p.values[Timestamp]), p.Has(Timestamp)
 }
 
 // Headers returns the header table, which is empty if it is absent.
@@ -149,16 +136,12 @@ func (p *Properties) set(property Property, value []byte) {
 	p.values[property] = value
 }
 
-// cut splits off a value that has a length prefix of the given width, or else
-// the given size.
-func cut(b []byte, prefix, size int) (value, rest []byte, ok bool) {
-	in := wire.Cursor{Rest: b}
+// readData reads a value that has a length prefix of the given width, or else the given size.
+func readData(in *wire.Cursor, prefix, size int) []byte {
 	if prefix > 0 {
-		value = in.Prefixed(uint32(prefix))
-	} else {
-		value = in.Take(uint32(size))
+		return in.Prefixed(uint32(prefix))
 	}
-	return value, in.Rest, !in.Short
+	return in.Take(uint32(size))
 }
 
 func appendPrefixed(dst []byte, prefix int, value []byte) []byte {

@@ -1,8 +1,9 @@
 package amqp091
 
 import (
-	"encoding/binary"
 	"iter"
+
+	"terraform-provider-rabbitmqbackup/engine/internal/wire"
 )
 
 // Kind is a field's type tag, in RabbitMQ's dialect.
@@ -68,20 +69,10 @@ func (v Value) Append(dst []byte) []byte {
 // Int returns the value of any integer kind.
 func (v Value) Int() (int64, bool) {
 	switch v.Kind {
-	case Int8:
-		return int64(int8(v.Data[0])), true
-	case Uint8:
-		return int64(v.Data[0]), true
-	case Int16:
-		return int64(int16(binary.BigEndian.Uint16(v.Data))), true
-	case Uint16:
-		return int64(binary.BigEndian.Uint16(v.Data)), true
-	case Int32:
-		return int64(int32(binary.BigEndian.Uint32(v.Data))), true
-	case Uint32:
-		return int64(binary.BigEndian.Uint32(v.Data)), true
-	case Int64, specInt64:
-		return int64(binary.BigEndian.Uint64(v.Data)), true
+	case Int8, Int16, Int32, Int64, specInt64:
+		return wire.Signed(v.Data), true
+	case Uint8, Uint16, Uint32:
+		return int64(wire.Unsigned(v.Data)), true
 	default:
 		return 0, false
 	}
@@ -90,22 +81,61 @@ func (v Value) Int() (int64, bool) {
 // Elements yields an array's values, and nothing for any other kind.
 func (v Value) Elements() iter.Seq[Value] {
 	return func(yield func(Value) bool) {
-		for rest := v.Data; v.Kind == Array && len(rest) > 0; {
-			element, next, ok := cutValue(rest)
-			if !ok || !yield(element) {
+		for in := (wire.Cursor{Rest: v.Data}); v.Kind == Array && len(in.Rest) > 0; {
+			if element := readValue(&in); in.Short || !yield(element) {
 				return
 			}
-			rest = next
 		}
 	}
 }
 
-func cutValue(b []byte) (value Value, rest []byte, ok bool) {
-	if len(b) == 0 {
-		return Value{}, nil, false
+// readValue takes an unknown kind for the end of the bytes, because its size cannot be told.
+func readValue(in *wire.Cursor) Value {
+	kind := Kind(in.Uint8())
+	prefix, size, known := kind.layout()
+	if !known {
+		*in = wire.Cursor{Short: true}
 	}
-	value.Kind = Kind(b[0])
-	prefix, size, known := value.Kind.layout()
-	value.Data, rest, ok = cut(b[1:], prefix, size)
-	return value, rest, ok && known
+	return Value{Kind: kind, Data: readData(in, prefix, size)}
+}
+
+// Table is the fields of a field table in wire form, without its length.
+type Table []byte
+
+// All yields each field's name and value. It stops at malformed bytes, which
+// a broker never delivers.
+func (t Table) All() iter.Seq2[[]byte, Value] {
+	return func(yield func([]byte, Value) bool) {
+		for in := (wire.Cursor{Rest: t}); len(in.Rest) > 0; {
+			if name, value := in.Prefixed(1), readValue(&in); in.Short || !yield(name, value) {
+				return
+			}
+		}
+	}
+}
+
+// Get returns the first field of that name.
+func (t Table) Get(name string) (Value, bool) {
+	for field, value := range t.All() {
+		if string(field) == name {
+			return value, true
+		}
+	}
+	return Value{}, false
+}
+
+// With appends a field whose name is at most [MaxText] bytes.
+func (t Table) With(name string, value Value) Table {
+	return value.Append(append(append(t, byte(len(name))), name...))
+}
+
+// AppendWithout adds to dst the fields for which drop is false.
+func (t Table) AppendWithout(dst Table, drop func(name []byte) bool) Table {
+	for in := (wire.Cursor{Rest: t}); len(t) > 0; t = in.Rest {
+		// Malformed bytes leave no rest, and so are kept whole.
+		if name, _ := in.Prefixed(1), readValue(&in); in.Short || !drop(name) {
+			dst = append(dst, t[:len(t)-len(in.Rest)]...)
+		}
+	}
+	return dst
 }

@@ -74,27 +74,20 @@ func (s *sections) parse(entry []byte) bool {
 			}
 		case s.body != nil:
 			return false
+		case kind == headerSection:
+			s.header = section
+		case kind == deliveryAnnotationsSection:
+			s.deliveryAnnotations = section
+		case kind == messageAnnotationsSection:
+			s.annotations = section
+		case kind == propertiesSection:
+			s.properties = section
 		default:
-			s.keep(kind, section)
+			s.application = section
 		}
 		rest = next
 	}
 	return len(entry) > 0
-}
-
-func (s *sections) keep(kind uint64, section value) {
-	switch kind {
-	case headerSection:
-		s.header = section
-	case deliveryAnnotationsSection:
-		s.deliveryAnnotations = section
-	case messageAnnotationsSection:
-		s.annotations = section
-	case propertiesSection:
-		s.properties = section
-	default:
-		s.application = section
-	}
 }
 
 func cutSection(b []byte) (kind uint64, section value, rest []byte, ok bool) {

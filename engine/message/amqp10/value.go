@@ -3,6 +3,8 @@ package amqp10
 import (
 	"encoding/binary"
 	"iter"
+
+	"terraform-provider-rabbitmqbackup/engine/internal/wire"
 )
 
 // The format codes of AMQP 1.0, part 1.6. The high four bits give the width.
@@ -118,19 +120,8 @@ func (v value) isUlong() bool  { return v.code == ulong0 || v.code == smallUlong
 
 func (v value) isTrue() bool { return v.code == boolTrue || v.code == boolean && v.data[0] != 0 }
 
-// unsigned reads a number of any fixed width up to eight bytes.
-func (v value) unsigned() (n uint64) {
-	for _, digit := range v.data {
-		n = n<<8 | uint64(digit)
-	}
-	return n
-}
-
-// signed is like unsigned, and extends the sign.
-func (v value) signed() int64 {
-	unused := 64 - 8*len(v.data)
-	return int64(v.unsigned()<<unused) >> unused
-}
+func (v value) unsigned() uint64 { return wire.Unsigned(v.data) }
+func (v value) signed() int64    { return wire.Signed(v.data) }
 
 // items yields the elements of a list or an array, or a map's keys and values
 // in turn. It stops at malformed bytes.
