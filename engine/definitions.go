@@ -59,6 +59,7 @@ func ExportDefinitions(ctx context.Context, job config.Job, observer event.Obser
 	if err != nil {
 		return nil, err
 	}
+	defer endpoint.Close()
 	return brokerio.Export(ctx, endpoint, job.Source.Queues.Vhosts, observer)
 }
 

@@ -1,6 +1,7 @@
 package definitions
 
 import (
+	"cmp"
 	"net/url"
 	"regexp"
 	"strings"
@@ -218,10 +219,7 @@ func (r renamer) shovelEnd(shovel Table, end string) {
 	if err != nil || uri.Scheme == "" || uri.Host != "" {
 		return
 	}
-	vhost := strings.TrimPrefix(uri.Path, "/")
-	if vhost == "" {
-		vhost = "/"
-	}
+	vhost := cmp.Or(strings.TrimPrefix(uri.Path, "/"), "/")
 	rename(shovel, end+"queue", func(queue string) string { return r.Queue(vhost, queue) })
 	rename(shovel, end+"exchange", r.Exchange)
 	if mapped := r.Vhost(vhost); mapped != vhost {

@@ -47,13 +47,10 @@ func Parse(data []byte) (*Document, error) {
 
 // UnknownSections returns the top-level lists that no stock broker imports.
 func (d *Document) UnknownSections() []string {
-	var unknown []string
-	for _, key := range d.Header.Keys() {
-		if list, ok := d.Header[key].([]any); ok && len(list) > 0 {
-			unknown = append(unknown, key)
-		}
-	}
-	return unknown
+	return d.Header.KeysWhere(func(key string) bool {
+		list, _ := d.Header[key].([]any)
+		return len(list) > 0
+	})
 }
 
 type parser struct {

@@ -2,6 +2,7 @@ package definitions
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
@@ -28,9 +29,7 @@ func (r Rules) Reader(version broker.Version) safety.Queue {
 		return q
 	}
 	// The broker's order of precedence for this key has varied, so any source counts.
-	for _, strategy := range r.texts("dead-letter-strategy") {
-		q.KeepsDeadLetters = q.KeepsDeadLetters || strategy == "at-least-once"
-	}
+	q.KeepsDeadLetters = slices.Contains(r.texts("dead-letter-strategy"), "at-least-once")
 	if _, delays := r.Limit("delayed-retry-min"); delays {
 		q.DelayedRetry = cmp.Or(r.texts("delayed-retry-type")...)
 	}

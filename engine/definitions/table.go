@@ -54,6 +54,11 @@ func (t Table) Has(key string) bool { return t[key] != nil }
 // Keys returns the keys in order.
 func (t Table) Keys() []string { return slices.Sorted(maps.Keys(t)) }
 
+// KeysWhere returns, in order, the keys that match accepts.
+func (t Table) KeysWhere(match func(key string) bool) []string {
+	return slices.DeleteFunc(t.Keys(), func(key string) bool { return !match(key) })
+}
+
 // Clone returns a shallow copy, which is never nil.
 func (t Table) Clone() Table {
 	clone := make(Table, len(t)+1)
@@ -71,9 +76,7 @@ func (t Table) With(key string, value any) Table {
 // Without returns a copy without the given keys.
 func (t Table) Without(keys ...string) Table {
 	changed := t.Clone()
-	for _, key := range keys {
-		delete(changed, key)
-	}
+	maps.DeleteFunc(changed, func(key string, _ any) bool { return slices.Contains(keys, key) })
 	return changed
 }
 
@@ -112,13 +115,11 @@ func appendLeaves(leaves []any, value any) []any {
 }
 
 func asTable(value any) Table {
-	switch table := value.(type) {
-	case Table:
-		return table
-	case map[string]any:
+	if table, ok := value.(Table); ok {
 		return table
 	}
-	return nil
+	decoded, _ := value.(map[string]any)
+	return decoded
 }
 
 // canonical writes a value so that equal ones read the same, and so that it is

@@ -1,6 +1,7 @@
 package definitions
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -159,8 +160,5 @@ func (t *Topology) VhostLimit(vhost, key string) (int64, bool) {
 // Permits reports whether a permission's pattern covers a name. The broker
 // reads the empty pattern as "nothing".
 func (t *Topology) Permits(pattern, name string) bool {
-	if pattern == "" {
-		pattern = "^$"
-	}
-	return t.patterns.match(pattern, name)
+	return t.patterns.match(cmp.Or(pattern, "^$"), name)
 }

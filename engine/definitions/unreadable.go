@@ -40,9 +40,8 @@ func (d *Document) Unreadable() []reason.Reason {
 		}
 		// Some releases write "undefined" for a queue that was given no type.
 		arguments := o.Fields.Table("arguments").Without(queueTypeArgument)
-		if names := slices.DeleteFunc(arguments.Keys(), func(name string) bool {
-			return !slices.ContainsFunc(arguments.Only(name).Leaves(), isPlaceholder)
-		}); len(names) > 0 {
+		hasPlaceholder := func(name string) bool { return slices.ContainsFunc(arguments.Only(name).Leaves(), isPlaceholder) }
+		if names := arguments.KeysWhere(hasPlaceholder); len(names) > 0 {
 			all = append(all, reason.ArgumentAsText.Because(
 				"%s has the arguments %q, which may be void or binary, and are restored as text. "+
 					"If their type matters, have the application declare the %s before a restore", o, names, o.Kind))

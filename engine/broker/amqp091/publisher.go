@@ -102,18 +102,6 @@ func (p *Publisher) Failed() bool { return p.confirmed.Err() != nil }
 // does not flush.
 func (p *Publisher) Wait(ctx context.Context, n int64) error { return p.confirmed.Reach(ctx, n) }
 
-// Close ends the channel. With messages unconfirmed it resets the connection
-// instead, so that a blocked broker does not store them when its alarm clears.
-func (p *Publisher) Close() {
-	conn := p.channel.conn
-	conn.notifyBlocked(nil)
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
-	defer cancel()
-	if p.Confirmed() < p.Sent() || conn.Blocked() || p.channel.Close(ctx) != nil {
-		conn.Abort()
-	}
-}
-
 // onReturn stops the count for good. A return does not say which message it
 // is, but it comes before that message's confirm, so the count never includes the message.
 func (p *Publisher) onReturn(d *Delivery) {

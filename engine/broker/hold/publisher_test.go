@@ -19,7 +19,6 @@ func publishAll(t *testing.T, conn *amqp091.Conn, messages ...message.Message) (
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer publisher.Close()
 	for _, m := range messages {
 		m.Properties = []byte{0, 0}
 		err = errors.Join(err, publisher.Publish(t.Context(), &m))

@@ -96,11 +96,11 @@ func (c *Client) getHealth(ctx context.Context, path string, result any) error {
 
 // getPromptly is Get for a small answer, so that an API that has stopped
 // answering is not waited for as long as an export is.
-func (c *Client) getPromptly(ctx context.Context, path string, result any) error {
+func getPromptly[T any](ctx context.Context, c *Client, path string) (T, error) {
 	silence := fmt.Errorf("%w at %s: no answer in %v. Check the broker's health and the network", ErrUnreachable, c.base, promptTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, promptTimeout, silence)
 	defer cancel()
-	return c.Get(ctx, path, result)
+	return get[T](ctx, c, path)
 }
 
 // Put sends body, as JSON, to path.
@@ -111,11 +111,6 @@ func (c *Client) Put(ctx context.Context, path string, body any) error {
 // Post sends body, as JSON, to path.
 func (c *Client) Post(ctx context.Context, path string, body any) error {
 	return c.write(ctx, http.MethodPost, path, body)
-}
-
-// Delete removes what is at path.
-func (c *Client) Delete(ctx context.Context, path string) error {
-	return c.write(ctx, http.MethodDelete, path, nil)
 }
 
 func (c *Client) write(ctx context.Context, method, path string, body any) error {

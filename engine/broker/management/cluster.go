@@ -1,6 +1,7 @@
 package management
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -18,9 +19,7 @@ type Overview struct {
 
 // Overview returns the cluster's name, version and exchange types.
 func (c *Client) Overview(ctx context.Context) (Overview, error) {
-	var overview Overview
-	err := c.getPromptly(ctx, "/overview?disable_stats=true", &overview)
-	return overview, err
+	return getPromptly[Overview](ctx, c, "/overview?disable_stats=true")
 }
 
 // ClusterName returns a name that is the same whichever node answers. A cluster
@@ -41,10 +40,7 @@ func (c *Client) ClusterName(ctx context.Context, overview Overview) (string, er
 // the user may not list them.
 func (c *Client) FirstNode(ctx context.Context) (string, error) {
 	nodes, err := c.NodeNames(ctx)
-	if len(nodes) == 0 {
-		return "", err
-	}
-	return nodes[0], nil
+	return cmp.Or(nodes...), err
 }
 
 // NodeNames returns the sorted nodes, running or not; none if the user may not list them.
@@ -59,8 +55,7 @@ func (c *Client) NodeNames(ctx context.Context) ([]string, error) {
 // ClusterID returns the id that the cluster gave itself when it was formed, or
 // "" if the user may not read it.
 func (c *Client) ClusterID(ctx context.Context) (string, error) {
-	var parameter entry
-	err := c.getPromptly(ctx, Path("global-parameters", "internal_cluster_id"), &parameter)
+	parameter, err := getPromptly[entry](ctx, c, Path("global-parameters", "internal_cluster_id"))
 	if IsDenied(err) || IsNotFound(err) {
 		return "", nil
 	}

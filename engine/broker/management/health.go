@@ -1,10 +1,11 @@
 package management
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
-
-	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
 // MemoryAlarm reports whether any node has a memory alarm.
@@ -33,16 +34,67 @@ func (c *Client) MetricsAreOff(ctx context.Context) (bool, error) {
 	return overview.Off, err
 }
 
-// QueueCondition is what a queue is now. It does not lag, and needs no metrics.
-type QueueCondition struct {
-	Type  config.QueueType
-	State string
+// ErrNoMemoryFigures means that the broker does not report its memory limit.
+var ErrNoMemoryFigures = errors.New("the broker's management metrics are off, so it reports no memory limit")
+
+// NodeMemory is a node's memory use against the limit at which it raises an alarm.
+type NodeMemory struct {
+	Node        string
+	Used, Limit int64
 }
 
-// Leaderless reports whether a quorum queue's leader, or its majority, is on nodes that are down.
-func (c QueueCondition) Leaderless() bool { return c.State == "down" || c.State == "minority" }
+// Usable is how much a read may fill. It stops short of the alarm, which blocks
+// every publisher in the cluster.
+func (m NodeMemory) Usable() int64 { return m.Limit / 10 * 9 }
 
-// ConditionOf asks about one queue.
-func (c *Client) ConditionOf(ctx context.Context, vhost, name string) (QueueCondition, error) {
-	return get[QueueCondition](ctx, c, Path("queues", vhost, name)+"?disable_stats=true&columns=type,state")
+// Headroom is how much of that is free.
+func (m NodeMemory) Headroom() int64 { return m.Usable() - m.Used }
+
+// Fullest returns the node with the least headroom. nodes must not be empty.
+func Fullest(nodes []NodeMemory) NodeMemory {
+	return slices.MinFunc(nodes, func(a, b NodeMemory) int { return cmp.Compare(a.Headroom(), b.Headroom()) })
+}
+
+// Memory measures every running node. It needs the monitoring tag.
+func (c *Client) Memory(ctx context.Context) ([]NodeMemory, error) {
+	var nodes []struct {
+		Name    string `json:"name"`
+		Running bool   `json:"running"`
+		Limit   int64  `json:"mem_limit"`
+	}
+	if err := c.Get(ctx, "/nodes?columns=name,running,mem_limit", &nodes); err != nil {
+		return nil, err
+	}
+	var measured []NodeMemory
+	for _, node := range nodes {
+		if !node.Running {
+			continue
+		}
+		if node.Limit == 0 {
+			return nil, ErrNoMemoryFigures
+		}
+		used, err := c.memoryUsed(ctx, node.Name)
+		if err != nil {
+			return nil, fmt.Errorf("could not measure the memory of node %s: %w", node.Name, err)
+		}
+		measured = append(measured, NodeMemory{Node: node.Name, Used: used, Limit: node.Limit})
+	}
+	return measured, nil
+}
+
+// memoryUsed asks the node itself: the figure in the node list is seconds old.
+func (c *Client) memoryUsed(ctx context.Context, node string) (int64, error) {
+	var answer struct {
+		Memory struct {
+			Strategy string
+			Total    map[string]int64
+		}
+	}
+	if err := c.Get(ctx, Path("nodes", node, "memory"), &answer); err != nil {
+		return 0, err
+	}
+	if used, ok := answer.Memory.Total[answer.Memory.Strategy]; ok {
+		return used, nil
+	}
+	return answer.Memory.Total["erlang"], nil
 }

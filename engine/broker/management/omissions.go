@@ -3,6 +3,7 @@ package management
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -106,7 +107,11 @@ func (c *Client) fillOmissions(ctx context.Context, s sections, vhosts []string)
 		if err := wait.For(ctx, pause); err != nil {
 			return err
 		}
-		again, answered, err := c.listEachVhost(ctx, vhostsOf(omitted), tenantListings)
+		affected := map[string]bool{}
+		for _, o := range omitted {
+			affected[o.vhost] = true
+		}
+		again, answered, err := c.listEachVhost(ctx, slices.Sorted(maps.Keys(affected)), tenantListings)
 		if err != nil {
 			return err
 		}
@@ -117,13 +122,4 @@ func (c *Client) fillOmissions(ctx context.Context, s sections, vhosts []string)
 		omitted = slices.DeleteFunc(omitted, func(o object) bool { return !stillImplied[o] })
 		s.merge(again)
 	}
-}
-
-func vhostsOf(objects []object) []string {
-	vhosts := make([]string, len(objects))
-	for i, o := range objects {
-		vhosts[i] = o.vhost
-	}
-	slices.Sort(vhosts)
-	return slices.Compact(vhosts)
 }

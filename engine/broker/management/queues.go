@@ -136,3 +136,17 @@ func (s QueueStats) MeanSize() int64 {
 func (c *Client) QueueStats(ctx context.Context, vhost, name string) (QueueStats, error) {
 	return get[QueueStats](ctx, c, Path("queues", vhost, name))
 }
+
+// QueueCondition is what a queue is now. It does not lag, and needs no metrics.
+type QueueCondition struct {
+	Type  config.QueueType
+	State string
+}
+
+// Leaderless reports whether a quorum queue's leader, or its majority, is on nodes that are down.
+func (c QueueCondition) Leaderless() bool { return c.State == "down" || c.State == "minority" }
+
+// ConditionOf asks about one queue.
+func (c *Client) ConditionOf(ctx context.Context, vhost, name string) (QueueCondition, error) {
+	return get[QueueCondition](ctx, c, Path("queues", vhost, name)+"?disable_stats=true&columns=type,state")
+}

@@ -134,25 +134,16 @@ func (s sections) dropReservedExchanges() {
 	})
 }
 
-// dropBuiltin drops the bindings and parameters that the broker makes for itself.
-func (s sections) dropBuiltin() {
+// encode returns the form of an export, with the keys of header at its top level.
+func (s sections) encode(header entry) ([]byte, error) {
+	// The broker makes these bindings and parameters for itself.
 	s["bindings"] = slices.DeleteFunc(s["bindings"], func(b entry) bool { return b.text("source") == "" })
 	s["parameters"] = slices.DeleteFunc(s["parameters"], func(p entry) bool { return p.text("component") == "exchange-delete-in-progress" })
-}
-
-// dropEvidence drops the fields that only serve to check other listings.
-func (s sections) dropEvidence() {
-	for field := range strings.FieldsSeq(evidenceFields) {
-		for _, e := range slices.Concat(s["queues"], s["exchanges"]) {
+	for _, e := range slices.Concat(s["queues"], s["exchanges"]) {
+		for field := range strings.FieldsSeq(evidenceFields) {
 			delete(e, field)
 		}
 	}
-}
-
-// encode returns the form of an export, with the keys of header at its top level.
-func (s sections) encode(header entry) ([]byte, error) {
-	s.dropBuiltin()
-	s.dropEvidence()
 	for _, binding := range s["bindings"] {
 		markArgumentTypes(binding)
 	}

@@ -19,9 +19,7 @@ func (i Identity) Has(tag string) bool { return slices.Contains(i.Tags, tag) }
 
 // Whoami returns the user that the client calls as.
 func (c *Client) Whoami(ctx context.Context) (Identity, error) {
-	var identity Identity
-	err := c.getPromptly(ctx, whoamiPath, &identity)
-	return identity, err
+	return getPromptly[Identity](ctx, c, whoamiPath)
 }
 
 // HasUser reports whether the broker's own database has the user. Only an administrator may ask.

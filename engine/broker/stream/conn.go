@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/internal/wire"
 )
 
@@ -35,9 +36,9 @@ type conn struct {
 	ctx context.Context
 	// transport is the socket, or TLS over the socket.
 	transport net.Conn
-	// abort closes the socket at once, and closes done.
+	// abort closes the socket at once, and ends alive.
 	abort func()
-	done  <-chan struct{}
+	alive context.Context
 
 	reader *bufio.Reader
 	// large is for a frame that reader cannot hold.
@@ -162,15 +163,8 @@ func (c *conn) call(request frame) (*wire.Cursor, error) {
 }
 
 func (c *conn) sendHeartbeats() {
-	ticker := time.NewTicker(heartbeatEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-c.done:
-			return
-		case <-ticker.C:
-			_ = c.send(newFrame(heartbeat)) // The next read reports the failure.
-		}
+	for wait.For(c.alive, heartbeatEvery) == nil {
+		_ = c.send(newFrame(heartbeat)) // The next read reports the failure.
 	}
 }
 

@@ -48,9 +48,8 @@ func (c *Client) connect(ctx context.Context) (*conn, error) {
 	}
 	conn.reader = bufio.NewReaderSize(conn.transport, readBufferSize)
 
-	alive, abort := context.WithCancel(ctx)
-	context.AfterFunc(alive, func() { _ = tcp.Close() })
-	conn.abort, conn.done = abort, alive.Done()
+	conn.alive, conn.abort = context.WithCancel(ctx)
+	context.AfterFunc(conn.alive, func() { _ = tcp.Close() })
 	return conn, nil
 }
 

@@ -30,7 +30,7 @@ type inflater struct {
 	in  bytes.Reader
 	out bytes.Buffer
 
-	gzip   *gzip.Reader
+	gzip   gzip.Reader
 	snappy *snappy.Reader
 	lz4    *lz4.Reader
 	zstd   *zstd.Decoder
@@ -59,10 +59,7 @@ func (i *inflater) inflate(codec compression, packed []byte) ([]byte, error) {
 func (i *inflater) decoder(codec compression) (_ io.Reader, err error) {
 	switch codec {
 	case gzipCompression:
-		if i.gzip == nil {
-			i.gzip = new(gzip.Reader)
-		}
-		return i.gzip, i.gzip.Reset(&i.in)
+		return &i.gzip, i.gzip.Reset(&i.in)
 	case snappyCompression:
 		if i.snappy == nil {
 			i.snappy = snappy.NewReader(nil)

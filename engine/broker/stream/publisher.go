@@ -164,7 +164,7 @@ func (p *Publisher) Wait(ctx context.Context, number int64) error {
 func (p *Publisher) Close() {
 	defer time.AfterFunc(closeTimeout, p.conn.abort).Stop()
 	_ = p.conn.send(closeRequest()) // However it ends, the connection is over.
-	<-p.conn.done
+	<-p.conn.alive.Done()
 }
 
 func (p *Publisher) followConfirms() {

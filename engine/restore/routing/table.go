@@ -49,22 +49,18 @@ func NewTable(exchanges []Exchange, bindings []Binding) *Table {
 	// The default exchange has rules of its own, which callers know.
 	delete(t.exchanges, "")
 	for i := range bindings {
-		if source := t.exchanges[bindings[i].Source]; source != nil {
-			source.add(&bindings[i])
+		b := &bindings[i]
+		switch source := t.exchanges[b.Source]; {
+		case source == nil:
+		case source.Type == Direct:
+			source.byKey[b.Key] = append(source.byKey[b.Key], b)
+		case source.Type == Topic:
+			source.topics.add(b)
+		case source.Type == Fanout:
+			source.all = append(source.all, b)
 		}
 	}
 	return t
-}
-
-func (e *exchange) add(b *Binding) {
-	switch e.Type {
-	case Direct:
-		e.byKey[b.Key] = append(e.byKey[b.Key], b)
-	case Topic:
-		e.topics.add(b)
-	case Fanout:
-		e.all = append(e.all, b)
-	}
 }
 
 // Exchange returns the exchange of that name, if there is one.
@@ -92,7 +88,7 @@ type Tracer struct {
 
 // Tracer returns a tracer for messages that belong in the queue.
 func (t *Table) Tracer(queue string) *Tracer {
-	return &Tracer{table: t, queue: queue, seen: map[*exchange]bool{}}
+	return &Tracer{table: t, queue: queue, seen: map[*exchange]bool{}, matcher: matcher{inNext: map[*trie]bool{}}}
 }
 
 // OnlyHere reports whether a message published to the exchange with these

@@ -69,9 +69,6 @@ func (m *matcher) only(bindings []*Binding) [][]*Binding {
 
 // enter makes node a candidate, and also the "#" nodes that follow it, since "#" may match no word.
 func (m *matcher) enter(node *trie) {
-	if m.inNext == nil {
-		m.inNext = map[*trie]bool{}
-	}
 	for ; node != nil && !m.inNext[node]; node = node.words["#"] {
 		m.inNext[node] = true
 		m.next = append(m.next, node)

@@ -55,7 +55,7 @@ func adjust(d *Diff, doc *definitions.Document, restoreLinks, notePins bool) *de
 // a broker refuses an empty policy.
 func (d *Diff) withoutKeys(policy definitions.Object, unwanted func(string) bool, reason string) (definitions.Object, bool) {
 	definition := policy.Policy().Definition
-	removed := keysWhere(definition, unwanted)
+	removed := definition.KeysWhere(unwanted)
 	switch len(removed) {
 	case 0:
 		return policy, true
@@ -65,8 +65,4 @@ func (d *Diff) withoutKeys(policy definitions.Object, unwanted func(string) bool
 	}
 	d.note(Changed, policy.Key(), "removed %q: %s", removed, reason)
 	return policy.With("definition", definition.Without(removed...)), true
-}
-
-func keysWhere(t definitions.Table, match func(string) bool) []string {
-	return slices.DeleteFunc(t.Keys(), func(key string) bool { return !match(key) })
 }

@@ -31,7 +31,7 @@ func (f fitter) policy(o definitions.Object, use policyUse) (definitions.Object,
 	// A restore that leaves links alone must neither conflict with the target's federation keys nor remove them.
 	if found, exists := f.before.Find(o.Key()); exists && !f.restoresLinks {
 		theirs, definition := found.Policy().Definition, o.Policy().Definition.Clone()
-		maps.Copy(definition, theirs.Only(keysWhere(theirs, definitions.IsFederation)...))
+		maps.Copy(definition, theirs.Only(theirs.KeysWhere(definitions.IsFederation)...))
 		o = o.With("definition", definition)
 	}
 	return o, keep
@@ -43,7 +43,7 @@ func (f fitter) policy(o definitions.Object, use policyUse) (definitions.Object,
 func (f fitter) mirroring(o definitions.Object, use policyUse) (definitions.Object, bool) {
 	const reason = "RabbitMQ 4 has no mirrored queues; use quorum queues for replication"
 	policy := o.Policy()
-	removed := keysWhere(policy.Definition, isMirroring)
+	removed := policy.Definition.KeysWhere(isMirroring)
 	rest := policy.Definition.Without(removed...)
 	isUseless := len(rest) == 0 && !use.overridesOnQueue && !use.overridesOnExchange
 	if len(removed) == 0 || isUseless || use.retyped != nil || f.isOnTarget(o.With("definition", rest)) {

@@ -11,7 +11,7 @@ import (
 
 // The settings that are adapted to a target, as policy keys. An argument has "x-" before its key.
 const (
-	deliveryLimit = "delivery-limit"
+	deliveryLimit = definitions.DeliveryLimitKey
 	leaderLocator = "queue-leader-locator"
 	masterLocator = "queue-master-locator"
 	queueMode     = "queue-mode"

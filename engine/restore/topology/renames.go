@@ -59,7 +59,7 @@ func checkKeys(d *Diff, kind definitions.Kind, mapping map[string]string, known,
 // checkCollisions refuses to merge two things, whether both are mapped or one is
 // mapped onto the other.
 func checkCollisions(d *Diff, chosen *definitions.Document, mapping definitions.Mapping) {
-	keys := append(vhostKeys(chosen), resourceKeys(chosen)...)
+	keys := renamableKeys(chosen)
 	for _, o := range chosen.All(definitions.KindBinding) {
 		keys = append(keys, o.Binding().From())
 	}
@@ -81,7 +81,7 @@ func checkCollisions(d *Diff, chosen *definitions.Document, mapping definitions.
 
 func noteRenames(d *Diff, chosen *definitions.Document, mapping definitions.Mapping) map[definitions.Key]bool {
 	renamed := map[definitions.Key]bool{}
-	for _, key := range append(vhostKeys(chosen), resourceKeys(chosen)...) {
+	for _, key := range renamableKeys(chosen) {
 		if mapped := mapping.Key(key); mapped.Name != key.Name {
 			renamed[mapped] = true
 			d.note(Changed, mapped, "it is %q in the backup", key.Name)
@@ -90,11 +90,11 @@ func noteRenames(d *Diff, chosen *definitions.Document, mapping definitions.Mapp
 	return renamed
 }
 
-func vhostKeys(doc *definitions.Document) (keys []definitions.Key) {
+func renamableKeys(doc *definitions.Document) (keys []definitions.Key) {
 	for _, vhost := range doc.Vhosts() {
 		keys = append(keys, definitions.VhostKey(vhost))
 	}
-	return keys
+	return append(keys, resourceKeys(doc)...)
 }
 
 func resourceKeys(doc *definitions.Document) (keys []definitions.Key) {

@@ -77,7 +77,7 @@ func readPermittedFeatures(ctx context.Context, client *management.Client) (map[
 		Name, State string
 		Phase       string `json:"deprecation_phase"`
 	}
-	err := management.Retry(ctx, func() error { return client.Get(ctx, "/deprecated-features", &features) })
+	err := client.Get(ctx, "/deprecated-features", &features)
 	if err != nil && !management.IsNotFound(err) && !management.IsDenied(err) {
 		return nil, err
 	}
