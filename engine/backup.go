@@ -75,7 +75,8 @@ func Backup(ctx context.Context, req BackupRequest, observer event.Observer) (*b
 	// The id is cleared first, so that no failure can let two runs adopt one backup.
 	if hasSavedID {
 		if err := saveID(ctx, store, req.Job, ""); err != nil {
-			return nil, fmt.Errorf("could not clear the saved id of this job's earlier partial backup: %w", err)
+			return nil, fmt.Errorf("no backup was taken, because the note in storage that names this job's earlier partial backup could not be cleared: %w. "+
+				"Allow the job to write to that key, and run it again", err)
 		}
 	}
 	result, err := backup.Run(ctx, req.Job, store, observer, backup.Options{ToolVersion: Version, Adopt: req.Adopt})

@@ -128,7 +128,8 @@ var (
 	// ErrBrokerLost fails the job. A rerun resumes it.
 	ErrBrokerLost = errors.New("lost the connection to the broker")
 	// ErrDeleted is the reason for a queue that is gone, and of which nothing was read.
-	ErrDeleted = reason.Deleted.Because("the queue was deleted during the backup")
+	ErrDeleted = reason.Deleted.Because("the queue was deleted during the backup, before its messages were stored. " +
+		"If they are needed, restore the queue from an earlier backup")
 )
 
 // IsTransient reports whether err is of a kind that a restart or a failover causes.

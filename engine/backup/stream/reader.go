@@ -24,7 +24,7 @@ const (
 	lastReadTimeout = 20 * time.Second
 )
 
-var errStoppedEarly = reason.StoppedEarly.Because("the backup was stopped before it had caught up with the stream")
+var errStoppedEarly = reason.StoppedEarly.Because("the backup was stopped before it had caught up with the stream. Take another backup for the newer messages")
 
 func noReplica(cause error) error {
 	return reason.NoReplica.Because("%v. To reach the stream, point amqp_url at a node that has a replica, or at a load balancer over all nodes", cause)
@@ -91,7 +91,8 @@ func (r *Reader) readLast(ctx context.Context) error {
 	defer cancel()
 	err := r.withProtocol(ctx, func(p protocolReader) error { return p.readToEnd(ctx, time.Now()) })
 	if r.isTransient(err) {
-		return reason.StoppedEarly.Because("%v, which was out of reach: %v. When the stream is back, take another backup", errStoppedEarly, err)
+		return reason.StoppedEarly.Because("the backup was stopped before it had caught up with the stream, which was out of reach: %v. "+
+			"When the stream is back, take another backup", err)
 	}
 	return err
 }

@@ -24,7 +24,7 @@ const (
 // cannot be told from the others.
 var ErrNoLeader = errors.New("could not ask the stream's leader")
 
-var errFollower = errors.New("another node answers at that address")
+var errFollower = errors.New("a node that is not the leader answers there. Give each node its own stream.advertised_host")
 
 // Leaders asks streams' leaders how far they go. No other node can tell: each
 // answers from its own replica. The zero value is ready for concurrent use.

@@ -36,7 +36,8 @@ const (
 	closeTimeout, interruptedCloseTimeout = 4 * time.Second, 100 * time.Millisecond
 )
 
-var errLost = errors.New("lost the connection that held this restore's claim, so another restore may have taken over the queue")
+var errLost = errors.New("the restore has stopped, because it lost the connection that kept other restores out of its queues. " +
+	"Check that no other restore is filling them, and run this one again to resume")
 
 // Set is one restore's claims. Only [Set.Check] is safe for concurrent use.
 type Set struct {

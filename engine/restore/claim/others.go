@@ -116,7 +116,7 @@ func (r otherClaims) isLive(ctx context.Context, s slot) (bool, error) {
 	}
 	switch {
 	case r.onDownNode[s]:
-		return false, fmt.Errorf("queue %q is on a node that is %w", s.name, broker.ErrUnavailable)
+		return false, fmt.Errorf("the claim queue %q is %w, because its node is down. Check that no other restore is running", s.name, broker.ErrUnavailable)
 	case errors.Is(err, broker.ErrExclusive):
 		return true, nil
 	}
