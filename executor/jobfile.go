@@ -48,9 +48,16 @@ func (c *console) readJobFile(path string, options jobfile.Options) (*jobfile.Fi
 	if path == "" {
 		return nil, usagef("--config is missing. Pass the path of the job's YAML file")
 	}
+	return c.readFileOfFlag("--config", path, options)
+}
+
+func (c *console) readFileOfFlag(flag, path string, options jobfile.Options) (*jobfile.File, error) {
 	input, err := os.Open(path)
+	if err != nil && urlScheme.MatchString(path) {
+		return nil, usagef("%s was given a URL. Pass the path of a YAML file", flag)
+	}
 	if err != nil {
-		return nil, usagef("could not open the --config file: %w", err)
+		return nil, usagef("could not open the %s file: %w", flag, err)
 	}
 	defer input.Close()
 

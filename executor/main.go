@@ -78,6 +78,7 @@ Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 partial backup, 13
 		newDescribeCommand(c),
 		newValidateCommand(c),
 		newExportCommand(c),
+		newCopyCommand(c),
 		newPruneCommand(c),
 		newDefinitionsExportCommand(c),
 		newDefinitionsImportCommand(c),

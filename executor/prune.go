@@ -24,7 +24,7 @@ A backup stays if any rule keeps it. Each series (cluster, selection and labels)
 separately. Days, weeks and months are in UTC.
 
 Whatever the rules say, these stay: a series' newest complete backup, the last whole copy of
-a queue that is incomplete in newer backups, a backup that a restore is using, and a backup
+a queue that is incomplete in newer backups, a backup that a restore or a copy is using, and a backup
 dated in the future. An unfinished backup is deleted only after a day without writes.`,
 		Example: `  rabbitmq-backup prune --path ./backups --keep-last 7
   rabbitmq-backup prune --path s3://backups/prod --label schedule=nightly \

@@ -97,7 +97,7 @@ func (l *storageFlags) fromFlags() (job config.Job, err error) {
 	job.BackupID, job.ManifestChecksum, job.Labels = l.backupID, l.checksum, l.labels
 	switch {
 	case l.path != "":
-		if job.Storage, err = config.ParseStorageURL(l.path); err != nil {
+		if job.Storage, err = parseLocation(l.path); err != nil {
 			return job, fmt.Errorf("--path: %w", err)
 		}
 		// A typing mistake, or a volume that is not mounted, must not look like an empty store.

@@ -33,6 +33,9 @@ type Backup struct {
 	source segment.Source
 }
 
+// Folder returns where the backup is stored.
+func (b *Backup) Folder() folder.Folder { return b.source.Folder }
+
 // Restorable returns why no restore can use the backup, as far as its manifest and
 // the keys can tell: [manifest.ErrFormat], [segment.ErrKey] or ErrDamaged.
 func (b *Backup) Restorable() error {
@@ -72,7 +75,7 @@ func (b *Backup) MarkInUse(ctx context.Context, log *slog.Logger) (release func(
 		if errors.Is(err, storage.ErrDenied) {
 			level = slog.LevelInfo // Restoring from read-only storage is ordinary.
 		}
-		log.Log(ctx, level, "the backup cannot be marked as in use, so a prune could delete it. Do not prune until the restore has ended", "cause", err)
+		log.Log(ctx, level, "the backup cannot be marked as in use, so a prune could delete it. Do not prune until this job has ended", "cause", err)
 		return func() {}, context.Cause(ctx)
 	}
 	if err := awaitDeletions(ctx, b.source.Folder, mark, log); err != nil {

@@ -30,7 +30,7 @@ func (d deletion) checkUnused(ctx context.Context) error {
 		return err
 	}
 	return &ProtectedError{ID: d.backup.ID, Reason: reason.InUse.Because(
-		"a restore is using it. Try again when the restore has ended. If the restore was killed, its mark %q expires at %s",
+		"a restore is using it, or it is being copied. Try again when that job has ended. If the job was killed, its mark %q expires at %s",
 		restore.Key, restore.Modified.Add(lease.Restore.Lifetime).UTC().Format(time.RFC3339))}
 }
 

@@ -28,7 +28,8 @@ type Kind struct {
 	Lifetime time.Duration
 }
 
-// The kinds of mark. A deletion needs its mark only until the manifest is gone.
+// The kinds of mark. A copy writes a Restore mark, which every release respects.
+// A deletion needs its mark only until the manifest is gone.
 var (
 	Restore  = Kind{prefix: "restore-", Lifetime: 10 * time.Minute}
 	Deletion = Kind{prefix: "delete-", Lifetime: time.Minute}
@@ -79,6 +80,15 @@ func (m *Mark) KeepRenewing(ctx context.Context, log *slog.Logger) {
 func (m *Mark) Release(ctx context.Context) {
 	m.renewer.stop()
 	withdraw(ctx, m.backup.Store, m.key)
+}
+
+// IsIn reports whether store shows the mark. Its key is random, so only the storage that holds it does.
+func (m *Mark) IsIn(ctx context.Context, store storage.Store) (bool, error) {
+	_, err := store.Stat(ctx, m.key)
+	if errors.Is(err, storage.ErrNotFound) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // FindOther returns the backup's newest mark of that kind that is in force, or nil. If m
