@@ -50,7 +50,11 @@ func PlanBackup(ctx context.Context, req BackupRequest, observer event.Observer)
 	if err != nil {
 		return nil, err
 	}
-	return backup.NewPlan(ctx, req.Job, store, observer, backup.Options{ToolVersion: Version, Adopt: req.Adopt})
+	plan, err := backup.NewPlan(ctx, req.Job, store, observer, backup.Options{ToolVersion: Version, Adopt: req.Adopt})
+	if err == nil && plan.Finished != nil {
+		plan.Finished.LastGoodCopies = lastGoodCopies(ctx, store, plan.Finished.Manifest)
+	}
+	return plan, err
 }
 
 // NotRead gives the reason for each vhost and queue that a planned backup would not read.
@@ -85,6 +89,9 @@ func Backup(ctx context.Context, req BackupRequest, observer event.Observer) (*b
 			return nil, fmt.Errorf("backup %q is stored but partial, and its id could not be saved for the next run: %w. "+
 				"To accept this backup, set backup_id to its id and allow_partial to true", req.Job.BackupID, err)
 		}
+	}
+	if err == nil {
+		result.LastGoodCopies = lastGoodCopies(ctx, store, result.Manifest)
 	}
 	return result, err
 }

@@ -115,7 +115,7 @@ func partialError(m *manifest.Manifest) error {
 func (b *backupCommand) printResult(result *backup.Result) error {
 	m := result.Manifest
 	report := newManifestReport(m, m.BackupID, result.Checksum)
-	report.AlreadyFinished = result.AlreadyFinished
+	report.AlreadyFinished, report.LastGoodCopies = result.AlreadyFinished, result.LastGoodCopies
 	return b.format.print(b.stdout, report, func(w io.Writer) error {
 		var page terminal.Page
 		if result.AlreadyFinished {
@@ -125,6 +125,7 @@ func (b *backupCommand) printResult(result *backup.Result) error {
 			terminal.Count(m.TotalMessages, "message"), terminal.Count(len(m.Queues), "queue"), terminal.Size(m.TotalBytes), backupDuration(m))
 		page.Linef("Manifest checksum: %s", result.Checksum)
 		addCaveats(&page, m)
+		page.List("Last good copies", result.LastGoodCopies.Lines())
 		if result.AlreadyFinished || !b.sharesScreen(formatText) {
 			page.List("Warnings", m.Warnings)
 		}

@@ -27,6 +27,8 @@ type manifestReport struct {
 	AlreadyFinished bool   `json:"already_finished,omitempty"`
 	// UnseenMessages is nil if the number is unknown.
 	UnseenMessages *int64 `json:"unseen_messages"`
+	// LastGoodCopies is only in the result of a backup.
+	LastGoodCopies manifest.LastGoodCopies `json:"last_good_copies,omitempty"`
 }
 
 func newManifestReport(m *manifest.Manifest, id, checksum string) manifestReport {

@@ -76,6 +76,7 @@ Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 partial backup, 13
 		newRestoreCommand(c),
 		newListCommand(c),
 		newDescribeCommand(c),
+		newStatusCommand(c),
 		newValidateCommand(c),
 		newExportCommand(c),
 		newCopyCommand(c),

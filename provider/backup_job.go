@@ -183,8 +183,14 @@ func describePlanned(q backup.PlannedQueue) string {
 	}
 }
 
+// takenBackup is a finished backup, with what only its job's result says.
+type takenBackup struct {
+	*archive.Backup
+	recordedCopies
+}
+
 // take returns the finished backup, or nil if it failed or is not acceptable.
-func (b backupJob) take(ctx context.Context, c *client, show func(line string), diags *diag.Diagnostics) *archive.Backup {
+func (b backupJob) take(ctx context.Context, c *client, show func(line string), diags *diag.Diagnostics) *takenBackup {
 	request, err := b.request(c)
 	if reportError(diags, backupFailed, err) {
 		return nil
@@ -197,12 +203,16 @@ func (b backupJob) take(ctx context.Context, c *client, show func(line string), 
 		return nil
 	}
 	c.jobOwners.claim(result.Checksum)
-	return &archive.Backup{ID: *cmp.Or(b.id, &result.Manifest.BackupID), Manifest: result.Manifest, Checksum: result.Checksum}
+	return &takenBackup{
+		Backup:         &archive.Backup{ID: *cmp.Or(b.id, &result.Manifest.BackupID), Manifest: result.Manifest, Checksum: result.Checksum},
+		recordedCopies: recordedCopies{LastGoodCopies: each(result.LastGoodCopies, newLastGoodCopy)},
+	}
 }
 
 // reportResult adds the warnings about a finished backup, or an error if it is not acceptable.
 func (b backupJob) reportResult(result *backup.Result, diags *diag.Diagnostics) {
 	m := result.Manifest
+	warnList(diags, "Last good copies of the queues that fall short", result.LastGoodCopies.Lines())
 	warnList(diags, "The backup affected its source", m.Effects())
 	warnList(diags, "Some messages could not be read", m.UnseenRemarks())
 	short := m.Shortfalls()

@@ -93,6 +93,7 @@ func (p *Provider) DataSources(context.Context) []func() datasource.DataSource {
 			return newDataSource(p.client, "definitions", readDefinitions, definitionsDescription)
 		},
 		func() datasource.DataSource { return newRestorePlanSource(p.client) },
+		func() datasource.DataSource { return newStatusSource(p.client) },
 		func() datasource.DataSource {
 			return newDataSource(p.client, "validation", readValidation, validationDescription)
 		},

@@ -66,6 +66,7 @@ func newBackupResults(stored *archive.Backup, imported bool) backupResults {
 // backupAttributes adds the attributes that a refresh does not change.
 type backupAttributes struct {
 	backupResults
+	recordedCopies
 	plannedBroker
 	plannedStorage
 }
@@ -156,7 +157,7 @@ func (r backupResource) Create(ctx context.Context, req resource.CreateRequest, 
 	ctx, cancel := in.Timeouts.Create.limit(ctx, "create")
 	defer cancel()
 	if stored := in.backup().take(ctx, r.client, nil, &resp.Diagnostics); stored != nil {
-		resp.State.Raw = binding.With(req.Plan.Raw, newBackupResults(stored, false))
+		resp.State.Raw = binding.With(binding.With(req.Plan.Raw, newBackupResults(stored.Backup, false)), stored.recordedCopies)
 	}
 }
 

@@ -38,6 +38,8 @@ type Result struct {
 	Checksum string             `json:"checksum"`
 	// AlreadyFinished means that an earlier run took the backup.
 	AlreadyFinished bool `json:"already_finished"`
+	// LastGoodCopies is added by package engine, because it depends on the other backups in storage.
+	LastGoodCopies manifest.LastGoodCopies `json:"last_good_copies,omitempty"`
 }
 
 // Run takes the job's backup, or resumes it. On an error there is no manifest,

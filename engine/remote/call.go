@@ -79,11 +79,12 @@ var (
 	ForgetRestore = newCall("forget_restore", engine.ForgetRestore)
 	Describe      = newCall("describe", engine.Describe)
 	Validate      = newCall("validate", engine.Validate)
+	Status        = newCall("status", engine.Status)
 	Definitions   = newCall("definitions", engine.Definitions)
 	Prune         = newCall("prune", engine.Prune)
 	Destroy       = newCall("destroy", engine.Destroy)
 )
 
 var served = []handler{
-	PlanBackup, Backup, PlanRestore, Restore, ForgetRestore, Describe, Validate, Definitions, Prune, Destroy,
+	PlanBackup, Backup, PlanRestore, Restore, ForgetRestore, Describe, Validate, Status, Definitions, Prune, Destroy,
 }

@@ -77,6 +77,7 @@ func (p *planner) makePlan(ctx context.Context) (err error) {
 	if facts.Storage, err = inspect.Storage(ctx, p.backup, p.settings, p.job.Target != nil); err != nil {
 		return err
 	}
+	facts.Storage.LastGoodCopies = inspect.LastGoodCopies(ctx, p.store, p.backup.Manifest, facts.Storage.Prepared)
 	var earlier plan.Progress
 	if p.job.Target != nil {
 		contents := plan.Build(p.backup.Manifest, p.settings, facts, earlier).Work

@@ -152,7 +152,7 @@ func coverageOf(m *manifest.Manifest, lost map[string]bool) coverage {
 		s := subject{q.Vhost, q.Name}
 		switch {
 		case q.Status == manifest.Skipped: // The queue counts as gone, if the listing is confirmed.
-		case q.Status == manifest.Unread, slices.ContainsFunc(q.Segments, func(s manifest.Segment) bool { return lost[s.Key] }):
+		case q.Status == manifest.Unread, hasLostSegment(q, lost):
 			c.grades[s] = noCopy
 		case q.Status == manifest.Captured && confirmed:
 			c.grades[s] = wholeCopy
@@ -166,6 +166,18 @@ func coverageOf(m *manifest.Manifest, lost map[string]bool) coverage {
 	}
 	c.grades[subject{}] = gradeDefinitions(m, lost)
 	return c
+}
+
+func hasLostSegment(q manifest.Queue, lost map[string]bool) bool {
+	return slices.ContainsFunc(q.Segments, func(s manifest.Segment) bool { return lost[s.Key] })
+}
+
+func keysOf(damage []manifest.Damage) map[string]bool {
+	keys := make(map[string]bool, len(damage))
+	for _, d := range damage {
+		keys[d.Key] = true
+	}
+	return keys
 }
 
 func gradeDefinitions(m *manifest.Manifest, lost map[string]bool) copyGrade {
@@ -210,15 +222,13 @@ func lastCopies(ctx context.Context, backups *archive.Archive, series []Entry) (
 			return nil, err
 		}
 		// Older copies will be deleted in favour of these, so their files must really be stored.
-		lost := map[string]bool{}
+		var lost map[string]bool
 		if len(betterCopies(backup.Manifest, nil, &newer)) > 0 {
 			damage, err := backup.LostObjects(ctx)
 			if err != nil {
 				return nil, err
 			}
-			for _, d := range damage {
-				lost[d.Key] = true
-			}
+			lost = keysOf(damage)
 		}
 		isNewest := len(newer.grades) == 0
 		if better := betterCopies(backup.Manifest, lost, &newer); len(better) > 0 && !isNewest {

@@ -50,14 +50,19 @@ func latest(entries []Entry, labels map[string]string, location string) (id, cav
 			caveat = fmt.Sprintf("latest skips %q, which is newer but %s", entry.ID, entry.Status)
 		}
 	}
-	wanted, remedy := "finished backup", "Check the storage's path or prefix"
-	if len(labels) > 0 {
-		wanted += fmt.Sprintf(" with the labels %q", terminal.Labels(labels))
-	}
+	wanted, remedy := "finished backup"+withLabels(labels), "Check the storage's path or prefix"
 	if len(entries) > 0 {
 		remedy = "List the backups, and name one by its id"
 	}
 	return "", "", fmt.Errorf("%w: %s has no %s. %s", archive.ErrNotFound, location, wanted, remedy)
+}
+
+// withLabels continues a sentence about backups. It is empty if there are no labels.
+func withLabels(labels map[string]string) string {
+	if len(labels) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" with the labels %q", terminal.Labels(labels))
 }
 
 func misdatedCaveat(entries []Entry, latest Entry, labels map[string]string) string {

@@ -80,7 +80,7 @@ func describe(ctx context.Context, backups *archive.Archive, id string, memory *
 		RabbitMQVersion:  m.RabbitMQVersion,
 		Labels:           m.Labels,
 		ManifestChecksum: backup.Checksum,
-		Series:           config.Fingerprint(m.SourceCluster, m.Selection, m.Labels, m.FromOriginalTool()),
+		Series:           seriesOf(m),
 		Encrypted:        slices.ContainsFunc(m.Objects(), manifest.Object.Encrypted),
 		TotalQueues:      len(m.Queues),
 		TotalMessages:    m.TotalMessages,
@@ -91,6 +91,10 @@ func describe(ctx context.Context, backups *archive.Archive, id string, memory *
 	}
 	entry.Misdated = entry.datedAfter(time.Now().UnixMilli())
 	return entry, nil
+}
+
+func seriesOf(m *manifest.Manifest) string {
+	return config.Fingerprint(m.SourceCluster, m.Selection, m.Labels, m.FromOriginalTool())
 }
 
 func describeUnfinished(ctx context.Context, backup folder.Folder) (Entry, error) {

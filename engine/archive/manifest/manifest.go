@@ -107,6 +107,8 @@ type Queue struct {
 	AutoDelete bool                       `json:"auto_delete"`
 	Arguments  map[string]json.RawMessage `json:"arguments,omitempty"`
 	Protocol   Protocol                   `json:"protocol,omitempty"`
+	// Accepted means that the queue falls short, and that the job's allow_partial_queues allowed that.
+	Accepted bool `json:"accepted,omitempty"`
 
 	MessageCount int64 `json:"message_count"`
 	// The first and last capture times; null for an empty queue.

@@ -33,7 +33,7 @@ func Build(manifest *manifest.Manifest, settings Settings, facts Facts, progress
 	work := &Work{Mapping: facts.Storage.Prepared.Mapping, Connections: math.MaxInt}
 	plan := Plan{
 		Backup:      OriginOf(manifest, facts.Storage.ID, facts.Storage.Checksum),
-		PublishMode: settings.PublishMode, Window: WindowOf(settings.Restore), Work: work,
+		PublishMode: settings.PublishMode, Window: WindowOf(settings.Restore), Work: work, LastGoodCopies: facts.Storage.LastGoodCopies,
 	}
 	found := &plan.Findings
 	plan.Contents = contentsCheck{found, manifest, settings.Restore, &facts.Storage}.run(work)

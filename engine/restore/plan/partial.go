@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -42,7 +43,7 @@ func (c partialCheck) checkUnrecorded(queues []*Queue) {
 func (c partialCheck) checkUnreadVhosts(unread []manifest.UnreadVhost) {
 	for _, vhost := range unread {
 		omits := func(vhosts []string) bool { return len(vhosts) > 0 && !slices.Contains(vhosts, vhost.Name) }
-		cause := fmt.Sprintf("the backup did not capture vhost %q", vhost.Name)
+		cause := fmt.Sprintf("the backup did not capture vhost %q", vhost.Name) + c.goodCopiesIn(vhost.Name)
 		switch {
 		case omits(c.settings.Queues.Vhosts), omits(c.settings.DefinitionsSelection.Vhosts):
 		case c.settings.AllowPartial:
@@ -58,7 +59,7 @@ func (c partialCheck) checkCaptured(q *Queue) {
 	if q.Recorded.Status == manifest.Captured {
 		return
 	}
-	cause := fmt.Sprintf("the backup did not capture queue %s whole", q.Source)
+	cause := fmt.Sprintf("the backup did not capture queue %s whole", q.Source) + c.goodCopyOf(q.Source)
 	if !c.settings.AllowPartial {
 		c.refuse("restore.allow_partial", cause,
 			withRecordedReason("set allow_partial: true to restore what the backup has, or leave the queue out with restore.queues.exclude", q.Recorded.Reason))
@@ -66,6 +67,25 @@ func (c partialCheck) checkCaptured(q *Queue) {
 	}
 	c.warn("%s", withRecordedReason(cause, q.Recorded.Reason))
 	q.note("the backup did not capture the whole queue")
+}
+
+// goodCopyOf continues a sentence about a queue that the backup falls short of.
+func (c partialCheck) goodCopyOf(queue QueueName) string {
+	for _, good := range c.storage.LastGoodCopies {
+		if good.Vhost == queue.Vhost && good.Name == queue.Name {
+			return "; " + terminal.Escape(good.Remark())
+		}
+	}
+	return ""
+}
+
+// goodCopiesIn continues a sentence about an unread vhost.
+func (c partialCheck) goodCopiesIn(vhost string) string {
+	copies := slices.DeleteFunc(slices.Clone(c.storage.LastGoodCopies), func(good manifest.LastGoodCopy) bool { return good.Vhost != vhost })
+	if len(copies) == 0 {
+		return ""
+	}
+	return " (" + terminal.Escape(strings.Join(config.Capped(copies.Lines(), MaxNames), "; ")) + ")"
 }
 
 // withRecordedReason puts a backup's reason last and unquoted, since it may end in a command to paste.

@@ -19,6 +19,9 @@ type Plan struct {
 	// Window is nil if messages of any time are restored.
 	Window *Window `json:"time_window,omitempty"`
 
+	// LastGoodCopies are of the selected queues that the backup falls short of. They depend on the other backups in storage.
+	LastGoodCopies manifest.LastGoodCopies `json:"last_good_copies,omitempty"`
+
 	// Target is nil if none was checked.
 	Target *Cluster `json:"target,omitempty"`
 	// Changes are what becomes of each definition on that target.

@@ -1,0 +1,146 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/storage"
+)
+
+// searchTimeout keeps slow storage from delaying a backup's result, or a restore, for long.
+const searchTimeout = time.Minute
+
+var errSearchTimeout = fmt.Errorf("the backups could not be read within %v. Check the backups' status instead", searchTimeout)
+
+// LastGoodCopies finds the last good copy of each queue that m falls short of. The answer is
+// only advice and must fail no job, so a failure of storage is recorded in the entries.
+func LastGoodCopies(ctx context.Context, store storage.Store, m *manifest.Manifest) manifest.LastGoodCopies {
+	search := newCopySearch(m, nil)
+	if search.done() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, searchTimeout, errSearchTimeout)
+	defer cancel()
+	backups, err := archive.New(store, config.Encryption{})
+	if err != nil {
+		return search.result(err)
+	}
+	entries, err := List(ctx, backups)
+	if err == nil {
+		err = search.run(ctx, backups, finishedBySeries(entries)[seriesOf(m)])
+	}
+	if err != nil {
+		err = cmp.Or(context.Cause(ctx), err)
+	}
+	return search.result(err)
+}
+
+// copySearch goes through a series until it has a good copy of each wanted queue.
+type copySearch struct {
+	wanted map[subject]bool
+	// unreadVhosts are those whose queues have no names yet. The newest backup that read each supplies them.
+	unreadVhosts map[string]bool
+	found        manifest.LastGoodCopies
+}
+
+// newCopySearch wants the queues that m falls short of, or that have a segment in lost.
+func newCopySearch(m *manifest.Manifest, lost map[string]bool) *copySearch {
+	s := &copySearch{wanted: map[subject]bool{}, unreadVhosts: map[string]bool{}}
+	for _, q := range m.Queues {
+		if q.Status.FallsShort() || hasLostSegment(q, lost) {
+			s.wanted[subject{q.Vhost, q.Name}] = true
+		}
+	}
+	for _, vhost := range m.UnreadVhosts {
+		s.unreadVhosts[vhost.Name] = true
+	}
+	return s
+}
+
+func (s *copySearch) done() bool { return len(s.wanted)+len(s.unreadVhosts) == 0 }
+
+// run takes the finished backups of one series, newest first.
+func (s *copySearch) run(ctx context.Context, backups *archive.Archive, series []Entry) error {
+	for _, entry := range series {
+		if s.done() {
+			break
+		}
+		backup, err := backups.Find(ctx, entry.ID)
+		if errors.Is(err, archive.ErrNotFound) || errors.Is(err, storage.ErrNotFound) {
+			continue // A prune has deleted it.
+		}
+		if err != nil {
+			return err
+		}
+		s.wantQueuesOfUnreadVhosts(backup.Manifest)
+		if err := s.takeFrom(ctx, backup); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *copySearch) wantQueuesOfUnreadVhosts(m *manifest.Manifest) {
+	for _, q := range m.Queues {
+		if s.unreadVhosts[q.Vhost] && q.Status != manifest.Skipped {
+			s.wanted[subject{q.Vhost, q.Name}] = true
+		}
+	}
+	if c := coverageOf(m, nil); c.listed {
+		maps.DeleteFunc(s.unreadVhosts, func(vhost string, _ bool) bool { return !slices.Contains(c.unreadVhosts, vhost) })
+	}
+}
+
+// takeFrom lists the backup's files only if its manifest promises a wanted copy.
+func (s *copySearch) takeFrom(ctx context.Context, backup *archive.Backup) error {
+	m := backup.Manifest
+	if len(s.wholeIn(m, nil)) == 0 || len(m.Contradictions()) > 0 {
+		return nil
+	}
+	damage, err := backup.LostObjects(ctx)
+	if err != nil {
+		return err
+	}
+	for _, q := range s.wholeIn(m, keysOf(damage)) {
+		delete(s.wanted, subject{q.Vhost, q.Name})
+		s.found = append(s.found, manifest.LastGoodCopy{
+			Vhost: q.Vhost, Name: q.Name, BackupID: backup.ID, CreatedAt: m.CreatedAt, MessageCount: q.MessageCount,
+		})
+	}
+	return nil
+}
+
+// wholeIn returns the wanted queues that m has whole. A queue that m shows to be gone is not among them.
+func (s *copySearch) wholeIn(m *manifest.Manifest, lost map[string]bool) (queues []manifest.Queue) {
+	grades := coverageOf(m, lost).grades
+	for _, q := range m.Queues {
+		if key := (subject{q.Vhost, q.Name}); s.wanted[key] && grades[key] == wholeCopy {
+			queues = append(queues, q)
+		}
+	}
+	return queues
+}
+
+// result is sorted. If the search failed with err, the queues that are still wanted are unknown.
+func (s *copySearch) result(err error) manifest.LastGoodCopies {
+	copies := append(manifest.LastGoodCopies{}, s.found...)
+	for key := range s.wanted {
+		none := manifest.LastGoodCopy{Vhost: key.vhost, Name: key.queue}
+		if err != nil {
+			none.SearchError = err.Error()
+		}
+		copies = append(copies, none)
+	}
+	slices.SortFunc(copies, func(a, b manifest.LastGoodCopy) int {
+		return cmp.Or(cmp.Compare(a.Vhost, b.Vhost), cmp.Compare(a.Name, b.Name))
+	})
+	return copies
+}

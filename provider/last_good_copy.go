@@ -1,0 +1,23 @@
+package provider
+
+import "terraform-provider-rabbitmqbackup/engine/archive/manifest"
+
+type lastGoodCopy struct {
+	Vhost        string `json:"vhost"`
+	Name         string `json:"name"`
+	BackupID     string `json:"backup_id"     doc:"The newest backup of the series that has the whole queue, with its files. Empty if there is none, or if the search failed."`
+	CreatedAt    string `json:"created_at"    doc:"When that backup began, in RFC 3339."`
+	MessageCount int64  `json:"message_count" doc:"How many of the queue's messages that backup holds."`
+	SearchError  string `json:"search_error"  doc:"Why it is unknown whether there is a good copy. Otherwise empty."`
+}
+
+func newLastGoodCopy(c manifest.LastGoodCopy) lastGoodCopy {
+	return lastGoodCopy{
+		Vhost: c.Vhost, Name: c.Name, BackupID: c.BackupID, CreatedAt: timestamp(c.CreatedAt), MessageCount: c.MessageCount, SearchError: c.SearchError,
+	}
+}
+
+// recordedCopies is set only by Create. A refresh would have to read every manifest in storage.
+type recordedCopies struct {
+	LastGoodCopies []lastGoodCopy `json:"last_good_copies" doc:"Where each queue that this backup falls short of had its last good copy when the backup was taken. Null after an import. The status data source has the present answer."`
+}
