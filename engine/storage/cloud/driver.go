@@ -24,6 +24,8 @@ type Driver interface {
 	Download(ctx context.Context, key string, offset int64) (io.ReadCloser, Info, error)
 	Head(ctx context.Context, key string) (Info, error)
 	Page(ctx context.Context, query Query) (Page, error)
+	// Copy has the service copy an object, on the condition that to is free.
+	Copy(ctx context.Context, from, to string) error
 	// Delete may return ErrNotFound.
 	Delete(ctx context.Context, key string) error
 }

@@ -54,6 +54,18 @@ func (d *driver) Head(ctx context.Context, key string) (cloud.Info, error) {
 	return found.info, cmp.Or(ctx.Err(), err)
 }
 
+func (d *driver) Copy(ctx context.Context, from, to string) error {
+	copied, err := d.find(from)
+	if err := cmp.Or(ctx.Err(), err); err != nil {
+		return err
+	}
+	copied.info.Key, copied.info.Modified = to, time.Now()
+	if _, taken := d.entries.LoadOrStore(to, copied); taken {
+		return storage.ErrExists
+	}
+	return nil
+}
+
 func (d *driver) find(key string) (entry, error) {
 	if found, ok := d.entries.Load(key); ok {
 		return found.(entry), nil

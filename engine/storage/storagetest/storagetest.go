@@ -19,6 +19,7 @@ func Run(t *testing.T, open func(*testing.T) storage.Store) {
 		"RacingCreates":            racingCreates,
 		"PutReplaces":              putReplaces,
 		"FailedWritesLeaveNothing": failedWritesLeaveNothing,
+		"Copy":                     copying,
 		"Missing":                  missing,
 		"Cancelled":                cancelled,
 		"Delete":                   deletion,
