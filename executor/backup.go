@@ -167,7 +167,11 @@ func planPage(plan *backup.Plan) *terminal.Page {
 	actions := map[manifest.QueueStatus]string{manifest.Captured: "read", manifest.Unread: "refuse", manifest.Skipped: "skip"}
 	rows := [][]string{{"VHOST", "QUEUE", "TYPE", "MESSAGES", "UNACKED", "ACTION"}}
 	for _, q := range plan.Queues {
-		rows = append(rows, []string{q.Vhost, q.Name, string(q.QueueType), numberIfKnown(q.Messages), numberIfKnown(q.Unacknowledged), actions[q.Status]})
+		action := actions[q.Status]
+		if q.UnchangedSince != "" {
+			action = "unchanged"
+		}
+		rows = append(rows, []string{q.Vhost, q.Name, string(q.QueueType), numberIfKnown(q.Messages), numberIfKnown(q.Unacknowledged), action})
 	}
 	page := new(terminal.Page)
 	page.Linef("Dry run of backup %s from %s (RabbitMQ %s); no message was taken.", plan.BackupID, plan.SourceCluster, plan.RabbitMQVersion)

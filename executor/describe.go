@@ -132,6 +132,9 @@ func addCaveats(page *terminal.Page, m *manifest.Manifest) {
 		if q.RepublishedMessages > 0 && len(q.Effects) == 0 { // Older manifests have only the count.
 			note("%s had no delivery left, and went to the end of the queue", terminal.Count(q.RepublishedMessages, "message"))
 		}
+		if q.UnchangedSince != "" {
+			note("unchanged since backup %q, so it was not read again", q.UnchangedSince)
+		}
 		if q.Stream != nil {
 			for _, gap := range q.Stream.Gaps {
 				note("retention removed offsets %d to %d before they were read", gap.First, gap.Last)

@@ -147,15 +147,18 @@ func pointAtBackupID(err error) error {
 }
 
 func (b backupJob) reportPlan(plan *backup.Plan, address string, diags *diag.Diagnostics) {
-	var read []string
+	var read, unchanged []string
 	for _, q := range plan.Queues {
-		if q.Status == manifest.Captured {
+		if q.UnchangedSince != "" {
+			unchanged = append(unchanged, manifest.AboutQueue(q.Vhost, q.Name, fmt.Sprintf("unchanged since backup %q", q.UnchangedSince)))
+		} else if q.Status == manifest.Captured {
 			read = append(read, describePlanned(q))
 		}
 	}
 	if len(read) > 0 {
 		diags.AddWarning("The backup will read these queues", fmt.Sprintf("From cluster %q at %s:\n%s", plan.SourceCluster, address, bulletList(read)))
 	}
+	warnList(diags, "The backup will copy these queues from an earlier backup", unchanged)
 	warnList(diags, "The backup will not read these queues", engine.NotRead(plan))
 	if len(plan.Refused())+len(plan.UnreadVhosts) > 0 && !b.AllowPartial {
 		diags.AddWarning("The backup will be partial", "The backup will be stored, but the apply will fail. "+

@@ -25,7 +25,17 @@ type manifestResults struct {
 	HasDefinitions    bool                   `json:"has_definitions"     doc:"Whether the backup holds definitions."`
 	Warnings          []string               `json:"warnings"            doc:"The warnings of the job that took the backup, including the texts in lacks and in each queue's effects."`
 	UnreadVhosts      []manifest.UnreadVhost `json:"unread_vhosts" doc:"The virtual hosts that the backup could not access, each with the reason. They make the backup partial."`
-	Queues            []capturedQueue        `json:"queues"              doc:"The backup's queues, sorted."`
+	Queues            []listedQueue          `json:"queues"              doc:"The backup's queues, sorted."`
+}
+
+type listedQueue struct {
+	capturedQueue
+
+	UnchangedSince string `json:"unchanged_since" doc:"The id of the backup that read this quorum queue, if the queue had not changed since and was not read again."`
+}
+
+func newListedQueue(q manifest.Queue) listedQueue {
+	return listedQueue{capturedQueue: newCapturedQueue(q), UnchangedSince: q.UnchangedSince}
 }
 
 const manifestDescription = "The manifest of one backup, named by its id or as the latest with some labels. It needs no broker and no key."
@@ -41,6 +51,6 @@ func readManifest(ctx context.Context, c *client, q manifestQuery) (manifestResu
 		Status: string(m.Status), FormatVersion: m.FormatVersion, BackupToolVersion: m.BackupToolVersion,
 		AllLabels: m.Labels, HasDefinitions: m.Definitions != nil, UnreadVhosts: m.UnreadVhosts,
 		Warnings: slices.Concat(each(m.Lacks, reason.Reason.Error), m.Effects(), m.Warnings),
-		Queues:   each(m.Queues, newCapturedQueue),
+		Queues:   each(m.Queues, newListedQueue),
 	}, nil
 }

@@ -6,11 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive/internal/parallel"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/archive/segment"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -94,14 +92,8 @@ func (d *Draft) DiscardUnencrypted(ctx context.Context, committed *Backup) error
 // Has reports whether an earlier run's segments can be reused: they are stored,
 // match their checksums, and are encrypted to this run's recipients.
 func (d *Draft) Has(ctx context.Context, segments []manifest.Segment) (bool, error) {
-	recipients := d.source.Keys.Recipients.Suffixes()
-	if slices.ContainsFunc(segments, func(s manifest.Segment) bool { return !slices.Equal(s.EncryptedTo, recipients) }) {
-		return false, nil
-	}
-	err := parallel.Each(ctx, segment.TransfersAtOnce, segments, func(ctx context.Context, _ int, s manifest.Segment) error {
-		return d.source.Folder.Verify(ctx, s.Object, nil)
-	})
-	if errors.Is(err, ErrDamaged) {
+	err := d.source.CheckReusable(ctx, segments)
+	if errors.Is(err, ErrDamaged) || errors.Is(err, segment.ErrOtherRecipients) {
 		return false, nil
 	}
 	return err == nil, err
@@ -134,6 +126,9 @@ func (d *Draft) Commit(ctx context.Context, m *manifest.Manifest) (*Backup, erro
 	}
 	if err != nil {
 		return nil, fmt.Errorf("write the manifest of %q: %w", m.BackupID, err)
+	}
+	if m.Status != manifest.Running {
+		removeLinkMarker(ctx, d.source.Folder)
 	}
 	return backup, nil
 }

@@ -84,7 +84,7 @@ func runCycle(ctx context.Context, backups *archive.Archive, claim *archive.Clai
 	if finished, err := findFinished(ctx, backups, job, log, options); err != nil || finished != nil {
 		return finished, err
 	}
-	in, queues, err := openSources(ctx, job, cycle, store, observer, options)
+	in, queues, err := openSources(ctx, job, cycle, backups, observer, options)
 	if err != nil {
 		return nil, err
 	}

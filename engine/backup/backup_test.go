@@ -43,6 +43,7 @@ func TestEveryRequeueStrategyLeavesContentsAndOrderAlone(t *testing.T) {
 		f.job.Backup.PrefetchCount = 100
 		for _, strategy := range []config.RequeueStrategy{config.RequeueCancel, config.RequeueNack, config.RequeueReject, config.RequeueGet} {
 			f.job.Backup.RequeueStrategy = strategy
+			f.removeToken(t)
 			f.wantCaptured(t, f.backUp(t), "q", depth)
 		}
 		f.DrainInOrder(t, "q", depth)

@@ -28,13 +28,14 @@ func limitedToTwenty(t *testing.T, b *testbed.Broker) *fixture {
 	return f
 }
 
-// completeRuns backs up so many times, and returns how many were complete.
+// completeRuns backs up so many times, and returns how many were complete. No run takes the queue "q" for unchanged.
 func (f *fixture) completeRuns(t *testing.T, runs int, between func()) (complete int, last *manifest.Manifest) {
 	t.Helper()
 	for range runs {
 		if last = f.backUp(t); last.Status == manifest.Complete {
 			complete++
 		}
+		f.removeToken(t)
 		if between != nil {
 			between()
 		}

@@ -31,6 +31,7 @@ func TestAnInterruptAtAnyStepKeepsTheOrder(t *testing.T) {
 		f.Declare(t, "q", queueType, nil)
 		f.Fill(t, "q", depth)
 		f.backUp(t) // Only a queue that was read before can be rotated.
+		f.removeToken(t)
 		f.job.BackupID = "b"
 		for _, step := range []event.Kind{event.QueueStarted, event.Read, event.Released} {
 			ctx, interrupt := context.WithCancel(t.Context())
@@ -77,6 +78,7 @@ func TestAReadThatIsCutOffSaysThatItMayHaveReorderedTheQueue(t *testing.T) {
 	if effects := entryOf(t, f.backUp(t), "q").Effects; len(effects) > 0 {
 		t.Errorf("an undisturbed read had the effects %+v", effects)
 	}
+	f.removeToken(t)
 	network := proxy.New(t, f.Broker.AMQPPort)
 	network.DropAfter(proxy.ToClient, 200_000)
 	f.job.Source.AMQPURL = config.Secret(f.URLVia(network.Port()))
@@ -162,6 +164,7 @@ func TestAStorageFailureLeavesTheSourceWholeAndARerunCompletes(t *testing.T) {
 		f.Declare(t, "q", queueType, nil)
 		f.Fill(t, "q", depth)
 		f.backUp(t) // Only a queue that was read before can be rotated.
+		f.removeToken(t)
 		f.job.BackupID, f.job.Backup.SegmentMaxBytes = "b", 2000
 
 		f.failAt(t, "segment-0002", storage.ErrDenied.Error(), `"q"`)

@@ -112,6 +112,7 @@ func TestTheRulesHoldWithManagementMetricsOff(t *testing.T) {
 				used = 0
 			}
 			for run := range 5 {
+				f.removeToken(t)
 				m := f.backUp(t)
 				f.wantCaptured(t, m, "classic", 200)
 				wantUnread(t, m, "bounded", "max-length")

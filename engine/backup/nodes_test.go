@@ -77,6 +77,16 @@ func TestLosingOneNodeOfThreeLosesNothing(t *testing.T) {
 	}
 	f.job.Source.Queues.Include = []string{"q"}
 	before := f.backUp(t)
+	f.removeToken(t)
+
+	// Nothing but a change of leader will happen to this queue.
+	parked := newFixture(t, f.Broker)
+	must(t, lost.WithChannel(parked.Name, func(ch *amqp.Channel) error {
+		return testbed.DeclareQueue(ch, "q", testbed.Quorum, amqp.Table{"x-queue-leader-locator": "client-local"})
+	}))
+	parked.Fill(t, "q", 3)
+	underOldLeader := parked.backUpParked(t)
+	parked.wantUnchanged(t, parked.backUp(t), underOldLeader, 3)
 
 	// The node dies under two reads: it leads the queue of one, and the other has dialled it.
 	stranded := newFixture(t, f.Broker)
@@ -96,6 +106,8 @@ func TestLosingOneNodeOfThreeLosesNothing(t *testing.T) {
 	if after.SourceCluster != before.SourceCluster || after.Status != manifest.Complete || after.TotalMessages != depth {
 		t.Errorf("then a %s backup of %d messages from %q, at first %q", after.Status, after.TotalMessages, after.SourceCluster, before.SourceCluster)
 	}
+
+	parked.wantRead(t, parked.backUp(t), sequence(3))
 
 	// Only the first of the queues that went with the node is waited for.
 	f.job.Source.Queues.Include, f.job.Backup.MaxConcurrentQueues, f.outageTimeout = nil, 1, 2*time.Second

@@ -48,6 +48,8 @@ type PlannedQueue struct {
 	Status     manifest.QueueStatus `json:"status"`
 	Reason     string               `json:"reason,omitempty"`
 	ReasonCode reason.Code          `json:"reason_code,omitempty"`
+	// UnchangedSince is the backup that read the queue, if the queue would not be read again.
+	UnchangedSince string `json:"unchanged_since,omitempty"`
 }
 
 // Refused returns the queues that would be left unread, making the backup partial.
@@ -77,7 +79,7 @@ func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer 
 	}
 	// The plan has the warnings, so logging them too would show each twice.
 	observer.Logger = nil
-	in, queues, err := openSources(ctx, job, cycle, store, observer, options)
+	in, queues, err := openSources(ctx, job, cycle, backups, observer, options)
 	if err != nil {
 		return nil, err
 	}
@@ -120,6 +122,6 @@ func planQueue(ctx context.Context, source Source, q discover.Queue) (PlannedQue
 	}
 	return PlannedQueue{
 		Vhost: q.Vhost, Name: q.Name, QueueType: q.Type, Messages: counts.Messages, Unacknowledged: counts.Unacknowledged,
-		Status: entry.Status, Reason: entry.Reason, ReasonCode: entry.ReasonCode,
+		Status: entry.Status, Reason: entry.Reason, ReasonCode: entry.ReasonCode, UnchangedSince: counts.UnchangedSince,
 	}, nil
 }

@@ -15,6 +15,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/reason"
+	"terraform-provider-rabbitmqbackup/engine/storage/memory"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
@@ -64,6 +65,7 @@ func newEstate(t *testing.T, seed uint64, administrator bool) *estate {
 // wantNoFalseComplete accepts a failure and a partial backup, and reports whether the backup was complete.
 func (e *estate) wantNoFalseComplete(t *testing.T, when string) bool {
 	t.Helper()
+	e.store = memory.New() // With no earlier backup to copy from, every run reads the quorum queue.
 	result, err := e.try(t.Context())
 	if err != nil || result.Manifest.Status != manifest.Complete {
 		return false

@@ -152,7 +152,7 @@ func (r *run) newManifest(entries []manifest.Queue) *manifest.Manifest {
 	createdAt := r.sources.started.UnixMilli()
 	for _, entry := range entries {
 		if len(entry.Segments) > 0 {
-			createdAt = min(createdAt, entry.Segments[0].BackedUpAt.First)
+			createdAt = min(createdAt, entry.SeenAt())
 		}
 	}
 	return &manifest.Manifest{

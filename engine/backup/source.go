@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/archive/spool"
 	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
@@ -46,7 +48,7 @@ type sources struct {
 }
 
 // openSources also returns the selected queues. The caller must close the broker, and any lock that it takes.
-func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, store storage.Store, observer event.Observer, options Options,
+func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, backups *archive.Archive, observer event.Observer, options Options,
 ) (_ *sources, selected []discover.Queue, err error) {
 	if err := checkLocalPaths(job); err != nil {
 		return nil, nil, err
@@ -59,9 +61,11 @@ func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, store 
 		return nil, nil, err
 	}
 	s.finder = discover.NewFinder(s.broker, job.Source.Queues, s.warnings.Add)
+	store := backups.Store()
+	earlier := catalog.NewReusableQueues(backups, catalog.SeriesOf(s.broker.Cluster, job))
 	s.locks = queue.NewLocks(s.broker, store, observer.Log())
 	if selected, err = s.finder.Find(ctx, cycle.HasRunBefore); err == nil {
-		s.queues, err = queue.NewSource(s.broker, s.locks, s.settings, s.warnings, sync.OnceValue(func() error { return checkWritable(ctx, job, store) }))
+		s.queues, err = queue.NewSource(s.broker, s.locks, earlier, s.settings, s.warnings, sync.OnceValue(func() error { return checkWritable(ctx, job, store) }))
 	}
 	if err != nil {
 		s.broker.Close()

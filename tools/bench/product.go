@@ -32,7 +32,8 @@ func (t *trial) backUp(step string, items int, overrides testbed.Settings) backu
 	maps.Copy(b.settings, overrides)
 	source := t.broker.Settings()
 	source["queues"] = testbed.Settings{"vhosts": []string{t.vhost}}
-	t.executor(step, b, testbed.Settings{"mode": "backup", "source": source}, "backup")
+	// In a series of its own, a backup reads a quorum queue even if that has not changed.
+	t.executor(step, b, testbed.Settings{"mode": "backup", "source": source, "labels": testbed.Settings{"run": b.id}}, "backup")
 	delete(b.settings, "backup")
 	return b
 }

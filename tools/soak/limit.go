@@ -90,7 +90,7 @@ func (l *deliveryLimit) refusals() []string {
 // record counts a backup's reads of q, and fails one that went past half of the limit.
 func (l *deliveryLimit) record(b *backup, q *queue) error {
 	e := b.manifest.entry(q.name)
-	if e.Status == "unread" && b.fault.harmless() {
+	if (e.Status == "unread" || e.UnchangedSince != "") && b.fault.harmless() {
 		return nil
 	}
 	l.mostReturns++
@@ -98,7 +98,7 @@ func (l *deliveryLimit) record(b *backup, q *queue) error {
 		l.mostReturns++ // It may have read again.
 	}
 	// From 4.3 a finished read costs nothing.
-	if e.Status == complete && l.value != noLimit && !q.broker.ClusterAtLeast(4, 3) {
+	if e.Status == complete && e.UnchangedSince == "" && l.value != noLimit && !q.broker.ClusterAtLeast(4, 3) {
 		if l.limitedReads++; l.limitedReads > l.value/2 {
 			return fmt.Errorf("backups have used %d of the queue's %d deliveries, which is more than half", l.limitedReads, l.value)
 		}

@@ -29,15 +29,16 @@ type manifest struct {
 
 // An entry is a manifest's claims about one queue.
 type entry struct {
-	Name          string         `json:"name"`
-	Status        outcome        `json:"status"`
-	Code          string         `json:"reason_code"`
-	Count         int            `json:"message_count"`
-	Unseen        int            `json:"unseen_messages"`
-	UnseenByCause map[string]int `json:"unseen_by_cause"`
-	UnseenUnknown bool           `json:"unseen_unknown"`
-	Effects       []coded        `json:"effects"`
-	Republished   int            `json:"republished_messages"`
+	Name           string         `json:"name"`
+	Status         outcome        `json:"status"`
+	Code           string         `json:"reason_code"`
+	Count          int            `json:"message_count"`
+	Unseen         int            `json:"unseen_messages"`
+	UnseenByCause  map[string]int `json:"unseen_by_cause"`
+	UnseenUnknown  bool           `json:"unseen_unknown"`
+	Effects        []coded        `json:"effects"`
+	Republished    int            `json:"republished_messages"`
+	UnchangedSince string         `json:"unchanged_since"`
 }
 
 type coded struct {

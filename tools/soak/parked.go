@@ -61,6 +61,9 @@ func (p *parkedQueue) backUp(ctx context.Context, x *executor, random *rand.Rand
 	if b.folder != p.folder {
 		p.conditions, p.folder = append(p.conditions, "storage folder changed"), b.folder
 	}
+	if e.UnchangedSince != "" {
+		p.conditions = append(p.conditions, "unchanged, and not read")
+	}
 	if e.Republished > 0 {
 		p.conditions = append(p.conditions, "messages on their last delivery")
 	}

@@ -93,6 +93,11 @@ func describe(ctx context.Context, backups *archive.Archive, id string, memory *
 	return entry, nil
 }
 
+// SeriesOf returns the [Entry.Series] of the backups that a job takes of a cluster.
+func SeriesOf(cluster string, job config.Job) string {
+	return seriesOf(&manifest.Manifest{FormatVersion: manifest.FormatVersion, SourceCluster: cluster, Selection: job.Source.Queues, Labels: job.Labels})
+}
+
 func seriesOf(m *manifest.Manifest) string {
 	return config.Fingerprint(m.SourceCluster, m.Selection, m.Labels, m.FromOriginalTool())
 }

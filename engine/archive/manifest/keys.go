@@ -84,7 +84,7 @@ func SequenceOf(key string) int {
 
 // IsContent reports whether a backup writes such a key. Other keys in its folder are not the backup's.
 func IsContent(key string) bool {
-	return segmentKey.MatchString(key) || definitionsKey.MatchString(key) || key == DeletionMarker
+	return segmentKey.MatchString(key) || definitionsKey.MatchString(key) || key == DeletionMarker || key == LinkMarker
 }
 
 // SplitCycle returns the id of a continuous backup's first cycle, and the number of the

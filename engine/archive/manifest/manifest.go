@@ -125,6 +125,12 @@ type Queue struct {
 	RepublishedMessages int64 `json:"republished_messages,omitempty"`
 	// HoldMillis is how long the backup hid the queue's messages.
 	HoldMillis int64 `json:"hold_ms"`
+	// Position lets a later backup see that a quorum queue has not changed.
+	Position *Position `json:"position,omitempty"`
+	// UnchangedSince is the id of the backup that read the messages, if this backup did not.
+	// UnchangedAt is when this backup found that the queue still had them.
+	UnchangedSince string `json:"unchanged_since,omitempty"`
+	UnchangedAt    int64  `json:"unchanged_at,omitempty"`
 
 	Stream   *Stream   `json:"stream,omitempty"`
 	Segments []Segment `json:"segments"`

@@ -35,6 +35,9 @@ func (m *Manifest) Derive() *Manifest {
 
 func (q *Queue) derive() {
 	q.Status = cmp.Or(q.Status, Captured)
+	if !q.Reusable() {
+		q.Position = nil // Reconciliation has found more than the read did.
+	}
 	q.Segments = append([]Segment{}, q.Segments...)
 	q.MessageCount, q.FirstMessageTimestamp, q.LastMessageTimestamp = q.RecordCount(), nil, nil
 	var captured *Range

@@ -127,9 +127,7 @@ func (u *uploader) create(ctx context.Context, batch []*spooledSegment) (int, er
 
 // skipTakenNumbers continues after the segments that an earlier or a racing job has stored.
 func (u *uploader) skipTakenNumbers(ctx context.Context) error {
-	objects, err := u.folder.List(ctx, u.prefix)
-	for _, object := range objects {
-		u.next = max(u.next, manifest.SequenceOf(object.Key)+1)
-	}
+	free, err := firstFreeSequence(ctx, u.folder, u.prefix)
+	u.next = max(u.next, free)
 	return err
 }

@@ -46,7 +46,11 @@ type Record struct {
 }
 
 // Counts are what a dry run learns of a queue. A count that the broker does not give is nil.
-type Counts struct{ Messages, Unacknowledged *int64 }
+type Counts struct {
+	Messages, Unacknowledged *int64
+	// UnchangedSince is the backup that read the queue, if the queue needs no read.
+	UnchangedSince string
+}
 
 // Settings are the parts of a job that say how to read.
 type Settings struct {

@@ -8,6 +8,8 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
@@ -22,10 +24,14 @@ type admission struct {
 	// queue is as the latest listing has it.
 	queue     discover.Queue
 	inspector *inspector
+	changes   changeDetector
+	draft     *archive.Draft
 	memory    *memoryBudget
 	spool     spoolShare
 	// measuredCost is the broker's memory for each message, from a read that ran over its estimate.
 	measuredCost int64
+	// copyFailed means that the queue's earlier copy cannot be reused.
+	copyFailed bool
 }
 
 // permit allows one read.
@@ -34,6 +40,8 @@ type permit struct {
 	verdict safety.Verdict
 	// room is nil for an empty queue that needs no read.
 	room *reservation
+	// unchanged has the segments of a queue that needs no read, because an earlier backup had them.
+	unchanged *manifest.Queue
 }
 
 // admit returns once every rule agrees and there is room. A refusal is a [reason.Reason].
@@ -42,6 +50,16 @@ func (a *admission) admit(ctx context.Context, conn *amqp091.Conn, access vhostA
 		facts, err := a.inspectAlone(ctx, conn, access)
 		if err != nil {
 			return permit{}, err
+		}
+		// The rules below protect a queue from a read, so they do not apply to a queue that needs none.
+		if !a.copyFailed {
+			if stored := a.changes.findUnchanged(ctx, a.queue, facts); stored != nil {
+				if copied := copyUnchanged(ctx, a.draft, a.queue, stored); copied != nil {
+					return permit{facts: facts, unchanged: copied}, nil
+				}
+				a.copyFailed = true
+				continue // The attempt took time, so the facts are old.
+			}
 		}
 		verdict, read, refusal := facts.decide()
 		if !read {

@@ -122,7 +122,9 @@ func (i *inspector) addDeliveryFacts(ctx context.Context, conn *amqp091.Conn, f 
 	}
 	err := hold.CheckRescue(ctx, conn, f.Queue.Name)
 	if err == nil {
-		f.recorded, err = l.load(ctx, conn, f.Queue.Name)
+		var note ledgerNote
+		note, err = l.load(ctx, conn, f.Queue.Name)
+		f.recorded, f.token = note.Usage, note.Token
 	}
 	if f.MachineVersion == 0 && f.recorded.Free {
 		f.MachineVersion = safety.FreeNackMachine // A member is down, but a queue never goes back to an older state machine.
@@ -146,6 +148,13 @@ type queueFacts struct {
 	ledger *ledger
 	// recorded is the ledger's entry. Usage is that entry, brought up to date.
 	recorded safety.Usage
+	// token is that of the ledger's entry, if it has one.
+	token string
+}
+
+// isParked reports whether this is a quorum queue with messages and no consumer, and this job has its lock and ledger.
+func (f *queueFacts) isParked() bool {
+	return f.ledger != nil && f.State.Ready > 0 && f.State.Consumers == 0
 }
 
 // decide is the one decision of a run and a dry run. An empty queue is never refused,
@@ -178,12 +187,16 @@ func (f *queueFacts) addStats(stats management.QueueStats) {
 
 // saveUsage writes the ledger, unless the ledger has that usage already.
 func (f *queueFacts) saveUsage(ctx context.Context, conn *amqp091.Conn, usage safety.Usage) error {
-	if f.ledger == nil || usage == f.recorded {
+	return f.saveNote(ctx, conn, usage, f.token)
+}
+
+func (f *queueFacts) saveNote(ctx context.Context, conn *amqp091.Conn, usage safety.Usage, token string) error {
+	if f.ledger == nil || usage == f.recorded && token == f.token {
 		return nil
 	}
-	err := f.ledger.save(ctx, conn, f.Queue.Name, usage)
+	err := f.ledger.save(ctx, conn, f.Queue.Name, usage, token)
 	if err == nil {
-		f.recorded = usage
+		f.recorded, f.token = usage, token
 	}
 	return err
 }

@@ -38,25 +38,42 @@ type ledger struct {
 type ledgerNote struct {
 	Version int `json:"v"`
 	safety.Usage
+	// Token is new with each read that may give a position. It ends with the queue, as the note does.
+	Token string `json:"token,omitempty"`
 }
 
-func (l *ledger) load(ctx context.Context, conn *amqp091.Conn, queue string) (safety.Usage, error) {
+func (l *ledger) load(ctx context.Context, conn *amqp091.Conn, queue string) (ledgerNote, error) {
 	notes, err := l.notesOf(ctx, conn, queue)
 	if err != nil {
-		return safety.Usage{}, fmt.Errorf("read the delivery ledger: %w", err)
+		return ledgerNote{}, fmt.Errorf("read the delivery ledger: %w", err)
 	}
 	if len(notes) == 0 {
-		return l.earlier.load(ctx, l.vhost, queue)
+		usage, err := l.earlier.load(ctx, l.vhost, queue)
+		return ledgerNote{Usage: usage}, err
 	}
+	return mergeNotes(notes)
+}
+
+// currentToken asks the broker again. It returns "" on any doubt.
+func (l *ledger) currentToken(ctx context.Context, queue string) string {
+	bindings, err := l.client.BindingsBetween(ctx, l.vhost, broker.LedgerExchange, queue)
+	if err != nil || len(bindings) != 1 {
+		return ""
+	}
+	note, _ := mergeNotes([]string{bindings[0].RoutingKey}) // A note that cannot be read has no token.
+	return note.Token
+}
+
+func mergeNotes(notes []string) (ledgerNote, error) {
 	// A job that was killed between two requests leaves two notes.
-	var most safety.Usage
+	var most ledgerNote
 	for _, text := range notes {
 		var note ledgerNote
 		if json.Unmarshal([]byte(text), &note) != nil || note.Version != ledgerVersion {
 			return most, unreadableLedger("the queue's binding from exchange " + broker.LedgerExchange)
 		}
 		if note.Returns >= most.Returns {
-			most = note.Usage
+			most = note
 		}
 	}
 	return most, nil
@@ -93,8 +110,8 @@ func (l *ledger) fetch(ctx context.Context, conn *amqp091.Conn) (map[string][]st
 	return notes, nil
 }
 
-func (l *ledger) save(ctx context.Context, conn *amqp091.Conn, queue string, usage safety.Usage) error {
-	note, _ := json.Marshal(ledgerNote{Version: ledgerVersion, Usage: usage}) // A note has only numbers and booleans.
+func (l *ledger) save(ctx context.Context, conn *amqp091.Conn, queue string, usage safety.Usage, token string) error {
+	note, _ := json.Marshal(ledgerNote{Version: ledgerVersion, Usage: usage, Token: token}) // A note has only plain values.
 	old, err := l.notesOf(ctx, conn, queue)
 	if err == nil {
 		l.remember(queue, append(old, string(note))...) // Until the broker has answered, it may have any of them.

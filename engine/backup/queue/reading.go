@@ -3,6 +3,7 @@ package queue
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"log/slog"
 	"slices"
@@ -57,12 +58,16 @@ type reading struct {
 	account capture.Account
 	// missed were counted as ready, were not delivered, and are still in a classic queue.
 	missed int64
+	// position is set if nothing but this read happened to a quorum queue.
+	position *manifest.Position
 }
 
 // run reads the queue if that is needed, and accounts for the messages that it did not get.
 func (r *reading) run(ctx context.Context, conn *amqp091.Conn) error {
 	r.account = capture.Account{Attached: r.facts.State.Consumers > 0, Unproven: r.room == nil && r.facts.zeroNeedsProof()}
-	if r.room != nil {
+	if r.unchanged != nil {
+		r.taken, r.position = r.unchanged.MessageCount, r.unchanged.Position
+	} else if r.room != nil {
 		if err := r.take(ctx, conn); err != nil {
 			return err
 		}
@@ -97,6 +102,7 @@ func (r *reading) take(ctx context.Context, conn *amqp091.Conn) error {
 		},
 	})
 
+	watch := watchLog(ctx, r.admission.changes.client, f)
 	r.guard = newHoldGuard(ctx, r.room.budget.gauge)
 	r.guard.watch(f.Facts, r.room)
 	meter := events.Meter(event.Read)
@@ -119,7 +125,14 @@ func (r *reading) take(ctx context.Context, conn *amqp091.Conn) error {
 	meter.Flush()
 	events.Emit(event.Event{Kind: event.Released, Duration: outcome.Held})
 	r.history.add(events.Log(), outcome, r.guard.end(), err)
-	return r.keepOrDiscard(ctx, cmp.Or(r.recordOutcome(ctx, conn, err), err), outcome.Dropped > 0)
+	var token string
+	if watch != nil && err == nil {
+		token = rand.Text()
+	}
+	if err = cmp.Or(r.recordOutcome(ctx, conn, token, err), err); err == nil && token != "" {
+		r.position = watch.positionAfter(ctx, conn, outcome, r.taken, token)
+	}
+	return r.keepOrDiscard(ctx, err, outcome.Dropped > 0)
 }
 
 // write runs on the goroutine that reads the AMQP connection, and so does the writer's Append.
@@ -176,7 +189,7 @@ func (r *reading) decideAgain(ctx context.Context, conn *amqp091.Conn, found bro
 
 // recordOutcome comes before the vhost's lock is freed, or it could overwrite the next
 // backup's entry. A read that failed still shows the next read how much room to ask for.
-func (r *reading) recordOutcome(ctx context.Context, conn *amqp091.Conn, readErr error) error {
+func (r *reading) recordOutcome(ctx context.Context, conn *amqp091.Conn, token string, readErr error) error {
 	f := r.facts
 	if f.Queue.Type != config.Quorum {
 		return nil
@@ -191,7 +204,7 @@ func (r *reading) recordOutcome(ctx context.Context, conn *amqp091.Conn, readErr
 	if warning, due := f.UsageWarning(after); due && readErr == nil && r.taken > 0 {
 		r.warnings.AddAbout(r.queue, warning)
 	}
-	if err := f.saveUsage(ctx, conn, after); readErr == nil && !errors.Is(err, broker.ErrNotFound) {
+	if err := f.saveNote(ctx, conn, after, token); readErr == nil && !errors.Is(err, broker.ErrNotFound) {
 		return err
 	}
 	return nil
@@ -257,7 +270,10 @@ func (r *reading) discard(ctx context.Context) {
 // store finishes the upload, with the messages back in their queue.
 func (r *reading) store() (record capture.Record, err error) {
 	record.Queue = r.queue.NewEntry(manifest.Captured, r.short)
-	record.Protocol, record.MessageCount = manifest.OverAMQP, r.taken
+	record.Protocol, record.MessageCount, record.Position = manifest.OverAMQP, r.taken, r.position
+	if u := r.unchanged; u != nil {
+		record.Segments, record.UnchangedSince, record.UnchangedAt = u.Segments, u.UnchangedSince, u.UnchangedAt
+	}
 	if r.short.Code != "" {
 		record.Status = manifest.Truncated
 	}

@@ -40,6 +40,7 @@ type Source struct {
 	warnings  *capture.Warnings
 	locks     *Locks
 	inspector *inspector
+	changes   changeDetector
 	memory    *memoryBudget
 	// spool is an empty share, which each queue copies.
 	spool spoolShare
@@ -51,11 +52,12 @@ type Source struct {
 }
 
 // NewSource makes no request. checkStorage must fail if the backup's storage cannot be written.
-func NewSource(b *discover.Broker, locks *Locks, settings capture.Settings, warnings *capture.Warnings, checkStorage func() error) (*Source, error) {
+func NewSource(b *discover.Broker, locks *Locks, earlier EarlierBackups, settings capture.Settings, warnings *capture.Warnings, checkStorage func() error) (*Source, error) {
 	spoolBytes, err := spool.Room(settings.SpoolDir)
 	return &Source{
 		broker: b, settings: settings, warnings: warnings, locks: locks, checkStorage: checkStorage,
 		inspector: &inspector{client: b.Client.Management, catalog: b.Catalog, settings: settings},
+		changes:   changeDetector{client: b.Client.Management, earlier: earlier},
 		memory:    newMemoryBudget(b.Client.Management, settings.MaxHeldBytes),
 		spool:     spoolShare{total: spoolBytes, budget: semaphore.NewWeighted(spoolBytes)},
 	}, err
@@ -91,6 +93,10 @@ func (s *Source) Preview(ctx context.Context, q discover.Queue) (counts capture.
 			return err
 		}
 		counts = capture.Counts{Messages: new(facts.State.Ready), Unacknowledged: facts.unacknowledged()}
+		if stored := s.changes.findUnchanged(ctx, q, facts); stored != nil && stored.CheckReusable(ctx) == nil {
+			counts.UnchangedSince = readBy(stored)
+			return nil
+		}
 		return s.previewRead(ctx, q, facts)
 	})
 	return counts, err
@@ -120,7 +126,7 @@ func (s *Source) previewRead(ctx context.Context, q discover.Queue, facts *queue
 
 // Capture reads the queue, as often as it takes. Even with an error, the record has the effects of the reads.
 func (s *Source) Capture(ctx context.Context, task capture.Task) (record capture.Record, err error) {
-	admission := &admission{queue: task.Queue, inspector: s.inspector, memory: s.memory, spool: s.spool}
+	admission := &admission{queue: task.Queue, inspector: s.inspector, changes: s.changes, draft: task.Draft, memory: s.memory, spool: s.spool}
 	defer admission.spool.release()
 	var past history
 	var read *reading

@@ -27,13 +27,32 @@ type consumers struct {
 
 	channels []*amqp091.Channel
 	all      []consumer
+	nacks    int
+}
+
+// logEntries counts one for each consume, cancel, nack and closed channel.
+func (c *consumers) logEntries() int64 {
+	entries := len(c.all) + c.nacks + len(c.channels)
+	for _, each := range c.all {
+		if each.cancelled {
+			entries++
+		}
+	}
+	return int64(entries)
 }
 
 type consumer struct {
 	channel *amqp091.Channel
 	tag     string
 	// after is the last delivery tag before this consumer's first. Only a read on one channel uses it.
-	after uint64
+	after     uint64
+	cancelled bool
+}
+
+// cancel may be called again, which the broker ignores.
+func (c *consumer) cancel(ctx context.Context) error {
+	c.cancelled = true
+	return c.channel.Cancel(ctx, c.tag)
 }
 
 func (c *consumers) openChannel(ctx context.Context) error {
@@ -79,8 +98,7 @@ func (c *consumers) add(ctx context.Context, prefetch int) error {
 	if err := c.channel().Consume(ctx, c.queue.Name, tag, prefetch, arguments); err != nil {
 		return err
 	}
-	active := c.all[number-1]
-	return active.channel.Cancel(ctx, active.tag)
+	return c.all[number-1].cancel(ctx)
 }
 
 // release returns every held message. Whatever fails, the channels are closed,
@@ -88,8 +106,8 @@ func (c *consumers) add(ctx context.Context, prefetch int) error {
 func (c *consumers) release(ctx context.Context, rescuer *rescuer) (Rescue, error) {
 	if rescuer.used() || c.method.Return != safety.ByClosing {
 		// An ack or a nack renews a consumer's credit, so the broker would send it more.
-		for _, each := range c.all {
-			if each.channel.Cancel(ctx, each.tag) != nil {
+		for i := range c.all {
+			if c.all[i].cancel(ctx) != nil {
 				break // The channel has ended, which closing it reports.
 			}
 		}
@@ -129,6 +147,7 @@ func (c *consumers) requeue(ctx context.Context, acknowledged map[uint64]bool) e
 			upTo--
 		}
 		if upTo != each.after {
+			c.nacks++
 			if err := nack(ctx, upTo); err != nil {
 				return err
 			}

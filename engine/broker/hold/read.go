@@ -56,6 +56,8 @@ type Result struct {
 	Held time.Duration
 	// Rotated means that a quorum queue got its first messages back behind others.
 	Rotated bool
+	// LogEntries is how many entries a finished read adds to a quorum queue's Raft log, if it rescues nothing.
+	LogEntries int64
 	Rescue
 }
 
@@ -93,5 +95,6 @@ func Read(ctx context.Context, conn *amqp091.Conn, q broker.Queue, state broker.
 	rescue, releaseErr := held.release(uncancelled, rescuer)
 	end := in.progress()
 	result := Result{Held: time.Since(start), Rescue: rescue, Rotated: isQuorum && readErr != nil && end.lastRedelivered}
+	result.LogEntries = held.logEntries()
 	return result, cmp.Or(end.stopped, readErr, releaseErr)
 }

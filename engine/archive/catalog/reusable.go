@@ -1,0 +1,67 @@
+package catalog
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+)
+
+// ReusableQueues finds the entries that a new backup of one series could reuse. It lists
+// the backups on first use, and opens only as many as it needs. It is safe for concurrent use.
+type ReusableQueues struct {
+	backups *archive.Archive
+	series  string
+
+	mu sync.Mutex
+	// unopened are the series' finished backups that have not been looked at, newest first.
+	unopened []Entry
+	// newest has each queue's newest entry with messages, or nil if that entry is not reusable.
+	newest map[subject]*archive.StoredQueue
+	err    error
+}
+
+// NewReusableQueues makes no request.
+func NewReusableQueues(backups *archive.Archive, series string) *ReusableQueues {
+	return &ReusableQueues{backups: backups, series: series}
+}
+
+// Find returns the queue's entry in the newest finished backup that has any of its messages,
+// or nil if there is none or it is not reusable. After a failure it makes no more requests.
+func (r *ReusableQueues) Find(ctx context.Context, vhost, name string) (*archive.StoredQueue, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.newest == nil {
+		var entries []Entry
+		entries, r.err = List(ctx, r.backups)
+		r.unopened = slices.DeleteFunc(entries, func(e Entry) bool { return !e.Finished() || e.Series != r.series })
+		r.newest = map[subject]*archive.StoredQueue{}
+	}
+	for {
+		if stored, found := r.newest[subject{vhost, name}]; found {
+			return stored, nil
+		}
+		if r.err != nil || len(r.unopened) == 0 {
+			return nil, r.err
+		}
+		r.err, r.unopened = r.open(ctx, r.unopened[0].ID), r.unopened[1:]
+	}
+}
+
+func (r *ReusableQueues) open(ctx context.Context, id string) error {
+	backup, err := r.backups.Find(ctx, id)
+	if err != nil {
+		return err
+	}
+	for _, q := range backup.Manifest.Queues {
+		key := subject{q.Vhost, q.Name}
+		if _, found := r.newest[key]; found || len(q.Segments) == 0 {
+			continue
+		}
+		if r.newest[key] = nil; q.Reusable() && q.RecordCount() == q.MessageCount {
+			r.newest[key] = backup.StoredQueue(q)
+		}
+	}
+	return nil
+}
