@@ -2,7 +2,8 @@ package backup_test
 
 import (
 	"fmt"
-	"strings"
+	"regexp"
+	"slices"
 	"testing"
 	"time"
 
@@ -117,8 +118,9 @@ func TestLosingOneNodeOfThreeLosesNothing(t *testing.T) {
 	for i := range homeless {
 		wantUnread(t, m, fmt.Sprint("down-", i), "once its node")
 	}
-	if waits := strings.Count(f.log.String()[logged:], "waiting for the queue"); waits != 1 {
-		t.Errorf("%d queues were waited for", waits)
+	waitedFor := regexp.MustCompile(`trying again" vhost=\S+ queue=\S+`).FindAllString(f.log.String()[logged:], -1)
+	if waitedFor = slices.Compact(waitedFor); len(waitedFor) != 1 {
+		t.Errorf("these queues were waited for: %q", waitedFor)
 	}
 
 	// The job that had dialled the node resumes through another, past the lock that it left there.
