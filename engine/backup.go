@@ -31,16 +31,20 @@ func (r *BackupRequest) open(ctx context.Context) (_ storage.Store, hasSavedID b
 	if err != nil || r.SavedID == nil {
 		return store, false, err
 	}
-	id, err := loadSavedID(ctx, store, savedIDKey(r.Job), r.SavedID.MaxAge)
+	saved, err := loadSavedBackup(ctx, store, savedIDKey(r.Job), r.SavedID.MaxAge)
 	switch {
 	case errors.Is(err, storage.ErrNotFound), errors.Is(err, archive.ErrNotFound):
 		return store, false, nil
 	case err != nil:
 		return nil, false, fmt.Errorf("could not check storage for this job's earlier partial backup: %w", err)
-	case id != "" && r.SavedID.Reuse:
-		r.Job.BackupID = id
+	case saved != nil && (r.SavedID.Reuse || !r.failsOn(saved.Manifest)):
+		r.Job.BackupID = saved.ID
 	}
-	return store, id != "", nil
+	return store, saved != nil, nil
+}
+
+func (r *BackupRequest) failsOn(m *manifest.Manifest) bool {
+	return m.Accepting(r.Job.Backup.AllowPartialQueues).FailsJob()
 }
 
 // PlanBackup says what [Backup] would read and refuse. It takes no message and
@@ -58,16 +62,20 @@ func PlanBackup(ctx context.Context, req BackupRequest, observer event.Observer)
 }
 
 // NotRead gives the reason for each vhost and queue that a planned backup would not read.
+// Accepted queues come last.
 func NotRead(plan *backup.Plan) (reasons []string) {
+	var accepted []string
 	for _, vhost := range plan.UnreadVhosts {
 		reasons = append(reasons, vhost.String())
 	}
 	for _, q := range plan.Queues {
-		if q.Status != manifest.Captured {
+		if q.Accepted {
+			accepted = append(accepted, manifest.AboutQueue(q.Vhost, q.Name, manifest.AcceptedRemark+q.Reason))
+		} else if q.Status != manifest.Captured {
 			reasons = append(reasons, manifest.AboutQueue(q.Vhost, q.Name, q.Reason))
 		}
 	}
-	return reasons
+	return append(reasons, accepted...)
 }
 
 // Backup takes or resumes a backup. A partial backup is a result, not an error.
@@ -84,7 +92,7 @@ func Backup(ctx context.Context, req BackupRequest, observer event.Observer) (*b
 		}
 	}
 	result, err := backup.Run(ctx, req.Job, store, observer, backup.Options{ToolVersion: Version, Adopt: req.Adopt})
-	if err == nil && req.SavedID != nil && req.SavedID.SaveIfPartial && result.Manifest.Status == manifest.Partial {
+	if err == nil && req.SavedID != nil && req.SavedID.SaveIfPartial && req.failsOn(result.Manifest) {
 		if err := saveID(ctx, store, req.Job, req.Job.BackupID); err != nil {
 			return nil, fmt.Errorf("backup %q is stored but partial, and its id could not be saved for the next run: %w. "+
 				"To accept this backup, set backup_id to its id and allow_partial to true", req.Job.BackupID, err)
@@ -106,9 +114,10 @@ const (
 // previous run. Storage holds at most one saved id for each job. The next
 // [Backup] with these options clears the id, whether or not it reuses it.
 type SavedID struct {
-	// SaveIfPartial saves this run's id if its backup is partial.
+	// SaveIfPartial saves this run's id if its backup is partial for more than the queues that the job accepts.
 	SaveIfPartial bool `json:"save_if_partial,omitempty"`
-	// Reuse runs the job under the saved id, if there is one.
+	// Reuse runs the job under the saved id, if there is one. Without Reuse,
+	// the job does so only if it now accepts every queue that falls short in that backup.
 	Reuse bool `json:"reuse,omitempty"`
 	// MaxAge is the age after which a saved id is ignored.
 	MaxAge time.Duration `json:"max_age"`
@@ -119,22 +128,21 @@ func savedIDKey(job config.Job) string {
 	return savedIDFolder + strings.TrimPrefix(name, "sha256:")
 }
 
-// loadSavedID returns "" or a not-found error, unless the id is recent and its backup is still stored.
-func loadSavedID(ctx context.Context, store storage.Store, key string, maxAge time.Duration) (string, error) {
+// loadSavedBackup returns nil or a not-found error, unless the id is recent and its backup is still stored.
+func loadSavedBackup(ctx context.Context, store storage.Store, key string, maxAge time.Duration) (*archive.Backup, error) {
 	object, err := store.Stat(ctx, key)
 	if err != nil || object.Size == 0 || time.Since(object.Modified) > maxAge {
-		return "", err
+		return nil, err
 	}
 	id, err := storage.ReadAll(ctx, store, key, maxSavedIDBytes)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
 	backups, err := archive.New(store, config.Encryption{})
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	_, err = backups.Find(ctx, string(id))
-	return string(id), err
+	return backups.Find(ctx, string(id))
 }
 
 // saveID clears the saved id if id is empty. Clearing needs no permission to delete.

@@ -21,12 +21,15 @@ func newPruneCommand(c *console) *cobra.Command {
 		Long: `List the backups that no keep rule keeps, and delete them with --apply.
 
 A backup stays if any rule keeps it. Each series (cluster, selection and labels) is counted
-separately. Days, weeks and months are in UTC.
+separately. Days, weeks and months are in UTC. --keep-within counts back from a series' newest
+finished backup, so a job that has stopped keeps its history.
 
-Whatever the rules say, these stay: a series' newest complete backup, the last whole copy of
-a queue that is incomplete in newer backups, a backup that a restore or a copy is using, and a backup
-dated in the future. An unfinished backup is deleted only after a day without writes.`,
+Whatever the rules say, these stay: a series' newest complete backup, its newest backup that
+lacks only accepted queues, the last whole copy of a queue that is incomplete in newer backups,
+a backup that a restore or a copy is using, and a backup dated in the future.
+An unfinished backup is deleted only after a day without writes.`,
 		Example: `  rabbitmq-backup prune --path ./backups --keep-last 7
+  rabbitmq-backup prune --path ./backups --keep-within 7d --keep-weekly 4
   rabbitmq-backup prune --path s3://backups/prod --label schedule=nightly \
     --keep-daily 7 --keep-weekly 4 --keep-monthly 12 --apply`,
 		Args: cobra.NoArgs,
@@ -38,10 +41,11 @@ dated in the future. An unfinished backup is deleted only after a day without wr
 	cmd.Flags().IntVar(&keep.Daily, "keep-daily", 0, "keep the newest backup of each of the last `N` days that have one")
 	cmd.Flags().IntVar(&keep.Weekly, "keep-weekly", 0, "keep the newest backup of each of the last `N` weeks that have one")
 	cmd.Flags().IntVar(&keep.Monthly, "keep-monthly", 0, "keep the newest backup of each of the last `N` months that have one")
+	cmd.Flags().TextVar(&keep.Within, "keep-within", catalog.Span(0), "keep every backup within this `TIME` of the newest, such as 36h, 7d or 4w")
 	apply := cmd.Flags().Bool("apply", false, "delete the backups")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if keep.Validate() != nil {
-			return usagef("there is no valid keep rule. Set --keep-last, --keep-daily, --keep-weekly or --keep-monthly above 0, and none of them below 0")
+			return usagef("there is no valid keep rule. Set --keep-within, or set --keep-last, --keep-daily, --keep-weekly or --keep-monthly above 0. Set none of them below 0")
 		}
 		return nil
 	}

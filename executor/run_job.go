@@ -47,7 +47,7 @@ func (c *console) runJob(ctx context.Context, job monitoredJob) error {
 
 	var jobMetrics *metrics.Metrics
 	if job.Metrics != nil {
-		jobMetrics = metrics.New(job.Mode, filepath.Base(job.configPath))
+		jobMetrics = metrics.New(job.Mode, filepath.Base(job.configPath), job.Backup.AllowPartialQueues)
 		stop, err := c.openMetrics(ctx, jobMetrics, *job.Metrics)
 		if err != nil {
 			return err

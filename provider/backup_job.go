@@ -34,8 +34,8 @@ const (
 )
 
 var (
-	// backupScope names the arguments that decide which queues are read.
-	backupScope = []string{"queues", "force_queues", "max_held_bytes", "requeue_strategy", "stream_enabled", "spool_dir"}
+	// backupScope names the arguments that decide which queues are read, and which must be.
+	backupScope = []string{"queues", "force_queues", "allow_partial_queues", "max_held_bytes", "requeue_strategy", "stream_enabled", "spool_dir"}
 	// backupIdentity names the other arguments that decide whether this job took a stored backup.
 	backupIdentity = []string{
 		"backup_id", "labels", "triggers", "include_definitions", "stop_at_current_depth", "stream_consumers", "allow_partial",
@@ -48,7 +48,7 @@ type backupSettings struct {
 
 	Queues       config.Selection  `json:"queues"        job:"defines" doc:"The queues to back up. Defaults to all."`
 	Labels       map[string]string `json:"labels"        job:"defines" doc:"Labels to record in the backup, for finding it and for keep rules."`
-	AllowPartial bool              `json:"allow_partial" doc:"Accept a backup that had to leave some queues unread. Otherwise such a backup is stored, but the apply fails."`
+	AllowPartial bool              `json:"allow_partial" doc:"Accept a partial backup, whatever it lacks. Otherwise such a backup is stored, but the apply fails, unless allow_partial_queues names every queue that falls short."`
 }
 
 // backupJob is one backup to plan or take.
@@ -162,7 +162,7 @@ func (b backupJob) reportPlan(plan *backup.Plan, address string, diags *diag.Dia
 	warnList(diags, "The backup will not read these queues", engine.NotRead(plan))
 	if len(plan.Refused())+len(plan.UnreadVhosts) > 0 && !b.AllowPartial {
 		diags.AddWarning("The backup will be partial", "The backup will be stored, but the apply will fail. "+
-			"Fix the causes listed for the unread queues, exclude those queues, or set allow_partial = true.")
+			"Fix the causes listed for the unread queues, exclude those queues, name them in allow_partial_queues, or set allow_partial = true.")
 	}
 	warnList(diags, aboutBackup, plan.Warnings)
 }
@@ -214,15 +214,20 @@ func (b backupJob) take(ctx context.Context, c *client, show func(line string), 
 
 // reportResult adds the warnings about a finished backup, or an error if it is not acceptable.
 func (b backupJob) reportResult(result *backup.Result, diags *diag.Diagnostics) {
-	m := result.Manifest
+	m := result.Manifest.Accepting(b.AllowPartialQueues)
 	warnList(diags, "Last good copies of the queues that fall short", result.LastGoodCopies.Lines())
 	warnList(diags, "The backup affected its source", m.Effects())
 	warnList(diags, "Some messages could not be read", m.UnseenRemarks())
 	short := m.Shortfalls()
-	if m.Status == manifest.Partial && !b.AllowPartial {
-		remedy := "set allow_partial = true. Otherwise fix the causes above, and take another backup under a new backup_id"
+	if m.FailsJob() && !b.AllowPartial {
+		remedy := "set allow_partial = true"
+		if m.Accepting([]string{"*"}).OnlyAcceptedShortfalls() {
+			remedy = "name these queues in allow_partial_queues, or " + remedy
+		}
 		if b.id == nil {
-			remedy = "set allow_partial = true and apply within a day. Otherwise fix the causes above, and apply again"
+			remedy += ", and apply within a day. Otherwise fix the causes above, and apply again"
+		} else {
+			remedy += ". Otherwise fix the causes above, and take another backup under a new backup_id"
 		}
 		diags.Append(pointAt(diag.NewErrorDiagnostic(backupPartial, fmt.Sprintf(
 			"Backup %q is stored, but is incomplete:\n%s\n\nTo accept this backup, %s.", m.BackupID, bulletList(short), remedy)), "allow_partial"))

@@ -24,7 +24,7 @@ type backupsQuery struct {
 
 // policy returns nil if the query has no keep rule.
 func (q backupsQuery) policy() *catalog.KeepPolicy {
-	if q.Last == 0 && q.Daily == 0 && q.Weekly == 0 && q.Monthly == 0 {
+	if !q.HasRule() {
 		return nil
 	}
 	return &q.KeepPolicy
@@ -47,7 +47,7 @@ type backupsResults struct {
 	Backups    []catalogueEntry `json:"backups"     doc:"The backups that have the labels and the status, newest first."`
 	IDs        []string         `json:"ids"         doc:"The ids of the listed backups, in the same order."`
 	ExpiredIDs []string         `json:"expired_ids" doc:"The backups that no keep rule keeps, oldest first; none if there is no rule. Backups listed in kept are left out."`
-	Kept       []catalog.Kept   `json:"kept" doc:"The backups that stay although no keep rule keeps them, each with a text and a code: newest_complete, last_copy (of a queue that is incomplete in newer backups), in_use (by a restore), misdated, running, unfinished, unreadable or original_tool."`
+	Kept       []catalog.Kept   `json:"kept" doc:"The backups that stay although no keep rule keeps them, each with a text and a code: newest_complete, newest_accepted (which lacks only accepted queues), last_copy (of a queue that is incomplete in newer backups), in_use (by a restore), misdated, running, unfinished, unreadable or original_tool."`
 }
 
 type catalogueEntry struct {

@@ -25,7 +25,7 @@ func sample(t reflect.Type) string {
 		return `"quorum"`
 	case t == reflect.TypeFor[config.Instant]():
 		return `"2027-01-01T00:00:00Z"`
-	case t.Name() == "duration":
+	case t.Name() == "duration", t.Name() == "Span":
 		return `"1h"`
 	}
 	switch t.Kind() {

@@ -28,6 +28,7 @@ type capturedQueue struct {
 	Status         string          `json:"status" doc:"complete, partial, unread or skipped."`
 	Reason         string          `json:"reason" doc:"Why the status is not complete, and what to do about it."`
 	ReasonCode     string          `json:"reason_code" doc:"The reason as a code, which stays the same in every release."`
+	Accepted       bool            `json:"accepted" doc:"Whether the queue falls short and was named in allow_partial_queues when the backup was taken."`
 	MessageCount   int64           `json:"message_count"`
 	UnseenMessages *int64          `json:"unseen_messages" doc:"How many messages were in the queue but could not be read by any client. Null if unknown."`
 	Effects        []reason.Reason `json:"effects" doc:"What the read did to the source other than briefly hiding its messages, each with a code and a text."`
@@ -36,7 +37,7 @@ type capturedQueue struct {
 func newCapturedQueue(q manifest.Queue) capturedQueue {
 	return capturedQueue{
 		Vhost: q.Vhost, Name: q.Name, QueueType: string(q.QueueType),
-		Status: string(q.Status), Reason: q.Reason, ReasonCode: string(q.ReasonCode),
+		Status: string(q.Status), Reason: q.Reason, ReasonCode: string(q.ReasonCode), Accepted: q.Accepted,
 		MessageCount: q.MessageCount, UnseenMessages: q.Unseen(), Effects: q.Effects,
 	}
 }

@@ -65,8 +65,8 @@ func newPruneResource(c *client) pruneResource {
 	return pruneResource{jobResource[pruneArguments, pruneAttributes]{client: c, model: model[pruneArguments, pruneAttributes]{
 		name: "prune",
 		description: "Deletes exactly the listed backups from storage. The plan fails if a listed backup is running, is being restored, " +
-			"is the newest complete backup of its cluster, selection and labels, or has the last whole copy of a queue " +
-			"that is incomplete in newer backups. Destroying the resource does nothing.",
+			"is the newest complete backup of its cluster, selection and labels, is the newest that lacks only accepted queues, " +
+			"or has the last whole copy of a queue that is incomplete in newer backups. Destroying the resource does nothing.",
 	}}}
 }
 

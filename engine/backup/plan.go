@@ -50,11 +50,13 @@ type PlannedQueue struct {
 	ReasonCode reason.Code          `json:"reason_code,omitempty"`
 	// UnchangedSince is the backup that read the queue, if the queue would not be read again.
 	UnchangedSince string `json:"unchanged_since,omitempty"`
+	// Accepted means that the queue would be left unread, and that allow_partial_queues allows that.
+	Accepted bool `json:"accepted,omitempty"`
 }
 
-// Refused returns the queues that would be left unread, making the backup partial.
+// Refused returns the queues that would be left unread and are not accepted, which fails the job.
 func (p *Plan) Refused() []PlannedQueue {
-	return slices.DeleteFunc(slices.Clone(p.Queues), func(q PlannedQueue) bool { return q.Status != manifest.Unread })
+	return slices.DeleteFunc(slices.Clone(p.Queues), func(q PlannedQueue) bool { return q.Status != manifest.Unread || q.Accepted })
 }
 
 // NewPlan decides as [Run] would. It takes no message and writes nothing. The
@@ -91,7 +93,7 @@ func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer 
 	group.SetLimit(job.Backup.MaxConcurrentQueues)
 	for i, q := range queues {
 		group.Go(func() (err error) {
-			planned[i], err = planQueue(ctx, in.sourceOf(q), q)
+			planned[i], err = planQueue(ctx, in.sourceOf(q), q, job.Backup.AllowPartialQueues)
 			return err
 		})
 	}
@@ -106,7 +108,7 @@ func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer 
 }
 
 // planQueue returns the zero value for a queue that min_messages leaves out.
-func planQueue(ctx context.Context, source Source, q discover.Queue) (PlannedQueue, error) {
+func planQueue(ctx context.Context, source Source, q discover.Queue, allowPartial []string) (PlannedQueue, error) {
 	counts, err := source.Preview(ctx, q)
 	if amqp091.IsVhostRefusal(err) {
 		err = capture.AsOutage(err)
@@ -123,5 +125,6 @@ func planQueue(ctx context.Context, source Source, q discover.Queue) (PlannedQue
 	return PlannedQueue{
 		Vhost: q.Vhost, Name: q.Name, QueueType: q.Type, Messages: counts.Messages, Unacknowledged: counts.Unacknowledged,
 		Status: entry.Status, Reason: entry.Reason, ReasonCode: entry.ReasonCode, UnchangedSince: counts.UnchangedSince,
+		Accepted: entry.AcceptedBy(allowPartial),
 	}, nil
 }

@@ -155,7 +155,7 @@ func (r *run) newManifest(entries []manifest.Queue) *manifest.Manifest {
 			createdAt = min(createdAt, entry.SeenAt())
 		}
 	}
-	return &manifest.Manifest{
+	m := &manifest.Manifest{
 		BackupID:          r.job.BackupID,
 		CreatedAt:         createdAt,
 		CompletedAt:       time.Now().UnixMilli(),
@@ -171,4 +171,5 @@ func (r *run) newManifest(entries []manifest.Queue) *manifest.Manifest {
 		Lacks:             slices.Clone(r.reconciler.lacks),
 		Queues:            append([]manifest.Queue{}, entries...),
 	}
+	return m.Accepting(r.job.Backup.AllowPartialQueues)
 }

@@ -71,16 +71,21 @@ func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, backup
 		s.broker.Close()
 		return nil, nil, err
 	}
-	for _, pattern := range job.Backup.ForceQueues {
-		if !slices.ContainsFunc(selected, func(q discover.Queue) bool { return config.MatchAny([]string{pattern}, q.Name) }) {
-			s.warnings.Add(fmt.Sprintf("backup.force_queues: %q matches no selected queue. Correct the pattern or remove it", pattern))
-		}
-	}
+	s.warnOfUnmatched("force_queues", job.Backup.ForceQueues, selected)
+	s.warnOfUnmatched("allow_partial_queues", job.Backup.AllowPartialQueues, selected)
 	if s.started = time.Now(); cycle.Running != nil {
 		s.started = time.UnixMilli(cycle.Running.Manifest.CreatedAt)
 	}
 	s.streams = stream.NewSource(s.broker, s.settings, s.warnings, s.started, cycle.PreviousEnds)
 	return s, selected, nil
+}
+
+func (s *sources) warnOfUnmatched(setting string, patterns []string, selected []discover.Queue) {
+	for _, pattern := range patterns {
+		if !slices.ContainsFunc(selected, func(q discover.Queue) bool { return config.MatchAny([]string{pattern}, q.Name) }) {
+			s.warnings.Add(fmt.Sprintf("backup.%s: %q matches no selected queue. Correct the pattern or remove it", setting, pattern))
+		}
+	}
 }
 
 func (s *sources) sourceOf(q discover.Queue) Source {

@@ -40,6 +40,7 @@ type Backup struct {
 	StreamConsumers        []string        `json:"stream_consumers,omitempty" doc:"Stream consumers that should have a stored offset. A consumer without one causes a warning. All stored offsets are backed up, whether listed here or not." job:"defines"`
 	MaxHeldBytes           int64           `json:"max_held_bytes"             doc:"Broker memory that reads may use where the node's headroom cannot be read."`
 	ForceQueues            []string        `json:"force_queues,omitempty"     doc:"Queues to read in spite of the rules that protect them and the broker; * and ? are wildcards." job:"defines"`
+	AllowPartialQueues     []string        `json:"allow_partial_queues,omitempty" doc:"Queues that may be unread or incomplete without failing the job; * and ? are wildcards. The backup is still recorded as partial. Any other shortfall fails the job."`
 	SpoolDir               string          `json:"spool_dir,omitempty"        doc:"Where segments wait for upload. Defaults to the system's temporary directory."`
 }
 
@@ -81,6 +82,7 @@ func (b Backup) Validate() error {
 		f.add("max_held_bytes", "%d would let no message be read. Use a positive size", b.MaxHeldBytes)
 	}
 	checkNames(&f, "force_queues", b.ForceQueues)
+	checkNames(&f, "allow_partial_queues", b.AllowPartialQueues)
 	localPath(&f, "spool_dir", b.SpoolDir)
 	return f.err()
 }

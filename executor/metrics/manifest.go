@@ -25,7 +25,7 @@ func (m *Metrics) observeQueue(q *manifest.Queue) {
 	labels := func(more ...string) []string { return append(queueLabels(q.Vhost, q.Name, q.QueueType), more...) }
 	if q.Status.FallsShort() {
 		m.countShortfall(q.ReasonCode)
-		if _, counted := m.incompleteQueues.Load(manifest.QueueKey(q.Vhost, q.Name)); !counted {
+		if _, counted := m.incompleteQueues.Load(manifest.QueueKey(q.Vhost, q.Name)); !counted && !q.Accepted {
 			m.errors.Inc()
 		}
 	}

@@ -32,6 +32,8 @@ type Metrics struct {
 	unseen, unseenUnknown, effects *prometheus.GaugeVec
 	// incompleteQueues has the key of each queue that an event has counted among the errors.
 	incompleteQueues sync.Map
+	// allowPartial matches the queues whose shortfall is no error, unless the manifest says otherwise.
+	allowPartial []string
 
 	// job labels the metrics of the whole run, which appear once they are set.
 	job                                      prometheus.Labels
@@ -41,7 +43,7 @@ type Metrics struct {
 }
 
 // New starts the metrics of a run. name tells the jobs of one machine apart.
-func New(mode config.Mode, name string) *Metrics {
+func New(mode config.Mode, name string, allowPartialQueues []string) *Metrics {
 	registry := prometheus.NewRegistry()
 	factory := promauto.With(registry)
 	perQueue, perJob := []string{"vhost", "queue", "queue_type"}, []string{"mode", "config"}
@@ -55,6 +57,8 @@ func New(mode config.Mode, name string) *Metrics {
 	return &Metrics{
 		registry: registry,
 		started:  time.Now(),
+
+		allowPartial: allowPartialQueues,
 
 		messagesRead: counter("messages_read_total", "Messages read from the source.", perQueue),
 		bytesRead:    counter("bytes_read_total", "Bytes of messages read from the source.", perQueue),
@@ -71,7 +75,7 @@ func New(mode config.Mode, name string) *Metrics {
 		effects:       gauge("source_effects", "1 for each effect that the read had on a queue.", append(perQueue, "effect")),
 
 		job:         job,
-		errors:      counter("errors_total", "One for each part that is incomplete, such as a queue, and one if the run failed.", perJob).With(job),
+		errors:      counter("errors_total", "One for each part that is incomplete and not accepted, such as a queue, and one if the run failed.", perJob).With(job),
 		shortfalls:  gauge("shortfalls", "What made the backup partial, by reason code.", append(perJob, "reason")).MustCurryWith(job),
 		lastSuccess: gauge(lastSuccessName, "When the job last completed.", perJob),
 		lastRun:     gauge("last_run_timestamp_seconds", "When the last run ended.", perJob),
@@ -112,7 +116,7 @@ func (m *Metrics) Observe(e event.Event) {
 	case event.Rejected:
 		add(m.rejected, e.Messages)
 	case event.QueueFinished:
-		if e.Text != "" {
+		if e.Text != "" && !config.MatchAny(m.allowPartial, e.Queue) {
 			m.errors.Inc()
 			m.incompleteQueues.Store(manifest.QueueKey(e.Vhost, e.Queue), true)
 		}

@@ -47,6 +47,8 @@ type Entry struct {
 	UnseenMessages *int64 `json:"unseen_messages"`
 	// Lacks is what makes the backup partial besides its queues and vhosts.
 	Lacks []reason.Reason `json:"lacks,omitempty"`
+	// Accepted means that the backup is partial only for queues that its job accepted.
+	Accepted bool `json:"accepted,omitempty"`
 	// Deleting marks an Unfinished backup as what an interrupted deletion left.
 	Deleting bool `json:"deleting,omitempty"`
 	// Misdated means that the manifest is dated in the future. Its true place is
@@ -56,6 +58,26 @@ type Entry struct {
 
 // Finished reports whether the backup's job ran to its end.
 func (e Entry) Finished() bool { return e.Status == manifest.Complete || e.Status == manifest.Partial }
+
+// completeness orders finished backups by what they may lack.
+type completeness int
+
+const (
+	lacksAnything completeness = iota
+	lacksAcceptedQueues
+	lacksNothing
+)
+
+func (e Entry) completeness() completeness {
+	switch {
+	case e.Status == manifest.Complete:
+		return lacksNothing
+	case e.Accepted:
+		return lacksAcceptedQueues
+	default:
+		return lacksAnything
+	}
+}
 
 // HasLabels reports whether the backup has each of labels.
 func (e Entry) HasLabels(labels map[string]string) bool {

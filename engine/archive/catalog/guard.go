@@ -27,16 +27,21 @@ var errRunning = reason.Running.Because("it is a running continuous backup. Stop
 type guard struct {
 	now time.Time
 	// newest has the newest complete backup of each series.
-	newest     map[string]Entry
+	newest map[string]Entry
+	// accepted has the id of each series' newest backup with only accepted shortfalls, unless a complete one is newer.
+	accepted   map[string]string
 	lastCopies map[string]reason.Reason
 }
 
 // newGuard returns a guard that can judge chosen, which are among entries.
 func newGuard(ctx context.Context, backups *archive.Archive, entries, chosen []Entry) (guard, error) {
-	g := guard{now: time.Now(), newest: map[string]Entry{}, lastCopies: map[string]reason.Reason{}}
+	g := guard{now: time.Now(), newest: map[string]Entry{}, accepted: map[string]string{}, lastCopies: map[string]reason.Reason{}}
 	for name, series := range finishedBySeries(entries) {
 		if i := slices.IndexFunc(series, func(e Entry) bool { return e.Status == manifest.Complete }); i >= 0 {
 			g.newest[name] = series[i]
+		}
+		if i := slices.IndexFunc(series, func(e Entry) bool { return e.completeness() > lacksAnything }); i >= 0 && series[i].Accepted {
+			g.accepted[name] = series[i].ID
 		}
 		if series[0].FormatVersion == 0 || !slices.ContainsFunc(chosen, func(e Entry) bool { return e.Series == name }) {
 			continue
@@ -56,6 +61,8 @@ func (g guard) protection(entry Entry) reason.Reason {
 	switch {
 	case g.newest[entry.Series].ID == entry.ID:
 		return reason.NewestComplete.Because("it is the newest complete backup of its cluster, selection and labels. Take a newer backup first")
+	case g.accepted[entry.Series] == entry.ID:
+		return reason.NewestAccepted.Because("it is the newest backup of its cluster, selection and labels that lacks only accepted queues. Take a newer backup first")
 	case entry.Status == manifest.Running:
 		return errRunning
 	case entry.Status == manifest.Unreadable && !entry.Damaged:

@@ -27,6 +27,8 @@ func storeAs(tb testing.TB, a *archive.Archive, id string, createdAt int64, word
 			m.UnreadVhosts = append(m.UnreadVhosts, manifest.UnreadVhost{Name: state})
 		case name == "lacks":
 			m.Lacks = append(m.Lacks, reason.Reason{Code: reason.Code(state)})
+		case state == "accepted":
+			m.Queues = append(m.Queues, manifest.Queue{Vhost: "/", Name: name, Status: manifest.Unread, Accepted: true})
 		case state == "unread", state == "skipped":
 			m.Queues = append(m.Queues, manifest.Queue{Vhost: "/", Name: name, Status: manifest.QueueStatus(state)})
 		default:

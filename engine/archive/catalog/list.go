@@ -88,6 +88,7 @@ func describe(ctx context.Context, backups *archive.Archive, id string, memory *
 		TotalSegments:    m.TotalSegments,
 		UnseenMessages:   m.Unseen(),
 		Lacks:            m.Lacks,
+		Accepted:         m.OnlyAcceptedShortfalls(),
 	}
 	entry.Misdated = entry.datedAfter(time.Now().UnixMilli())
 	return entry, nil

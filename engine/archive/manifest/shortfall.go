@@ -15,7 +15,9 @@ import (
 func (s QueueStatus) FallsShort() bool { return s == Truncated || s == Unread }
 
 // Shortfalls says what the backup lacks and why, in a line for each vhost and queue.
-func (m *Manifest) Shortfalls() (lines []string) {
+// Accepted queues come last, so that a list which is cut short shows what fails the job.
+func (m *Manifest) Shortfalls() []string {
+	var lines, accepted []string
 	for _, vhost := range m.UnreadVhosts {
 		lines = append(lines, vhost.String())
 	}
@@ -23,11 +25,13 @@ func (m *Manifest) Shortfalls() (lines []string) {
 		lines = append(lines, lack.Text)
 	}
 	for _, q := range m.Queues {
-		if q.Status.FallsShort() {
+		if q.FailsJob() {
 			lines = append(lines, AboutQueue(q.Vhost, q.Name, q.Reason))
+		} else if q.Accepted {
+			accepted = append(accepted, AboutQueue(q.Vhost, q.Name, AcceptedRemark+q.Reason))
 		}
 	}
-	return lines
+	return append(lines, accepted...)
 }
 
 // Unseen returns how many of the queue's messages no client could read, or nil

@@ -1,0 +1,41 @@
+package catalog
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	at "terraform-provider-rabbitmqbackup/engine/archive/internal/archivetest"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/reason"
+	"terraform-provider-rabbitmqbackup/engine/storage/memory"
+)
+
+func TestRetentionGoesOnWhenEveryNightHasAnAcceptedQueue(t *testing.T) {
+	t.Parallel()
+	a, day := at.Must(archive.New(memory.New(), config.Encryption{})), 24*time.Hour
+	for night, words := range []string{"q dead", "q dead", "q dead=accepted", "q dead=accepted", "q dead=accepted", "q dead=accepted"} {
+		storeAs(t, a, fmt.Sprint("n", night), time.Now().Add(time.Duration(night-40)*day).UnixMilli(), words)
+	}
+	wantPruning(t, a, KeepPolicy{Within: Span(day + time.Hour)}, []string{"n0", "n2", "n3"}, map[string]reason.Code{"n1": reason.NewestComplete})
+	if _, err := Delete(t.Context(), a, []string{"n5"}, true); !errors.Is(err, reason.Reason{Code: reason.NewestAccepted}) {
+		t.Errorf("deleting the newest backup gave %v", err)
+	}
+
+	storeAs(t, a, "n6", time.Now().UnixMilli(), "q=unread dead=accepted")
+	wantPruning(t, a, KeepPolicy{Last: 1}, []string{"n4"}, map[string]reason.Code{"n1": reason.NewestComplete, "n5": reason.NewestAccepted})
+}
+
+func TestAPeriodThatEndsInAFailedNightKeepsItsNewestAcceptedBackup(t *testing.T) {
+	t.Parallel()
+	var entries []Entry
+	for i, accepted := range []bool{true, true, false, false} {
+		entry := entryAt(fmt.Sprintf("2027-01-0%dT01", i+1), manifest.Partial)
+		entry.Accepted = accepted
+		entries = append(entries, entry)
+	}
+	at.WantEqual(t, "expired", unwantedIDs(entries, KeepPolicy{Monthly: 1}), []string{"2027-01-01T01", "2027-01-03T01"})
+}
