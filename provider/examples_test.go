@@ -50,6 +50,9 @@ func TestRunbookNightlyBackup(t *testing.T) {
 	s.outputs("manifest_checksum", fmt.Sprintf("%q", checksumOf(s.files()["nightly-2027-01-03/manifest.json"])))
 	s.backUpNightly("2027-01-03").plans()
 	s.source.DrainInOrder(t, "orders", 5)
+
+	s.apply("-var=date=2027-01-04", fmt.Sprintf("-var=vhosts=[%q]", s.source.Name), "-var=keep={}", "-var=keep_within=1d").succeeds()
+	s.stores("nightly-2027-01-02", "nightly-2027-01-03", "nightly-2027-01-04")
 }
 
 func TestRunbookWeeklyDrill(t *testing.T) {
