@@ -50,7 +50,7 @@ The smallest configuration:
 		Example: `  rabbitmq-backup backup --config backup.yaml --dry-run
   rabbitmq-backup backup --config backup.yaml
   rabbitmq-backup backup --config backup.yaml --backup-id before-upgrade --format json`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error { return b.run(cmd.Context()) },
 	}
 	b.addTo(cmd, "use this `ID` instead of the file's, for example to resume a run",

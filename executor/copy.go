@@ -30,12 +30,7 @@ backup needs no key. If the destination has credentials of its own, use --to-con
 		Example: `  rabbitmq-backup copy --path ./backups --backup-id 2027-q1 --to s3://offsite/prod
   rabbitmq-backup copy --config backup.yaml --backup-id latest --to-config offsite.yaml`,
 		// Cobra's own check would quote the argument, which here is likely to be a URL with a secret.
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return errors.New("copy takes only flags. Pass the source with --path, and the destination with --to")
-			}
-			return nil
-		},
+		Args: onlyFlags,
 	}
 	flags, to, format := addBackupFlags(cmd), addDestinationFlags(cmd), addFormatFlag(cmd)
 	var request engine.CopyRequest

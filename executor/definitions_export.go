@@ -21,7 +21,7 @@ func newDefinitionsExportCommand(c *console) *cobra.Command {
 The broker is the file's source, or its target if it has no source. source.queues.vhosts
 limits the export. The result holds password hashes and the URIs of shovels and federation.`,
 		Example: `  rabbitmq-backup definitions-export --config backup.yaml --output definitions.json`,
-		Args:    cobra.NoArgs,
+		Args:    onlyFlags,
 	}
 	var configPath string
 	addConfigFlag(cmd, &configPath, "a job's YAML `FILE`, for its broker")

@@ -35,7 +35,7 @@ The file is compared with the target before the first write, and the target is r
 after the last. The restore section's mappings, selections and rules for conflicts apply.`,
 		Example: `  rabbitmq-backup definitions-import --config restore.yaml --input definitions.json --dry-run
   rabbitmq-backup definitions-import --config restore.yaml --input one-vhost.json --vhost orders`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error { return i.run(cmd.Context()) },
 	}
 	addConfigFlag(cmd, &i.configPath, "a job's YAML `FILE`, for its target and restore sections")

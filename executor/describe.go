@@ -41,7 +41,7 @@ func newDescribeCommand(c *console) *cobra.Command {
 		Short: "Show what a backup holds",
 		Example: `  rabbitmq-backup describe --path ./backups --backup-id latest
   rabbitmq-backup describe --path s3://backups/prod --backup-id 2027-q1 --format json > 2027-q1.json`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 	}
 	flags, format := addBackupFlags(cmd), addFormatFlag(cmd)
 	cmd.RunE = flags.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {

@@ -26,7 +26,7 @@ RFC 3339, and both ends of a window are included.`,
   rabbitmq-backup export --path ./backups --backup-id 2027-q1 --message-id 7f3a
   rabbitmq-backup export --path ./backups --backup-id 2027-q1 --output march.jsonl \
     --time-field timestamp --since 2027-03-01T00:00:00Z --until 2027-03-31T23:59:59Z`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 	}
 	flags := addBackupFlags(cmd)
 	flags.addIdentityFlag(cmd)

@@ -20,7 +20,7 @@ func newListCommand(c *console) *cobra.Command {
 		Example: `  rabbitmq-backup list --path ./backups
   rabbitmq-backup list --path 's3://backups/prod?region=eu-west-1' --label schedule=nightly
   rabbitmq-backup list --config backup.yaml --format json`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 	}
 	flags, format := addStorageFlags(cmd), addFormatFlag(cmd)
 	cmd.RunE = flags.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {

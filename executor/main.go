@@ -3,6 +3,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -38,6 +39,14 @@ func run(args []string) int {
 		c.reportError(err)
 	}
 	return exitCode(err)
+}
+
+// onlyFlags does not repeat a stray argument, which may be a URL with a secret in it.
+func onlyFlags(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes only flags. Put the name of a flag before each value", cmd.Name())
+	}
+	return nil
 }
 
 // checkNoneEmpty refuses the empty value that an unset shell variable leaves. Treated

@@ -32,7 +32,7 @@ An unfinished backup is deleted only after a day without writes.`,
   rabbitmq-backup prune --path ./backups --keep-within 7d --keep-weekly 4
   rabbitmq-backup prune --path s3://backups/prod --label schedule=nightly \
     --keep-daily 7 --keep-weekly 4 --keep-monthly 12 --apply`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 	}
 	flags, format := addStorageFlags(cmd), addFormatFlag(cmd)
 	flags.keys = append(flags.keys, "labels") // A job's file prunes that job's backups.

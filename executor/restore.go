@@ -53,7 +53,7 @@ The smallest configuration:
 		Example: `  rabbitmq-backup restore --config restore.yaml --dry-run
   rabbitmq-backup restore --config restore.yaml --report report.json
   rabbitmq-backup restore --config restore.yaml --backup-id before-upgrade --restart`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error { return r.run(cmd.Context()) },
 	}
 	r.addTo(cmd, "use this `ID`, or latest, instead of the file's", "print the plan and write nothing")

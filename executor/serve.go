@@ -14,7 +14,7 @@ func newServeCommand(c *console) *cobra.Command {
 		Use:    "serve",
 		Short:  "Answer one call from the Terraform provider, over stdin and stdout",
 		Hidden: true,
-		Args:   cobra.NoArgs,
+		Args:   onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return c.interruptible(cmd.Context(), "the call to end safely", func(ctx context.Context) error {
 				return remote.Serve(ctx, os.Stdin, c.stdout)

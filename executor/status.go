@@ -33,7 +33,7 @@ a file, or if a backup that may be the newest is unreadable or misdated.`,
 		Example: `  rabbitmq-backup status --path ./backups
   rabbitmq-backup status --path s3://backups/prod --label schedule=hourly --max-age 90m
   rabbitmq-backup status --config backup.yaml --format json`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 	}
 	flags, format := addStorageFlags(cmd), addFormatFlag(cmd)
 	flags.keys = append(flags.keys, "labels")

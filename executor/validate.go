@@ -23,7 +23,7 @@ func newValidateCommand(c *console) *cobra.Command {
 backup's checksums need no key; counting its records does.`,
 		Example: `  rabbitmq-backup validate --path ./backups --backup-id latest
   rabbitmq-backup validate --path s3://backups/prod --backup-id 2027-q1 --deep --checksum "$RECORDED"`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 	}
 	flags, format := addBackupFlags(cmd), addFormatFlag(cmd)
 	flags.addIdentityFlag(cmd)

@@ -42,7 +42,8 @@ func (e Encryption) Keys() ([]age.Recipient, []age.Identity, error) {
 	if e.Identity != "" {
 		var err error
 		if identities, err = age.ParseIdentities(keyFile(e.Identity.Reveal())); err != nil {
-			f.add("identity", `is not an age private key. Use the text that starts with "AGE-SECRET-KEY-", not a file's path`)
+			f.add("identity", `is not an age private key, which starts with "AGE-SECRET-KEY-". `+
+				"Give that text here, or a file that holds it with --identity")
 		}
 	}
 	return recipients, identities, f.err()

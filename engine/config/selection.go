@@ -66,8 +66,8 @@ func (s Selection) Check(path string, vhosts []string, queues []QueueRef) error 
 	f := findings{section: path}
 	for _, vhost := range s.Vhosts {
 		if !slices.Contains(vhosts, vhost) {
-			f.add("vhosts", "found no vhost %q; %s", vhost,
-				Suggest(vhost, vhosts, "correct the name, or check that the user may see it"))
+			f.add("vhosts", "found no vhost %q that the user may see; %s", vhost,
+				Suggest(vhost, vhosts, "correct the name, or give the user permissions on it"))
 		}
 	}
 

@@ -39,7 +39,7 @@ func Open(ctx context.Context, backups *archive.Archive, ref archive.Ref) (*arch
 func latest(entries []Entry, labels map[string]string, location string) (id, caveat string, err error) {
 	for _, entry := range entries {
 		if entry.Status == manifest.Unreadable {
-			return "", "", fmt.Errorf("%w: %q may be the latest in %s, and cannot be read: %s. To use another backup, name it by its id",
+			return "", "", fmt.Errorf("%w: %q may be the latest in %s, so name the backup that you want by its id. It cannot be read: %s",
 				archive.ErrDamaged, entry.ID, location, entry.Problem)
 		}
 		if entry.Finished() && entry.HasLabels(labels) {

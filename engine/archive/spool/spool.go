@@ -161,5 +161,5 @@ func (s *Spool) failure(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("could not write a temporary file in %s: %w. Set spool_dir to a writable directory with more free space", s.dir, err)
+	return fmt.Errorf("could not write a temporary file in %s: %w. Set spool_dir to a directory that is writable and has free space", s.dir, err)
 }

@@ -186,7 +186,7 @@ func (a *amqpReader) readToEnd(ctx context.Context, since time.Time) error {
 	if offered, err := a.broker.Catalog.HasStreamPlugin(ctx, a.queue.Vhost); err != nil {
 		return fmt.Errorf("look for the stream plugin: %w", err)
 	} else if offered {
-		a.rec.markTruncated(reason.Converted.Because("the broker has the stream protocol, but %s did not answer. The stream's messages were converted to AMQP 0-9-1, "+
+		a.rec.markTruncated(reason.Converted.Because("the broker has the stream protocol, but %s could not be used. The stream's messages were converted to AMQP 0-9-1, "+
 			"and its consumers' offsets were not read. Correct source.stream_port, or accept this with backup.stream_enabled: false", a.streamAddress))
 	}
 	return nil

@@ -181,9 +181,9 @@ func (p *protocolChoice) probe(ctx context.Context, client *brokerstream.Client,
 		return "", err
 	case p.enabled != nil:
 		// The cause's class is dropped: this is no outage to wait for, and it concerns every stream.
-		return "", fmt.Errorf("backup.stream_enabled is true, but the stream protocol is not available (%s). %s", err.Error(), streamPortRemedy)
+		return "", fmt.Errorf("backup.stream_enabled is true, but the stream protocol is not available. %s. The cause: %s", streamPortRemedy, err.Error())
 	default:
-		p.warn(fmt.Sprintf("the stream protocol is not available (%v), so %s. %s", err, amqpDrawbacks, streamPortRemedy))
+		p.warn(fmt.Sprintf("the stream protocol is not available, so %s. %s. The cause: %v", amqpDrawbacks, streamPortRemedy, err))
 		return manifest.OverAMQP, nil
 	}
 }

@@ -82,11 +82,14 @@ func IsVhostRefusal(dialErr error) bool {
 // dialError says why a connection could not be opened, and what to do.
 func (e *Client) dialError(vhost string, cause error) error {
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](cause)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](cause)
 	refusal, answered := errors.AsType[*amqp.Error](cause)
 	var remedy string
 	switch {
 	case untrusted:
 		remedy = broker.UntrustedRemedy
+	case notTLS:
+		cause, remedy = fmt.Errorf("%w: %w", broker.ErrUnavailable, cause), "Use the broker's TLS port in amqp_url, or turn TLS off"
 	case errors.Is(cause, amqp.ErrCredentials):
 		cause, remedy = &classifiedError{class: broker.ErrDenied, cause: amqp.ErrCredentials}, e.LoginRemedy()
 	case errors.Is(cause, amqp.ErrSASL):

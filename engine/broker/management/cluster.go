@@ -3,6 +3,7 @@ package management
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 )
@@ -19,7 +20,11 @@ type Overview struct {
 
 // Overview returns the cluster's name, version and exchange types.
 func (c *Client) Overview(ctx context.Context) (Overview, error) {
-	return getPromptly[Overview](ctx, c, "/overview?disable_stats=true")
+	overview, err := getPromptly[Overview](ctx, c, "/overview?disable_stats=true")
+	if IsNotFound(err) {
+		err = fmt.Errorf("%w. Check the path in management_url, which is the part before /api", err)
+	}
+	return overview, err
 }
 
 // ClusterName returns a name that is the same whichever node answers. A cluster

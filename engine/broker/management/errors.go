@@ -24,9 +24,9 @@ func (c *Client) unreachable(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	remedy := "Check management_url, and that the management plugin is running"
+	remedy := "Check that the management plugin is running, and that management_url has its port, and https:// if that port uses TLS"
 	if c.UsesTLS() {
-		remedy = "Check management_url, and whether the broker wants a client certificate (tls.client_cert)"
+		remedy = "Check that management_url has the TLS port, and whether the broker wants a client certificate (tls.client_cert)"
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		remedy = broker.UntrustedRemedy

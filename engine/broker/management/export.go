@@ -55,7 +55,7 @@ func (c *Client) ExportDefinitions(ctx context.Context, vhosts []string) (defini
 		return nil, nil, errors.New(notes[0])
 	}
 	if missing := without(vhosts, found); len(missing) > 0 {
-		return nil, nil, fmt.Errorf("found no vhost %q; %s", missing[0],
+		return nil, nil, fmt.Errorf("found no vhost %q that the user may see; %s", missing[0],
 			config.Suggest(missing[0], found, fmt.Sprintf("correct the name, or give user %q permissions on it", me.Name)))
 	}
 	if len(vhosts) > 0 {

@@ -74,9 +74,12 @@ func (f Facts) UsageWarning(after Usage) (string, bool) {
 		return "", false
 	}
 	remedy, command := f.limitRemedy()
-	return fmt.Sprintf("each backup uses one of the %d deliveries that the queue allows a message. "+
-		"Unless its messages are consumed, the queue will be left unread after %d more backups. %s",
-		f.Queue.DeliveryLimit, max(0, left), remedy+command), true
+	when := "the next time that it needs a read"
+	if left > 0 {
+		when = "after " + terminal.Count(left, "more read")
+	}
+	return fmt.Sprintf("each read uses one of the %d deliveries that the queue allows a message. "+
+		"Unless its messages are consumed, the queue will be left unread %s. %s", f.Queue.DeliveryLimit, when, remedy+command), true
 }
 
 const deliveryLimitKey = "delivery-limit"
@@ -111,7 +114,7 @@ func (f Facts) betterLimit() (limit int64, effect string) {
 		if q.DeadLetters {
 			fate = "dead-lettered"
 		}
-		return limit, fmt.Sprintf("With a limit of %d, a message that consumers keep failing on is tried up to %d more times before it is %s", limit, limit-q.DeliveryLimit, fate)
+		return limit, fmt.Sprintf("With the new limit, %d, a message that consumers keep failing on is tried up to %d more times before it is %s", limit, limit-q.DeliveryLimit, fate)
 	case f.Version.CanLiftDeliveryLimit():
 		return broker.NoDeliveryLimit, keepsForEver
 	default:

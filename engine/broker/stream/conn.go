@@ -112,7 +112,7 @@ func (c *conn) readPayload() ([]byte, error) {
 	}
 	declared := binary.BigEndian.Uint32(prefix)
 	if declared > c.readLimit {
-		return nil, fmt.Errorf("%w: a frame claims to have %d bytes", errMalformedFrame, declared)
+		return nil, fmt.Errorf("a frame claims to have %d bytes, so %w", declared, errMalformedFrame)
 	}
 	size := sizePrefix + int(declared)
 	if cap(c.large) > maxKeptBuffer {

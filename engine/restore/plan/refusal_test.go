@@ -28,6 +28,15 @@ func connectionLimit(most int) string {
 	return fmt.Sprintf(`, "parameters": [{"vhost": "shop", "component": "vhost-limits", "name": "limits", "value": {"max-connections": %d}}]`, most)
 }
 
+func TestANewJobIsNotToldToDeleteAFullQueue(t *testing.T) {
+	f := newFixture(t)
+	f.argument("x-max-length", "10")
+	f.queue.Depth.Ready = 10
+	if problems := fmt.Sprint(f.build().Problems); !strings.Contains(problems, "max-length of 10") || strings.Contains(problems, "earlier run") {
+		t.Errorf("problems = %s", problems)
+	}
+}
+
 // A refusal is one cause of one problem. If lift is set, it removes the problem again.
 type refusal struct {
 	setting, words string

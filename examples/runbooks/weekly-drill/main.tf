@@ -17,6 +17,12 @@ variable "week" {
   type        = string
 }
 
+variable "exclude" {
+  description = "Queues to leave out, such as those that the nightly backup is allowed to leave unread."
+  type        = list(string)
+  default     = []
+}
+
 variable "max_age" {
   description = "How old the latest backup may be."
   type        = string
@@ -51,7 +57,7 @@ resource "rabbitmqbackup_restore" "drill" {
   backup_id         = data.rabbitmqbackup_validation.latest.backup_id
   manifest_checksum = data.rabbitmqbackup_validation.latest.manifest_checksum
 
-  queues                = { vhosts = [var.vhost] }
+  queues                = { vhosts = [var.vhost], exclude = var.exclude }
   definitions_selection = { vhosts = [var.vhost] }
   vhost_mapping         = { (var.vhost) = "${var.vhost}-drill-${var.week}" }
   verify                = "content"
