@@ -90,7 +90,7 @@ func TestFiftyBackupsLeaveHalfTheDeliveryLimit(t *testing.T) {
 		if !returnsAreFree(b) {
 			wantShort(t, last, "q", reason.LimitHalfUsed)
 			wantUnread(t, last, "q", "returned 10 times", "limit of 20", "rabbitmqctl set_policy")
-			wantWords(t, f.log.String(), "left unread after 8 more", "left unread after 0 more")
+			wantWords(t, f.log.String(), "left unread after 8 more", "left unread the next time")
 		}
 	})
 }
