@@ -141,7 +141,7 @@ func TestPruneKeepsTheNewestCompleteBackup(t *testing.T) {
 	s.loseState()
 	s.must(os.RemoveAll(filepath.Join(s.storage, "c", "queues")))
 	s.configure(block(`data "rabbitmqbackup_backups" "all"`, "keep_last = 1"))
-	s.plan().fails(`the series of "c" is deleted`, "Take a new backup first")
+	s.plan().fails(`older than "c" were kept`, "Take a new backup first")
 	s.configure(block(`data "rabbitmqbackup_backups" "all"`))
 	s.apply().succeeds()
 	s.has("data.rabbitmqbackup_backups.all", `{"ids": ["d", "c", "a"], "expired_ids": []}`)

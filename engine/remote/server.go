@@ -29,7 +29,7 @@ func Serve(ctx context.Context, stdin io.Reader, stdout io.Writer) error {
 
 func serve(ctx context.Context, calls []handler, stdin io.Reader, stdout io.Writer) error {
 	if err := json.NewEncoder(stdout).Encode(hello{Protocol: protocolVersion, Version: engine.Version}); err != nil {
-		return fmt.Errorf("could not write to the provider: %w", err)
+		return fmt.Errorf("could not answer the Terraform provider, so no job was started: %w. Run Terraform again", err)
 	}
 	var req request
 	if err := json.NewDecoder(stdin).Decode(&req); errors.Is(err, io.EOF) {

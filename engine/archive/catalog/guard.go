@@ -62,7 +62,7 @@ func (g guard) protection(entry Entry) reason.Reason {
 	case g.newest[entry.Series].ID == entry.ID:
 		return reason.NewestComplete.Because("it is the newest complete backup of its cluster, selection and labels. Take a newer backup first")
 	case g.accepted[entry.Series] == entry.ID:
-		return reason.NewestAccepted.Because("it is the newest backup of its cluster, selection and labels that lacks only accepted queues. Take a newer backup first")
+		return reason.NewestAccepted.Because("it is the newest backup of its cluster, selection and labels in which only queues named in allow_partial_queues fall short. Take a newer backup first")
 	case entry.Status == manifest.Running:
 		return errRunning
 	case entry.Status == manifest.Unreadable && !entry.Damaged:

@@ -162,7 +162,7 @@ func checkSuccessor(ctx context.Context, backups *archive.Archive, entry Entry) 
 	}
 	lost, err := successor.LostObjects(ctx)
 	if len(lost) > 0 {
-		return fmt.Errorf("%w: no backup in the series of %q is deleted, because that newest complete backup is damaged: %q %s. Take a new backup first",
+		return fmt.Errorf("%w: the backups older than %q were kept, because that is the newest complete backup, and it is damaged: %q %s. Take a new backup first",
 			ErrProtected, entry.ID, lost[0].Key, lost[0].Problem)
 	}
 	return err

@@ -22,7 +22,7 @@ import (
 )
 
 var (
-	errDeleted  = reason.Deleted.Because("the stream was deleted during the backup. The backup lacks whatever was written after the last message that it has")
+	errDeleted  = reason.Deleted.Because("the stream was deleted during the backup. The messages that were read can be restored, and any later ones are lost")
 	errReplaced = reason.Replaced.Because("the stream was deleted and created again during the backup. This backup has messages of the old stream only. " +
 		"The next backup will have the new stream")
 	errGap = reason.RetentionGap.Because("retention removed some of the stream's messages before they were read. " +
