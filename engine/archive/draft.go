@@ -56,7 +56,12 @@ func (a *Archive) NewDraft(id string, options WriteOptions) *Draft {
 
 // NewQueueWriter starts the segments of one queue. Ending ctx fails the writer.
 func (d *Draft) NewQueueWriter(ctx context.Context, vhost, name string, options segment.WriterOptions) *segment.Writer {
-	return d.writers.Start(ctx, vhost, name, options)
+	return d.writers.Start(ctx, manifest.QueueFolder(vhost, name), options)
+}
+
+// NewJournalWriter starts the segments of the journal. Ending ctx fails the writer.
+func (d *Draft) NewJournalWriter(ctx context.Context, options segment.WriterOptions) *segment.Writer {
+	return d.writers.Start(ctx, manifest.JournalFolder, options)
 }
 
 // Discard deletes the segments of a read that was abandoned.
@@ -108,7 +113,7 @@ func (d *Draft) Commit(ctx context.Context, m *manifest.Manifest) (*Backup, erro
 		return nil, err
 	}
 	m = m.Derive()
-	m.FormatVersion, m.BackupID = manifest.FormatVersion, d.source.Folder.ID
+	m.FormatVersion, m.BackupID = m.OldestVersion(), d.source.Folder.ID
 	m.CreatedAt = cmp.Or(m.CreatedAt, d.started.UnixMilli())
 	if m.Status != manifest.Running {
 		m.CompletedAt = cmp.Or(m.CompletedAt, time.Now().UnixMilli())

@@ -106,10 +106,8 @@ func (b *Backup) validateContents(ctx context.Context, result *Validation) error
 	if definitions := b.Manifest.Definitions; definitions != nil {
 		unchecked[definitions.Key] = manifest.Segment{Object: *definitions}
 	}
-	for _, queue := range b.Manifest.Queues {
-		for _, s := range queue.Segments {
-			unchecked[s.Key] = s
-		}
+	for s := range b.Manifest.Segments() {
+		unchecked[s.Key] = *s
 	}
 	for _, damage := range result.Damage {
 		delete(unchecked, damage.Key)

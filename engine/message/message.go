@@ -12,6 +12,10 @@ const (
 	FromQueue Kind = 1
 	// FromStream is a stream entry's raw bytes, which are AMQP 1.0 sections.
 	FromStream Kind = 2
+	// FromAMQP10 is a queue message as AMQP 1.0 delivers it: its sections, whole, in Body.
+	FromAMQP10 Kind = 3
+	// Depth is no message, but the journal's note of how many its queue had.
+	Depth Kind = 4
 )
 
 // Message is a message in wire form. Its slices are borrowed: they are valid
@@ -28,4 +32,11 @@ type Message struct {
 
 	// A stream entry's offset, and its chunk's time in milliseconds since the epoch.
 	Offset, StoredAt int64
+
+	// Queue is set only in the journal: it is the number that the manifest gives the queue.
+	// The message arrived, or the depth held, at some moment from Earliest to CapturedAt.
+	Queue    uint32
+	Earliest int64
+	// A depth's counts. Unacknowledged is -1 if the broker did not give it.
+	Ready, Unacknowledged int64
 }

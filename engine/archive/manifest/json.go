@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
@@ -77,7 +78,7 @@ func Parse(data []byte) (*Manifest, error) {
 	err := json.Unmarshal(data, m)
 	switch {
 	case m.FormatVersion > FormatVersion:
-		return nil, fmt.Errorf("%w: the backup has format_version %d, and this release reads version %d. To read it, upgrade to a newer release",
+		return nil, fmt.Errorf("%w: the backup has format_version %d, and this release reads up to version %d. To read it, upgrade to a newer release",
 			ErrFormat, m.FormatVersion, FormatVersion)
 	case err != nil:
 	case m.FromOriginalTool() && m.Status == "":
@@ -110,7 +111,7 @@ func IsRunning(stored io.Reader, fingerprint string) bool {
 		}
 		delete(wanted, name)
 	}
-	return m.FormatVersion == FormatVersion && m.Status == Running && m.Fingerprint == fingerprint
+	return 0 < m.FormatVersion && m.FormatVersion <= FormatVersion && m.Status == Running && m.Fingerprint == fingerprint
 }
 
 func malformed(err error) error {
@@ -153,8 +154,11 @@ func (m *Manifest) adoptOriginal() error {
 
 // check verifies what every later use of the manifest relies on.
 func (m *Manifest) check() error {
-	if m.FormatVersion != FormatVersion {
+	if m.FormatVersion < 1 || m.FormatVersion > FormatVersion {
 		return fmt.Errorf("format_version %d does not exist", m.FormatVersion)
+	}
+	if oldest := m.OldestVersion(); m.FormatVersion < oldest {
+		return fmt.Errorf("it has format_version %d, and fields of version %d", m.FormatVersion, oldest)
 	}
 	if !slices.Contains([]Status{Complete, Partial, Running}, m.Status) {
 		return fmt.Errorf("status %.40q is unknown", m.Status)
@@ -177,6 +181,11 @@ func (m *Manifest) check() error {
 		}
 		queues[name] = true
 	}
+	if m.Journal != nil {
+		if err := m.Journal.check(keys); err != nil {
+			return fmt.Errorf("the journal: %w", err)
+		}
+	}
 	return nil
 }
 
@@ -185,8 +194,12 @@ func (q *Queue) check(seen map[string]bool) error {
 	if !slices.Contains([]QueueStatus{Captured, Truncated, Unread, Skipped}, q.Status) {
 		return fmt.Errorf("status %.40q is unknown", q.Status)
 	}
-	for _, segment := range q.Segments {
-		if err := segment.check(segmentKey); err != nil {
+	return checkSegments(q.Segments, segmentKey, seen)
+}
+
+func checkSegments(segments []Segment, layout *regexp.Regexp, seen map[string]bool) error {
+	for _, segment := range segments {
+		if err := segment.check(layout); err != nil {
 			return err
 		}
 		if min(segment.RecordCount, segment.BodyBytes, segment.LargestMessage) < 0 {
@@ -204,6 +217,8 @@ func (o Object) check(layout *regexp.Regexp) error {
 	switch {
 	case storage.CheckKey(o.Key) != nil || !layout.MatchString(o.Key):
 		return fmt.Errorf("key %.255q points outside the backup's own files", o.Key)
+	case o.StoredIn != "" && (layout != segmentKey || config.ValidateBackupID(o.StoredIn) != nil):
+		return fmt.Errorf("%q cannot be stored in backup %.255q", o.Key, o.StoredIn)
 	case o.SizeBytes < 0 || o.UncompressedBytes < 0:
 		return fmt.Errorf("%q has a negative size", o.Key)
 	case !checksumForm.MatchString(o.Checksum):

@@ -35,8 +35,8 @@ func TestTheDensestRealManifestIsAccepted(t *testing.T) {
 
 func TestANewerFormatIsRefusedByName(t *testing.T) {
 	t.Parallel()
-	_, err := manifest.Parse([]byte(`{"queues": "elsewhere", "format_version": 2}`))
-	at.WantError(t, err, manifest.ErrFormat, "format_version 2", "upgrade")
+	_, err := manifest.Parse([]byte(`{"queues": "elsewhere", "format_version": 3}`))
+	at.WantError(t, err, manifest.ErrFormat, "format_version 3", "upgrade")
 }
 
 func TestIsRunningNeedsTheFormatTheStatusAndTheJob(t *testing.T) {
@@ -45,7 +45,7 @@ func TestIsRunningNeedsTheFormatTheStatusAndTheJob(t *testing.T) {
 		`{"format_version": 1, "status": "running", "labels": {"a": "b"}, "fingerprint": "mine", "queues": [`:   true,
 		`{"format_version": 1, "status": "running", "labels": {"fingerprint": "mine"}, "fingerprint": "other"}`: false,
 		`{"format_version": 1, "status": "complete", "fingerprint": "mine"}`:                                    false,
-		`{"format_version": 2, "status": "running", "fingerprint": "mine"}`:                                     false,
+		`{"format_version": 3, "status": "running", "fingerprint": "mine"}`:                                     false,
 		`{"format_version": 1, "status": "running"}`:                                                            false,
 		`["format_version", 1, "status", "running", "fingerprint", "mine"]`:                                     false,
 		``: false,
@@ -59,7 +59,7 @@ func FuzzManifest(f *testing.F) {
 	at.WriteBackup(f, at.Plain(store), "b", archive.WriteOptions{}, at.Messages(2))
 	f.Add(at.Must(json.Marshal(at.Must(manifest.Parse(at.ReadKey(f, store, "b/manifest.json"))))))
 	f.Add([]byte(`{"backup_id": "original", "created_at": 1, "queues": [{"name": "q"}]}`))
-	f.Add([]byte(`{"format_version": 2}`))
+	f.Add([]byte(`{"format_version": 3}`))
 
 	f.Fuzz(func(t *testing.T, data []byte) {
 		m, err := manifest.Parse(data)

@@ -13,6 +13,7 @@ const (
 	DefinitionsFolder = "definitions/"
 	RollbackPrefix    = "rollback-before-import-"
 	QueuesFolder      = "queues/"
+	JournalFolder     = QueuesFolder + ".journal/"
 	// DeletionMarker distinguishes the remains of a deletion from a backup that is being written.
 	DeletionMarker = QueuesFolder + ".deleting"
 
@@ -27,6 +28,7 @@ const maxNameBytes = 100
 
 var (
 	segmentKey     = regexp.MustCompile(`^queues/[^/]+/[^/]+/segment-(\d{4,9})(?:\.zst|\.lz4)?(?:\.age)?$`)
+	journalKey     = regexp.MustCompile(`^queues/\.journal/segment-(\d{4,9})(?:\.zst|\.lz4)?(?:\.age)?$`)
 	definitionsKey = regexp.MustCompile(`^definitions/(?:definitions|rollback-before-import)[^/]*$`)
 	windowsDevice  = regexp.MustCompile(`^(?i:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)`)
 	laterCycle     = regexp.MustCompile(`^(.+)\.cycle-([1-9][0-9]{0,8})$`)
@@ -76,6 +78,9 @@ func SegmentName(sequence int) string { return fmt.Sprintf("segment-%04d", seque
 func SequenceOf(key string) int {
 	match := segmentKey.FindStringSubmatch(key)
 	if match == nil {
+		match = journalKey.FindStringSubmatch(key)
+	}
+	if match == nil {
 		return 0
 	}
 	sequence, _ := strconv.Atoi(match[1]) // The pattern admits only digits.
@@ -84,7 +89,7 @@ func SequenceOf(key string) int {
 
 // IsContent reports whether a backup writes such a key. Other keys in its folder are not the backup's.
 func IsContent(key string) bool {
-	return segmentKey.MatchString(key) || definitionsKey.MatchString(key) || key == DeletionMarker || key == LinkMarker
+	return segmentKey.MatchString(key) || journalKey.MatchString(key) || definitionsKey.MatchString(key) || key == DeletionMarker || key == LinkMarker
 }
 
 // SplitCycle returns the id of a continuous backup's first cycle, and the number of the

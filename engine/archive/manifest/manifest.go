@@ -13,9 +13,6 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
-// FormatVersion is the version of the format that this package writes.
-const FormatVersion = 1
-
 // Status says how much of its selection a backup holds.
 type Status string
 
@@ -58,8 +55,9 @@ type Manifest struct {
 	// UnreadVhosts make the backup partial.
 	UnreadVhosts []UnreadVhost `json:"unread_vhosts,omitempty"`
 	// Lacks is what else makes the backup partial, such as definitions that could not be read.
-	Lacks  []reason.Reason `json:"lacks,omitempty"`
-	Queues []Queue         `json:"queues"`
+	Lacks   []reason.Reason `json:"lacks,omitempty"`
+	Queues  []Queue         `json:"queues"`
+	Journal *Journal        `json:"journal,omitempty"`
 }
 
 // UnreadVhost is a selected vhost whose queues could not even be listed.
@@ -91,6 +89,7 @@ type Protocol string
 // The protocols.
 const (
 	OverAMQP   Protocol = "amqp-0-9-1"
+	OverAMQP10 Protocol = "amqp-1-0"
 	OverStream Protocol = "stream"
 )
 
@@ -109,6 +108,8 @@ type Queue struct {
 	Protocol   Protocol                   `json:"protocol,omitempty"`
 	// Accepted means that the queue falls short, and that the job's allow_partial_queues allowed that.
 	Accepted bool `json:"accepted,omitempty"`
+	// Drained means that the messages were moved out of the queue, so the backup is their only copy.
+	Drained bool `json:"drained,omitempty"`
 
 	MessageCount int64 `json:"message_count"`
 	// The first and last capture times; null for an empty queue.
@@ -194,8 +195,10 @@ func (r *Range) Extend(value int64) *Range {
 
 // Object is one stored file of a backup.
 type Object struct {
-	// Key is relative to the backup's folder.
-	Key       string `json:"key"`
+	// Key is relative to the backup's folder. No two objects of a manifest have the same key.
+	Key string `json:"key"`
+	// StoredIn is the id of the earlier backup whose folder holds a stream's segment, if this backup's does not.
+	StoredIn  string `json:"stored_in,omitempty"`
 	SizeBytes int64  `json:"size_bytes"`
 	// Checksum is "sha256:" and the hex digest of the stored bytes.
 	Checksum          string `json:"checksum"`
@@ -207,7 +210,7 @@ type Object struct {
 // Encrypted reports whether reading the object needs an identity.
 func (o Object) Encrypted() bool { return strings.HasSuffix(o.Key, AgeExtension) }
 
-// Segment is a file of consecutive records of one queue, with what a plan needs
+// Segment is a file of consecutive records of one queue or of the journal, with what a plan needs
 // to know without opening the file.
 type Segment struct {
 	Object
@@ -227,4 +230,7 @@ type Segment struct {
 	Timestamps       *Range `json:"timestamp,omitempty"`
 	StoredAt         *Range `json:"stored_at,omitempty"`
 	Offsets          *Range `json:"offsets,omitempty"`
+	// ArrivedAt spans the times of a journal segment's records, and Queues are those that have a record in it.
+	ArrivedAt *Range   `json:"arrived_at,omitempty"`
+	Queues    QueueSet `json:"queues,omitempty"`
 }

@@ -3,6 +3,7 @@ package manifest
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 )
 
@@ -22,13 +23,13 @@ func (m *Manifest) Derive() *Manifest {
 		queue := &derived.Queues[i]
 		queue.derive()
 		derived.TotalMessages += queue.MessageCount
-		derived.TotalSegments += len(queue.Segments)
-		for _, segment := range queue.Segments {
-			derived.TotalBytes += segment.SizeBytes
-		}
 		if derived.Status == Complete && queue.Status.FallsShort() {
 			derived.Status = Partial
 		}
+	}
+	for segment := range derived.Segments() {
+		derived.TotalSegments++
+		derived.TotalBytes += segment.SizeBytes
 	}
 	return &derived
 }
@@ -85,10 +86,35 @@ func (m *Manifest) Objects() []Object {
 	if m.Definitions != nil {
 		objects = append(objects, *m.Definitions)
 	}
-	for _, queue := range m.Queues {
-		for _, segment := range queue.Segments {
-			objects = append(objects, segment.Object)
-		}
+	for segment := range m.Segments() {
+		objects = append(objects, segment.Object)
 	}
 	return objects
+}
+
+// Segments yields the segments of each queue, and then the journal's.
+func (m *Manifest) Segments() iter.Seq[*Segment] {
+	return func(yield func(*Segment) bool) {
+		for _, list := range m.segmentLists() {
+			for i := range *list {
+				if !yield(&(*list)[i]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// segmentLists yields each list of segments by the folder of its keys.
+func (m *Manifest) segmentLists() iter.Seq2[string, *[]Segment] {
+	return func(yield func(string, *[]Segment) bool) {
+		for i := range m.Queues {
+			if q := &m.Queues[i]; !yield(QueueFolder(q.Vhost, q.Name), &q.Segments) {
+				return
+			}
+		}
+		if m.Journal != nil {
+			yield(JournalFolder, &m.Journal.Segments)
+		}
+	}
 }

@@ -17,6 +17,8 @@ const (
 	lengthBytes = 4
 	// maxRecordBytes is RabbitMQ's largest message, with room for its properties.
 	maxRecordBytes = 513 << 20
+	// inJournal is added to the kind of a record that names its queue.
+	inJournal = 0x80
 )
 
 var errMalformedRecord = errors.New("its fields do not fit its length")
@@ -26,6 +28,10 @@ func appendHead(dst []byte, r *message.Message) ([]byte, error) {
 	start := len(dst)
 	dst = append(dst, 0, 0, 0, 0, byte(r.Kind))
 	dst = binary.BigEndian.AppendUint64(dst, uint64(r.CapturedAt))
+	if r.Queue != 0 {
+		dst[start+lengthBytes] |= inJournal
+		dst = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint32(dst, r.Queue), uint64(r.Earliest))
+	}
 	switch r.Kind {
 	case message.FromQueue:
 		if len(r.Exchange) > math.MaxUint8 || len(r.RoutingKey) > math.MaxUint8 {
@@ -37,6 +43,10 @@ func appendHead(dst []byte, r *message.Message) ([]byte, error) {
 	case message.FromStream:
 		dst = binary.BigEndian.AppendUint64(dst, uint64(r.Offset))
 		dst = binary.BigEndian.AppendUint64(dst, uint64(r.StoredAt))
+	case message.FromAMQP10:
+	case message.Depth:
+		dst = binary.BigEndian.AppendUint64(dst, uint64(r.Ready))
+		dst = binary.BigEndian.AppendUint64(dst, uint64(r.Unacknowledged))
 	default:
 		return nil, fmt.Errorf("unknown record kind %d", r.Kind)
 	}
@@ -52,7 +62,14 @@ func appendHead(dst []byte, r *message.Message) ([]byte, error) {
 // decodeRecord makes r a view of data, which is one stored record without its length.
 func decodeRecord(r *message.Message, data []byte) error {
 	in := wire.Cursor{Rest: data}
-	*r = message.Message{Kind: message.Kind(in.Uint8()), CapturedAt: in.Int64()}
+	kind := in.Uint8()
+	*r = message.Message{Kind: message.Kind(kind &^ inJournal), CapturedAt: in.Int64()}
+	if kind&inJournal != 0 {
+		r.Queue, r.Earliest = in.Uint32(), in.Int64()
+	}
+	if r.Queue == 0 && (kind&inJournal != 0 || r.Kind == message.Depth) {
+		return errors.New("it belongs to the journal, and names no queue")
+	}
 	switch r.Kind {
 	case message.FromQueue:
 		r.Exchange = in.Prefixed(1)
@@ -60,6 +77,9 @@ func decodeRecord(r *message.Message, data []byte) error {
 		r.Properties = in.Prefixed(4)
 	case message.FromStream:
 		r.Offset, r.StoredAt = in.Int64(), in.Int64()
+	case message.FromAMQP10:
+	case message.Depth:
+		r.Ready, r.Unacknowledged = in.Int64(), in.Int64()
 	default:
 		return fmt.Errorf("its kind, %d, is unknown", r.Kind)
 	}

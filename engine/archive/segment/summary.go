@@ -34,11 +34,18 @@ func (s *summary) add(r *message.Message, size int64) {
 	segment.BodyBytes += int64(len(r.Body))
 	segment.LargestMessage = max(segment.LargestMessage, int64(len(r.Body)))
 
-	if r.Kind == message.FromStream {
+	if r.Queue != 0 {
+		segment.ArrivedAt = segment.ArrivedAt.Extend(r.Earliest).Extend(r.CapturedAt)
+		segment.Queues = segment.Queues.With(r.Queue)
+	}
+	switch r.Kind {
+	case message.FromStream:
 		segment.Offsets = segment.Offsets.Extend(r.Offset)
 		segment.StoredAt = segment.StoredAt.Extend(r.StoredAt)
 		s.addEntry(r.Body)
-	} else {
+	case message.FromAMQP10:
+		s.addEntry(r.Body)
+	case message.FromQueue:
 		s.addMessage(r)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/internal/folder"
-	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/archive/spool"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
@@ -54,12 +53,12 @@ func NewWriters(backup folder.Folder, to Recipients, settings Settings) *Writers
 // Err says why nothing can be written, if the backup's id or the settings are invalid.
 func (ws *Writers) Err() error { return ws.err }
 
-// Start returns the writer of one queue. Ending ctx fails the writer.
-func (ws *Writers) Start(ctx context.Context, vhost, name string, options WriterOptions) *Writer {
+// Start returns the writer of the segments whose keys begin with prefix. Ending ctx fails the writer.
+func (ws *Writers) Start(ctx context.Context, prefix string, options WriterOptions) *Writer {
 	ctx, fail := context.WithCancelCause(ctx)
 	uploads := &uploader{
 		folder:    ws.folder,
-		prefix:    manifest.QueueFolder(vhost, name),
+		prefix:    prefix,
 		extension: ws.compressor.extension + ws.recipients.extension(),
 		onStored:  options.OnStored,
 		wake:      wait.NewSignal(),
