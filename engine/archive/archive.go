@@ -117,6 +117,9 @@ func (a *Archive) Load(ctx context.Context, ref Ref, stored storage.Object) (*Ba
 			ErrChecksum, checksum, ref.Checksum)
 	}
 	m, err := manifest.Parse(data)
+	if err == nil {
+		err = readPages(ctx, a.source(ref.ID), m)
+	}
 	if err != nil {
 		return nil, err
 	}

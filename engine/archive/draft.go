@@ -35,6 +35,7 @@ type Draft struct {
 	writers *segment.Writers
 	claim   *Claim
 	started time.Time
+	pager   manifest.Pager
 	// definitionsTaken counts the names for the definitions that are not free.
 	definitionsTaken int
 	// wroteRunning means that the last manifest which this draft wrote was a running one.
@@ -113,12 +114,12 @@ func (d *Draft) Commit(ctx context.Context, m *manifest.Manifest) (*Backup, erro
 		return nil, err
 	}
 	m = m.Derive()
-	m.FormatVersion, m.BackupID = m.OldestVersion(), d.source.Folder.ID
+	m.BackupID = d.source.Folder.ID
 	m.CreatedAt = cmp.Or(m.CreatedAt, d.started.UnixMilli())
 	if m.Status != manifest.Running {
 		m.CompletedAt = cmp.Or(m.CompletedAt, time.Now().UnixMilli())
 	}
-	data, err := m.Encode()
+	data, err := d.pager.Encode(m, func(page []byte) (manifest.Object, error) { return d.putPage(ctx, page) })
 	backup := &Backup{ID: m.BackupID, Manifest: m, Checksum: manifest.Checksum(data), source: d.source}
 	if err == nil && m.Status != manifest.Running {
 		// A prune may have mistaken a resumed job's files for abandoned ones.

@@ -165,7 +165,7 @@ func findFinished(ctx context.Context, backups *archive.Archive, job config.Job,
 		return nil, nil // A continuous backup resumes.
 	case !options.Adopt && job.OffsetStorage == nil:
 		return nil, idTaken(job, "a finished backup, which never changes")
-	case len(job.Encryption.Recipients) > 0 && slices.ContainsFunc(stored.Manifest.Objects(), func(o manifest.Object) bool { return !o.Encrypted() }):
+	case len(job.Encryption.Recipients) > 0 && slices.ContainsFunc(stored.Manifest.Contents(), func(o manifest.Object) bool { return !o.Encrypted() }):
 		return nil, idTaken(job, "a backup that is not encrypted")
 	}
 	// The fingerprint leaves out the broker, so jobs of two clusters can share one.

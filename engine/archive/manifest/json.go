@@ -35,6 +35,10 @@ var (
 	// ErrTooLarge is the damage of a stored manifest that is larger than MaxBytes.
 	ErrTooLarge = malformed(fmt.Errorf("it is larger than the limit of %d MiB", MaxBytes>>20))
 
+	errTooLong = fmt.Errorf("the manifest would be larger than the limit of %d MiB. "+
+		"Raise segment_max_bytes and segment_max_interval_ms, or back up fewer queues in each job", MaxBytes>>20)
+	errTooDense = errors.New("it has far more entries than a manifest of its size")
+
 	checksumForm = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
 )
 
@@ -51,8 +55,14 @@ func Checksum(data []byte) string {
 	return FormatChecksum(digest[:])
 }
 
-// Encode returns the bytes to store. It refuses a manifest that Parse would refuse.
+// Encode returns the bytes to store, which list every segment and no page. It refuses a manifest that Parse would refuse.
 func (m *Manifest) Encode() ([]byte, error) {
+	whole := *m
+	whole.Pages = nil
+	return whole.encode()
+}
+
+func (m *Manifest) encode() ([]byte, error) {
 	if err := m.check(); err != nil {
 		return nil, err
 	}
@@ -61,16 +71,16 @@ func (m *Manifest) Encode() ([]byte, error) {
 		return nil, err
 	}
 	if len(data) >= MaxBytes {
-		return nil, fmt.Errorf("the manifest would be larger than the limit of %d MiB. "+
-			"Raise segment_max_bytes and segment_max_interval_ms, or back up fewer queues in each job", MaxBytes>>20)
+		return nil, errTooLong
 	}
 	return append(data, '\n'), nil
 }
 
 // Parse returns ErrFormat or ErrDamaged for a manifest it cannot trust.
+// One that has Pages is whole only after [Manifest.AddPages].
 func Parse(data []byte) (*Manifest, error) {
-	if tooDense(data) {
-		return nil, malformed(errors.New("it has far more entries than a manifest of its size"))
+	if tooDense(data, densityAllowance) {
+		return nil, malformed(errTooDense)
 	}
 	m := new(Manifest)
 	// A value of the wrong type does not stop Unmarshal, so the version is
@@ -118,7 +128,7 @@ func malformed(err error) error {
 	return &Damage{Key: FileName, Kind: Malformed, Problem: "cannot be used: " + err.Error()}
 }
 
-func tooDense(data []byte) bool {
+func tooDense(data []byte, allowance int) bool {
 	var objects, values int
 	inString := false
 	for i := 0; i < len(data); i++ {
@@ -134,7 +144,7 @@ func tooDense(data []byte) bool {
 			values++
 		}
 	}
-	return objects > densityAllowance+len(data)/minBytesPerObject || values > densityAllowance+len(data)/minBytesPerValue
+	return objects > allowance+len(data)/minBytesPerObject || values > allowance+len(data)/minBytesPerValue
 }
 
 // adoptOriginal fills in the fields that the original tool's manifests do not have.
@@ -186,7 +196,7 @@ func (m *Manifest) check() error {
 			return fmt.Errorf("the journal: %w", err)
 		}
 	}
-	return nil
+	return checkPages(m.Pages)
 }
 
 // check adds the queue's keys to seen.

@@ -28,7 +28,7 @@ func TestHugeManifestsAreRefusedInLittleMemory(t *testing.T) {
 func TestTheDensestRealManifestIsAccepted(t *testing.T) {
 	t.Parallel()
 	queue := at.Must(json.Marshal(manifest.Queue{Name: strings.Repeat("{,n", 5), Status: manifest.Captured}))
-	if manifest.TooDense(bytes.Repeat(append(queue, ','), 100_000)) {
+	if manifest.TooDense(bytes.Repeat(append(queue, ','), 100_000), 0) {
 		t.Error("a list of empty queues counts as too dense")
 	}
 }

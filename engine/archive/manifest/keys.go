@@ -29,6 +29,7 @@ const maxNameBytes = 100
 var (
 	segmentKey     = regexp.MustCompile(`^queues/[^/]+/[^/]+/segment-(\d{4,9})(?:\.zst|\.lz4)?(?:\.age)?$`)
 	journalKey     = regexp.MustCompile(`^queues/\.journal/segment-(\d{4,9})(?:\.zst|\.lz4)?(?:\.age)?$`)
+	pageKey        = regexp.MustCompile(`^queues/\.pages/[0-9a-f]{32}\.json\.zst$`)
 	definitionsKey = regexp.MustCompile(`^definitions/(?:definitions|rollback-before-import)[^/]*$`)
 	windowsDevice  = regexp.MustCompile(`^(?i:con|prn|aux|nul|com\d|lpt\d)(?:\.|$)`)
 	laterCycle     = regexp.MustCompile(`^(.+)\.cycle-([1-9][0-9]{0,8})$`)
@@ -74,6 +75,12 @@ func QueueFolder(vhost, name string) string { return QueuesFolder + QueueKey(vho
 // SegmentName returns a segment's file name, without extensions.
 func SegmentName(sequence int) string { return fmt.Sprintf("segment-%04d", sequence) }
 
+// PageKey returns the key of the page with these stored bytes.
+func PageKey(stored []byte) string {
+	digest := sha256.Sum256(stored)
+	return fmt.Sprintf("%s.pages/%x.json%s", QueuesFolder, digest[:16], ZstdExtension)
+}
+
 // SequenceOf returns the number in a segment's key, or 0 for any other key.
 func SequenceOf(key string) int {
 	match := segmentKey.FindStringSubmatch(key)
@@ -89,7 +96,8 @@ func SequenceOf(key string) int {
 
 // IsContent reports whether a backup writes such a key. Other keys in its folder are not the backup's.
 func IsContent(key string) bool {
-	return segmentKey.MatchString(key) || journalKey.MatchString(key) || definitionsKey.MatchString(key) || key == DeletionMarker || key == LinkMarker
+	return segmentKey.MatchString(key) || journalKey.MatchString(key) || pageKey.MatchString(key) ||
+		definitionsKey.MatchString(key) || key == DeletionMarker || key == LinkMarker
 }
 
 // SplitCycle returns the id of a continuous backup's first cycle, and the number of the

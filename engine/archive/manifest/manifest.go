@@ -58,6 +58,8 @@ type Manifest struct {
 	Lacks   []reason.Reason `json:"lacks,omitempty"`
 	Queues  []Queue         `json:"queues"`
 	Journal *Journal        `json:"journal,omitempty"`
+	// Pages store the start of the lists of segments. In memory, the lists are whole.
+	Pages []Object `json:"pages,omitempty"`
 }
 
 // UnreadVhost is a selected vhost whose queues could not even be listed.

@@ -39,11 +39,13 @@ func (q *Queue) derive() {
 	if !q.Reusable() {
 		q.Position = nil // Reconciliation has found more than the read did.
 	}
-	q.Segments = append([]Segment{}, q.Segments...)
+	if q.Segments = slices.Clip(q.Segments); q.Segments == nil {
+		q.Segments = []Segment{}
+	}
 	q.MessageCount, q.FirstMessageTimestamp, q.LastMessageTimestamp = q.RecordCount(), nil, nil
 	var captured *Range
-	for _, segment := range q.Segments {
-		captured = captured.Extend(segment.BackedUpAt.First).Extend(segment.BackedUpAt.Last)
+	for i := range q.Segments {
+		captured = captured.Extend(q.Segments[i].BackedUpAt.First).Extend(q.Segments[i].BackedUpAt.Last)
 	}
 	if captured != nil {
 		q.FirstMessageTimestamp, q.LastMessageTimestamp = &captured.First, &captured.Last
@@ -52,8 +54,8 @@ func (q *Queue) derive() {
 
 // RecordCount returns how many messages the segments hold.
 func (q *Queue) RecordCount() (count int64) {
-	for _, segment := range q.Segments {
-		count += segment.RecordCount
+	for i := range q.Segments {
+		count += q.Segments[i].RecordCount
 	}
 	return count
 }
@@ -81,7 +83,10 @@ func (m *Manifest) Contradictions() []Damage {
 }
 
 // Objects returns every object that the manifest names.
-func (m *Manifest) Objects() []Object {
+func (m *Manifest) Objects() []Object { return append(m.Contents(), m.Pages...) }
+
+// Contents returns the objects that hold definitions or messages.
+func (m *Manifest) Contents() []Object {
 	var objects []Object
 	if m.Definitions != nil {
 		objects = append(objects, *m.Definitions)
@@ -101,20 +106,6 @@ func (m *Manifest) Segments() iter.Seq[*Segment] {
 					return
 				}
 			}
-		}
-	}
-}
-
-// segmentLists yields each list of segments by the folder of its keys.
-func (m *Manifest) segmentLists() iter.Seq2[string, *[]Segment] {
-	return func(yield func(string, *[]Segment) bool) {
-		for i := range m.Queues {
-			if q := &m.Queues[i]; !yield(QueueFolder(q.Vhost, q.Name), &q.Segments) {
-				return
-			}
-		}
-		if m.Journal != nil {
-			yield(JournalFolder, &m.Journal.Segments)
 		}
 	}
 }

@@ -8,7 +8,7 @@ const FormatVersion = 2
 // OldestVersion returns the oldest format version whose readers would treat the backup correctly.
 // A backup says that version, so that it opens in as many releases as it can.
 func (m *Manifest) OldestVersion() int {
-	if m.Journal != nil || slices.ContainsFunc(m.Queues, Queue.needsVersion2) {
+	if m.Journal != nil || len(m.Pages) > 0 || slices.ContainsFunc(m.Queues, Queue.needsVersion2) {
 		return 2
 	}
 	return 1

@@ -105,7 +105,8 @@ func TestCountingRecordsDoesNotHoldLargeBodies(t *testing.T) {
 // FuzzSegment takes whatever decodes through the summary.
 func FuzzSegment(f *testing.F) {
 	extensions := []string{manifest.ZstdExtension, manifest.LZ4Extension, ""}
-	records := append(at.Messages(2), message.Message{Kind: message.FromStream, Body: []byte{0x00, 0x53, 0x75, 0xa0, 0x01, 'x'}})
+	records := append(at.Messages(2), message.Message{Kind: message.FromStream, Body: []byte{0x00, 0x53, 0x75, 0xa0, 0x01, 'x'}},
+		message.Message{Kind: message.FromAMQP10}, message.Message{Kind: message.Depth, Queue: 1})
 	records[0].Properties = []byte{0x20, 0, 0, 0, 0, 8, 1, 'h', 'D', 2, 0, 0, 0, 1}
 	for i, compression := range at.Compressions {
 		store := memory.New()
@@ -129,6 +130,7 @@ func FuzzSegment(f *testing.F) {
 				return
 			}
 			read += len(storedForm(*record))
+			record.Queue = min(record.Queue, 1000) // Only a writer's own numbers reach the summary, whose set grows with them.
 			at.WantEqual(t, "body bytes", segment.Summarize(*record).BodyBytes, int64(len(record.Body)))
 		}
 	})

@@ -30,9 +30,13 @@ func TestTheRecordLayoutIsFixed(t *testing.T) {
 	got := storedForm(
 		message.Message{Kind: message.FromQueue, CapturedAt: 258, Exchange: []byte("e"), RoutingKey: []byte("rk"), Properties: []byte{0, 0}, Body: []byte("hi")},
 		message.Message{Kind: message.FromStream, CapturedAt: 1, Offset: 2, StoredAt: 3, Body: []byte("x")},
+		message.Message{Kind: message.FromAMQP10, CapturedAt: 1, Body: []byte("x")},
+		message.Message{Kind: message.Depth, CapturedAt: 5, Queue: 1, Earliest: 4, Ready: 2, Unacknowledged: -1},
 	)
 	want := "00000016 01 0000000000000102 01 65 02 726b 00000002 0000 6869" +
-		"0000001a 02 0000000000000001 0000000000000002 0000000000000003 78"
+		"0000001a 02 0000000000000001 0000000000000002 0000000000000003 78" +
+		"0000000a 03 0000000000000001 78" +
+		"00000025 84 0000000000000005 00000001 0000000000000004 0000000000000002 ffffffffffffffff"
 	at.WantEqual(t, "bytes", hex.EncodeToString(got), strings.ReplaceAll(want, " ", ""))
 }
 
@@ -50,9 +54,16 @@ func TestRecordsThatTheFormatCannotHoldAreRefused(t *testing.T) {
 var anyRecord = rapid.Custom(func(t *rapid.T) message.Message {
 	short := rapid.SliceOfN(rapid.Byte(), 0, 255)
 	r := message.Message{Kind: message.FromQueue, CapturedAt: rapid.Int64().Draw(t, "captured"), Body: short.Draw(t, "body")}
-	if rapid.Bool().Draw(t, "stream") {
-		r.Kind, r.Offset, r.StoredAt = message.FromStream, rapid.Int64().Draw(t, "offset"), rapid.Int64().Draw(t, "stored")
-	} else {
+	r.Kind = rapid.SampledFrom([]message.Kind{message.FromQueue, message.FromStream, message.FromAMQP10, message.Depth}).Draw(t, "kind")
+	if r.Kind == message.Depth || rapid.Bool().Draw(t, "journal") {
+		r.Queue, r.Earliest = rapid.Uint32Range(1, 1000).Draw(t, "queue"), rapid.Int64().Draw(t, "earliest")
+	}
+	switch r.Kind {
+	case message.FromStream:
+		r.Offset, r.StoredAt = rapid.Int64().Draw(t, "offset"), rapid.Int64().Draw(t, "stored")
+	case message.Depth:
+		r.Ready, r.Unacknowledged = rapid.Int64().Draw(t, "ready"), rapid.Int64().Draw(t, "unacknowledged")
+	case message.FromQueue:
 		r.Exchange, r.RoutingKey, r.Properties = short.Draw(t, "exchange"), short.Draw(t, "key"), short.Draw(t, "properties")
 	}
 	return r

@@ -37,6 +37,7 @@ func (s *summary) add(r *message.Message, size int64) {
 	if r.Queue != 0 {
 		segment.ArrivedAt = segment.ArrivedAt.Extend(r.Earliest).Extend(r.CapturedAt)
 		segment.Queues = segment.Queues.With(r.Queue)
+		return // The rest would mix many queues, so it would tell a plan nothing.
 	}
 	switch r.Kind {
 	case message.FromStream:

@@ -24,8 +24,8 @@ import (
 const (
 	// Some object stores take one write a second to the same key.
 	manifestInterval = time.Second
-	// A long manifest is rewritten less often, which keeps that under 1 MB a second.
-	manifestIntervalPerSegment = time.Millisecond
+	// The manifest of many queues is rewritten less often, which keeps that under 1 MB a second.
+	manifestIntervalPerQueue = time.Millisecond
 )
 
 // Config is what following streams for one cycle needs.
@@ -147,7 +147,7 @@ func (f *follower) rewriteManifest(ctx context.Context) error {
 			f.stop()
 			return err
 		}
-		pause = max(manifestInterval, time.Duration(countSegments(m))*manifestIntervalPerSegment)
+		pause = max(manifestInterval, time.Duration(len(m.Queues))*manifestIntervalPerQueue)
 	}
 	return nil
 }
