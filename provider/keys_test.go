@@ -23,7 +23,7 @@ func sample(t reflect.Type) string {
 	switch {
 	case t == reflect.TypeFor[config.QueueType]():
 		return `"quorum"`
-	case t == reflect.TypeFor[config.Instant]():
+	case t == reflect.TypeFor[config.Instant](), t == reflect.TypeFor[config.Moment]():
 		return `"2027-01-01T00:00:00Z"`
 	case t.Name() == "duration", t.Name() == "Span":
 		return `"1h"`

@@ -24,6 +24,7 @@ const (
 	BackedUpAt  TimeField = "backed_up_at"
 	PublishedAt TimeField = "timestamp"
 	StoredAt    TimeField = "stored_at"
+	ArrivedAt   TimeField = "arrived_at"
 )
 
 // UserIDRule says what becomes of a message's user_id property.
@@ -75,7 +76,8 @@ type Restore struct {
 	Queues               Selection            `json:"queues"                      doc:"The queues to bring back, by their names in the backup. Defaults to all." job:"defines"`
 	TimeWindowStart      *Instant             `json:"time_window_start,omitempty" doc:"Restore no message before this time: epoch milliseconds or RFC 3339." job:"defines"`
 	TimeWindowEnd        *Instant             `json:"time_window_end,omitempty"   doc:"Restore no message after this time: epoch milliseconds or RFC 3339." job:"defines"`
-	TimeField            TimeField            `json:"time_field"                  doc:"The time that the window applies to: backed_up_at, timestamp (the publisher's) or stored_at (streams)." job:"defines"`
+	TimeField            TimeField            `json:"time_field"                  doc:"The time that the window applies to: backed_up_at, timestamp (the publisher's), stored_at (streams) or arrived_at (the journal)." job:"defines"`
+	AsOf                 *Moment              `json:"as_of,omitempty" doc:"Restore what the queues held at this time, from the journal: epoch milliseconds, RFC 3339 or latest." job:"defines"`
 	QueueMapping         map[string]string    `json:"queue_mapping,omitempty"     doc:"New names for queues." job:"defines"`
 	VhostMapping         map[string]string    `json:"vhost_mapping,omitempty"     doc:"New names for virtual hosts." job:"defines"`
 	ExchangeMapping      map[string]string    `json:"exchange_mapping,omitempty"  doc:"New names for exchanges." job:"defines"`
@@ -129,7 +131,8 @@ func (r Restore) Validate() error {
 	if r.TimeWindowStart != nil && r.TimeWindowEnd != nil && *r.TimeWindowEnd < *r.TimeWindowStart {
 		f.add("time_window_end", "is before time_window_start, so no message can match. Swap them")
 	}
-	oneOf(&f, "time_field", r.TimeField, BackedUpAt, PublishedAt, StoredAt)
+	oneOf(&f, "time_field", r.TimeField, BackedUpAt, PublishedAt, StoredAt, ArrivedAt)
+	r.checkAsOf(&f)
 	checkNames(&f, "queue_mapping", slices.Collect(maps.Values(r.QueueMapping)))
 	checkNames(&f, "vhost_mapping", slices.Collect(maps.Values(r.VhostMapping)))
 	checkNames(&f, "exchange_mapping", slices.Collect(maps.Values(r.ExchangeMapping)))

@@ -31,7 +31,7 @@ func (j Job) restoreWarnings(f *findings) {
 		f.add("labels", "have no effect on a restore unless backup_id is latest")
 	}
 	r := j.Restore
-	if r.TimeField != BackedUpAt && r.TimeWindowStart == nil && r.TimeWindowEnd == nil {
+	if r.TimeField != BackedUpAt && !r.ReadsJournal() && r.TimeWindowStart == nil && r.TimeWindowEnd == nil {
 		f.add("restore.time_field", "has no effect without time_window_start or time_window_end")
 	}
 	if r.RestoreDefinitions {
