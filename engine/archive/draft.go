@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
@@ -63,36 +62,6 @@ func (d *Draft) NewQueueWriter(ctx context.Context, vhost, name string, options 
 // NewJournalWriter starts the segments of the journal. Ending ctx fails the writer.
 func (d *Draft) NewJournalWriter(ctx context.Context, options segment.WriterOptions) *segment.Writer {
 	return d.writers.Start(ctx, manifest.JournalFolder, options)
-}
-
-// Discard deletes the segments of a read that was abandoned.
-func (d *Draft) Discard(ctx context.Context, segments []manifest.Segment) error {
-	var keys []string
-	for _, s := range segments {
-		keys = append(keys, s.Key)
-	}
-	return d.source.Folder.Delete(ctx, keys...)
-}
-
-// DiscardUnencrypted deletes what an earlier run without recipients left in the
-// folder of an encrypted backup. It takes the finished backup because, until
-// there is one, a racing job's manifest could still name those files.
-func (d *Draft) DiscardUnencrypted(ctx context.Context, committed *Backup) error {
-	if len(d.source.Keys.Recipients) == 0 {
-		return nil
-	}
-	inUse := map[string]bool{}
-	for _, object := range committed.Manifest.Objects() {
-		inUse[object.Key] = true
-	}
-	contents, err := d.source.Folder.Contents(ctx)
-	for _, stored := range contents {
-		left := manifest.Object{Key: stored.Key}
-		if !left.Encrypted() && !inUse[left.Key] && !strings.HasPrefix(left.Key, manifest.DefinitionsFolder+manifest.RollbackPrefix) {
-			err = cmp.Or(err, d.source.Folder.Delete(ctx, left.Key))
-		}
-	}
-	return err
 }
 
 // Has reports whether an earlier run's segments can be reused: they are stored,

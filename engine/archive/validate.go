@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -67,7 +66,7 @@ func (b *Backup) Validate(ctx context.Context, deep bool) (*Validation, error) {
 }
 
 // CheckObjects finds the objects that are missing, of the wrong size or in an
-// archive tier. It lists the backup's folder, and opens nothing.
+// archive tier. It lists their folders, and opens nothing.
 func (b *Backup) CheckObjects(ctx context.Context, objects []manifest.Object) ([]manifest.Damage, error) {
 	if err := b.canRead(); err != nil || len(objects) == 0 {
 		return nil, err
@@ -78,17 +77,16 @@ func (b *Backup) CheckObjects(ctx context.Context, objects []manifest.Object) ([
 
 // LostObjects finds the objects that are missing or of the wrong size. An object in an archive tier is not lost.
 func (b *Backup) LostObjects(ctx context.Context) ([]manifest.Damage, error) {
-	damage, err := b.CheckObjects(ctx, b.Manifest.Objects())
-	return slices.DeleteFunc(damage, func(d manifest.Damage) bool { return d.Kind == manifest.Archived }), err
+	if err := b.canRead(); err != nil {
+		return nil, err
+	}
+	lost, err := b.source.Folder.Lost(ctx, b.Manifest.Objects())
+	return lost, b.failure(err)
 }
 
-// CheckStillStored fails if an object that this job has stored is lost.
+// CheckStillStored fails if an object that this job has stored, or refers to, is lost.
 func (b *Backup) CheckStillStored(ctx context.Context) error {
-	lost, err := b.LostObjects(ctx)
-	if len(lost) > 0 {
-		return fmt.Errorf("%q %s, so another process has deleted or changed that file", lost[0].Key, lost[0].Problem)
-	}
-	return err
+	return b.source.Folder.CheckStillStored(ctx, b.Manifest.Objects())
 }
 
 // validateContents reads the objects that result has no damage for yet.

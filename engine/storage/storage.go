@@ -52,6 +52,8 @@ type Object struct {
 	// Lock, which only Stat sets, says why Delete would return ErrLocked, such
 	// as "under a legal hold". It is "" if the service shows no such reason.
 	Lock string
+	// Expires, which only Stat sets, means that the service shows a date on which it will delete the object.
+	Expires bool
 }
 
 // The classes of failure that callers act on. An error has at most one.

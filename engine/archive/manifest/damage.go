@@ -28,9 +28,10 @@ const (
 // Damage is one reason why a backup cannot be restored as it is. As an error
 // it matches ErrDamaged.
 type Damage struct { //nolint:errname // It is mainly a line of a report.
-	// Key is relative to the backup's folder.
-	Key  string     `json:"key"`
-	Kind DamageKind `json:"kind"`
+	// Key is relative to the backup's folder or, if StoredIn is set, to the folder of that backup.
+	Key      string     `json:"key"`
+	StoredIn string     `json:"stored_in,omitempty"`
+	Kind     DamageKind `json:"kind"`
 	// Problem continues a sentence that starts with the key.
 	Problem string `json:"problem"`
 }
@@ -49,5 +50,9 @@ func (Damage) Is(target error) bool { return target == ErrDamaged }
 
 // Damaged describes a problem of the object. The text continues a sentence that starts with its key.
 func (o Object) Damaged(kind DamageKind, format string, args ...any) *Damage {
-	return &Damage{Key: o.Key, Kind: kind, Problem: fmt.Sprintf(format, args...)}
+	problem := fmt.Sprintf(format, args...)
+	if o.StoredIn != "" {
+		problem = fmt.Sprintf("in the folder of the earlier backup %q %s", o.StoredIn, problem)
+	}
+	return &Damage{Key: o.Key, StoredIn: o.StoredIn, Kind: kind, Problem: problem}
 }

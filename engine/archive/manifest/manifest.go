@@ -157,6 +157,10 @@ type Stream struct {
 	Gaps []Range `json:"gaps,omitempty"`
 	// FilterValuesLost means that entries had filter values that are not in their bytes.
 	FilterValuesLost bool `json:"filter_values_lost,omitempty"`
+	// LastFilteredOffset is the last offset of those entries. A backup of an earlier release does not have it.
+	LastFilteredOffset *int64 `json:"last_filtered_offset,omitempty"`
+	// Base is set if some of the segments were not read from the broker again.
+	Base *Base `json:"base,omitempty"`
 }
 
 // Caveats says what a stream's backup lacks that its source once had.

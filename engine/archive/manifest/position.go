@@ -18,10 +18,14 @@ func (q *Queue) Reusable() bool {
 	return q.Position != nil && q.Status == Captured && q.UnseenMessages == 0 && !q.UnseenUnknown
 }
 
-// SeenAt returns when the backup began to read the queue, or found it unchanged. The entry must have a segment.
+// SeenAt returns when the backup began to read the queue, or found that it still had an earlier backup's messages.
+// The entry must have a segment.
 func (q *Queue) SeenAt() int64 {
 	if q.UnchangedSince != "" {
 		return q.UnchangedAt
+	}
+	if q.Stream != nil && q.Stream.Base != nil {
+		return q.Stream.Base.CheckedAt
 	}
 	return q.Segments[0].BackedUpAt.First
 }

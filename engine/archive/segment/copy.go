@@ -11,13 +11,15 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/internal/folder"
 	"terraform-provider-rabbitmqbackup/engine/archive/internal/parallel"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/spool"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
 // ErrOtherRecipients means that a segment is not encrypted as this job would encrypt it.
 var ErrOtherRecipients = errors.New("the segments are not encrypted to this job's recipients")
 
-func (r Recipients) check(segments []manifest.Segment) error {
+// Check returns ErrOtherRecipients unless the segments are encrypted to exactly these recipients.
+func (r Recipients) Check(segments []manifest.Segment) error {
 	suffixes := r.Suffixes()
 	if slices.ContainsFunc(segments, func(s manifest.Segment) bool { return !slices.Equal(s.EncryptedTo, suffixes) }) {
 		return ErrOtherRecipients
@@ -27,7 +29,7 @@ func (r Recipients) check(segments []manifest.Segment) error {
 
 // CheckReusable returns nil if the segments are stored, match their checksums, and are encrypted to the job's recipients.
 func (s Source) CheckReusable(ctx context.Context, segments []manifest.Segment) error {
-	if err := s.Keys.Recipients.check(segments); err != nil {
+	if err := s.Keys.Recipients.Check(segments); err != nil {
 		return err
 	}
 	return parallel.Each(ctx, TransfersAtOnce, segments, func(ctx context.Context, _ int, segment manifest.Segment) error {
@@ -38,7 +40,7 @@ func (s Source) CheckReusable(ctx context.Context, segments []manifest.Segment) 
 // Copy stores one queue's segments from another folder of the same store, and returns the copies.
 // It verifies each copy rather than its original, which a prune may delete at any moment.
 func (ws *Writers) Copy(ctx context.Context, from folder.Folder, queue manifest.Queue) ([]manifest.Segment, error) {
-	if err := errors.Join(ws.err, ws.recipients.check(queue.Segments)); err != nil {
+	if err := errors.Join(ws.err, ws.recipients.Check(queue.Segments)); err != nil {
 		return nil, err
 	}
 	prefix := manifest.QueueFolder(queue.Vhost, queue.Name)
@@ -51,6 +53,7 @@ func (ws *Writers) Copy(ctx context.Context, from folder.Folder, queue manifest.
 		name := path.Base(original.Key)
 		stem, _, _ := strings.Cut(name, ".")
 		copies[i].Sequence, copies[i].Key = first+i, prefix+manifest.SegmentName(first+i)+strings.TrimPrefix(name, stem)
+		copies[i].StoredIn = ""
 		// A key that is taken may be this copy, whose answer was lost. Its checksum tells.
 		if err := ws.copyObject(ctx, from, original.Object, copies[i].Key); err == nil {
 			created[i] = copies[i].Key
@@ -70,24 +73,30 @@ func (ws *Writers) Copy(ctx context.Context, from folder.Folder, queue manifest.
 // copyObject moves the bytes through the spool where storage cannot copy them by itself.
 func (ws *Writers) copyObject(ctx context.Context, from folder.Folder, original manifest.Object, key string) error {
 	if copier, ok := ws.folder.Store.(storage.Copier); ok {
-		if err := copier.Copy(ctx, from.Key(original.Key), ws.folder.Key(key)); err == nil || errors.Is(err, storage.ErrExists) {
+		if err := copier.Copy(ctx, from.KeyOf(original), ws.folder.Key(key)); err == nil || errors.Is(err, storage.ErrExists) {
 			return err
 		}
 	}
-	buffer := ws.spool.NewBuffer()
+	return Spool(ctx, ws.spool, from, original, func(data io.ReaderAt) error {
+		return ws.folder.Store.Create(ctx, ws.folder.Key(key), data, original.SizeBytes)
+	})
+}
+
+// Spool downloads an object, and gives it to store only if it matches its checksum.
+func Spool(ctx context.Context, buffers *spool.Spool, from folder.Folder, object manifest.Object, store func(io.ReaderAt) error) error {
+	buffer := buffers.NewBuffer()
 	defer buffer.Release()
-	err := from.Verify(ctx, original, func(stored io.Reader) error {
-		_, err := io.Copy(buffer, stored)
+	err := from.Verify(ctx, object, func(stored io.Reader) error {
+		_, err := storage.CopyAll(buffer, stored)
 		return err
 	})
+	if err == nil {
+		_, err = buffer.Finish()
+	}
 	if err != nil {
 		return err
 	}
-	size, err := buffer.Finish()
-	if err != nil {
-		return err
-	}
-	return ws.folder.Store.Create(ctx, ws.folder.Key(key), buffer.ForStorage(), size)
+	return store(buffer.ForStorage())
 }
 
 // firstFreeSequence returns the number after those that an earlier or a racing job has stored under prefix.

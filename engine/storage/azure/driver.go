@@ -79,7 +79,8 @@ func (d driver) Head(ctx context.Context, key string) (cloud.Info, error) {
 			Size: value(object.ContentLength), Modified: value(object.LastModified),
 			Archived: value(object.AccessTier) == string(blob.AccessTierArchive),
 			// A policy on the version shows here; one on the whole container does not.
-			Lock: cloud.DescribeLock(value(object.Date), value(object.ImmutabilityPolicyExpiresOn), "", value(object.LegalHold)),
+			Lock:    cloud.DescribeLock(value(object.Date), value(object.ImmutabilityPolicyExpiresOn), "", value(object.LegalHold)),
+			Expires: object.ExpiresOn != nil,
 		},
 		Token: field(object.Metadata, cloud.TokenField),
 	}, nil

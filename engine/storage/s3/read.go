@@ -48,6 +48,7 @@ func (d *driver) Head(ctx context.Context, key string) (cloud.Info, error) {
 			Modified: aws.ToTime(object.LastModified),
 			Archived: isOffline(object.StorageClass) && !restored || object.ArchiveStatus != "",
 			Lock:     describeLock(object),
+			Expires:  object.Expiration != nil,
 		},
 		Token: object.Metadata[cloud.TokenField],
 	}, nil

@@ -10,8 +10,10 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/internal/parallel"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
@@ -33,6 +35,14 @@ func IDs(ctx context.Context, store storage.Store) ([]string, error) {
 
 // Key turns a key relative to the backup into a key of the store.
 func (f Folder) Key(relative string) string { return f.ID + "/" + relative }
+
+// Holder returns the folder in which one of the backup's objects is stored.
+func (f Folder) Holder(object manifest.Object) Folder {
+	return Folder{Store: f.Store, ID: cmp.Or(object.StoredIn, f.ID)}
+}
+
+// KeyOf returns the key in the store of one of the backup's objects.
+func (f Folder) KeyOf(object manifest.Object) string { return f.Holder(object).Key(object.Key) }
 
 // StatManifest returns storage.ErrNotFound for a backup that is unfinished or deleted.
 func (f Folder) StatManifest(ctx context.Context) (storage.Object, error) {
@@ -96,29 +106,77 @@ func wrongSize(o manifest.Object, size int64) *manifest.Damage {
 	return o.Damaged(manifest.WrongSize, "has %d bytes, and the manifest says %d", size, o.SizeBytes)
 }
 
+// Listing is what storage lists in the folders that hold some of a backup's objects.
+type Listing struct {
+	backup Folder
+	stored map[string]storage.Object
+}
+
+// ListHolders lists each folder that holds one of objects.
+func (f Folder) ListHolders(ctx context.Context, objects []manifest.Object) (Listing, error) {
+	ids := map[string]bool{}
+	for _, object := range objects {
+		ids[f.Holder(object).ID] = true
+	}
+	listing, mu := Listing{backup: f, stored: map[string]storage.Object{}}, sync.Mutex{}
+	return listing, parallel.Each(ctx, parallel.Requests, slices.Collect(maps.Keys(ids)), func(ctx context.Context, _ int, id string) error {
+		holder := Folder{Store: f.Store, ID: id}
+		contents, err := holder.List(ctx, "")
+		mu.Lock()
+		defer mu.Unlock()
+		for _, stored := range contents {
+			listing.stored[holder.Key(stored.Key)] = stored
+		}
+		return err
+	})
+}
+
+// Find returns the object as it is listed, and its damage if it is missing, of the wrong size or in an archive tier.
+func (l Listing) Find(object manifest.Object) (storage.Object, *manifest.Damage) {
+	switch stored, found := l.stored[l.backup.KeyOf(object)]; {
+	case !found:
+		return stored, missing(object)
+	case stored.Size != object.SizeBytes:
+		return stored, wrongSize(object, stored.Size)
+	case stored.Archived:
+		return stored, Archived(object)
+	default:
+		return stored, nil
+	}
+}
+
 // Check finds the objects that are missing, of the wrong size or in an archive
-// tier. It lists the folder, and opens nothing.
+// tier. It lists their folders, and opens nothing.
 func (f Folder) Check(ctx context.Context, objects []manifest.Object) ([]manifest.Damage, error) {
-	listing, err := f.List(ctx, "")
+	listing, err := f.ListHolders(ctx, objects)
 	if err != nil {
 		return nil, err
 	}
-	listed := make(map[string]storage.Object, len(listing))
-	for _, stored := range listing {
-		listed[stored.Key] = stored
-	}
 	var damage []manifest.Damage
 	for _, object := range objects {
-		switch stored, found := listed[object.Key]; {
-		case !found:
-			damage = append(damage, *missing(object))
-		case stored.Size != object.SizeBytes:
-			damage = append(damage, *wrongSize(object, stored.Size))
-		case stored.Archived:
-			damage = append(damage, *Archived(object))
+		if _, found := listing.Find(object); found != nil {
+			damage = append(damage, *found)
 		}
 	}
 	return damage, nil
+}
+
+// Lost finds the objects that are missing or of the wrong size. An object in an archive tier is not lost.
+func (f Folder) Lost(ctx context.Context, objects []manifest.Object) ([]manifest.Damage, error) {
+	damage, err := f.Check(ctx, objects)
+	return slices.DeleteFunc(damage, func(d manifest.Damage) bool { return d.Kind == manifest.Archived }), err
+}
+
+// ErrLost means that an object which a job has stored, or refers to, is no longer as it was.
+var ErrLost = errors.New("another process has deleted or changed that file")
+
+// CheckStillStored returns ErrLost if one of objects is lost.
+func (f Folder) CheckStillStored(ctx context.Context, objects []manifest.Object) error {
+	lost, err := f.Lost(ctx, objects)
+	if len(lost) > 0 {
+		return fmt.Errorf("%q %s, so %w", lost[0].Key, lost[0].Problem, ErrLost)
+	}
+	return err
 }
 
 // Verifier reads an object, and ends with io.EOF only if its size and checksum
@@ -134,7 +192,7 @@ type Verifier struct {
 
 // Open starts to read an object. One that is missing or archived is a [*manifest.Damage].
 func (f Folder) Open(ctx context.Context, object manifest.Object) (*Verifier, error) {
-	switch body, err := f.Store.Open(ctx, f.Key(object.Key)); {
+	switch body, err := f.Store.Open(ctx, f.KeyOf(object)); {
 	case errors.Is(err, storage.ErrNotFound):
 		return nil, missing(object)
 	case errors.Is(err, storage.ErrArchived):

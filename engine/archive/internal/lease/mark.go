@@ -82,6 +82,11 @@ func (m *Mark) Release(ctx context.Context) {
 	withdraw(ctx, m.backup.Store, m.key)
 }
 
+// Stat describes the mark, and so shows how storage treats a new object. It must not overlap a renewal.
+func (m *Mark) Stat(ctx context.Context) (storage.Object, error) {
+	return m.backup.Store.Stat(ctx, m.key)
+}
+
 // IsIn reports whether store shows the mark. Its key is random, so only the storage that holds it does.
 func (m *Mark) IsIn(ctx context.Context, store storage.Store) (bool, error) {
 	_, err := store.Stat(ctx, m.key)
