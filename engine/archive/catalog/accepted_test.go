@@ -39,3 +39,16 @@ func TestAPeriodThatEndsInAFailedNightKeepsItsNewestAcceptedBackup(t *testing.T)
 	}
 	at.WantEqual(t, "expired", unwantedIDs(entries, KeepPolicy{Monthly: 1}), []string{"2027-01-01T01", "2027-01-03T01"})
 }
+
+func TestAcceptedNightsLetPruningGoOnPastADamagedCompleteBackup(t *testing.T) {
+	t.Parallel()
+	a := at.Plain(memory.New())
+	for night, words := range []string{"q dead", "q dead", "q dead=lost", "q dead=accepted", "q=lost dead=accepted"} {
+		storeAs(t, a, fmt.Sprint("n", night), int64(night+1), words)
+	}
+	_, err := Prune(t.Context(), a, KeepPolicy{Last: 1}, true)
+	at.WantError(t, err, ErrProtected, `older than "n2"`)
+
+	storeAs(t, a, "n5", 6, "q dead=accepted")
+	wantPruning(t, a, KeepPolicy{Last: 1}, []string{"n0", "n3", "n4"}, map[string]reason.Code{"n1": reason.LastCopy, "n2": reason.NewestComplete})
+}

@@ -43,7 +43,7 @@ func TestProtectedBackupsStayEvenWhenListed(t *testing.T) {
 	a := at.Plain(store)
 	at.CommitEmpty(t, a, "following", manifest.Manifest{Status: manifest.Running})
 	at.WriteQueue(t, a.NewDraft("writing", archive.WriteOptions{}), "q", at.Messages(1))
-	at.PutKey(t, store, "future/manifest.json", []byte(`{"format_version": 2}`))
+	at.PutKey(t, store, "future/manifest.json", []byte(`{"format_version": 3}`))
 	before := storagetest.Keys(t, store, "")
 
 	for id, phrase := range map[string]string{"new": "newest complete", "following": "running", "writing": "a day after", "future": "cannot be read"} {

@@ -3,7 +3,6 @@ package catalog
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -69,15 +68,10 @@ func (s *copySearch) done() bool { return len(s.wanted)+len(s.unreadVhosts) == 0
 
 // run takes the finished backups of one series, newest first.
 func (s *copySearch) run(ctx context.Context, backups *archive.Archive, series []Entry) error {
-	for _, entry := range series {
-		if s.done() {
-			break
-		}
-		backup, err := backups.Find(ctx, entry.ID)
-		if errors.Is(err, archive.ErrNotFound) || errors.Is(err, storage.ErrNotFound) {
-			continue // A prune has deleted it.
-		}
-		if err != nil {
+	earlier := walk{backups, series}
+	for !s.done() {
+		backup, err := earlier.next(ctx)
+		if backup == nil {
 			return err
 		}
 		s.wantQueuesOfUnreadVhosts(backup.Manifest)

@@ -12,7 +12,6 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/reason"
-	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
 // abandonedAfter is how long after its last write an unfinished backup counts as abandoned.
@@ -28,20 +27,20 @@ type guard struct {
 	now time.Time
 	// newest has the newest complete backup of each series.
 	newest map[string]Entry
-	// accepted has the id of each series' newest backup with only accepted shortfalls, unless a complete one is newer.
-	accepted   map[string]string
+	// accepted has each series' newest backup with only accepted shortfalls, unless a complete one is newer.
+	accepted   map[string]Entry
 	lastCopies map[string]reason.Reason
 }
 
 // newGuard returns a guard that can judge chosen, which are among entries.
 func newGuard(ctx context.Context, backups *archive.Archive, entries, chosen []Entry) (guard, error) {
-	g := guard{now: time.Now(), newest: map[string]Entry{}, accepted: map[string]string{}, lastCopies: map[string]reason.Reason{}}
+	g := guard{now: time.Now(), newest: map[string]Entry{}, accepted: map[string]Entry{}, lastCopies: map[string]reason.Reason{}}
 	for name, series := range finishedBySeries(entries) {
 		if i := slices.IndexFunc(series, func(e Entry) bool { return e.Status == manifest.Complete }); i >= 0 {
 			g.newest[name] = series[i]
 		}
 		if i := slices.IndexFunc(series, func(e Entry) bool { return e.completeness() > lacksAnything }); i >= 0 && series[i].Accepted {
-			g.accepted[name] = series[i].ID
+			g.accepted[name] = series[i]
 		}
 		if series[0].FormatVersion == 0 || !slices.ContainsFunc(chosen, func(e Entry) bool { return e.Series == name }) {
 			continue
@@ -61,7 +60,7 @@ func (g guard) protection(entry Entry) reason.Reason {
 	switch {
 	case g.newest[entry.Series].ID == entry.ID:
 		return reason.NewestComplete.Because("it is the newest complete backup of its cluster, selection and labels. Take a newer backup first")
-	case g.accepted[entry.Series] == entry.ID:
+	case g.accepted[entry.Series].ID == entry.ID:
 		return reason.NewestAccepted.Because("it is the newest backup of its cluster, selection and labels in which only queues named in allow_partial_queues fall short. Take a newer backup first")
 	case entry.Status == manifest.Running:
 		return errRunning
@@ -217,16 +216,13 @@ func betterCopies(m *manifest.Manifest, lost map[string]bool, newer *coverage) [
 // backup. It takes the finished backups of one series, newest first.
 func lastCopies(ctx context.Context, backups *archive.Archive, series []Entry) (map[string]reason.Reason, error) {
 	holders, newer := map[string]reason.Reason{}, coverage{grades: map[subject]copyGrade{}}
-	for _, entry := range series {
-		if entry.Status == manifest.Complete {
-			break // It is kept as the newest complete one, and has a whole copy of everything.
-		}
-		backup, err := backups.Find(ctx, entry.ID)
-		if errors.Is(err, archive.ErrNotFound) || errors.Is(err, storage.ErrNotFound) {
-			continue // Another prune has deleted it.
-		}
-		if err != nil {
-			return nil, err
+	if i := slices.IndexFunc(series, func(e Entry) bool { return e.completeness() > lacksAnything }); i >= 0 && !series[i].Accepted {
+		series = series[:i] // This complete backup is kept, and nothing is deleted while it is damaged.
+	}
+	for earlier := (walk{backups, series}); ; {
+		backup, err := earlier.next(ctx)
+		if backup == nil {
+			return holders, err
 		}
 		// Older copies will be deleted in favour of these, so their files must really be stored.
 		var lost map[string]bool
@@ -239,10 +235,12 @@ func lastCopies(ctx context.Context, backups *archive.Archive, series []Entry) (
 		}
 		isNewest := len(newer.grades) == 0
 		if better := betterCopies(backup.Manifest, lost, &newer); len(better) > 0 && !isNewest {
-			holders[entry.ID] = reason.LastCopy.Because("no newer backup has an equally complete copy of %s. First take a backup that has a whole copy",
+			holders[backup.ID] = reason.LastCopy.Because("no newer backup has an equally complete copy of %s. First take a backup that has a whole copy",
 				config.FirstFew(better, maxNamesInReason))
+		}
+		if backup.Manifest.Status == manifest.Complete && len(lost) == 0 {
+			return holders, nil // No older backup can have a better copy.
 		}
 		newer.add(coverageOf(backup.Manifest, lost))
 	}
-	return holders, nil
 }

@@ -132,7 +132,8 @@ func deleteEach(ctx context.Context, backups *archive.Archive, guard guard, chos
 }
 
 // withIntactSuccessors leaves out the backups whose series' newest complete one
-// is damaged, and says so.
+// is damaged, and says so. A newer backup that lacks only accepted queues can take its place,
+// because the guard then keeps the last whole copies of those queues.
 func withIntactSuccessors(ctx context.Context, backups *archive.Archive, guard guard, chosen []Entry) ([]Entry, error) {
 	var deletable []Entry
 	var errs []error
@@ -141,6 +142,9 @@ func withIntactSuccessors(ctx context.Context, backups *archive.Archive, guard g
 		successor, found := guard.newest[entry.Series]
 		if _, checked := intact[successor.ID]; found && !checked {
 			err := checkSuccessor(ctx, backups, successor)
+			if accepted, found := guard.accepted[entry.Series]; err != nil && found && checkSuccessor(ctx, backups, accepted) == nil {
+				err = nil
+			}
 			intact[successor.ID], errs = err == nil, append(errs, err)
 		}
 		if !found || intact[successor.ID] {

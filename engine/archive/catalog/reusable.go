@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
@@ -15,8 +14,8 @@ type ReusableQueues struct {
 	series  string
 
 	mu sync.Mutex
-	// unopened are the series' finished backups that have not been looked at, newest first.
-	unopened []Entry
+	// earlier goes through the series' finished backups, newest first.
+	earlier walk
 	// newest has each queue's newest entry with messages, or nil if that entry is not reusable.
 	newest map[subject]*archive.StoredQueue
 	err    error
@@ -35,23 +34,23 @@ func (r *ReusableQueues) Find(ctx context.Context, vhost, name string) (*archive
 	if r.newest == nil {
 		var entries []Entry
 		entries, r.err = List(ctx, r.backups)
-		r.unopened = slices.DeleteFunc(entries, func(e Entry) bool { return !e.Finished() || e.Series != r.series })
+		r.earlier = walk{r.backups, finishedBySeries(entries)[r.series]}
 		r.newest = map[subject]*archive.StoredQueue{}
 	}
 	for {
 		if stored, found := r.newest[subject{vhost, name}]; found {
 			return stored, nil
 		}
-		if r.err != nil || len(r.unopened) == 0 {
+		if r.err != nil || len(r.earlier.unopened) == 0 {
 			return nil, r.err
 		}
-		r.err, r.unopened = r.open(ctx, r.unopened[0].ID), r.unopened[1:]
+		r.err = r.openNext(ctx)
 	}
 }
 
-func (r *ReusableQueues) open(ctx context.Context, id string) error {
-	backup, err := r.backups.Find(ctx, id)
-	if err != nil {
+func (r *ReusableQueues) openNext(ctx context.Context) error {
+	backup, err := r.earlier.next(ctx)
+	if backup == nil {
 		return err
 	}
 	for _, q := range backup.Manifest.Queues {
