@@ -31,7 +31,15 @@ type JournaledQueue struct {
 	// Covered is the span in which each message that arrived is in a gap, or in the journal of this
 	// cycle or an earlier one. It begins where the previous cycle's ended.
 	Covered Range `json:"covered"`
-	Gaps    []Gap `json:"gaps,omitempty"`
+	// CountedUntil is how far the broker's counters, which lag, have been searched for messages that
+	// bypassed the journal. A gap after it may be recorded later, even in the next cycle.
+	CountedUntil int64 `json:"counted_until"`
+	// Gaps are sorted by their start.
+	Gaps []Gap `json:"gaps,omitempty"`
+	// Deleted means that Covered ends because the queue was deleted.
+	Deleted bool `json:"deleted,omitempty"`
+	// Resume is what the job needs to continue after a stop. No reader needs it.
+	Resume json.RawMessage `json:"resume,omitempty"`
 }
 
 // Gap is a span of time in which the journal may lack messages that arrived.

@@ -1,0 +1,20 @@
+package reason
+
+// Why the journal may lack messages that arrived in a span of time.
+const (
+	// DefaultExchange is traffic that no binding can see.
+	DefaultExchange Code = "default_exchange"
+	// Bypassed means that the queue counted publishes which its companion did not, as it does during a restore.
+	Bypassed Code = "bypassed"
+	// Uncounted means that the broker had no counters by which to rule out DefaultExchange and Bypassed.
+	Uncounted Code = "uncounted"
+	// Unbound is the time for which the queue had a binding that its companion lacked.
+	Unbound          Code = "unbound"
+	CompanionMissing Code = "companion_missing"
+	// CompanionShared means that another consumer was attached to the companion.
+	CompanionShared Code = "companion_shared"
+	Overflow        Code = "overflow"
+	Expired         Code = "expired"
+	// Undeliverable is a message that the broker cannot deliver over AMQP 0-9-1.
+	Undeliverable Code = "undeliverable"
+)
