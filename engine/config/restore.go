@@ -81,6 +81,8 @@ type Restore struct {
 	QueueMapping         map[string]string    `json:"queue_mapping,omitempty"     doc:"New names for queues." job:"defines"`
 	VhostMapping         map[string]string    `json:"vhost_mapping,omitempty"     doc:"New names for virtual hosts." job:"defines"`
 	ExchangeMapping      map[string]string    `json:"exchange_mapping,omitempty"  doc:"New names for exchanges." job:"defines"`
+	QueueTypes           map[string]QueueType `json:"queue_types,omitempty" doc:"New types for queues: classic or quorum, by the queue's name in the backup; * and ? are wildcards, and the narrower pattern wins. Arguments and policies are adapted, and a change that would lose behaviour is refused." job:"defines"`
+	QueueArguments       map[string]Arguments `json:"queue_arguments,omitempty" doc:"Arguments to set on queues, by patterns as in queue_types, such as { orders = { x-max-length = 5000, x-max-priority = null } }. null removes an argument." job:"defines"`
 	PublishMode          PublishMode          `json:"publish_mode"                doc:"exchange, direct-to-queue or replay." job:"defines"`
 	RestoreDefinitions   bool                 `json:"restore_definitions"         doc:"Restore the topology before the messages." job:"defines"`
 	DefinitionsSelection DefinitionsSelection `json:"definitions_selection"       doc:"The part of the topology to restore. Defaults to all." job:"defines"`
@@ -141,6 +143,7 @@ func (r Restore) Validate() error {
 			f.add("queue_mapping", `%q starts with "amq.", which RabbitMQ reserves. Choose another name`, name)
 		}
 	}
+	r.checkQueueChanges(&f)
 	oneOf(&f, "publish_mode", r.PublishMode, PublishExchange, PublishDirect, PublishReplay)
 	checkNames(&f, "definitions_selection.vhosts", r.DefinitionsSelection.Vhosts)
 	checkNames(&f, "definitions_selection.queues", r.DefinitionsSelection.Queues)

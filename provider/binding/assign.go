@@ -2,6 +2,7 @@ package binding
 
 import (
 	"encoding"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math/big"
@@ -21,6 +22,9 @@ func (t typeError) Error() string { return "must be " + string(t) }
 // assign sets a field from a known value, and converts as Terraform would for
 // an attribute of the field's type.
 func assign(v tftypes.Value, into reflect.Value) error {
+	if raw, keepsType := into.Addr().Interface().(*json.RawMessage); keepsType {
+		return assignJSON(v, raw)
+	}
 	if v.IsNull() {
 		return errors.New("has a null element. Remove that element")
 	}
@@ -50,6 +54,21 @@ func primitiveText(v tftypes.Value) (text string, ok bool) {
 	default:
 		return "", false
 	}
+}
+
+// assignJSON takes null or a primitive, and converts neither.
+func assignJSON(v tftypes.Value, into *json.RawMessage) (err error) {
+	switch text, ok := primitiveText(v); {
+	case v.IsNull():
+		*into = json.RawMessage("null")
+	case !ok:
+		err = typeError("a string, a number, a boolean or null")
+	case v.Type().Is(tftypes.String):
+		*into, err = json.Marshal(text)
+	default:
+		*into = json.RawMessage(text)
+	}
+	return err
 }
 
 func assignList(v tftypes.Value, into reflect.Value) error {

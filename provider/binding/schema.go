@@ -75,6 +75,9 @@ func (b builder) attribute(f field, path string) schema.Attribute {
 		return schema.ListNestedAttribute{Description: doc, Required: required, Optional: optional, Computed: computed, NestedObject: element}
 	case t.Kind() == reflect.Slice:
 		return schema.ListAttribute{Description: doc, Required: required, Optional: optional, Computed: computed, ElementType: types.StringType}
+	case isNestedMap(t):
+		// A map would have one type for all its values, and would turn numbers into strings.
+		return schema.DynamicAttribute{Description: doc, Required: required, Optional: optional}
 	case t.Kind() == reflect.Map:
 		return schema.MapAttribute{Description: doc, Required: required, Optional: optional, Computed: computed, ElementType: types.StringType}
 	case t.Kind() == reflect.Struct && !b.computed:
@@ -131,9 +134,15 @@ func describeType(t reflect.Type) (inReference, inError string) {
 		return "Boolean", "true or false"
 	case t.Kind() == reflect.Slice:
 		return "List of String", `a list of strings, such as ["a", "b"]`
+	case isNestedMap(t):
+		return "Object", `an object of objects that hold strings, numbers, booleans or null, such as { a = { b = 1 } }`
 	case t.Kind() == reflect.Map:
 		return "Map of String", `a map of strings, such as { a = "b" }`
 	default:
 		return "Number", "a whole number"
 	}
+}
+
+func isNestedMap(t reflect.Type) bool {
+	return t.Kind() == reflect.Map && t.Elem().Kind() == reflect.Map
 }

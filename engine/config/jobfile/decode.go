@@ -148,18 +148,34 @@ func (d *decoder) decodeSection(node ast.Node, section reflect.Value, at place) 
 }
 
 func (d *decoder) decodeMap(node ast.Node, setting reflect.Value, at place) {
-	values := map[string]string{}
+	setting.Set(reflect.MakeMap(setting.Type()))
 	for _, e := range d.entries(node, at) {
 		here := place{at.path, e.line}
 		key, keyOK := d.expand(e.key, here)
-		value, valueOK := d.item(e.value, here)
-		if _, taken := values[key]; taken {
+		value, valueOK := d.mapValue(e.value, setting.Type().Elem(), here)
+		if setting.MapIndex(reflect.ValueOf(key)).IsValid() {
 			d.reportUnread(here, "has the same key twice once variables are filled in. Remove one of them")
 		} else if keyOK && valueOK {
-			values[key] = value
+			setting.SetMapIndex(reflect.ValueOf(key), value)
 		}
 	}
-	setting.Set(reflect.ValueOf(values))
+}
+
+func (d *decoder) mapValue(node ast.Node, t reflect.Type, at place) (reflect.Value, bool) {
+	switch t.Kind() {
+	case reflect.String:
+		text, ok := d.item(node, at)
+		return reflect.ValueOf(text).Convert(t), ok
+	case reflect.Map:
+		inner := reflect.New(t).Elem()
+		if node = d.resolve(node, at); node != nil {
+			d.decodeMap(node, inner, at)
+		}
+		return inner, node != nil
+	default:
+		value, ok := d.argument(node, at)
+		return reflect.ValueOf(value), ok
+	}
 }
 
 func (d *decoder) decodeList(node ast.Node, setting reflect.Value, at place) {
