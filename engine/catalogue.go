@@ -103,10 +103,10 @@ func Prune(ctx context.Context, req PruneRequest, _ event.Observer) (*catalog.Pr
 
 // Destroy deletes the backup with the job's id and manifest checksum, even the
 // newest of its series, unless it is running or in use.
-func Destroy(ctx context.Context, job config.Job, _ event.Observer) (struct{}, error) {
+func Destroy(ctx context.Context, job config.Job, _ event.Observer) (catalog.Space, error) {
 	backups, err := openArchive(ctx, job)
 	if err != nil {
-		return struct{}{}, err
+		return catalog.Space{}, err
 	}
-	return struct{}{}, catalog.Destroy(ctx, backups, job.BackupID, job.ManifestChecksum)
+	return catalog.Destroy(ctx, backups, job.BackupID, job.ManifestChecksum)
 }

@@ -13,7 +13,10 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
-// deletion removes one backup from storage.
+// errDeletedInPart means that a backup's manifest is gone, and other files of it remain.
+var errDeletedInPart = errors.New("deleted in part")
+
+// deletion removes one backup from the catalog.
 type deletion struct {
 	backup folder.Folder
 	mark   *lease.Mark
@@ -34,39 +37,31 @@ func (d deletion) checkUnused(ctx context.Context) error {
 		restore.Key, restore.Modified.Add(lease.Restore.Lifetime).UTC().Format(time.RFC3339))}
 }
 
-// run removes what belongs to the backup alone, and can be killed after any step. The manifest
-// is deleted before the other files, so a listed backup is always whole. The deletion marker
-// is written first and deleted last, so a second attempt knows that no job is writing.
-func (d deletion) run(ctx context.Context) error {
-	objects, err := d.backup.Contents(ctx)
+// begin deletes the manifest, which goes before the other files so that a listed backup is always whole.
+// It returns those files. Without apply it only lists them.
+func (d deletion) begin(ctx context.Context, refs *references, apply bool) (remains, error) {
+	contents, err := d.backup.Contents(ctx)
 	if err != nil {
-		return fmt.Errorf("delete backup %q: %w", d.backup.ID, err)
+		return remains{}, fmt.Errorf("delete backup %q: %w", d.backup.ID, err)
 	}
-	var keys []string
-	for _, object := range objects {
-		if object.Key != manifest.DeletionMarker {
-			keys = append(keys, object.Key)
+	left := newRemains(d.backup, contents)
+	if !apply {
+		return left, nil
+	}
+	keys := []string{manifest.FileName}
+	for _, file := range left.files {
+		if !refs.isReferredTo(d.backup.ID, file.Key) {
+			keys = append(keys, file.Key)
 		}
 	}
-	if err := d.backup.CheckUnlocked(ctx, append([]string{manifest.FileName}, keys...)...); err != nil {
-		return fmt.Errorf("backup %q was left whole: %w", d.backup.ID, err)
+	if err := d.backup.CheckUnlocked(ctx, keys...); err != nil {
+		return remains{}, fmt.Errorf("backup %q was left whole: %w", d.backup.ID, err)
 	}
-	if err := d.removeManifest(ctx, len(keys) > 0); err != nil {
-		return err
-	}
-	if err = d.backup.Delete(ctx, keys...); err == nil {
-		// A bucket that locks each new object has locked the marker. A later prune deletes it.
-		if err = d.backup.Delete(ctx, manifest.DeletionMarker); errors.Is(err, storage.ErrLocked) {
-			err = nil
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("backup %q was deleted in part: %w. Delete it again to remove the rest", d.backup.ID, err)
-	}
-	return nil
+	return left, d.removeManifest(ctx, len(left.files) > 0)
 }
 
-// removeManifest returns nil once no restore is using the backup, and none can begin to.
+// removeManifest returns nil once no restore is using the backup, and none can begin to. It writes
+// the deletion marker first, so that a second attempt knows that no job is writing.
 func (d deletion) removeManifest(ctx context.Context, hasObjects bool) error {
 	store, marker := d.backup.Store, d.backup.Key(manifest.DeletionMarker)
 	// A full disk, or a role that may only delete, must not stop a deletion.
@@ -88,9 +83,16 @@ func (d deletion) removeManifest(ctx context.Context, hasObjects bool) error {
 	}
 	// A restore that saw no mark has read the manifest, and needs only the objects.
 	err := d.checkUnused(ctx)
-	if errors.Is(err, ErrProtected) {
-		return fmt.Errorf("backup %q was deleted in part: a restore began just before the manifest was deleted, so the other files were kept. "+
-			"Delete the backup again when the restore has ended", d.backup.ID)
+	switch {
+	case errors.Is(err, ErrProtected):
+		return fmt.Errorf("backup %q was %w: a restore began just before the manifest was deleted, so the other files were kept. "+
+			"Delete the backup again when the restore has ended", d.backup.ID, errDeletedInPart)
+	case err != nil:
+		return deletedInPart(d.backup.ID, err)
 	}
-	return err
+	return nil
+}
+
+func deletedInPart(id string, cause error) error {
+	return fmt.Errorf("backup %q was %w: %w. Delete it again to remove the rest", id, errDeletedInPart, cause)
 }

@@ -149,16 +149,16 @@ func TestDestroyTakesExactlyThePinnedBackup(t *testing.T) {
 	store := series(t)
 	a := at.Plain(store)
 	newest, running := at.Must(Open(t.Context(), a, archive.Ref{ID: "new"})), at.CommitEmpty(t, a, "following", manifest.Manifest{Status: manifest.Running})
-	at.WantError(t, Destroy(t.Context(), a, "old", newest.Checksum), archive.ErrChecksum)
-	at.WantError(t, Destroy(t.Context(), a, "new", ""), nil, "checksum")
-	at.WantError(t, Destroy(t.Context(), a, "following", running.Checksum), ErrProtected)
+	at.WantError(t, errorOf(Destroy(t.Context(), a, "old", newest.Checksum)), archive.ErrChecksum)
+	at.WantError(t, errorOf(Destroy(t.Context(), a, "new", "")), nil, "checksum")
+	at.WantError(t, errorOf(Destroy(t.Context(), a, "following", running.Checksum)), ErrProtected)
 
-	at.NoError(t, Destroy(t.Context(), a, "new", newest.Checksum))
+	at.Must(Destroy(t.Context(), a, "new", newest.Checksum))
 	at.WantEqual(t, "keys", storagetest.Keys(t, store, "new/"), nil)
-	at.NoError(t, Destroy(t.Context(), a, "new", newest.Checksum))
+	at.Must(Destroy(t.Context(), a, "new", newest.Checksum))
 
 	at.WriteQueue(t, a.NewDraft("new", archive.WriteOptions{}), "q", at.Messages(1))
-	at.NoError(t, Destroy(t.Context(), a, "new", newest.Checksum))
+	at.Must(Destroy(t.Context(), a, "new", newest.Checksum))
 	at.WantEqual(t, "another job's files", len(storagetest.Keys(t, store, "new/")), 1)
 }
 
@@ -179,3 +179,5 @@ func TestOlderBackupsStayWhileTheNewestLacksAFile(t *testing.T) {
 	at.WriteBackup(t, a, "newer", archive.WriteOptions{}, at.Messages(1))
 	at.WantEqual(t, "deleted after a new backup", at.Must(deleteIDs(t.Context(), a, []string{"oldest", "new"})), []string{"new", "oldest"})
 }
+
+func errorOf(_ Space, err error) error { return err }

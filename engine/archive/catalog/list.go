@@ -1,13 +1,13 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/internal/folder"
@@ -17,64 +17,125 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
-// manifestBytesAtOnce bounds the manifests that a listing decodes together.
-const manifestBytesAtOnce = 16 << 20
-
 // List returns every backup, newest first. It fails rather than leave one out.
 func List(ctx context.Context, backups *archive.Archive) ([]Entry, error) {
-	ids, err := folder.IDs(ctx, backups.Store())
-	entries := make([]Entry, len(ids))
+	found, err := newListing(ctx, backups, failOnAny)
+	if err != nil {
+		return nil, err
+	}
+	return found.entries, nil
+}
+
+// listing is what one look at all the folders of an archive has found.
+type listing struct {
+	// entries are newest first.
+	entries    []Entry
+	references *references
+	// remains are those of deleted backups. They are among the entries only if some of their files can be deleted.
+	remains []remains
+}
+
+// onFailure says what a listing does when a request for one backup fails.
+type onFailure bool
+
+const (
+	failOnAny onFailure = true
+	// leaveOut counts the backup as one that may refer to anything.
+	leaveOut onFailure = false
+)
+
+func newListing(ctx context.Context, backups *archive.Archive, fail onFailure) (*listing, error) {
+	l := &listing{references: newReferences()}
+	var mu sync.Mutex
+	var withoutManifest []string
+	_, err := readManifests(ctx, backups, l.references.isCounted, func(read manifestRead) error {
+		l.references.record(read)
+		mu.Lock()
+		defer mu.Unlock()
+		switch {
+		case read.absent():
+			withoutManifest = append(withoutManifest, read.id)
+		case read.unreadable():
+			l.entries = append(l.entries, describeUnreadable(read))
+		case read.err == nil:
+			l.entries = append(l.entries, describe(read.backup, read.stored))
+		case fail == failOnAny:
+			return read.err
+		}
+		return nil
+	})
 	if err == nil {
-		memory := semaphore.NewWeighted(manifestBytesAtOnce)
-		err = parallel.Each(ctx, parallel.Requests, ids, func(ctx context.Context, i int, id string) (err error) {
-			entries[i], err = describe(ctx, backups, id, memory)
-			return err
+		doubts := l.references.allDoubts()
+		err = parallel.Each(ctx, parallel.Requests, withoutManifest, func(ctx context.Context, _ int, id string) error {
+			backup := folderOf(backups, id)
+			contents, err := backup.Contents(ctx)
+			if err != nil && fail == failOnAny {
+				return err
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			if err == nil && len(contents) > 0 {
+				l.addWithoutManifest(backup, contents, doubts)
+			}
+			return nil
 		})
 	}
 	if err != nil {
 		return nil, fmt.Errorf("list backups: %w", err)
 	}
-	entries = slices.DeleteFunc(entries, func(e Entry) bool { return e.ID == "" })
-	slices.SortFunc(entries, newestFirst)
-	return entries, nil
+	slices.SortFunc(l.entries, newestFirst)
+	slices.SortFunc(l.remains, func(a, b remains) int { return cmp.Compare(a.folder.ID, b.folder.ID) })
+	return l, nil
+}
+
+// addWithoutManifest tells an unfinished backup from the remains of a deleted one.
+// Files that other backups refer to are no part of either's entry.
+func (l *listing) addWithoutManifest(backup folder.Folder, contents []storage.Object, doubts []doubt) {
+	deleted := folder.IsDeleted(contents)
+	own := slices.DeleteFunc(slices.Clone(contents), func(o storage.Object) bool {
+		return l.references.isReferredTo(backup.ID, o.Key) || o.Key == manifest.DeletionMarker && !deleted
+	})
+	// A role that may only delete leaves no marker.
+	if deleted || len(own) == 0 {
+		left := newRemains(backup, contents)
+		if l.remains = append(l.remains, left); len(left.divide(l.references, doubts).free) == 0 {
+			return
+		}
+	}
+	entry := Entry{ID: backup.ID, Status: manifest.Unfinished, Deleting: deleted}
+	var written *manifest.Range
+	for _, object := range own {
+		written = written.Extend(object.Modified.UnixMilli())
+		entry.TotalBytes += object.Size
+		if manifest.SequenceOf(object.Key) > 0 {
+			entry.TotalSegments++
+		}
+	}
+	entry.CreatedAt, entry.ModifiedAt = written.First, written.Last
+	l.entries = append(l.entries, entry)
 }
 
 func folderOf(backups *archive.Archive, id string) folder.Folder {
 	return folder.Folder{Store: backups.Store(), ID: id}
 }
 
-// describe returns the zero Entry for a folder that is not a backup.
-func describe(ctx context.Context, backups *archive.Archive, id string, memory *semaphore.Weighted) (Entry, error) {
-	stored, err := folderOf(backups, id).StatManifest(ctx)
-	var backup *archive.Backup
-	if err == nil {
-		weight := min(stored.Size, manifestBytesAtOnce)
-		if err := memory.Acquire(ctx, weight); err != nil {
-			return Entry{}, err
-		}
-		defer memory.Release(weight)
-		backup, err = backups.Load(ctx, archive.Ref{ID: id}, stored)
+func describeUnreadable(read manifestRead) Entry {
+	modified := read.stored.Modified.UnixMilli()
+	damage, damaged := errors.AsType[*manifest.Damage](read.err)
+	return Entry{
+		ID: read.id, Status: manifest.Unreadable, Problem: read.err.Error(), Damaged: damaged && damage.Kind != manifest.Archived,
+		CreatedAt: modified, ModifiedAt: modified,
 	}
+}
 
-	modified := stored.Modified.UnixMilli()
-	switch damage, damaged := errors.AsType[*manifest.Damage](err); {
-	case errors.Is(err, storage.ErrNotFound):
-		return describeUnfinished(ctx, folderOf(backups, id))
-	case damaged, errors.Is(err, manifest.ErrFormat):
-		return Entry{
-			ID: id, Status: manifest.Unreadable, Problem: err.Error(), Damaged: damaged && damage.Kind != manifest.Archived,
-			CreatedAt: modified, ModifiedAt: modified,
-		}, nil
-	case err != nil:
-		return Entry{}, err
-	}
+func describe(backup *archive.Backup, stored storage.Object) Entry {
 	m := backup.Manifest
 	entry := Entry{
 		ID:               backup.ID,
 		Status:           m.Status,
 		CreatedAt:        m.CreatedAt,
 		CompletedAt:      m.CompletedAt,
-		ModifiedAt:       modified,
+		ModifiedAt:       stored.Modified.UnixMilli(),
 		FormatVersion:    m.FormatVersion,
 		SourceCluster:    m.SourceCluster,
 		RabbitMQVersion:  m.RabbitMQVersion,
@@ -91,7 +152,7 @@ func describe(ctx context.Context, backups *archive.Archive, id string, memory *
 		Accepted:         m.OnlyAcceptedShortfalls(),
 	}
 	entry.Misdated = entry.datedAfter(time.Now().UnixMilli())
-	return entry, nil
+	return entry
 }
 
 // SeriesOf returns the [Entry.Series] of the backups that a job takes of a cluster.
@@ -101,32 +162,4 @@ func SeriesOf(cluster string, job config.Job) string {
 
 func seriesOf(m *manifest.Manifest) string {
 	return config.Fingerprint(m.SourceCluster, m.Selection, m.Labels, m.FromOriginalTool())
-}
-
-func describeUnfinished(ctx context.Context, backup folder.Folder) (Entry, error) {
-	objects, err := backup.Contents(ctx)
-	if err != nil || len(objects) == 0 {
-		return Entry{}, err
-	}
-	entry := Entry{ID: backup.ID, Status: manifest.Unfinished}
-	var written *manifest.Range
-	var marked int64
-	for _, object := range objects {
-		written = written.Extend(object.Modified.UnixMilli())
-		entry.TotalBytes += object.Size
-		switch {
-		case object.Key == manifest.DeletionMarker:
-			marked = object.Modified.UnixMilli()
-		case manifest.SequenceOf(object.Key) > 0:
-			entry.TotalSegments++
-		}
-	}
-	// The marker of a finished deletion is not listed until it can be removed.
-	if marked != 0 && len(objects) == 1 && errors.Is(backup.CheckUnlocked(ctx, manifest.DeletionMarker), storage.ErrLocked) {
-		return Entry{}, nil
-	}
-	entry.CreatedAt, entry.ModifiedAt = written.First, written.Last
-	// Anything written after the marker belongs to a new job with the same id.
-	entry.Deleting = marked != 0 && marked == written.Last
-	return entry, nil
 }

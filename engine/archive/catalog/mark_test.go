@@ -41,7 +41,7 @@ func TestNoDeletionTakesABackupInUse(t *testing.T) {
 		_, err := Delete(t.Context(), a, []string{"old"}, apply)
 		at.WantError(t, err, ErrProtected, "a restore is using it", ".in-use/old/restore-")
 	}
-	at.WantError(t, Destroy(t.Context(), a, "old", old.Checksum), ErrProtected, "a restore is using it")
+	at.WantError(t, errorOf(Destroy(t.Context(), a, "old", old.Checksum)), ErrProtected, "a restore is using it")
 	at.WantEqual(t, "the backup's folder", storagetest.Keys(t, store, "old/"), before)
 
 	second()

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/archive/internal/lease"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/reason"
@@ -29,6 +28,8 @@ type Pruning struct {
 	Expired []string `json:"expired"`
 	Deleted []string `json:"deleted"`
 	Kept    []Kept   `json:"kept"`
+
+	Space
 }
 
 func (p *Pruning) keep(id string, why reason.Reason) {
@@ -43,10 +44,11 @@ func Prune(ctx context.Context, backups *archive.Archive, policy KeepPolicy, app
 	if err := policy.Validate(); err != nil {
 		return nil, err
 	}
-	entries, err := List(ctx, backups)
+	found, err := newListing(ctx, backups, failOnAny)
 	if err != nil {
 		return nil, err
 	}
+	entries := found.entries
 	unwanted := policy.unwanted(entries)
 	guard, err := newGuard(ctx, backups, entries, unwanted)
 	if err != nil {
@@ -64,8 +66,7 @@ func Prune(ctx context.Context, backups *archive.Archive, policy KeepPolicy, app
 	}
 	slices.Reverse(result.Expired)
 
-	result.Deleted, err = deleteEach(ctx, backups, guard, chosen, apply, result.keep)
-	return result, err
+	return result, result.deleteEach(ctx, newRemoval(backups, found, apply, result.keep), guard, chosen)
 }
 
 // Delete checks that the backups can be removed and, if apply is set, removes them.
@@ -80,10 +81,11 @@ func Delete(ctx context.Context, backups *archive.Archive, ids []string, apply b
 		}
 		named[id] = true
 	}
-	entries, err := List(ctx, backups)
+	found, err := newListing(ctx, backups, failOnAny)
 	if err != nil {
 		return nil, err
 	}
+	entries := found.entries
 	result := &Pruning{Entries: entries, Expired: ids}
 	chosen := slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return !named[e.ID] })
 	guard, err := newGuard(ctx, backups, entries, chosen)
@@ -98,37 +100,21 @@ func Delete(ctx context.Context, backups *archive.Archive, ids []string, apply b
 		}
 	}
 	if len(refusals) == 0 {
-		result.Deleted, err = deleteEach(ctx, backups, guard, chosen, apply, refuse)
+		err = result.deleteEach(ctx, newRemoval(backups, found, apply, refuse), guard, chosen)
 	}
 	return result, errors.Join(slices.Insert(refusals, 0, err)...)
 }
 
-// deleteEach removes backups that the guard does not protect, and passes those that a
-// restore is using to inUse. Without apply it only checks them.
-func deleteEach(ctx context.Context, backups *archive.Archive, guard guard, chosen []Entry, apply bool, inUse func(string, reason.Reason)) (deleted []string, _ error) {
-	chosen, err := withIntactSuccessors(ctx, backups, guard, chosen)
-	errs := []error{err}
+// deleteEach removes backups that the guard does not protect.
+func (p *Pruning) deleteEach(ctx context.Context, removal *removal, guard guard, chosen []Entry) error {
+	chosen, damaged := withIntactSuccessors(ctx, removal.backups, guard, chosen)
+	var ids []string
 	for _, entry := range chosen {
-		deletion := newDeletion(folderOf(backups, entry.ID))
-		err := deletion.checkUnused(ctx)
-		if err == nil && apply {
-			err = deletion.run(ctx)
-		}
-		switch refusal, refused := errors.AsType[*ProtectedError](err); {
-		case refused:
-			inUse(refusal.ID, refusal.Reason)
-		case err != nil:
-			if errs = append(errs, err); ctx.Err() != nil {
-				return deleted, errors.Join(errs...)
-			}
-		case apply:
-			deleted = append(deleted, entry.ID)
-		}
+		ids = append(ids, entry.ID)
 	}
-	if apply {
-		lease.RemoveStaleMarks(ctx, backups.Store())
-	}
-	return deleted, errors.Join(errs...)
+	err := removal.run(ctx, ids)
+	p.Deleted, p.Space = removal.deleted, removal.space
+	return errors.Join(damaged, err)
 }
 
 // withIntactSuccessors leaves out the backups whose series' newest complete one
@@ -174,25 +160,29 @@ func checkSuccessor(ctx context.Context, backups *archive.Archive, entry Entry) 
 
 // Destroy removes the one backup whose manifest has the given checksum, even
 // the newest of its series, unless it is running or in use. It returns
-// archive.ErrChecksum if the id now belongs to another backup, and nil if the backup is gone.
-func Destroy(ctx context.Context, backups *archive.Archive, id, checksum string) error {
+// archive.ErrChecksum if the id now belongs to another backup, and no error if the backup is gone.
+func Destroy(ctx context.Context, backups *archive.Archive, id, checksum string) (Space, error) {
 	if checksum == "" || id == config.Latest {
-		return errors.New("the backup was not deleted, because it was not named exactly. Give its own id and its manifest checksum")
+		return Space{}, errors.New("the backup was not deleted, because it was not named exactly. Give its own id and its manifest checksum")
 	}
-	backup, err := backups.Open(ctx, archive.Ref{ID: id, Checksum: checksum})
-	switch {
-	case errors.Is(err, archive.ErrNotFound):
-		return nil
-	case errors.Is(err, archive.ErrUnfinished):
-		// These files are the backup's only if a deletion left them.
-		if entry, err := describeUnfinished(ctx, folderOf(backups, id)); err != nil || !entry.Deleting {
-			return err
+	found, err := newListing(ctx, backups, leaveOut)
+	if err != nil {
+		return Space{}, err
+	}
+	ids := []string{id}
+	switch backup, err := backups.Open(ctx, archive.Ref{ID: id, Checksum: checksum}); {
+	case errors.Is(err, archive.ErrNotFound), errors.Is(err, archive.ErrUnfinished):
+		// The folder's files are the backup's only if a deletion left them.
+		if !slices.ContainsFunc(found.entries, func(e Entry) bool { return e.ID == id && e.Deleting }) {
+			ids = nil
 		}
 	case err != nil:
-		return err
+		return Space{}, err
 	case backup.Manifest.Status == manifest.Running:
-		return &ProtectedError{ID: id, Reason: errRunning}
+		return Space{}, &ProtectedError{ID: id, Reason: errRunning}
 	}
-	defer lease.RemoveStaleMarks(ctx, backups.Store())
-	return newDeletion(folderOf(backups, id)).run(ctx)
+	var refusal error
+	removal := newRemoval(backups, found, true, func(id string, why reason.Reason) { refusal = &ProtectedError{ID: id, Reason: why} })
+	err = removal.run(ctx, ids)
+	return removal.space, errors.Join(refusal, err)
 }
