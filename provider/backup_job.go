@@ -76,6 +76,10 @@ func newBackupID() string {
 }
 
 func (b backupJob) check() error {
+	if b.Journal.IsSet() {
+		return &config.FieldError{Path: "backup.journal", Problem: "is set, but a journal is kept by a continuous backup, which never ends. " +
+			"Remove journal here, and run that job with the executor, rabbitmq-backup"}
+	}
 	var continuous error
 	if !b.StopAtCurrentDepth {
 		continuous = &config.FieldError{Path: "backup.stop_at_current_depth", Problem: "is false, but a continuous backup never ends, " +

@@ -18,6 +18,9 @@ const LockQueue = OwnPrefix + "lock"
 // without the exchange, and then cannot import them.
 const LedgerExchange = OwnPrefix + "ledger"
 
+// JournalPrefix starts the names of a journal's companion queues, and of their policy and exchange.
+const JournalPrefix = OwnPrefix + "journal."
+
 // ConsumerTagPrefix starts the tag of every consumer that holds a queue's messages.
 const ConsumerTagPrefix = "rabbitmq-backup-"
 

@@ -42,6 +42,7 @@ type Backup struct {
 	ForceQueues            []string        `json:"force_queues,omitempty"     doc:"Queues to read in spite of the rules that protect them and the broker; * and ? are wildcards." job:"defines"`
 	AllowPartialQueues     []string        `json:"allow_partial_queues,omitempty" doc:"Queues that may be unread or incomplete without failing the job; * and ? are wildcards. The backup is still recorded as partial. Any other shortfall fails the job."`
 	SpoolDir               string          `json:"spool_dir,omitempty"        doc:"Where segments wait for upload. Defaults to the system's temporary directory."`
+	Journal                Journal         `json:"journal" doc:"Record every message that arrives in some queues. Only the executor's continuous backup can."`
 }
 
 func defaultBackup() Backup {
@@ -57,6 +58,7 @@ func defaultBackup() Backup {
 		IncludeDefinitions:     true,
 		StopAtCurrentDepth:     true,
 		MaxHeldBytes:           256 << 20,
+		Journal:                Journal{MaxBytes: defaultJournalBytes},
 	}
 }
 
@@ -84,5 +86,6 @@ func (b Backup) Validate() error {
 	checkNames(&f, "force_queues", b.ForceQueues)
 	checkNames(&f, "allow_partial_queues", b.AllowPartialQueues)
 	localPath(&f, "spool_dir", b.SpoolDir)
+	b.Journal.check(&f, !b.StopAtCurrentDepth)
 	return f.err()
 }

@@ -27,6 +27,9 @@ func (o Object) HasTypedArguments() bool {
 	return o.Kind == KindBinding && len(o.Fields.Table(argumentTypesField)) > 0
 }
 
+// HasUncertainArguments reports whether this is a binding that may route otherwise than its JSON says.
+func (o Object) HasUncertainArguments() bool { return o.Fields.Has(uncertainField) }
+
 // TypedArguments returns a binding's arguments as they are on the broker. Each
 // is nil, a bool, a string, an int64, a float64, a []byte or a [Decimal].
 func (o Object) TypedArguments() (map[string]any, error) {

@@ -203,8 +203,11 @@ func (k Key) IsReservedExchange() bool { return k.Kind == KindExchange && Reserv
 func (o Object) TopicExchange() Key { return ExchangeKey(o.Vhost(), o.Fields.Text("exchange")) }
 
 // isOwn reports whether this is a queue or exchange of this tool's, or a binding
-// from or to one of those. A user or a policy with such a name belongs to the operator.
+// from or to one of those, or a journal's policy. A user or any other policy with such a name belongs to the operator.
 func (o Object) isOwn() bool {
+	if o.Kind == KindPolicy {
+		return strings.HasPrefix(o.Name(), broker.JournalPrefix)
+	}
 	return (o.IsResource() || o.Kind == KindBinding) &&
 		(strings.HasPrefix(o.Name(), broker.OwnPrefix) || strings.HasPrefix(o.Fields.Text("destination"), broker.OwnPrefix))
 }

@@ -87,7 +87,7 @@ func (f *Finder) FindStreams(ctx context.Context) ([]Queue, error) {
 func (f *Finder) MarkQueuesCaptured() { f.onlyStreams = true }
 
 func (f *Finder) excludes(q Queue) bool {
-	isOurs := q.Exclusive && strings.HasPrefix(q.Name, broker.OwnPrefix)
+	isOurs := q.Exclusive && strings.HasPrefix(q.Name, broker.OwnPrefix) || strings.HasPrefix(q.Name, broker.JournalPrefix)
 	return isOurs || !f.selection.Matches(q.Vhost, q.Name, q.Type)
 }
 

@@ -59,6 +59,9 @@ func markArgumentTypes(binding entry) {
 	}
 }
 
+// IsBinaryText reports whether a text from the API may stand for bytes that are not UTF-8.
+func IsBinaryText(text string) bool { return strings.HasPrefix(text, binaryPrefix) }
+
 func isAmbiguous(value any) bool {
 	switch v := value.(type) {
 	case string:
