@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -35,16 +36,17 @@ func helpIfAsked() {
 
 // measure runs a program and prints its sample.
 func measure(program string, args []string) error {
-	// The child ends when standard input does, which is when the benchmark gives up or dies.
+	// The child is told to stop when standard input ends, which it also does if the benchmark dies.
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
 		_, _ = os.Stdin.Read(make([]byte, 1))
 		cancel()
 	}()
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Stderr = os.Stderr
+	cmd.Stderr, cmd.WaitDelay = os.Stderr, time.Minute
+	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	start := time.Now()
-	if err := cmd.Run(); err != nil {
+	if err := cmd.Run(); err != nil && !errors.Is(err, context.Canceled) {
 		return err
 	}
 	return json.NewEncoder(os.Stdout).Encode(sample{Elapsed: time.Since(start), PeakBytes: peakBytes(cmd.ProcessState)})
@@ -52,24 +54,35 @@ func measure(program string, args []string) error {
 
 // command records the time and peak memory of a program, whose output it discards.
 func (t *trial) command(step string, items int, cmd *exec.Cmd) {
+	t.commandDuring(step, items, cmd, nil)
+}
+
+// commandDuring is command for a program that runs until it is stopped, which is when meanwhile returns.
+func (t *trial) commandDuring(step string, items int, cmd *exec.Cmd, meanwhile func()) {
 	t.record(step, items, func() (s sample, err error) {
 		self, err := os.Executable()
 		if err != nil {
 			return s, err
 		}
-		var stderr bytes.Buffer
+		var stdout, stderr bytes.Buffer
 		parent := exec.CommandContext(t.ctx, self, append([]string{measureFlag, cmd.Path}, cmd.Args[1:]...)...)
-		parent.Dir, parent.Env, parent.Stderr = cmd.Dir, cmd.Env, &stderr
+		parent.Dir, parent.Env, parent.Stdout, parent.Stderr = cmd.Dir, cmd.Env, &stdout, &stderr
 		stdin, err := parent.StdinPipe()
 		if err != nil {
 			return s, err
 		}
 		parent.Cancel = stdin.Close
-		out, err := parent.Output()
-		if err != nil {
+		if err := parent.Start(); err != nil {
+			return s, err
+		}
+		if meanwhile != nil {
+			meanwhile()
+			_ = stdin.Close() // Wait reports what became of the program.
+		}
+		if err := errors.Join(t.err, parent.Wait()); err != nil {
 			return s, fmt.Errorf("%s %s: %w\n%s", filepath.Base(cmd.Path), cmd.Args[1], err, &stderr)
 		}
-		err = json.Unmarshal(out, &s)
+		err = json.Unmarshal(stdout.Bytes(), &s)
 		return s, err
 	})
 }

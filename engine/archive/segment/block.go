@@ -26,7 +26,8 @@ type block struct {
 	err         error
 }
 
-var blocks = sync.Pool{New: func() any { return &block{records: make([]byte, 0, blockBytes)} }}
+// A block grows with its records, because each of many slow streams keeps one open.
+var blocks = sync.Pool{New: func() any { return new(block) }}
 
 func newBlock() *block { return blocks.Get().(*block) }
 
