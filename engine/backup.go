@@ -37,10 +37,14 @@ func (r *BackupRequest) open(ctx context.Context) (_ storage.Store, hasSavedID b
 		return store, false, nil
 	case err != nil:
 		return nil, false, fmt.Errorf("could not check storage for this job's earlier partial backup: %w", err)
-	case saved != nil && (r.SavedID.Reuse || !saved.Manifest.Accepting(r.Job.Backup.AllowPartialQueues).FailsJob()):
+	case saved != nil && (r.SavedID.Reuse || !r.failsOn(saved.Manifest)):
 		r.Job.BackupID = saved.ID
 	}
 	return store, saved != nil, nil
+}
+
+func (r *BackupRequest) failsOn(m *manifest.Manifest) bool {
+	return m.Accepting(r.Job.Backup.AllowPartialQueues).FailsJob()
 }
 
 // PlanBackup says what [Backup] would read and refuse. It takes no message and
@@ -52,7 +56,7 @@ func PlanBackup(ctx context.Context, req BackupRequest, observer event.Observer)
 	}
 	plan, err := backup.NewPlan(ctx, req.Job, store, observer, backup.Options{ToolVersion: Version, Adopt: req.Adopt})
 	if err == nil && plan.Finished != nil {
-		plan.Finished.FindLastGoodCopies(ctx)
+		plan.Finished.LastGoodCopies = lastGoodCopies(ctx, store, plan.Finished.Manifest)
 	}
 	return plan, err
 }
@@ -88,14 +92,14 @@ func Backup(ctx context.Context, req BackupRequest, observer event.Observer) (*b
 		}
 	}
 	result, err := backup.Run(ctx, req.Job, store, observer, backup.Options{ToolVersion: Version, Adopt: req.Adopt})
-	if err == nil && req.SavedID != nil && req.SavedID.SaveIfPartial && result.Manifest.FailsJob() {
+	if err == nil && req.SavedID != nil && req.SavedID.SaveIfPartial && req.failsOn(result.Manifest) {
 		if err := saveID(ctx, store, req.Job, req.Job.BackupID); err != nil {
 			return nil, fmt.Errorf("backup %q is stored but partial, and its id could not be saved for the next run: %w. "+
 				"To accept this backup, set backup_id to its id and allow_partial to true", req.Job.BackupID, err)
 		}
 	}
 	if err == nil {
-		result.FindLastGoodCopies(ctx)
+		result.LastGoodCopies = lastGoodCopies(ctx, store, result.Manifest)
 	}
 	return result, err
 }

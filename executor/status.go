@@ -37,10 +37,12 @@ a file, or if a backup that may be the newest is unreadable or misdated.`,
 	}
 	flags, format := addStorageFlags(cmd), addFormatFlag(cmd)
 	flags.keys = append(flags.keys, "labels")
-	var maxAge catalog.Age
-	cmd.Flags().TextVar(&maxAge, "max-age", catalog.Age(catalog.DefaultMaxAge), "fail if a series' newest backup is older than this `TIME`, such as 90m, 26h or 7d")
+	maxAge := cmd.Flags().Duration("max-age", catalog.DefaultMaxAge, "fail if a series' newest backup is older than this `DURATION`")
 	cmd.RunE = flags.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {
-		status, err := engine.Status(ctx, engine.StatusRequest{Job: job, MaxAge: time.Duration(maxAge)}, observer)
+		if *maxAge <= 0 {
+			return usagef("--max-age is %v. Give a positive duration, such as 26h", *maxAge)
+		}
+		status, err := engine.Status(ctx, engine.StatusRequest{Job: job, MaxAge: *maxAge}, observer)
 		if err != nil {
 			return err
 		}

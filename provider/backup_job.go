@@ -218,7 +218,7 @@ func (b backupJob) take(ctx context.Context, c *client, show func(line string), 
 
 // reportResult adds the warnings about a finished backup, or an error if it is not acceptable.
 func (b backupJob) reportResult(result *backup.Result, diags *diag.Diagnostics) {
-	m := result.Manifest
+	m := result.Manifest.Accepting(b.AllowPartialQueues)
 	warnList(diags, "Last good copies of the queues that fall short", result.LastGoodCopies.Lines())
 	warnList(diags, "The backup affected its source", m.Effects())
 	warnList(diags, "Some messages could not be read", m.UnseenRemarks())

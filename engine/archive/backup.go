@@ -31,6 +31,8 @@ type Backup struct {
 	Caveat string `json:"-"`
 
 	source segment.Source
+	// openSplit is set only by [Backup.Compose].
+	openSplit SplitOpener
 }
 
 // Folder returns where the backup is stored.
@@ -58,6 +60,9 @@ func (b *Backup) canRead(objects ...manifest.Object) error {
 
 // OpenSegment returns a reader of a verified segment, as [segment.Source.Open] describes.
 func (b *Backup) OpenSegment(ctx context.Context, stored manifest.Segment, spoolDir string) (*segment.Reader, error) {
+	if b.openSplit != nil && isSplit(stored.Object) {
+		return b.openSplit(ctx, stored)
+	}
 	if err := b.canRead(stored.Object); err != nil {
 		return nil, err
 	}

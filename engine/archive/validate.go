@@ -68,6 +68,7 @@ func (b *Backup) Validate(ctx context.Context, deep bool) (*Validation, error) {
 // CheckObjects finds the objects that are missing, of the wrong size or in an
 // archive tier. It lists their folders, and opens nothing.
 func (b *Backup) CheckObjects(ctx context.Context, objects []manifest.Object) ([]manifest.Damage, error) {
+	objects = slices.DeleteFunc(slices.Clone(objects), isSplit)
 	if err := b.canRead(); err != nil || len(objects) == 0 {
 		return nil, err
 	}

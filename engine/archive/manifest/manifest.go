@@ -126,6 +126,8 @@ type Queue struct {
 	Effects []reason.Reason `json:"effects,omitempty"`
 	// RepublishedMessages were on their last delivery, and are now at the queue's tail.
 	RepublishedMessages int64 `json:"republished_messages,omitempty"`
+	// ReadAt spans the read, in a continuous backup. It places the messages among the journal's.
+	ReadAt *Range `json:"read_at,omitempty"`
 	// HoldMillis is how long the backup hid the queue's messages.
 	HoldMillis int64 `json:"hold_ms"`
 	// Position lets a later backup see that a quorum queue has not changed.

@@ -87,11 +87,7 @@ func (m *Manifest) Objects() []Object { return append(m.Contents(), m.Pages...) 
 
 // Contents returns the objects that hold definitions or messages.
 func (m *Manifest) Contents() []Object {
-	count := 1 + len(m.Pages)
-	for _, list := range m.segmentLists() {
-		count += len(*list)
-	}
-	objects := make([]Object, 0, count)
+	var objects []Object
 	if m.Definitions != nil {
 		objects = append(objects, *m.Definitions)
 	}

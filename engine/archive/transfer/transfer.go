@@ -100,11 +100,6 @@ func copyBackup(ctx context.Context, backup *archive.Backup, to storage.Store, s
 	if err := target.commit(ctx, backup.Manifest.Objects()); err != nil {
 		return nil, err
 	}
-	if later := source.ReadAcceptance(ctx, backup.Manifest); later != nil {
-		if err := target.folder.PutAcceptance(ctx, *later); err != nil {
-			return nil, destinationFailure(err)
-		}
-	}
 	return &Result{
 		BackupID: backup.ID, ManifestChecksum: backup.Checksum, Status: backup.Manifest.Status,
 		From: source.Store.String(), To: to.String(), AlreadyThere: found.finished,

@@ -62,7 +62,7 @@ func (c contentsCheck) checkDefinitions() (lacking bool) {
 }
 
 func (c contentsCheck) newQueue(recorded *manifest.Queue) *Queue {
-	mapping, window := c.storage.Prepared.Mapping, TimeWindow(c.settings).For(recorded)
+	mapping, window := c.storage.Prepared.Mapping, TimeWindow(c.settings)
 	q := &Queue{
 		Transfer: Transfer{
 			Source: QueueName{Vhost: recorded.Vhost, Name: recorded.Name},
@@ -132,9 +132,6 @@ func checkWindow(found *Findings, field config.TimeField, queues []*Queue, selec
 				span = span.Extend(times.First).Extend(times.Last)
 				dated += n
 			}
-		}
-		if at, again := q.Recorded.BackedUpAgain(field); again {
-			span = span.Extend(at)
 		}
 		if dated < q.Recorded.MessageCount {
 			undated = append(undated, q.Source)

@@ -13,9 +13,7 @@ type policyCheck struct {
 	states
 
 	intended *definitions.Topology
-	// origins has the policies whose settings each changed queue gets, by a copy if need be.
-	origins map[definitions.Key]policyNames
-	version broker.Version
+	version  broker.Version
 }
 
 func (c policyCheck) run(d *Diff, restored []definitions.Key, restoresPolicies bool) {
@@ -27,7 +25,7 @@ func (c policyCheck) run(d *Diff, restored []definitions.Key, restoresPolicies b
 			c.warnOfRules(&warnings, o.Queue())
 		}
 		was, now := policiesOf(c.intended, key), policiesOf(c.after, key)
-		if origin, isChanged := c.origins[key]; !exists || was == now || isChanged && was == origin {
+		if !exists || was == now {
 			continue
 		}
 		change := fmt.Sprintf("will have %s on the target, not %s", now, was)
@@ -144,7 +142,7 @@ func (p *Prepared) policyUses(before *definitions.Topology) map[definitions.Key]
 			use, overrides := uses[policy.Key()], p.intended.Overrides(policy, key)
 			use.overridesOnQueue = use.overridesOnQueue || overrides && isQueue
 			use.overridesOnExchange = use.overridesOnExchange || overrides && !isQueue
-			if isQueue && exists && found.Queue().Type != original.Queue().Type && found.Queue().Type != p.changes[key].to.Type {
+			if isQueue && exists && found.Queue().Type != original.Queue().Type {
 				use.retyped = new(found.Queue())
 			}
 			uses[policy.Key()] = use
