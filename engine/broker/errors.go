@@ -21,3 +21,9 @@ var (
 	// ErrAborted means that the broker ended the work for any other reason.
 	ErrAborted = errors.New("aborted by the broker")
 )
+
+// Why a published message was not stored, for errors.Is.
+var (
+	ErrUnroutable = errors.New("no queue took the message")
+	ErrRejected   = errors.New("the broker refused a message")
+)

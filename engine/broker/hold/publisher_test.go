@@ -67,7 +67,7 @@ func TestTheConfirmedCountNeverPassesAReturnedMessage(t *testing.T) {
 		messages[i].RoutingKey = []byte("q")
 	}
 	messages[600].RoutingKey = []byte("nowhere")
-	if confirmed, err := publishAll(t, dial(t, v), messages...); !errors.Is(err, amqp091.ErrUnroutable) || confirmed > 600 {
+	if confirmed, err := publishAll(t, dial(t, v), messages...); !errors.Is(err, broker.ErrUnroutable) || confirmed > 600 {
 		t.Errorf("%d confirmed, with %v", confirmed, err)
 	}
 }

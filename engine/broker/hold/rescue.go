@@ -196,7 +196,7 @@ func (r *rescuer) finish() Rescue {
 	switch r.outcome.Dropped = r.found - r.outcome.Republished; {
 	case r.outcome.Dropped == 0, r.outcome.Failure != nil:
 	case len(r.refused) > 0:
-		r.outcome.Failure = amqp091.ErrRejected
+		r.outcome.Failure = broker.ErrRejected
 	default:
 		r.outcome.Failure = fmt.Errorf("the queue refused more than %d MiB of copies, which is more than can be kept for a second attempt", maxKeptBytes>>20)
 	}

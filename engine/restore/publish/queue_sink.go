@@ -111,9 +111,9 @@ func (s *queueSink) Confirmed() int64 { return s.publisher.Confirmed() - s.base 
 func (s *queueSink) Wait(ctx context.Context, n int64) error {
 	err := s.publisher.Wait(ctx, s.base+n)
 	switch {
-	case errors.Is(err, amqp091.ErrUnroutable):
+	case errors.Is(err, broker.ErrUnroutable):
 		return fmt.Errorf("%w. Check that the queue and its bindings still exist", err)
-	case errors.Is(err, amqp091.ErrRejected):
+	case errors.Is(err, broker.ErrRejected):
 		return fmt.Errorf("%w. Check that the queue exists, has a leader, and is below its length limit", err)
 	}
 	return err

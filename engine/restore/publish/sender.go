@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
@@ -143,7 +143,7 @@ func (s *sender) finish() error {
 		s.queue.Report.Note(closeErr.Error())
 	}
 	err := cmp.Or(s.err, closeErr)
-	if errors.Is(err, amqp091.ErrUnroutable) || errors.Is(err, amqp091.ErrRejected) {
+	if errors.Is(err, broker.ErrUnroutable) || errors.Is(err, broker.ErrRejected) {
 		s.events.Emit(event.Event{Kind: event.Rejected, Messages: 1})
 	}
 	if unconfirmed := s.tracker.sent.Load() - s.sink.Confirmed(); unconfirmed > 0 {
