@@ -80,7 +80,7 @@ func (s Selection) Check(path string, vhosts []string, queues []QueueRef) error 
 	}
 	for _, name := range s.Include {
 		switch {
-		case !isLiteral(name) || slices.Contains(namesInScope, name):
+		case !IsLiteral(name) || slices.Contains(namesInScope, name):
 		case slices.Contains(names, name):
 			f.add("include", "queue %q is outside the selected vhosts and types. Add its vhost and type to the selection, or remove the name", name)
 		default:
@@ -105,7 +105,7 @@ func (s Selection) CheckExclude(path string, queues []QueueRef) error {
 	}
 	f := findings{section: path}
 	for _, name := range s.Exclude {
-		if isLiteral(name) && !slices.Contains(names, name) {
+		if IsLiteral(name) && !slices.Contains(names, name) {
 			f.add("exclude", "found no queue %q; %s", name, Suggest(name, names, "correct the name or remove it"))
 		}
 	}
@@ -133,7 +133,8 @@ func MatchAny(patterns []string, name string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool { return match(pattern, name) })
 }
 
-func isLiteral(pattern string) bool { return !strings.ContainsAny(pattern, "*?") }
+// IsLiteral reports whether a pattern has no wildcard.
+func IsLiteral(pattern string) bool { return !strings.ContainsAny(pattern, "*?") }
 
 // match backtracks to the last star only, so no pattern takes exponential time.
 func match(pattern, name string) bool {

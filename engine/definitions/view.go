@@ -2,12 +2,14 @@ package definitions
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
+	"strconv"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
-const queueTypeArgument = "x-queue-type"
+const queueTypeArgument = config.QueueTypeArgument
 
 // View is a document as plain values. It has no room for a hash or a link's URI.
 type View struct {
@@ -185,6 +187,14 @@ func (q Queue) Object() Object {
 	return Object{KindQueue, Table{
 		"vhost": q.Vhost, "name": q.Name, "type": string(q.Type), "durable": q.Durable,
 		"auto_delete": q.AutoDelete, "arguments": q.Arguments.Clone(),
+	}}
+}
+
+// Object returns the policy's definition.
+func (p Policy) Object() Object {
+	return Object{p.Key().Kind, Table{
+		"vhost": p.Vhost, "name": p.Name, "pattern": p.Pattern, "apply-to": p.ApplyTo,
+		"priority": json.Number(strconv.FormatInt(p.Priority, 10)), "definition": p.Definition.Clone(),
 	}}
 }
 

@@ -80,9 +80,11 @@ type objectPlanner struct {
 	manager     Manager
 	onConflict  config.ConflictRule
 	onlyMissing bool
+	changes     map[definitions.Key]queueChange
 }
 
-func (p objectPlanner) plan(wanted *definitions.Document, guard policyGuard, uses map[definitions.Key]policyUse) {
+// planPolicies comes first, so that no queue is ever without its policy.
+func (p objectPlanner) planPolicies(wanted *definitions.Document, guard policyGuard, uses map[definitions.Key]policyUse) {
 	for _, o := range wanted.All(definitions.KindGlobalParameter) {
 		p.parameter(o)
 	}
@@ -96,6 +98,9 @@ func (p objectPlanner) plan(wanted *definitions.Document, guard policyGuard, use
 			}
 		}
 	}
+}
+
+func (p objectPlanner) planResources(wanted *definitions.Document) {
 	for _, o := range slices.Concat(wanted.All(definitions.KindExchange), wanted.All(definitions.KindQueue)) {
 		p.resource(o)
 	}
@@ -136,19 +141,34 @@ func (p objectPlanner) policy(o definitions.Object, guard policyGuard) {
 }
 
 func (p objectPlanner) resource(o definitions.Object) {
-	if p.onlyMissing {
-		// The rest of the restore reports a missing vhost.
-		if p.before.HasVhost(o.Vhost()) && !p.before.Has(o.Key()) {
-			p.write(p.fit.queue(o), "")
-		}
-		return
+	var detail string
+	switch {
+	case !p.onlyMissing:
+		detail, _ = p.reconcile(p.fit.queue(o))
+	case p.before.Has(o.Key()):
+		detail = p.unmetChange(o.Key())
+	case p.before.HasVhost(o.Vhost()): // The rest of the restore reports a missing vhost.
+		p.write(p.fit.queue(o), "")
 	}
-	if detail, differs := p.reconcile(p.fit.queue(o)); differs && p.onConflict == config.ConflictKeep {
+	if detail != "" && p.onConflict == config.ConflictKeep {
 		p.note(Keep, o.Key(), "%s", detail)
-	} else if differs {
+	} else if detail != "" {
 		p.conflict(o.Key(), detail, fmt.Sprintf("the target's %s cannot be overwritten. "+
 			"Set on_conflict to keep to use it as it is, choose another name with %[1]s_mapping, or delete it on the target", o.Kind))
 	}
+}
+
+// unmetChange says how a queue that the target has already is not what queue_types and queue_arguments ask for, or returns "".
+func (p objectPlanner) unmetChange(key definitions.Key) string {
+	c, isChanged := p.changes[key]
+	found, exists := p.before.Queue(key.Vhost, key.Name)
+	if !isChanged || !exists {
+		return ""
+	}
+	fit := p.fit
+	fit.Diff = new(Diff) // Only a write notes how it was fitted.
+	c.to = fit.queue(c.to.Object()).Queue()
+	return strings.Join(c.differences(found), ", ")
 }
 
 func (p objectPlanner) binding(o definitions.Object) {

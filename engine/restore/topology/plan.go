@@ -49,10 +49,13 @@ func Compare(prepared *Prepared, target Target, settings config.Restore) *Plan {
 	access := accessPlanner{draft: d, target: target, receiving: prepared.receiving, overwriteUsers: settings.OverwriteUsers}
 	access.plan(wanted, prepared.Vhosts)
 	objects := objectPlanner{
-		draft: d, manager: target.Manager, onConflict: settings.OnConflict, onlyMissing: prepared.onlyMissing,
+		draft: d, manager: target.Manager, onConflict: settings.OnConflict, onlyMissing: prepared.onlyMissing, changes: prepared.changes,
 		fit: fitter{Diff: &p.Diff, target: target, before: d.before, restoresLinks: settings.RestoreLinks},
 	}
-	objects.plan(wanted, newPolicyGuard(target, d.before), prepared.policyUses(d.before))
+	guard := newPolicyGuard(target, d.before)
+	objects.planPolicies(wanted, guard, prepared.policyUses(d.before))
+	origins := changePlanner{objects, prepared, target, guard}.plan()
+	objects.planResources(wanted)
 
 	p.Writes, p.states = d.writes, states{d.before, target.Current.With(d.writes...).Topology(), d.written}
 	checkSupport(&p.Diff, target, p.states, p.Writes)
@@ -60,7 +63,7 @@ func Compare(prepared *Prepared, target Target, settings config.Restore) *Plan {
 		p.Warn("%s", limit.Text)
 	}
 	if prepared.intended != nil {
-		policyCheck{p.states, prepared.intended, target.Version}.run(&p.Diff, resourceKeys(prepared.Wanted), !prepared.onlyMissing)
+		policyCheck{p.states, prepared.intended, origins, target.Version}.run(&p.Diff, resourceKeys(prepared.Wanted), !prepared.onlyMissing)
 	}
 	warnOfRings(&p.Diff, prepared.rings, d.before)
 	p.Warnings = append(p.Warnings, p.states.sideEffects(target.Current, p.Writes, prepared.renamed)...)

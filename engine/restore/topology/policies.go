@@ -13,7 +13,9 @@ type policyCheck struct {
 	states
 
 	intended *definitions.Topology
-	version  broker.Version
+	// origins has the policies whose settings each changed queue gets, by a copy if need be.
+	origins map[definitions.Key]policyNames
+	version broker.Version
 }
 
 func (c policyCheck) run(d *Diff, restored []definitions.Key, restoresPolicies bool) {
@@ -25,7 +27,7 @@ func (c policyCheck) run(d *Diff, restored []definitions.Key, restoresPolicies b
 			c.warnOfRules(&warnings, o.Queue())
 		}
 		was, now := policiesOf(c.intended, key), policiesOf(c.after, key)
-		if !exists || was == now {
+		if origin, isChanged := c.origins[key]; !exists || was == now || isChanged && was == origin {
 			continue
 		}
 		change := fmt.Sprintf("will have %s on the target, not %s", now, was)
@@ -142,7 +144,7 @@ func (p *Prepared) policyUses(before *definitions.Topology) map[definitions.Key]
 			use, overrides := uses[policy.Key()], p.intended.Overrides(policy, key)
 			use.overridesOnQueue = use.overridesOnQueue || overrides && isQueue
 			use.overridesOnExchange = use.overridesOnExchange || overrides && !isQueue
-			if isQueue && exists && found.Queue().Type != original.Queue().Type {
+			if isQueue && exists && found.Queue().Type != original.Queue().Type && found.Queue().Type != p.changes[key].to.Type {
 				use.retyped = new(found.Queue())
 			}
 			uses[policy.Key()] = use

@@ -37,6 +37,9 @@ type Prepared struct {
 	intended *definitions.Topology
 	renamed  map[definitions.Key]bool
 	rings    []*ring
+	// changes has what queue_types and queue_arguments do, and sourceQueues all the backup's queues if they do anything.
+	changes      map[definitions.Key]queueChange
+	sourceQueues []definitions.Object
 	// onlyMissing means that missing queues are created, and nothing is compared.
 	onlyMissing bool
 }
@@ -98,6 +101,7 @@ func Prepare(doc *definitions.Document, recorded []manifest.Queue, settings conf
 	})
 	p.renamed = noteRenames(&p.Diff, chosen, p.Mapping)
 	p.Wanted = adjust(&p.Diff, chosen.Map(p.Mapping), settings.RestoreLinks, !p.onlyMissing)
+	p.changeQueues(source, chosen, settings)
 	if !p.onlyMissing {
 		p.Wanted = withVhosts(p.Wanted)
 		p.Vhosts = p.Wanted.Vhosts()
