@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -86,7 +87,11 @@ func (c *collector) reuseOrCapture(ctx context.Context, task capture.Task) error
 		return err
 	}
 
+	began := time.Now()
 	record, err = c.sources.sourceOf(q).Capture(ctx, task)
+	if record.ReadAt = nil; c.sources.settings.Journal.Enabled() {
+		record.ReadAt = &manifest.Range{First: began.UnixMilli(), Last: time.Now().UnixMilli()}
+	}
 	tooSmall := errors.Is(err, capture.ErrTooFewMessages)
 	c.mu.Lock()
 	c.tooSmall[q.Key()] = tooSmall

@@ -7,6 +7,8 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
+	"terraform-provider-rabbitmqbackup/engine/archive/history"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest/timeline"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -24,6 +26,8 @@ type resources struct {
 	backup *archive.Backup
 	// unmarkInUse lets the backup be deleted again. It is nil in a dry run.
 	unmarkInUse func()
+	// history has composed backup, in a restore from the journal.
+	history *history.History
 	// These are nil for a job with no target.
 	target     *inspect.Target
 	claims     *claim.Set
@@ -39,6 +43,8 @@ type planner struct {
 	settings      plan.Settings
 	observer      event.Observer
 	syncByDefault bool
+	// pin is set once an earlier run is known to have chosen other messages from the journal.
+	pin *timeline.Pin
 
 	// plan names the backup even if makePlan fails.
 	plan plan.Plan
@@ -63,20 +69,30 @@ func openBackup(ctx context.Context, job config.Job, store storage.Store) (*arch
 	return catalog.Open(ctx, backups, archive.Ref{ID: job.BackupID, Labels: job.Labels, Checksum: job.ManifestChecksum})
 }
 
-func (p *planner) makePlan(ctx context.Context) (err error) {
-	if p.backup, err = openBackup(ctx, p.job, p.store); err != nil {
-		return err
+// open finds the backup, and keeps it from being deleted during a real run.
+func (p *planner) open(ctx context.Context) (_ *plan.Journal, err error) {
+	if p.settings.ReadsJournal() {
+		return p.openHistory(ctx)
 	}
-	p.plan.Backup = plan.OriginOf(p.backup.Manifest, p.backup.ID, p.backup.Checksum)
-	if !p.settings.PlanOnly {
-		if p.unmarkInUse, err = p.backup.MarkInUse(ctx, p.observer.Log()); err != nil {
-			return err
-		}
+	if p.backup, err = openBackup(ctx, p.job, p.store); err == nil && !p.settings.PlanOnly {
+		p.unmarkInUse, err = p.backup.MarkInUse(ctx, p.observer.Log())
+	}
+	return nil, err
+}
+
+func (p *planner) makePlan(ctx context.Context) error {
+	journal, err := p.open(ctx)
+	if p.backup != nil {
+		p.plan.Backup = plan.OriginOf(p.backup.Manifest, p.backup.ID, p.backup.Checksum)
+	}
+	if err != nil {
+		return err
 	}
 	var facts plan.Facts
 	if facts.Storage, err = inspect.Storage(ctx, p.backup, p.settings, p.job.Target != nil); err != nil {
 		return err
 	}
+	facts.Storage.Journal = journal
 	facts.Storage.LastGoodCopies = inspect.LastGoodCopies(ctx, p.store, p.backup.Manifest, facts.Storage.Prepared)
 	var earlier plan.Progress
 	if p.job.Target != nil {
@@ -89,6 +105,9 @@ func (p *planner) makePlan(ctx context.Context) (err error) {
 		}
 	}
 	p.plan = plan.Build(p.backup.Manifest, p.settings, facts, earlier)
+	if p.needsPin() {
+		return p.planPinned(ctx)
+	}
 	return context.Cause(ctx)
 }
 
@@ -115,8 +134,12 @@ func (p *planner) inspectTarget(ctx context.Context, facts plan.Facts, queues []
 	if facts.Target.Err = err; err != nil {
 		return earlier, context.Cause(ctx)
 	}
+	key := p.backup.Checksum
+	if p.history != nil {
+		key = journalKey(p.backup.ID)
+	}
 	p.checkpoint, err = progress.Open(ctx, p.job, p.store, progress.Options{
-		ManifestChecksum: p.backup.Checksum, Cluster: cluster, ReadOnly: p.settings.PlanOnly, SyncByDefault: p.syncByDefault, Log: p.observer.Log(),
+		ManifestChecksum: key, Cluster: cluster, ReadOnly: p.settings.PlanOnly, SyncByDefault: p.syncByDefault, Log: p.observer.Log(),
 	})
 	if err != nil {
 		return earlier, err
@@ -146,6 +169,9 @@ func (r *resources) close(ctx context.Context) (err error) {
 	}
 	if r.unmarkInUse != nil {
 		r.unmarkInUse()
+	}
+	if r.history != nil {
+		r.history.Close()
 	}
 	return err
 }

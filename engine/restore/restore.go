@@ -96,6 +96,11 @@ func run(ctx context.Context, p *planner, options Options, result *report.Report
 	for _, warning := range p.plan.Warnings {
 		p.observer.Log().WarnContext(ctx, warning)
 	}
+	if p.history != nil {
+		if err := p.history.Load(ctx); err != nil {
+			return err
+		}
+	}
 	if err := p.checkpoint.Begin(ctx, p.plan.Work); err != nil {
 		return err
 	}
@@ -113,15 +118,12 @@ func Forget(ctx context.Context, job config.Job, store storage.Store, options Op
 	if job.Target == nil {
 		return errNoTarget
 	}
-	if job.ManifestChecksum == "" {
-		backup, err := openBackup(ctx, job, store)
-		if err != nil {
-			return err
-		}
-		job.ManifestChecksum = backup.Checksum
+	key, err := checkpointKey(ctx, job, store)
+	if err != nil {
+		return err
 	}
 	checkpoint, err := progress.Open(ctx, job, store, progress.Options{
-		ManifestChecksum: job.ManifestChecksum, SyncByDefault: options.SyncByDefault, Log: event.Observer{}.Log(),
+		ManifestChecksum: key, SyncByDefault: options.SyncByDefault, Log: event.Observer{}.Log(),
 	})
 	if err != nil {
 		return err

@@ -35,6 +35,10 @@ func Build(manifest *manifest.Manifest, settings Settings, facts Facts, progress
 		Backup:      OriginOf(manifest, facts.Storage.ID, facts.Storage.Checksum),
 		PublishMode: settings.PublishMode, Window: WindowOf(settings.Restore), Work: work, LastGoodCopies: facts.Storage.LastGoodCopies,
 	}
+	if journal := facts.Storage.Journal; journal != nil {
+		work.Pin = &journal.Pin
+		plan.Window.End = instant(journal.Pin.End)
+	}
 	found := &plan.Findings
 	plan.Contents = contentsCheck{found, manifest, settings.Restore, &facts.Storage}.run(work)
 	checkSettings(found, manifest, settings, facts.Storage.SpoolErr)
@@ -114,7 +118,7 @@ func checkSettings(found *Findings, backup *manifest.Manifest, settings Settings
 	if !settings.PublisherConfirms {
 		found.warn("publisher_confirms: false is overridden, since progress is recorded only past confirmed messages")
 	}
-	if backup.Status == manifest.Running {
+	if backup.Status == manifest.Running && !settings.ReadsJournal() {
 		found.warn("the backup is still running. It is restored up to its last stored segment, and the restore cannot be resumed once the backup has grown")
 	}
 	if next := backup.ContinuedAs; next != "" {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest/timeline"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
@@ -41,7 +42,9 @@ func (c contentsCheck) run(work *Work) Contents {
 	if c.settings.RestoreDefinitions && c.storage.HasDefinitions {
 		contents.Definitions = &c.storage.Prepared.Summary
 	}
-	if c.storage.Readable() && WindowOf(c.settings) != nil {
+	if c.storage.Journal != nil {
+		journalCheck(c).run(Filter(work.Queues, func(q *Queue) bool { return q.Journal != nil }), contents.TotalMessages)
+	} else if c.storage.Readable() && WindowOf(c.settings) != nil {
 		checkWindow(c.Findings, c.settings.TimeField, work.Queues, contents.TotalMessages)
 	}
 	return contents
@@ -68,6 +71,7 @@ func (c contentsCheck) newQueue(recorded *manifest.Queue) *Queue {
 			Source: QueueName{Vhost: recorded.Vhost, Name: recorded.Name},
 			Target: QueueName{Vhost: mapping.Vhost(recorded.Vhost), Name: mapping.Queue(recorded.Vhost, recorded.Name)},
 			Type:   recorded.QueueType, UnseenMessages: recorded.Unseen(),
+			Journal: c.storage.Journal.account(QueueName{Vhost: recorded.Vhost, Name: recorded.Name}),
 		},
 		Recorded: recorded, Rules: definitions.Rules{Queue: topology.RecordedQueue(recorded)},
 		Replayed: c.settings.PublishMode == config.PublishReplay,
@@ -119,6 +123,9 @@ func (c contentsCheck) selectQueues() (queues []*Queue) {
 
 // TimeWindow returns the times from which the settings select records.
 func TimeWindow(settings config.Restore) manifest.Window {
+	if settings.ReadsJournal() {
+		return manifest.Window{} // The backup was composed of the selected times.
+	}
 	return manifest.Window{Field: settings.TimeField, Start: settings.TimeWindowStart, End: settings.TimeWindowEnd}
 }
 
@@ -149,6 +156,4 @@ func checkWindow(found *Findings, field config.TimeField, queues []*Queue, selec
 	found.refuse("restore.time_window_start", "the time window selects no message", remedy)
 }
 
-func instant(millis int64) string {
-	return config.Instant(millis).Time().Format("2006-01-02T15:04:05.000Z07:00")
-}
+func instant(millis int64) string { return timeline.Time(millis) }

@@ -33,6 +33,8 @@ type Storage struct {
 	// Selected measures, by their keys, the selected messages of the segments that are [Part.Filtered].
 	Selected map[string]Extent
 	SpoolErr error
+	// Journal is nil unless the backup was composed from a journal.
+	Journal *Journal
 	// LastGoodCopies are of the selected queues that the backup falls short of.
 	LastGoodCopies manifest.LastGoodCopies
 }

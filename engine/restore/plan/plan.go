@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest/timeline"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
@@ -59,15 +60,20 @@ type Window struct {
 	// Start and End are in RFC 3339 form, or empty for an open end.
 	Start string `json:"start,omitempty"`
 	End   string `json:"end,omitempty"`
+	// AsOf means that the messages are those that the queues held at End.
+	AsOf bool `json:"as_of,omitempty"`
 }
 
 // WindowOf returns the settings' window, or nil if they have none.
 func WindowOf(settings config.Restore) *Window {
 	start, end := settings.TimeWindowStart, settings.TimeWindowEnd
-	if start == nil && end == nil {
+	if start == nil && end == nil && !settings.ReadsJournal() {
 		return nil
 	}
 	window := &Window{Field: settings.TimeField}
+	if settings.AsOf != nil {
+		window.Field, window.AsOf = config.ArrivedAt, true
+	}
 	if start != nil {
 		window.Start = instant(int64(*start))
 	}
@@ -122,6 +128,8 @@ type Transfer struct {
 	// UnseenMessages were in the source queue, where the backup could not read
 	// them. It is nil if the number is unknown.
 	UnseenMessages *int64 `json:"unseen_messages"`
+	// Journal says how the messages were chosen, in a restore from the journal.
+	Journal *timeline.Account `json:"journal,omitempty"`
 }
 
 // QueueName is a queue's name within a cluster.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest/timeline"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 )
@@ -22,6 +23,7 @@ func (c resumeCheck) run(progress Progress) (resumed int64) {
 	if c.work.DropProgress = progress.OfAnotherCluster || c.settings.Restart; !c.work.DropProgress {
 		c.work.Job = progress.Job
 	}
+	c.checkPin()
 	job := &c.work.Job
 	var deleted []QueueName
 	for _, q := range c.work.Queues {
@@ -118,6 +120,8 @@ type JobProgress struct {
 	Attempt string `json:"attempt"`
 	// ClusterID tells a cluster from the next one at its address, where known.
 	ClusterID string `json:"cluster_id,omitempty"`
+	// Pin says which messages a restore from the journal chose.
+	Pin *timeline.Pin `json:"pin,omitempty"`
 	// Existing is the depth of each queue that was not empty at the start.
 	Existing map[string]int64 `json:"existing,omitempty"`
 	// Running is set from a run's start to its end, so a kill leaves it set.

@@ -40,6 +40,9 @@ func transferRows(transfers []Transfer) [][]string {
 		if t.OutsideWindow > 0 {
 			text += fmt.Sprintf(" (%d more are outside the time window)", t.OutsideWindow)
 		}
+		if t.Journal != nil {
+			text += " (" + t.Journal.Remark() + ")"
+		}
 		if t.UnseenMessages == nil {
 			text += " (unseen by the backup: unknown)"
 		} else if *t.UnseenMessages > 0 {
@@ -83,6 +86,9 @@ func AddHeading(page *terminal.Page, backup Origin, target *Cluster, mode string
 
 // String describes the window on one line.
 func (w *Window) String() string {
+	if w.AsOf {
+		return "what the queues held at " + cmp.Or(w.End, "as_of")
+	}
 	return fmt.Sprintf("%s from %s to %s", w.Field, cmp.Or(w.Start, "the first message"), cmp.Or(w.End, "the last message"))
 }
 

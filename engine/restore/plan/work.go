@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest/timeline"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
@@ -22,6 +23,8 @@ type Work struct {
 	// Job is the progress to go on from. With DropProgress, the checkpoint is emptied first.
 	Job          JobProgress
 	DropProgress bool
+	// Pin says which messages a restore from the journal has chosen.
+	Pin *timeline.Pin
 
 	Definitions *topology.Plan
 	// Vhosts are those that get queues, by name.

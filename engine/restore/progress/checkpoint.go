@@ -104,6 +104,7 @@ func (c *Checkpoint) Begin(ctx context.Context, work *plan.Work) error {
 
 func runningJob(work *plan.Work, cluster Cluster) plan.JobProgress {
 	job := work.Job
+	job.Pin = work.Pin
 	job.Attempt, job.ClusterID, job.Running = cmp.Or(job.Attempt, rand.Text()), cmp.Or(cluster.ID, job.ClusterID), true
 	job.Existing, job.Redo = map[string]int64{}, map[string]bool{}
 	for _, q := range work.Queues {
@@ -133,7 +134,7 @@ func (c *Checkpoint) SaveVerified(ctx context.Context) error {
 func (c *Checkpoint) End(ctx context.Context, finished bool) error {
 	c.job.Running = false
 	if finished {
-		c.job = plan.JobProgress{Attempt: c.job.Attempt, ClusterID: c.job.ClusterID, Finished: true}
+		c.job = plan.JobProgress{Attempt: c.job.Attempt, ClusterID: c.job.ClusterID, Pin: c.job.Pin, Finished: true}
 	}
 	return c.entries.Save(ctx, jobKey, c.job)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest/timeline"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
@@ -79,6 +80,7 @@ func (r *Report) AddPlan(p *plan.Plan) {
 	for _, q := range p.Work.Queues {
 		r.Queues = append(r.Queues, Queue{
 			Source: q.Source, Target: q.Target, Type: q.Type, Expected: q.Messages, OutsideWindow: q.OutsideWindow, UnseenMessages: q.UnseenMessages,
+			Journal:   q.Journal,
 			Confirmed: q.Start.Confirmed, Resumed: q.Start.Confirmed, Existing: q.Start.Existing, Notes: slices.Clone(q.Notes),
 		})
 	}
@@ -119,6 +121,8 @@ type Queue struct {
 	OutsideWindow int64 `json:"outside_window,omitempty"`
 	// UnseenMessages is as in [plan.Transfer].
 	UnseenMessages *int64 `json:"unseen_messages"`
+	// Journal is as in [plan.Transfer].
+	Journal *timeline.Account `json:"journal,omitempty"`
 	// Verified is the check that the queue passed, if any.
 	Verified config.Verification `json:"verified,omitempty"`
 

@@ -27,6 +27,7 @@ func (r *Report) WriteText(w io.Writer) error {
 		page.Title("Queues")
 		page.Table(queueRows(r.Queues))
 	}
+	page.List("From the journal", journalLines(r.Queues))
 	page.MarkedList("Left out or altered", "~", queueNotes(r.Queues))
 	page.List("Stream offsets", offsetLines(r.Queues))
 	page.List("Checkpoint", r.Checkpoint.lines())
@@ -60,6 +61,15 @@ func queueRows(queues []Queue) [][]string {
 		})
 	}
 	return rows
+}
+
+func journalLines(queues []Queue) (lines []string) {
+	for _, q := range queues {
+		if q.Journal != nil {
+			lines = append(lines, q.Source.String()+": "+q.Journal.Remark())
+		}
+	}
+	return lines
 }
 
 func queueNotes(queues []Queue) []string {

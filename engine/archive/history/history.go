@@ -1,0 +1,164 @@
+// Package history composes a backup from the cycles of a continuous job: the messages that arrived
+// in a window, or those that the queues held at a moment. Package timeline chooses them.
+package history
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"math"
+	"sync"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest/timeline"
+	"terraform-provider-rabbitmqbackup/engine/archive/segment"
+	"terraform-provider-rabbitmqbackup/engine/config"
+)
+
+// Request says what to compose.
+type Request struct {
+	// ID is that of any cycle, or [config.Latest] for the newest job that has a journal and the labels.
+	ID     string
+	Labels map[string]string
+	Queues config.Selection
+	// AsOf asks for what the queues held at End. Otherwise it is the arrivals from Start to End.
+	AsOf bool
+	// A nil Start or End is that of the journal.
+	Start, End *config.Instant
+	// WithDefinitions makes the checksum cover the definitions.
+	WithDefinitions bool
+	// Pin, if set, asks for the same messages as an earlier run had.
+	Pin *timeline.Pin
+	// MarkInUse keeps each cycle that is read from being deleted until [History.Close].
+	MarkInUse bool
+	SpoolDir  string
+	Log       *slog.Logger
+}
+
+// RequestOf returns what a restore job asks for.
+func RequestOf(job config.Job) Request {
+	settings := job.Restore
+	req := Request{
+		ID: job.BackupID, Labels: job.Labels, Queues: settings.Queues, Start: settings.TimeWindowStart, End: settings.TimeWindowEnd,
+		AsOf: settings.AsOf != nil, WithDefinitions: settings.RestoreDefinitions, SpoolDir: settings.SpoolDir,
+	}
+	if req.AsOf && *settings.AsOf != config.LatestMoment {
+		req.End = new(config.Instant(*settings.AsOf))
+	}
+	return req
+}
+
+// History is a composed backup. The caller closes it.
+type History struct {
+	timeline.Result
+
+	// Backup has the id and the definitions of the cycle in which the request ends. Its checksum covers
+	// what was chosen. It is Running only if the same request may yet give other messages or definitions.
+	Backup *archive.Backup
+
+	cycles *cycles
+	queues []*queue
+
+	loading sync.Mutex
+	// loaded is nil until a message is needed, so that a dry run needs no disk.
+	loaded *segment.Splitter
+}
+
+// Open chooses and counts the messages. It holds none of them yet.
+func Open(ctx context.Context, backups *archive.Archive, req Request) (_ *History, err error) {
+	cycles, err := findCycles(ctx, backups, req)
+	if err != nil {
+		return nil, err
+	}
+	h := &History{cycles: cycles}
+	if err := h.compose(ctx, req); err != nil {
+		h.Close()
+		return nil, err
+	}
+	return h, nil
+}
+
+func (h *History) compose(ctx context.Context, req Request) error {
+	c := chooser{req: req, cycles: h.cycles, end: journalEnd(h.cycles.read[0].Manifest, req.Queues)}
+	switch {
+	case req.Pin != nil:
+		c.end = req.Pin.End
+	case req.End != nil:
+		c.end = int64(*req.End)
+	}
+	if err := c.choose(ctx); err != nil {
+		return err
+	}
+	h.queues = c.queues
+	measured := segment.NewMeasuringSplitter(len(h.queues))
+	tallies, err := split(ctx, h.cycles, h.queues, measured)
+	if err != nil {
+		return err
+	}
+	m, result := c.describe(tallies, measured)
+	h.Result, h.Backup = result, c.base.Compose(m, result.Pin.Checksum, h.openSplit)
+	return nil
+}
+
+// journalEnd is the last time of which the newest cycle has anything.
+func journalEnd(m *manifest.Manifest, selection config.Selection) int64 {
+	var end int64
+	for _, q := range journalOf(m).Queues {
+		end = max(end, q.Covered.Last)
+	}
+	for _, s := range journalOf(m).Segments {
+		end = max(end, s.ArrivedAt.Last)
+	}
+	for _, q := range m.Queues {
+		if selection.Matches(q.Vhost, q.Name, q.QueueType) {
+			end = max(end, lastStoredAt(&q))
+		}
+	}
+	return cmp.Or(end, m.CreatedAt)
+}
+
+func journalOf(m *manifest.Manifest) *manifest.Journal { return cmp.Or(m.Journal, new(manifest.Journal)) }
+
+// lastStoredAt is when a stream got the last entry that the backup has. It is the least time for any other queue.
+func lastStoredAt(q *manifest.Queue) int64 {
+	if n := len(q.Segments); n > 0 && q.Segments[n-1].StoredAt != nil {
+		return q.Segments[n-1].StoredAt.Last
+	}
+	return math.MinInt64
+}
+
+// Load puts the chosen messages of the journal in the spool, unless they are there.
+// Reading a segment does so too, but a restore must learn of a full disk before it writes.
+func (h *History) Load(ctx context.Context) error {
+	h.loading.Lock()
+	defer h.loading.Unlock()
+	if h.loaded != nil {
+		return nil
+	}
+	splitter, err := segment.NewSplitter(len(h.queues), h.cycles.spoolDir)
+	if err != nil {
+		return err
+	}
+	if _, err := split(ctx, h.cycles, h.queues, splitter); err != nil {
+		splitter.Release()
+		return err
+	}
+	h.loaded = splitter
+	return nil
+}
+
+func (h *History) openSplit(ctx context.Context, s manifest.Segment) (*segment.Reader, error) {
+	if err := h.Load(ctx); err != nil {
+		return nil, err
+	}
+	return h.loaded.Open(s)
+}
+
+// Close frees the spool, and lets the cycles be deleted again.
+func (h *History) Close() {
+	if h.loaded != nil {
+		h.loaded.Release()
+	}
+	h.cycles.close()
+}

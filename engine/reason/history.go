@@ -1,0 +1,14 @@
+package reason
+
+// Why a restore from the journal may lack messages, besides the gaps that the journal recorded.
+const (
+	NotJournaled  Code = "not_journaled"
+	BeforeJournal Code = "before_journal"
+	AfterJournal  Code = "after_journal"
+	// CycleMissing is a time between two stored cycles that neither covers.
+	CycleMissing Code = "cycle_missing"
+	// NeverWhole means that no whole snapshot and no empty moment says what a queue had to begin with.
+	NeverWhole Code = "never_whole"
+	// BelowDepth means that the broker counted more messages than the journal accounts for.
+	BelowDepth Code = "below_depth"
+)
