@@ -90,6 +90,7 @@ Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 partial backup, 13
 		newExportCommand(c),
 		newCopyCommand(c),
 		newPruneCommand(c),
+		newJournalRemoveCommand(c),
 		newDefinitionsExportCommand(c),
 		newDefinitionsImportCommand(c),
 		newServeCommand(c),

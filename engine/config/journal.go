@@ -33,3 +33,11 @@ func (j Journal) check(f *findings, continuous bool) {
 	checkNames(f, "journal.queues", j.Queues)
 	inRange(f, "journal.max_bytes", j.MaxBytes, minJournalBytes, maxJournalBytes)
 }
+
+// ValidateSource checks the one section that is used to remove a journal by its id.
+func (j Job) ValidateSource() error {
+	if j.Source == nil {
+		return &FieldError{Path: "source", Problem: "is missing. Add this section, with the broker that has the journal"}
+	}
+	return j.Source.Validate()
+}

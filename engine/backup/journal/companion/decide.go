@@ -70,6 +70,8 @@ func decide(c Config, f facts) (d decision) {
 		q, companion := f.queues[name], c.ID.Companion(name)
 		current[companion] = true
 		ch := f.newChange(c, q, companion)
+		// Under another policy, the companion may have dropped any message.
+		ch.renewsNote = !f.ownPolicy.excludesOthers(policy)
 		routes, badRoute := f.routesTo(name)
 		ch.Refusal = cmp.Or(f.refuseQueue(q), badRoute, f.obeyOperator(&ch.State, companion), f.refuseReplicas(q, companion), f.rejected[name])
 		switch {
@@ -123,7 +125,7 @@ func (f facts) newChange(c Config, q management.Queue, companion string) change 
 func (f facts) rebind(ch change, id ID, companion string, routes []route) change {
 	bound, notes := f.boundTo(id, companion)
 	ch.bind, ch.unbind = missingFrom(bound, routes), missingFrom(routes, bound)
-	if boundAt, noted := readNote(notes); noted && ch.Journaled() && len(ch.bind) == 0 {
+	if boundAt, noted := readNote(notes); noted && ch.Journaled() && !ch.renewsNote && len(ch.bind) == 0 {
 		ch.BoundAt = boundAt
 	} else {
 		ch.unbind, ch.renewsNote = append(notes, ch.unbind...), ch.Journaled()

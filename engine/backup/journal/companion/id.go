@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
@@ -17,6 +18,7 @@ import (
 const (
 	// idFolder is part of the stored format, so its name cannot change.
 	idFolder       = ".journals/"
+	maxIDBytes     = 1 << 10
 	idBytes        = 6
 	queueHashBytes = 10
 )
@@ -38,9 +40,15 @@ func ParseID(text string) (ID, error) {
 	return ID(text), nil
 }
 
+// idKey is the same for all the cycles of a job.
+func idKey(backupID string) string {
+	first, _ := manifest.SplitCycle(backupID)
+	return idFolder + first
+}
+
 // FindID returns the ID of the job with this backup_id, or [Unassigned].
 func FindID(ctx context.Context, store storage.Store, backupID string) (ID, error) {
-	text, err := storage.ReadAll(ctx, store, idFolder+backupID, 1<<10)
+	text, err := storage.ReadAll(ctx, store, idKey(backupID), maxIDBytes)
 	switch {
 	case errors.Is(err, storage.ErrNotFound):
 		return Unassigned, nil
@@ -49,7 +57,7 @@ func FindID(ctx context.Context, store storage.Store, backupID string) (ID, erro
 	}
 	id, err := ParseID(string(text))
 	if err != nil {
-		return "", fmt.Errorf("%q in %s is damaged: %w", idFolder+backupID, store, err)
+		return "", fmt.Errorf("%q in %s is damaged: %w", idKey(backupID), store, err)
 	}
 	return id, nil
 }
@@ -61,7 +69,7 @@ func ClaimID(ctx context.Context, store storage.Store, backupID string) (ID, err
 	}
 	random := make([]byte, idBytes)
 	_, _ = rand.Read(random) // It never fails.
-	err := storage.CreateBytes(ctx, store, idFolder+backupID, hex.AppendEncode(nil, random))
+	err := storage.CreateBytes(ctx, store, idKey(backupID), hex.AppendEncode(nil, random))
 	if err != nil && !errors.Is(err, storage.ErrExists) {
 		return "", fmt.Errorf("store the journal's id: %w", err)
 	}

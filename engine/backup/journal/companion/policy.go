@@ -61,8 +61,11 @@ func maxLength(j config.Journal) int64 { return j.MaxBytes / smallestCountedSize
 // serves reports whether the policy on the broker does all that the wanted one would.
 func (p policy) serves(wanted policy) bool {
 	equal := func(a, b any) bool { number, ok := a.(float64); return ok && number == b }
-	return p.Pattern == wanted.Pattern && p.ApplyTo == wanted.ApplyTo && p.Priority >= wanted.Priority &&
-		maps.EqualFunc(p.Definition, wanted.Definition, equal)
+	return p.excludesOthers(wanted) && maps.EqualFunc(p.Definition, wanted.Definition, equal)
+}
+
+func (p policy) excludesOthers(wanted policy) bool {
+	return p.Pattern == wanted.Pattern && p.ApplyTo == wanted.ApplyTo && p.Priority >= wanted.Priority
 }
 
 // arguments returns what a queue's companion is declared with.

@@ -41,13 +41,8 @@ func (r *reader) read(ctx context.Context, c Config, cluster clusterFacts) (fact
 	if f.bindings, err = r.bindingsTo(ctx, slices.Concat(wanted, companions)); err != nil {
 		return f, fmt.Errorf("list the bindings: %w", err)
 	}
-	exchanges, err := r.client.Exchanges(ctx, r.vhost)
-	if err != nil {
-		return f, fmt.Errorf("list the exchanges: %w", err)
-	}
-	f.exchanges = make(map[string]management.Exchange, len(exchanges))
-	for _, x := range exchanges {
-		f.exchanges[x.Name] = x
+	if f.exchanges, err = listExchanges(ctx, r.client, r.vhost); err != nil {
+		return f, err
 	}
 	if f.maxQueues, f.limited, err = r.client.MaxQueues(ctx, r.vhost); err != nil {
 		return f, fmt.Errorf("read the limits: %w", err)
@@ -68,6 +63,18 @@ func listQueues(ctx context.Context, client *management.Client, vhost string) (m
 		queues[q.Name] = q
 	}
 	return queues, nil
+}
+
+func listExchanges(ctx context.Context, client *management.Client, vhost string) (map[string]management.Exchange, error) {
+	listed, err := client.Exchanges(ctx, vhost)
+	if err != nil {
+		return nil, fmt.Errorf("list the exchanges: %w", err)
+	}
+	exchanges := make(map[string]management.Exchange, len(listed))
+	for _, x := range listed {
+		exchanges[x.Name] = x
+	}
+	return exchanges, nil
 }
 
 func (r *reader) readPolicies(ctx context.Context, id ID, f *facts) error {

@@ -60,7 +60,7 @@ func (f facts) refuseReplicas(q management.Queue, companion string) reason.Reaso
 		"Use a cluster of three nodes or more, and add replicas to existing companions with: rabbitmq-queues grow NODE all", replicas)
 }
 
-func (f facts) refuseForPolicyTag() reason.Reason {
+func (f clusterFacts) refuseForPolicyTag() reason.Reason {
 	remedy := fmt.Sprintf("Add the tag, and repeat the user's other tags, with: rabbitmqctl set_user_tags -- %s policymaker", terminal.Quote(f.login.Username))
 	if f.login.IsToken() {
 		remedy = "Get a management_token with the scope tag:policymaker"

@@ -2,6 +2,7 @@ package companion
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,12 +32,24 @@ type route struct {
 }
 
 // String is equal for two routes only if they match the same messages.
-func (r route) String() string {
-	text := fmt.Sprintf("exchange %q with key %q", r.exchange, r.key)
-	if len(r.arguments) > 0 {
-		text += " and arguments " + strings.TrimPrefix(fmt.Sprintf("%#v", r.arguments), "map[string]interface {}")
+func (r route) String() string { return fmt.Sprintf("exchange %q %s", r.exchange, r.condition()) }
+
+func (r route) condition() string {
+	var arguments []string
+	for _, name := range slices.Sorted(maps.Keys(r.arguments)) {
+		format := "%q: %v"
+		switch r.arguments[name].(type) {
+		case string:
+			format = "%q: %q"
+		case float64:
+			format = "%q: %#g" // With a point, because 1.0 need not match what 1 matches.
+		}
+		arguments = append(arguments, fmt.Sprintf(format, name, r.arguments[name]))
 	}
-	return text
+	if len(arguments) == 0 {
+		return fmt.Sprintf("with key %q", r.key)
+	}
+	return fmt.Sprintf("with key %q and arguments {%s}", r.key, strings.Join(arguments, ", "))
 }
 
 // routeOf returns false if the arguments' types are not known.

@@ -7,12 +7,9 @@
 package companion
 
 import (
-	"errors"
-	"fmt"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
-	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
@@ -47,16 +44,9 @@ func (s State) Journaled() bool { return s.Refusal.Code == "" && !s.Retired }
 
 // Refusals returns an error that names the refused queues, or nil if there is none.
 func Refusals(states []State) error {
-	const shown = 20
-	var lines []string
+	var p Plan
 	for _, s := range states {
-		if s.Refusal.Code != "" {
-			lines = append(lines, fmt.Sprintf("queue %q in vhost %q cannot be journaled: %s", s.Queue.Name, s.Queue.Vhost, s.Refusal.Text))
-		}
+		p.Queues = append(p.Queues, plannedQueue(s))
 	}
-	var errs []error
-	for _, line := range config.Capped(lines, shown) {
-		errs = append(errs, &config.FieldError{Path: "backup.journal.queues", Problem: line})
-	}
-	return errors.Join(errs...)
+	return p.CheckRefusals()
 }

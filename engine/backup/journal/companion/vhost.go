@@ -16,8 +16,12 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
-// rejectionLifetime is how long a request that the broker refused is not repeated. Each refusal is a line in the broker's log.
-const rejectionLifetime = 30 * time.Second
+const (
+	// rejectionLifetime is how long a request that the broker refused is not repeated. Each refusal is a line in the broker's log.
+	rejectionLifetime = 30 * time.Second
+	// settleTime is ample for a companion's total to catch up.
+	settleTime = 3 * management.QuorumTick
+)
 
 // vhostKeeper keeps the companions of one vhost.
 type vhostKeeper struct {
@@ -140,9 +144,9 @@ func (k *vhostKeeper) each(ctx context.Context, changes []change, needs func(*ch
 
 // deleteIfEmpty leaves a companion for the next call on any doubt.
 func (k *vhostKeeper) deleteIfEmpty(ctx context.Context, companion string, unboundAt time.Time) (deleted bool) {
-	if time.Since(unboundAt) < cmp.Or(k.config.SettleTime, 3*management.QuorumTick) {
+	if time.Since(unboundAt) < cmp.Or(k.config.SettleTime, settleTime) {
 		return false
 	}
-	messages, _, err := k.writer.waiting(ctx, companion)
-	return err == nil && messages == 0 && k.writer.delete(ctx, companion) == nil
+	c, err := k.writer.count(ctx, companion)
+	return err == nil && c.Ready == 0 && c.total == 0 && k.writer.delete(ctx, companion) == nil
 }

@@ -99,18 +99,34 @@ func (w writer) bind(ctx context.Context, ch *change) error {
 	})
 }
 
-// waiting returns how many messages a companion has, with those that a consumer holds.
-func (w writer) waiting(ctx context.Context, companion string) (messages int64, consumers int, _ error) {
-	var state broker.QueueState
+// counts are a companion's state now, and its total, which lags but includes the messages that a consumer holds.
+type counts struct {
+	broker.QueueState
+
+	total int64
+}
+
+func (w writer) count(ctx context.Context, companion string) (c counts, _ error) {
 	err := w.use(ctx, func(conn *amqp091.Conn) (err error) {
-		state, err = conn.Depth(ctx, companion)
+		c.QueueState, err = conn.Depth(ctx, companion)
 		return err
 	})
-	if err != nil || state.Consumers == 0 {
-		return state.Ready, 0, err
+	if err != nil || c.Ready > 0 {
+		return c, err
 	}
 	totals, err := w.broker.Catalog.TotalsOf(ctx, w.vhost, companion)
-	return state.Ready + totals.Unacknowledged, state.Consumers, err
+	if err == nil {
+		c.total = *totals.Messages
+	}
+	return c, err
+}
+
+func (w writer) deleteExchange(ctx context.Context) error {
+	return w.use(ctx, func(conn *amqp091.Conn) error { return conn.DeleteExchange(ctx, w.id.Exchange()) })
+}
+
+func (w writer) deletePolicy(ctx context.Context) error {
+	return w.broker.Client.Management.DeletePolicy(ctx, w.vhost, w.id.Policy())
 }
 
 func (w writer) delete(ctx context.Context, companion string) error {

@@ -1,0 +1,36 @@
+package backup
+
+import (
+	"context"
+
+	"terraform-provider-rabbitmqbackup/engine/backup/follow"
+	"terraform-provider-rabbitmqbackup/engine/backup/journal/companion"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/storage"
+)
+
+// planJournal returns nil for a job without a journal.
+func planJournal(ctx context.Context, job config.Job, cycle follow.Cycle, store storage.Store, in *sources) (*companion.Plan, error) {
+	if !job.Backup.Journal.Enabled() {
+		return nil, nil
+	}
+	id, err := companion.FindID(ctx, store, job.BackupID)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := companion.NewKeeper(in.broker, companion.Config{ID: id, Selection: job.Source.Queues, Journal: job.Backup.Journal}).Plan(ctx)
+	if err != nil {
+		return nil, err
+	}
+	unmatched := plan.CheckPatterns()
+	if unmatched != nil && !cycle.HasRunBefore {
+		return nil, unmatched
+	}
+	for _, field := range config.FieldErrors(unmatched) {
+		in.warnings.Add(field.Error())
+	}
+	for _, warning := range plan.Warnings {
+		in.warnings.Add(warning)
+	}
+	return plan, nil
+}
