@@ -70,6 +70,9 @@ type ExportRequest struct {
 
 // Export writes a backup's messages as JSON lines.
 func Export(ctx context.Context, req ExportRequest, observer event.Observer) (export.Result, error) {
+	if req.Options.Window.Field == config.ArrivedAt {
+		return exportArrivals(ctx, req, observer)
+	}
 	stored, err := Describe(ctx, req.Job, observer)
 	if err != nil {
 		return export.Result{}, err

@@ -71,16 +71,16 @@ func addExportFlags(cmd *cobra.Command) *export.Options {
 	flags.Func("since", "no message before this `TIME`", instant(&options.Window.Start))
 	flags.Func("until", "no message after this `TIME`", instant(&options.Window.End))
 	flags.StringVar((*string)(&options.Window.Field), "time-field", string(config.BackedUpAt),
-		"the `FIELD` that --since and --until compare: backed_up_at, timestamp (the publisher's) or stored_at (streams)")
-	completeWith(cmd, "time-field", string(config.BackedUpAt), string(config.PublishedAt), string(config.StoredAt))
+		"the `FIELD` that --since and --until compare: backed_up_at, timestamp (the publisher's), stored_at (streams) or arrived_at (the journal)")
+	completeWith(cmd, "time-field", string(config.BackedUpAt), string(config.PublishedAt), string(config.StoredAt), string(config.ArrivedAt))
 	return options
 }
 
 func checkWindow(w manifest.Window, fieldGiven bool) error {
 	switch {
-	case w.Field != config.BackedUpAt && w.Field != config.PublishedAt && w.Field != config.StoredAt:
-		return usagef("--time-field %q is not known. Use backed_up_at, timestamp or stored_at", w.Field)
-	case fieldGiven && w.Unbounded():
+	case w.Field != config.BackedUpAt && w.Field != config.PublishedAt && w.Field != config.StoredAt && w.Field != config.ArrivedAt:
+		return usagef("--time-field %q is not known. Use backed_up_at, timestamp, stored_at or arrived_at", w.Field)
+	case fieldGiven && w.Unbounded() && w.Field != config.ArrivedAt:
 		return usagef("--time-field has no effect without --since or --until. Add one of them, or remove --time-field")
 	case w.Start != nil && w.End != nil && *w.End < *w.Start:
 		return usagef("--until is before --since, so no message can match. Swap them")

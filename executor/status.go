@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -29,7 +30,8 @@ func newStatusCommand(c *console) *cobra.Command {
 It needs only to read and list the storage: no broker, and no private key.
 
 The exit code is 1 if there is no backup, if a newest backup is too old, falls short or has lost
-a file, or if a backup that may be the newest is unreadable or misdated.`,
+a file, or if a backup that may be the newest is unreadable or misdated. A journal's age is
+that of its coverage, and it falls short if it is known to have lost messages within --max-age.`,
 		Example: `  rabbitmq-backup status --path ./backups
   rabbitmq-backup status --path s3://backups/prod --label schedule=hourly --max-age 90m
   rabbitmq-backup status --config backup.yaml --format json`,
@@ -85,14 +87,22 @@ func addSeries(page *terminal.Page, series catalog.SeriesStatus) {
 	if len(series.Damage) > 0 {
 		files = "damaged"
 	}
-	page.Table([][]string{
+	rows := [][]string{
 		{"Series", fmt.Sprintf("%s: %s", newest.SourceCluster, verdict(series.OK))},
 		{"Labels", cmp.Or(terminal.Labels(newest.Labels), "none")},
 		{"Selection", describeSelection(series.Selection)},
 		{"Newest", fmt.Sprintf("%s (%s), started %s", newest.ID, newest.Status, terminal.Time(newest.CreatedAt))},
 		{"Age", terminal.Duration(time.Duration(series.AgeSeconds) * time.Second)},
 		{"Files", files},
-	})
+	}
+	var gaps []string
+	if journal := series.Journal; journal != nil {
+		rows = append(rows, []string{"Journal", journal.String()})
+		for _, gap := range slices.Backward(journal.Gaps) {
+			gaps = append(gaps, gap.String())
+		}
+	}
+	page.Table(rows)
 	var damage, accepted []string
 	for _, d := range series.Damage {
 		damage = append(damage, d.Error())
@@ -111,6 +121,7 @@ func addSeries(page *terminal.Page, series catalog.SeriesStatus) {
 	page.List("Damage", config.Capped(damage, maxDamageShown))
 	page.List("Not fully backed up", short)
 	page.List("Not fully backed up, and accepted", accepted)
+	page.List("Gaps in the journal, newest first", config.Capped(gaps, maxDamageShown))
 	page.List("Last good copies", series.LastGoodCopies.Lines())
 }
 

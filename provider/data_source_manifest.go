@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest/timeline"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/remote"
 )
@@ -26,6 +27,7 @@ type manifestResults struct {
 	Warnings          []string               `json:"warnings"            doc:"The warnings of the job that took the backup, including the texts in lacks and in each queue's effects."`
 	UnreadVhosts      []manifest.UnreadVhost `json:"unread_vhosts" doc:"The virtual hosts that the backup could not access, each with the reason. They make the backup partial."`
 	Queues            []listedQueue          `json:"queues"              doc:"The backup's queues, sorted."`
+	Journal           *journalCoverage       `json:"journal" doc:"What this cycle's journal covers; rabbitmqbackup_status has all cycles. Null if there is no journal."`
 }
 
 type listedQueue struct {
@@ -52,5 +54,6 @@ func readManifest(ctx context.Context, c *client, q manifestQuery) (manifestResu
 		AllLabels: m.Labels, HasDefinitions: m.Definitions != nil, UnreadVhosts: m.UnreadVhosts,
 		Warnings: slices.Concat(each(m.Lacks, reason.Reason.Error), m.Effects(), m.Warnings),
 		Queues:   each(m.Queues, newListedQueue),
+		Journal:  newJournalCoverage(timeline.SummaryOf(m)),
 	}, nil
 }

@@ -36,12 +36,13 @@ type seriesStatus struct {
 	Labels           map[string]string      `json:"labels"`
 	Status           string                 `json:"status"            doc:"complete, partial, or running for a continuous backup."`
 	CreatedAt        string                 `json:"created_at"        doc:"When the backup began, in RFC 3339."`
-	AgeSeconds       int64                  `json:"age_seconds"       doc:"The time since the backup ended or, while it is running, since it last stored a message."`
+	AgeSeconds       int64                  `json:"age_seconds"       doc:"The time since the backup ended or, while it is running, since it last stored a message. With a journal, the time since covered_until."`
 	Damage           []string               `json:"damage"            doc:"The files that are missing or of the wrong size: the first 200."`
 	ShortQueues      []catalog.ShortQueue   `json:"short_queues"      doc:"The queues that were not captured whole. Those that the job accepted are no problem."`
 	UnreadVhosts     []manifest.UnreadVhost `json:"unread_vhosts"     doc:"The virtual hosts that the backup could not access."`
 	Lacks            []reason.Reason        `json:"lacks"             doc:"What else makes the backup partial."`
 	LastGoodCopies   []lastGoodCopy         `json:"last_good_copies"  doc:"The last good copy of each queue that was not captured whole, is in an unread virtual host, or has lost a file."`
+	Journal          *journalCoverage       `json:"journal" doc:"What the journal covers, over all the stored cycles of a continuous backup. Null if there is no journal."`
 }
 
 func newStatusSource(c *client) dataSource[statusQuery, statusResults] {
@@ -70,5 +71,6 @@ func newSeriesStatus(s catalog.SeriesStatus) seriesStatus {
 		Status: string(e.Status), CreatedAt: timestamp(e.CreatedAt), AgeSeconds: s.AgeSeconds,
 		Damage: config.Capped(each(s.Damage, manifest.Damage.Error), maxPlanLines), ShortQueues: s.ShortQueues,
 		UnreadVhosts: s.UnreadVhosts, Lacks: e.Lacks, LastGoodCopies: each(s.LastGoodCopies, newLastGoodCopy),
+		Journal: newJournalCoverage(s.Journal),
 	}
 }

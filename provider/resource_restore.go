@@ -40,7 +40,7 @@ func (a restoreArguments) check() error {
 		latest = &config.FieldError{Path: "backup_id", Problem: `"latest" could change between plan and apply. ` +
 			"Use the backup_id of a rabbitmqbackup_manifest data source, which finds the latest backup"}
 	}
-	return errors.Join(latest, checkChecksumNotEmpty(a.ManifestChecksum), checkArguments(a.job(config.Default())))
+	return errors.Join(latest, checkJournalEnd(a.Restore), checkChecksumNotEmpty(a.ManifestChecksum), checkArguments(a.job(config.Default())))
 }
 
 // jobKey identifies what the restore of a backup publishes, whatever that backup's id.
@@ -121,7 +121,12 @@ func (r restoreResource) Create(ctx context.Context, req resource.CreateRequest,
 		state, _ = binding.Swap(state, overwritesAttribute, tftypes.Value{})
 	}
 	if !binding.Get(state, planAttribute).IsKnown() {
-		plan, err := r.planOffline(ctx, in)
+		planning := request
+		// Only the target leads to the checkpoint, which says what an earlier run chose from the journal.
+		if !in.ReadsJournal() {
+			planning.Job.Target = nil
+		}
+		plan, err := call(ctx, r.client, remote.PlanRestore, planning)
 		if reportError(&resp.Diagnostics, restoreRefused, err) {
 			return
 		}

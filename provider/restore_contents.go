@@ -21,6 +21,7 @@ type restoreContents struct {
 	TotalMessages int64              `json:"total_messages" doc:"How many messages are restored."`
 	Queues        []transfer         `json:"queues"         doc:"Where the messages of each queue go, sorted by source."`
 	Definitions   *definitionsCounts `json:"definitions"    doc:"The definitions that are restored, whether or not the target has them already. Null if none are."`
+	Journal       []journalChoice    `json:"journal" doc:"How each queue's messages were chosen, with as_of or time_field arrived_at."`
 }
 
 type transfer struct {
@@ -52,7 +53,7 @@ type plannedRestore struct {
 }
 
 func newPlannedRestore(preview *plan.Plan) plannedRestore {
-	contents := restoreContents{TotalMessages: preview.Contents.TotalMessages}
+	contents := restoreContents{TotalMessages: preview.Contents.TotalMessages, Journal: journalChoices(preview.Contents.Queues)}
 	for _, t := range preview.Contents.Queues {
 		contents.Queues = append(contents.Queues, transfer{
 			Source: t.Source.Name, SourceVhost: t.Source.Vhost,

@@ -33,6 +33,7 @@ func reportProblems(diags *diag.Diagnostics, problems []plan.Problem) {
 
 func reportRestorePlan(diags *diag.Diagnostics, preview *plan.Plan) {
 	warnList(diags, aboutRestore, preview.Warnings)
+	warnList(diags, "Messages from the journal", describeJournalChoices(preview.Contents.Queues))
 	if preview.Target == nil {
 		return
 	}

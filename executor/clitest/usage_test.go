@@ -35,7 +35,7 @@ func TestBadUsageExitsWithTwo(t *testing.T) {
 		"validate -p . -b a --checksum 12":      "64 lower-case hex digits",
 		"export -p . -b a --since yesterday":    "RFC 3339",
 		"export -p . -b a --since 2 --until 1":  "Swap them",
-		"export -p . -b a --time-field sent":    "Use backed_up_at, timestamp or stored_at",
+		"export -p . -b a --time-field sent":    "Use backed_up_at, timestamp, stored_at or arrived_at",
 		"prune -p . --apply":                    "no valid keep rule",
 		"definitions-import -c nightly.yaml":    "target: is missing",
 		"definitions-export -c nightly.yaml":    "source: is missing",

@@ -9,6 +9,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest/timeline"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
@@ -21,6 +22,7 @@ type SeriesStatus struct {
 	// OK means that the backup is recent and undamaged, and lacks only what its job accepted.
 	OK bool `json:"ok"`
 	// AgeSeconds counts from the backup's end or, while it is running, from the last message that it stored.
+	// With a journal, it counts from the end of that.
 	AgeSeconds int64 `json:"age_seconds"`
 	// Damage has the files that are missing or of the wrong size, and the manifest's contradictions.
 	Damage       []manifest.Damage      `json:"damage"`
@@ -28,6 +30,8 @@ type SeriesStatus struct {
 	UnreadVhosts []manifest.UnreadVhost `json:"unread_vhosts,omitempty"`
 	// LastGoodCopies also covers the queues of unread vhosts, and those that have lost a file.
 	LastGoodCopies manifest.LastGoodCopies `json:"last_good_copies"`
+	// Journal covers all the stored cycles of a continuous backup. It is nil if there is none.
+	Journal *timeline.Summary `json:"journal,omitempty"`
 }
 
 // ShortQueue is a queue that a backup did not capture whole.
@@ -48,8 +52,8 @@ type seriesCheck struct {
 	notes    []string
 }
 
-// checkSeries takes the series' finished backups, newest first, to look for good copies.
-func checkSeries(ctx context.Context, backups *archive.Archive, newest Entry, finished []Entry, maxAge time.Duration) (*seriesCheck, error) {
+// checkSeries takes the series' finished backups, newest first, to look for good copies, and all backups to look for cycles.
+func checkSeries(ctx context.Context, backups *archive.Archive, newest Entry, finished, all []Entry, maxAge time.Duration) (*seriesCheck, error) {
 	backup, err := backups.Open(ctx, archive.Ref{ID: newest.ID})
 	if err != nil {
 		return nil, err
@@ -65,7 +69,14 @@ func checkSeries(ctx context.Context, backups *archive.Archive, newest Entry, fi
 		Newest: newest, Selection: m.Selection, UnreadVhosts: m.UnreadVhosts, LastGoodCopies: search.result(searchErr),
 		Damage: append(append([]manifest.Damage{}, m.Contradictions()...), lost...), ShortQueues: shortQueues(m),
 	}}
-	c.checkAge(m, maxAge)
+	if c.Journal, err = summarizeJournal(ctx, backups, backup, all); err != nil {
+		return nil, err
+	}
+	if c.Journal != nil && c.Journal.Queues > 0 {
+		c.checkJournal(maxAge)
+	} else {
+		c.checkAge(m, maxAge)
+	}
 	c.checkShortfalls(m)
 	if len(c.Damage) > 0 {
 		c.fail(reason.Damaged, "is damaged in %s, such as this one: %v", terminal.Count(len(c.Damage), "place"), c.Damage[0])
@@ -90,21 +101,26 @@ func (c *seriesCheck) fail(code reason.Code, format string, args ...any) {
 		c.Newest.ID, c.Newest.SourceCluster, withLabels(c.Newest.Labels), fmt.Sprintf(format, args...)))
 }
 
+const ifRetired = "If a change of selection, labels or cluster name has retired this series, " +
+	"give the current jobs a label that this series lacks, and check only that label"
+
+func (c *seriesCheck) setAge(last int64) time.Duration {
+	// A clock that ran ahead must not make the backup look younger than its manifest.
+	age := max(0, time.Since(time.UnixMilli(min(last, c.Newest.ModifiedAt))))
+	c.AgeSeconds = int64(age.Seconds())
+	return age
+}
+
 // checkAge goes by the manifest's own times, because copying a backup renews the times of its files.
 // A running job's claim is no evidence: the job also renews it while the broker is out of reach.
 func (c *seriesCheck) checkAge(m *manifest.Manifest, maxAge time.Duration) {
-	const ifRetired = "If a change of selection, labels or cluster name has retired this series, " +
-		"give the current jobs a label that this series lacks, and check only that label"
 	last := max(m.CreatedAt, m.CompletedAt)
 	for _, q := range m.Queues {
 		if m.Status == manifest.Running && q.LastMessageTimestamp != nil {
 			last = max(last, *q.LastMessageTimestamp)
 		}
 	}
-	// A clock that ran ahead must not make the backup look younger than its manifest.
-	age := max(0, time.Since(time.UnixMilli(min(last, c.Newest.ModifiedAt))))
-	c.AgeSeconds = int64(age.Seconds())
-	switch {
+	switch age := c.setAge(last); {
 	case age > maxAge && m.Status == manifest.Running:
 		c.fail(reason.TooOld, "is continuous and has stored nothing for %s, and the limit is %v. Check that its job is running and can reach the broker. "+
 			"If its streams can be idle for that long, raise the limit. %s", terminal.Duration(age), maxAge, ifRetired)

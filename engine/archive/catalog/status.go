@@ -44,7 +44,7 @@ func CheckStatus(ctx context.Context, backups *archive.Archive, labels map[strin
 	status := &Status{Problems: []reason.Reason{}, Notes: []string{}, Series: []SeriesStatus{}}
 	newest, finished := newestOfEachSeries(entries, labels), finishedBySeries(entries)
 	for _, entry := range newest {
-		series, err := checkSeries(ctx, backups, entry, finished[entry.Series], maxAge)
+		series, err := checkSeries(ctx, backups, entry, finished[entry.Series], entries, maxAge)
 		if err != nil {
 			return nil, fmt.Errorf("check the newest backup of a series: %w", err)
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest/timeline"
 	"terraform-provider-rabbitmqbackup/engine/archive/segment"
@@ -38,10 +39,13 @@ func (c *chooser) describe(tallies map[*queue]*tally, measured *segment.Splitter
 		Accounts: map[timeline.Name]*timeline.Account{},
 		Pin:      timeline.Pin{End: c.end, Messages: map[string]int64{}, Definitions: m.Definitions},
 	}
-	checksum, mayChange := sha256.New(), false
+	checksum := sha256.New()
+	mayChange := slices.ContainsFunc(c.cycles.read, func(cycle *archive.Backup) bool {
+		return hasReadNothing(cycle.Manifest) && cycle.Manifest.CreatedAt <= c.end
+	})
 	if c.req.WithDefinitions && m.Definitions != nil {
 		_, _ = fmt.Fprintln(checksum, m.Definitions.Checksum) // A hash never fails.
-		mayChange = c.base.Manifest.Status == manifest.Running
+		mayChange = mayChange || c.base.Manifest.Status == manifest.Running
 	}
 	for _, q := range c.queues {
 		t := tallies[q]
