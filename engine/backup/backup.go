@@ -57,15 +57,9 @@ func Run(ctx context.Context, job config.Job, store storage.Store, observer even
 		}
 		defer claim.Release(ctx)
 	}
-	result, err := runCycle(ctx, backups, claim, job, store, observer, options)
-	for err == nil && result.Manifest.ContinuedAs != "" && ctx.Err() == nil {
-		observer.Log().Info("the cycle is finished, and the next begins", "backup_id", result.Manifest.BackupID,
-			"status", result.Manifest.Status, "next", result.Manifest.ContinuedAs)
-		err = capture.Retry(ctx, observer.Log(), capture.NoTimeout, retriesCycle, func() (_ bool, err error) {
-			result, err = runCycle(ctx, backups, claim, job, store, observer, options)
-			return false, err
-		})
-	}
+	result, err := runCycles(ctx, job.Backup.Journal.Enabled(), observer.Log(), func() (*Result, error) {
+		return runCycle(ctx, backups, claim, job, store, observer, options)
+	})
 	if lost := context.Cause(ctx); errors.Is(lost, archive.ErrClaimed) {
 		return nil, lost // Any other error followed from the lost claim.
 	}
@@ -117,7 +111,8 @@ func runCycle(ctx context.Context, backups *archive.Archive, claim *archive.Clai
 		sources: in, draft: draft, progress: progress, accounts: map[string]*capture.Account{}, tooSmall: map[string]bool{},
 	}
 	r := &run{
-		job: job, options: options, cycle: cycle, log: log, sources: in, draft: draft, progress: progress, collector: collector,
+		job: job, options: options, cycle: cycle, log: log, observer: observer, store: store,
+		sources: in, draft: draft, progress: progress, collector: collector,
 		reconciler: &reconciler{sources: in, collector: collector, log: log},
 		definitions: &definitionsStore{
 			client: in.broker.Client.Management, draft: draft, warn: in.warnings.Add,
@@ -128,15 +123,13 @@ func runCycle(ctx context.Context, backups *archive.Archive, claim *archive.Clai
 	if len(collector.dropped) > 0 {
 		return nil, messagesLost(job.BackupID, collector.dropped, err)
 	}
+	if err != nil && r.hasJournaled {
+		return nil, interruptedError{err}
+	}
 	return result, err
 }
 
 var errMessagesLost = errors.New("the source lost messages")
-
-// retriesCycle lets no outage hide a loss: a cycle that then succeeded would not report it.
-func retriesCycle(err error) bool {
-	return capture.IsTransient(err) && !errors.Is(err, errMessagesLost)
-}
 
 // messagesLost fails a job that has cost the source a message, whether or not the job had an error of its own.
 func messagesLost(id string, dropped []string, jobErr error) error {

@@ -3,6 +3,7 @@ package backup
 import (
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
@@ -13,7 +14,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
-// definitionsStore reads the broker's definitions into a backup. Only object may be read during a call.
+// definitionsStore reads the broker's definitions into a backup. Only save may be called during another call.
 type definitionsStore struct {
 	client *management.Client
 	draft  *archive.Draft
@@ -22,6 +23,8 @@ type definitionsStore struct {
 	included bool
 	vhosts   []string
 
+	// saving orders the saves of the streams and the journal.
+	saving sync.Mutex
 	object atomic.Pointer[manifest.Object]
 	// text is the object's JSON, which storage may hold encrypted.
 	text []byte
@@ -29,6 +32,8 @@ type definitionsStore struct {
 
 // save stores the broker's present definitions, and warns of what no client can read.
 func (d *definitionsStore) save(ctx context.Context) error {
+	d.saving.Lock()
+	defer d.saving.Unlock()
 	document, err := d.read(ctx)
 	if err != nil {
 		return err

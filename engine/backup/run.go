@@ -2,7 +2,6 @@ package backup
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -10,12 +9,13 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
-	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
 	"terraform-provider-rabbitmqbackup/engine/backup/follow"
 	"terraform-provider-rabbitmqbackup/engine/backup/stream"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/reason"
+	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
 // lastReconciliationTimeout is for a continuous job that has been told to stop.
@@ -27,12 +27,18 @@ type run struct {
 	options     Options
 	cycle       follow.Cycle
 	log         *slog.Logger
+	observer    event.Observer
+	store       storage.Store
 	sources     *sources
 	draft       *archive.Draft
 	progress    progress
 	collector   *collector
 	reconciler  *reconciler
 	definitions *definitionsStore
+	// journal is set once a continuous backup has stopped following.
+	journal *manifest.Journal
+	// hasJournaled means that this run's journal has started.
+	hasJournaled bool
 }
 
 func (r *run) execute(ctx context.Context, queues []discover.Queue) (*Result, error) {
@@ -42,11 +48,11 @@ func (r *run) execute(ctx context.Context, queues []discover.Queue) (*Result, er
 	if err != nil {
 		return nil, err
 	}
-	var stopped, nextCycle bool
+	var stopped, goesOn bool
 	if r.job.Backup.StopAtCurrentDepth {
 		err = r.collector.captureAll(ctx, queues)
 	} else {
-		nextCycle, err = r.captureAndFollow(ctx, queues)
+		goesOn, err = r.captureAndFollow(ctx, queues)
 		// A continuous backup ends on cancellation, and must still write its manifest.
 		stopped, ctx = ctx.Err() != nil, context.WithoutCancel(ctx)
 	}
@@ -57,9 +63,11 @@ func (r *run) execute(ctx context.Context, queues []discover.Queue) (*Result, er
 	if err := r.reconcile(ctx, stopped); err != nil {
 		return nil, err
 	}
-	m := r.newManifest(r.collector.entries)
+	m := r.newManifest(r.collector.entries, r.reconciler.lacks)
+	// A gap does not lower the status, which says whether the queues were captured: keep rules go by that.
+	m.Journal, m.Warnings = r.journal, append(m.Warnings, r.journal.GapRemarks()...)
 	m.Status = manifest.Complete // Commit lowers the status for every shortfall.
-	if nextCycle {
+	if goesOn {
 		m.ContinuedAs = catalog.NextCycle(r.job.BackupID)
 	}
 	stored, err := r.draft.Commit(ctx, m)
@@ -74,54 +82,6 @@ func (r *run) execute(ctx context.Context, queues []discover.Queue) (*Result, er
 			"Delete the segments and definitions in that folder whose names do not end in .age", "cause", err)
 	}
 	return &Result{Manifest: stored.Manifest, Checksum: stored.Checksum}, nil
-}
-
-// captureAndFollow captures and reconciles the queues once, and then follows the streams.
-func (r *run) captureAndFollow(ctx context.Context, queues []discover.Queue) (nextCycle bool, _ error) {
-	in := r.sources
-	running, err := r.resumeCycle(ctx)
-	if err != nil {
-		return false, err
-	}
-	queues = stream.AddUnlisted(queues, running, in.broker.Catalog)
-	done, once, streams := follow.FindWork(queues, running)
-	if slices.ContainsFunc(streams, func(s capture.Task) bool { return !stream.CanResume(s.Earlier, r.job.Backup) }) {
-		return false, fmt.Errorf("backup %q began over the stream protocol, and cannot continue over AMQP 0-9-1. Unset backup.stream_enabled to resume it", r.job.BackupID)
-	}
-	r.collector.entries = done
-	if err := r.collector.captureAll(ctx, once); err != nil {
-		return false, err
-	}
-	if err := r.reconciler.reconcile(ctx, func(q discover.Queue) bool { return !q.IsStream() }); err != nil {
-		return false, err
-	}
-	if len(streams) == 0 && !r.cycle.HasRunBefore {
-		in.warnings.Add("backup.stop_at_current_depth is false, but no stream is selected, so there is nothing to follow")
-		return false, nil
-	}
-	in.finder.MarkQueuesCaptured()
-	r.collector.entries, nextCycle, err = follow.Run(ctx, follow.Config{
-		Pace: r.options.Pace, Settings: in.settings, Started: in.started, Source: in.streams, Draft: r.draft, Warnings: in.warnings, Log: r.log,
-		FindStreams: in.finder.FindStreams, SaveDefinitions: r.definitions.save, NewManifest: r.newManifest,
-	}, r.collector.entries, streams, queues)
-	return nextCycle, err
-}
-
-// resumeCycle returns the entries of the running manifest that an earlier run left, if it left one.
-func (r *run) resumeCycle(ctx context.Context) ([]manifest.Queue, error) {
-	stored := r.cycle.Running
-	if stored == nil {
-		return nil, nil
-	}
-	if stored.Manifest.SourceCluster != r.sources.broker.Cluster {
-		return nil, idTaken(r.job, fmt.Sprintf("a continuous backup of cluster %q", stored.Manifest.SourceCluster))
-	}
-	// A backup that has lost a segment could be followed for weeks, and never be finished.
-	if err := stored.CheckStillStored(ctx); err != nil {
-		return nil, fmt.Errorf("could not resume backup %q: %w. Put the missing file back, or choose another backup_id", stored.ID, err)
-	}
-	r.sources.warnings.Keep(stored.Manifest.Warnings)
-	return stored.Manifest.Queues, nil
 }
 
 // reconcile is the last comparison with the broker. A backup is complete only if this finds nothing.
@@ -146,7 +106,7 @@ func (r *run) reconcile(ctx context.Context, stopped bool) error {
 	return err
 }
 
-func (r *run) newManifest(entries []manifest.Queue) *manifest.Manifest {
+func (r *run) newManifest(entries []manifest.Queue, lacks []reason.Reason) *manifest.Manifest {
 	// A backup is as old as the oldest thing in it. An earlier run counts only by
 	// what is reused of it, or a fresh backup would sort among old backups.
 	createdAt := r.sources.started.UnixMilli()
@@ -168,7 +128,7 @@ func (r *run) newManifest(entries []manifest.Queue) *manifest.Manifest {
 		Warnings:          r.sources.warnings.Sorted(),
 		Definitions:       r.definitions.object.Load(),
 		UnreadVhosts:      r.sources.finder.UnreadVhosts(),
-		Lacks:             slices.Clone(r.reconciler.lacks),
+		Lacks:             slices.Clone(lacks),
 		Queues:            append([]manifest.Queue{}, entries...),
 	}
 	return m.Accepting(r.job.Backup.AllowPartialQueues)

@@ -23,6 +23,12 @@ const (
 	Released Kind = "released"
 	// StreamLag has how far a followed stream's end is ahead in Messages.
 	StreamLag Kind = "stream_lag"
+	// Journaled has the Messages that a commit stored, and in Time up to when the queue's journal is whole but for its gaps.
+	Journaled Kind = "journaled"
+	// JournalLag has how many Messages wait in a queue's companion.
+	JournalLag Kind = "journal_lag"
+	// JournalGap has a new gap's reason code in Text.
+	JournalGap Kind = "journal_gap"
 	// Published has Messages and Bytes sent to the target.
 	Published Kind = "published"
 	// Confirmed has the Messages that the target has confirmed.
@@ -46,6 +52,8 @@ type Event struct {
 	Definitions int              `json:"definitions,omitempty"`
 	Duration    time.Duration    `json:"duration,omitempty"`
 	Text        string           `json:"text,omitempty"`
+	// Time is in milliseconds since the epoch.
+	Time int64 `json:"time,omitempty"`
 }
 
 // Observer receives a job's logs and events, from many goroutines. The zero

@@ -14,6 +14,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
+	"terraform-provider-rabbitmqbackup/engine/backup/journal"
 	"terraform-provider-rabbitmqbackup/engine/backup/stream"
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
@@ -30,6 +31,9 @@ type Pace struct {
 	ShortestCycle time.Duration `json:"shortest_cycle,omitempty"`
 	// ClaimLapse is how long a job may be silent before another job can take over.
 	ClaimLapse time.Duration `json:"claim_lapse,omitempty"`
+	// LongestCycle ends a cycle that has a journal, so that the queues are captured anew and old cycles can be pruned.
+	LongestCycle time.Duration `json:"longest_cycle,omitempty"`
+	Journal      journal.Pace  `json:"journal,omitzero"`
 }
 
 // WithDefaults returns p with no zero field.
@@ -39,6 +43,8 @@ func (p Pace) WithDefaults() Pace {
 		CycleSegments: cmp.Or(p.CycleSegments, 50_000),
 		ShortestCycle: cmp.Or(p.ShortestCycle, time.Hour),
 		ClaimLapse:    cmp.Or(p.ClaimLapse, 30*time.Second),
+		LongestCycle:  cmp.Or(p.LongestCycle, 24*time.Hour-time.Minute),
+		Journal:       p.Journal,
 	}
 }
 
@@ -52,6 +58,8 @@ type Cycle struct {
 	Running *archive.Backup
 	// PreviousEnds is [stream.Ends] of the previous cycle, or nil.
 	PreviousEnds map[string]int64
+	// PreviousJournal is the previous cycle's journal, or nil.
+	PreviousJournal *manifest.Journal
 }
 
 // FindCycle returns the cycle that the job starts or resumes.
@@ -69,15 +77,35 @@ func FindCycle(ctx context.Context, backups *archive.Archive, job config.Job) (C
 	c := Cycle{ID: id, HasRunBefore: id != job.BackupID}
 	switch stored, err := backups.Find(ctx, id); {
 	case errors.Is(err, archive.ErrNotFound):
+		err = c.findPrevious(ctx, backups)
+		return c, err
 	case err != nil:
 		return Cycle{}, err
 	case stored.Manifest.Fingerprint != job.BackupFingerprint():
 	case stored.Manifest.Status == manifest.Running:
 		c.HasRunBefore, c.Running = true, stored
 	case stored.Manifest.ContinuedAs != "":
-		c = Cycle{ID: catalog.NextCycle(id), HasRunBefore: true, PreviousEnds: stream.Ends(stored.Manifest)}
+		c = Cycle{ID: catalog.NextCycle(id), HasRunBefore: true, PreviousEnds: stream.Ends(stored.Manifest), PreviousJournal: stored.Manifest.Journal}
 	}
 	return c, nil
+}
+
+// findPrevious is for a cycle whose first run ended before it had written a manifest.
+func (c *Cycle) findPrevious(ctx context.Context, backups *archive.Archive) error {
+	id, number := manifest.SplitCycle(c.ID)
+	if number == 1 {
+		return nil
+	}
+	for range number - 2 {
+		id = catalog.NextCycle(id)
+	}
+	previous, err := backups.Find(ctx, id)
+	if err == nil {
+		c.PreviousEnds, c.PreviousJournal = stream.Ends(previous.Manifest), previous.Manifest.Journal
+	} else if !errors.Is(err, archive.ErrNotFound) {
+		return err
+	}
+	return nil
 }
 
 // FindWork compares the listed queues with the entries of the cycle's running manifest, if it has one.

@@ -21,19 +21,15 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
-const (
-	// Some object stores take one write a second to the same key.
-	manifestInterval = time.Second
-	// The manifest of many queues is rewritten less often, which keeps that under 1 MB a second.
-	manifestIntervalPerQueue = time.Millisecond
-)
-
 // Config is what following streams for one cycle needs.
 type Config struct {
 	Pace     Pace
 	Settings capture.Settings
 	// Started is when the cycle's first run began.
-	Started  time.Time
+	Started time.Time
+	// EndsAt is when the cycle is over at the latest, or zero.
+	EndsAt   time.Time
+	Running  *RunningManifest
 	Source   *stream.Source
 	Draft    *archive.Draft
 	Warnings *capture.Warnings
@@ -45,8 +41,7 @@ type Config struct {
 	NewManifest func([]manifest.Queue) *manifest.Manifest
 }
 
-// follower follows the streams of one cycle. The running manifest is its
-// checkpoint, so that any machine can restore or resume the backup after a kill.
+// follower follows the streams of one cycle.
 type follower struct {
 	config Config
 	group  errgroup.Group
@@ -63,8 +58,8 @@ type follower struct {
 }
 
 // Run follows the streams, and any that appear, until the cycle is over or ctx ends, which is
-// the normal end. It returns the finished entries with the streams' added, and whether a new cycle is due.
-func Run(ctx context.Context, c Config, finished []manifest.Queue, streams []capture.Task, listed []discover.Queue) (_ []manifest.Queue, next bool, _ error) {
+// the normal end. It returns the finished entries with the streams' added.
+func Run(ctx context.Context, c Config, finished []manifest.Queue, streams []capture.Task, listed []discover.Queue) ([]manifest.Queue, error) {
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
 	f := &follower{
@@ -75,8 +70,9 @@ func Run(ctx context.Context, c Config, finished []manifest.Queue, streams []cap
 	for i, s := range streams {
 		readers[i] = f.add(s)
 	}
-	if _, err := c.Draft.Commit(ctx, f.runningManifest()); err != nil {
-		return nil, false, err
+	c.Running.describe.Store(new(f.describe))
+	if err := c.Running.write(ctx); err != nil {
+		return nil, err
 	}
 	c.Log.Info("following streams until stopped", "streams", len(streams))
 	for i, s := range streams {
@@ -88,16 +84,16 @@ func Run(ctx context.Context, c Config, finished []manifest.Queue, streams []cap
 	var manifests errgroup.Group
 	manifests.Go(func() error { return f.rewriteManifest(rewriting) })
 
-	over, err := f.watch(reading, listed)
+	err := f.watch(reading, listed)
 	stop()
 	err = errors.Join(err, f.group.Wait())
 	stopRewriting()
 	if err = errors.Join(err, manifests.Wait()); err != nil {
 		// The job can resume, so the manifest stays running, with all that was stored.
-		_, _ = c.Draft.Commit(storing, f.runningManifest()) // The first failure is the one to report.
-		return nil, false, fmt.Errorf("%w. When that is fixed, run the job again to resume", err)
+		_ = c.Running.write(storing) // The first failure is the one to report.
+		return nil, fmt.Errorf("%w. When that is fixed, run the job again to resume", err)
 	}
-	return f.finished, over && ctx.Err() == nil, nil
+	return slices.Clone(f.finished), nil // The journal may still be writing the running manifest.
 }
 
 // add puts a stream in the running manifest.
@@ -136,27 +132,26 @@ func (f *follower) follow(ctx context.Context, q discover.Queue, reader *stream.
 
 // rewriteManifest stores the running manifest after each change, until ctx ends. A write that has begun is finished.
 func (f *follower) rewriteManifest(ctx context.Context) error {
-	for pause := time.Duration(0); wait.For(ctx, pause) == nil; {
+	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-f.changed:
 		}
-		m := f.runningManifest()
-		if _, err := f.config.Draft.Commit(context.WithoutCancel(ctx), m); err != nil {
+		if f.config.Running.AwaitTurn(ctx) != nil {
+			return nil //nolint:nilerr // The cycle's last manifest follows.
+		}
+		if err := f.config.Running.write(context.WithoutCancel(ctx)); err != nil {
 			f.stop()
 			return err
 		}
-		pause = max(manifestInterval, time.Duration(len(m.Queues))*manifestIntervalPerQueue)
 	}
-	return nil
 }
 
-func (f *follower) runningManifest() *manifest.Manifest {
+func (f *follower) describe() *manifest.Manifest {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	m := f.config.NewManifest(f.finished)
-	m.Status, m.CompletedAt = manifest.Running, 0
 	for _, reader := range f.readers {
 		// The segments of a stream that is short of min_messages may yet be deleted.
 		if entry := reader.Entry(); entry.RecordCount() >= f.config.Settings.MinMessages {
@@ -167,7 +162,7 @@ func (f *follower) runningManifest() *manifest.Manifest {
 }
 
 // watch follows the streams that appear on the broker, until ctx ends or the cycle is over.
-func (f *follower) watch(ctx context.Context, listed []discover.Queue) (over bool, _ error) {
+func (f *follower) watch(ctx context.Context, listed []discover.Queue) error {
 	c, defined := f.config, map[string]bool{}
 	for _, q := range listed {
 		defined[q.Key()] = q.IsStream()
@@ -175,14 +170,16 @@ func (f *follower) watch(ctx context.Context, listed []discover.Queue) (over boo
 	for wait.For(ctx, c.Pace.LookEvery) == nil {
 		added, replaced, err := f.findNew(ctx, defined)
 		if errors.Is(err, management.ErrTokenExpired) {
-			return false, err // Going on would miss every new stream.
+			return err // Going on would miss every new stream.
 		}
 		if err != nil && ctx.Err() == nil {
 			c.Log.Warn("could not look for new streams; trying again", "cause", err)
 		}
-		if isFull(f.runningManifest(), c.Pace.CycleSegments) || replaced && time.Since(c.Started) >= c.Pace.ShortestCycle {
+		due := !c.EndsAt.IsZero() && time.Now().After(c.EndsAt)
+		if due || isFull(c.Running.current(), c.Pace.CycleSegments) || replaced && time.Since(c.Started) >= c.Pace.ShortestCycle {
 			// Taking every slot lets the streams that are catching up finish first.
-			return f.slots.Acquire(ctx, int64(c.Settings.MaxConcurrentQueues)) == nil, nil
+			_ = f.slots.Acquire(ctx, int64(c.Settings.MaxConcurrentQueues)) // A stop ends the cycle too.
+			return nil
 		}
 		for _, q := range added {
 			f.mu.Lock()
@@ -192,14 +189,14 @@ func (f *follower) watch(ctx context.Context, listed []discover.Queue) (over boo
 			f.group.Go(func() error { return f.follow(ctx, q, reader) })
 		}
 	}
-	return false, nil
+	return nil
 }
 
 // findNew returns the selected streams that are not in the backup, and whether a new stream has
 // taken the name of a queue that is. It stores the definitions again if they lack a stream.
 func (f *follower) findNew(ctx context.Context, defined map[string]bool) (added []discover.Queue, replaced bool, err error) {
 	// The entries are taken first, so that a stream which is deleted meanwhile does not look replaced.
-	entries := byKey(f.runningManifest().Queues)
+	entries := byKey(f.describe().Queues)
 	streams, err := f.config.FindStreams(ctx)
 	if err != nil {
 		return nil, false, err
@@ -230,6 +227,9 @@ func (f *follower) findNew(ctx context.Context, defined map[string]bool) (added 
 // size allows: the next cycle would only store them again.
 func isFull(m *manifest.Manifest, limit int) bool {
 	recent := 0
+	if m.Journal != nil {
+		recent = len(m.Journal.Segments)
+	}
 	for _, entry := range m.Queues {
 		for i := range entry.Segments {
 			if storedAt := entry.Segments[i].StoredAt; storedAt == nil || storedAt.Last >= m.CreatedAt {

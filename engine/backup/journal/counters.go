@@ -1,0 +1,147 @@
+package journal
+
+import (
+	"slices"
+
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/reason"
+)
+
+// The broker collects its counters every five seconds, and not all at the same instant. Times are milliseconds.
+const (
+	// counterLag is how long a publish may take to show in the counters.
+	counterLag = 12_000
+	// collectionsApart is the time between two samples that cannot come from the same collection.
+	collectionsApart = 6_000
+	// lastingRise is how long a busy queue must stay ahead of its companion for that to be no accident of collection.
+	lastingRise = 15_000
+)
+
+// sample is one reading of the publish counters of a queue, its companion, and their vhost's default exchange.
+type sample struct {
+	At        int64 `json:"at"`
+	Queue     int64 `json:"queue,omitempty"`
+	Companion int64 `json:"companion,omitempty"`
+	Default   int64 `json:"default,omitempty"`
+}
+
+func (s sample) lead() int64 { return s.Queue - s.Companion }
+
+// counters finds the publishes that reached a queue and not its companion. While there
+// are none, the queue's counter keeps the same lead over the companion's.
+type counters struct {
+	// Until is the time up to which every such publish is in a gap, and Base the sample that showed it.
+	Until int64   `json:"until"`
+	Base  *sample `json:"base,omitempty"`
+	// Lead is the lead that is accounted for. If it was read off a busy queue, it may be wrong by Slack.
+	Lead  int64 `json:"lead,omitempty"`
+	Slack int64 `json:"slack,omitempty"`
+	// SettlesAt is when the counters will have caught up with a change that explains a new lead.
+	SettlesAt int64 `json:"settles_at,omitempty"`
+
+	// recent are this run's samples, back to the last that is lastingRise old.
+	recent []sample
+}
+
+// excuse accepts what the queue was sent before the companion had its bindings.
+func (c *counters) excuse(now int64) { c.SettlesAt = now + counterLag }
+
+// restart forgets counters that the broker no longer has.
+func (c *counters) restart(now int64) {
+	*c = counters{Until: now}
+	c.excuse(now)
+}
+
+// observe returns the gap that a new sample shows, or nil.
+func (c *counters) observe(s sample) *manifest.Gap {
+	latest := c.Base
+	if len(c.recent) > 0 {
+		latest = &c.recent[len(c.recent)-1]
+	}
+	var gap *manifest.Gap
+	if latest != nil && (s.Queue < latest.Queue || s.Companion < latest.Companion) {
+		gap = c.gap(reason.Uncounted, 0, s)
+		c.restart(s.At)
+	}
+	if c.Base == nil {
+		c.Base, c.Lead = &s, s.lead()
+	}
+	c.recent = append(c.recent, s)
+	c.recent = c.recent[max(0, c.lastBefore(s.At-lastingRise)):]
+	if i := c.lastBefore(s.At - collectionsApart); i >= 0 && s.At >= c.SettlesAt {
+		gap = c.compare(c.recent[i], s)
+	}
+	return gap
+}
+
+func (c *counters) lastBefore(at int64) int {
+	return slices.IndexFunc(c.recent, func(s sample) bool { return s.At > at }) - 1
+}
+
+func (c *counters) compare(old, s sample) (gap *manifest.Gap) {
+	quiet, byDefault := old.Queue == s.Queue && old.Companion == s.Companion, s.Default != c.Base.Default
+	rise, slack := s.lead()-c.Lead, int64(0)
+	if !quiet {
+		slack = 1 + (s.Companion-old.Companion)/50
+	}
+	// The queue's earlier count against the companion's later one is free of the order of collection.
+	certain := old.Queue - s.Companion - c.Lead
+	least, most := rise, rise
+	for _, earlier := range c.recent {
+		least, most = min(least, earlier.lead()-c.Lead), max(most, earlier.lead()-c.Lead)
+	}
+	lasting := s.At-c.recent[0].At >= lastingRise
+
+	switch {
+	case c.SettlesAt != 0:
+		if byDefault && rise > 0 {
+			gap = c.gap(reason.DefaultExchange, 0, s)
+		}
+		c.Lead, c.Slack, c.SettlesAt = s.lead(), slack, 0
+	case byDefault && certain > 0:
+		gap = c.gap(reason.DefaultExchange, max(0, certain-c.Slack), s)
+		c.Lead += certain
+	case byDefault && lasting && least > 0:
+		gap = c.gap(reason.DefaultExchange, 0, s)
+		c.Lead += least
+	case certain > c.Slack:
+		gap = c.gap(reason.Bypassed, certain-c.Slack, s)
+		c.Lead += certain
+	case quiet:
+		c.Lead, c.Slack = s.lead(), 0
+	case lasting && most < 0:
+		// A lead shrinks when the companion keeps a binding for a moment longer than its queue.
+		c.Lead, c.Slack = c.Lead+most, slack
+	case rise > c.Slack, byDefault && rise != 0:
+		return nil // Later samples will tell.
+	}
+	c.Base, c.Until = &old, max(c.Until, s.At-counterLag)
+	return gap
+}
+
+func (c *counters) gap(code reason.Code, messages int64, s sample) *manifest.Gap {
+	return &manifest.Gap{Range: manifest.Range{First: min(c.Until, s.At), Last: s.At}, Code: code, Messages: messages}
+}
+
+// tally finds the messages that a companion counted and never delivered. It is the
+// second route to what [backlog] finds, and needs no knowledge of sizes or expirations.
+type tally struct {
+	// Read is what the companion's counter may reach with nothing lost. Dead letters
+	// are not counted, so they raise it too far until the queue is next idle.
+	Read  int64 `json:"read"`
+	Known bool  `json:"known,omitempty"`
+	// Until is the time up to which nothing is lost without a gap.
+	Until int64 `json:"until"`
+}
+
+// observe takes a sample from before the companion was last empty, and returns how many messages it shows to be lost.
+func (t *tally) observe(s sample, lastArrival int64) (lost int64) {
+	if t.Known {
+		lost = max(0, s.Companion-t.Read)
+	}
+	if lost > 0 || lastArrival < s.At-counterLag {
+		t.Read, t.Known = s.Companion, true
+	}
+	t.Until = max(t.Until, s.At-counterLag)
+	return lost
+}

@@ -1,0 +1,159 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/backup/journal/companion"
+	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+)
+
+// definitionsInterval keeps an estate whose queues come and go from filling the backup with definitions.
+const definitionsInterval = 30 * time.Second
+
+// roster keeps the list of journaled queues, and their companions, in step with the broker.
+type roster struct {
+	config   Config
+	appender *appender
+	byKey    map[string]*queue
+	// lookedAt is when a job last had every vhost's queues listed, or 0.
+	lookedAt int64
+	// redefined is sent when the stored definitions lack a queue or a binding.
+	redefined wait.Signal
+}
+
+func newRoster(c Config, a *appender) (*roster, error) {
+	r := &roster{config: c, appender: a, byKey: map[string]*queue{}, redefined: wait.NewSignal()}
+	if c.Earlier == nil {
+		return r, nil
+	}
+	for _, entry := range c.Earlier.Queues {
+		q, err := resumeQueue(entry)
+		if err != nil {
+			return nil, err
+		}
+		r.add(q, c.Observer.Queue(entry.Vhost, entry.Name, entry.QueueType))
+		a.clock.advance(q.state.SavedAt)
+		r.lookedAt = max(r.lookedAt, entry.Covered.Last)
+	}
+	return r, nil
+}
+
+func (r *roster) add(q *queue, events event.Queue) {
+	r.appender.queues = append(r.appender.queues, q)
+	q.number, q.events = uint32(len(r.appender.queues)), events
+	r.byKey[manifest.QueueKey(q.entry.Vhost, q.entry.Name)] = q
+}
+
+// begin refuses a new journal that could not do what it was asked. A journal that has run
+// before goes on with what it can, because its companions are filling up.
+func (r *roster) begin(ctx context.Context) error {
+	asked := r.appender.clock.now()
+	found, err := r.config.Keeper.Sync(ctx)
+	if r.config.Earlier == nil {
+		if err = errors.Join(err, companion.Refusals(found)); err != nil {
+			return err
+		}
+	}
+	if err != nil && len(found) == 0 {
+		return err
+	}
+	r.apply(found, asked, err == nil)
+	r.redefined = wait.NewSignal() // The run has just stored the definitions.
+	return nil
+}
+
+// keep reads every queue's companion, and those of the queues that appear, until ctx ends or the job cannot go on.
+func (r *roster) keep(ctx context.Context, reading *readers, measures *measurer) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	var group sync.WaitGroup
+	defer group.Wait()
+	group.Go(func() { r.saveDefinitions(ctx) })
+
+	started, measured, failing := 0, map[string]bool{}, false
+	for {
+		for _, q := range r.appender.queues[started:] {
+			group.Go(func() { reading.read(ctx, q) })
+			if vhost := q.entry.Vhost; !measured[vhost] {
+				measured[vhost] = true
+				group.Go(func() { measures.run(ctx, vhost) })
+			}
+			started++
+		}
+		if err := wait.For(ctx, r.config.Pace.BindEvery); err != nil {
+			fail(err)
+			return err
+		}
+		asked := r.appender.clock.now()
+		found, err := r.config.Keeper.Sync(ctx)
+		if errors.Is(err, management.ErrTokenExpired) {
+			fail(err)
+			return err
+		}
+		if err != nil && !failing && ctx.Err() == nil {
+			r.config.Observer.Log().Warn("could not compare the companions with their queues; trying again", "cause", err)
+		}
+		failing = err != nil
+		r.apply(found, asked, err == nil)
+	}
+}
+
+// apply takes the companions' states. If they are whole, a queue that they lack is gone.
+func (r *roster) apply(found []companion.State, asked int64, whole bool) {
+	a := r.appender
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	now, listed := a.clock.now(), make(map[*queue]bool, len(found))
+	for _, state := range found {
+		declared := state.Queue
+		q := r.byKey[manifest.QueueKey(declared.Vhost, declared.Name)]
+		if q == nil || state.Rebound {
+			r.redefined.Send()
+		}
+		if q == nil {
+			q = newQueue(state, r.lookedAt, now)
+			r.add(q, r.config.Observer.Queue(declared.Vhost, declared.Name, declared.Type))
+		}
+		q.follow(state, now)
+		listed[q] = true
+		for _, warning := range state.Warnings {
+			r.config.Warnings.Add(warning)
+		}
+		for _, why := range []string{state.Refusal.Text, state.Bypass.Text} {
+			if why != "" {
+				r.config.Warnings.Add("queue " + manifest.AboutQueue(declared.Vhost, declared.Name, why))
+			}
+		}
+		if state.Journaled() {
+			asked = min(asked, millis(state.CheckedAt)) // A slow vhost is not listed each time.
+		}
+	}
+	if !whole {
+		return
+	}
+	r.lookedAt = asked
+	for _, q := range a.queues {
+		if !listed[q] {
+			q.entry.Deleted, q.companion = true, ""
+		}
+	}
+}
+
+func (r *roster) saveDefinitions(ctx context.Context) {
+	for pause := time.Duration(0); wait.For(ctx, pause) == nil; pause = definitionsInterval {
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.redefined:
+		}
+		if err := r.config.SaveDefinitions(ctx); err != nil && ctx.Err() == nil {
+			r.config.Observer.Log().Warn("could not store the definitions of a new queue or binding; trying again", "cause", err)
+			r.redefined.Send()
+		}
+	}
+}

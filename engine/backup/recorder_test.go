@@ -1,0 +1,303 @@
+package backup_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	"terraform-provider-rabbitmqbackup/engine/reason"
+	"terraform-provider-rabbitmqbackup/engine/storage"
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
+)
+
+var bothTypes = []string{testbed.Classic, testbed.Quorum}
+
+func TestJournalHasEachMessageOnceThroughCutsStopsAndCycles(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		r := newRecording(t, b, bothTypes...)
+		link := proxy.New(t, b.AMQPPort)
+		r.job.Source.AMQPURL = config.Secret(r.URLVia(link.Port()))
+		r.send(t, recordedExchange, testbed.Classic, 7, nil)
+		stop := r.record(t)
+		stopSending := r.keepSending(t, bothTypes...)
+		for range 2 {
+			r.awaitCovered(t, bothTypes...)
+			link.DropAll()
+		}
+		r.awaitCovered(t, bothTypes...)
+		first := stop()
+		r.wantCaptured(t, first, testbed.Classic, 7)
+		if first.Status != manifest.Complete || first.ContinuedAs != catalog.NextCycle("live") || len(first.Queues) != 2 {
+			t.Errorf("the stopped cycle is %s with %d queues, and continued as %q", first.Status, len(first.Queues), first.ContinuedAs)
+		}
+
+		r.pace.LongestCycle, r.pace.LookEvery = 3*time.Second, 3*time.Second
+		stop = r.record(t)
+		r.awaitLog(t, "the next begins")
+		stopSending()
+		r.awaitCovered(t, bothTypes...)
+		stop()
+
+		r.pace.LongestCycle = 0
+		stop = r.record(t)
+		r.awaitCounted(t, bothTypes...)
+		stop()
+		for _, queue := range bothTypes {
+			r.wantAccounted(t, queue)
+			if j := r.journalOf(t, queue); len(j.numbers) == 0 || j.numbers[len(j.numbers)-1] != len(r.sent[queue])-1 {
+				t.Errorf("the journal of %q ends before the last of %d messages", queue, len(r.sent[queue]))
+			}
+		}
+		for _, companion := range r.companions(t) {
+			r.WaitDepth(t, companion, 0)
+		}
+	})
+}
+
+func TestJournalNotesDepthsAndNeverAFalseEmptiness(t *testing.T) {
+	t.Parallel()
+	r := newRecording(t, testbed.Source(t), bothTypes...)
+	stop := r.record(t)
+	awaitDepth := func(queue string, ready, unacknowledged, since int64) {
+		testbed.Eventually(t, func() error {
+			if slices.ContainsFunc(r.journalOf(t, queue).depths, func(d message.Message) bool {
+				return d.Ready == ready && d.Unacknowledged == unacknowledged && d.Earliest > since
+			}) {
+				return nil
+			}
+			return errors.New("the journal lacks a depth of " + queue)
+		})
+	}
+	held := map[string][]amqp.Delivery{}
+	for _, queue := range bothTypes {
+		r.send(t, recordedExchange, queue, 3, nil)
+		held[queue] = r.Hold(t, queue, 3)
+	}
+	filled := time.Now().UnixMilli()
+	for _, queue := range bothTypes {
+		awaitDepth(queue, 0, 3, 0)
+	}
+	emptied := time.Now().UnixMilli()
+	for _, queue := range bothTypes {
+		must(t, held[queue][2].Ack(true))
+	}
+	for _, queue := range bothTypes {
+		awaitDepth(queue, 0, 0, r.journalOf(t, queue).arrivals[2].Last)
+	}
+	// An idle job stores no segments, and still covers more.
+	r.awaitCovered(t, bothTypes...)
+	segments := len(r.cycles(t)[0].Manifest.Journal.Segments)
+	r.awaitCovered(t, bothTypes...)
+	if m := stop(); len(m.Journal.Segments) != segments {
+		t.Errorf("the idle job went from %d segments to %d", segments, len(m.Journal.Segments))
+	}
+	for _, queue := range bothTypes {
+		for _, d := range r.journalOf(t, queue).depths {
+			if d.Ready+d.Unacknowledged == 0 && d.Earliest > filled && d.CapturedAt < emptied {
+				t.Errorf("%q is said to be empty from %d to %d, while it had messages", queue, d.Earliest, d.CapturedAt)
+			}
+		}
+	}
+}
+
+func TestKilledJournalResumesWithNoMessageLostOrDoubled(t *testing.T) {
+	t.Parallel()
+	r := newRecording(t, testbed.Source(t), bothTypes...)
+	child := r.processToKill(t, "no queue")
+	child.Env = append(child.Env, "XDG_STATE_HOME="+t.TempDir())
+	must(t, child.Start())
+	r.awaitCovered(t, bothTypes...)
+	stopSending := r.keepSending(t, bothTypes...)
+	r.await(t, testbed.Quorum, func(q manifest.JournaledQueue) bool { return q.MessageCount > 0 })
+	must(t, child.Process.Kill())
+	_ = child.Wait()
+
+	store := &troubledStore{Store: r.store}
+	r.store, r.pace.ClaimLapse = store, time.Second
+	stop := r.record(t)
+	// The worst moment is when a manifest is stored and nothing is acknowledged.
+	r.awaitCovered(t, bothTypes...)
+	store.trouble.Store(new(func(_ context.Context, key string, write func() error) error {
+		if !strings.HasSuffix(key, manifest.FileName) {
+			return write()
+		}
+		return errors.Join(write(), storage.ErrThrottled)
+	}))
+	r.awaitLog(t, "the cycle was interrupted")
+	store.trouble.Store(nil)
+	stopSending()
+	r.awaitCovered(t, bothTypes...)
+	if m := stop(); m.BackupID != "live" || m.Status != manifest.Complete {
+		t.Errorf("the job ended with %q, which is %s", m.BackupID, m.Status)
+	}
+	for _, queue := range bothTypes {
+		r.wantAccounted(t, queue)
+		wantSequence(t, queue, r.journalOf(t, queue).numbers, sequence(len(r.sent[queue])))
+	}
+}
+
+func TestJournalSaysUpToWhenItIsWholeOnceItsSourceIsGone(t *testing.T) {
+	t.Parallel()
+	b := testbed.Source(t)
+	r := newRecording(t, b, testbed.Quorum)
+	link := proxy.New(t, b.AMQPPort)
+	r.job.Source.AMQPURL = config.Secret(r.URLVia(link.Port()))
+	stop := r.record(t)
+	stopSending := r.keepSending(t, testbed.Quorum)
+	r.awaitCovered(t, testbed.Quorum)
+	link.Refuse()
+	link.DropAll()
+	lost := time.Now().UnixMilli()
+	r.awaitLog(t, "cannot read the queue's companion")
+	stopSending()
+	entry, _ := journalEntry(stop(), testbed.Quorum)
+	if r.wantAccounted(t, testbed.Quorum); entry.Covered.Last > lost {
+		t.Errorf("the journal covers until %d, and lost its source at %d", entry.Covered.Last, lost)
+	}
+}
+
+func TestJournalReportsWhatItsCompanionsDropped(t *testing.T) {
+	t.Parallel()
+	r := newRecording(t, testbed.Source(t), testbed.Classic)
+	for _, queue := range []string{"stalled", "away", "expiring", "unforeseen"} {
+		r.Declare(t, queue, testbed.Classic, nil)
+		r.Bind(t, queue, recordedExchange, queue)
+	}
+	store := &troubledStore{Store: r.store}
+	r.store, r.job.Backup.Journal.MaxBytes, r.pace.Journal.StallAfter = store, 1<<20, 3*time.Second
+	large := func(m *amqp.Publishing) { m.Body = testbed.Body(testbed.Number(m.Body), 32<<10) }
+	brief := func(m *amqp.Publishing) { m.Expiration = "1" }
+	stop := r.record(t)
+	r.send(t, recordedExchange, "expiring", 1, func(m *amqp.Publishing) { m.Expiration = "300" })
+	r.awaitCovered(t, "expiring")
+
+	healed := make(chan struct{})
+	store.trouble.Store(new(func(ctx context.Context, _ string, write func() error) error {
+		select {
+		case <-healed:
+		case <-ctx.Done():
+		}
+		return write()
+	}))
+	r.send(t, recordedExchange, testbed.Classic, 20, nil)
+	r.awaitLog(t, "storage does not answer")
+	r.awaitNoConsumers(t)
+	r.send(t, recordedExchange, "stalled", 50, large)
+	r.send(t, recordedExchange, testbed.Classic, 20, nil)
+	close(healed)
+	r.awaitCovered(t, "stalled", testbed.Classic)
+	stop()
+
+	r.send(t, recordedExchange, "away", 50, large)
+	r.send(t, recordedExchange, "expiring", 5, brief)
+	r.send(t, recordedExchange, "unforeseen", 5, brief)
+	r.send(t, recordedExchange, testbed.Classic, 10, large)
+	awaitClock(t, time.Now().Add(400*time.Millisecond))
+	stop = r.record(t)
+	r.await(t, "unforeseen", func(q manifest.JournaledQueue) bool { return len(q.Gaps) > 0 })
+	r.awaitCovered(t, "away", "expiring", testbed.Classic)
+	m := stop()
+
+	r.wantAccounted(t, testbed.Classic)
+	for queue, code := range map[string]reason.Code{"stalled": reason.Overflow, "away": reason.Overflow, "expiring": reason.Expired, "unforeseen": reason.Expired} {
+		if r.wantAccounted(t, queue, code) == 0 {
+			t.Errorf("%q lost nothing", queue)
+		}
+	}
+	wantWords(t, strings.Join(m.Warnings, "\n"), `"away"`, "overflow", "max_bytes")
+	if m.Status != manifest.Complete {
+		t.Errorf("gaps made the cycle %s", m.Status)
+	}
+}
+
+func (r *recording) awaitNoConsumers(t *testing.T) {
+	t.Helper()
+	ch := r.Channel(t)
+	for _, name := range r.companions(t) {
+		testbed.Eventually(t, func() error {
+			if q, err := ch.QueueDeclarePassive(name, true, false, false, false, nil); err != nil || q.Consumers > 0 {
+				return errors.Join(err, errors.New("a companion has a consumer"))
+			}
+			return nil
+		})
+	}
+}
+
+func TestJournalReportsWhatPassedItsCompanionsBy(t *testing.T) {
+	t.Parallel()
+	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
+		r := newRecording(t, b, bothTypes...)
+		r.Declare(t, "rebound", testbed.Classic, nil)
+		r.Bind(t, "rebound", recordedExchange, "other")
+		stop := r.record(t)
+		r.awaitCounted(t, bothTypes...)
+		stopSending := r.keepSending(t, testbed.Classic)
+		r.send(t, "", testbed.Quorum, 2, nil)
+		stop()
+
+		// The job is away, so these are certain to come before it follows.
+		r.Declare(t, "late", testbed.Classic, nil)
+		for _, queue := range []string{"rebound", "late"} {
+			r.Bind(t, queue, recordedExchange, queue)
+			r.send(t, recordedExchange, queue, 3, nil)
+		}
+		stop = r.record(t)
+		for _, queue := range []string{"rebound", "late", testbed.Quorum} {
+			r.send(t, recordedExchange, queue, 4, nil)
+		}
+		stopSending()
+		r.awaitCounted(t, "rebound", "late", testbed.Classic, testbed.Quorum)
+		stop()
+
+		r.wantAccounted(t, testbed.Classic)
+		for queue, code := range map[string]reason.Code{"rebound": reason.Unbound, "late": reason.Unbound, testbed.Quorum: reason.DefaultExchange} {
+			if inGaps := r.wantAccounted(t, queue, code); inGaps != len(r.sent[queue])-4 {
+				t.Errorf("%q has %d of its %d messages in gaps", queue, inGaps, len(r.sent[queue]))
+			}
+		}
+	})
+}
+
+func TestJournalOutlivesItsCompanionAndItsQueue(t *testing.T) {
+	t.Parallel()
+	r := newRecording(t, testbed.Source(t), testbed.Classic)
+	stop := r.record(t)
+	r.send(t, recordedExchange, testbed.Classic, 3, nil)
+	r.awaitCovered(t, testbed.Classic)
+	ch := r.Channel(t)
+	_, err := ch.QueueDelete(r.companions(t)[0], false, false, false)
+	must(t, err)
+	r.send(t, recordedExchange, testbed.Classic, 3, nil)
+	r.awaitCovered(t, testbed.Classic)
+	r.send(t, recordedExchange, testbed.Classic, 3, nil)
+	r.awaitCovered(t, testbed.Classic)
+
+	_, err = ch.QueueDelete(testbed.Classic, false, false, false)
+	must(t, err)
+	r.Declare(t, "late", testbed.Quorum, nil)
+	r.Bind(t, "late", recordedExchange, "late")
+	r.await(t, testbed.Classic, func(q manifest.JournaledQueue) bool { return q.Deleted })
+	r.awaitCovered(t, "late")
+	r.send(t, recordedExchange, "late", 3, nil)
+	r.awaitCovered(t, "late")
+	testbed.Eventually(t, func() error {
+		if names := r.companions(t); len(names) != 1 {
+			return errors.New("the deleted queue's companion is still there")
+		}
+		return nil
+	})
+	stop()
+	r.wantAccounted(t, testbed.Classic, reason.CompanionMissing)
+	wantSequence(t, "late", r.journalOf(t, "late").numbers, sequence(3))
+}
