@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -40,7 +41,7 @@ func listPage(entries []catalog.Entry) *terminal.Page {
 		return page
 	}
 	page.Table(entryRows(entries), 3, 4, 5, 6)
-	var problems, lacks, misdated []string
+	var problems, lacks, misdated, incremental []string
 	for _, entry := range entries {
 		if entry.Problem != "" {
 			problems = append(problems, entry.ID+": "+entry.Problem)
@@ -48,10 +49,14 @@ func listPage(entries []catalog.Entry) *terminal.Page {
 		if entry.Misdated {
 			misdated = append(misdated, entry.ID+": "+entry.DateRemark())
 		}
+		if entry.ReferredBytes > 0 {
+			incremental = append(incremental, fmt.Sprintf("%s: %s of its %s", entry.ID, terminal.Size(entry.ReferredBytes), terminal.Size(entry.TotalBytes)))
+		}
 		for _, lack := range entry.Lacks {
 			lacks = append(lacks, entry.ID+": "+lack.Text)
 		}
 	}
+	page.List("Stored in part in the folders of earlier backups", incremental)
 	page.List("Partial for reasons other than queues", lacks)
 	page.List("Misdated", misdated)
 	page.List("Unreadable", problems)

@@ -26,8 +26,9 @@ finished backup, so a job that has stopped keeps its history.
 
 Whatever the rules say, these stay: a series' newest complete backup, its newest backup that
 lacks only accepted queues, the last whole copy of a queue that is incomplete in newer backups,
-a backup that a restore or a copy is using, and a backup dated in the future.
-An unfinished backup is deleted only after a day without writes.`,
+a backup that a restore, a copy or an incremental backup is using, and a backup dated in the future.
+An unfinished backup is deleted only after a day without writes.
+A segment that a remaining backup refers to stays until no backup does.`,
 		Example: `  rabbitmq-backup prune --path ./backups --keep-last 7
   rabbitmq-backup prune --path ./backups --keep-within 7d --keep-weekly 4
   rabbitmq-backup prune --path s3://backups/prod --label schedule=nightly \
@@ -61,20 +62,19 @@ An unfinished backup is deleted only after a day without writes.`,
 }
 
 func prunePage(result *catalog.Pruning, applied, failed bool) *terminal.Page {
-	if len(result.Entries) == 0 {
+	if len(result.Entries)+len(result.Warnings) == 0 {
 		return listPage(nil)
 	}
 	rows := entryRows(result.Entries)
 	rows[0] = slices.Insert(rows[0], 0, "ACTION")
-	var freed int64
 	for i, entry := range result.Entries {
 		action := "keep"
 		switch {
 		case !slices.Contains(result.Expired, entry.ID):
 		case !applied:
-			action, freed = "delete", freed+entry.TotalBytes
+			action = "delete"
 		case slices.Contains(result.Deleted, entry.ID):
-			action, freed = "deleted", freed+entry.TotalBytes
+			action = "deleted"
 		default:
 			action = "NOT deleted"
 		}
@@ -88,16 +88,21 @@ func prunePage(result *catalog.Pruning, applied, failed bool) *terminal.Page {
 		kept = append(kept, backup.ID+": "+backup.Text)
 	}
 	page.List("Kept although no rule keeps them", kept)
+	page.List("Warnings", reasonTexts(result.Warnings))
 	page.Linef("")
+	freed := result.FreedBytes
 	switch {
 	case len(result.Expired) == 0:
 		page.Linef("Nothing to delete.")
 	case applied:
-		page.Linef("Deleted %s, %s.", terminal.Count(len(result.Deleted), "backup"), terminal.Size(freed))
+		page.Linef("Deleted %s, which freed %s.", terminal.Count(len(result.Deleted), "backup"), terminal.Size(freed))
 	case failed:
 		page.Linef("No rule keeps %s, but not all can be deleted.", terminal.Count(len(result.Expired), "backup"))
 	default:
-		page.Linef("Would delete %s, %s. Run again with --apply to do it.", terminal.Count(len(result.Expired), "backup"), terminal.Size(freed))
+		page.Linef("Would delete %s, which frees %s. Run again with --apply to do it.", terminal.Count(len(result.Expired), "backup"), terminal.Size(freed))
+	}
+	if result.SharedBytes > 0 {
+		page.Linef("%s", result.SharedRemark())
 	}
 	return page
 }

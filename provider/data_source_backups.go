@@ -44,10 +44,12 @@ func (q backupsQuery) check() error {
 }
 
 type backupsResults struct {
-	Backups    []catalogueEntry `json:"backups"     doc:"The backups that have the labels and the status, newest first."`
-	IDs        []string         `json:"ids"         doc:"The ids of the listed backups, in the same order."`
-	ExpiredIDs []string         `json:"expired_ids" doc:"The backups that no keep rule keeps, oldest first; none if there is no rule. Backups listed in kept are left out."`
-	Kept       []catalog.Kept   `json:"kept" doc:"The backups that stay although no keep rule keeps them, each with a text and a code: newest_complete, newest_accepted (which lacks only accepted queues), last_copy (of a queue that is incomplete in newer backups), in_use (by a restore), misdated, running, unfinished, unreadable or original_tool."`
+	Backups     []catalogueEntry `json:"backups"     doc:"The backups that have the labels and the status, newest first."`
+	IDs         []string         `json:"ids"         doc:"The ids of the listed backups, in the same order."`
+	ExpiredIDs  []string         `json:"expired_ids" doc:"The backups that no keep rule keeps, oldest first; none if there is no rule. Backups listed in kept are left out."`
+	Kept        []catalog.Kept   `json:"kept" doc:"The backups that stay although no keep rule keeps them, each with a text and a code: newest_complete, newest_accepted (which lacks only accepted queues), last_copy (of a queue that is incomplete in newer backups), in_use (by a restore, a copy or an incremental backup), misdated, running, unfinished, unreadable or original_tool."`
+	FreedBytes  int64            `json:"freed_bytes" doc:"How much deleting expired_ids would free. Files that other backups refer to are not counted."`
+	SharedBytes int64            `json:"shared_bytes" doc:"The size of the files of expired and deleted backups that would stay, because other backups refer to them."`
 }
 
 type catalogueEntry struct {
@@ -69,7 +71,7 @@ func readBackups(ctx context.Context, c *client, q backupsQuery) (backupsResults
 	if err != nil {
 		return backupsResults{}, err
 	}
-	results := backupsResults{ExpiredIDs: found.Expired, Kept: found.Kept}
+	results := backupsResults{ExpiredIDs: found.Expired, Kept: found.Kept, FreedBytes: found.FreedBytes, SharedBytes: found.SharedBytes}
 	for _, e := range found.Entries {
 		if !e.HasLabels(q.Labels) || q.Status != "" && e.Status != q.Status {
 			continue

@@ -10,7 +10,9 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/remote"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 func (r backupResource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
@@ -34,11 +36,16 @@ func (r backupResource) destroy(ctx context.Context, state tftypes.Value, diags 
 	}
 	ctx, cancel := in.Timeouts.Delete.limit(ctx, "delete")
 	defer cancel()
-	_, err := call(ctx, r.client, remote.Destroy, r.jobFor(record))
+	space, err := call(ctx, r.client, remote.Destroy, r.jobFor(record))
 	if errors.Is(err, archive.ErrChecksum) {
 		diags.AddWarning(backupKept, withoutWrapping(err.Error()))
 		return nil
 	}
+	kept := each(space.Warnings, reason.Reason.Error)
+	if space.SharedBytes > 0 {
+		kept = append(kept, fmt.Sprintf("Deleting backup %q freed %s. %s", record.ID, terminal.Size(space.FreedBytes), space.SharedRemark()))
+	}
+	warnList(diags, filesKept, kept)
 	return err
 }
 

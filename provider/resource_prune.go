@@ -13,9 +13,12 @@ import (
 	"terraform-provider-rabbitmqbackup/engine"
 	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/remote"
 	"terraform-provider-rabbitmqbackup/provider/binding"
 )
+
+const filesKept = "Some files of deleted backups are kept"
 
 type pruneList struct {
 	BackupIDs []string `json:"backup_ids" job:"defines" tf:"required" doc:"The backups to delete. A backup that is already gone is not an error. Removing ids from the list plans no change."`
@@ -44,7 +47,10 @@ func (a pruneArguments) check() error {
 }
 
 type pruneResults struct {
-	DeletedIDs []string `json:"deleted_ids" doc:"The backups that were found and deleted."`
+	DeletedIDs    []string `json:"deleted_ids" doc:"The backups that were found and deleted."`
+	FreedBytes    int64    `json:"freed_bytes" doc:"The size of the files that were deleted."`
+	SharedBytes   int64    `json:"shared_bytes" doc:"The size of the files of deleted backups that stay, because other backups refer to them. They go with the last such backup."`
+	DoubtfulBytes int64    `json:"doubtful_bytes" doc:"The size of the files of deleted backups that stay, because a backup whose manifest cannot be read may refer to them."`
 }
 
 type pruneAttributes struct {
@@ -66,7 +72,7 @@ func newPruneResource(c *client) pruneResource {
 		name: "prune",
 		description: "Deletes exactly the listed backups from storage. The plan fails if a listed backup is running, is being restored, " +
 			"is the newest complete backup of its cluster, selection and labels, is the newest that lacks only accepted queues, " +
-			"or has the last whole copy of a queue that is incomplete in newer backups. Destroying the resource does nothing.",
+			"or has the last whole copy of a queue that is incomplete in newer backups. Segments that other backups refer to stay. Destroying the resource does nothing.",
 	}}}
 }
 
@@ -105,6 +111,7 @@ func (r pruneResource) dryRun(ctx context.Context, configured tftypes.Value, dia
 		diags.Append(pointAt(diag.NewErrorDiagnostic("Prune refused", withoutWrapping(err.Error())), "backup_ids"))
 		return
 	}
+	warnList(diags, filesKept, each(found.Warnings, reason.Reason.Error))
 	stored := each(found.Entries, func(e catalog.Entry) string { return e.ID })
 	var absent []string
 	for _, id := range in.BackupIDs {
@@ -124,7 +131,10 @@ func (r pruneResource) Create(ctx context.Context, req resource.CreateRequest, r
 	defer cancel()
 	result, err := call(ctx, r.client, remote.Prune, engine.PruneRequest{Job: r.client.settings.job(), IDs: in.BackupIDs, Apply: true})
 	if !reportError(&resp.Diagnostics, "Prune failed", err) {
-		resp.State.Raw = binding.With(req.Plan.Raw, pruneResults{DeletedIDs: result.Deleted})
+		resp.State.Raw = binding.With(req.Plan.Raw, pruneResults{
+			DeletedIDs: result.Deleted, FreedBytes: result.FreedBytes, SharedBytes: result.SharedBytes, DoubtfulBytes: result.DoubtfulBytes,
+		})
+		warnList(&resp.Diagnostics, filesKept, each(result.Warnings, reason.Reason.Error))
 	}
 }
 

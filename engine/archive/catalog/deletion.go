@@ -26,14 +26,14 @@ func newDeletion(backup folder.Folder) deletion {
 	return deletion{backup: backup, mark: lease.NewMark(backup, lease.Deletion)}
 }
 
-// checkUnused returns a [*ProtectedError] if a restore has marked the backup.
+// checkUnused returns a [*ProtectedError] if another job has marked the backup.
 func (d deletion) checkUnused(ctx context.Context) error {
 	restore, err := d.mark.FindOther(ctx, lease.Restore)
 	if restore == nil {
 		return err
 	}
 	return &ProtectedError{ID: d.backup.ID, Reason: reason.InUse.Because(
-		"a restore is using it, or it is being copied. Try again when that job has ended. If the job was killed, its mark %q expires at %s",
+		"a restore is using it, it is being copied, or a new backup is taking segments from it. Try again when that job has ended. If the job was killed, its mark %q expires at %s",
 		restore.Key, restore.Modified.Add(lease.Restore.Lifetime).UTC().Format(time.RFC3339))}
 }
 

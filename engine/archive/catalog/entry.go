@@ -43,6 +43,8 @@ type Entry struct {
 	TotalMessages int64  `json:"total_messages"`
 	TotalBytes    int64  `json:"total_bytes"`
 	TotalSegments int    `json:"total_segments"`
+	// ReferredBytes is the part of TotalBytes that lies in the folders of earlier backups.
+	ReferredBytes int64 `json:"referred_bytes,omitempty"`
 	// UnseenMessages is nil if the number is unknown.
 	UnseenMessages *int64 `json:"unseen_messages"`
 	// Lacks is what makes the backup partial besides its queues and vhosts.

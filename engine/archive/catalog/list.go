@@ -147,6 +147,7 @@ func describe(backup *archive.Backup, stored storage.Object) Entry {
 		TotalMessages:    m.TotalMessages,
 		TotalBytes:       m.TotalBytes,
 		TotalSegments:    m.TotalSegments,
+		ReferredBytes:    m.Referred().Bytes,
 		UnseenMessages:   m.Unseen(),
 		Lacks:            m.Lacks,
 		Accepted:         m.OnlyAcceptedShortfalls(),

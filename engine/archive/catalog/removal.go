@@ -24,6 +24,11 @@ type Space struct {
 	Warnings      []reason.Reason `json:"warnings,omitempty"`
 }
 
+// SharedRemark is a sentence about SharedBytes.
+func (s Space) SharedRemark() string {
+	return fmt.Sprintf("%s in files of deleted backups must stay, because other backups refer to them.", terminal.Size(s.SharedBytes))
+}
+
 // removal deletes backups, and can be killed after any step. It deletes all their manifests, counts
 // the references that remain, and then deletes the files that have none. That includes the files of
 // backups that were deleted earlier. Without apply it only checks the backups, and counts.

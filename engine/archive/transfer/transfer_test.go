@@ -219,7 +219,7 @@ func TestTheSourceIsMarkedWhereItCanBe(t *testing.T) {
 	t.Parallel()
 	from := newSource(t)
 	var pruned error
-	to := beforeCreating(memory.New(), manifestKey, func() { pruned = catalog.Destroy(t.Context(), at.Plain(from), "b", open(t, from).Checksum) })
+	to := beforeCreating(memory.New(), manifestKey, func() { _, pruned = catalog.Destroy(t.Context(), at.Plain(from), "b", open(t, from).Checksum) })
 	wantCopy(t, from, to, [3]int{objects, 0, 0})
 	at.WantError(t, pruned, catalog.ErrProtected, "being copied")
 
