@@ -16,16 +16,17 @@ type depthCheck targetCheck
 func (c depthCheck) run() {
 	queues := Filter(c.work.Queues, func(q *Queue) bool { return !q.Refused && !q.VerifiedEarlier })
 	isConsumed := func(q *Queue) bool { return q.Before.Consumers > 0 && q.Remaining() > 0 }
+	notEmpty := map[*Queue]bool{}
 	for _, q := range queues {
 		switch {
 		case q.Before.Presence == Absent:
 			c.checkAbsent(q)
 		case q.Before.Presence == Present && !q.Started:
-			c.checkEmpty(q)
+			notEmpty[q] = !c.checkEmpty(q)
 		}
 		q.Start.Consumed = q.Start.Consumed || isConsumed(q)
 	}
-	appended := targetsOf(queues, func(q *Queue) bool { return q.Start.Existing > 0 && q.Remaining() > 0 })
+	appended := targetsOf(queues, func(q *Queue) bool { return q.Start.Existing > 0 && q.Remaining() > 0 && !notEmpty[q] })
 	c.warnOf(appended, "the messages go behind those already there, which may include the same ones")
 	c.warnOf(targetsOf(queues, isConsumed), "consumers are attached, and get the messages as they arrive")
 	for _, q := range queues {
@@ -51,9 +52,11 @@ func (c depthCheck) checkAbsent(q *Queue) {
 	}
 }
 
-func (c depthCheck) checkEmpty(q *Queue) {
+// checkEmpty records what the queue held before this job, and reports whether the job may go on.
+func (c depthCheck) checkEmpty(q *Queue) bool {
 	job, depth := &c.work.Job, q.Before.Ready
 	existing := job.Existing[q.Key()]
+	q.Start.Existing = depth
 	switch {
 	case job.MayLackQueues && depth >= existing && depth+q.Before.Held <= existing+q.Messages:
 		// The killed run may have got here after the copy was last synced.
@@ -61,8 +64,9 @@ func (c depthCheck) checkEmpty(q *Queue) {
 		if depth > existing {
 			q.note("the killed run probably sent the %s found in the queue, which will be sent again", terminal.Count(depth-existing, "message"))
 		}
+		return true
 	case q.Messages == 0 || c.settings.OnNonemptyQueue == config.NonemptyAppend:
-		q.Start.Existing = depth
+		return true
 	case q.Before.Held > 0:
 		c.refuse("restore.on_nonempty_queue",
 			fmt.Sprintf("queue %s is not empty: it holds %s that this job did not put there, unacknowledged or waiting for a retry",
@@ -77,7 +81,10 @@ func (c depthCheck) checkEmpty(q *Queue) {
 		c.refuse("restore.on_nonempty_queue",
 			fmt.Sprintf("queue %s is not empty: it holds %s that this job did not put there", q.Target, terminal.Count(depth, "message")),
 			"empty the queue, restore into another queue with queue_mapping, or set on_nonempty_queue: append")
+	default:
+		return true
 	}
+	return false
 }
 
 // checkClaims refuses the queues that another job is using. A [Recheck] has counted only some of all the queues.

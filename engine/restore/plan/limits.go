@@ -37,10 +37,7 @@ func (c limitCheck) checkLength(q *Queue) {
 	if overflow, _ := q.Rules.Setting("overflow"); overflow == "reject-publish" && q.TargetType() == config.Quorum {
 		overshoot, overshootBytes = 1, q.LargestMessage
 	}
-	var repeats int64
-	if q.Started || c.work.Job.MayLackQueues { // Without an earlier run, the queue's messages are not this job's.
-		repeats = q.repeats()
-	}
+	repeats := q.repeats()
 	if most, set := q.Rules.Bound("max-length"); set && q.Before.Ready+q.Remaining()-overshoot > most {
 		total := q.Before.Ready + q.Remaining()
 		excess := fmt.Sprintf("a max-length of %d, but would have to hold %d messages", most, total)

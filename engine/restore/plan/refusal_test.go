@@ -37,6 +37,16 @@ func TestANewJobIsNotToldToDeleteAFullQueue(t *testing.T) {
 	}
 }
 
+func TestAQueueThatIsRefusedAsNotEmptyHasNoneOfThisJobsMessages(t *testing.T) {
+	f := newFixture(t)
+	f.argument("x-max-length", "1000")
+	f.queue.Depth.Ready, f.progress.Job.MayLackQueues = 1000, true
+	built := f.build()
+	if text := fmt.Sprint(built.Problems, built.Warnings); !strings.Contains(text, "is not empty") || strings.Contains(text, "earlier run") || strings.Contains(text, "go behind") {
+		t.Errorf("problems and warnings = %s", text)
+	}
+}
+
 // A refusal is one cause of one problem. If lift is set, it removes the problem again.
 type refusal struct {
 	setting, words string
