@@ -116,7 +116,7 @@ func (e *exporter) plan(m *manifest.Manifest, selection config.Selection) []*par
 			e.warn("queue %q of vhost %q: %s", queue.Name, queue.Vhost, remark)
 		}
 		for _, segment := range queue.Segments {
-			if e.options.Window.Classify(segment) != manifest.Outside {
+			if e.options.Window.For(queue).Classify(segment) != manifest.Outside {
 				parts = append(parts, &part{queue: queue, segment: segment})
 			}
 		}
@@ -163,7 +163,7 @@ func (e *exporter) write(ctx context.Context, part *part) error {
 		if err != nil {
 			return err
 		}
-		if !e.options.Window.Contains(record) || !e.line.describe(part.queue, record, e.options.MessageIDs) {
+		if !e.options.Window.For(part.queue).Contains(record) || !e.line.describe(part.queue, record, e.options.MessageIDs) {
 			continue
 		}
 		if err := e.encoder.Encode(&e.line); err != nil {

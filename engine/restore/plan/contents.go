@@ -65,7 +65,7 @@ func (c contentsCheck) checkDefinitions() (lacking bool) {
 }
 
 func (c contentsCheck) newQueue(recorded *manifest.Queue) *Queue {
-	mapping, window := c.storage.Prepared.Mapping, TimeWindow(c.settings)
+	mapping, window := c.storage.Prepared.Mapping, TimeWindow(c.settings).For(recorded)
 	q := &Queue{
 		Transfer: Transfer{
 			Source: QueueName{Vhost: recorded.Vhost, Name: recorded.Name},
@@ -139,6 +139,9 @@ func checkWindow(found *Findings, field config.TimeField, queues []*Queue, selec
 				span = span.Extend(times.First).Extend(times.Last)
 				dated += n
 			}
+		}
+		if at, again := q.Recorded.BackedUpAgain(field); again {
+			span = span.Extend(at)
 		}
 		if dated < q.Recorded.MessageCount {
 			undated = append(undated, q.Source)
