@@ -39,12 +39,10 @@ that of its coverage, and it falls short if it is known to have lost messages wi
 	}
 	flags, format := addStorageFlags(cmd), addFormatFlag(cmd)
 	flags.keys = append(flags.keys, "labels")
-	maxAge := cmd.Flags().Duration("max-age", catalog.DefaultMaxAge, "fail if a series' newest backup is older than this `DURATION`")
+	var maxAge catalog.Age
+	cmd.Flags().TextVar(&maxAge, "max-age", catalog.Age(catalog.DefaultMaxAge), "fail if a series' newest backup is older than this `TIME`, such as 90m, 26h or 7d")
 	cmd.RunE = flags.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {
-		if *maxAge <= 0 {
-			return usagef("--max-age is %v. Give a positive duration, such as 26h", *maxAge)
-		}
-		status, err := engine.Status(ctx, engine.StatusRequest{Job: job, MaxAge: *maxAge}, observer)
+		status, err := engine.Status(ctx, engine.StatusRequest{Job: job, MaxAge: time.Duration(maxAge)}, observer)
 		if err != nil {
 			return err
 		}

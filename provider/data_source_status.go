@@ -16,7 +16,7 @@ type statusQuery struct {
 	queryTimeouts
 
 	Labels map[string]string `json:"labels"  doc:"Check only the series that have these labels. This also leaves out a retired series that lacks one of them."`
-	MaxAge duration          `json:"max_age" doc:"The greatest age that the newest backup of a series may have."`
+	MaxAge catalog.Age       `json:"max_age" doc:"The greatest age that the newest backup of a series may have, such as \"90m\", \"26h\" or \"7d\"."`
 }
 
 func (q statusQuery) check() error { return config.ValidateLabels(q.Labels) }
@@ -48,7 +48,7 @@ type seriesStatus struct {
 func newStatusSource(c *client) dataSource[statusQuery, statusResults] {
 	source := newDataSource(c, "status", readStatus, "Checks that the newest backup of each series (one cluster, selection and set of labels) "+
 		"is recent and whole, for `check` blocks and conditions. Findings are returned in `problems`, not as an error. It needs no broker and no key.")
-	source.defaults.MaxAge = duration(catalog.DefaultMaxAge)
+	source.defaults.MaxAge = catalog.Age(catalog.DefaultMaxAge)
 	return source
 }
 

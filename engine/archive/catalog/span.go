@@ -44,3 +44,24 @@ func (s Span) MarshalText() ([]byte, error) {
 	}
 	return fmt.Appendf(nil, "%dh", int64(time.Duration(s)/time.Hour)), nil
 }
+
+// Age is a positive time that users write as a [Span], or as Go writes a duration, such as "90m".
+type Age time.Duration
+
+// UnmarshalText reads either form.
+func (a *Age) UnmarshalText(text []byte) error {
+	age, err := time.ParseDuration(string(text))
+	if err != nil {
+		err = (*Span)(&age).UnmarshalText(text)
+	}
+	if err != nil || age <= 0 {
+		return fmt.Errorf(`%q is not a positive duration. Write it like "90m", "26h", "7d" or "2w"`, text)
+	}
+	*a = Age(age)
+	return nil
+}
+
+// MarshalText writes what String returns.
+func (a Age) MarshalText() ([]byte, error) { return []byte(a.String()), nil }
+
+func (a Age) String() string { return time.Duration(a).String() }

@@ -24,6 +24,16 @@ func TestSpansAreWeeksDaysAndHours(t *testing.T) {
 	}
 }
 
+func TestAnAgeIsASpanOrADuration(t *testing.T) {
+	t.Parallel()
+	for text, want := range map[string]time.Duration{"7d": 168 * time.Hour, "1w2h": 170 * time.Hour, "90m": 90 * time.Minute, "0": 0, "-1h": 0, "7": 0, "1y": 0} {
+		var age Age
+		err := age.UnmarshalText([]byte(text))
+		at.WantEqual(t, text, time.Duration(age), want)
+		at.WantEqual(t, text+" is refused", err != nil, want == 0)
+	}
+}
+
 func TestKeepWithinCountsBackFromEachSeriesNewestFinishedBackup(t *testing.T) {
 	t.Parallel()
 	stored := func(hour string, status manifest.Status, series string) Entry {
