@@ -44,7 +44,7 @@ backup needs no key. If the destination has credentials of its own, use --to-con
 		if err != nil && ctx.Err() != nil {
 			return fmt.Errorf("%w. Copy the same backup again to resume", err)
 		} else if err != nil {
-			return err
+			return withSpoolFlag(err)
 		}
 		return format.print(c.stdout, result, copyPage(result).Print)
 	})

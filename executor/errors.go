@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"terraform-provider-rabbitmqbackup/engine/archive/spool"
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
@@ -56,6 +57,17 @@ func reword(err error, word func(*config.FieldError) string) error {
 		return err
 	}
 	return &rewordedError{cause: err, message: strings.NewReplacer(replacements...).Replace(err.Error())}
+}
+
+// withSpoolFlag is for the commands that take the spool's directory from a flag.
+func withSpoolFlag(err error) error {
+	failure, found := errors.AsType[*spool.WriteError](err)
+	if !found {
+		return err
+	}
+	byFlag := *failure
+	byFlag.Setting = "--spool-dir"
+	return &rewordedError{cause: err, message: strings.ReplaceAll(err.Error(), failure.Error(), byFlag.Error())}
 }
 
 // rewordedError has its cause's exit code, and a message of its own.

@@ -39,7 +39,7 @@ RFC 3339, and both ends of a window are included.`,
 		return c.writeOutput(*output, func(w io.Writer) error {
 			result, err := engine.Export(ctx, engine.ExportRequest{Job: job, Options: *options, Output: w}, observer)
 			if err != nil {
-				return reword(err, func(field *config.FieldError) string {
+				return reword(withSpoolFlag(err), func(field *config.FieldError) string {
 					if cmd.Flags().Lookup(field.Path) == nil {
 						return field.Error()
 					}

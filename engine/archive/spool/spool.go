@@ -161,5 +161,18 @@ func (s *Spool) failure(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("could not write a temporary file in %s: %w. Set spool_dir to a directory that is writable and has free space", s.dir, err)
+	return &WriteError{Dir: s.dir, Setting: "spool_dir", Cause: err}
 }
+
+// WriteError is a failure to write a temporary file.
+type WriteError struct {
+	// Setting is what the user changes to choose another Dir.
+	Dir, Setting string
+	Cause        error
+}
+
+func (e *WriteError) Error() string {
+	return fmt.Sprintf("could not write a temporary file in %s: %v. Set %s to a directory that is writable and has free space", e.Dir, e.Cause, e.Setting)
+}
+
+func (e *WriteError) Unwrap() error { return e.Cause }
