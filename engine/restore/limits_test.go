@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"testing"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -40,4 +42,51 @@ func TestTheRemedyForTheBackupsOwnLimitIsWhole(t *testing.T) {
 	s.job.Restore.OnConflict = config.ConflictKeep
 	s.run()
 	s.target.DrainInOrder(t, "q", 5)
+}
+
+func TestABackupBeyondItsLimitRestoresWithTheRefusalsRemedy(t *testing.T) {
+	t.Parallel()
+	source, s := testbed.Source(t).VHost(t), newScene(t)
+	for _, name := range []string{"by-policy", "other"} {
+		source.Declare(t, name, testbed.Quorum, nil)
+	}
+	source.Fill(t, "by-policy", 8)
+	source.Policy(t, "short", ".", map[string]any{"max-length": 5, "overflow": "reject-publish"})
+	// A queue does not count the messages that a consumer holds, and takes them back when it is full.
+	source.Declare(t, "q", testbed.Classic, map[string]any{"x-max-length": 5, "x-overflow": "reject-publish"})
+	source.Fill(t, "q", 5)
+	held := source.Hold(t, "q", 3)
+	source.Publish(t, "", "q", 3, testbed.Numbered(5, 0))
+	must(t, held[2].Acknowledger.(*amqp.Channel).Close())
+	source.WaitDepth(t, "q", 8)
+	s.backUp(source)
+	s.job.Restore.RestoreDefinitions, s.job.Restore.VhostMapping = true, map[string]string{source.Name: s.target.Name}
+	s.fail("queue_arguments", `{"q": {"x-max-length": 8}}`, `{"by-policy": {"x-max-length": 8}}`)
+
+	must(t, json.Unmarshal([]byte(`{"q": {"x-max-length": 8}, "by-policy": {"x-max-length": 8}}`), &s.job.Restore.QueueArguments))
+	s.run()
+	s.target.DrainInOrder(t, "q", 8)
+	s.target.DrainInOrder(t, "by-policy", 8)
+	var other struct{ Policy string }
+	s.target.Broker.API(t, "GET", testbed.Path("queues", s.target.Name, "other")+"?disable_stats=true", nil, &other)
+	want(t, "the other queue's policy", other.Policy, "short")
+}
+
+func TestAMissingQueueIsCreatedChangedAndResumed(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.target.Policy(t, "lazy", "^q$", map[string]any{"queue-mode": "lazy", "max-length": 999})
+	s.save(stored{name: "q", count: 1000, transient: true, arguments: map[string]json.RawMessage{"x-queue-mode": []byte(`"lazy"`)}})
+	s.job.Restore.QueueTypes, s.job.Restore.Verify = map[string]config.QueueType{"*": config.Quorum}, config.VerifyContent
+	s.fail("max-length of 999")
+
+	s.job.Restore.QueueArguments = map[string]config.Arguments{"q": {"x-max-length": []byte("2000")}}
+	s.target.Declare(t, "q", testbed.Classic, nil)
+	s.fail(`type is "classic" on the target, not "quorum"`)
+	s.deleteQueue("q")
+	wantWords(t, textOf(t, s.plan()), "(as a quorum queue)", `the adapted copy of policy "lazy"`)
+	s.interrupt()
+	want(t, "verified", s.run().Queues[0].Verified, config.VerifyContent)
+	s.target.Declare(t, "q", testbed.Quorum, map[string]any{"x-max-length": 2000, "x-delivery-limit": -1})
+	s.target.DrainInOrder(t, "q", 1000)
 }

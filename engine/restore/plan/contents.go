@@ -76,6 +76,9 @@ func (c contentsCheck) newQueue(recorded *manifest.Queue) *Queue {
 		Recorded: recorded, Rules: definitions.Rules{Queue: topology.RecordedQueue(recorded)},
 		Replayed: c.settings.PublishMode == config.PublishReplay,
 	}
+	if changed, found := c.storage.Prepared.Queue(q.Target.Vhost, q.Target.Name); found && changed.Type != q.Type {
+		q.NewType = changed.Type
+	}
 	for _, segment := range recorded.Segments {
 		place := window.Classify(segment)
 		selected, measured := c.storage.Selected[segment.Key]

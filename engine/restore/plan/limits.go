@@ -2,8 +2,10 @@ package plan
 
 import (
 	"fmt"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
@@ -19,7 +21,7 @@ func (c limitCheck) run(queues []*Queue) {
 		}
 		c.checkLength(q)
 		if ttl, set := q.Rules.Bound("message-ttl"); set && ttl == 0 && q.Before.Consumers == 0 {
-			c.refuseLimit(q, "message-ttl", "a message-ttl of 0 and no consumer, so it would discard every message")
+			c.refuseLimit(q, "message-ttl", "a message-ttl of 0 and no consumer, so it would discard every message", time.Hour.Milliseconds())
 		} else if set || q.HasExpirations() {
 			expiring = append(expiring, q.Target)
 		}
@@ -45,14 +47,14 @@ func (c limitCheck) checkLength(q *Queue) {
 			c.refuseRepeats(q, excess)
 			return
 		}
-		c.refuseLimit(q, "max-length", excess)
+		c.refuseLimit(q, "max-length", excess, total)
 	}
 	most, set := q.Rules.Bound("max-length-bytes")
 	if !set {
 		return
 	}
 	if size := q.Bytes; size-overshootBytes > most {
-		c.refuseLimit(q, "max-length-bytes", fmt.Sprintf("a max-length-bytes of %d, but would have to hold %d bytes", most, size))
+		c.refuseLimit(q, "max-length-bytes", fmt.Sprintf("a max-length-bytes of %d, but would have to hold %d bytes", most, size), size)
 	} else if size += repeats * q.LargestMessage; size-overshootBytes > most {
 		c.refuseRepeats(q, fmt.Sprintf("a max-length-bytes of %d, but would have to hold up to %d bytes", most, size))
 	} else if q.Start.Existing > 0 {
@@ -68,7 +70,7 @@ func (c limitCheck) checkRetention(q *Queue) {
 	switch size := q.Bytes; {
 	case !set || size <= max(most, segment):
 	case size-segment > most:
-		c.refuseLimit(q, "max-length-bytes", fmt.Sprintf("a max-length-bytes of %d, but would have to hold %d bytes", most, size))
+		c.refuseLimit(q, "max-length-bytes", fmt.Sprintf("a max-length-bytes of %d, but would have to hold %d bytes", most, size), size)
 	default:
 		c.warn("stream %s gets %d bytes, and its max-length-bytes is %d: retention may remove the oldest messages at once", q.Target, size, most)
 	}
@@ -95,8 +97,14 @@ func (c limitCheck) refuseRepeats(q *Queue, excess string) {
 		q.Target, excess, terminal.Count(q.repeats(), "message")), remedy)
 }
 
-// refuseLimit takes the limit's key as a policy spells it.
-func (c limitCheck) refuseLimit(q *Queue, key, excess string) {
+// refuseLimit takes the limit's key as a policy spells it, and a value that would be enough.
+func (c limitCheck) refuseLimit(q *Queue, key, excess string, enough int64) {
+	cause := fmt.Sprintf("queue %s has %s", q.Target, excess)
+	if c.target.Definitions.creates(definitions.QueueKey(q.Target.Vhost, q.Target.Name)) {
+		c.refuse("restore.queue_arguments", cause, fmt.Sprintf("add {%q: {%q: %d}} to queue_arguments, or a higher value. "+
+			"That raises the limit for this queue alone, also where a policy sets it", q.Source.Name, "x-"+key, enough))
+		return
+	}
 	remedy := "raise the limit in the target's policy"
 	bound, _ := q.Rules.Bound(key)
 	if argument, set := q.Rules.Queue.Arguments.Int("x-" + key); set && argument == bound {
@@ -108,5 +116,5 @@ func (c limitCheck) refuseLimit(q *Queue, key, excess string) {
 	if c.settings.RestoreDefinitions && c.settings.OnConflict != config.ConflictKeep {
 		remedy += ", and set on_conflict: keep, since the target will then differ from the backup"
 	}
-	c.refuse("", fmt.Sprintf("queue %s has %s", q.Target, excess), remedy+". Otherwise restore fewer messages, or into a queue without the limit")
+	c.refuse("", cause, remedy+". Otherwise restore fewer messages, or into a new queue, whose limit queue_arguments can raise")
 }

@@ -119,9 +119,11 @@ type Contents struct {
 
 // Transfer is the messages of one queue in the backup, and their destination.
 type Transfer struct {
-	Source   QueueName        `json:"source"`
-	Target   QueueName        `json:"target"`
-	Type     config.QueueType `json:"queue_type"`
+	Source QueueName        `json:"source"`
+	Target QueueName        `json:"target"`
+	Type   config.QueueType `json:"queue_type"`
+	// NewType is the type that queue_types gives the queue, if that is another.
+	NewType  config.QueueType `json:"new_queue_type,omitempty"`
 	Messages int64            `json:"messages"`
 	// OutsideWindow is how many more the backup holds outside the time window.
 	OutsideWindow int64 `json:"outside_window,omitempty"`

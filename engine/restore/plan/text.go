@@ -37,6 +37,9 @@ func transferRows(transfers []Transfer) [][]string {
 	rows := make([][]string, len(transfers))
 	for i, t := range transfers {
 		text := Arrow(t.Source, t.Target)
+		if t.NewType != "" {
+			text += fmt.Sprintf(" (as a %s queue)", t.NewType)
+		}
 		if t.OutsideWindow > 0 {
 			text += fmt.Sprintf(" (%d more are outside the time window)", t.OutsideWindow)
 		}
