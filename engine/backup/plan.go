@@ -18,6 +18,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/storage"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 // Plan is what a backup would do if it ran now.
@@ -52,11 +53,23 @@ type PlannedQueue struct {
 	UnchangedSince string `json:"unchanged_since,omitempty"`
 	// Accepted means that the queue would be left unread, and that allow_partial_queues allows that.
 	Accepted bool `json:"accepted,omitempty"`
+	// Drained means that Messages would be removed from the queue.
+	Drained bool `json:"drained,omitempty"`
 }
 
 // Refused returns the queues that would be left unread and are not accepted, which fails the job.
 func (p *Plan) Refused() []PlannedQueue {
 	return slices.DeleteFunc(slices.Clone(p.Queues), func(q PlannedQueue) bool { return q.Status != manifest.Unread || q.Accepted })
+}
+
+// Removals has a line for each queue that would be drained, and the number of messages that would be removed.
+func (p *Plan) Removals() (lines []string, messages int64) {
+	for _, q := range p.Queues {
+		if q.Drained {
+			lines, messages = append(lines, manifest.AboutQueue(q.Vhost, q.Name, terminal.Count(*q.Messages, "message"))), messages+*q.Messages
+		}
+	}
+	return lines, messages
 }
 
 // NewPlan decides as [Run] would. It takes no message and writes nothing. The
@@ -94,6 +107,7 @@ func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer 
 	for i, q := range queues {
 		group.Go(func() (err error) {
 			planned[i], err = planQueue(ctx, in.sourceOf(q), q, job.Backup.AllowPartialQueues)
+			planned[i].Drained = in.drains.Takes(q) && planned[i].Status == manifest.Captured
 			return err
 		})
 	}

@@ -13,6 +13,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/spool"
 	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
+	"terraform-provider-rabbitmqbackup/engine/backup/drain"
 	"terraform-provider-rabbitmqbackup/engine/backup/follow"
 	"terraform-provider-rabbitmqbackup/engine/backup/queue"
 	"terraform-provider-rabbitmqbackup/engine/backup/stream"
@@ -41,6 +42,7 @@ type sources struct {
 	locks    *queue.Locks
 	queues   *queue.Source
 	streams  *stream.Source
+	drains   *drain.Source
 	settings capture.Settings
 	warnings *capture.Warnings
 	// started is when this run began, or the running backup that it continues.
@@ -51,6 +53,10 @@ type sources struct {
 func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, backups *archive.Archive, observer event.Observer, options Options,
 ) (_ *sources, selected []discover.Queue, err error) {
 	if err := checkLocalPaths(job); err != nil {
+		return nil, nil, err
+	}
+	drained, err := drain.Open(ctx, backups, job)
+	if err != nil {
 		return nil, nil, err
 	}
 	s := &sources{
@@ -64,8 +70,11 @@ func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, backup
 	store := backups.Store()
 	earlier := catalog.NewReusableQueues(backups, catalog.SeriesOf(s.broker.Cluster, job))
 	s.locks = queue.NewLocks(s.broker, store, observer.Log())
-	if selected, err = s.finder.Find(ctx, cycle.HasRunBefore); err == nil {
+	if selected, err = s.finder.Find(ctx, cycle.HasRunBefore || drained.HasBegun()); err == nil {
 		s.queues, err = queue.NewSource(s.broker, s.locks, earlier, s.settings, s.warnings, sync.OnceValue(func() error { return checkWritable(ctx, job, store) }))
+	}
+	if err == nil {
+		s.drains, err = drain.NewSource(s.broker, s.queues, s.settings, drained, selected)
 	}
 	if err != nil {
 		s.broker.Close()
@@ -89,10 +98,14 @@ func (s *sources) warnOfUnmatched(setting string, patterns []string, selected []
 }
 
 func (s *sources) sourceOf(q discover.Queue) Source {
-	if q.IsStream() {
+	switch {
+	case q.IsStream():
 		return s.streams
+	case s.drains.Takes(q):
+		return s.drains
+	default:
+		return s.queues
 	}
-	return s.queues
 }
 
 // checkLocalPaths makes a dry run fail where the real run would, and both before they read anything.

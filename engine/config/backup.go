@@ -29,7 +29,7 @@ type Backup struct {
 	SegmentMaxIntervalMs   int64           `json:"segment_max_interval_ms"    doc:"The age at which a segment is closed."`
 	Compression            Compression     `json:"compression"                doc:"zstd, lz4 or none."`
 	CompressionLevel       int             `json:"compression_level"          doc:"The zstd level, 1 to 22. A faster level is used while it compresses samples of the queue to within 1% of this level's size."`
-	PrefetchCount          int             `json:"prefetch_count"             doc:"Messages in flight when reading a stream over AMQP 0-9-1, or a queue by basic.get. It never limits what is captured; 0 lets the engine choose."`
+	PrefetchCount          int             `json:"prefetch_count"             doc:"Messages in flight when reading a stream over AMQP 0-9-1, or a queue by basic.get, and the most that a drain asks for at once. It never limits what is captured; 0 lets the engine choose."`
 	RequeueStrategy        RequeueStrategy `json:"requeue_strategy"           doc:"How messages are returned: cancel, nack, reject or get. Overridden where it would harm the queue."`
 	MaxConcurrentQueues    int             `json:"max_concurrent_queues"      doc:"How many queues are read at once."`
 	CheckpointIntervalSecs int             `json:"checkpoint_interval_secs"   doc:"The longest time between finishing a piece of work and recording it."`
@@ -41,6 +41,7 @@ type Backup struct {
 	MaxHeldBytes           int64           `json:"max_held_bytes"             doc:"Broker memory that reads may use where the node's headroom cannot be read."`
 	ForceQueues            []string        `json:"force_queues,omitempty"     doc:"Queues to read in spite of the rules that protect them and the broker; * and ? are wildcards." job:"defines"`
 	AllowPartialQueues     []string        `json:"allow_partial_queues,omitempty" doc:"Queues that may be unread or incomplete without failing the job; * and ? are wildcards. The backup is still recorded as partial. Any other shortfall fails the job."`
+	Drain                  []string        `json:"drain,omitempty" doc:"Queues whose messages are moved into the backup: each is removed from its queue once it is stored, so the backup is the only copy. * and ? are wildcards. It needs a fixed backup_id." job:"defines"`
 	SpoolDir               string          `json:"spool_dir,omitempty"        doc:"Where segments wait for upload. Defaults to the system's temporary directory."`
 	Journal                Journal         `json:"journal" doc:"Record every message that arrives in some queues. Only the executor's continuous backup can."`
 }
@@ -86,6 +87,7 @@ func (b Backup) Validate() error {
 	checkNames(&f, "force_queues", b.ForceQueues)
 	checkNames(&f, "allow_partial_queues", b.AllowPartialQueues)
 	localPath(&f, "spool_dir", b.SpoolDir)
+	b.checkDrain(&f)
 	b.Journal.check(&f, !b.StopAtCurrentDepth)
 	return f.err()
 }

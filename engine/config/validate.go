@@ -87,6 +87,7 @@ func (j Job) checkBackup(f *findings) {
 		f.include(j.Source.Validate())
 	}
 	f.include(j.Backup.Validate())
+	j.checkDrainStorage(f)
 	if j.Encryption.Identity != "" && len(j.Encryption.Recipients) == 0 {
 		f.add("encryption.recipients", "is missing, and identity alone would leave the backup unencrypted. "+
 			"Add the public key, which age-keygen -y prints")

@@ -3,11 +3,11 @@ package manifest
 // InFlight describes messages that a backup has stored, and that their queue may still have
 // because the acknowledgement was yet to be sent. Package redelivery writes and reads it.
 type InFlight struct {
-	// Stored has a digest of each such message, in the order of delivery.
+	// Stored has a digest of each such message.
 	Stored []byte `json:"stored"`
 	// Next has a digest of each message that was delivered after them, and is not stored.
 	Next []byte `json:"next,omitempty"`
-	// Last means that the queue had nothing more, and no consumer of the backup to deliver to.
+	// Last means that the queue had no other message that was ever delivered, and no consumer of the backup to deliver to.
 	Last bool `json:"last,omitempty"`
 	// Behind means that a quorum queue may put the messages behind others that were returned earlier.
 	Behind bool `json:"behind,omitempty"`

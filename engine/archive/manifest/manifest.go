@@ -20,7 +20,7 @@ type Status string
 const (
 	Complete Status = "complete"
 	Partial  Status = "partial"
-	// Running is a continuous backup, restorable up to its last segment.
+	// Running is a continuous backup or an unfinished drain, restorable up to its last segment.
 	Running Status = "running"
 	// Unfinished is never stored: it is a folder with no manifest.
 	Unfinished Status = "unfinished"
@@ -112,6 +112,9 @@ type Queue struct {
 	Accepted bool `json:"accepted,omitempty"`
 	// Drained means that the messages were moved out of the queue, so the backup is their only copy.
 	Drained bool `json:"drained,omitempty"`
+	// Drain is set until the drain has ended. MaybeTwice is how many of the messages a resumed drain may have stored twice.
+	Drain      *Drain `json:"drain,omitempty"`
+	MaybeTwice int64  `json:"maybe_twice,omitempty"`
 
 	MessageCount int64 `json:"message_count"`
 	// The first and last capture times; null for an empty queue.

@@ -30,6 +30,7 @@ type uploader struct {
 	// A segment's key is its name between prefix and extension.
 	prefix, extension string
 	onStored          func(manifest.Segment) error
+	retry             func(context.Context, func() error) error
 	// room has an element for each segment in the spool. It is nil unless throttled.
 	room chan struct{}
 	wake wait.Signal
@@ -89,7 +90,7 @@ func (u *uploader) store(ctx context.Context, batch []*spooledSegment) error {
 		}
 		batch = batch[created:]
 		if errors.Is(createErr, storage.ErrExists) {
-			createErr = u.skipTakenNumbers(ctx)
+			createErr = u.request(ctx, func() error { return u.skipTakenNumbers(ctx) })
 		}
 		if createErr != nil {
 			return fmt.Errorf("store a segment: %w", createErr)
@@ -107,7 +108,9 @@ func (u *uploader) create(ctx context.Context, batch []*spooledSegment) (int, er
 		segment.Sequence, segment.Key = u.next, u.prefix+manifest.SegmentName(u.next)+u.extension
 		u.next++
 		sending.Go(func() {
-			errs[i] = u.folder.Store.Create(ctx, u.folder.Key(segment.Key), segment.data.ForStorage(), segment.SizeBytes)
+			errs[i] = u.request(ctx, func() error {
+				return u.folder.Store.Create(ctx, u.folder.Key(segment.Key), segment.data.ForStorage(), segment.SizeBytes)
+			})
 		})
 	}
 	sending.Wait()
@@ -123,6 +126,13 @@ func (u *uploader) create(ctx context.Context, batch []*spooledSegment) (int, er
 		}
 	}
 	return first, errs[first]
+}
+
+func (u *uploader) request(ctx context.Context, call func() error) error {
+	if u.retry == nil {
+		return call()
+	}
+	return u.retry(ctx, call)
 }
 
 // skipTakenNumbers continues after the segments that an earlier or a racing job has stored.

@@ -27,6 +27,8 @@ type WriterOptions struct {
 	// OnStored is called with each segment once it is durable, in order, from
 	// another goroutine. An error fails the writer.
 	OnStored func(manifest.Segment) error
+	// Retry, if set, makes each upload, and may repeat it. Calls may overlap.
+	Retry func(ctx context.Context, upload func() error) error
 }
 
 // Writer turns one queue's records into stored segments. Its work is a
@@ -88,6 +90,13 @@ func (w *Writer) Append(r *message.Message) error {
 		w.endSegment()
 	}
 	return nil
+}
+
+// EndSegment has the open segment stored now, however small it is.
+func (w *Writer) EndSegment() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.endSegment()
 }
 
 // Failed is closed once the writer has failed or ended. Close gives the cause.

@@ -61,6 +61,7 @@ func (ws *Writers) Start(ctx context.Context, prefix string, options WriterOptio
 		prefix:    prefix,
 		extension: ws.compressor.extension + ws.recipients.extension(),
 		onStored:  options.OnStored,
+		retry:     options.Retry,
 		wake:      wait.NewSignal(),
 		next:      max(options.FirstSequence, 1),
 	}

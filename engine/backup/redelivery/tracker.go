@@ -146,13 +146,16 @@ func (t *Tracker) Forget(through uint64) {
 	}
 }
 
-// Expected returns how many messages that were stored earlier are known to be yet to come.
+// Expected returns how many deliveries are still needed for the messages that were stored
+// earlier: all of a batch that is back, and one to learn whether another batch is.
 func (t *Tracker) Expected() (pending int64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, m := range t.matchers {
-		if m.earlier.Returned || m.orderCanProve() {
+		if m.earlier.Returned {
 			pending += m.pending
+		} else if m.orderCanProve() {
+			pending++
 		}
 	}
 	return pending

@@ -48,6 +48,9 @@ func (f *File) checkSafeguards() (problems []*config.FieldError) {
 	add := func(path, problem string) {
 		problems = append(problems, &config.FieldError{Path: path, Problem: problem})
 	}
+	if f.hasGeneratedID && f.Job.Backup.Drains() {
+		add("backup_id", "has "+Timestamp+", so with backup.drain every retry or repeat of the job would begin a new drain. Give the drain a fixed id")
+	}
 	checkTLS := func(section string, broker config.Broker) {
 		if enabled := section + ".tls.enabled"; broker.HasUnusedCertificates() && !f.has(enabled) {
 			add(enabled, "is missing, so the certificates would not be used. Set it to true or false")

@@ -48,6 +48,7 @@ func (d *decoder) valueOf(placeholder string, at place) string {
 		return ""
 	case Timestamp:
 		if at.path == "backup_id" && d.options.Mode == config.ModeBackup {
+			d.file.hasGeneratedID = true
 			return d.options.Now.UTC().Format(timestampLayout)
 		}
 		return placeholder

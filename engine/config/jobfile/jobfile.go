@@ -41,6 +41,8 @@ type File struct {
 
 	name  string
 	lines map[string]int
+	// hasGeneratedID means that backup_id has {timestamp} in it.
+	hasGeneratedID bool
 }
 
 // Read returns the job in r, or each of its errors as an [Error], joined. name is for messages.

@@ -1,0 +1,105 @@
+package drain
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"sync"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+)
+
+// removalTimeout bounds the wait for a quorum queue to apply the last acknowledgement.
+const removalTimeout = 10 * time.Second
+
+// channel asks one queue for windows of messages. It is safe for concurrent use.
+type channel struct {
+	*amqp091.Channel
+
+	conn  *amqp091.Conn
+	facts safety.Facts
+	get   bool
+
+	// mu keeps requests apart, because their answers do not say which request they belong to.
+	mu sync.Mutex
+	// consumer is the tag of the consumer that is not yet cancelled, if any.
+	consumer  string
+	consumers int
+}
+
+func openChannel(ctx context.Context, conn *amqp091.Conn, facts safety.Facts, method safety.Method, in *receiver) (*channel, error) {
+	opened, err := conn.OpenChannel(ctx, amqp091.Listener{OnDelivery: in.onDelivery, OnGetEmpty: in.onGetEmpty})
+	return &channel{Channel: opened, conn: conn, facts: facts, get: method.Get}, err
+}
+
+// request asks for so many messages. The last window must be full.
+func (c *channel) request(ctx context.Context, messages int64) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.get {
+		return c.Get(ctx, c.facts.Queue.Name, int(messages))
+	}
+	// At the lowest priority we get only the messages that the application has no room for.
+	arguments := map[string]any{"x-priority": int32(math.MinInt32)}
+	if c.facts.Queue.Type == config.Quorum && c.facts.Version.TakesConsumerTimeout() {
+		arguments["x-consumer-timeout"] = broker.ConsumerTimeout.Milliseconds()
+	}
+	// Tags have a fixed width, because before 4.0 a quorum queue takes messages back in the tags' text order.
+	c.consumers++
+	tag := fmt.Sprintf("%s%010d", broker.ConsumerTagPrefix, c.consumers)
+	// The new consumer comes first, so that the queue has work while the old one is cancelled.
+	if err := c.Consume(ctx, c.facts.Queue.Name, tag, int(messages), arguments); err != nil {
+		return err
+	}
+	return c.replaceConsumer(ctx, tag)
+}
+
+// stop ends the deliveries.
+func (c *channel) stop(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.replaceConsumer(ctx, "")
+}
+
+func (c *channel) replaceConsumer(ctx context.Context, tag string) error {
+	old := c.consumer
+	if c.consumer = tag; old == "" {
+		return c.Err()
+	}
+	return c.Cancel(ctx, old)
+}
+
+func (c *channel) inspect(ctx context.Context) (broker.QueueState, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.Inspect(ctx, c.facts.Queue.Name)
+}
+
+// remove acknowledges the deliveries up to the given one, and returns once the broker has that.
+func (c *channel) remove(ctx context.Context, through uint64) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	const multiple = true
+	if err := c.Ack(ctx, through, multiple); err != nil {
+		return err
+	}
+	return c.Sync(ctx)
+}
+
+// awaitRemoval keeps the channel open until a quorum queue has applied the acknowledgements, which only the channel
+// would send again to a new leader. The queue counts a cancelled consumer for as long as it has messages.
+func (c *channel) awaitRemoval(ctx context.Context) error {
+	if c.facts.Queue.Type != config.Quorum {
+		return nil
+	}
+	_, err := wait.Backoff(ctx, removalTimeout, time.Millisecond, pollInterval, func() (bool, error) {
+		state, err := c.conn.Depth(ctx, c.facts.Queue.Name)
+		return state.Consumers <= c.facts.State.Consumers, err
+	})
+	return err
+}

@@ -1,0 +1,128 @@
+package drain
+
+import (
+	"sync"
+	"time"
+
+	"terraform-provider-rabbitmqbackup/engine/archive/segment"
+	"terraform-provider-rabbitmqbackup/engine/backup/capture"
+	"terraform-provider-rabbitmqbackup/engine/backup/redelivery"
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
+)
+
+// receiver counts deliveries, and writes those that are not stored yet. They arrive on the
+// connection's goroutine, so nothing here waits for the broker or for storage.
+type receiver struct {
+	queue   broker.Queue
+	method  safety.Method
+	tracker *redelivery.Tracker
+	writer  *segment.Writer
+	meter   *event.Meter
+	// wake is sent when the answers reach wakeAfter.
+	wake wait.Signal
+
+	mu        sync.Mutex
+	state     progress
+	wakeAfter uint64
+	closed    bool
+	// ended and doubtful are the deliveries, and the doubtful ones, in the windows that have ended.
+	ended    uint64
+	doubtful int64
+}
+
+// progress is what a channel has had.
+type progress struct {
+	delivered, emptyGets uint64
+	appended, bytes      int64
+	// redelivered is the flag of the newest delivery.
+	redelivered bool
+	sawPriority bool
+	// returns is the highest delivery count in the open window.
+	returns int64
+	// lastDelivery is the newest delivery that the broker would drop on its return.
+	lastDelivery uint64
+}
+
+func (p progress) answers() uint64 { return p.delivered + p.emptyGets }
+
+func (r *receiver) onDelivery(d *amqp091.Delivery) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return
+	}
+	p := &r.state
+	p.delivered, p.redelivered = d.Tag, d.Redelivered
+	p.bytes += int64(len(d.Exchange) + len(d.RoutingKey) + len(d.Properties) + len(d.Body))
+	properties, _ := content.Parse(d.Properties)
+	if priority, set := properties.Octet(content.Priority); set && int(priority) >= r.method.OvertakesFrom {
+		p.sawPriority = true
+	}
+	var returns int64
+	// On a first delivery, a count in the headers comes from the publisher.
+	if r.queue.Type == config.Quorum && d.Redelivered {
+		returns, _ = properties.Counter(content.DeliveryCountHeader)
+	}
+	if p.returns = max(p.returns, returns); r.queue.Limited && returns >= r.queue.DeliveryLimit {
+		p.lastDelivery = d.Tag
+	}
+	r.meter.Add(len(d.Body))
+	if stored := r.tracker.Add(&d.Message, d.Redelivered); !stored {
+		// After a failure no segment has this record, so its batch is never committed.
+		_ = r.writer.Append(capture.QueueMessage(&d.Message, time.Now().UnixMilli()))
+		p.appended++
+	}
+	r.wakeIfDue()
+}
+
+func (r *receiver) onGetEmpty() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.state.emptyGets++
+	r.wakeIfDue()
+}
+
+func (r *receiver) wakeIfDue() {
+	if r.state.answers() == r.wakeAfter {
+		r.wake.Send()
+	}
+}
+
+func (r *receiver) wakeAt(answers uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.wakeAfter = answers
+}
+
+func (r *receiver) progress() progress {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.state
+}
+
+// endWindow ends the open segment, and returns the deliveries since the last call.
+func (r *receiver) endWindow() batch {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.state.delivered == r.ended {
+		return batch{}
+	}
+	r.writer.EndSegment()
+	r.meter.Flush()
+	doubtful := r.tracker.Doubtful()
+	window := batch{windows: 1, through: r.state.delivered, records: r.state.appended, returns: r.state.returns, doubtful: doubtful - r.doubtful}
+	r.ended, r.doubtful, r.state.returns = r.state.delivered, doubtful, 0
+	return window
+}
+
+func (r *receiver) close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closed = true
+}

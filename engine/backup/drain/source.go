@@ -1,0 +1,195 @@
+// Package drain moves the messages of classic and quorum queues into a backup.
+//
+// A message is acknowledged only after its segment, and a running manifest that lists the segment,
+// are stored. So at every moment it is in its queue, or in a backup that can be restored, or in both.
+// That manifest is also all that a later run needs to resume.
+package drain
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/backup/capture"
+	"terraform-provider-rabbitmqbackup/engine/backup/discover"
+	"terraform-provider-rabbitmqbackup/engine/backup/queue"
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/reason"
+)
+
+// Inspector is the part of [queue.Source] that gathers facts.
+type Inspector interface {
+	InspectForRemoval(ctx context.Context, conn *amqp091.Conn, q discover.Queue, dryRun bool) (queue.Inspection, error)
+	FreeMemory(ctx context.Context) (int64, error)
+}
+
+// Source drains the queues of one broker. It is safe for concurrent use.
+type Source struct {
+	broker    *discover.Broker
+	inspector Inspector
+	settings  capture.Settings
+	backup    *Backup
+	// active counts the queues that are being drained, which share the broker's memory.
+	active atomic.Int64
+}
+
+// NewSource refuses a job whose backup.drain does not fit the selected queues. It makes no request.
+func NewSource(b *discover.Broker, inspector Inspector, settings capture.Settings, backup *Backup, selected []discover.Queue) (*Source, error) {
+	s := &Source{broker: b, inspector: inspector, settings: settings, backup: backup}
+	if err := backup.checkCluster(b.Cluster); err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(selected, func(q discover.Queue) bool { return q.IsStream() && s.names(q) }); i >= 0 {
+		return nil, &config.FieldError{Path: "backup.drain", Problem: fmt.Sprintf("matches stream %q in vhost %q, and no client can remove messages from a stream. "+
+			"Narrow the pattern, or leave streams out with source.queues.types", selected[i].Name, selected[i].Vhost)}
+	}
+	for _, pattern := range settings.Drain {
+		if !backup.HasBegun() && !slices.ContainsFunc(selected, func(q discover.Queue) bool { return config.MatchAny([]string{pattern}, q.Name) }) {
+			return nil, &config.FieldError{Path: "backup.drain", Problem: fmt.Sprintf("%q matches no selected queue, so nothing was drained. "+
+				"Correct the pattern, or add the queue to source.queues", pattern)}
+		}
+	}
+	return s, nil
+}
+
+func (s *Source) names(q discover.Queue) bool { return config.MatchAny(s.settings.Drain, q.Name) }
+
+// Takes reports whether the queue is one to drain. A stream that appears during the job is only read.
+func (s *Source) Takes(q discover.Queue) bool { return s.names(q) && !q.IsStream() }
+
+// Preview counts the messages that would be removed.
+func (s *Source) Preview(ctx context.Context, q discover.Queue) (counts capture.Counts, err error) {
+	entry, begun := s.backup.entry(q)
+	if begun && entry.Drain == nil {
+		return capture.Counts{Messages: new(int64)}, nil
+	}
+	err = s.broker.Pool.Use(ctx, q.Vhost, func(conn *amqp091.Conn) error {
+		facts, err := s.inspector.InspectForRemoval(ctx, conn, q, true)
+		if err != nil {
+			return err
+		}
+		counts = capture.Counts{Messages: new(facts.State.Ready), Unacknowledged: facts.Unacknowledged}
+		if begun {
+			*counts.Messages = min(facts.State.Ready, max(0, remaining(entry)))
+		}
+		_, err = s.decide(ctx, conn, &facts, entry)
+		return err
+	})
+	return counts, err
+}
+
+// remaining is how many messages the drain has yet to store.
+func remaining(entry manifest.Queue) int64 {
+	return entry.Drain.Depth - entry.RecordCount() + entry.MaybeTwice
+}
+
+// decide is the one decision of a run and a dry run. entry is zero for a drain that has not begun.
+// It adds the drain's own returns to the facts.
+func (s *Source) decide(ctx context.Context, conn *amqp091.Conn, facts *queue.Inspection, entry manifest.Queue) (safety.Method, error) {
+	var attempts int64
+	held := facts.State.Ready
+	if facts.Unacknowledged != nil {
+		held += *facts.Unacknowledged
+	}
+	switch {
+	case entry.Drain != nil:
+		attempts, facts.Usage.Returns = entry.Drain.Attempts, max(facts.Usage.Returns, entry.Drain.Returns)
+	case held < s.settings.MinMessages:
+		return safety.Method{}, capture.ErrTooFewMessages
+	}
+	verdict := safety.DecideDrain(facts.Facts, attempts)
+	switch {
+	case facts.State.Ready == 0:
+		return verdict.Method, nil
+	case verdict.Refusal != nil:
+		return verdict.Method, verdict.Refusal.Reason()
+	default:
+		return verdict.Method, s.backup.keyOf(facts.Listed).check(ctx, conn)
+	}
+}
+
+// Capture drains the queue, through as many outages as it takes.
+func (s *Source) Capture(ctx context.Context, task capture.Task) (record capture.Record, err error) {
+	q := task.Queue
+	if entry, begun := s.backup.entry(q); begun && entry.Drain == nil {
+		record.Queue = entry
+		if entry.QueueType == config.Quorum {
+			record.Account = capture.ResumeAccount(q, s.broker.Version, nil)
+		}
+		return record, nil
+	}
+	s.active.Add(1)
+	defer s.active.Add(-1)
+	var answered bool
+	err = capture.Retry(ctx, q.Events.Log(), s.settings.OutageTimeout, isOutage, func() (gained bool, err error) {
+		before, _ := s.backup.entry(q)
+		answered = false
+		err = s.broker.Pool.Use(ctx, q.Vhost, func(conn *amqp091.Conn) (err error) {
+			answered = true
+			record, err = s.attempt(ctx, conn, task)
+			return err
+		})
+		if !answered {
+			answered, err = amqp091.IsVhostRefusal(err), capture.AsOutage(err)
+		}
+		after, _ := s.backup.entry(q)
+		return len(after.Segments) > len(before.Segments), err
+	})
+	if err == nil || ctx.Err() != nil {
+		return record, err
+	}
+	if capture.IsTransient(err) && !(answered && errors.Is(err, broker.ErrUnavailable)) {
+		err = capture.BrokerLost(err)
+	}
+	return s.giveUp(ctx, q, err)
+}
+
+// isOutage includes the consumer timeout, which only a wait for storage can run into.
+func isOutage(err error) bool {
+	return capture.IsTransient(err) || errors.Is(err, broker.ErrHeldTooLong)
+}
+
+// giveUp ends a drain that no later run could continue. Any other that has begun fails the job, so that it can be resumed.
+func (s *Source) giveUp(ctx context.Context, q discover.Queue, cause error) (capture.Record, error) {
+	entry, begun := s.backup.entry(q)
+	switch unread, short := capture.Shortfall(q, cause); {
+	case !begun && short:
+		return capture.Record{Queue: unread}, nil
+	case !begun:
+		return capture.Record{}, cause
+	case errors.Is(cause, broker.ErrNotFound):
+		entry = asDeleted(entry)
+	case errors.Is(cause, broker.ErrAborted):
+		entry = conclude(entry, reason.Aborted.Because("the broker aborted the drain after %d of %d messages, of which the last may still be in the queue too: %v. "+
+			"Look for the cause in the broker's log", entry.RecordCount(), entry.Drain.Depth, cause))
+	default:
+		return capture.Record{}, cause
+	}
+	return capture.Record{Queue: entry}, s.backup.commit(ctx, entry)
+}
+
+// conclude returns the entry of a drain that has ended, short of its end if there is a reason.
+func conclude(entry manifest.Queue, short reason.Reason) manifest.Queue {
+	entry.Drain, entry.MessageCount = nil, entry.RecordCount()
+	if entry.Conclude(manifest.Captured, short); short.Code != "" {
+		entry.Status = manifest.Truncated
+	}
+	return entry
+}
+
+func asDeleted(entry manifest.Queue) manifest.Queue {
+	return conclude(entry, reason.Deleted.Because("the queue was deleted when %d of its %d messages had been drained. "+
+		"If the rest are needed, restore them from an earlier backup", entry.RecordCount(), entry.Drain.Depth))
+}
+
+// Begin lets queues be drained into the draft. newManifest is called concurrently.
+func (s *Source) Begin(draft *archive.Draft, claim *archive.Claim, newManifest func([]manifest.Queue) *manifest.Manifest) {
+	s.backup.draft, s.backup.claim, s.backup.newManifest = draft, claim, newManifest
+}
