@@ -14,6 +14,7 @@ func TestErrorsPointAtTheirAttribute(t *testing.T) {
 		s.configure(
 			block(`resource "rabbitmqbackup_backup" "it"`, `backup_id = "a/b"`, `compression = "gzip"`, "stop_at_current_depth = false",
 				`queues = { types = ["lazy"] }`, `timeouts = { create = "soon" }`, `force_queues = [null]`),
+			block(`resource "rabbitmqbackup_backup" "journaled"`, `journal = { queues = ["orders"] }`),
 			restoreBlock(`backup_id = "latest"`, `manifest_checksum = "abc"`, `time_window_start = "yesterday"`, "max_concurrent_queues = 0"),
 			block(`resource "rabbitmqbackup_restore" "unpinned"`, namedFirst, `manifest_checksum = ""`),
 			block(`resource "rabbitmqbackup_prune" "it"`, `backup_ids = ["../up"]`),
@@ -23,6 +24,7 @@ func TestErrorsPointAtTheirAttribute(t *testing.T) {
 			fails("cannot name a folder", `at backup_id = "a/b"`).
 			fails("zstd", "at compression =").
 			fails("continuous", "executor", "at stop_at_current_depth =").
+			fails("Remove journal here", "executor", "at journal =").
 			fails("queues.types", "quorum", "at queues =").
 			fails("timeouts.create", "at timeouts =").
 			fails("null", "at force_queues =").

@@ -53,6 +53,8 @@ func TestEachInvalidSettingIsNamed(t *testing.T) {
 			"source.queues.min_messages":        {`-1`},
 			"backup.segment_max_bytes":          {`0`},
 			"backup.segment_max_interval_ms":    {`0`, `9223372036854775807`},
+			"backup.journal.queues":             {`["orders"]`},
+			"backup.journal.max_bytes":          {`4096`},
 			"backup.compression":                {`"gzip"`},
 			"backup.compression_level":          {`0`, `23`},
 			"backup.prefetch_count":             {`-1`, `65536`},

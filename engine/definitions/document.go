@@ -14,6 +14,8 @@ type Document struct {
 	// Header has the top-level keys that are not lists of objects.
 	Header  Table
 	Objects []Object
+	// Companions counts each vhost's companion queues. They are no objects, but count against a limit on queues.
+	Companions map[string]int64
 }
 
 // All returns the objects of one kind.
@@ -23,7 +25,7 @@ func (d *Document) All(kind Kind) []Object {
 
 // Filter returns the document with only the objects that keep accepts.
 func (d *Document) Filter(keep func(Object) bool) *Document {
-	kept := &Document{Header: d.Header}
+	kept := &Document{Header: d.Header, Companions: d.Companions}
 	for _, o := range d.Objects {
 		if keep(o) {
 			kept.Objects = append(kept.Objects, o)

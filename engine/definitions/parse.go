@@ -6,17 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"terraform-provider-rabbitmqbackup/engine/broker"
 )
 
 // MaxBytes is the size of the largest document that is read.
 const MaxBytes = 256 << 20
 
 // Parse reads an export, or a file written by hand in that form. It leaves out
-// this tool's own queues and exchanges, and their bindings. The error names every
+// this tool's own queues, exchanges and policies, and their bindings. The error names every
 // faulty object, and quotes no value.
 func Parse(data []byte) (*Document, error) {
 	top, err := decode(data)
@@ -81,6 +84,7 @@ func (p *parser) readEntry(kind Kind, fields Table) (faults []string) {
 		return faults
 	}
 	if o.isOwn() {
+		p.countCompanion(o)
 		return nil
 	}
 	key := o.Key()
@@ -91,6 +95,16 @@ func (p *parser) readEntry(kind Kind, fields Table) (faults []string) {
 		return []string{fmt.Sprintf("defines %s again, differently. Remove one of the two entries", key)}
 	}
 	return nil
+}
+
+func (p *parser) countCompanion(o Object) {
+	if o.Kind != KindQueue || !strings.HasPrefix(o.Name(), broker.JournalPrefix) {
+		return
+	}
+	if p.doc.Companions == nil {
+		p.doc.Companions = map[string]int64{}
+	}
+	p.doc.Companions[o.Vhost()]++
 }
 
 func decode(data []byte) (Table, error) {

@@ -87,9 +87,12 @@ func (f *Finder) FindStreams(ctx context.Context) ([]Queue, error) {
 func (f *Finder) MarkQueuesCaptured() { f.onlyStreams = true }
 
 func (f *Finder) excludes(q Queue) bool {
-	isOurs := q.Exclusive && strings.HasPrefix(q.Name, broker.OwnPrefix) || strings.HasPrefix(q.Name, broker.JournalPrefix)
+	isOurs := q.Exclusive && strings.HasPrefix(q.Name, broker.OwnPrefix)
 	return isOurs || !f.selection.Matches(q.Vhost, q.Name, q.Type)
 }
+
+// isCompanion reports whether a queue belongs to a journal, of this job or another. No selection sees those.
+func isCompanion(q Queue) bool { return strings.HasPrefix(q.Name, broker.JournalPrefix) }
 
 type lister func(ctx context.Context, vhost string) ([]Queue, error)
 
@@ -147,7 +150,7 @@ func (f *Finder) listQueues(ctx context.Context, vhosts []string, listVhost list
 		}
 		err = fmt.Errorf("%s has permissions on no vhost. For each vhost to back up, %s", login, login.GrantRemedy(example))
 	}
-	return slices.Concat(listings...), err
+	return slices.DeleteFunc(slices.Concat(listings...), isCompanion), err
 }
 
 // UnreadVhosts returns the vhosts whose queues could not be listed, sorted.

@@ -188,6 +188,7 @@ func (c checker) argument(o definitions.Object, name, key string) {
 // queueLimits checks the limits that are in force while the queues are created.
 func (c checker) queueLimits(added map[string]int64) {
 	present := map[string]int64{}
+	maps.Copy(present, c.target.Current.Companions)
 	for _, o := range c.target.Current.All(definitions.KindQueue) {
 		present[o.Vhost()]++
 	}

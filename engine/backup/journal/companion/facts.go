@@ -49,6 +49,13 @@ type facts struct {
 	rejected map[string]reason.Reason
 }
 
+func (f *facts) setPolicies(document *definitions.Document) {
+	f.topology, f.policies = document.Topology(), nil
+	for _, o := range document.Objects {
+		f.policies = append(f.policies, o.Policy())
+	}
+}
+
 func (f facts) rulesOf(q management.Queue) definitions.Rules {
 	return f.topology.Rules(definitions.Queue{Vhost: q.Vhost, Name: q.Name, Type: q.Type, Arguments: definitions.TableOf(q.Arguments)})
 }

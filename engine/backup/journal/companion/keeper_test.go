@@ -92,7 +92,10 @@ func TestACompanionFollowsItsQueue(t *testing.T) {
 		v.OperatorPolicy(t, "strict", ".*", map[string]any{"message-ttl": 600_000})
 		equal(t, "the refusal", j.sync(t)["orders"].Refusal.Code, reason.JournalPolicy)
 		equal(t, "the bindings", sourcesOf(t, v, first.Companion), nil)
-		b.API(t, http.MethodDelete, testbed.Path("operator-policies", v.Name, "strict"), nil, nil)
+		// This is the remedy that the refusal gives.
+		b.API(t, http.MethodPut, testbed.Path("operator-policies", v.Name, "journal-companions"), map[string]any{
+			"pattern": `^rabbitmq-backup\.journal\.`, "apply-to": "queues", "priority": 1, "definition": map[string]any{"delivery-limit": 1_000_000_000},
+		}, nil)
 		equal(t, "a gap after the refusal", j.restart().sync(t)["orders"].BoundAt.After(added.BoundAt), true)
 
 		whole := j.sync(t)["orders"]

@@ -103,8 +103,8 @@ func (f facts) obeyOperator(s *State, companion string) reason.Reason {
 	for _, p := range f.operatorPolicies(companion) {
 		if harm := harmOf(p.Definition); harm != "" {
 			return reason.JournalPolicy.Because("operator policy %q would apply to the companion queue, and %s. Exempt companions with: "+
-				`rabbitmqctl set_operator_policy --vhost=%s --priority=%d --apply-to=queues journal-companions %s '{"max-length-bytes":%d}'`,
-				p.Name, harm, terminal.Quote(f.vhost), p.Priority+1, terminal.Quote("^"+regexp.QuoteMeta(broker.JournalPrefix)), s.MaxBytes)
+				`rabbitmqctl set_operator_policy --vhost=%s --priority=%d --apply-to=queues journal-companions %s '{"delivery-limit":%d}'`,
+				p.Name, harm, terminal.Quote(f.vhost), p.Priority+1, terminal.Quote("^"+regexp.QuoteMeta(broker.JournalPrefix)), deliveryLimit)
 		}
 		lower := func(limit *int64, key string) {
 			if value, set := p.Definition.Int(key); set && value < *limit {

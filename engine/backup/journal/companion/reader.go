@@ -86,10 +86,7 @@ func (r *reader) readPolicies(ctx context.Context, id ID, f *facts) error {
 	if err != nil {
 		return err
 	}
-	f.topology = document.Topology()
-	for _, o := range document.Objects {
-		f.policies = append(f.policies, o.Policy())
-	}
+	f.setPolicies(document)
 	f.ownPolicy, err = readOwnPolicy(ctx, r.client, r.vhost, id)
 	return err
 }
