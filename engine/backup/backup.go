@@ -43,7 +43,7 @@ type Result struct {
 }
 
 // Run takes the job's backup, or resumes it. On an error there is no manifest,
-// unless the error says that the source has lost messages which the backup holds.
+// unless the error says that the backup holds messages which the source has lost, or which were drained.
 func Run(ctx context.Context, job config.Job, store storage.Store, observer event.Observer, options Options) (*Result, error) {
 	backups, err := archive.New(store, job.Encryption)
 	if err != nil {
@@ -51,7 +51,7 @@ func Run(ctx context.Context, job config.Job, store storage.Store, observer even
 	}
 	options.Pace = options.Pace.WithDefaults()
 	var claim *archive.Claim
-	if !job.Backup.StopAtCurrentDepth {
+	if !job.Backup.StopAtCurrentDepth || job.Backup.Drains() {
 		if ctx, claim, err = backups.Claim(ctx, job.BackupID, options.Pace.ClaimLapse, observer.Log()); err != nil {
 			return nil, err
 		}
@@ -119,8 +119,9 @@ func runCycle(ctx context.Context, backups *archive.Archive, claim *archive.Clai
 			included: job.Backup.IncludeDefinitions, vhosts: job.Source.Queues.Vhosts,
 		},
 	}
+	in.drains.Begin(draft, claim, func(entries []manifest.Queue) *manifest.Manifest { return r.newManifest(entries, nil) })
 	result, err := r.execute(ctx, stream.AddUnlisted(queues, begun, in.broker.Catalog))
-	if len(collector.dropped) > 0 {
+	if err = in.drains.Explain(err); len(collector.dropped) > 0 {
 		return nil, messagesLost(job.BackupID, collector.dropped, err)
 	}
 	if err != nil && r.hasJournaled {
@@ -155,7 +156,7 @@ func findFinished(ctx context.Context, backups *archive.Archive, job config.Job,
 	case stored.Manifest.Fingerprint != job.BackupFingerprint():
 		return nil, idTaken(job, "a job with another selection, labels or triggers")
 	case stored.Manifest.Status == manifest.Running:
-		return nil, nil // A continuous backup resumes.
+		return nil, nil // A continuous backup or a drain resumes.
 	case !options.Adopt && job.OffsetStorage == nil:
 		return nil, idTaken(job, "a finished backup, which never changes")
 	case len(job.Encryption.Recipients) > 0 && slices.ContainsFunc(stored.Manifest.Contents(), func(o manifest.Object) bool { return !o.Encrypted() }):

@@ -28,6 +28,9 @@ func TestMain(m *testing.M) {
 	if os.Getenv(killedJobVariable) != "" {
 		runKilledJob()
 	}
+	if os.Getenv(killedDrainVariable) != "" {
+		runKilledDrain()
+	}
 	state, err := os.MkdirTemp("", "backup-test-state")
 	if err == nil {
 		err = os.Setenv("XDG_STATE_HOME", state)

@@ -63,7 +63,7 @@ func (r *run) execute(ctx context.Context, queues []discover.Queue) (*Result, er
 	if err := r.reconcile(ctx, stopped); err != nil {
 		return nil, err
 	}
-	m := r.newManifest(r.collector.entries, r.reconciler.lacks)
+	m := r.newManifest(r.sources.drains.Keep(r.collector.entries), r.reconciler.lacks)
 	// A gap does not lower the status, which says whether the queues were captured: keep rules go by that.
 	m.Journal, m.Warnings = r.journal, append(m.Warnings, r.journal.GapRemarks()...)
 	m.Status = manifest.Complete // Commit lowers the status for every shortfall.
