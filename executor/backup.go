@@ -147,7 +147,7 @@ func (b *backupCommand) plan(ctx context.Context, job config.Job) error {
 		if err := b.format.print(b.stdout, plan, planPage(plan).Print); err != nil {
 			return err
 		}
-		return plannedPartialError(plan)
+		return cmp.Or(journalRefusal(plan.Journal), plannedPartialError(plan))
 	})
 }
 
@@ -180,6 +180,7 @@ func planPage(plan *backup.Plan) *terminal.Page {
 	page.Linef("")
 	page.Table(rows, 3, 4)
 	page.List("Would not be read", engine.NotRead(plan))
+	addJournalPlan(page, plan.Journal)
 	page.List("Warnings", plan.Warnings)
 	return page
 }

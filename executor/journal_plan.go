@@ -3,8 +3,17 @@ package main
 import (
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup/journal/companion"
+	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
+
+// journalRefusal is short, because the plan has each queue's cause and remedy.
+func journalRefusal(plan *companion.Plan) error {
+	if refused := plan.Refused(); len(refused) > 0 {
+		return &config.FieldError{Path: "backup.journal.queues", Problem: terminal.Count(len(refused), "queue") + " cannot be journaled. Follow the remedies in the plan"}
+	}
+	return nil
+}
 
 // addJournalPlan adds nothing for a job without a journal.
 func addJournalPlan(page *terminal.Page, plan *companion.Plan) {
@@ -16,12 +25,10 @@ func addJournalPlan(page *terminal.Page, plan *companion.Plan) {
 	var total int64
 	for _, q := range plan.Queues {
 		row := []string{"", q.Vhost, q.Name, string(q.Action), "-", "-", q.Companion}
-		switch q.Action {
-		case companion.Journal:
+		if q.Action == companion.Journal {
 			row[4], row[5], total = terminal.Size(q.MaxBytes), terminal.Number(q.MaxLength), total+q.MaxBytes
-		case companion.Refuse:
+		} else if q.Action == companion.Refuse {
 			refusals = append(refusals, manifest.AboutQueue(q.Vhost, q.Name, q.Reason))
-		case companion.Retire:
 		}
 		rows = append(rows, row)
 	}

@@ -13,6 +13,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
 	"terraform-provider-rabbitmqbackup/engine/backup/follow"
+	"terraform-provider-rabbitmqbackup/engine/backup/journal/companion"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -31,6 +32,7 @@ type Plan struct {
 	Queues   []PlannedQueue `json:"queues"`
 	// UnreadVhosts would make the backup partial.
 	UnreadVhosts []manifest.UnreadVhost `json:"unread_vhosts,omitempty"`
+	Journal      *companion.Plan        `json:"journal,omitempty"`
 	Warnings     []string               `json:"warnings,omitempty"`
 }
 
@@ -100,6 +102,10 @@ func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer 
 	}
 	defer in.broker.Close()
 
+	journal, err := planJournal(ctx, job, cycle, store, in)
+	if err != nil {
+		return nil, err
+	}
 	in.locks.Expect(queues)
 	planned := make([]PlannedQueue, len(queues))
 	group, ctx := errgroup.WithContext(ctx)
@@ -117,7 +123,7 @@ func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer 
 	return &Plan{
 		BackupID: cycle.ID, SourceCluster: in.broker.Cluster, RabbitMQVersion: in.broker.Version.Text,
 		Queues:       slices.DeleteFunc(planned, func(q PlannedQueue) bool { return q.Status == "" }),
-		UnreadVhosts: in.finder.UnreadVhosts(), Warnings: in.warnings.Sorted(),
+		UnreadVhosts: in.finder.UnreadVhosts(), Journal: journal, Warnings: in.warnings.Sorted(),
 	}, nil
 }
 
