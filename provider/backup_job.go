@@ -35,7 +35,7 @@ const (
 
 var (
 	// backupScope names the arguments that decide which queues are read, and which must be.
-	backupScope = []string{"queues", "force_queues", "allow_partial_queues", "max_held_bytes", "requeue_strategy", "stream_enabled", "spool_dir"}
+	backupScope = []string{"queues", "force_queues", "allow_partial_queues", "max_held_bytes", "requeue_strategy", "stream_enabled", "spool_dir", "require_quiet"}
 	// backupIdentity names the other arguments that decide whether this job took a stored backup.
 	backupIdentity = []string{
 		"backup_id", "labels", "triggers", "include_definitions", "stop_at_current_depth", "stream_consumers", "allow_partial",

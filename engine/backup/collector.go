@@ -73,6 +73,7 @@ func (c *collector) reuseOrCapture(ctx context.Context, task capture.Task) error
 	record, reusable, err := c.progress.finishedQueue(ctx, c.draft, q)
 	switch {
 	case err != nil:
+	case c.sources.settings.RequireQuiet: // Nothing shows that the queue has been quiet since an earlier run.
 	case reusable:
 		q.Events.Log().Info("reusing the queue from the checkpoint", "messages", record.MessageCount)
 		if record.QueueType == config.Quorum {

@@ -43,6 +43,9 @@ type run struct {
 
 func (r *run) execute(ctx context.Context, queues []discover.Queue) (*Result, error) {
 	r.log.Info("backing up", "backup_id", r.job.BackupID, "cluster", r.sources.broker.Cluster, "queues", len(queues))
+	if err := r.sources.quiet.Start(ctx); err != nil {
+		return nil, err
+	}
 	// Definitions go first, so that storage which cannot be written fails before a message is taken.
 	err := r.definitions.save(ctx)
 	if err != nil {
@@ -61,6 +64,9 @@ func (r *run) execute(ctx context.Context, queues []discover.Queue) (*Result, er
 	}
 	stream.WarnAbout(r.collector.entries, r.job.Backup.StreamConsumers, r.sources.warnings.Add)
 	if err := r.reconcile(ctx, stopped); err != nil {
+		return nil, err
+	}
+	if err := r.sources.quiet.End(ctx, r.collector.entries); err != nil {
 		return nil, err
 	}
 	m := r.newManifest(r.sources.drains.Keep(r.collector.entries), r.reconciler.lacks)

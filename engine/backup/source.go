@@ -16,6 +16,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/backup/drain"
 	"terraform-provider-rabbitmqbackup/engine/backup/follow"
 	"terraform-provider-rabbitmqbackup/engine/backup/queue"
+	"terraform-provider-rabbitmqbackup/engine/backup/quiet"
 	"terraform-provider-rabbitmqbackup/engine/backup/stream"
 	"terraform-provider-rabbitmqbackup/engine/checkpoint"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -37,12 +38,14 @@ type Source interface {
 
 // sources is the connected broker with its sources, which a run and a dry run set up alike.
 type sources struct {
-	broker   *discover.Broker
-	finder   *discover.Finder
-	locks    *queue.Locks
-	queues   *queue.Source
-	streams  *stream.Source
-	drains   *drain.Source
+	broker  *discover.Broker
+	finder  *discover.Finder
+	locks   *queue.Locks
+	queues  *queue.Source
+	streams *stream.Source
+	drains  *drain.Source
+	// quiet is nil unless the job has require_quiet.
+	quiet    *quiet.Watch
 	settings capture.Settings
 	warnings *capture.Warnings
 	// started is when this run began, or the running backup that it continues.
@@ -75,6 +78,9 @@ func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, backup
 	}
 	if err == nil {
 		s.drains, err = drain.NewSource(s.broker, s.queues, s.settings, drained, selected)
+	}
+	if err == nil && job.Backup.RequireQuiet {
+		s.quiet, err = quiet.NewWatch(ctx, s.broker, selected, s.settings, s.drains.Takes, observer.Log())
 	}
 	if err != nil {
 		s.broker.Close()

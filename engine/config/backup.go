@@ -42,6 +42,7 @@ type Backup struct {
 	ForceQueues            []string        `json:"force_queues,omitempty"     doc:"Queues to read in spite of the rules that protect them and the broker; * and ? are wildcards." job:"defines"`
 	AllowPartialQueues     []string        `json:"allow_partial_queues,omitempty" doc:"Queues that may be unread or incomplete without failing the job; * and ? are wildcards. The backup is still recorded as partial. Any other shortfall fails the job."`
 	Drain                  []string        `json:"drain,omitempty" doc:"Queues whose messages are moved into the backup: each is removed from its queue once it is stored, so the backup is the only copy. * and ? are wildcards. It needs a fixed backup_id." job:"defines"`
+	RequireQuiet           bool            `json:"require_quiet" doc:"Fail if a selected queue has a consumer or an unacknowledged message, or changes while the backup runs. The backup waits for the broker's statistics before and after it reads."`
 	SpoolDir               string          `json:"spool_dir,omitempty"        doc:"Where segments wait for upload. Defaults to the system's temporary directory."`
 	Journal                Journal         `json:"journal" doc:"Record every message that arrives in some queues. Only the executor's continuous backup can."`
 }
@@ -86,6 +87,9 @@ func (b Backup) Validate() error {
 	}
 	checkNames(&f, "force_queues", b.ForceQueues)
 	checkNames(&f, "allow_partial_queues", b.AllowPartialQueues)
+	if b.RequireQuiet && !b.StopAtCurrentDepth {
+		f.add("require_quiet", "cannot hold for a continuous backup, which follows what arrives. Remove it, or set stop_at_current_depth to true")
+	}
 	localPath(&f, "spool_dir", b.SpoolDir)
 	b.checkDrain(&f)
 	b.Journal.check(&f, !b.StopAtCurrentDepth)

@@ -29,6 +29,9 @@ func (s *Source) attempt(ctx context.Context, conn *amqp091.Conn, task capture.T
 	if err != nil {
 		return record, err
 	}
+	if begun {
+		entry = s.withStragglers(entry, facts.State.Ready)
+	}
 	method, err := s.decide(ctx, conn, &facts, entry)
 	if err != nil {
 		return record, err

@@ -67,7 +67,7 @@ func (s *Source) Takes(q discover.Queue) bool { return s.names(q) && !q.IsStream
 // Preview counts the messages that would be removed.
 func (s *Source) Preview(ctx context.Context, q discover.Queue) (counts capture.Counts, err error) {
 	entry, begun := s.backup.entry(q)
-	if begun && entry.Drain == nil {
+	if begun && s.hasEnded(entry) {
 		return capture.Counts{Messages: new(int64)}, nil
 	}
 	err = s.broker.Pool.Use(ctx, q.Vhost, func(conn *amqp091.Conn) error {
@@ -77,6 +77,7 @@ func (s *Source) Preview(ctx context.Context, q discover.Queue) (counts capture.
 		}
 		counts = capture.Counts{Messages: new(facts.State.Ready), Unacknowledged: facts.Unacknowledged}
 		if begun {
+			entry = s.withStragglers(entry, facts.State.Ready)
 			*counts.Messages = min(facts.State.Ready, max(0, remaining(entry)))
 		}
 		_, err = s.decide(ctx, conn, &facts, entry)
@@ -118,7 +119,7 @@ func (s *Source) decide(ctx context.Context, conn *amqp091.Conn, facts *queue.In
 // Capture drains the queue, through as many outages as it takes.
 func (s *Source) Capture(ctx context.Context, task capture.Task) (record capture.Record, err error) {
 	q := task.Queue
-	if entry, begun := s.backup.entry(q); begun && entry.Drain == nil {
+	if entry, begun := s.backup.entry(q); begun && s.hasEnded(entry) {
 		record.Queue = entry
 		if entry.QueueType == config.Quorum {
 			record.Account = capture.ResumeAccount(q, s.broker.Version, nil)
@@ -162,7 +163,9 @@ func (s *Source) giveUp(ctx context.Context, q discover.Queue, cause error) (cap
 	switch unread, short := capture.Shortfall(q, cause); {
 	case !begun && short:
 		return capture.Record{Queue: unread}, nil
-	case !begun:
+	case begun && entry.Drain == nil && errors.Is(cause, broker.ErrNotFound): // The queue was deleted after its drain had ended.
+		return capture.Record{Queue: entry}, nil
+	case entry.Drain == nil:
 		return capture.Record{}, cause
 	case errors.Is(cause, broker.ErrNotFound):
 		entry = asDeleted(entry)
