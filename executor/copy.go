@@ -22,7 +22,8 @@ func newCopyCommand(c *console) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "copy --path URL --backup-id ID --to URL",
 		Short: "Copy a backup to other storage, and verify it",
-		Long: `Copy a finished backup to other storage, under the same id and with the same manifest checksum.
+		Long: `Copy a finished backup to other storage, under the same id. The manifest checksum stays the same, unless
+the backup is incremental: its copy has every segment in its own folder, and so a new manifest.
 
 Each object is checked against the manifest before it is stored, and the manifest is stored last.
 Run the command again to resume a copy, or to check and repair a finished one. An encrypted
@@ -107,5 +108,8 @@ func copyPage(r *transfer.Result) *terminal.Page {
 	line("Already there, with the right checksum", r.Skipped)
 	line("In an archive tier, so checked only by size", r.Archived)
 	page.Linef("Manifest checksum: %s", r.ManifestChecksum)
+	if r.ManifestChecksum != r.SourceChecksum {
+		page.Linef("The source refers to earlier backups and the copy needs none, so the source's checksum differs: %s", r.SourceChecksum)
+	}
 	return page
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,6 +18,9 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
+// maxHoldersShown keeps the note on a stream to one line.
+const maxHoldersShown = 3
+
 // manifestReport is a backup as JSON: its manifest's fields, and its checksum.
 type manifestReport struct {
 	*manifest.Manifest
@@ -27,12 +31,14 @@ type manifestReport struct {
 	AlreadyFinished bool   `json:"already_finished,omitempty"`
 	// UnseenMessages is nil if the number is unknown.
 	UnseenMessages *int64 `json:"unseen_messages"`
+	// Referred is the part of the totals that lies in the folders of earlier backups.
+	Referred manifest.Referred `json:"referred,omitzero"`
 	// LastGoodCopies is only in the result of a backup.
 	LastGoodCopies manifest.LastGoodCopies `json:"last_good_copies,omitempty"`
 }
 
 func newManifestReport(m *manifest.Manifest, id, checksum string) manifestReport {
-	return manifestReport{Manifest: m, ID: id, Checksum: checksum, UnseenMessages: m.Unseen()}
+	return manifestReport{Manifest: m, ID: id, Checksum: checksum, UnseenMessages: m.Unseen(), Referred: m.Referred()}
 }
 
 func newDescribeCommand(c *console) *cobra.Command {
@@ -74,7 +80,7 @@ func describePage(stored *archive.Backup) *terminal.Page {
 		{"Labels", cmp.Or(terminal.Labels(m.Labels), "none")},
 		{"Messages", terminal.Number(m.TotalMessages)},
 		{"Unseen", numberIfKnown(m.Unseen())},
-		{"Stored", terminal.Size(m.TotalBytes) + " in " + terminal.Count(m.TotalSegments, "segment")},
+		{"Stored", terminal.Size(m.TotalBytes) + " in " + terminal.Count(m.TotalSegments, "segment") + referredShare(m)},
 		{"Definitions", definitions},
 		{"Encrypted", encrypted},
 		{"Written by", programName + " " + m.BackupToolVersion},
@@ -88,6 +94,25 @@ func describePage(stored *archive.Backup) *terminal.Page {
 		page.List("Note", []string{"the original rabbitmq-backup wrote this backup, and only that tool can restore the messages"})
 	}
 	return page
+}
+
+// referredShare follows a backup's size. It is empty unless some of that is in earlier backups.
+func referredShare(m *manifest.Manifest) string {
+	referred := m.Referred()
+	if referred.Segments == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" (%s new, %s in %s)", terminal.Size(m.TotalBytes-referred.Bytes), terminal.Size(referred.Bytes), terminal.Count(len(referred.Holders), "earlier backup"))
+}
+
+// reuseRemark says what an incremental read of a stream took from its base.
+func reuseRemark(q *manifest.Queue) string {
+	referred := q.Referred()
+	if referred.Segments == 0 {
+		return fmt.Sprintf("continues backup %q, and has its own copy of every segment", q.Stream.Base.BackupID)
+	}
+	return fmt.Sprintf("continues backup %q: %s stored here, and %s in the folders of %s", q.Stream.Base.BackupID,
+		terminal.Count(q.MessageCount-referred.Messages, "message"), terminal.Number(referred.Messages), strings.Join(config.Capped(referred.Holders, maxHoldersShown), ", "))
 }
 
 func backupDuration(m *manifest.Manifest) string {
@@ -136,6 +161,9 @@ func addCaveats(page *terminal.Page, m *manifest.Manifest) {
 			note("unchanged since backup %q, so it was not read again", q.UnchangedSince)
 		}
 		if q.Stream != nil {
+			if q.Stream.Base != nil {
+				note("%s", reuseRemark(&q))
+			}
 			for _, gap := range q.Stream.Gaps {
 				note("retention removed offsets %d to %d before they were read", gap.First, gap.Last)
 			}

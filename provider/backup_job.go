@@ -35,7 +35,7 @@ const (
 
 var (
 	// backupScope names the arguments that decide which queues are read, and which must be.
-	backupScope = []string{"queues", "force_queues", "allow_partial_queues", "max_held_bytes", "requeue_strategy", "stream_enabled", "spool_dir", "require_quiet"}
+	backupScope = []string{"queues", "force_queues", "allow_partial_queues", "max_held_bytes", "requeue_strategy", "stream_enabled", "spool_dir", "require_quiet", "incremental"}
 	// backupIdentity names the other arguments that decide whether this job took a stored backup.
 	backupIdentity = []string{
 		"backup_id", "labels", "triggers", "include_definitions", "stop_at_current_depth", "stream_consumers", "allow_partial",
@@ -174,8 +174,12 @@ func (b backupJob) reportPlan(plan *backup.Plan, address string, diags *diag.Dia
 func describePlanned(q backup.PlannedQueue) string {
 	text := fmt.Sprintf("%q in vhost %q (%s): ", q.Name, q.Vhost, q.QueueType)
 	switch {
+	case q.Messages == nil && q.Base != "":
+		return text + fmt.Sprintf("%d taken from backup %q, and the rest not counted until it is read", q.ReusedMessages, q.Base)
 	case q.Messages == nil:
 		return text + "not counted until it is read"
+	case q.Base != "":
+		return text + fmt.Sprintf("up to %d ready, of which %d are taken from backup %q", *q.Messages, q.ReusedMessages, q.Base)
 	case q.QueueType == config.Stream:
 		return text + fmt.Sprintf("up to %d ready", *q.Messages)
 	}

@@ -16,6 +16,7 @@ type overview struct {
 	TotalQueues     int             `json:"total_queues"     doc:"How many queues and streams the backup lists."`
 	TotalMessages   int64           `json:"total_messages"   doc:"How many messages the backup holds."`
 	TotalBytes      int64           `json:"total_bytes"      doc:"The stored size of the backup's segments."`
+	ReferredBytes   int64           `json:"referred_bytes" doc:"The part of total_bytes that an incremental backup refers to in the folders of earlier backups. The rest is new."`
 	TotalSegments   int             `json:"total_segments"   doc:"How many segments the backup has."`
 	UnseenMessages  *int64          `json:"unseen_messages" doc:"How many messages were in the queues but could not be read by any client, such as messages that consumers held. Null if that is unknown for any queue."`
 	Lacks           []reason.Reason `json:"lacks" doc:"What makes the backup partial, other than queues and virtual hosts, each with a code and a text."`
@@ -56,7 +57,7 @@ func queuesWithCaveats(m *manifest.Manifest) (queues []capturedQueue) {
 type manifestSummary struct {
 	overview
 
-	SegmentChecksums map[string]string `json:"segment_checksums" doc:"The SHA-256 of each segment, by its key in the backup's folder."`
+	SegmentChecksums map[string]string `json:"segment_checksums" doc:"The SHA-256 of each segment, by its key in the manifest."`
 }
 
 func summarize(m *manifest.Manifest) manifestSummary {
@@ -66,7 +67,7 @@ func summarize(m *manifest.Manifest) manifestSummary {
 			CreatedAt: timestamp(m.CreatedAt), CompletedAt: timestamp(m.CompletedAt),
 			SourceCluster: m.SourceCluster, RabbitMQVersion: m.RabbitMQVersion,
 			TotalQueues: len(m.Queues), TotalMessages: m.TotalMessages, TotalBytes: m.TotalBytes, TotalSegments: m.TotalSegments,
-			UnseenMessages: m.Unseen(), Lacks: m.Lacks,
+			ReferredBytes: m.Referred().Bytes, UnseenMessages: m.Unseen(), Lacks: m.Lacks,
 		},
 	}
 	for _, q := range m.Queues {

@@ -1,7 +1,6 @@
 package archive_test
 
 import (
-	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -13,7 +12,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/storage/memory"
 )
 
-var quietLog, smallSegments = slog.New(slog.DiscardHandler), archive.WriteOptions{MaxBytes: 300}
+var smallSegments = archive.WriteOptions{MaxBytes: 300}
 
 func TestReferencesNameTheFolderThatHoldsEachSegment(t *testing.T) {
 	t.Parallel()
@@ -70,7 +69,7 @@ func TestReferRefusesOrCopiesWhatAReferenceWouldNotProtect(t *testing.T) {
 					c.edit(o)
 				}
 			}})
-			base := at.Must(a.MarkBase(t.Context(), "first", quietLog))
+			base := at.Must(a.MarkBase(t.Context(), "first", at.DiscardLog))
 			defer base.Release(t.Context())
 			draft := a.NewDraft("second", smallSegments)
 			segments, err := draft.Refer(t.Context(), base, entry)
@@ -97,7 +96,7 @@ func TestABackupUnderAUsedIDLeavesWhatOthersReferTo(t *testing.T) {
 	tuesday := at.WriteIncrement(t, a, "tuesday", "monday", records[10:])
 	at.NoError(t, store.Delete(ctx, "monday/manifest.json"))
 
-	base := at.Must(a.MarkBase(ctx, "tuesday", quietLog))
+	base := at.Must(a.MarkBase(ctx, "tuesday", at.DiscardLog))
 	defer base.Release(ctx)
 	abandoned := a.NewDraft("monday", smallSegments)
 	at.NoError(t, abandoned.Discard(ctx, at.Must(abandoned.Refer(ctx, base, tuesday.Manifest.Queues[0]))))

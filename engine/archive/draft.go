@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
@@ -65,9 +66,10 @@ func (d *Draft) NewJournalWriter(ctx context.Context, options segment.WriterOpti
 }
 
 // Has reports whether an earlier run's segments can be reused: they are stored,
-// match their checksums, and are encrypted to this run's recipients.
+// match their checksums, and are encrypted to this run's recipients. It leaves references to [Base.Check].
 func (d *Draft) Has(ctx context.Context, segments []manifest.Segment) (bool, error) {
-	err := d.source.CheckReusable(ctx, segments)
+	own := slices.DeleteFunc(slices.Clone(segments), func(s manifest.Segment) bool { return s.StoredIn != "" })
+	err := d.source.CheckReusable(ctx, own)
 	if errors.Is(err, ErrDamaged) || errors.Is(err, segment.ErrOtherRecipients) {
 		return false, nil
 	}

@@ -74,7 +74,7 @@ func (c *collector) reuseOrCapture(ctx context.Context, task capture.Task) error
 	switch {
 	case err != nil:
 	case c.sources.settings.RequireQuiet: // Nothing shows that the queue has been quiet since an earlier run.
-	case reusable:
+	case reusable && c.sources.bases.Renew(ctx, record.Queue, q.Events.Log()):
 		q.Events.Log().Info("reusing the queue from the checkpoint", "messages", record.MessageCount)
 		if record.QueueType == config.Quorum {
 			record.Account = capture.ResumeAccount(q, c.sources.broker.Version, record.Account)
@@ -82,7 +82,7 @@ func (c *collector) reuseOrCapture(ctx context.Context, task capture.Task) error
 		c.add(q, record)
 		return nil
 	case q.IsStream():
-		task.Earlier, err = c.progress.resumeStream(ctx, c.draft, q, c.sources.settings.Backup)
+		task.Earlier, err = c.progress.resumeStream(ctx, c.draft, c.sources.bases, q, c.sources.settings.Backup)
 	}
 	if err != nil {
 		return err

@@ -53,6 +53,9 @@ type PlannedQueue struct {
 	ReasonCode reason.Code          `json:"reason_code,omitempty"`
 	// UnchangedSince is the backup that read the queue, if the queue would not be read again.
 	UnchangedSince string `json:"unchanged_since,omitempty"`
+	// Base is the backup from which an incremental job would take ReusedMessages of a stream's messages.
+	Base           string `json:"base,omitempty"`
+	ReusedMessages int64  `json:"reused_messages,omitempty"`
 	// Accepted means that the queue would be left unread, and that allow_partial_queues allows that.
 	Accepted bool `json:"accepted,omitempty"`
 	// Drained means that Messages would be removed from the queue.
@@ -145,6 +148,6 @@ func planQueue(ctx context.Context, source Source, q discover.Queue, allowPartia
 	return PlannedQueue{
 		Vhost: q.Vhost, Name: q.Name, QueueType: q.Type, Messages: counts.Messages, Unacknowledged: counts.Unacknowledged,
 		Status: entry.Status, Reason: entry.Reason, ReasonCode: entry.ReasonCode, UnchangedSince: counts.UnchangedSince,
-		Accepted: entry.AcceptedBy(allowPartial),
+		Base: counts.Base, ReusedMessages: counts.Reused, Accepted: entry.AcceptedBy(allowPartial),
 	}, nil
 }

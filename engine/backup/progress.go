@@ -113,7 +113,7 @@ func (p progress) begunStreams() (entries []manifest.Queue, _ error) {
 
 // resumeStream returns what an earlier run stored of the stream, as far as that is intact
 // and these settings can continue it. It removes the rest from the checkpoint.
-func (p progress) resumeStream(ctx context.Context, draft *archive.Draft, q discover.Queue, settings config.Backup) (manifest.Queue, error) {
+func (p progress) resumeStream(ctx context.Context, draft *archive.Draft, bases *stream.Bases, q discover.Queue, settings config.Backup) (manifest.Queue, error) {
 	var saved streamProgress
 	var segments []manifest.Segment
 	if _, err := p.Load(streamKey(q), &saved); err != nil {
@@ -138,6 +138,9 @@ func (p progress) resumeStream(ctx context.Context, draft *archive.Draft, q disc
 		segments = append(segments, segment)
 	}
 	saved.Entry.Segments = segments
+	if !bases.Renew(ctx, saved.Entry, q.Events.Log()) {
+		return manifest.Queue{}, p.Save(ctx, streamKey(q), streamProgress{})
+	}
 	saved.Entry.AddReasonCode()
 	return saved.Entry, nil
 }

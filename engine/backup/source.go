@@ -44,6 +44,8 @@ type sources struct {
 	queues  *queue.Source
 	streams *stream.Source
 	drains  *drain.Source
+	// bases is nil unless the job is incremental.
+	bases *stream.Bases
 	// quiet is nil unless the job has require_quiet.
 	quiet    *quiet.Watch
 	settings capture.Settings
@@ -52,7 +54,7 @@ type sources struct {
 	started time.Time
 }
 
-// openSources also returns the selected queues. The caller must close the broker, and any lock that it takes.
+// openSources also returns the selected queues. The caller must close the broker, and release any lock or base that it takes.
 func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, backups *archive.Archive, observer event.Observer, options Options,
 ) (_ *sources, selected []discover.Queue, err error) {
 	if err := checkLocalPaths(job); err != nil {
@@ -91,7 +93,7 @@ func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, backup
 	if s.started = time.Now(); cycle.Running != nil {
 		s.started = time.UnixMilli(cycle.Running.Manifest.CreatedAt)
 	}
-	s.streams = stream.NewSource(s.broker, s.settings, s.warnings, s.started, cycle.PreviousEnds)
+	s.streams = stream.NewSource(s.broker, s.bases, s.settings, s.warnings, s.started, cycle.PreviousEnds)
 	return s, selected, nil
 }
 

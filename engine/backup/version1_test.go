@@ -89,7 +89,7 @@ func TestABackupInterruptedUnderVersion1Resumes(t *testing.T) {
 			}
 			wantKept(t, p, "queue/shop/audit", audit)
 
-			events, err := p.resumeStream(t.Context(), draft, version1Queue("events"), job.Backup)
+			events, err := p.resumeStream(t.Context(), draft, nil, version1Queue("events"), job.Backup)
 			if len(events.Segments) != 2 {
 				t.Fatalf("the unfinished stream is %+v, error %v", events, err)
 			}

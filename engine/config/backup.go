@@ -38,6 +38,7 @@ type Backup struct {
 	StopAtCurrentDepth     bool            `json:"stop_at_current_depth"      doc:"Stop at the messages present at the start. When false, streams are followed until the job is stopped." job:"defines"`
 	StreamEnabled          *bool           `json:"stream_enabled,omitempty"   doc:"Read streams over the stream protocol. If unset, it is used when the stream port answers. Otherwise streams are read over AMQP 0-9-1."`
 	StreamConsumers        []string        `json:"stream_consumers,omitempty" doc:"Stream consumers that should have a stored offset. A consumer without one causes a warning. All stored offsets are backed up, whether listed here or not." job:"defines"`
+	Incremental            bool            `json:"incremental,omitempty" doc:"Store only the messages of a stream that the previous backup lacks, and refer to earlier backups' segments for the rest. Prune keeps the segments that a backup refers to."`
 	MaxHeldBytes           int64           `json:"max_held_bytes"             doc:"Broker memory that reads may use where the node's headroom cannot be read."`
 	ForceQueues            []string        `json:"force_queues,omitempty"     doc:"Queues to read in spite of the rules that protect them and the broker; * and ? are wildcards." job:"defines"`
 	AllowPartialQueues     []string        `json:"allow_partial_queues,omitempty" doc:"Queues that may be unread or incomplete without failing the job; * and ? are wildcards. The backup is still recorded as partial. Any other shortfall fails the job."`
@@ -81,6 +82,9 @@ func (b Backup) Validate() error {
 	checkNames(&f, "stream_consumers", b.StreamConsumers)
 	if len(b.StreamConsumers) > 0 && b.StreamEnabled != nil && !*b.StreamEnabled {
 		f.add("stream_consumers", "stored offsets can be read only over the stream protocol, but stream_enabled is false. Remove one of the two settings")
+	}
+	if b.Incremental && b.StreamEnabled != nil && !*b.StreamEnabled {
+		f.add("incremental", "only the stream protocol can show that a stream is the same as before, but stream_enabled is false. Remove one of the two settings")
 	}
 	if b.MaxHeldBytes < 1 {
 		f.add("max_held_bytes", "%d would let no message be read. Use a positive size", b.MaxHeldBytes)

@@ -14,11 +14,11 @@ type Base struct {
 
 // Referred counts the segments that lie in the folders of earlier backups.
 type Referred struct {
-	Segments int
-	Messages int64
-	Bytes    int64
+	Segments int   `json:"segments"`
+	Messages int64 `json:"messages"`
+	Bytes    int64 `json:"bytes"`
 	// Holders are the ids of those backups, sorted.
-	Holders []string
+	Holders []string `json:"stored_in"`
 }
 
 // Referred returns the part of the backup's totals that it does not store itself.

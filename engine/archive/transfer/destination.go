@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,8 +24,8 @@ type destination struct {
 // the source's own, or that belongs to another backup.
 func (d destination) inspect(ctx context.Context, source storage.Store, objects []manifest.Object, log *slog.Logger) (*inventory, error) {
 	finished, err := d.hasManifest(ctx)
-	if err == nil && finished {
-		err = d.checkApartFrom(ctx, source)
+	if finished || d.manifest.rewritten && errors.Is(err, ErrTaken) {
+		err = cmp.Or(d.checkApartFrom(ctx, source), err)
 	}
 	if err != nil {
 		return nil, err
@@ -101,14 +102,12 @@ func (d destination) replace(ctx context.Context, object manifest.Object, data i
 // commit makes the copy a backup. It first looks for the objects again, because a
 // prune may have mistaken those of an interrupted copy for abandoned ones.
 func (d destination) commit(ctx context.Context, objects []manifest.Object) error {
-	damage, err := d.folder.Check(ctx, objects)
+	err := d.folder.CheckStillStored(ctx, objects)
+	if errors.Is(err, folder.ErrLost) {
+		err = fmt.Errorf("%w. Copy the backup again", err)
+	}
 	if err != nil {
 		return destinationFailure(err)
-	}
-	for _, lost := range damage {
-		if lost.Kind != manifest.Archived {
-			return destinationFailure(fmt.Errorf("%q %s, so another process has deleted or changed that file. Copy the backup again", lost.Key, lost.Problem))
-		}
 	}
 	if finished, err := d.hasManifest(ctx); finished || err != nil {
 		return err

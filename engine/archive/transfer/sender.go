@@ -1,24 +1,22 @@
 package transfer
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"io"
 	"log/slog"
 
 	"golang.org/x/sync/semaphore"
 
-	"terraform-provider-rabbitmqbackup/engine/archive/internal/folder"
 	"terraform-provider-rabbitmqbackup/engine/archive/internal/parallel"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/archive/segment"
 	"terraform-provider-rabbitmqbackup/engine/archive/spool"
-	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
 // sender moves objects through the spool, so that only verified bytes reach the destination.
 type sender struct {
-	source folder.Folder
+	source source
 	target destination
 	spool  *spool.Spool
 	// large bounds the objects that need a file in the spool. Small objects
@@ -29,8 +27,8 @@ type sender struct {
 // storeFunc writes a verified object to the destination.
 type storeFunc func(context.Context, manifest.Object, io.ReaderAt) error
 
-func newSender(source folder.Folder, target destination, buffers *spool.Spool) sender {
-	return sender{source: source, target: target, spool: buffers, large: semaphore.NewWeighted(segment.TransfersAtOnce)}
+func newSender(from source, target destination, buffers *spool.Spool) sender {
+	return sender{source: from, target: target, spool: buffers, large: semaphore.NewWeighted(segment.TransfersAtOnce)}
 }
 
 // sendAll stores the objects that are absent or wrong.
@@ -59,18 +57,10 @@ func (s sender) send(ctx context.Context, object manifest.Object, store storeFun
 		}
 		defer s.large.Release(1)
 	}
-	buffer := s.spool.NewBuffer()
-	defer buffer.Release()
-	stored, err := s.source.Open(ctx, object)
-	if err == nil {
-		_, err = storage.CopyAll(buffer, stored)
-		err = errors.Join(err, stored.Body.Close())
-	}
-	if err != nil {
-		return sourceFailure(err)
-	}
-	if _, err := buffer.Finish(); err != nil {
-		return err
-	}
-	return store(ctx, object, buffer.ForStorage())
+	var storeErr error
+	err := segment.Spool(ctx, s.spool, s.source.folder, s.source.objects[object.Key], func(data io.ReaderAt) error {
+		storeErr = store(ctx, object, data)
+		return nil
+	})
+	return cmp.Or(sourceFailure(err), storeErr)
 }

@@ -1,5 +1,5 @@
 // Package transfer copies a finished backup to another store. It moves the stored
-// bytes as they are, so it needs no private key and every checksum stays the same.
+// bytes as they are, so it needs no private key. A copy refers to no other backup.
 package transfer
 
 import (
@@ -27,8 +27,10 @@ var (
 
 // Result describes a copy that is whole.
 type Result struct {
-	BackupID         string          `json:"backup_id"`
+	BackupID string `json:"backup_id"`
+	// ManifestChecksum is the copy's. It differs from SourceChecksum if the source refers to earlier backups.
 	ManifestChecksum string          `json:"manifest_checksum"`
+	SourceChecksum   string          `json:"source_manifest_checksum"`
 	Status           manifest.Status `json:"status"`
 	From             string          `json:"from"`
 	To               string          `json:"to"`
@@ -78,31 +80,27 @@ func copyBackup(ctx context.Context, backup *archive.Backup, to storage.Store, s
 	}
 	defer release()
 
-	source := backup.Folder()
+	from := sourceOf(backup)
 	target := destination{folder: folder.Folder{Store: to, ID: backup.ID}}
-	if target.manifest, err = readManifest(ctx, source, backup.Checksum); err != nil {
+	if target.manifest, err = manifestOfCopy(ctx, backup); err != nil {
 		return nil, err
 	}
-	found, err := target.inspect(ctx, source.Store, backup.Manifest.Objects(), log)
+	found, err := target.inspect(ctx, from.folder.Store, target.manifest.objects, log)
 	if err != nil {
 		return nil, err
 	}
-	// A listing finds most damage before anything is written.
-	switch damage, err := source.Check(ctx, found.needed()); {
-	case err != nil:
-		return nil, sourceFailure(err)
-	case len(damage) > 0:
-		return nil, sourceFailure(&damage[0])
-	}
-	if err := newSender(source, target, spool.New(spoolDir, to)).sendAll(ctx, found, log); err != nil {
+	if err := from.check(ctx, found.needed()); err != nil {
 		return nil, err
 	}
-	if err := target.commit(ctx, backup.Manifest.Objects()); err != nil {
+	if err := newSender(from, target, spool.New(spoolDir, to)).sendAll(ctx, found, log); err != nil {
+		return nil, err
+	}
+	if err := target.commit(ctx, target.manifest.objects); err != nil {
 		return nil, err
 	}
 	return &Result{
-		BackupID: backup.ID, ManifestChecksum: backup.Checksum, Status: backup.Manifest.Status,
-		From: source.Store.String(), To: to.String(), AlreadyThere: found.finished,
+		BackupID: backup.ID, ManifestChecksum: target.manifest.Checksum, SourceChecksum: backup.Checksum, Status: backup.Manifest.Status,
+		From: from.folder.Store.String(), To: to.String(), AlreadyThere: found.finished,
 		Copied: amountOf(found.absent), Replaced: amountOf(found.wrong), Skipped: amountOf(found.right), Archived: amountOf(found.archived),
 	}, nil
 }
@@ -120,23 +118,6 @@ func checkCopyable(m *manifest.Manifest) error {
 		return sourceFailure(&damage[0])
 	}
 	return nil
-}
-
-// storedManifest is the source's manifest as it is stored. Encoding it again would
-// change its checksum, and drop the fields that a newer release has added.
-type storedManifest struct {
-	manifest.Object
-
-	data []byte
-}
-
-func readManifest(ctx context.Context, source folder.Folder, checksum string) (storedManifest, error) {
-	data, err := storage.ReadAll(ctx, source.Store, source.Key(manifest.FileName), manifest.MaxBytes)
-	if err == nil && manifest.Checksum(data) != checksum {
-		err = fmt.Errorf("%w: the manifest was replaced while the copy was starting. Check the backup, and copy it again", archive.ErrChecksum)
-	}
-	object := manifest.Object{Key: manifest.FileName, SizeBytes: int64(len(data)), Checksum: checksum}
-	return storedManifest{Object: object, data: data}, sourceFailure(err)
 }
 
 // sourceFailure and destinationFailure name the end that failed, because two

@@ -50,6 +50,9 @@ type Counts struct {
 	Messages, Unacknowledged *int64
 	// UnchangedSince is the backup that read the queue, if the queue needs no read.
 	UnchangedSince string
+	// Base is the backup from which an incremental job would take Reused of a stream's messages.
+	Base   string
+	Reused int64
 }
 
 // Settings are the parts of a job that say how to read.

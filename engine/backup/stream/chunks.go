@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -30,9 +31,39 @@ type chunkReader struct {
 	rec    *recorder
 	end    *endFinder
 	client *brokerstream.Client
+	// finder is nil unless an incremental job has yet to look for the stream's earlier segments.
+	finder *incrementFinder
 }
 
+// read takes what the replica has after the recorder's position, from an earlier backup where it can.
 func (c *chunkReader) read(ctx context.Context, follow bool) error {
+	rec := c.rec
+	if c.finder != nil {
+		found, err := c.finder.take(ctx, rec)
+		if err != nil {
+			return err
+		}
+		if c.finder = nil; found != nil {
+			if err := rec.expect(found); err != nil {
+				return err
+			}
+		}
+	}
+	for rec.ahead != nil {
+		if start := rec.ahead.runs[0][0].Offsets.First; start > 0 {
+			if err := c.readBefore(ctx, start, false); err != nil {
+				return err
+			}
+		}
+		if err := rec.reuseRun(ctx); err != nil {
+			return err
+		}
+	}
+	return c.readBefore(ctx, math.MaxInt64, follow)
+}
+
+// readBefore reads from the broker, and takes no offset from until on.
+func (c *chunkReader) readBefore(ctx context.Context, until int64, follow bool) error {
 	rec := c.rec
 	status, err := c.client.Status(ctx, c.queue.Name, nil)
 	switch {
@@ -44,29 +75,31 @@ func (c *chunkReader) read(ctx context.Context, follow bool) error {
 		rec.positioned = true
 	}
 	rec.oldest = status.First
-	through := status.LastChunk
+	through := min(status.LastChunk, until-1)
 	if follow {
 		through = brokerstream.Forever
-	} else if rec.meter.begin(through + 1 - max(rec.next, status.First)); status.Empty {
+	} else if rec.meter.begin(status.LastChunk + 1 - max(rec.next, status.First) - rec.ahead.messages()); status.Empty {
 		return nil
 	}
 	started := false
 	// The last chunk is read again, to see that this is still the same stream.
 	return c.client.Read(ctx, c.queue.Name, max(0, min(rec.next-1, status.LastChunk)), through, func(chunk *brokerstream.Chunk) error {
-		if chunk.First < rec.next && chunk.StoredAt > rec.storedBy {
+		if chunk.First < rec.next && chunk.StoredAt > rec.storedBy || rec.ahead != nil && chunk.First < until && chunk.StoredAt > rec.ahead.storedBy {
 			return errReplaced
 		}
 		if !started {
 			started = true
 			rec.noteStart(chunk.First)
 		}
-		return c.take(chunk)
+		if rec.noteGap(min(chunk.First, until)); chunk.First >= until {
+			return nil
+		}
+		return c.take(chunk, until)
 	})
 }
 
-func (c *chunkReader) take(chunk *brokerstream.Chunk) error {
+func (c *chunkReader) take(chunk *brokerstream.Chunk, until int64) error {
 	rec := c.rec
-	rec.noteGap(chunk.First)
 	if chunk.Next > rec.next {
 		rec.update(func(entry *manifest.Queue) { addTracking(entry.Stream, chunk) })
 	}
@@ -75,7 +108,7 @@ func (c *chunkReader) take(chunk *brokerstream.Chunk) error {
 	before, size, unexplainedFilter := rec.taken, 0, chunk.Filtered
 	err := chunk.Each(func(offset int64, entry []byte) error {
 		unexplainedFilter = unexplainedFilter && amqp10.FilterValue(entry) == nil
-		if offset < rec.next {
+		if offset < rec.next || offset >= until {
 			return nil
 		}
 		m.Offset, m.Body, size = offset, entry, size+len(entry)
@@ -85,10 +118,10 @@ func (c *chunkReader) take(chunk *brokerstream.Chunk) error {
 		return err
 	}
 	if unexplainedFilter {
-		rec.update(func(entry *manifest.Queue) { entry.Stream.FilterValuesLost = true })
+		rec.update(func(entry *manifest.Queue) { noteFiltered(entry.Stream, chunk.Next-1) })
 	}
 	if chunk.Next >= rec.next {
-		rec.next, rec.storedBy = chunk.Next, chunk.StoredAt
+		rec.next, rec.storedBy = min(chunk.Next, until), chunk.StoredAt
 	}
 	rec.meter.add(rec.taken-before, size, chunk.Lag)
 	return nil

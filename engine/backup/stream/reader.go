@@ -114,6 +114,9 @@ func (r *Reader) withProtocol(ctx context.Context, use func(protocolReader) erro
 			return err
 		}
 		r.rec.update(func(entry *manifest.Queue) { entry.Protocol = protocol })
+		if protocol == manifest.OverAMQP && r.overStream.finder != nil {
+			r.queue.Events.Log().Warn(fullCopyMessage, "reason", "backup.incremental needs the stream protocol, whose chunk times show that a stream is the same")
+		}
 	}
 	if protocol == manifest.OverAMQP {
 		return use(r.overAMQP)

@@ -36,8 +36,15 @@ type recorder struct {
 	position
 
 	task   capture.Task
-	writer *segment.Writer
 	meter  *meter
+	writer *segment.Writer
+	// flushing is set when the writer is closed only to be replaced, by openWriter.
+	flushing   *atomic.Bool
+	openWriter func()
+	// add puts a stored segment in the entry.
+	add func(manifest.Segment) error
+	// ahead is nil unless an earlier backup has some of the offsets after the position.
+	ahead *increment
 	// oldest is the first offset that the replica last said it had.
 	oldest       int64
 	previousEnds map[string]int64
@@ -50,28 +57,92 @@ type recorder struct {
 // start opens the writer, which lasts as long as storing. The context returned
 // is for reading: it ends with ctx, or when the writer fails.
 func (r *recorder) start(ctx, storing context.Context) (_ context.Context, stop func()) {
-	q := r.task.Queue
-	options := segment.WriterOptions{Throttle: true, OnStored: func(stored manifest.Segment) error {
-		r.update(func(entry *manifest.Queue) { entry.Segments = append(entry.Segments, stored) })
-		err := r.task.OnProgress(storing, r.snapshot())
-		capture.ReportStored(q, stored)
-		return err
-	}}
-	if stored := r.entry.Segments; len(stored) > 0 {
-		options.FirstSequence = stored[len(stored)-1].Sequence + 1
-	}
-	r.writer = r.task.Draft.NewQueueWriter(storing, q.Vhost, q.Name, options)
-	r.meter = startMeter(q.Events)
-
 	ctx, cancel := context.WithCancel(ctx)
-	go func() {
-		<-r.writer.Failed()
-		cancel()
-	}()
+	r.add = func(stored manifest.Segment) error {
+		r.update(func(entry *manifest.Queue) { entry.Segments = append(entry.Segments, stored) })
+		return r.task.OnProgress(storing, r.snapshot())
+	}
+	r.openWriter = func() {
+		q, closing := r.task.Queue, new(atomic.Bool)
+		writer := r.task.Draft.NewQueueWriter(storing, q.Vhost, q.Name, segment.WriterOptions{
+			Throttle: true, FirstSequence: r.nextSequence(),
+			OnStored: func(stored manifest.Segment) error {
+				defer capture.ReportStored(q, stored)
+				return r.add(stored)
+			},
+		})
+		r.writer, r.flushing = writer, closing
+		go func() {
+			if <-writer.Failed(); !closing.Load() {
+				cancel()
+			}
+		}()
+	}
+	r.openWriter()
+	r.meter = startMeter(r.task.Queue.Events)
 	return ctx, func() {
 		r.writer.Abort()
 		r.meter.stop()
+		cancel()
 	}
+}
+
+// nextSequence follows the numbers of reused segments too, so that no two segments of the entry have the same key.
+func (r *recorder) nextSequence() int {
+	last := 0
+	for _, s := range slices.Concat(r.snapshot().Segments, r.ahead.segments()) {
+		last = max(last, s.Sequence)
+	}
+	return last + 1
+}
+
+// afterFlush stores all that has been read, calls change, and goes on with a new segment.
+func (r *recorder) afterFlush(change func() error) error {
+	r.flushing.Store(true)
+	if _, err := r.writer.Close(); err != nil {
+		return err
+	}
+	defer r.openWriter()
+	return change()
+}
+
+// expect takes the earlier segments that the read will reach.
+func (r *recorder) expect(found *increment) error {
+	return r.afterFlush(func() error {
+		r.ahead = found
+		return nil
+	})
+}
+
+// reuseRun adds the next run of earlier segments to the entry. If the replica has ended before
+// that run, which another replica had, it gives up the increment, and the rest is read.
+func (r *recorder) reuseRun(ctx context.Context) error {
+	ahead := r.ahead
+	run := ahead.runs[0]
+	if r.next < run[0].Offsets.First {
+		r.ahead = nil
+		return r.task.Draft.Discard(ctx, ahead.segments())
+	}
+	return r.afterFlush(func() error {
+		if ahead.runs = ahead.runs[1:]; len(ahead.runs) == 0 {
+			r.ahead = nil
+		}
+		r.update(func(entry *manifest.Queue) {
+			// The earlier backup has read further than this one, so its records of consumers and publishers are the newer.
+			details := entry.Stream
+			details.ConsumerOffsets, details.PublishingIDs = maps.Clone(ahead.carried.ConsumerOffsets), maps.Clone(ahead.carried.PublishingIDs)
+			if details.Base = ahead.carried.Base; ahead.carried.FilterValuesLost {
+				noteFiltered(details, *ahead.carried.LastFilteredOffset)
+			}
+		})
+		for _, s := range run {
+			r.position = position{next: s.Offsets.Last + 1, positioned: true, storedBy: s.StoredAt.Last, taken: r.taken + s.RecordCount}
+			if err := r.add(s); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // write appends the message at an offset, which the broker had by storedBy.

@@ -33,12 +33,13 @@ type Source struct {
 	// started is when the backup began. A capture must have all that was confirmed before.
 	started      time.Time
 	previousEnds map[string]int64
+	bases        *Bases
 }
 
 // NewSource makes no request. previousEnds is [Ends] of a continuous job's previous cycle, or nil.
-func NewSource(b *discover.Broker, settings capture.Settings, warnings *capture.Warnings, started time.Time, previousEnds map[string]int64) *Source {
+func NewSource(b *discover.Broker, bases *Bases, settings capture.Settings, warnings *capture.Warnings, started time.Time, previousEnds map[string]int64) *Source {
 	return &Source{
-		broker: b, settings: settings, started: started, previousEnds: previousEnds,
+		broker: b, bases: bases, settings: settings, started: started, previousEnds: previousEnds,
 		protocols: &protocolChoice{broker: b, enabled: settings.StreamEnabled, warn: warnings.Add},
 		counting:  semaphore.NewWeighted(countsAtOnce),
 	}
@@ -61,10 +62,19 @@ func (s *Source) NewReader(task capture.Task) *Reader {
 	if !rec.positioned {
 		overAMQP.fileRoom = overAMQP.fileBytes
 	}
-	return &Reader{
-		queue: q, rec: rec, broker: s.broker, protocols: s.protocols, settings: s.settings, overAMQP: overAMQP,
-		overStream: &chunkReader{queue: q, rec: rec, end: end, client: client},
+	overStream := &chunkReader{queue: q, rec: rec, end: end, client: client}
+	if !rec.positioned {
+		overStream.finder = s.newIncrementFinder(q, client)
 	}
+	return &Reader{queue: q, rec: rec, broker: s.broker, protocols: s.protocols, settings: s.settings, overAMQP: overAMQP, overStream: overStream}
+}
+
+// newIncrementFinder returns nil unless the job is incremental.
+func (s *Source) newIncrementFinder(q discover.Queue, client *brokerstream.Client) *incrementFinder {
+	if s.bases == nil {
+		return nil
+	}
+	return &incrementFinder{queue: q, client: client, bases: s.bases, maxBytes: s.settings.SegmentMaxBytes}
 }
 
 // Capture reads a stream up to its present end.
@@ -86,6 +96,12 @@ func (s *Source) Preview(ctx context.Context, q discover.Queue) (counts capture.
 		switch protocol {
 		case manifest.OverStream:
 			counts.Messages, err = countOffsets(ctx, client, q)
+			if finder := s.newIncrementFinder(q, client); finder != nil && err == nil {
+				var found *increment
+				if found, err = finder.preview(ctx); found != nil {
+					counts.Base, counts.Reused = found.carried.Base.BackupID, found.messages()
+				}
+			}
 		case manifest.OverAMQP:
 			// The count that this gives is refreshed only every few seconds, so it is not shown.
 			_, err = conn.Inspect(ctx, q.Name)

@@ -1,7 +1,6 @@
 package archivetest
 
 import (
-	"log/slog"
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
@@ -14,7 +13,7 @@ import (
 func WriteIncrement(tb testing.TB, a *archive.Archive, id, baseID string, records []message.Message, edits ...func(*manifest.Manifest)) *archive.Backup {
 	tb.Helper()
 	ctx := tb.Context()
-	base := Must(a.MarkBase(ctx, baseID, slog.New(slog.DiscardHandler)))
+	base := Must(a.MarkBase(ctx, baseID, DiscardLog))
 	defer base.Release(ctx)
 	d, entry := a.NewDraft(id, archive.WriteOptions{}), Must(a.Find(ctx, baseID)).Manifest.Queues[0]
 	entry.Segments = Must(d.Refer(ctx, base, entry))
