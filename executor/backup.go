@@ -123,8 +123,8 @@ func (b *backupCommand) printResult(result *backup.Result, settings config.Backu
 		if result.AlreadyFinished {
 			page.Linef("Already finished at %s, and verified again; nothing was read.", terminal.Time(m.CompletedAt))
 		}
-		page.Linef("Backup %s is %s: %s from %s, %s stored, in %s.", m.BackupID, m.Status,
-			terminal.Count(m.TotalMessages, "message"), terminal.Count(len(m.Queues), "queue"), terminal.Size(m.TotalBytes), backupDuration(m))
+		page.Linef("Backup %s is %s: %s from %s, %s stored%s, in %s.", m.BackupID, m.Status,
+			terminal.Count(m.TotalMessages, "message"), terminal.Count(len(m.Queues), "queue"), terminal.Size(m.TotalBytes), referredShare(m), backupDuration(m))
 		page.Linef("Manifest checksum: %s", result.Checksum)
 		addCaveats(&page, m.Accepting(settings.AllowPartialQueues))
 		page.List("Last good copies", result.LastGoodCopies.Lines())
@@ -172,6 +172,9 @@ func planPage(plan *backup.Plan) *terminal.Page {
 		action := actions[q.Status]
 		if q.UnchangedSince != "" {
 			action = "unchanged"
+		}
+		if q.Base != "" {
+			action = fmt.Sprintf("read all but %s, which %s has", terminal.Number(q.ReusedMessages), q.Base)
 		}
 		rows = append(rows, []string{q.Vhost, q.Name, string(q.QueueType), numberIfKnown(q.Messages), numberIfKnown(q.Unacknowledged), action})
 	}

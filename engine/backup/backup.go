@@ -94,6 +94,7 @@ func runCycle(ctx context.Context, backups *archive.Archive, claim *archive.Clai
 		}
 	}()
 	defer in.locks.Close()
+	defer in.bases.Release(ctx)
 	begun, err := progress.begunStreams()
 	if err != nil {
 		return nil, err

@@ -93,6 +93,9 @@ func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, backup
 	if s.started = time.Now(); cycle.Running != nil {
 		s.started = time.UnixMilli(cycle.Running.Manifest.CreatedAt)
 	}
+	if job.Backup.Incremental {
+		s.bases = stream.NewBases(backups, earlier, observer.Log())
+	}
 	s.streams = stream.NewSource(s.broker, s.bases, s.settings, s.warnings, s.started, cycle.PreviousEnds)
 	return s, selected, nil
 }

@@ -16,7 +16,7 @@ type ReusableQueues struct {
 	mu sync.Mutex
 	// earlier goes through the series' finished backups, newest first.
 	earlier walk
-	// newest has each queue's newest entry with messages, or nil if that entry is not reusable.
+	// newest has each queue's newest entry with messages.
 	newest map[subject]*archive.StoredQueue
 	err    error
 }
@@ -26,9 +26,18 @@ func NewReusableQueues(backups *archive.Archive, series string) *ReusableQueues 
 	return &ReusableQueues{backups: backups, series: series}
 }
 
-// Find returns the queue's entry in the newest finished backup that has any of its messages,
-// or nil if there is none or it is not reusable. After a failure it makes no more requests.
+// Find is Newest for a quorum queue that may be unchanged. It returns nil if the entry is not reusable.
 func (r *ReusableQueues) Find(ctx context.Context, vhost, name string) (*archive.StoredQueue, error) {
+	stored, err := r.Newest(ctx, vhost, name)
+	if stored == nil || !stored.Entry.Reusable() || stored.Entry.RecordCount() != stored.Entry.MessageCount {
+		return nil, err
+	}
+	return stored, nil
+}
+
+// Newest returns the queue's entry in the newest finished backup that has any of its
+// messages, or nil if there is none. After a failure it makes no more requests.
+func (r *ReusableQueues) Newest(ctx context.Context, vhost, name string) (*archive.StoredQueue, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.newest == nil {
@@ -55,10 +64,7 @@ func (r *ReusableQueues) openNext(ctx context.Context) error {
 	}
 	for _, q := range backup.Manifest.Queues {
 		key := subject{q.Vhost, q.Name}
-		if _, found := r.newest[key]; found || len(q.Segments) == 0 {
-			continue
-		}
-		if r.newest[key] = nil; q.Reusable() && q.RecordCount() == q.MessageCount {
+		if _, found := r.newest[key]; !found && len(q.Segments) > 0 {
 			r.newest[key] = backup.StoredQueue(q)
 		}
 	}

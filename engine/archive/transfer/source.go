@@ -53,11 +53,20 @@ type storedManifest struct {
 // a manifest again changes its checksum, and drops the fields that a newer release has added.
 func manifestOfCopy(ctx context.Context, backup *archive.Backup) (copied storedManifest, err error) {
 	m := backup.Manifest
+	if copied.data, err = readManifest(ctx, backup); err != nil {
+		return copied, sourceFailure(err)
+	}
 	if copied.rewritten = m.Referred().Segments > 0; copied.rewritten {
+		stored, parseErr := manifest.Parse(copied.data)
+		if parseErr != nil {
+			return copied, sourceFailure(parseErr)
+		}
 		m = m.SelfContained()
+		// An opened manifest also shows what was accepted later, and the copy's must be the same each time.
+		for i := range m.Queues {
+			m.Queues[i].Accepted = stored.Queues[i].Accepted
+		}
 		copied.data, err = m.Encode()
-	} else {
-		copied.data, err = readManifest(ctx, backup)
 	}
 	copied.Object = manifest.Object{Key: manifest.FileName, SizeBytes: int64(len(copied.data)), Checksum: manifest.Checksum(copied.data)}
 	copied.objects = m.Objects()
