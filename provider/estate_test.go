@@ -305,6 +305,9 @@ func TestTheNightlyRunbookLooksAfterAnEstateForAMonth(t *testing.T) {
 		}
 		e.runbook.has("rabbitmqbackup_backup.nightly", `{"status": "partial"}`)
 		e.wantKept(night)
+		if night > 1 && night != newShortfallNight {
+			tonight.warns(fmt.Sprintf("are taken from backup %q", backupOf(night-1)))
+		}
 	}
 	for i, restored := range e.restoreLast() {
 		e.loads[i].check(restored)

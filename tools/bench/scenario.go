@@ -88,7 +88,7 @@ func scenarios() []scenario {
 	}
 	return slices.Concat(all, []scenario{
 		shallowScenario(), storageScenario(), listScenario(), terraformScenario(), planScenario(),
-		continuousScenario(),
+		continuousScenario(), incrementalScenario(),
 	})
 }
 

@@ -13,8 +13,9 @@ import (
 type sample struct {
 	Elapsed time.Duration
 	// Items counts the messages, or whatever else the run handled.
-	Items     int
-	PeakBytes int64
+	Items       int
+	PeakBytes   int64
+	StoredBytes int64
 }
 
 // results holds the samples of each step, under "scenario/step".

@@ -44,6 +44,9 @@ resource "rabbitmqbackup_backup" "nightly" {
   queues    = { vhosts = var.vhosts }
 
   allow_partial_queues = var.allow_partial_queues
+
+  # Of each stream, store only what is new. Pruning keeps what later backups refer to.
+  incremental = true
 }
 
 # Nothing expires until tonight's backup has succeeded.
