@@ -7,12 +7,17 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/internal/folder"
 	"terraform-provider-rabbitmqbackup/engine/archive/internal/lease"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/archive/segment"
 )
+
+// timeMargin is how much newer than its manifest an untouched segment can look. A file system
+// dates some files by a coarse clock, and the servers of an object store each by their own.
+const timeMargin = 2 * time.Second
 
 // Base is a finished backup whose segments a new backup reuses. It is safe for concurrent use.
 type Base struct {
@@ -96,7 +101,7 @@ func (b *Base) Check(segments []manifest.Segment) error {
 			return fmt.Errorf("%q is no longer in the manifest of backup %q", s.Key, b.ID)
 		case damage != nil:
 			return fmt.Errorf("%q %s", s.Key, damage.Problem)
-		case stored.Modified.After(written.Modified):
+		case stored.Modified.Sub(written.Modified) > timeMargin:
 			return fmt.Errorf("%q was modified after the manifest of backup %q", b.source.Folder.KeyOf(s.Object), b.ID)
 		}
 	}

@@ -88,6 +88,18 @@ func TestReferRefusesOrCopiesWhatAReferenceWouldNotProtect(t *testing.T) {
 	}
 }
 
+func TestASegmentThatLooksAMomentNewerThanItsManifestIsReused(t *testing.T) {
+	t.Parallel()
+	store := memory.New()
+	at.WriteBackup(t, at.Plain(store), "first", smallSegments, at.Messages(1))
+	a := at.Plain(at.Hooked{Store: store, Describe: func(o *storage.Object) {
+		if strings.HasPrefix(o.Key, "first/queues/") {
+			o.Modified = o.Modified.Add(time.Second)
+		}
+	}})
+	at.WantEqual(t, "references", at.WriteIncrement(t, a, "second", "first", nil).Manifest.Referred().Segments, 1)
+}
+
 func TestABackupUnderAUsedIDLeavesWhatOthersReferTo(t *testing.T) {
 	t.Parallel()
 	ctx, store, records := t.Context(), memory.New(), at.Messages(15)
