@@ -118,17 +118,17 @@ func TestAnIncrementHasExactlyWhatRetentionHasLeft(t *testing.T) {
 			}
 		}
 		growUntil(1)
-		m := settled()
+		settled()
 		for range 3 {
 			growUntil(s.Status(t).First + 40)
-			m = settled()
+			m := settled()
 			segments := entryOf(t, m, s.Name).Segments
 			if m.Status != manifest.Complete || m.Referred().Segments == 0 || segments[0].Offsets.First > s.Status(t).First+1 {
 				t.Fatalf("the backup is %s, with the segments %+v\n%s", m.Status, segments, f.log.String())
 			}
 		}
 		growUntil(int64(s.count) + 50)
-		if m = settled(); m.Status != manifest.Complete {
+		if m := settled(); m.Status != manifest.Complete {
 			t.Errorf("a stream that has none of the earlier messages gave a %s backup", m.Status)
 		}
 	})
@@ -142,7 +142,9 @@ func TestAStreamIsReadWholeOnAnyDoubt(t *testing.T) {
 			s.Stream, s.count = streamtest.New(t, f.VHost, s.Name, nil), 0
 			s.grow(t, 70)
 		},
-		"is missing": func(t *testing.T, f *fixture, _ *growingStream, segment string) { must(t, f.store.Delete(t.Context(), segment)) },
+		"is missing": func(t *testing.T, f *fixture, _ *growingStream, segment string) {
+			must(t, f.store.Delete(t.Context(), segment))
+		},
 		"the manifest says": func(t *testing.T, f *fixture, _ *growingStream, segment string) {
 			must(t, storage.PutBytes(t.Context(), f.store, segment, []byte("cut")))
 		},

@@ -27,6 +27,7 @@ func withEvents(t *testing.T) (*shell, streamtest.Stream) {
 func TestAnIncrementalBackupSaysWhatIsNewAndItsCopyRestoresAlone(t *testing.T) {
 	t.Parallel()
 	s, events := withEvents(t)
+	s.run("backup -c "+s.file(backupYAML+"backup: {incremental: true, stream_enabled: false}\n"), 2, "backup.incremental", "Remove one of the two")
 	s.write("backup.yaml", incrementalYAML)
 	s.run("backup -c backup.yaml -b monday", 0)
 	events.VHost.Fill(t, events.Name, 2)
