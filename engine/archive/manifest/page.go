@@ -48,8 +48,17 @@ func (m *Manifest) segmentLists() iter.Seq2[listName, *[]Segment] {
 // Its zero value has no pages.
 type Pager struct {
 	pages []Object
-	// paged is the part of each list that is in the pages.
-	paged map[listName][]Segment
+	paged map[listName]pagedPrefix
+}
+
+// pagedPrefix is the start of a list that is in pages.
+type pagedPrefix struct {
+	count int
+	last  Object
+}
+
+func (p pagedPrefix) isStartOf(list []Segment) bool {
+	return 0 < p.count && p.count <= len(list) && list[p.count-1].Key == p.last.Key && list[p.count-1].Checksum == p.last.Checksum
 }
 
 // Encode is [Manifest.Encode] for the next state of one backup, which may only append to a list of
@@ -69,7 +78,7 @@ func (p *Pager) Encode(m *Manifest, store func(page []byte) (Object, error)) ([]
 	m.FormatVersion = m.OldestVersion()
 	rest := m.clone()
 	for name, list := range rest.segmentLists() {
-		*list = (*list)[len(p.paged[name]):]
+		*list = (*list)[p.paged[name].count:]
 	}
 	return rest.encode()
 }
@@ -77,8 +86,7 @@ func (p *Pager) Encode(m *Manifest, store func(page []byte) (Object, error)) ([]
 func (p *Pager) isStartOf(m *Manifest) bool {
 	found := 0
 	for name, list := range m.segmentLists() {
-		paged := p.paged[name]
-		if n := len(paged); n > 0 && n <= len(*list) && (*list)[n-1].Key == paged[n-1].Key && (*list)[n-1].Checksum == paged[n-1].Checksum {
+		if p.paged[name].isStartOf(*list) {
 			found++
 		}
 	}
@@ -88,15 +96,15 @@ func (p *Pager) isStartOf(m *Manifest) bool {
 // addPage reports false if too few segments are left for a page.
 func (p *Pager) addPage(m *Manifest, store func(page []byte) (Object, error)) (bool, error) {
 	var parts []pagePart
-	paged, count := map[listName][]Segment{}, 0
+	paged, count := map[listName]pagedPrefix{}, 0
 	for name, list := range m.segmentLists() {
-		from := len(p.paged[name])
+		from := p.paged[name].count
 		to := min(len(*list), from+maxPageSegments-count)
 		if to > from {
 			parts, count = append(parts, pagePart{name, (*list)[from:to]}), count+to-from
 		}
 		if to > 0 {
-			paged[name] = (*list)[:to]
+			paged[name] = pagedPrefix{count: to, last: (*list)[to-1].Object}
 		}
 	}
 	if count < minPageSegments {

@@ -87,7 +87,11 @@ func (m *Manifest) Objects() []Object { return append(m.Contents(), m.Pages...) 
 
 // Contents returns the objects that hold definitions or messages.
 func (m *Manifest) Contents() []Object {
-	var objects []Object
+	count := 1 + len(m.Pages)
+	for _, list := range m.segmentLists() {
+		count += len(*list)
+	}
+	objects := make([]Object, 0, count)
 	if m.Definitions != nil {
 		objects = append(objects, *m.Definitions)
 	}

@@ -118,16 +118,17 @@ func (f Folder) ListHolders(ctx context.Context, objects []manifest.Object) (Lis
 	for _, object := range objects {
 		ids[f.Holder(object).ID] = true
 	}
-	listing, mu := Listing{backup: f, stored: map[string]storage.Object{}}, sync.Mutex{}
+	listing, mu := Listing{backup: f, stored: make(map[string]storage.Object, len(objects))}, sync.Mutex{}
 	return listing, parallel.Each(ctx, parallel.Requests, slices.Collect(maps.Keys(ids)), func(ctx context.Context, _ int, id string) error {
-		holder := Folder{Store: f.Store, ID: id}
-		contents, err := holder.List(ctx, "")
-		mu.Lock()
-		defer mu.Unlock()
-		for _, stored := range contents {
-			listing.stored[holder.Key(stored.Key)] = stored
+		for stored, err := range f.Store.List(ctx, Folder{ID: id}.Key("")) {
+			if err != nil {
+				return err
+			}
+			mu.Lock()
+			listing.stored[stored.Key] = stored
+			mu.Unlock()
 		}
-		return err
+		return nil
 	})
 }
 
