@@ -50,6 +50,9 @@ func (c *chooser) describe(tallies map[*queue]*tally, measured *segment.Splitter
 	for _, q := range c.queues {
 		t := tallies[q]
 		entry, account := q.entry(), c.account(q, t)
+		if t.hasAMQP10 {
+			entry.Protocol = manifest.OverAMQP10
+		}
 		entry.Segments = slices.Concat(t.whole, measured.Segments(t.list))
 		if len(account.Shortfalls) > 0 {
 			m.Status = manifest.Partial

@@ -24,6 +24,8 @@ type tally struct {
 	count int64
 	// cut means that the queue has more messages than its pin.
 	cut bool
+	// hasAMQP10 means that some arrival is in that protocol's encoding.
+	hasAMQP10 bool
 
 	// sources hashes each stored segment's checksum, with the count of messages before it.
 	sources hash.Hash
@@ -52,7 +54,7 @@ func split(ctx context.Context, cycles *cycles, queues []*queue, splitter *segme
 			t.cut = true
 			return nil
 		}
-		record.Queue = 0
+		record.Queue, t.hasAMQP10 = 0, t.hasAMQP10 || m.Kind == message.FromAMQP10
 		return splitter.Append(t.list, &record)
 	}
 	for i, q := range queues {

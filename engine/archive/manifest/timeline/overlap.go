@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"hash/maphash"
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/message/amqp10"
 )
 
 // AroundSnapshot is the span of the chosen arrivals that may be in the snapshot too. There must be a snapshot.
@@ -38,6 +40,10 @@ func (o *Overlap) SeeRecord(m *message.Message) {
 	count := o.copies[key]
 	if count.arrived++; m.CapturedAt < o.choice.Snapshot.ReadAt.First {
 		count.arrivedBeforeRead++
+	}
+	if (m.Kind == message.FromAMQP10) != (o.choice.Snapshot.Protocol == manifest.OverAMQP10) && o.choice.Snapshot.MessageCount > 0 {
+		o.choice.mayRepeat++ // The snapshot would have it in the other protocol's encoding.
+		return
 	}
 	o.copies[key] = count
 }
@@ -72,13 +78,19 @@ func (o *Overlap) Remove() {
 
 type digest [16]byte
 
+var seed = maphash.MakeSeed()
+
 // digester identifies a message by what its publisher sent, in buffers that it reuses.
 type digester struct {
 	head    []byte
 	headers content.Table
 }
 
-func (d *digester) of(m *message.Message) digest {
+func (d *digester) of(m *message.Message) (sum digest) {
+	if m.Kind == message.FromAMQP10 {
+		binary.BigEndian.PutUint64(sum[:], amqp10.ParseQueued(m.Body).Digest(seed))
+		return sum
+	}
 	d.head = appendField(appendField(d.head[:0], m.Exchange), m.RoutingKey)
 	if properties, err := content.Parse(m.Properties); err != nil {
 		d.head = appendField(d.head, m.Properties)
