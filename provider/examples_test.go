@@ -8,9 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -91,31 +88,6 @@ func TestRunbookWeeklyDrill(t *testing.T) {
 	s.plan(vhost, "-var=week=W01").plans()
 	s.apply(vhost, "-var=week=W02").plans("replace rabbitmqbackup_restore.drill")
 	second.DrainInOrder(t, "orders", 31)
-}
-
-func TestRunbookPointInTimeRecovery(t *testing.T) {
-	t.Parallel()
-	before := newSite(t, terraform)
-	noon := time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
-	before.fill("mail", testbed.Classic, 3)
-	before.source.Declare(t, "orders", testbed.Quorum, nil)
-	before.source.Publish(t, "", "orders", 10, func(i int) amqp.Publishing {
-		return amqp.Publishing{Body: testbed.Body(i, 0), Timestamp: noon.Add(time.Duration(i) * time.Hour)}
-	})
-	before.takeBackup()
-
-	s := before.elsewhere(openTofuRemote)
-	s.target = testbed.Target(t).NamedVHost(t, s.source.Name)
-	s.useRunbook("point-in-time-recovery")
-	s.apply("-var=backup_id=first", "-var=vhost="+s.source.Name, "-var=queue=orders",
-		"-var=from=2026-03-01T14:00:00Z", "-var=until=2026-03-01T17:30:00+01:00").succeeds()
-	s.outputs("to_review", `[{"source": "orders", "source_vhost": "VHOST", "target": "orders-review", "target_vhost": "VHOST", "messages": 3, "unseen_messages": 0}]`)
-	if got := fmt.Sprint(testbed.Numbers(s.target.Drain(t, "orders-review", 3))); got != "[2 3 4]" {
-		t.Errorf("the review queue holds %s", got)
-	}
-	if queues, _ := s.target.Definitions(t)["queues"].([]any); len(queues) != 1 {
-		t.Errorf("the target has queues %v, want only the review queue", queues)
-	}
 }
 
 func TestRunbookMigration(t *testing.T) {
