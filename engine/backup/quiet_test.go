@@ -116,7 +116,7 @@ func TestADrainThatWasNotQuietTakesItsStragglersWhenRunAgain(t *testing.T) {
 		}
 	}
 	_, err := f.try(t.Context())
-	must(t, lacksWords(err, "got 2 new messages", `is in backup "cut-over"`))
+	must(t, lacksWords(err, "got 2 new messages", "is in backup", "cut-over"))
 
 	f.onEvent = nil
 	if _, removed := f.plan(t).Removals(); removed != 4 {
