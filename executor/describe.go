@@ -172,6 +172,7 @@ func addCaveats(page *terminal.Page, m *manifest.Manifest) {
 	if m.ContinuedAs != "" {
 		notes = append(notes, fmt.Sprintf("the continuous backup continued as %q", m.ContinuedAs))
 	}
+	page.List("Drained, so this backup is the only copy", m.DrainRemarks())
 	page.List("Not fully backed up", m.Shortfalls())
 	page.List("Could not be read", m.UnseenRemarks())
 	page.List("Effects on the source", m.Effects())

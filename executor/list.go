@@ -41,10 +41,13 @@ func listPage(entries []catalog.Entry) *terminal.Page {
 		return page
 	}
 	page.Table(entryRows(entries), 3, 4, 5, 6)
-	var problems, lacks, misdated, incremental []string
+	var drained, problems, lacks, misdated, incremental []string
 	for _, entry := range entries {
 		if entry.Problem != "" {
 			problems = append(problems, entry.ID+": "+entry.Problem)
+		}
+		if entry.Drained {
+			drained = append(drained, entry.ID+": "+entry.DrainRemark())
 		}
 		if entry.Misdated {
 			misdated = append(misdated, entry.ID+": "+entry.DateRemark())
@@ -56,6 +59,7 @@ func listPage(entries []catalog.Entry) *terminal.Page {
 			lacks = append(lacks, entry.ID+": "+lack.Text)
 		}
 	}
+	page.List("Drained, and deleted only by id", drained)
 	page.List("Stored in part in the folders of earlier backups", incremental)
 	page.List("Partial for reasons other than queues", lacks)
 	page.List("Misdated", misdated)

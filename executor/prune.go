@@ -3,11 +3,13 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"terraform-provider-rabbitmqbackup/engine"
+	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -28,11 +30,14 @@ Whatever the rules say, these stay: a series' newest complete backup, its newest
 lacks only accepted queues, the last whole copy of a queue that is incomplete in newer backups,
 a backup that a restore, a copy or an incremental backup is using, and a backup dated in the future.
 An unfinished backup is deleted only after a day without writes.
-A segment that a remaining backup refers to stays until no backup does.`,
+A segment that a remaining backup refers to stays until no backup does.
+
+No rule deletes a drained backup, which is the only copy of its messages. Name it with --backup-id.`,
 		Example: `  rabbitmq-backup prune --path ./backups --keep-last 7
   rabbitmq-backup prune --path ./backups --keep-within 7d --keep-weekly 4
   rabbitmq-backup prune --path s3://backups/prod --label schedule=nightly \
-    --keep-daily 7 --keep-weekly 4 --keep-monthly 12 --apply`,
+    --keep-daily 7 --keep-weekly 4 --keep-monthly 12 --apply
+  rabbitmq-backup prune --path ./backups --backup-id drained-backlog --apply`,
 		Args: onlyFlags,
 	}
 	flags, format := addStorageFlags(cmd), addFormatFlag(cmd)
@@ -43,22 +48,45 @@ A segment that a remaining backup refers to stays until no backup does.`,
 	cmd.Flags().IntVar(&keep.Weekly, "keep-weekly", 0, "keep the newest backup of each of the last `N` weeks that have one")
 	cmd.Flags().IntVar(&keep.Monthly, "keep-monthly", 0, "keep the newest backup of each of the last `N` months that have one")
 	cmd.Flags().TextVar(&keep.Within, "keep-within", catalog.Span(0), "keep every backup within this `TIME` of the newest, such as 36h, 7d or 4w")
+	ids := cmd.Flags().StringArray("backup-id", nil, "choose the backup with this `ID`, in place of keep rules (repeatable)")
 	apply := cmd.Flags().Bool("apply", false, "delete the backups")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if keep.Validate() != nil {
+		if len(*ids) > 0 && (keep.HasRule() || cmd.Flags().Changed("label")) {
+			return usagef("--backup-id chooses the backups by itself. Remove the keep rules and --label")
+		}
+		if len(*ids) == 0 && keep.Validate() != nil {
 			return usagef("there is no valid keep rule. Set --keep-within, or set --keep-last, --keep-daily, --keep-weekly or --keep-monthly above 0. Set none of them below 0")
 		}
 		return nil
 	}
 	cmd.RunE = flags.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {
 		keep.Labels = job.Labels
-		result, err := engine.Prune(ctx, engine.PruneRequest{Job: job, Keep: &keep, Apply: *apply}, observer)
+		request := engine.PruneRequest{Job: job, IDs: *ids, Apply: *apply}
+		if len(*ids) == 0 {
+			request.Keep = &keep
+		}
+		result, err := engine.Prune(ctx, request, observer)
+		if result != nil {
+			err = errors.Join(err, dropAbsent(result))
+		}
 		if result == nil {
 			return err
 		}
 		return errors.Join(err, format.print(c.stdout, result, prunePage(result, *apply, err != nil).Print))
 	})
 	return cmd
+}
+
+// dropAbsent reports the ids that name no backup. The engine takes them as deleted, but on a command line they are typing mistakes.
+func dropAbsent(result *catalog.Pruning) (err error) {
+	result.Expired = slices.DeleteFunc(result.Expired, func(id string) bool {
+		absent := !slices.ContainsFunc(result.Entries, func(e catalog.Entry) bool { return e.ID == id })
+		if absent {
+			err = errors.Join(err, fmt.Errorf("%w: %q. List the backups, and check the id", archive.ErrNotFound, id))
+		}
+		return absent
+	})
+	return err
 }
 
 func prunePage(result *catalog.Pruning, applied, failed bool) *terminal.Page {

@@ -83,7 +83,7 @@ func readBackups(ctx context.Context, c *client, q backupsQuery) (backupsResults
 				CreatedAt: timestamp(e.CreatedAt), CompletedAt: timestamp(e.CompletedAt),
 				SourceCluster: e.SourceCluster, RabbitMQVersion: e.RabbitMQVersion,
 				TotalQueues: e.TotalQueues, TotalMessages: e.TotalMessages, TotalBytes: e.TotalBytes, TotalSegments: e.TotalSegments,
-				ReferredBytes: e.ReferredBytes, UnseenMessages: e.UnseenMessages, Lacks: e.Lacks,
+				ReferredBytes: e.ReferredBytes, DrainedMessages: e.DrainedMessages, UnseenMessages: e.UnseenMessages, Lacks: e.Lacks,
 			},
 		})
 	}

@@ -18,6 +18,7 @@ type overview struct {
 	TotalBytes      int64           `json:"total_bytes"      doc:"The stored size of the backup's segments."`
 	ReferredBytes   int64           `json:"referred_bytes" doc:"The part of total_bytes that an incremental backup refers to in the folders of earlier backups. The rest is new."`
 	TotalSegments   int             `json:"total_segments"   doc:"How many segments the backup has."`
+	DrainedMessages int64           `json:"drained_messages" doc:"How many of the messages were removed from their queues, so that the backup is their only copy."`
 	UnseenMessages  *int64          `json:"unseen_messages" doc:"How many messages were in the queues but could not be read by any client, such as messages that consumers held. Null if that is unknown for any queue."`
 	Lacks           []reason.Reason `json:"lacks" doc:"What makes the backup partial, other than queues and virtual hosts, each with a code and a text."`
 }
@@ -30,6 +31,7 @@ type capturedQueue struct {
 	Reason         string          `json:"reason" doc:"Why the status is not complete, and what to do about it."`
 	ReasonCode     string          `json:"reason_code" doc:"The reason as a code, which stays the same in every release."`
 	Accepted       bool            `json:"accepted" doc:"Whether the queue falls short and was named in allow_partial_queues when the backup was taken."`
+	Drained        bool            `json:"drained" doc:"Whether the messages were removed from the queue."`
 	MessageCount   int64           `json:"message_count"`
 	UnseenMessages *int64          `json:"unseen_messages" doc:"How many messages were in the queue but could not be read by any client. Null if unknown."`
 	Effects        []reason.Reason `json:"effects" doc:"What the read did to the source other than briefly hiding its messages, each with a code and a text."`
@@ -38,7 +40,7 @@ type capturedQueue struct {
 func newCapturedQueue(q manifest.Queue) capturedQueue {
 	return capturedQueue{
 		Vhost: q.Vhost, Name: q.Name, QueueType: string(q.QueueType),
-		Status: string(q.Status), Reason: q.Reason, ReasonCode: string(q.ReasonCode), Accepted: q.Accepted,
+		Status: string(q.Status), Reason: q.Reason, ReasonCode: string(q.ReasonCode), Accepted: q.Accepted, Drained: q.Drained,
 		MessageCount: q.MessageCount, UnseenMessages: q.Unseen(), Effects: q.Effects,
 	}
 }
@@ -46,7 +48,7 @@ func newCapturedQueue(q manifest.Queue) capturedQueue {
 // queuesWithCaveats keeps a resource's state small on a broker with thousands of queues.
 func queuesWithCaveats(m *manifest.Manifest) (queues []capturedQueue) {
 	for _, q := range m.Queues {
-		if q.Status.FallsShort() || q.UnseenRemark() != "" || len(q.Effects) > 0 {
+		if q.Status.FallsShort() || q.UnseenRemark() != "" || len(q.Effects) > 0 || q.Drained {
 			queues = append(queues, newCapturedQueue(q))
 		}
 	}
@@ -67,7 +69,7 @@ func summarize(m *manifest.Manifest) manifestSummary {
 			CreatedAt: timestamp(m.CreatedAt), CompletedAt: timestamp(m.CompletedAt),
 			SourceCluster: m.SourceCluster, RabbitMQVersion: m.RabbitMQVersion,
 			TotalQueues: len(m.Queues), TotalMessages: m.TotalMessages, TotalBytes: m.TotalBytes, TotalSegments: m.TotalSegments,
-			ReferredBytes: m.Referred().Bytes, UnseenMessages: m.Unseen(), Lacks: m.Lacks,
+			ReferredBytes: m.Referred().Bytes, DrainedMessages: m.DrainedMessages(), UnseenMessages: m.Unseen(), Lacks: m.Lacks,
 		},
 	}
 	for _, q := range m.Queues {

@@ -29,6 +29,8 @@ type replacement struct {
 	Postponed bool `json:"postponed,omitempty"`
 	// Deletes is the id of the stored backup that this Create is to delete.
 	Deletes string `json:"deletes,omitempty"`
+	// DrainedAs is the id under which the old resource drained its queues.
+	DrainedAs string `json:"drained_as,omitempty"`
 
 	// Successor and Pins describe the new resource, as the second plan saw it.
 	Successor jobFingerprints   `json:"successor,omitempty"`

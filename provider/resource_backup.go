@@ -34,7 +34,7 @@ func (a backupArguments) backup() backupJob {
 	return backupJob{backupSettings: a.backupSettings, id: a.BackupID, triggers: a.Triggers, readTimeout: a.Timeouts.Read, stall: a.Timeouts.NoProgress}
 }
 
-func (a backupArguments) check() error { return a.backup().check() }
+func (a backupArguments) check() error { return errors.Join(a.backup().check(), a.checkDrain()) }
 
 // mayName reports whether backup_id is id, or could turn out to be.
 func (a backupArguments) mayName(id string, unknown binding.Unknown) bool {
@@ -54,7 +54,7 @@ type backupResults struct {
 	backupRecord
 	manifestSummary
 
-	QueuesWithCaveats []capturedQueue `json:"queues_with_caveats" doc:"The queues that are incomplete, had unseen messages or were changed by the read. The manifest data source lists every queue."`
+	QueuesWithCaveats []capturedQueue `json:"queues_with_caveats" doc:"The queues that are incomplete, had unseen messages or were drained or changed by the read. The manifest data source lists every queue."`
 }
 
 func newBackupResults(stored *archive.Backup, imported bool) backupResults {
@@ -86,7 +86,7 @@ func newBackupResource(c *client) backupResource {
 		client: c, broker: sourceSection, predecessors: &c.replacedBackups,
 		model: model[backupArguments, backupAttributes]{
 			name: "backup",
-			description: "Takes a backup of the source broker, once, and leaves every message in its queue. The plan lists what " +
+			description: "Takes a backup of the source broker, once, and leaves every message in its queue unless `drain` names the queue. The plan lists what " +
 				"would be read. Only a change to what is backed up, or to `triggers`, takes another backup. The stored backup " +
 				"outlives the resource unless `delete_on_destroy` is set.",
 			defaults: backupArguments{backupSettings: backupSettings{Backup: config.Default().Backup}, Timeouts: defaultJobTimeouts()},
@@ -111,8 +111,12 @@ func (r backupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 func (r backupResource) planNew(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	plan := loadReplacement(ctx, req.Private, &resp.Diagnostics)
 	inherits := len(r.samePredecessors(req.Config.Raw, &resp.Diagnostics)) > 0
-	if !inherits && r.dryRun(ctx, req.Config.Raw, &resp.Diagnostics) {
+	switch in, _ := r.decode(req.Config.Raw, &resp.Diagnostics); {
+	case inherits:
+	case r.dryRun(ctx, req.Config.Raw, &resp.Diagnostics):
 		plan.keepAdopted()
+	case plan.DrainedAs != "" && in.Drains() && in.mayName(plan.DrainedAs, nil) && !resp.Diagnostics.HasError():
+		reportError(&resp.Diagnostics, backupRefused, errDrainedBefore(plan.DrainedAs))
 	}
 	r.client.newBackups.plan(r.planCreation(ctx, plan, req, resp), &resp.Diagnostics)
 	if resp.Diagnostics.HasError() { // Create will not be called.
@@ -129,6 +133,10 @@ func (r backupResource) planExisting(ctx context.Context, record backupRecord, r
 		return
 	}
 	plan := changes.firstPlan()
+	// A replacement for values that are not known yet may turn out to be none.
+	if prior, _ := r.decode(req.State.Raw, &resp.Diagnostics); prior.Drains() && !plan.Postponed {
+		plan.DrainedAs = record.ID
+	}
 	if resp.RequiresReplace = changes.paths(); len(resp.RequiresReplace) > 0 {
 		// Another job under the same id is refused, and the old backup must survive that.
 		in, unknown := r.decode(req.Config.Raw, &resp.Diagnostics)

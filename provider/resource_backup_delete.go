@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/remote"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
@@ -37,7 +38,7 @@ func (r backupResource) destroy(ctx context.Context, state tftypes.Value, diags 
 	ctx, cancel := in.Timeouts.Delete.limit(ctx, "delete")
 	defer cancel()
 	space, err := call(ctx, r.client, remote.Destroy, r.jobFor(record))
-	if errors.Is(err, archive.ErrChecksum) {
+	if errors.Is(err, archive.ErrChecksum) || errors.Is(err, catalog.ErrOnlyCopy) {
 		diags.AddWarning(backupKept, withoutWrapping(err.Error()))
 		return nil
 	}

@@ -20,7 +20,7 @@ func (r backupResource) ImportState(ctx context.Context, req resource.ImportStat
 	}
 	stored, err := call(ctx, r.client, remote.Describe, r.jobFor(backupRecord{ID: req.ID}))
 	if err == nil && stored.Manifest.Status == manifest.Running {
-		err = fmt.Errorf("backup %q is continuous and still running, so it cannot be imported. Read it with the rabbitmqbackup_manifest data source", stored.ID)
+		err = fmt.Errorf("backup %q is continuous or an unfinished drain, so it cannot be imported. Read it with the rabbitmqbackup_manifest data source", stored.ID)
 	}
 	if reportError(&resp.Diagnostics, summary, err) {
 		return

@@ -112,6 +112,13 @@ func (r pruneResource) dryRun(ctx context.Context, configured tftypes.Value, dia
 		return
 	}
 	warnList(diags, filesKept, each(found.Warnings, reason.Reason.Error))
+	var drained []string
+	for _, e := range found.Entries {
+		if e.Drained && slices.Contains(in.BackupIDs, e.ID) {
+			drained = append(drained, fmt.Sprintf("%q: %s", e.ID, e.DrainRemark()))
+		}
+	}
+	warnList(diags, "These backups may be the only copy of their messages", drained)
 	stored := each(found.Entries, func(e catalog.Entry) string { return e.ID })
 	var absent []string
 	for _, id := range in.BackupIDs {

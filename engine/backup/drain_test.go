@@ -243,7 +243,7 @@ func TestFailedDrainsDoNotWearOutADeliveryLimit(t *testing.T) {
 	var err error
 	for range limit + 2 {
 		_, err = f.try(t.Context())
-		wantWords(t, fmt.Sprint(err), "is in backup moved", "can be restored")
+		wantWords(t, fmt.Sprint(err), `is in backup "moved"`, "can be restored")
 		f.WaitDepth(t, "q", depth)
 	}
 	wantWords(t, err.Error(), "cut off 2 times", "delivery limit of 4")
@@ -301,7 +301,7 @@ func TestAFailedJobKeepsWhatItDrainedFromAQueueThatIsThenDeleted(t *testing.T) {
 		return write()
 	})
 	_, err := f.try(ctx)
-	if wantWords(t, fmt.Sprint(err), "is in backup moved"); !errors.Is(err, context.Canceled) {
+	if wantWords(t, fmt.Sprint(err), `is in backup "moved"`); !errors.Is(err, context.Canceled) {
 		t.Fatalf("got %v", err)
 	}
 	running := f.open(t, "moved").Manifest

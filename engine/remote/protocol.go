@@ -13,6 +13,7 @@ import (
 	"errors"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 )
@@ -55,6 +56,7 @@ var sentinels = map[string]error{
 	"backup_unfinished": archive.ErrUnfinished,
 	"backup_finished":   archive.ErrFinished,
 	"checksum_differs":  archive.ErrChecksum,
+	"only_copy":         catalog.ErrOnlyCopy,
 	"backup_damaged":    archive.ErrDamaged,
 }
 

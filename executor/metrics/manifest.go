@@ -29,6 +29,9 @@ func (m *Metrics) observeQueue(q *manifest.Queue) {
 			m.errors.Inc()
 		}
 	}
+	if q.Drained {
+		m.drained.WithLabelValues(labels()...).Set(float64(q.MessageCount))
+	}
 	if q.Unseen() == nil {
 		m.unseenUnknown.WithLabelValues(labels()...).Set(1)
 	}

@@ -28,7 +28,7 @@ type Metrics struct {
 	messagesRead, bytesRead        *prometheus.CounterVec
 	segments, segmentBytes         *prometheus.CounterVec
 	published, confirmed, rejected *prometheus.CounterVec
-	hold, streamLag                *prometheus.GaugeVec
+	hold, streamLag, drained       *prometheus.GaugeVec
 	unseen, unseenUnknown, effects *prometheus.GaugeVec
 	// incompleteQueues has the key of each queue that an event has counted among the errors.
 	incompleteQueues sync.Map
@@ -71,6 +71,7 @@ func New(mode config.Mode, name string, allowPartialQueues []string) *Metrics {
 		streamLag:    gauge("stream_lag_messages", "How far a followed stream's end is ahead of the backup.", perQueue),
 
 		unseen:        gauge("unseen_messages", "Messages that were in a queue but could not be read by any client.", append(perQueue, "cause")),
+		drained:       gauge("drained_messages", "Messages that were removed from a queue, and that the backup holds.", perQueue),
 		unseenUnknown: gauge("unseen_messages_unknown", "1 for a queue whose unseen messages could not be counted.", perQueue),
 		effects:       gauge("source_effects", "1 for each effect that the read had on a queue.", append(perQueue, "effect")),
 

@@ -51,6 +51,9 @@ type Entry struct {
 	Lacks []reason.Reason `json:"lacks,omitempty"`
 	// Accepted means that the backup is partial only for queues that its job accepted.
 	Accepted bool `json:"accepted,omitempty"`
+	// Drained means that messages were moved into the backup, which is their only copy. It counts in no series.
+	Drained         bool  `json:"drained,omitempty"`
+	DrainedMessages int64 `json:"drained_messages,omitempty"`
 	// Deleting marks an Unfinished backup as what an interrupted deletion left.
 	Deleting bool `json:"deleting,omitempty"`
 	// Misdated means that the manifest is dated in the future. Its true place is
@@ -115,7 +118,7 @@ func newestFirst(a, b Entry) int {
 func finishedBySeries(entries []Entry) map[string][]Entry {
 	series := map[string][]Entry{}
 	for _, entry := range slices.SortedFunc(slices.Values(entries), newestFirst) {
-		if entry.Finished() {
+		if entry.Finished() && !entry.Drained {
 			series[entry.Series] = append(series[entry.Series], entry)
 		}
 	}

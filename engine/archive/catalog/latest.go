@@ -43,11 +43,17 @@ func latest(entries []Entry, labels map[string]string, location string) (id, cav
 				archive.ErrDamaged, entry.ID, location, entry.Problem)
 		}
 		if entry.Finished() && entry.HasLabels(labels) {
+			if entry.Drained {
+				caveat = cmp.Or(caveat, fmt.Sprintf("latest is %q, which is no ordinary backup: %s", entry.ID, entry.DrainRemark()))
+			}
 			return entry.ID, cmp.Or(misdatedCaveat(entries, entry, labels), caveat), nil
 		}
 		// An unfinished backup has no labels, so it may belong to any job.
 		if caveat == "" && !entry.Deleting && (entry.Status == manifest.Unfinished || entry.Status == manifest.Running && entry.HasLabels(labels)) {
 			caveat = fmt.Sprintf("latest skips %q, which is newer but %s", entry.ID, entry.Status)
+			if entry.Drained {
+				caveat += ": " + entry.DrainRemark()
+			}
 		}
 	}
 	wanted, remedy := "finished backup"+withLabels(labels), "Check the storage's path or prefix"

@@ -150,6 +150,8 @@ func describe(backup *archive.Backup, stored storage.Object) Entry {
 		ReferredBytes:    m.Referred().Bytes,
 		UnseenMessages:   m.Unseen(),
 		Lacks:            m.Lacks,
+		Drained:          m.IsOnlyCopy(),
+		DrainedMessages:  m.DrainedMessages(),
 		Accepted:         m.OnlyAcceptedShortfalls(),
 	}
 	entry.Misdated = entry.datedAfter(time.Now().UnixMilli())

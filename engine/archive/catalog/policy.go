@@ -49,7 +49,7 @@ func (p KeepPolicy) unwanted(entries []Entry) []Entry {
 		if rules[entry.Series] == nil {
 			rules[entry.Series] = p.rules()
 		}
-		kept := entry.Finished() && !entry.Misdated && (applyRules(rules[entry.Series], entry) || p.isWithin(entry, series[entry.Series][0]))
+		kept := entry.Finished() && !entry.Misdated && !entry.Drained && (applyRules(rules[entry.Series], entry) || p.isWithin(entry, series[entry.Series][0]))
 		// The remains of a deletion have no labels, and no policy keeps them.
 		if !kept && (entry.Deleting || entry.HasLabels(p.Labels)) {
 			unwanted = append(unwanted, entry)
@@ -66,10 +66,12 @@ func (p KeepPolicy) isWithin(entry, newest Entry) bool {
 	return p.Within > 0 && entry.CreatedAt >= end-time.Duration(p.Within).Milliseconds()
 }
 
-// uncountable says why no policy can judge a backup, if its series or its place
+// uncountable says why no policy can judge a backup, if it is drained, or its series or its place
 // in that series is unknown. Such a backup can still be deleted by its id.
 func uncountable(entry Entry, series []Entry) reason.Reason {
 	switch {
+	case entry.Drained:
+		return ErrOnlyCopy
 	case entry.Status == manifest.Unreadable:
 		return reason.Unreadable.Because("it cannot be read, so its series is unknown: %s", entry.Problem)
 	case !entry.Finished():

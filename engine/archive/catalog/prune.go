@@ -95,7 +95,13 @@ func Delete(ctx context.Context, backups *archive.Archive, ids []string, apply b
 	var refusals []error
 	refuse := func(id string, why reason.Reason) { refusals = append(refusals, &ProtectedError{ID: id, Reason: why}) }
 	for _, entry := range chosen {
-		if why := guard.protection(entry); why.Code != "" {
+		why := guard.protection(entry)
+		if entry.Drained {
+			if why, err = drainProtection(ctx, backups, entry); err != nil {
+				return result, err
+			}
+		}
+		if why.Code != "" {
 			refuse(entry.ID, why)
 		}
 	}
@@ -159,7 +165,7 @@ func checkSuccessor(ctx context.Context, backups *archive.Archive, entry Entry) 
 }
 
 // Destroy removes the one backup whose manifest has the given checksum, even
-// the newest of its series, unless it is running or in use. It returns
+// the newest of its series, unless it is running, drained or in use. It returns
 // archive.ErrChecksum if the id now belongs to another backup, and no error if the backup is gone.
 func Destroy(ctx context.Context, backups *archive.Archive, id, checksum string) (Space, error) {
 	if checksum == "" || id == config.Latest {
@@ -178,6 +184,8 @@ func Destroy(ctx context.Context, backups *archive.Archive, id, checksum string)
 		}
 	case err != nil:
 		return Space{}, err
+	case backup.Manifest.IsOnlyCopy():
+		return Space{}, &ProtectedError{ID: id, Reason: ErrOnlyCopy}
 	case backup.Manifest.Status == manifest.Running:
 		return Space{}, &ProtectedError{ID: id, Reason: errRunning}
 	}

@@ -73,7 +73,7 @@ func (e Entry) hasWrongDate() bool { return e.Misdated || e.datedAfter(e.Modifie
 func newestOfEachSeries(entries []Entry, labels map[string]string) (newest []Entry) {
 	seen := map[string]bool{}
 	for _, e := range entries {
-		if e.restorable() && e.HasLabels(labels) && !e.hasWrongDate() && !seen[e.Series] {
+		if e.restorable() && !e.Drained && e.HasLabels(labels) && !e.hasWrongDate() && !seen[e.Series] {
 			newest, seen[e.Series] = append(newest, e), true
 		}
 	}
@@ -101,6 +101,8 @@ func (s *Status) checkLeftOut(entries, newest []Entry, labels map[string]string)
 	for _, e := range entries {
 		switch {
 		case !e.HasLabels(labels):
+		case e.Drained:
+			s.note("backup %q counts in no series, because %s", e.ID, e.DrainRemark())
 		case e.FormatVersion == 0 && e.Finished():
 			original++
 		case e.restorable() && e.hasWrongDate():

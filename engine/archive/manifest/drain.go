@@ -17,9 +17,17 @@ type Drain struct {
 	InFlight []InFlight `json:"in_flight,omitempty"`
 }
 
-// Drains reports whether the backup's job drains any queue.
-func (m *Manifest) Drains() bool {
-	return slices.ContainsFunc(m.Queues, func(q Queue) bool { return q.Drained })
+// Unsettled returns how many of the stored messages may also be in the queue.
+func (d *Drain) Unsettled() (count int64) {
+	for _, batch := range d.InFlight {
+		count += batch.Count()
+	}
+	return count
+}
+
+// IsOnlyCopy reports whether the backup has, or is about to get, messages that were removed from their queues.
+func (m *Manifest) IsOnlyCopy() bool {
+	return slices.ContainsFunc(m.Queues, func(q Queue) bool { return q.Drained && (q.MessageCount > 0 || m.Status == Running) })
 }
 
 // DrainedMessages returns how many messages were moved into the backup, which is their only copy.

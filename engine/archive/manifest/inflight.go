@@ -1,5 +1,8 @@
 package manifest
 
+// DigestSize is the length of each digest in an [InFlight].
+const DigestSize = 8
+
 // InFlight describes messages that a backup has stored, and that their queue may still have
 // because the acknowledgement was yet to be sent. Package redelivery writes and reads it.
 type InFlight struct {
@@ -16,3 +19,6 @@ type InFlight struct {
 	// Returned means that they are known not to have been acknowledged.
 	Returned bool `json:"returned,omitempty"`
 }
+
+// Count returns how many messages are stored.
+func (f InFlight) Count() int64 { return int64(len(f.Stored) / DigestSize) }

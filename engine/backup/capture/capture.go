@@ -189,6 +189,8 @@ func Shortfall(q discover.Queue, err error) (manifest.Queue, bool) {
 	switch {
 	case why.Code == reason.Exclusive:
 		status = manifest.Skipped
+	case why.Code == reason.BrokerMemory:
+		why.Text += ". To move the messages off the broker instead, name the queue in backup.drain, which works at any depth"
 	case isReason:
 	case errors.Is(err, ErrBrokerLost):
 		return manifest.Queue{}, false

@@ -13,7 +13,6 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage"
-	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 // usedIDFolder has an empty object for each backup that has drained. It outlives the backup,
@@ -171,21 +170,7 @@ func (s *Source) Explain(err error) error {
 	if err == nil || b.earlier == nil && b.written == 0 {
 		return err
 	}
-	return &UnfinishedError{Cause: err, BackupID: b.id, Storage: b.store.String()}
+	// The cause comes last, because it may end in a command to paste.
+	return fmt.Errorf("the drain has not ended. Every message that it has removed is in backup %q in %s, which can be restored as it is, "+
+		"and the same job resumes it. The cause: %w", b.id, b.store, err)
 }
-
-// UnfinishedError is the failure of a job that may have removed messages.
-type UnfinishedError struct {
-	Cause             error
-	BackupID, Storage string
-}
-
-// Whereabouts says where the removed messages are, and how to go on.
-func (e *UnfinishedError) Whereabouts() string {
-	return fmt.Sprintf("Every message that the drain has removed is in backup %s in %s, which can be restored as it is. "+
-		"Run the same job again to resume the drain", terminal.Quote(e.BackupID), e.Storage)
-}
-
-func (e *UnfinishedError) Error() string { return e.Cause.Error() + ". " + e.Whereabouts() }
-
-func (e *UnfinishedError) Unwrap() error { return e.Cause }

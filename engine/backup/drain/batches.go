@@ -18,6 +18,8 @@ type batch struct {
 	returns, doubtful int64
 	// last is [manifest.InFlight.Last].
 	last bool
+	// cutOff is the error that ended the channel's deliveries after this batch.
+	cutOff error
 }
 
 // then returns the batch with the next one added.

@@ -53,6 +53,12 @@ func (c *channel) request(ctx context.Context, messages int64) error {
 	c.consumers++
 	tag := fmt.Sprintf("%s%010d", broker.ConsumerTagPrefix, c.consumers)
 	// The new consumer comes first, so that the queue has work while the old one is cancelled.
+	// But before 4.0, a classic queue does not start delivering to a consumer that it has made the active one.
+	if c.facts.Queue.SingleActiveConsumer && c.facts.Queue.Type == config.Classic {
+		if err := c.replaceConsumer(ctx, ""); err != nil {
+			return err
+		}
+	}
 	if err := c.Consume(ctx, c.facts.Queue.Name, tag, int(messages), arguments); err != nil {
 		return err
 	}

@@ -51,13 +51,13 @@ func (t *transfer) takeAll(ctx, stop context.Context, wanted int64) (short reaso
 		now := t.in.progress()
 		t.sizer.observe(int64(now.delivered-start.delivered), now.bytes-start.bytes)
 	}
-	stopErr := t.channel.stop(ctx)
-	previous.last = stopErr == nil && (errors.Is(err, errEmpty) || !t.in.progress().redelivered || t.isEmpty(ctx))
-	t.batches.add(previous)
-	if stopErr != nil && t.channel.Err() != nil {
-		return short, t.channel.Err()
+	if err = cmp.Or(t.channel.stop(ctx), err); err == nil || errors.Is(err, errEmpty) || errors.Is(err, errStalled) {
+		previous.last = !t.in.progress().redelivered || t.isEmpty(ctx)
+	} else {
+		previous.cutOff = err
 	}
-	return t.judge(ctx, cmp.Or(stopErr, err))
+	t.batches.add(previous)
+	return t.judge(ctx, err)
 }
 
 func (t *transfer) isEmpty(ctx context.Context) bool {

@@ -45,8 +45,10 @@ type transfer struct {
 	channel *channel
 	in      *receiver
 	batches *batches
-	// entry and unconfirmed belong to the goroutine that commits, until it has ended.
+	// The rest belongs to the goroutine that commits, until it has ended.
 	entry manifest.Queue
+	// cutOff is why nothing more is acknowledged. A request can fail before the channel is seen to end.
+	cutOff error
 	// unconfirmed has the batches that are stored, and that a lost channel has kept from being removed for certain.
 	unconfirmed []manifest.InFlight
 }
@@ -82,7 +84,7 @@ func (t *transfer) run(stop context.Context, conn *amqp091.Conn, draft *archive.
 	t.batches.close()
 	committing.Wait()
 	t.in.close()
-	if err := cmp.Or(commitErr, takeErr, t.channel.Err(), t.channel.awaitRemoval(ctx)); err != nil {
+	if err := cmp.Or(commitErr, t.channel.Err(), takeErr, t.cutOff, t.channel.awaitRemoval(ctx)); err != nil {
 		conn.Close()
 		return short, err
 	}
@@ -158,8 +160,9 @@ func (t *transfer) commit(ctx context.Context, b batch, segments []manifest.Segm
 	inFlight := t.tracker.InFlight(b.through, b.last)
 	t.entry.Segments = append(t.entry.Segments, segments...)
 	t.entry.MaybeTwice += b.doubtful
+	t.cutOff = cmp.Or(t.cutOff, b.cutOff)
 	record := func() manifest.Queue {
-		inFlight[len(inFlight)-1].Returned = t.channel.Err() != nil
+		inFlight[len(inFlight)-1].Returned = t.isCutOff()
 		progress := *t.entry.Drain
 		progress.InFlight, progress.Attempts = append(t.unconfirmed[:len(t.unconfirmed):len(t.unconfirmed)], inFlight...), 0
 		progress.Returns = max(b.returns, t.in.progress().returns) + 1
@@ -172,12 +175,16 @@ func (t *transfer) commit(ctx context.Context, b batch, segments []manifest.Segm
 	for _, stored := range segments {
 		capture.ReportStored(t.queue, stored)
 	}
-	if t.channel.Err() != nil {
+	if t.isCutOff() {
 		t.backup.update(record())
+	} else {
+		t.cutOff = t.channel.remove(ctx, b.through)
 	}
-	if t.channel.Err() != nil || t.channel.remove(ctx, b.through) != nil {
+	if t.isCutOff() {
 		t.unconfirmed = append(t.unconfirmed, inFlight[len(inFlight)-1])
 	}
 	t.tracker.Forget(b.through)
 	return nil
 }
+
+func (t *transfer) isCutOff() bool { return t.cutOff != nil || t.channel.Err() != nil }

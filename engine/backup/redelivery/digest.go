@@ -8,6 +8,7 @@ import (
 	"hash"
 	"slices"
 
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 )
@@ -15,8 +16,6 @@ import (
 // digest stands for what a redelivery leaves unchanged. It is compared only with those
 // of a few windows of messages, so 64 bits are enough.
 type digest uint64
-
-const digestSize = 8
 
 // digester reuses its buffers from one message to the next.
 type digester struct {
@@ -58,11 +57,9 @@ func (d *digester) sum(m *message.Message, properties content.Properties) digest
 func (d digest) appendTo(list []byte) []byte { return binary.BigEndian.AppendUint64(list, uint64(d)) }
 
 func parseDigests(list []byte) []digest {
-	digests := make([]digest, len(list)/digestSize)
+	digests := make([]digest, len(list)/manifest.DigestSize)
 	for i := range digests {
-		digests[i] = digest(binary.BigEndian.Uint64(list[i*digestSize:]))
+		digests[i] = digest(binary.BigEndian.Uint64(list[i*manifest.DigestSize:]))
 	}
 	return digests
 }
-
-func count(list []byte) int64 { return int64(len(list) / digestSize) }

@@ -54,7 +54,7 @@ func (s multiset) take(d digest) bool {
 }
 
 func newMatcher(earlier manifest.InFlight) *matcher {
-	return &matcher{earlier: earlier, pending: count(earlier.Stored), unseen: newMultiset(earlier.Stored), next: newMultiset(earlier.Next)}
+	return &matcher{earlier: earlier, pending: earlier.Count(), unseen: newMultiset(earlier.Stored), next: newMultiset(earlier.Next)}
 }
 
 // orderCanProve reports whether a stored message could still come before the following ones are all back.

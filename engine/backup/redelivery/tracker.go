@@ -58,7 +58,7 @@ func NewTracker(key []byte, queue Queue, earlier []manifest.InFlight) *Tracker {
 	t := &Tracker{queue: queue, digester: newDigester(key), copies: newMultiset(lists...)}
 	for _, batch := range earlier {
 		if counted := queue.Depth > 0 && batch.Depth > 0 && !batch.Returned; counted {
-			if queue.Depth == batch.Depth-count(batch.Stored) {
+			if queue.Depth == batch.Depth-batch.Count() {
 				continue
 			}
 			// As many may have been published since, which does harm only if they all equal messages of the batch.

@@ -59,6 +59,13 @@ func (c partialCheck) checkCaptured(q *Queue) {
 	if q.Recorded.Status == manifest.Captured {
 		return
 	}
+	// Nothing that left the broker is missing, and whoever restores a killed drain needs just that.
+	if drain := q.Recorded.Drain; drain != nil {
+		c.warn("the drain of queue %s has not ended. The backup has the %d messages that were taken, of %d. The rest stayed in the source queue, "+
+			"which may also still have the last %d that the backup has", q.Source, q.Recorded.MessageCount, drain.Depth, min(drain.Unsettled(), q.Recorded.MessageCount))
+		q.note("the backup has only the messages that were drained so far")
+		return
+	}
 	cause := fmt.Sprintf("the backup did not capture queue %s whole", q.Source) + c.goodCopyOf(q.Source)
 	if !c.settings.AllowPartial {
 		c.refuse("restore.allow_partial", cause,
