@@ -9,7 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	amqp10 "github.com/Azure/go-amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
@@ -208,34 +207,4 @@ func TestOneMessageThatTheApplicationRetriesCausesNoRefusal(t *testing.T) {
 			f.Drain(t, "q", 4)
 		}
 	})
-}
-
-func TestAMessageThatAbortsTheReadCostsNoMoreThanHalfTheLimit(t *testing.T) {
-	t.Parallel()
-	f := limitedToTwenty(t, testbed.Source(t))
-	f.Declare(t, "other", testbed.Quorum, amqp.Table{"x-delivery-limit": -1})
-	f.Fill(t, "other", 3)
-	f.Fill(t, "q", 9)
-	conn, err := amqp10.Dial(t.Context(), "amqp://"+testbed.Addr(f.Broker.AMQPPort), &amqp10.ConnOptions{
-		HostName: "vhost:" + f.Name, SASLType: amqp10.SASLTypePlain(testbed.Username, testbed.Password),
-	})
-	must(t, err)
-	defer conn.Close()
-	session, err := conn.NewSession(t.Context(), nil)
-	must(t, err)
-	sender, err := session.NewSender(t.Context(), "/queues/q", nil)
-	must(t, err)
-	must(t, sender.Send(t.Context(), &amqp10.Message{
-		Data: [][]byte{testbed.Body(9, 0)}, ApplicationProperties: map[string]any{"id": amqp10.UUID{1}},
-	}, nil))
-
-	first := f.backUp(t)
-	wantUnread(t, first, "q", "aborted", "541")
-	f.wantCaptured(t, first, "other", 3)
-	complete, last := f.completeRuns(t, 24, func() { f.WaitDepth(t, "q", 10) })
-
-	wantUnread(t, last, "q", "returned 10 times", "limit of 20")
-	if complete != 0 {
-		t.Errorf("%d backups claimed to be complete", complete)
-	}
 }

@@ -41,6 +41,8 @@ type PlannedQueue struct {
 	Vhost     string           `json:"vhost"`
 	Name      string           `json:"name"`
 	QueueType config.QueueType `json:"queue_type"`
+	// Protocol is how a classic or quorum queue would be read, unless the read shows that it needs the other protocol.
+	Protocol manifest.Protocol `json:"protocol,omitempty"`
 	// Messages is the depth now, or nil if the broker has no current count. For a stream it
 	// counts offsets, a few of which may hold consumers' positions instead of messages.
 	Messages *int64 `json:"messages"`
@@ -56,15 +58,15 @@ type PlannedQueue struct {
 	// Base is the backup from which an incremental job would take ReusedMessages of a stream's messages.
 	Base           string `json:"base,omitempty"`
 	ReusedMessages int64  `json:"reused_messages,omitempty"`
-	// Accepted means that the queue would be left unread, and that allow_partial_queues allows that.
+	// Accepted means that the queue would fall short, and that allow_partial_queues allows that.
 	Accepted bool `json:"accepted,omitempty"`
 	// Drained means that Messages would be removed from the queue.
 	Drained bool `json:"drained,omitempty"`
 }
 
-// Refused returns the queues that would be left unread and are not accepted, which fails the job.
+// Refused returns the queues that would fall short and are not accepted, which fails the job.
 func (p *Plan) Refused() []PlannedQueue {
-	return slices.DeleteFunc(slices.Clone(p.Queues), func(q PlannedQueue) bool { return q.Status != manifest.Unread || q.Accepted })
+	return slices.DeleteFunc(slices.Clone(p.Queues), func(q PlannedQueue) bool { return !q.Status.FallsShort() || q.Accepted })
 }
 
 // Removals has a line for each queue that would be drained, and the number of messages that would be removed.
@@ -140,13 +142,15 @@ func planQueue(ctx context.Context, source Source, q discover.Queue, allowPartia
 	switch {
 	case errors.Is(err, capture.ErrTooFewMessages):
 		return PlannedQueue{}, nil
+	case err == nil && counts.Shortfall.Code != "":
+		entry = q.NewEntry(manifest.Truncated, counts.Shortfall)
 	case err == nil:
 		entry.Status = manifest.Captured
 	case !short:
 		return PlannedQueue{}, fmt.Errorf("inspect queue %q in vhost %q: %w", q.Name, q.Vhost, err)
 	}
 	return PlannedQueue{
-		Vhost: q.Vhost, Name: q.Name, QueueType: q.Type, Messages: counts.Messages, Unacknowledged: counts.Unacknowledged,
+		Vhost: q.Vhost, Name: q.Name, QueueType: q.Type, Protocol: counts.Protocol, Messages: counts.Messages, Unacknowledged: counts.Unacknowledged,
 		Status: entry.Status, Reason: entry.Reason, ReasonCode: entry.ReasonCode, UnchangedSince: counts.UnchangedSince,
 		Base: counts.Base, ReusedMessages: counts.Reused, Accepted: entry.AcceptedBy(allowPartial),
 	}, nil

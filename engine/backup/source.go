@@ -44,6 +44,8 @@ type sources struct {
 	queues  *queue.Source
 	streams *stream.Source
 	drains  *drain.Source
+	// protocols is shared by all that read classic and quorum queues.
+	protocols *discover.Protocols
 	// bases is nil unless the job is incremental.
 	bases *stream.Bases
 	// quiet is nil unless the job has require_quiet.
@@ -75,8 +77,11 @@ func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, backup
 	store := backups.Store()
 	earlier := catalog.NewReusableQueues(backups, catalog.SeriesOf(s.broker.Cluster, job))
 	s.locks = queue.NewLocks(s.broker, store, observer.Log())
-	if selected, err = s.finder.Find(ctx, cycle.HasRunBefore || drained.HasBegun()); err == nil {
-		s.queues, err = queue.NewSource(s.broker, s.locks, earlier, s.settings, s.warnings, sync.OnceValue(func() error { return checkWritable(ctx, job, store) }))
+	if s.protocols, err = discover.NewProtocols(s.broker, job.Backup.AMQP10Queues, earlier, observer.Log(), s.warnings.Add); err == nil {
+		selected, err = s.finder.Find(ctx, cycle.HasRunBefore || drained.HasBegun())
+	}
+	if err == nil {
+		s.queues, err = queue.NewSource(s.broker, s.locks, earlier, s.protocols, s.settings, s.warnings, sync.OnceValue(func() error { return checkWritable(ctx, job, store) }))
 	}
 	if err == nil {
 		s.drains, err = drain.NewSource(s.broker, s.queues, s.settings, drained, selected)
@@ -89,6 +94,7 @@ func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, backup
 		return nil, nil, err
 	}
 	s.warnOfUnmatched("force_queues", job.Backup.ForceQueues, selected)
+	s.warnOfUnmatched("amqp10_queues", job.Backup.AMQP10Queues, selected)
 	s.warnOfUnmatched("allow_partial_queues", job.Backup.AllowPartialQueues, selected)
 	if s.started = time.Now(); cycle.Running != nil {
 		s.started = time.UnixMilli(cycle.Running.Manifest.CreatedAt)

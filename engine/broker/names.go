@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"math"
 	"slices"
 	"strings"
 )
@@ -23,6 +24,10 @@ const JournalPrefix = OwnPrefix + "journal."
 
 // ConsumerTagPrefix starts the tag of every consumer that holds a queue's messages.
 const ConsumerTagPrefix = "rabbitmq-backup-"
+
+// ConsumerPriority is that of every such consumer. It is the lowest, so that we get only the
+// messages that the application has no room for. Over AMQP 1.0, which has no tags, it also marks the consumer as ours.
+const ConsumerPriority int32 = math.MinInt32
 
 // IsNodeName reports whether a cluster's name may be a node's name. In a cluster that was never named, each node gives its own.
 func IsNodeName(cluster string) bool { return strings.Contains(cluster, "@") }

@@ -45,6 +45,9 @@ func (v Version) DefaultMaxMessageSize() int64 {
 	return 128 << 20
 }
 
+// SpeaksAMQP10 reports whether queues keep AMQP 1.0 messages as they were published.
+func (v Version) SpeaksAMQP10() bool { return v.AtLeast(4, 0) }
+
 // NoDeliveryLimit is the value that lifts a delivery limit, where one does.
 const NoDeliveryLimit = -1
 

@@ -41,6 +41,7 @@ type Backup struct {
 	Incremental            bool            `json:"incremental,omitempty" doc:"Store only the messages of a stream that the previous backup lacks, and refer to earlier backups' segments for the rest. Prune keeps the segments that a backup refers to."`
 	MaxHeldBytes           int64           `json:"max_held_bytes"             doc:"Broker memory that reads may use where the node's headroom cannot be read."`
 	ForceQueues            []string        `json:"force_queues,omitempty"     doc:"Queues to read in spite of the rules that protect them and the broker; * and ? are wildcards." job:"defines"`
+	AMQP10Queues           []string        `json:"amqp10_queues,omitempty" doc:"Queues to read over AMQP 1.0, besides those that are found to need it; * and ? are wildcards. Needs RabbitMQ 4." job:"defines"`
 	AllowPartialQueues     []string        `json:"allow_partial_queues,omitempty" doc:"Queues that may be unread or incomplete without failing the job; * and ? are wildcards. The backup is still recorded as partial. Any other shortfall fails the job."`
 	Drain                  []string        `json:"drain,omitempty" doc:"Queues whose messages are moved into the backup: each is removed from its queue once it is stored, so the backup is the only copy. * and ? are wildcards. It needs a fixed backup_id." job:"defines"`
 	RequireQuiet           bool            `json:"require_quiet" doc:"Fail if a selected queue has a consumer or an unacknowledged message, or changes while the backup runs. The backup waits for the broker's statistics before and after it reads."`
@@ -90,6 +91,7 @@ func (b Backup) Validate() error {
 		f.add("max_held_bytes", "%d would let no message be read. Use a positive size", b.MaxHeldBytes)
 	}
 	checkNames(&f, "force_queues", b.ForceQueues)
+	checkNames(&f, "amqp10_queues", b.AMQP10Queues)
 	checkNames(&f, "allow_partial_queues", b.AllowPartialQueues)
 	if b.RequireQuiet && !b.StopAtCurrentDepth {
 		f.add("require_quiet", "cannot hold for a continuous backup, which follows what arrives. Remove it, or set stop_at_current_depth to true")

@@ -17,6 +17,8 @@ const (
 	Unreconciled    Code = "unreconciled"
 	HeldByBackup    Code = "held_by_backup"
 	MessagesDropped Code = "messages_dropped"
+	// QueueConverted means that the messages are all there, but not in the protocol in which they were published.
+	QueueConverted Code = "queue_converted"
 )
 
 // Why reading a queue would harm it, or the broker.

@@ -18,6 +18,8 @@ type ReusableQueues struct {
 	earlier walk
 	// newest has each queue's newest entry with messages.
 	newest map[subject]*archive.StoredQueue
+	// amqp10 has the queues that needed AMQP 1.0, as the newest backup has them. It is nil until that is open.
+	amqp10 map[subject]bool
 	err    error
 }
 
@@ -40,12 +42,7 @@ func (r *ReusableQueues) Find(ctx context.Context, vhost, name string) (*archive
 func (r *ReusableQueues) Newest(ctx context.Context, vhost, name string) (*archive.StoredQueue, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.newest == nil {
-		var entries []Entry
-		entries, r.err = List(ctx, r.backups)
-		r.earlier = walk{r.backups, finishedBySeries(entries)[r.series]}
-		r.newest = map[subject]*archive.StoredQueue{}
-	}
+	r.list(ctx)
 	for {
 		if stored, found := r.newest[subject{vhost, name}]; found {
 			return stored, nil
@@ -57,13 +54,40 @@ func (r *ReusableQueues) Newest(ctx context.Context, vhost, name string) (*archi
 	}
 }
 
+// NeededAMQP10 reports whether the newest finished backup found that the queue needs AMQP 1.0.
+// Each backup passes that on, so no older backup is asked.
+func (r *ReusableQueues) NeededAMQP10(ctx context.Context, vhost, name string) (bool, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.list(ctx); r.amqp10 == nil && r.err == nil {
+		r.err = r.openNext(ctx)
+	}
+	return r.amqp10[subject{vhost, name}], r.err
+}
+
+func (r *ReusableQueues) list(ctx context.Context) {
+	if r.newest == nil {
+		var entries []Entry
+		entries, r.err = List(ctx, r.backups)
+		r.earlier = walk{r.backups, finishedBySeries(entries)[r.series]}
+		r.newest = map[subject]*archive.StoredQueue{}
+	}
+}
+
 func (r *ReusableQueues) openNext(ctx context.Context) error {
 	backup, err := r.earlier.next(ctx)
 	if backup == nil {
 		return err
 	}
+	isNewest := r.amqp10 == nil
+	if isNewest {
+		r.amqp10 = map[subject]bool{}
+	}
 	for _, q := range backup.Manifest.Queues {
 		key := subject{q.Vhost, q.Name}
+		if isNewest && q.NeedsAMQP10() {
+			r.amqp10[key] = true
+		}
 		if _, found := r.newest[key]; !found && len(q.Segments) > 0 {
 			r.newest[key] = backup.StoredQueue(q)
 		}

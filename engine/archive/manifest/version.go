@@ -16,5 +16,5 @@ func (m *Manifest) OldestVersion() int {
 
 func (q Queue) needsVersion2() bool {
 	// A prune that knows only version 1 would delete a drained queue's only copy.
-	return q.Drained || q.Protocol == OverAMQP10 || slices.ContainsFunc(q.Segments, func(s Segment) bool { return s.StoredIn != "" })
+	return q.Drained || q.Protocol == OverAMQP10 && len(q.Segments) > 0 || slices.ContainsFunc(q.Segments, func(s Segment) bool { return s.StoredIn != "" })
 }

@@ -53,6 +53,9 @@ type Counts struct {
 	// Base is the backup from which an incremental job would take Reused of a stream's messages.
 	Base   string
 	Reused int64
+	// Protocol is how a classic or quorum queue would be read, and Shortfall why its copy would be partial all the same.
+	Protocol  manifest.Protocol
+	Shortfall reason.Reason
 }
 
 // Settings are the parts of a job that say how to read.
@@ -113,10 +116,10 @@ func (w *Warnings) Sorted() (texts []string) {
 	return texts
 }
 
-// QueueMessage returns a message that AMQP 0-9-1 delivered, as a backup stores it.
+// QueueMessage returns a message that the broker delivered, as a backup stores it.
 func QueueMessage(m *message.Message, capturedAt int64) *message.Message {
 	return &message.Message{
-		Kind: message.FromQueue, CapturedAt: capturedAt,
+		Kind: m.Kind, CapturedAt: capturedAt,
 		Exchange: m.Exchange, RoutingKey: m.RoutingKey, Properties: m.Properties, Body: m.Body,
 	}
 }

@@ -30,6 +30,7 @@ type admission struct {
 	spool     spoolShare
 	// measuredCost is the broker's memory for each message, from a read that ran over its estimate.
 	measuredCost int64
+	protocol     protocolChoice
 	// copyFailed means that the queue's earlier copy cannot be reused.
 	copyFailed bool
 }
@@ -51,8 +52,9 @@ func (a *admission) admit(ctx context.Context, conn *amqp091.Conn, access vhostA
 		if err != nil {
 			return permit{}, err
 		}
+		facts.AMQP10 = a.protocol.useAMQP10()
 		// The rules below protect a queue from a read, so they do not apply to a queue that needs none.
-		if !a.copyFailed {
+		if !a.copyFailed && !a.protocol.switched {
 			if stored := a.changes.findUnchanged(ctx, a.queue, facts); stored != nil {
 				if copied := copyUnchanged(ctx, a.draft, a.queue, stored); copied != nil {
 					return permit{facts: facts, unchanged: copied}, nil

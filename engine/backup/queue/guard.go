@@ -12,6 +12,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/message/amqp10"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
@@ -60,13 +61,22 @@ func (g *holdGuard) noteExpiration(m *message.Message) {
 	if !g.facts.Starves() {
 		return
 	}
-	properties, _ := content.Parse(m.Properties)
-	if text, set := properties.Text(content.Expiration); set {
-		// The broker takes no expiration that is not a number.
-		if ttl, err := strconv.ParseInt(string(text), 10, 64); err == nil && ttl < g.ttl {
-			g.limitTo(ttl)
-		}
+	if ttl, set := timeToLive(m); set && ttl < g.ttl {
+		g.limitTo(ttl)
 	}
+}
+
+func timeToLive(m *message.Message) (millis int64, set bool) {
+	if m.Kind == message.FromAMQP10 {
+		return amqp10.ParseQueued(m.Body).TTL()
+	}
+	properties, _ := content.Parse(m.Properties)
+	text, set := properties.Text(content.Expiration)
+	if !set {
+		return 0, false
+	}
+	millis, err := strconv.ParseInt(string(text), 10, 64) // The broker takes no expiration that is not a number.
+	return millis, err == nil
 }
 
 func (g *holdGuard) limitTo(ttl int64) {

@@ -209,7 +209,9 @@ func (f *queueFacts) heldByAnotherBackup() bool {
 		return false
 	}
 	for _, consumer := range f.stats.Consumers {
-		if strings.HasPrefix(consumer.Tag, broker.ConsumerTagPrefix) && (consumer.Status != "suspected_down" || f.stats.Unacknowledged > 0) {
+		arguments, _ := consumer.Arguments.(map[string]any)
+		ours := strings.HasPrefix(consumer.Tag, broker.ConsumerTagPrefix) || arguments["x-priority"] == float64(broker.ConsumerPriority)
+		if ours && (consumer.Status != "suspected_down" || f.stats.Unacknowledged > 0) {
 			return true
 		}
 	}

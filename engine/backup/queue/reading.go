@@ -132,7 +132,25 @@ func (r *reading) take(ctx context.Context, conn *amqp091.Conn) error {
 	if err = cmp.Or(r.recordOutcome(ctx, conn, token, err), err); err == nil && token != "" {
 		r.position = watch.positionAfter(ctx, conn, outcome, r.taken, token)
 	}
+	if outcome.Dropped == 0 && ctx.Err() == nil && r.needsOtherProtocol(err) {
+		r.discard(ctx)
+		return errOtherProtocol
+	}
 	return r.keepOrDiscard(ctx, err, outcome.Dropped > 0)
+}
+
+// needsOtherProtocol reports whether the read, which ended with readErr, is to be repeated.
+func (r *reading) needsOtherProtocol(readErr error) bool {
+	after := r.facts.Facts
+	after.Usage = r.facts.recorded
+	if !r.admission.protocol.switchAfter(r.verdict.Method, after, readErr) {
+		return false
+	}
+	if readErr != nil {
+		r.history.cutOff = &r.facts.Facts
+	}
+	r.queue.Events.Log().Info("reading the queue again", "protocol", protocolOf(!r.verdict.Method.AMQP10), "cause", cmp.Or(readErr, errConvertedMessage))
+	return true
 }
 
 // write runs on the goroutine that reads the AMQP connection, and so does the writer's Append.
@@ -143,6 +161,7 @@ func (r *reading) write(d hold.Delivery) error {
 	r.taken++
 	r.bytes += int64(len(d.Body))
 	r.guard.noteExpiration(d.Message)
+	r.admission.protocol.observe(d)
 	// Only a classic queue can be released before its end without harm.
 	if f := r.facts; f.Queue.Type == config.Classic && !f.Forced {
 		if r.cost += f.Version.HoldCost(f.Queue.Queue, 1, max(1, int64(len(d.Body)))); !r.room.growTo(r.cost) {
@@ -269,8 +288,12 @@ func (r *reading) discard(ctx context.Context) {
 
 // store finishes the upload, with the messages back in their queue.
 func (r *reading) store() (record capture.Record, err error) {
+	protocol := protocolOf(r.facts.AMQP10)
+	if r.writer != nil && r.taken > 0 {
+		protocol, r.short = protocolOf(r.verdict.Method.AMQP10), cmp.Or(r.short, r.admission.protocol.shortfall(r.verdict.Method))
+	}
 	record.Queue = r.queue.NewEntry(manifest.Captured, r.short)
-	record.Protocol, record.MessageCount, record.Position = manifest.OverAMQP, r.taken, r.position
+	record.Protocol, record.MessageCount, record.Position = protocol, r.taken, r.position
 	if u := r.unchanged; u != nil {
 		record.Segments, record.UnchangedSince, record.UnchangedAt = u.Segments, u.UnchangedSince, u.UnchangedAt
 	}

@@ -13,11 +13,13 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/archive/spool"
 	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/reason"
@@ -41,6 +43,7 @@ type Source struct {
 	locks     *Locks
 	inspector *inspector
 	changes   changeDetector
+	protocols *discover.Protocols
 	memory    *memoryBudget
 	// spool is an empty share, which each queue copies.
 	spool spoolShare
@@ -52,10 +55,12 @@ type Source struct {
 }
 
 // NewSource makes no request. checkStorage must fail if the backup's storage cannot be written.
-func NewSource(b *discover.Broker, locks *Locks, earlier EarlierBackups, settings capture.Settings, warnings *capture.Warnings, checkStorage func() error) (*Source, error) {
+func NewSource(b *discover.Broker, locks *Locks, earlier EarlierBackups, protocols *discover.Protocols,
+	settings capture.Settings, warnings *capture.Warnings, checkStorage func() error,
+) (*Source, error) {
 	spoolBytes, err := spool.Room(settings.SpoolDir)
 	return &Source{
-		broker: b, settings: settings, warnings: warnings, locks: locks, checkStorage: checkStorage,
+		broker: b, settings: settings, warnings: warnings, locks: locks, protocols: protocols, checkStorage: checkStorage,
 		inspector: &inspector{client: b.Client.Management, catalog: b.Catalog, settings: settings},
 		changes:   changeDetector{client: b.Client.Management, earlier: earlier},
 		memory:    newMemoryBudget(b.Client.Management, settings.MaxHeldBytes),
@@ -92,7 +97,12 @@ func (s *Source) Preview(ctx context.Context, q discover.Queue) (counts capture.
 		if err != nil {
 			return err
 		}
-		counts = capture.Counts{Messages: new(facts.State.Ready), Unacknowledged: facts.unacknowledged()}
+		choice := protocolChoice{wanted: s.protocols.WantsAMQP10(ctx, q)}
+		facts.AMQP10 = choice.useAMQP10()
+		counts = capture.Counts{Messages: new(facts.State.Ready), Unacknowledged: facts.unacknowledged(), Protocol: protocolOf(facts.AMQP10)}
+		if method := safety.Decide(facts.Facts).Method; !facts.isEmpty() {
+			counts.Protocol, counts.Shortfall = protocolOf(method.AMQP10), choice.shortfall(method)
+		}
 		if stored := s.changes.findUnchanged(ctx, q, facts); stored != nil && stored.CheckReusable(ctx) == nil {
 			counts.UnchangedSince = readBy(stored)
 			return nil
@@ -131,6 +141,7 @@ func (s *Source) Capture(ctx context.Context, task capture.Task) (record capture
 	var past history
 	var read *reading
 	if err = checkReadable(task.Queue); err == nil {
+		admission.protocol.wanted = s.protocols.WantsAMQP10(ctx, task.Queue)
 		read, err = s.readWithRetries(ctx, task.Draft, admission, &past)
 	}
 	task.FreeVhost()
@@ -141,13 +152,16 @@ func (s *Source) Capture(ctx context.Context, task capture.Task) (record capture
 		}
 		record, err = read.store()
 	} else if entry, short := capture.Shortfall(admission.queue, err); short {
+		if admission.protocol.wanted {
+			entry.Protocol = manifest.OverAMQP10 // The next backup starts with that.
+		}
 		record.Queue, err = entry, nil
 	}
 	record.HoldMillis, record.RepublishedMessages, record.Effects = past.held.Milliseconds(), past.republished, past.effects
 	return record, err
 }
 
-// readWithRetries reads again after an outage, and at once after a read that ran over its estimate.
+// readWithRetries reads again after an outage, and at once after a read that ran over its estimate or needs the other protocol.
 func (s *Source) readWithRetries(ctx context.Context, draft *archive.Draft, a *admission, past *history) (read *reading, _ error) {
 	var queueIsDown bool
 	retries := func(err error) bool {
@@ -157,7 +171,7 @@ func (s *Source) readWithRetries(ctx context.Context, draft *archive.Draft, a *a
 	err := capture.Retry(ctx, a.queue.Events.Log(), s.settings.OutageTimeout, retries, func() (_ bool, err error) {
 		for readsBefore := past.reads; ; {
 			read, queueIsDown, err = s.attempt(ctx, draft, a, past)
-			if !errors.Is(err, errOverEstimate) || past.reads >= maxReads || ctx.Err() != nil {
+			if again := errors.Is(err, errOtherProtocol) || errors.Is(err, errOverEstimate) && past.reads < maxReads && ctx.Err() == nil; !again {
 				return past.reads > readsBefore, err
 			}
 		}

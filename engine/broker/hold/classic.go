@@ -13,22 +13,24 @@ const defaultGetsInFlight = 256
 
 // classicReader takes a classic queue's messages.
 type classicReader struct {
-	held         *consumers
+	held         holder
+	method       safety.Method
 	in           *receiver
 	watch        *watcher
 	getsInFlight int
 }
 
 func (r classicReader) read(ctx context.Context) error {
-	if !r.held.method.Get {
-		if err := r.consume(ctx); !errors.Is(err, broker.ErrExclusive) {
+	held, canGet := r.held.(*consumers)
+	if !r.method.Get {
+		if err := r.consume(ctx); !errors.Is(err, broker.ErrExclusive) || !canGet {
 			return err
 		}
 		// The application has an exclusive consumer, so the broker has closed our channel.
-		r.held.channels, r.held.all = nil, nil
-		r.held.method.Get, r.held.method.Return = true, safety.ByClosing
+		held.channels, held.all, held.method.Return = nil, nil, safety.ByClosing
 	}
-	return r.get(ctx)
+	r.watch.usesGet = true
+	return r.get(ctx, held)
 }
 
 // consume needs no prefetch limit, because a classic queue sends no faster than we read.
@@ -40,8 +42,8 @@ func (r classicReader) consume(ctx context.Context) error {
 }
 
 // get is for a queue that a consumer would harm, or would get nothing from.
-func (r classicReader) get(ctx context.Context) error {
-	if err := r.held.openChannel(ctx); err != nil {
+func (r classicReader) get(ctx context.Context, held *consumers) error {
+	if err := held.openChannel(ctx); err != nil {
 		return err
 	}
 	inFlight := int64(cmp.Or(r.getsInFlight, defaultGetsInFlight))
@@ -50,7 +52,7 @@ func (r classicReader) get(ctx context.Context) error {
 		if batch == 0 {
 			return now.errAtLimit()
 		}
-		if err := r.held.channel().Get(ctx, r.held.queue.Name, int(batch)); err != nil {
+		if err := held.channel().Get(ctx, held.queue.Name, int(batch)); err != nil {
 			return err
 		}
 		asked += batch

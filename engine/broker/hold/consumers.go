@@ -6,19 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
-	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
-// returnTimeout bounds the wait for a quorum queue to take its messages back.
-const returnTimeout = 10 * time.Second
-
-// consumers are the channels and consumers that hold one queue's messages.
+// consumers are the channels and consumers that hold one queue's messages over AMQP 0-9-1.
 type consumers struct {
 	conn   *amqp091.Conn
 	queue  broker.Queue
@@ -66,10 +61,8 @@ func (c *consumers) openChannel(ctx context.Context) error {
 // channel returns the newest channel.
 func (c *consumers) channel() *amqp091.Channel { return c.channels[len(c.channels)-1] }
 
-// inspect asks on the reading channel, so that the answer comes behind the messages already sent.
-func (c *consumers) inspect(ctx context.Context) (broker.QueueState, error) {
-	return c.channel().Inspect(ctx, c.queue.Name)
-}
+func (c *consumers) reading() channel { return c.channel() }
+func (c *consumers) windows() int     { return len(c.all) }
 
 // add starts a consumer. A prefetch of 0 is no limit.
 func (c *consumers) add(ctx context.Context, prefetch int) error {
@@ -83,8 +76,7 @@ func (c *consumers) add(ctx context.Context, prefetch int) error {
 	tag := fmt.Sprintf("%s%010d", broker.ConsumerTagPrefix, number)
 	c.all = append(c.all, consumer{channel: c.channel(), tag: tag, after: c.in.progress().lastTag})
 
-	// At the lowest priority we get only the messages that the application has no room for.
-	arguments := map[string]any{"x-priority": int32(math.MinInt32)}
+	arguments := map[string]any{"x-priority": broker.ConsumerPriority}
 	if c.queue.Type == config.Quorum && c.conn.Version.TakesConsumerTimeout() {
 		arguments["x-consumer-timeout"] = broker.ConsumerTimeout.Milliseconds()
 	}
@@ -165,20 +157,9 @@ func (c *consumers) nackAndAwait(ctx context.Context, upTo uint64) error {
 		err = c.channel().Nack(ctx, upTo)
 	}
 	if err == nil {
-		_, err = c.awaitState(ctx, func(now broker.QueueState) bool { return now.Consumers != before.Consumers })
+		_, err = returnWatcher{c.conn, c.queue}.awaitState(ctx, func(now broker.QueueState) bool { return now.Consumers != before.Consumers })
 	}
 	return err
-}
-
-// awaitState returns the first state that is wanted, or the last state at the timeout.
-func (c *consumers) awaitState(ctx context.Context, wanted func(broker.QueueState) bool) (state broker.QueueState, err error) {
-	// An idle queue is done within milliseconds, and a busy queue must not be given more work.
-	const shortest, longest = time.Millisecond, 50 * time.Millisecond
-	_, err = wait.Backoff(ctx, returnTimeout, shortest, longest, func() (_ bool, err error) {
-		state, err = c.conn.Depth(ctx, c.queue.Name)
-		return wanted(state), err
-	})
-	return state, err
 }
 
 // closeChannel waits for a quorum queue to drop the channel's consumers, which is
@@ -189,24 +170,10 @@ func (c *consumers) closeChannel(ctx context.Context, index int) error {
 	if c.queue.Type != config.Quorum || c.in.progress().taken == 0 {
 		return ch.Close(ctx)
 	}
-	// The application may have added consumers since the read began.
 	before, err := ch.Inspect(ctx, c.queue.Name)
 	if err = cmp.Or(err, ch.Close(ctx)); err != nil {
 		return err
 	}
-	read := c.in.progress()
-	others := max(read.start.Consumers, before.Consumers-len(c.all))
 	remaining := max(0, len(c.all)-(index+1)*c.method.ConsumersPerChannel())
-	after, err := c.awaitState(ctx, func(now broker.QueueState) bool {
-		allBack := remaining == 0 && now.Ready >= read.taken && now.Consumers < others+len(c.all)
-		// A waiting single active consumer is not counted until it replaces ours.
-		handedOver := remaining == 0 && c.queue.SingleActiveConsumer && now.Ready > before.Ready
-		return allBack || handedOver || now.Consumers <= others+remaining
-	})
-	// When the leader changes, messages can be assigned to us and never sent. The
-	// queue then looked empty too early, yet now has all its messages.
-	if err == nil && read.taken < read.start.Ready && after.Ready >= read.start.Ready && read.start.Consumers == 0 && after.Consumers == 0 {
-		return ErrStalled
-	}
-	return err
+	return returnWatcher{c.conn, c.queue}.awaitDropped(ctx, c.in.progress(), before, len(c.all), remaining)
 }

@@ -20,10 +20,10 @@ const (
 
 var errNoLeader = fmt.Errorf("the queue is %w: it did not answer in %v. Check that a majority of its nodes are running", broker.ErrUnavailable, stallTimeout)
 
-// quorumReader takes a quorum queue's messages a window at a time. A consumer that
-// never acknowledges stops at its prefetch, so each window has its own consumer.
+// quorumReader takes a quorum queue's messages a window at a time. The queue loads all
+// that it is asked for, and an AMQP 0-9-1 consumer that never acknowledges stops at its prefetch.
 type quorumReader struct {
-	held    *consumers
+	held    holder
 	in      *receiver
 	watch   *watcher
 	options Options
@@ -91,7 +91,7 @@ func (r quorumReader) readWindows(ctx context.Context, target int64) (reached bo
 
 // nextWindow sizes a window from the messages, bytes and duration of the last window.
 func (r quorumReader) nextWindow(depth, messages, bytes int64, took time.Duration) int64 {
-	o, version, queue := r.options, r.held.conn.Version, r.held.queue
+	o, version, queue := r.options, r.in.version, r.in.queue
 	size, ceiling := o.MeanSize, int64(math.MaxUint16)
 	if messages > 0 {
 		size = max(size, bytes/messages)

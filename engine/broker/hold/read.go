@@ -48,6 +48,8 @@ type Delivery struct {
 
 	// Returns is how often a quorum queue has had the message back, whether or not it has a delivery limit.
 	Returns int64
+	// Converted means that the message shows that the broker has converted it from AMQP 1.0.
+	Converted bool
 }
 
 // Result is what a read did to the queue.
@@ -65,6 +67,7 @@ type Result struct {
 // and then returns the messages to the queue. If new messages can get ahead of
 // those that state counted, it passes the new messages too.
 //
+// Over AMQP 1.0 the messages come on a connection of their own, and conn gives the queue's counts.
 // visit runs on the connection's reading goroutine, so it must make no request on conn.
 // When ctx is cancelled or visit fails, a quorum queue is still read to the end,
 // without visit: returns go behind earlier returns, so a partial read would rotate the queue.
@@ -75,13 +78,16 @@ func Read(ctx context.Context, conn *amqp091.Conn, q broker.Queue, state broker.
 	// Cancelling a request would drop the connection with the read half done.
 	uncancelled := context.WithoutCancel(ctx)
 	isQuorum := q.Type == config.Quorum
-	rescuer := newRescuer(uncancelled, conn.Client, conn.Vhost, q.Name, options.OnBlocked)
+	rescuer := newRescuer(uncancelled, conn.Client, conn.Vhost, q.Name, options)
 	in := &receiver{
 		queue: q, version: conn.Version, method: options.Method, visit: visit, rescuer: rescuer, wake: wait.NewSignal(),
 		state: progress{isQuorum: isQuorum, start: state, target: state.Ready},
 	}
 	defer context.AfterFunc(ctx, func() { in.stop(context.Cause(ctx)) })()
-	held := &consumers{conn: conn, queue: q, method: options.Method, in: in}
+	var held holder = &consumers{conn: conn, queue: q, method: options.Method, in: in}
+	if options.Method.AMQP10 {
+		held = &link{conn: conn, queue: q, in: in}
+	}
 	watch := &watcher{held: held, in: in, rescuer: rescuer, abandon: options.Abandon}
 
 	start := time.Now()
@@ -89,7 +95,7 @@ func Read(ctx context.Context, conn *amqp091.Conn, q broker.Queue, state broker.
 	if isQuorum {
 		readErr = quorumReader{held: held, in: in, watch: watch, options: options}.read(uncancelled)
 	} else if state.Ready > 0 {
-		readErr = classicReader{held: held, in: in, watch: watch, getsInFlight: options.GetsInFlight}.read(uncancelled)
+		readErr = classicReader{held: held, method: options.Method, in: in, watch: watch, getsInFlight: options.GetsInFlight}.read(uncancelled)
 	}
 	in.stop(nil)
 	rescue, releaseErr := held.release(uncancelled, rescuer)

@@ -5,9 +5,12 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp10"
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
+	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
+	codec "terraform-provider-rabbitmqbackup/engine/message/amqp10"
 )
 
 // receiver counts deliveries and passes them on. They arrive on the connection's
@@ -27,46 +30,70 @@ type receiver struct {
 	ended  bool
 }
 
+// arrival is a delivery over either protocol.
+type arrival struct {
+	Delivery
+	receipt
+
+	redelivered bool
+	priority    uint8
+}
+
 func (r *receiver) onDelivery(d *amqp091.Delivery) {
+	properties, _ := content.Parse(d.Properties)
+	a := arrival{Delivery: Delivery{Message: &d.Message}, receipt: receipt{d.Channel, d.Tag}, redelivered: d.Redelivered}
+	a.priority, _ = properties.Octet(content.Priority)
+	a.Converted = r.version.SpeaksAMQP10() && codec.WasConverted(&properties)
+	// On a first delivery, a count in the headers comes from the publisher.
+	if r.queue.Type == config.Quorum && d.Redelivered {
+		a.Returns = r.returnsIn(properties.Counter)
+	}
+	r.take(a)
+}
+
+func (r *receiver) onTransfer(on channel, d *amqp10.Delivery) {
+	a := arrival{Delivery: Delivery{Message: &d.Message}, receipt: receipt{on, d.Tag}}
+	a.priority, _ = d.Priority()
+	// A dead-lettered message is not with its first acquirer either, but has no count.
+	if a.redelivered = r.queue.Type == config.Quorum && !d.FirstAcquirer() && d.HasCounters(); a.redelivered {
+		a.Returns = r.returnsIn(d.Counter)
+	}
+	r.take(a)
+}
+
+func (r *receiver) take(a arrival) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := &r.state
 	p.taken++
-	p.bytes += int64(len(d.Body))
-	p.lastTag, p.lastRedelivered = d.Tag, d.Redelivered
+	p.bytes += int64(len(a.Body))
+	p.lastTag, p.lastRedelivered = a.tag, a.redelivered
 
-	properties, _ := content.Parse(d.Properties)
-	var returns int64
-	// On a first delivery, a count in the headers comes from the publisher.
-	if p.isQuorum && d.Redelivered {
-		returns = r.returnsIn(&properties)
-	}
 	switch {
-	case r.rescuer.isCopy(&d.Message):
+	case r.rescuer.isCopy(a.Message):
 		p.copies++
 	case p.isQuorum || p.taken <= p.limit():
-		priority, _ := properties.Octet(content.Priority)
-		p.sawPriority = p.sawPriority || int(priority) >= r.method.OvertakesFrom
+		p.sawPriority = p.sawPriority || int(a.priority) >= r.method.OvertakesFrom
 		if !r.ended && p.stopped == nil {
-			p.stopped = r.visit(Delivery{Message: &d.Message, Returns: returns})
+			p.stopped = r.visit(a.Delivery)
 			if p.stopped != nil {
 				r.wake.Send()
 			}
 		}
 	}
 	// Even where a nack is not counted, the broker drops a message whose count is past the limit.
-	if r.queue.Limited && returns >= r.queue.DeliveryLimit {
-		r.rescuer.save(d.Receipt, &d.Message)
+	if r.queue.Limited && a.Returns >= r.queue.DeliveryLimit {
+		r.rescuer.save(a.receipt, a.Message)
 	}
 	if p.answers() == r.wakeAt {
 		r.wake.Send()
 	}
 }
 
-func (r *receiver) returnsIn(properties *content.Properties) int64 {
-	failed, _ := properties.Counter(content.DeliveryCountHeader)
+func (r *receiver) returnsIn(counter func(name string) (int64, bool)) int64 {
+	failed, _ := counter(content.DeliveryCountHeader)
 	// From 4.3 a second header counts every return, and the first is left out while it is 0.
-	all, hasAll := properties.Counter(content.AcquiredCountHeader)
+	all, hasAll := counter(content.AcquiredCountHeader)
 	switch {
 	case !hasAll || !r.version.AtLeast(4, 3):
 		return failed

@@ -12,8 +12,10 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp10"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
+	codec "terraform-provider-rabbitmqbackup/engine/message/amqp10"
 )
 
 const (
@@ -42,9 +44,21 @@ func CheckRescue(ctx context.Context, conn *amqp091.Conn, queue string) error {
 	return conn.CheckRouting(ctx, rescuePrefix, queue)
 }
 
+// publisher sends copies over the protocol that delivered their originals.
+type publisher interface {
+	Publish(ctx context.Context, m *message.Message) error
+	Flush(ctx context.Context) error
+	Wait(ctx context.Context, n int64) error
+	Sent() int64
+	Confirmed() int64
+	Failed() bool
+	ContinueAfterNacks()
+	WasNacked(number int64) bool
+}
+
 // rescued is a message on its last delivery, with the copy that is to replace it.
 type rescued struct {
-	original  amqp091.Receipt
+	original  receipt
 	duplicate *message.Message
 }
 
@@ -54,13 +68,16 @@ type rescuer struct {
 	ctx          context.Context // It is stored because messages arrive through a callback.
 	client       *amqp091.Client
 	vhost, queue string
+	overAMQP10   bool
 	onBlocked    func(reason string, blocked bool)
 	// exchange delivers to the queue alone, whatever the routing key and CC header.
 	exchange string
 
 	mu        sync.Mutex
 	conn      *amqp091.Conn
-	publisher *amqp091.Publisher
+	publisher publisher
+	// link is the publisher if that has a connection of its own.
+	link *amqp10.Publisher
 	// answered is how many copies the present publisher has had an answer to.
 	answered int64
 	// found is how many messages were on their last delivery. Each is in one of the
@@ -70,13 +87,16 @@ type rescuer struct {
 	unanswered, refused []rescued
 	keptBytes           int
 	// replaced are the originals whose copies are in the queue.
-	replaced []amqp091.Receipt
+	replaced []receipt
 	finished bool
 	outcome  Rescue
 }
 
-func newRescuer(ctx context.Context, client *amqp091.Client, vhost, queue string, onBlocked func(string, bool)) *rescuer {
-	return &rescuer{ctx: ctx, client: client, vhost: vhost, queue: queue, onBlocked: onBlocked, exchange: rescuePrefix + rand.Text()}
+func newRescuer(ctx context.Context, client *amqp091.Client, vhost, queue string, options Options) *rescuer {
+	return &rescuer{
+		ctx: ctx, client: client, vhost: vhost, queue: queue,
+		overAMQP10: options.Method.AMQP10, onBlocked: options.OnBlocked, exchange: rescuePrefix + rand.Text(),
+	}
 }
 
 func (r *rescuer) isCopy(m *message.Message) bool { return string(m.Exchange) == r.exchange }
@@ -88,7 +108,7 @@ func (r *rescuer) used() bool {
 }
 
 // save publishes a copy at once: if the job were killed now, the broker would drop the original.
-func (r *rescuer) save(original amqp091.Receipt, m *message.Message) {
+func (r *rescuer) save(original receipt, m *message.Message) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.finished {
@@ -103,8 +123,9 @@ func (r *rescuer) save(original amqp091.Receipt, m *message.Message) {
 	if r.keptBytes > maxKeptBytes {
 		return
 	}
-	r.keptBytes += len(m.Body)
-	r.send(rescued{original: original, duplicate: r.copyOf(m)})
+	duplicate := r.copyOf(m)
+	r.keptBytes += len(duplicate.Body)
+	r.send(rescued{original: original, duplicate: duplicate})
 	r.collectAnswers()
 }
 
@@ -117,23 +138,45 @@ func (r *rescuer) connect() (err error) {
 	if err := r.conn.DeclareExchange(r.ctx, exchange, amqp091.Binding{Source: r.exchange, Destination: r.queue}); err != nil {
 		return err
 	}
-	if r.publisher, err = r.conn.NewPublisher(r.ctx, r.onBlocked); err == nil {
-		r.publisher.ContinueAfterNacks()
+	publisher, err := r.openPublisher()
+	if err == nil {
+		r.publisher = publisher
+		publisher.ContinueAfterNacks()
 	}
 	return err
 }
 
+func (r *rescuer) openPublisher() (_ publisher, err error) {
+	if !r.overAMQP10 {
+		return r.conn.NewPublisher(r.ctx, r.onBlocked)
+	}
+	r.link, err = amqp10.OpenPublisher(r.ctx, r.client.Endpoint, r.vhost, r.onBlocked)
+	return r.link, err
+}
+
 func (r *rescuer) copyOf(m *message.Message) *message.Message {
+	duplicate := &message.Message{Kind: m.Kind, Exchange: []byte(r.exchange), RoutingKey: bytes.Clone(m.RoutingKey)}
+	if r.overAMQP10 {
+		sections := codec.ParseQueued(m.Body)
+		duplicate.Body = sections.AppendPublished(nil, r.dropsUserID(sections.UserID()))
+		return duplicate
+	}
 	properties, _ := content.Parse(m.Properties)
 	properties.RemoveCounters(nil)
-	if user, signed := properties.Text(content.UserID); signed && string(user) != r.client.Username {
+	if r.dropsUserID(properties.Text(content.UserID)) {
 		properties.Remove(content.UserID)
+	}
+	duplicate.Properties, duplicate.Body = properties.Append(nil), bytes.Clone(m.Body)
+	return duplicate
+}
+
+// dropsUserID reports whether a user id is one that we may not publish, and counts those.
+func (r *rescuer) dropsUserID(user []byte, signed bool) bool {
+	foreign := signed && string(user) != r.client.Username
+	if foreign {
 		r.outcome.Altered++
 	}
-	return &message.Message{
-		Exchange: []byte(r.exchange), RoutingKey: bytes.Clone(m.RoutingKey),
-		Properties: properties.Append(nil), Body: bytes.Clone(m.Body),
-	}
+	return foreign
 }
 
 func (r *rescuer) send(m rescued) {
@@ -209,7 +252,7 @@ func (r *rescuer) finish() Rescue {
 func (r *rescuer) acknowledgedTags() map[uint64]bool {
 	tags := map[uint64]bool{}
 	for _, original := range r.replaced {
-		tags[original.Tag] = true
+		tags[original.tag] = true
 	}
 	return tags
 }
@@ -219,14 +262,17 @@ func (r *rescuer) acknowledgeOriginals() {
 	// A channel buffers acknowledgements when too many are pending, and loses them when it closes.
 	const pending = 16
 	for i, original := range r.replaced {
-		_ = original.Channel.Ack(r.ctx, original.Tag, false)
+		_ = original.channel.Ack(r.ctx, original.tag, false)
 		if i%pending == pending-1 || i == len(r.replaced)-1 {
-			_, _ = original.Channel.Inspect(r.ctx, r.queue)
+			_, _ = original.channel.Inspect(r.ctx, r.queue)
 		}
 	}
 }
 
 func (r *rescuer) disconnect() {
+	if r.link != nil {
+		r.link.Close()
+	}
 	if r.conn != nil {
 		// An exchange that is left behind is transient, and nothing publishes to it.
 		_ = r.conn.DeleteExchange(r.ctx, r.exchange)

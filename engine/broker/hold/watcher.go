@@ -22,10 +22,12 @@ const (
 // watcher decides when a read has reached the end of its queue. Silence proves
 // nothing, so the watcher asks the queue.
 type watcher struct {
-	held    *consumers
+	held    holder
 	in      *receiver
 	rescuer *rescuer
 	abandon <-chan struct{}
+	// usesGet means that the read has no consumer.
+	usesGet bool
 	// sawEmpty means that, at some moment, the queue had nothing ready.
 	sawEmpty bool
 }
@@ -60,7 +62,7 @@ func (w *watcher) readToEnd(ctx context.Context, take func(ctx context.Context, 
 // awaitSent waits for what a classic queue has already sent. Its consumer has no
 // prefetch limit, so that may be more than the read keeps.
 func (w *watcher) awaitSent(ctx context.Context) error {
-	err := w.held.channel().Sync(ctx)
+	err := w.held.reading().Sync(ctx)
 	if now := w.in.progress(); err == nil && now.taken > now.limit() {
 		return now.errAtLimit()
 	}
@@ -81,7 +83,7 @@ func (w *watcher) countReady(ctx context.Context) (int64, error) {
 // awaitAnswer needs an open consumer. A count of no consumers then means that the queue did not answer the broker.
 func (w *watcher) awaitAnswer(ctx context.Context, interval time.Duration, errTimeout error) (state broker.QueueState, err error) {
 	answered, err := wait.Until(ctx, stallTimeout, interval, func() (_ bool, err error) {
-		state, err = w.held.inspect(ctx)
+		state, err = w.held.reading().Inspect(ctx, w.in.queue.Name)
 		return state.Consumers > 0, err
 	})
 	if err == nil && !answered {
@@ -94,7 +96,7 @@ func (w *watcher) awaitAnswer(ctx context.Context, interval time.Duration, errTi
 func (w *watcher) await(ctx context.Context, n int64) (reached bool, err error) {
 	w.in.setWakeAt(n)
 	abandon := w.abandon
-	if w.held.queue.Limited {
+	if w.in.queue.Limited {
 		// A message still on its way may be on its last delivery, so the window is read to its end.
 		abandon = nil
 	}
@@ -113,8 +115,8 @@ func (w *watcher) await(ctx context.Context, n int64) (reached bool, err error) 
 		case <-w.in.wake:
 		case <-abandon:
 			return false, ErrAbandoned
-		case <-w.held.channel().Done():
-			return false, w.held.channel().Err()
+		case <-w.held.reading().Done():
+			return false, w.held.reading().Err()
 		case <-poll.C:
 			if empty, err := w.poll(ctx, &history); err != nil || empty && w.in.progress().answers() < n {
 				return false, err
@@ -133,7 +135,7 @@ type pollHistory struct {
 
 // poll reports whether the queue has no more to deliver.
 func (w *watcher) poll(ctx context.Context, h *pollHistory) (empty bool, err error) {
-	state, err := w.held.inspect(ctx)
+	state, err := w.held.reading().Inspect(ctx, w.in.queue.Name)
 	if err != nil {
 		return false, err
 	}
@@ -143,7 +145,7 @@ func (w *watcher) poll(ctx context.Context, h *pollHistory) (empty bool, err err
 		h.answers, h.lastAnswerAt = now.answers(), time.Now()
 	}
 	// Our consumer is open, so a count of no consumers means that the queue did not answer the broker.
-	if state.Ready == 0 && state.Consumers > 0 && !w.held.method.Get {
+	if state.Ready == 0 && state.Consumers > 0 && !w.usesGet {
 		h.emptyPolls++
 		w.sawEmpty = true
 	} else {
@@ -152,7 +154,7 @@ func (w *watcher) poll(ctx context.Context, h *pollHistory) (empty bool, err err
 	if h.emptyPolls >= maxEmptyPolls || quiet && h.emptyPolls >= pollsToConfirmEmpty(now) {
 		return true, nil
 	}
-	takenOver := w.held.conn.Version.MayBeTakenOver(w.held.queue) && len(w.held.all) > 1 && state.Ready > 0
+	takenOver := w.in.version.MayBeTakenOver(w.in.queue) && w.held.windows() > 1 && state.Ready > 0
 	if silence := time.Since(h.lastAnswerAt); silence > stallTimeout || takenOver && silence > takeoverTimeout {
 		return false, ErrStalled
 	}

@@ -109,6 +109,8 @@ type QueueStats struct {
 	LiveConsumers int `json:"consumers"`
 	Consumers     []struct {
 		Tag string `json:"consumer_tag"`
+		// Arguments is an object, or on some releases an empty list.
+		Arguments any `json:"arguments"`
 		// Status is "suspected_down" for a consumer whose node is lost.
 		Status string `json:"activity_status"`
 	} `json:"consumer_details"`

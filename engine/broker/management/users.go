@@ -48,8 +48,9 @@ func (c *Client) UserLimits(ctx context.Context, user string) (map[string]int, e
 // Connection is a client's connection to any node.
 type Connection struct {
 	// Name has both ends' addresses, as the broker sees them.
-	Name  string `json:"name"`
-	Vhost string `json:"vhost"`
+	Name     string `json:"name"`
+	Vhost    string `json:"vhost"`
+	Protocol string `json:"protocol"`
 }
 
 // ConnectionsOf lists a user's connections, and needs no metrics. Listing another

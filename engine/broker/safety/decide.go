@@ -93,8 +93,9 @@ func (f Facts) lockRefusal() *Refusal {
 // delayRefusal finds a queue that would treat the read's return as a retry.
 func (f Facts) delayRefusal() *Refusal {
 	kind := f.Queue.DelayedRetry
-	// A nack counts as "returned", and a closed channel as "failed".
-	unaffected := kind == "failed" && f.returnsByNack() || kind == "returned" && !f.returnsByNack() && !f.Version.NewerThanTested()
+	// A nack and a detach count as "returned", and a closed channel as "failed".
+	returned := f.returnsByNack() || f.AMQP10
+	unaffected := !f.Version.NewerThanTested() && (kind == "failed" && returned || kind == "returned" && !returned)
 	if kind == "" || kind == "disabled" || unaffected || !f.MayDelay() {
 		return nil
 	}

@@ -36,6 +36,8 @@ type Facts struct {
 	SpoolRoom *int64
 
 	Strategy config.RequeueStrategy
+	// AMQP10 means that the queue should be read over AMQP 1.0, if that is safe.
+	AMQP10 bool
 	// Forced means that the user accepts harm to the queue and the broker.
 	Forced bool
 }

@@ -14,14 +14,18 @@ const (
 	ByClosing Return = iota
 	ByNack
 	ByReject
+	// ByDetaching is the way of AMQP 1.0. Like a nack, it does not count as a failed delivery.
+	ByDetaching
 )
 
 func (r Return) String() string {
-	return [...]string{ByClosing: "closing the channel", ByNack: "basic.nack", ByReject: "basic.reject"}[r]
+	return [...]string{ByClosing: "closing the channel", ByNack: "basic.nack", ByReject: "basic.reject", ByDetaching: "detaching the link"}[r]
 }
 
 // Method is how one queue is read and returned.
 type Method struct {
+	// AMQP10 means a link over AMQP 1.0, which has no basic.get.
+	AMQP10 bool
 	// Get means basic.get, not a consumer.
 	Get    bool
 	Return Return
@@ -48,16 +52,26 @@ const maxRejects = 2000
 // method picks a way that leaves the queue as it was, and follows the user's
 // strategy where that is harmless.
 func (f Facts) method() (m Method, override string) {
-	if f.Queue.Type == config.Quorum {
+	switch {
+	case f.AMQP10 && !f.needsGet():
+		m.AMQP10, m.Return = true, ByDetaching
+		if f.Strategy == config.RequeueNack || f.Strategy == config.RequeueReject || f.Strategy == config.RequeueGet {
+			override = "that strategy belongs to AMQP 0-9-1, and the queue is read over AMQP 1.0"
+		}
+	case f.Queue.Type == config.Quorum:
 		m.Return, override = f.quorumReturn()
-	} else {
-		// Losing its last consumer deletes an auto-delete queue.
-		m.Get = f.Strategy == config.RequeueGet || f.Queue.AutoDelete || f.NoLock != nil ||
-			f.Queue.SingleActiveConsumer && f.State.Consumers > 0
+	default:
+		m.Get = f.Strategy == config.RequeueGet || f.needsGet()
 		m.Return, override = f.classicReturn(m.Get)
 	}
 	m.OvertakesFrom, m.OnlyFailuresCount = f.overtakesFrom(), f.MachineVersion == FreeNackMachine
 	return m, override
+}
+
+// needsGet reports whether a consumer would harm a classic queue, or get nothing from it.
+func (f Facts) needsGet() bool {
+	// Losing its last consumer deletes an auto-delete queue.
+	return f.Queue.Type != config.Quorum && (f.Queue.AutoDelete || f.NoLock != nil || f.Queue.SingleActiveConsumer && f.State.Consumers > 0)
 }
 
 func (f Facts) quorumReturn() (_ Return, override string) {

@@ -73,12 +73,25 @@ func Send(tb testing.TB, v *testbed.VHost, address string, messages ...*amqp.Mes
 // Peek returns a queue's messages, which must number count, and leaves them there. That uses one of their deliveries.
 func Peek(tb testing.TB, v *testbed.VHost, queue string, count int) []*amqp.Message {
 	tb.Helper()
+	messages := receive(tb, v, queue, count, amqp.SenderSettleModeUnsettled)
+	v.WaitDepth(tb, queue, count)
+	return messages
+}
+
+// Take is [Peek] that removes the messages.
+func Take(tb testing.TB, v *testbed.VHost, queue string, count int) []*amqp.Message {
+	tb.Helper()
+	return receive(tb, v, queue, count, amqp.SenderSettleModeSettled)
+}
+
+func receive(tb testing.TB, v *testbed.VHost, queue string, count int, mode amqp.SenderSettleMode) []*amqp.Message {
+	tb.Helper()
 	v.WaitDepth(tb, queue, count)
 	ctx, cancel := context.WithTimeout(tb.Context(), testbed.Patience)
 	defer cancel()
 	c := Connect(tb, v)
 	defer c.Close()
-	receiver, err := c.session.NewReceiver(ctx, Queue(queue), &amqp.ReceiverOptions{Credit: int32(count)})
+	receiver, err := c.session.NewReceiver(ctx, Queue(queue), &amqp.ReceiverOptions{Credit: int32(count), RequestedSenderSettleMode: &mode})
 	check(tb, err)
 	messages := make([]*amqp.Message, count)
 	for i := range messages {
@@ -86,7 +99,6 @@ func Peek(tb testing.TB, v *testbed.VHost, queue string, count int) []*amqp.Mess
 		check(tb, err)
 	}
 	check(tb, receiver.Close(ctx))
-	v.WaitDepth(tb, queue, count)
 	return messages
 }
 

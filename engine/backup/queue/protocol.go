@@ -1,0 +1,97 @@
+package queue
+
+import (
+	"errors"
+
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker/hold"
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
+	"terraform-provider-rabbitmqbackup/engine/message/amqp10"
+	"terraform-provider-rabbitmqbackup/engine/reason"
+)
+
+// internalError is the reply code with which the broker ends a connection on which it cannot convert a message.
+const internalError = 541
+
+var (
+	// errOtherProtocol ends a read that is to be repeated over the other protocol.
+	errOtherProtocol    = errors.New("the queue is to be read over the other protocol")
+	errConvertedMessage = errors.New("a message was published over AMQP 1.0")
+)
+
+// protocolChoice is what a run has learned of the protocol that one queue needs.
+type protocolChoice struct {
+	// wanted means that the queue has messages that are whole only over AMQP 1.0.
+	wanted bool
+	// guessed means that only an aborted read says so, which can have other causes.
+	guessed bool
+	// failure is why a read over AMQP 1.0 failed.
+	failure error
+	// switched means that the run has changed protocol, which it does once.
+	switched bool
+}
+
+// useAMQP10 reports whether the next read should try AMQP 1.0.
+func (p *protocolChoice) useAMQP10() bool { return p.wanted && p.failure == nil }
+
+// observe looks for evidence in a message, which runs on the connection's goroutine.
+func (p *protocolChoice) observe(d hold.Delivery) {
+	p.wanted = p.wanted || d.Converted
+	if p.guessed && amqp10.ToAMQP091(d.Body).Lost&(amqp10.LostValues|amqp10.LostProperties) != 0 {
+		p.guessed = false
+	}
+}
+
+// switchAfter reports whether a read that ended with readErr is to be repeated over the
+// other protocol. f has the usage after that read, because another read must fit the budget too.
+func (p *protocolChoice) switchAfter(method safety.Method, f safety.Facts, readErr error) bool {
+	code, _ := amqp091.Reply(readErr)
+	switch f.AMQP10 = true; {
+	case p.switched || !f.Version.SpeaksAMQP10():
+	case method.AMQP10:
+		// A decimal header cannot be converted either, and an exclusive consumer leaves only basic.get.
+		if p.switched = errors.Is(readErr, broker.ErrAborted) || errors.Is(readErr, broker.ErrExclusive); p.switched {
+			p.failure = readErr
+		}
+		return p.switched
+	case code == internalError && safety.Decide(f).Method.AMQP10:
+		p.guessed = !p.wanted
+		p.wanted, p.switched = true, true
+		return true
+	case readErr == nil && p.wanted:
+		// A converted copy is better than none, so it is given up only if another read is allowed.
+		verdict := safety.Decide(f)
+		p.switched = verdict.Refusal == nil && verdict.Method.AMQP10
+		return p.switched
+	}
+	return false
+}
+
+// shortfall says why messages that were read by the method may not be as they were published, or is zero.
+func (p *protocolChoice) shortfall(method safety.Method) reason.Reason {
+	const converted = "the queue gets AMQP 1.0 messages, and the backup has them as the broker converts them to AMQP 0-9-1, without their subject, footer and some types. "
+	switch {
+	case method.AMQP10 && p.guessed:
+		return reason.QueueConverted.Because("the broker aborted the read over AMQP 0-9-1, and no message shows why. The backup has the messages as the broker converts " +
+			"them to AMQP 1.0, without headers that are tables or arrays. Look for the cause in the broker's log, and take another backup")
+	case method.AMQP10 || !p.wanted:
+		return reason.Reason{}
+	case p.failure != nil:
+		return reason.QueueConverted.Because(converted+"The read over AMQP 1.0 failed: %v. An exclusive consumer does that, and so does an AMQP 0-9-1 message with a decimal header. "+
+			"Back up the queue again when it has neither", p.failure)
+	case method.Get:
+		return reason.QueueConverted.Because(converted + "AMQP 1.0 has no basic.get, which a queue needs if it is auto-delete, if its single active consumer is attached, " +
+			"or if the job could not take the vhost's lock. Change that, or name the queue in backup.allow_partial_queues")
+	default:
+		return reason.QueueConverted.Because(converted + "A second read, over AMQP 1.0, was not safe now. The next backup uses AMQP 1.0")
+	}
+}
+
+func protocolOf(isAMQP10 bool) manifest.Protocol {
+	if isAMQP10 {
+		return manifest.OverAMQP10
+	}
+	return manifest.OverAMQP
+}

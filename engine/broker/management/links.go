@@ -1,0 +1,72 @@
+package management
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+// AMQP10Connections lists the connections that speak AMQP 1.0. Only metrics give the protocol, so the list also
+// has the connections that have none yet, with no Protocol. A user without the monitoring tag sees only its own.
+func (c *Client) AMQP10Connections(ctx context.Context) ([]Connection, error) {
+	all, err := get[[]Connection](ctx, c, Path("connections")+"?disable_stats=true&columns=name,vhost")
+	if err != nil {
+		return nil, err
+	}
+	measured, _ := get[[]Connection](ctx, c, Path("connections")+"?columns=name,protocol") // A failure leaves every protocol unknown.
+	protocols := map[string]string{}
+	for _, conn := range measured {
+		protocols[conn.Name] = conn.Protocol
+	}
+	for i := range all {
+		all[i].Protocol = protocols[all[i].Name]
+	}
+	return slices.DeleteFunc(all, func(conn Connection) bool {
+		return conn.Protocol != "" && !strings.HasSuffix(conn.Protocol, "AMQP 1-0")
+	}), nil
+}
+
+// PublishingAddresses returns the targets of an AMQP 1.0 connection's links, from 4.1.
+// The address of a link whose messages each name their own target is empty.
+func (c *Client) PublishingAddresses(ctx context.Context, connection string) (addresses []string, err error) {
+	sessions, err := get[[]struct {
+		Links []struct {
+			Address any `json:"target_address"`
+		} `json:"incoming_links"`
+	}](ctx, c, Path("connections", connection, "sessions"))
+	if hasStatus(err, http.StatusBadRequest) {
+		return nil, nil // The connection speaks another protocol.
+	}
+	for _, session := range sessions {
+		for _, link := range session.Links {
+			address, _ := link.Address.(string)
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses, err
+}
+
+// ExchangeType is what decides how an exchange routes.
+type ExchangeType struct {
+	Name      string         `json:"name"`
+	Type      string         `json:"type"`
+	Arguments map[string]any `json:"arguments"`
+}
+
+// ExchangeTypes lists a virtual host's exchanges.
+func (c *Client) ExchangeTypes(ctx context.Context, vhost string) ([]ExchangeType, error) {
+	return get[[]ExchangeType](ctx, c, Path("exchanges", vhost)+"?disable_stats=true&columns=name,type,arguments")
+}
+
+// SourcedBinding is a binding with the exchange that it leads from.
+type SourcedBinding struct {
+	Binding
+
+	Source string `json:"source"`
+}
+
+// BindingsIn lists a virtual host's bindings.
+func (c *Client) BindingsIn(ctx context.Context, vhost string) ([]SourcedBinding, error) {
+	return get[[]SourcedBinding](ctx, c, Path("bindings", vhost))
+}
