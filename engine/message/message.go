@@ -18,6 +18,9 @@ const (
 	Depth Kind = 4
 )
 
+// HasSections reports whether Body is in AMQP 1.0 encoding, with the properties in it.
+func (k Kind) HasSections() bool { return k == FromStream || k == FromAMQP10 }
+
 // Message is a message in wire form. Its slices are borrowed: they are valid
 // only until the next message from the same source.
 type Message struct {

@@ -33,7 +33,7 @@ type line struct {
 	RawProperties []byte `json:"properties_base64,omitempty"`
 	Body          *text  `json:"body,omitempty"`
 	BinaryBody    []byte `json:"body_base64,omitempty"`
-	// Entry is the whole stream entry, where the fields above leave something out.
+	// Entry is the whole stream entry or AMQP 1.0 message, where the fields above leave something out.
 	Entry []byte `json:"entry_base64,omitempty"`
 
 	body text
@@ -74,8 +74,11 @@ func (t text) MarshalText() ([]byte, error) { return t, nil }
 func (l *line) describe(queue *manifest.Queue, r *message.Message, ids []string) bool {
 	*l = line{Vhost: queue.Vhost, Queue: queue.Name, BackedUpAt: r.CapturedAt}
 	m := amqp10.Converted{Message: *r, Routed: true}
+	if r.Kind.HasSections() {
+		m = amqp10.ToAMQP091(r.Body)
+	}
 	if r.Kind == message.FromStream {
-		m, l.Offset, l.StoredAt = amqp10.ToAMQP091(r.Body), &r.Offset, &r.StoredAt
+		l.Offset, l.StoredAt = &r.Offset, &r.StoredAt
 	}
 	properties, err := content.Parse(m.Properties)
 	if err != nil {

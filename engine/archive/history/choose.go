@@ -68,7 +68,9 @@ func (c *chooser) choose(ctx context.Context) error {
 }
 
 // hasReadNothing is true of a cycle that has a journal, and has yet to list the broker's other queues.
-func hasReadNothing(m *manifest.Manifest) bool { return m.Status == manifest.Running && len(m.Queues) == 0 }
+func hasReadNothing(m *manifest.Manifest) bool {
+	return m.Status == manifest.Running && len(m.Queues) == 0
+}
 
 func (c *chooser) chooseWindow(ctx context.Context) error {
 	start := int64(*cmp.Or(c.req.Start, new(config.Instant)))

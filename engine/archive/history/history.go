@@ -118,7 +118,9 @@ func journalEnd(m *manifest.Manifest, selection config.Selection) int64 {
 	return cmp.Or(end, m.CreatedAt)
 }
 
-func journalOf(m *manifest.Manifest) *manifest.Journal { return cmp.Or(m.Journal, new(manifest.Journal)) }
+func journalOf(m *manifest.Manifest) *manifest.Journal {
+	return cmp.Or(m.Journal, new(manifest.Journal))
+}
 
 // lastStoredAt is when a stream got the last entry that the backup has. It is the least time for any other queue.
 func lastStoredAt(q *manifest.Queue) int64 {

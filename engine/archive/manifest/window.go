@@ -84,7 +84,7 @@ func (w Window) endsBefore(at int64) bool { return w.End != nil && int64(*w.End)
 // publishedAt returns the publisher's timestamp in milliseconds since the
 // epoch, and whether the message has one.
 func publishedAt(r *message.Message) (int64, bool) {
-	if r.Kind == message.FromStream {
+	if r.Kind.HasSections() {
 		return amqp10.CreationTime(r.Body)
 	}
 	properties, err := content.Parse(r.Properties)

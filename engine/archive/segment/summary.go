@@ -31,7 +31,7 @@ func (s *summary) add(r *message.Message, size int64) {
 	segment.BackedUpAt.Extend(r.CapturedAt)
 	segment.RecordCount++
 	segment.UncompressedBytes += size
-	segment.BodyBytes += int64(len(r.Body))
+	segment.BodyBytes += amqp10.BodySize(r)
 	segment.LargestMessage = max(segment.LargestMessage, int64(len(r.Body)))
 
 	if r.Queue != 0 {
@@ -45,6 +45,8 @@ func (s *summary) add(r *message.Message, size int64) {
 		segment.StoredAt = segment.StoredAt.Extend(r.StoredAt)
 		s.addEntry(r.Body)
 	case message.FromAMQP10:
+		exchange, _ := amqp10.ParseQueued(r.Body).Route()
+		s.exchanges.add(exchange)
 		s.addEntry(r.Body)
 	case message.FromQueue:
 		s.addMessage(r)

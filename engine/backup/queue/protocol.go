@@ -16,8 +16,8 @@ import (
 const internalError = 541
 
 var (
-	// errOtherProtocol ends a read that is to be repeated over the other protocol.
-	errOtherProtocol    = errors.New("the queue is to be read over the other protocol")
+	// errReadAgain ends a read that is to be repeated at once.
+	errReadAgain        = errors.New("the queue is to be read again")
 	errConvertedMessage = errors.New("a message was published over AMQP 1.0")
 )
 

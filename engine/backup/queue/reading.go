@@ -110,6 +110,7 @@ func (r *reading) take(ctx context.Context, conn *amqp091.Conn) error {
 		Method:       r.verdict.Method,
 		GetsInFlight: r.inspector.settings.PrefetchCount,
 		MeanSize:     f.MeanSize,
+		Displaced:    r.history.displacedIn(f.State),
 		Abandon:      r.guard.abandoned.Done(),
 		Admit:        func(found broker.QueueState) error { return r.decideAgain(ctx, conn, found) },
 		OnBlocked: func(alarm string, blocked bool) {
@@ -124,7 +125,7 @@ func (r *reading) take(ctx context.Context, conn *amqp091.Conn) error {
 	})
 	meter.Flush()
 	events.Emit(event.Event{Kind: event.Released, Duration: outcome.Held})
-	r.history.add(events.Log(), outcome, r.guard.end(), err)
+	raisedAlarm, readErr := r.guard.end(), err
 	var token string
 	if watch != nil && err == nil {
 		token = rand.Text()
@@ -132,25 +133,36 @@ func (r *reading) take(ctx context.Context, conn *amqp091.Conn) error {
 	if err = cmp.Or(r.recordOutcome(ctx, conn, token, err), err); err == nil && token != "" {
 		r.position = watch.positionAfter(ctx, conn, outcome, r.taken, token)
 	}
-	if outcome.Dropped == 0 && ctx.Err() == nil && r.needsOtherProtocol(err) {
+	again := outcome.Dropped == 0 && ctx.Err() == nil && r.needsAnotherRead(&outcome, err)
+	if r.history.add(events.Log(), outcome, raisedAlarm, readErr); again {
 		r.discard(ctx)
-		return errOtherProtocol
+		return errReadAgain
 	}
 	return r.keepOrDiscard(ctx, err, outcome.Dropped > 0)
 }
 
-// needsOtherProtocol reports whether the read, which ended with readErr, is to be repeated.
-func (r *reading) needsOtherProtocol(readErr error) bool {
-	after := r.facts.Facts
+// needsAnotherRead reports whether the read, which ended with readErr, is to be repeated at once: over the
+// other protocol, or to get the order that it has put right. outcome then has only the rotation that stays.
+func (r *reading) needsAnotherRead(outcome *hold.Result, readErr error) bool {
+	after, past, log := r.facts.Facts, r.history, r.queue.Events.Log()
 	after.Usage = r.facts.recorded
-	if !r.admission.protocol.switchAfter(r.verdict.Method, after, readErr) {
+	if r.admission.protocol.switchAfter(r.verdict.Method, after, readErr) {
+		if readErr != nil {
+			past.cutOff = &r.facts.Facts
+		}
+		if readErr != nil && !r.verdict.Method.AMQP10 && r.facts.State.Consumers == 0 {
+			past.displaced, outcome.Rotated = outcome.Asked, false
+		}
+		log.Info("reading the queue again", "protocol", protocolOf(!r.verdict.Method.AMQP10), "cause", cmp.Or(readErr, errConvertedMessage))
+		return true
+	}
+	if past.displacedIn(r.facts.State) == 0 {
 		return false
 	}
-	if readErr != nil {
-		r.history.cutOff = &r.facts.Facts
-	}
-	r.queue.Events.Log().Info("reading the queue again", "protocol", protocolOf(!r.verdict.Method.AMQP10), "cause", cmp.Or(readErr, errConvertedMessage))
-	return true
+	// A copy in the wrong order is better than none.
+	again := readErr == nil && outcome.Unrotated && safety.Decide(after).Refusal == nil
+	past.displaced, outcome.Rotated = 0, readErr != nil || outcome.Republished > 0 || outcome.Unrotated && !again
+	return again
 }
 
 // write runs on the goroutine that reads the AMQP connection, and so does the writer's Append.
@@ -324,6 +336,26 @@ type history struct {
 	effects     []reason.Reason
 	// cutOff is what was known before a read whose connection was lost.
 	cutOff *safety.Facts
+	// displaced is the [hold.Options.Displaced] that no read has put right yet.
+	displaced int64
+}
+
+var effectReordered = reason.Reordered.Because("a read ended before the end of the queue, so the order of the queue's messages may have changed")
+
+// displacedIn is 0 once the application has consumers, which may have taken any of the messages.
+func (h *history) displacedIn(state broker.QueueState) int64 {
+	if state.Consumers > 0 {
+		return 0
+	}
+	return h.displaced
+}
+
+// allEffects includes a rotation that was left for a read which did not happen.
+func (h *history) allEffects() []reason.Reason {
+	if h.displaced > 0 && !slices.Contains(h.effects, effectReordered) {
+		return append(h.effects, effectReordered)
+	}
+	return h.effects
 }
 
 // add keeps a read's effects for the manifest. It logs them too, because the job may yet fail.
@@ -346,8 +378,7 @@ func (h *history) add(log *slog.Logger, outcome hold.Result, raisedAlarm bool, r
 	report(outcome.Dropped > 0, reason.MessagesDropped.Because(
 		"%d messages were on their last delivery and could not be published back (%v), so the broker has dropped or dead-lettered them",
 		outcome.Dropped, outcome.Failure))
-	report(outcome.Rotated && !errors.Is(readErr, broker.ErrNotFound), reason.Reordered.Because(
-		"a read ended before the end of the queue, so the order of the queue's messages may have changed"))
+	report(outcome.Rotated && !errors.Is(readErr, broker.ErrNotFound), effectReordered)
 	report(raisedAlarm, reason.MemoryAlarm.Because(
 		"the broker reached its memory alarm during the read. The alarm blocks every publisher until memory is freed"))
 }

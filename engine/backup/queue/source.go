@@ -157,7 +157,7 @@ func (s *Source) Capture(ctx context.Context, task capture.Task) (record capture
 		}
 		record.Queue, err = entry, nil
 	}
-	record.HoldMillis, record.RepublishedMessages, record.Effects = past.held.Milliseconds(), past.republished, past.effects
+	record.HoldMillis, record.RepublishedMessages, record.Effects = past.held.Milliseconds(), past.republished, past.allEffects()
 	return record, err
 }
 
@@ -171,7 +171,7 @@ func (s *Source) readWithRetries(ctx context.Context, draft *archive.Draft, a *a
 	err := capture.Retry(ctx, a.queue.Events.Log(), s.settings.OutageTimeout, retries, func() (_ bool, err error) {
 		for readsBefore := past.reads; ; {
 			read, queueIsDown, err = s.attempt(ctx, draft, a, past)
-			if again := errors.Is(err, errOtherProtocol) || errors.Is(err, errOverEstimate) && past.reads < maxReads && ctx.Err() == nil; !again {
+			if again := errors.Is(err, errReadAgain) || errors.Is(err, errOverEstimate) && past.reads < maxReads && ctx.Err() == nil; !again {
 				return past.reads > readsBefore, err
 			}
 		}

@@ -26,6 +26,7 @@ const (
 	closing        = 0x18
 	accepted       = 0x24
 	rejected       = 0x25
+	modified       = 0x27
 	source         = 0x28
 	target         = 0x29
 	saslMechanisms = 0x40

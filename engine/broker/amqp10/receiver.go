@@ -172,11 +172,21 @@ func (r *Receiver) Ack(ctx context.Context, tag uint64, multiple bool) error {
 		}
 		first, r.acceptedUpTo = r.acceptedUpTo+1, tag
 	}
+	return r.settle(ctx, first, tag, accepted)
+}
+
+// Return puts the messages from the first tag to the last back in their queue, in order and not as
+// failed. It does not release them, because a quorum queue with no delivery limit would put those at its tail.
+func (r *Receiver) Return(ctx context.Context, first, last uint64) error {
+	return r.settle(ctx, first, last, modified)
+}
+
+func (r *Receiver) settle(ctx context.Context, first, last uint64, outcome byte) error {
 	// The session's only link has every delivery id.
 	idOf := func(tag uint64) codec.Encoded { return codec.Uint(r.firstID.Load() + uint32(tag-1)) }
 	const asReceiver, settled = true, true
-	return r.write(ctx, appendFrame(nil, disposition, nil, codec.Bool(asReceiver), idOf(first), idOf(tag),
-		codec.Bool(settled), codec.AppendComposite(nil, accepted)))
+	return r.write(ctx, appendFrame(nil, disposition, nil, codec.Bool(asReceiver), idOf(first), idOf(last),
+		codec.Bool(settled), codec.AppendComposite(nil, outcome)))
 }
 
 // Detach returns every held message to the queue, in order, and waits until the queue has them.

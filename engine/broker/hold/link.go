@@ -73,17 +73,33 @@ func (l *link) Inspect(ctx context.Context, queue string) (broker.QueueState, er
 	return state, cmp.Or(l.Err(), err)
 }
 
+func (l *link) stop(ctx context.Context) error {
+	if l.Credit() == 0 {
+		return nil
+	}
+	l.credits++
+	return l.Stop(ctx)
+}
+
+// unrotate returns the displaced messages ahead of the rest. They are the last of those that had been returned before.
+func (l *link) unrotate(ctx context.Context, displaced int64) (rotated bool, _ error) {
+	returned := l.in.progress().returned
+	if displaced == 0 || returned <= displaced {
+		return false, nil
+	}
+	if err := l.stop(ctx); err != nil {
+		return false, err
+	}
+	l.credits++ // The return is one entry too.
+	return true, cmp.Or(l.Return(ctx, uint64(returned-displaced+1), uint64(returned)), l.Sync(ctx))
+}
+
 func (l *link) release(ctx context.Context, rescuer *rescuer) (Rescue, error) {
 	if l.Receiver == nil {
 		return rescuer.finish(), nil
 	}
 	defer l.Close()
-	var err error
-	if l.Credit() > 0 {
-		// A message that is still on its way may be on its last delivery.
-		l.credits++
-		err = l.Stop(ctx)
-	}
+	err := l.stop(ctx) // A message that is still on its way may be on its last delivery.
 	rescue := rescuer.finish()
 	if err != nil || l.queue.Type != config.Quorum || l.in.progress().taken == 0 {
 		return rescue, cmp.Or(err, l.Detach(ctx))

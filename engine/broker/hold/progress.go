@@ -21,6 +21,8 @@ type progress struct {
 	taken, bytes, emptyGets int64
 	lastTag                 uint64
 	lastRedelivered         bool
+	// asked is the sum of a quorum queue's windows, and returned how many messages from the first on had been returned before.
+	asked, returned int64
 	// sawPriority means that a message was taken which may have overtaken an older message.
 	sawPriority bool
 	// copies counts the rescuer's own messages among those taken.

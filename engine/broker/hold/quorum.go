@@ -77,6 +77,7 @@ func (r quorumReader) readWindows(ctx context.Context, target int64) (reached bo
 		default:
 		}
 		size := min(target-now.taken, r.nextWindow(target, now.taken-before.taken, now.bytes-before.bytes, took))
+		r.in.addAsked(size)
 		if err := r.held.add(ctx, int(size)); err != nil {
 			return false, err
 		}

@@ -38,6 +38,9 @@ type Options struct {
 	// OnBlocked is called when an alarm starts or stops blocking a [Rescue]. The
 	// messages stay held until the rescue is over.
 	OnBlocked func(reason string, blocked bool)
+	// Displaced is the [Result.Asked] of a read that the broker aborted, if no other consumer has used the quorum
+	// queue since. Those messages went back behind any that had been returned earlier. A read over AMQP 1.0 undoes that.
+	Displaced int64
 	// Abandon, when closed, ends the read at once, even if that rotates a quorum queue.
 	Abandon <-chan struct{}
 }
@@ -58,6 +61,10 @@ type Result struct {
 	Held time.Duration
 	// Rotated means that a quorum queue got its first messages back behind others.
 	Rotated bool
+	// Asked is how many messages a quorum queue was asked for.
+	Asked int64
+	// Unrotated means that the messages came in the order that [Options.Displaced] caused, and went back in their own.
+	Unrotated bool
 	// LogEntries is how many entries a finished read adds to a quorum queue's Raft log, if it rescues nothing.
 	LogEntries int64
 	Rescue
@@ -98,9 +105,13 @@ func Read(ctx context.Context, conn *amqp091.Conn, q broker.Queue, state broker.
 		readErr = classicReader{held: held, method: options.Method, in: in, watch: watch, getsInFlight: options.GetsInFlight}.read(uncancelled)
 	}
 	in.stop(nil)
+	var unrotated bool
+	if l, isLink := held.(*link); isLink && readErr == nil && !rescuer.used() {
+		unrotated, readErr = l.unrotate(uncancelled, options.Displaced)
+	}
 	rescue, releaseErr := held.release(uncancelled, rescuer)
 	end := in.progress()
 	result := Result{Held: time.Since(start), Rescue: rescue, Rotated: isQuorum && readErr != nil && end.lastRedelivered}
-	result.LogEntries = held.logEntries()
+	result.LogEntries, result.Asked, result.Unrotated = held.logEntries(), end.asked, unrotated
 	return result, cmp.Or(end.stopped, readErr, releaseErr)
 }

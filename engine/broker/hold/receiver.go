@@ -65,7 +65,9 @@ func (r *receiver) take(a arrival) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := &r.state
-	p.taken++
+	if p.taken++; a.redelivered && p.returned == p.taken-1 {
+		p.returned++
+	}
 	p.bytes += int64(len(a.Body))
 	p.lastTag, p.lastRedelivered = a.tag, a.redelivered
 
@@ -126,6 +128,7 @@ func (r *receiver) stop(cause error) {
 }
 
 func (r *receiver) setWakeAt(answers int64)          { r.locked(func() { r.wakeAt = answers }) }
+func (r *receiver) addAsked(messages int64)          { r.locked(func() { r.state.asked += messages }) }
 func (r *receiver) setTarget(messages int64)         { r.locked(func() { r.state.target = messages }) }
 func (r *receiver) setStart(state broker.QueueState) { r.locked(func() { r.state.start = state }) }
 

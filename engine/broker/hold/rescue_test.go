@@ -17,14 +17,14 @@ func TestOnlyTheCopyThatWasRefusedIsKeptForASecondAttempt(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := newRescuer(t.Context(), endpoint, v.Name, "q", nil)
+	r := newRescuer(t.Context(), endpoint, v.Name, "q", Options{})
 	defer r.disconnect()
 
 	for number, size := range []int{200, 10, 10} {
-		r.save(amqp091.Receipt{Tag: uint64(number)}, &message.Message{Properties: []byte{0, 0}, Body: testbed.Body(number, size)})
+		r.save(receipt{tag: uint64(number)}, &message.Message{Properties: []byte{0, 0}, Body: testbed.Body(number, size)})
 	}
 
-	if stored := r.awaitConfirms(); stored != 2 || len(r.unanswered) != 0 || len(r.refused) != 1 || r.refused[0].original.Tag != 0 {
+	if stored := r.awaitConfirms(); stored != 2 || len(r.unanswered) != 0 || len(r.refused) != 1 || r.refused[0].original.tag != 0 {
 		t.Errorf("%d copies were stored, %d are unanswered, and %v were refused", stored, len(r.unanswered), r.refused)
 	}
 	v.WaitDepth(t, "q", 2)

@@ -4,6 +4,7 @@ import (
 	"hash/maphash"
 	"math"
 
+	"terraform-provider-rabbitmqbackup/engine/message"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 )
 
@@ -41,6 +42,14 @@ func ParseQueued(sections []byte) Queued {
 
 // Size is what the message counts towards a queue's max-length-bytes.
 func (q Queued) Size() int { return len(q.bare) }
+
+// BodySize is [Queued.Size] for an AMQP 1.0 message from a queue, and else the size of Body.
+func BodySize(m *message.Message) int64 {
+	if m.Kind == message.FromAMQP10 {
+		return int64(ParseQueued(m.Body).Size())
+	}
+	return int64(len(m.Body))
+}
 
 // Route returns the exchange and the routing key with which the message was published.
 func (q Queued) Route() (exchange, routingKey []byte) {

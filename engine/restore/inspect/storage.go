@@ -13,6 +13,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/spool"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/message"
+	"terraform-provider-rabbitmqbackup/engine/message/amqp10"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
@@ -72,7 +73,7 @@ func measure(ctx context.Context, source records.Source, segments []manifest.Seg
 			var extent plan.Extent
 			err := source.Visit(ctx, segment, func(m *message.Message) {
 				if size := int64(len(m.Body)); window.Contains(m) {
-					extent = plan.Extent{Messages: extent.Messages + 1, Bytes: extent.Bytes + size, Largest: max(extent.Largest, size)}
+					extent = plan.Extent{Messages: extent.Messages + 1, Bytes: extent.Bytes + amqp10.BodySize(m), Largest: max(extent.Largest, size)}
 				}
 			})
 			mu.Lock()

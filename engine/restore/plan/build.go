@@ -89,6 +89,7 @@ func planTarget(plan *Plan, c targetCheck, progress Progress) {
 	depthCheck(c).run()
 	pending := Filter(work.Queues, (*Queue).Pending)
 	streamCheck(c).run(pending)
+	amqp10Check(c).run(pending)
 	limitCheck(c).run(pending)
 	rightsCheck(c).run(Filter(pending, func(q *Queue) bool { return !q.Start.ViaStreamProtocol }))
 }

@@ -20,7 +20,7 @@ func (c streamCheck) run(queues []*Queue) {
 	var unreachable, fromQueues, keepingUserIDs []QueueName
 	for _, q := range queues {
 		if q.Recorded.Protocol != manifest.OverStream {
-			if q.TargetType() == config.Stream && q.Type != config.Stream {
+			if q.TargetType() == config.Stream && q.Type != config.Stream && !q.OverAMQP10() {
 				fromQueues = append(fromQueues, q.Target)
 			}
 			continue

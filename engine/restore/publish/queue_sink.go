@@ -8,6 +8,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp10"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
@@ -39,15 +40,20 @@ func (s *queueSinks) open(ctx context.Context, q *Result, inUse int) (sink, erro
 		}
 		s.vhost, s.conn = q.Target.Vhost, conn
 	}
+	onBlocked := func(reason string, blocked bool) { logAlarm(s.job.Observer.Log(), reason, blocked) }
 	if len(s.channels) == inUse {
-		publisher, err := s.conn.NewPublisher(ctx, func(reason string, blocked bool) { logAlarm(s.job.Observer.Log(), reason, blocked) })
+		publisher, err := s.conn.NewPublisher(ctx, onBlocked)
 		if err != nil {
 			return nil, err
 		}
 		s.channels = append(s.channels, publisher)
 	}
+	channel := s.channels[inUse]
+	openLink := func(ctx context.Context) (*amqp10.Publisher, error) {
+		return amqp10.OpenPublisher(ctx, s.job.Client.Endpoint, q.Target.Vhost, onBlocked)
+	}
 	return &queueSink{
-		conn: s.conn, publisher: s.channels[inUse], base: s.channels[inUse].Sent(), report: q.Report,
+		conn: s.conn, out: &publishers{channel: channel, base: channel.Sent(), current: channel, openLink: openLink}, report: q.Report,
 		editor: s.job.Source.NewEditor(q.Queue), router: s.vhosts[s.vhost].NewRouter(s.conn, q.Queue, s.job.Settings.PublishMode, s.job.Work.Mapping),
 		private: privateExchange{client: s.job.Client, conn: s.conn, queue: q.Target, mayExist: q.MayHavePrivateExchange},
 	}, nil
@@ -63,13 +69,11 @@ func (s *queueSinks) close() {
 	s.conn, s.channels = nil, nil
 }
 
-// queueSink sends all of a queue's messages on one channel, so that their order
+// queueSink sends all of a queue's messages on one channel or session, so that their order
 // holds whichever exchange each takes.
 type queueSink struct {
-	conn      *amqp091.Conn
-	publisher *amqp091.Publisher
-	// base is how many messages the channel had sent for earlier queues.
-	base    int64
+	conn    *amqp091.Conn
+	out     *publishers
 	editor  *records.Editor
 	router  *route.Router
 	private privateExchange
@@ -95,21 +99,22 @@ func (s *queueSink) Publish(ctx context.Context, stored *message.Message) error 
 	default:
 		counts.OriginalExchange++
 	}
-	return s.publisher.Publish(ctx, m)
+	return withRemedy(s.out.publish(ctx, m))
 }
 
 func (s *queueSink) Flush(ctx context.Context) error {
-	if err := s.publisher.Flush(ctx); err != nil || !s.publisher.Failed() {
+	if err := s.out.current.Flush(ctx); err != nil || !s.out.current.Failed() {
 		return err
 	}
 	// Without this wait, a slow restore would hear of a returned message only much later.
-	return s.Wait(ctx, s.publisher.Sent()-s.base)
+	return s.Wait(ctx, s.out.sent())
 }
 
-func (s *queueSink) Confirmed() int64 { return s.publisher.Confirmed() - s.base }
+func (s *queueSink) Confirmed() int64 { return s.out.confirmed() }
 
-func (s *queueSink) Wait(ctx context.Context, n int64) error {
-	err := s.publisher.Wait(ctx, s.base+n)
+func (s *queueSink) Wait(ctx context.Context, n int64) error { return withRemedy(s.out.wait(ctx, n)) }
+
+func withRemedy(err error) error {
 	switch {
 	case errors.Is(err, broker.ErrUnroutable):
 		return fmt.Errorf("%w. Check that the queue and its bindings still exist", err)
@@ -119,7 +124,7 @@ func (s *queueSink) Wait(ctx context.Context, n int64) error {
 	return err
 }
 
-func (s *queueSink) Blocked() bool { return s.conn.Blocked() }
+func (s *queueSink) Blocked() bool { return s.conn.Blocked() || s.out.linkIsBlocked() }
 
 func (*queueSink) Limits() (window, batchFactor int64) { return DuplicateBound, 1 }
 
@@ -129,8 +134,9 @@ func (s *queueSink) Close(ctx context.Context) error {
 	for _, loss := range s.editor.Lost.Descriptions() {
 		s.report.Note("conversion: " + loss)
 	}
+	s.out.closeLink()
 	// A channel with unconfirmed messages cannot be used for another queue.
-	if s.publisher.Confirmed() < s.publisher.Sent() {
+	if s.out.channel.Confirmed() < s.out.channel.Sent() {
 		s.conn.Abort()
 	}
 	return s.private.remove(ctx)

@@ -71,7 +71,7 @@ func (w *worker) sendQueue(stop context.Context, t task) error {
 }
 
 func isSmall(q *Result) bool {
-	return !q.Start.ViaStreamProtocol && q.Messages <= smallQueueMessages && q.Bytes <= smallQueueBytes
+	return !q.Start.ViaStreamProtocol && !q.OverAMQP10() && q.Messages <= smallQueueMessages && q.Bytes <= smallQueueBytes
 }
 
 // openSink records that the queue has begun, and then chooses its protocol.

@@ -90,9 +90,13 @@ func (s Source) NewEditor(q *plan.Queue) *Editor {
 
 // Load sets Message and Properties, which borrow from the record.
 func (e *Editor) Load(record *message.Message) (err error) {
-	if record.Kind == message.FromStream {
+	switch record.Kind {
+	case message.FromAMQP10:
+		e.loadSections(record.Body)
+		return nil
+	case message.FromStream:
 		e.convert(record.Body)
-	} else {
+	default:
 		e.Message = *record
 	}
 	if e.Properties, err = content.Parse(e.Message.Properties); err != nil {
@@ -114,6 +118,21 @@ func (e *Editor) Load(record *message.Message) (err error) {
 		e.Message.Properties = e.encoded
 	}
 	return nil
+}
+
+// loadSections leaves the message in AMQP 1.0 form. Properties has only the headers that route it.
+func (e *Editor) loadSections(sections []byte) {
+	m := amqp10.ParseQueued(sections)
+	if m.HasCounters() {
+		e.CountersRemoved++
+	}
+	if _, signed := m.UserID(); signed && e.dropUserID {
+		e.UserIDsDropped++
+	}
+	e.encoded = m.AppendPublished(e.encoded[:0], e.dropUserID)
+	e.Message, e.Properties = message.Message{Kind: message.FromAMQP10, Body: e.encoded}, content.Properties{}
+	e.Message.Exchange, e.Message.RoutingKey = m.Route()
+	e.Properties.SetHeaders(m.RoutingHeaders())
 }
 
 func (e *Editor) convert(entry []byte) {

@@ -15,12 +15,15 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/message/amqp10"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/report"
 )
 
 const notReadBack = "the content was not read back: "
+
+var errBothProtocols = errors.New("the messages are of both AMQP 0-9-1 and AMQP 1.0, and a read over either converts the others")
 
 // readBack reads a queue, leaves it as it was, and finds each of the backup's messages in it.
 type readBack struct {
@@ -34,6 +37,9 @@ func (r readBack) run(ctx context.Context, result *report.Queue) error {
 	switch {
 	case t.Messages == 0:
 		result.Verified = config.VerifyContent
+		return nil
+	case t.TargetType() == config.Stream && t.OverAMQP10():
+		result.Note(notReadBack + "a queue's messages were restored to a stream")
 		return nil
 	case t.TargetType() == config.Stream:
 		result.Note(notReadBack + "a stream converts what is sent to it over AMQP 0-9-1")
@@ -51,10 +57,13 @@ func (r readBack) run(ctx context.Context, result *report.Queue) error {
 		result.Note(notReadBack + refusal.Cause)
 		return nil
 	}
-	d := &digester{seed: maphash.MakeSeed()}
+	d := &digester{seed: maphash.MakeSeed(), isAMQP10: t.OverAMQP10()}
 	// The backup is read first, so that slow storage does not lengthen the hold.
 	expected, err := r.digestBackup(ctx, d)
-	if err != nil {
+	if errors.Is(err, errBothProtocols) {
+		result.Note(notReadBack + err.Error())
+		return nil
+	} else if err != nil {
 		return err
 	}
 	found, err := r.digestQueue(ctx, facts, d)
@@ -78,7 +87,7 @@ func (r readBack) run(ctx context.Context, result *report.Queue) error {
 func (r readBack) facts(ctx context.Context, version broker.Version) safety.Facts {
 	t := r.tally
 	facts := safety.Facts{
-		Version: version, Queue: t.Rules.Reader(version), MeanSize: t.Bytes / t.Messages,
+		Version: version, Queue: t.Rules.Reader(version), MeanSize: t.Bytes / t.Messages, AMQP10: t.OverAMQP10(),
 		State:    broker.QueueState{Ready: t.Found.Ready, Consumers: t.Found.Consumers},
 		Headroom: &safety.Headroom{Free: r.job.MaxHeldBytes, Ceiling: r.job.MaxHeldBytes},
 	}
@@ -120,6 +129,9 @@ func (r readBack) digestQueue(ctx context.Context, facts safety.Facts, d *digest
 	verdict := safety.Decide(facts)
 	if verdict.Refusal != nil {
 		return nil, verdict.Refusal.Code.Because("%s", verdict.Refusal.Cause)
+	}
+	if facts.AMQP10 && !verdict.Method.AMQP10 {
+		return nil, reason.QueueConverted.Because("the queue can be read only by basic.get, which AMQP 1.0 lacks")
 	}
 	found := make([]uint64, 0, facts.State.Ready)
 	options := hold.Options{Method: verdict.Method, MeanSize: facts.MeanSize}
@@ -172,12 +184,22 @@ func firstMissing(expected, found []uint64, anyOrder bool) string {
 // changes on the way: its counters, BCC, and the order of headers.
 type digester struct {
 	seed        maphash.Seed
+	isAMQP10    bool
 	sawPriority bool
 	headers     content.Table
 	scratch     []byte
 }
 
 func (d *digester) digest(m *message.Message) (uint64, error) {
+	if d.isAMQP10 != (m.Kind == message.FromAMQP10) {
+		return 0, errBothProtocols
+	}
+	if d.isAMQP10 {
+		sections := amqp10.ParseQueued(m.Body)
+		_, prioritized := sections.Priority()
+		d.sawPriority = d.sawPriority || prioritized
+		return sections.Digest(d.seed), nil
+	}
 	properties, err := content.Parse(m.Properties)
 	if err != nil {
 		return 0, err
