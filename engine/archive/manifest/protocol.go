@@ -7,3 +7,11 @@ import "terraform-provider-rabbitmqbackup/engine/reason"
 func (q *Queue) NeedsAMQP10() bool {
 	return (q.Protocol == OverAMQP10) != (q.ReasonCode == reason.QueueConverted)
 }
+
+// QueueProtocol names one of the two protocols that read a classic or quorum queue.
+func QueueProtocol(isAMQP10 bool) Protocol {
+	if isAMQP10 {
+		return OverAMQP10
+	}
+	return OverAMQP
+}

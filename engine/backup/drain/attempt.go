@@ -20,7 +20,7 @@ import (
 )
 
 // attempt drains the queue on one connection, from where the last manifest left off.
-func (s *Source) attempt(ctx context.Context, conn *amqp091.Conn, task capture.Task) (record capture.Record, _ error) {
+func (s *Source) attempt(ctx context.Context, conn *amqp091.Conn, task capture.Task, needsAMQP10 bool) (record capture.Record, _ error) {
 	entry, begun := s.backup.entry(task.Queue)
 	if begun && entry.QueueType != task.Queue.Type {
 		return record, discover.ErrTypeChanged
@@ -32,15 +32,17 @@ func (s *Source) attempt(ctx context.Context, conn *amqp091.Conn, task capture.T
 	if begun {
 		entry = s.withStragglers(entry, facts.State.Ready)
 	}
+	facts.AMQP10 = facts.AMQP10 || needsAMQP10
 	method, err := s.decide(ctx, conn, &facts, entry)
 	if err != nil {
 		return record, err
 	}
 	if !begun {
 		entry = facts.Listed.NewEntry(manifest.Truncated, draining)
-		entry.Protocol, entry.Drained = manifest.OverAMQP, true
+		entry.Drained = true
 		entry.Drain = &manifest.Drain{Depth: facts.State.Ready, Consumers: facts.State.Consumers}
 	}
+	entry.Protocol = manifest.QueueProtocol(method.AMQP10)
 	var short reason.Reason
 	if facts.State.Ready > 0 {
 		if entry, short, err = s.move(ctx, conn, task, facts, method, entry); err != nil {

@@ -54,7 +54,7 @@ func newBatches() *batches {
 }
 
 // awaitRoom reserves one window.
-func (b *batches) awaitRoom(ctx context.Context, ch *channel) error {
+func (b *batches) awaitRoom(ctx context.Context, ch consumer) error {
 	select {
 	case b.room <- struct{}{}:
 		return nil

@@ -3,7 +3,6 @@ package drain
 import (
 	"context"
 	"fmt"
-	"math"
 	"sync"
 	"time"
 
@@ -17,7 +16,31 @@ import (
 // removalTimeout bounds the wait for a quorum queue to apply the last acknowledgement.
 const removalTimeout = 10 * time.Second
 
-// channel asks one queue for windows of messages. It is safe for concurrent use.
+// consumer asks one queue for windows of messages, over one protocol. It is safe for concurrent use.
+type consumer interface {
+	// request asks for so many messages. The last window must be full.
+	request(ctx context.Context, messages int64) error
+	// stop ends the deliveries.
+	stop(ctx context.Context) error
+	// inspect answers behind the messages already sent, if the queue has no more.
+	inspect(ctx context.Context) (broker.QueueState, error)
+	// remove acknowledges the deliveries up to the given one, and returns once the broker has that.
+	remove(ctx context.Context, through uint64) error
+	// finish ends the consumer once the queue has applied every removal, and abandon ends it at once.
+	finish(ctx context.Context) error
+	abandon()
+	Done() <-chan struct{}
+	Err() error
+}
+
+func openConsumer(ctx context.Context, conn *amqp091.Conn, facts safety.Facts, method safety.Method, in *receiver) (consumer, error) {
+	if method.AMQP10 {
+		return openLink(ctx, conn, facts, in)
+	}
+	return openChannel(ctx, conn, facts, method, in)
+}
+
+// channel is the [consumer] of AMQP 0-9-1.
 type channel struct {
 	*amqp091.Channel
 
@@ -37,15 +60,13 @@ func openChannel(ctx context.Context, conn *amqp091.Conn, facts safety.Facts, me
 	return &channel{Channel: opened, conn: conn, facts: facts, get: method.Get}, err
 }
 
-// request asks for so many messages. The last window must be full.
 func (c *channel) request(ctx context.Context, messages int64) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.get {
 		return c.Get(ctx, c.facts.Queue.Name, int(messages))
 	}
-	// At the lowest priority we get only the messages that the application has no room for.
-	arguments := map[string]any{"x-priority": int32(math.MinInt32)}
+	arguments := map[string]any{"x-priority": broker.ConsumerPriority}
 	if c.facts.Queue.Type == config.Quorum && c.facts.Version.TakesConsumerTimeout() {
 		arguments["x-consumer-timeout"] = broker.ConsumerTimeout.Milliseconds()
 	}
@@ -65,7 +86,6 @@ func (c *channel) request(ctx context.Context, messages int64) error {
 	return c.replaceConsumer(ctx, tag)
 }
 
-// stop ends the deliveries.
 func (c *channel) stop(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -86,7 +106,6 @@ func (c *channel) inspect(ctx context.Context) (broker.QueueState, error) {
 	return c.Inspect(ctx, c.facts.Queue.Name)
 }
 
-// remove acknowledges the deliveries up to the given one, and returns once the broker has that.
 func (c *channel) remove(ctx context.Context, through uint64) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -96,6 +115,16 @@ func (c *channel) remove(ctx context.Context, through uint64) error {
 	}
 	return c.Sync(ctx)
 }
+
+func (c *channel) finish(ctx context.Context) error {
+	if err := c.awaitRemoval(ctx); err != nil {
+		c.abandon()
+		return err
+	}
+	return c.Close(ctx)
+}
+
+func (c *channel) abandon() { c.conn.Close() }
 
 // awaitRemoval keeps the channel open until a quorum queue has applied the acknowledgements, which only the channel
 // would send again to a new leader. The queue counts a cancelled consumer for as long as it has messages.

@@ -9,17 +9,21 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/backup/redelivery"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp10"
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/message"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
+	codec "terraform-provider-rabbitmqbackup/engine/message/amqp10"
 )
 
 // receiver counts deliveries, and writes those that are not stored yet. They arrive on the
 // connection's goroutine, so nothing here waits for the broker or for storage.
 type receiver struct {
 	queue   broker.Queue
+	version broker.Version
 	method  safety.Method
 	tracker *redelivery.Tracker
 	writer  *segment.Writer
@@ -43,6 +47,8 @@ type progress struct {
 	// redelivered is the flag of the newest delivery.
 	redelivered bool
 	sawPriority bool
+	// sawConverted means that a message showed that the broker had converted it from AMQP 1.0.
+	sawConverted bool
 	// returns is the highest delivery count in the open window.
 	returns int64
 	// lastDelivery is the newest delivery that the broker would drop on its return.
@@ -51,31 +57,55 @@ type progress struct {
 
 func (p progress) answers() uint64 { return p.delivered + p.emptyGets }
 
+// arrival is a delivery over either protocol.
+type arrival struct {
+	*message.Message
+
+	tag                                 uint64
+	redelivered, converted, prioritized bool
+	priority                            uint8
+	// failures is how often a quorum queue counts the message as returned.
+	failures int64
+}
+
 func (r *receiver) onDelivery(d *amqp091.Delivery) {
+	properties, _ := content.Parse(d.Properties)
+	a := arrival{Message: &d.Message, tag: d.Tag, redelivered: d.Redelivered, converted: r.version.SpeaksAMQP10() && codec.WasConverted(&properties)}
+	a.priority, a.prioritized = properties.Octet(content.Priority)
+	a.failures, _ = properties.Counter(content.DeliveryCountHeader)
+	r.take(a)
+}
+
+func (r *receiver) onTransfer(d *amqp10.Delivery) {
+	a := arrival{Message: &d.Message, tag: d.Tag, redelivered: d.Redelivered(r.queue.Type)}
+	a.priority, a.prioritized = d.Priority()
+	a.failures, _ = d.Counter(content.DeliveryCountHeader)
+	r.take(a)
+}
+
+func (r *receiver) take(d arrival) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {
 		return
 	}
 	p := &r.state
-	p.delivered, p.redelivered = d.Tag, d.Redelivered
+	p.delivered, p.redelivered = d.tag, d.redelivered
 	p.bytes += int64(len(d.Exchange) + len(d.RoutingKey) + len(d.Properties) + len(d.Body))
-	properties, _ := content.Parse(d.Properties)
-	if priority, set := properties.Octet(content.Priority); set && int(priority) >= r.method.OvertakesFrom {
-		p.sawPriority = true
-	}
+	p.sawPriority = p.sawPriority || d.prioritized && int(d.priority) >= r.method.OvertakesFrom
+	p.sawConverted = p.sawConverted || d.converted
 	var returns int64
 	// On a first delivery, a count in the headers comes from the publisher.
-	if r.queue.Type == config.Quorum && d.Redelivered {
-		returns, _ = properties.Counter(content.DeliveryCountHeader)
+	if r.queue.Type == config.Quorum && d.redelivered {
+		returns = d.failures
 	}
 	if p.returns = max(p.returns, returns); r.queue.Limited && returns >= r.queue.DeliveryLimit {
-		p.lastDelivery = d.Tag
+		p.lastDelivery = d.tag
 	}
 	r.meter.Add(len(d.Body))
-	if stored := r.tracker.Add(&d.Message, d.Redelivered); !stored {
+	if stored := r.tracker.Add(d.Message, d.redelivered); !stored {
 		// After a failure no segment has this record, so its batch is never committed.
-		_ = r.writer.Append(capture.QueueMessage(&d.Message, time.Now().UnixMilli()))
+		_ = r.writer.Append(capture.QueueMessage(d.Message, time.Now().UnixMilli()))
 		p.appended++
 	}
 	r.wakeIfDue()

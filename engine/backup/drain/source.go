@@ -80,7 +80,8 @@ func (s *Source) Preview(ctx context.Context, q discover.Queue) (counts capture.
 			entry = s.withStragglers(entry, facts.State.Ready)
 			*counts.Messages = min(facts.State.Ready, max(0, remaining(entry)))
 		}
-		_, err = s.decide(ctx, conn, &facts, entry)
+		method, err := s.decide(ctx, conn, &facts, entry)
+		counts.Protocol = manifest.QueueProtocol(method.AMQP10)
 		return err
 	})
 	return counts, err
@@ -105,6 +106,10 @@ func (s *Source) decide(ctx context.Context, conn *amqp091.Conn, facts *queue.In
 	case held < s.settings.MinMessages:
 		return safety.Method{}, capture.ErrTooFewMessages
 	}
+	// Stored messages are recognised again only in the form in which they were stored.
+	if wasAMQP10 := entry.Protocol == manifest.OverAMQP10; wasAMQP10 || len(entry.Segments) > 0 {
+		facts.AMQP10 = wasAMQP10
+	}
 	verdict := safety.DecideDrain(facts.Facts, attempts)
 	switch {
 	case facts.State.Ready == 0:
@@ -128,13 +133,20 @@ func (s *Source) Capture(ctx context.Context, task capture.Task) (record capture
 	}
 	s.active.Add(1)
 	defer s.active.Add(-1)
-	var answered bool
-	err = capture.Retry(ctx, q.Events.Log(), s.settings.OutageTimeout, isOutage, func() (gained bool, err error) {
+	var answered, needsAMQP10 bool
+	retries := func(err error) bool {
+		if entry, _ := s.backup.entry(q); amqp091.IsConversionFailure(err) && answered && !needsAMQP10 && len(entry.Segments) == 0 {
+			needsAMQP10 = s.broker.Version.SpeaksAMQP10()
+			return needsAMQP10
+		}
+		return isOutage(err)
+	}
+	err = capture.Retry(ctx, q.Events.Log(), s.settings.OutageTimeout, retries, func() (gained bool, err error) {
 		before, _ := s.backup.entry(q)
 		answered = false
 		err = s.broker.Pool.Use(ctx, q.Vhost, func(conn *amqp091.Conn) (err error) {
 			answered = true
-			record, err = s.attempt(ctx, conn, task)
+			record, err = s.attempt(ctx, conn, task, needsAMQP10)
 			return err
 		})
 		if !answered {
@@ -171,7 +183,7 @@ func (s *Source) giveUp(ctx context.Context, q discover.Queue, cause error) (cap
 		entry = asDeleted(entry)
 	case errors.Is(cause, broker.ErrAborted):
 		entry = conclude(entry, reason.Aborted.Because("the broker aborted the drain after %d of %d messages, of which the last may still be in the queue too: %v. "+
-			"Look for the cause in the broker's log", entry.RecordCount(), entry.Drain.Depth, cause))
+			"Look for the cause in the broker's log. If the queue has AMQP 1.0 messages, name it in backup.amqp10_queues, and drain the rest under a new backup_id", entry.RecordCount(), entry.Drain.Depth, cause))
 	default:
 		return capture.Record{}, cause
 	}

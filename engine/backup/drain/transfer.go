@@ -31,6 +31,9 @@ const (
 	longestRetry    = 5 * time.Second
 )
 
+var converted = reason.QueueConverted.Because("some messages were published over AMQP 1.0, and the backup has them as the broker converts them to " +
+	"AMQP 0-9-1, without their subject and some types. Before the next drain, name the queue in backup.amqp10_queues")
+
 // transfer moves messages from one channel into the backup. One goroutine takes windows of messages,
 // the writer stores each as a segment, and another goroutine commits and then acknowledges them.
 type transfer struct {
@@ -42,7 +45,7 @@ type transfer struct {
 	tracker       *redelivery.Tracker
 	sizer         *sizer
 
-	channel *channel
+	channel consumer
 	in      *receiver
 	batches *batches
 	// The rest belongs to the goroutine that commits, until it has ended.
@@ -65,9 +68,12 @@ func (t *transfer) run(stop context.Context, conn *amqp091.Conn, draft *archive.
 	}
 	writer := draft.NewQueueWriter(ctx, t.queue.Vhost, t.queue.Name, segment.WriterOptions{FirstSequence: first, OnStored: t.batches.addSegment, Retry: t.persist})
 	defer writer.Abort()
-	t.in = &receiver{queue: t.facts.Queue.Queue, method: t.method, tracker: t.tracker, writer: writer, meter: t.queue.Events.Meter(event.Read), wake: wait.NewSignal()}
+	t.in = &receiver{
+		queue: t.facts.Queue.Queue, version: t.facts.Version, method: t.method, tracker: t.tracker,
+		writer: writer, meter: t.queue.Events.Meter(event.Read), wake: wait.NewSignal(),
+	}
 	var err error
-	if t.channel, err = openChannel(ctx, conn, t.facts, t.method, t.in); err != nil {
+	if t.channel, err = openConsumer(ctx, conn, t.facts, t.method, t.in); err != nil {
 		return short, err
 	}
 	defer context.AfterFunc(stop, func() { end(t.awaitStop(ctx, stop)) })()
@@ -84,11 +90,14 @@ func (t *transfer) run(stop context.Context, conn *amqp091.Conn, draft *archive.
 	t.batches.close()
 	committing.Wait()
 	t.in.close()
-	if err := cmp.Or(commitErr, t.channel.Err(), takeErr, t.cutOff, t.channel.awaitRemoval(ctx)); err != nil {
-		conn.Close()
+	if t.in.progress().sawConverted {
+		short = cmp.Or(short, converted)
+	}
+	if err := cmp.Or(commitErr, t.channel.Err(), takeErr, t.cutOff); err != nil {
+		t.channel.abandon()
 		return short, err
 	}
-	if err := t.channel.Close(ctx); err != nil || stop.Err() == nil {
+	if err := t.channel.finish(ctx); err != nil || stop.Err() == nil {
 		return short, err
 	}
 	// Nothing is in flight now, which spares the next run any doubt.

@@ -3,7 +3,6 @@ package queue
 import (
 	"errors"
 
-	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/hold"
@@ -11,9 +10,6 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/message/amqp10"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
-
-// internalError is the reply code with which the broker ends a connection on which it cannot convert a message.
-const internalError = 541
 
 var (
 	// errReadAgain ends a read that is to be repeated at once.
@@ -47,7 +43,6 @@ func (p *protocolChoice) observe(d hold.Delivery) {
 // switchAfter reports whether a read that ended with readErr is to be repeated over the
 // other protocol. f has the usage after that read, because another read must fit the budget too.
 func (p *protocolChoice) switchAfter(method safety.Method, f safety.Facts, readErr error) bool {
-	code, _ := amqp091.Reply(readErr)
 	switch f.AMQP10 = true; {
 	case p.switched || !f.Version.SpeaksAMQP10():
 	case method.AMQP10:
@@ -56,7 +51,7 @@ func (p *protocolChoice) switchAfter(method safety.Method, f safety.Facts, readE
 			p.failure = readErr
 		}
 		return p.switched
-	case code == internalError && safety.Decide(f).Method.AMQP10:
+	case amqp091.IsConversionFailure(readErr) && safety.Decide(f).Method.AMQP10:
 		p.guessed = !p.wanted
 		p.wanted, p.switched = true, true
 		return true
@@ -87,11 +82,4 @@ func (p *protocolChoice) shortfall(method safety.Method) reason.Reason {
 	default:
 		return reason.QueueConverted.Because(converted + "A second read, over AMQP 1.0, was not safe now. The next backup uses AMQP 1.0")
 	}
-}
-
-func protocolOf(isAMQP10 bool) manifest.Protocol {
-	if isAMQP10 {
-		return manifest.OverAMQP10
-	}
-	return manifest.OverAMQP
 }

@@ -153,7 +153,7 @@ func (r *reading) needsAnotherRead(outcome *hold.Result, readErr error) bool {
 		if readErr != nil && !r.verdict.Method.AMQP10 && r.facts.State.Consumers == 0 {
 			past.displaced, outcome.Rotated = outcome.Asked, false
 		}
-		log.Info("reading the queue again", "protocol", protocolOf(!r.verdict.Method.AMQP10), "cause", cmp.Or(readErr, errConvertedMessage))
+		log.Info("reading the queue again", "protocol", manifest.QueueProtocol(!r.verdict.Method.AMQP10), "cause", cmp.Or(readErr, errConvertedMessage))
 		return true
 	}
 	if past.displacedIn(r.facts.State) == 0 {
@@ -300,9 +300,9 @@ func (r *reading) discard(ctx context.Context) {
 
 // store finishes the upload, with the messages back in their queue.
 func (r *reading) store() (record capture.Record, err error) {
-	protocol := protocolOf(r.facts.AMQP10)
+	protocol := manifest.QueueProtocol(r.facts.AMQP10)
 	if r.writer != nil && r.taken > 0 {
-		protocol, r.short = protocolOf(r.verdict.Method.AMQP10), cmp.Or(r.short, r.admission.protocol.shortfall(r.verdict.Method))
+		protocol, r.short = manifest.QueueProtocol(r.verdict.Method.AMQP10), cmp.Or(r.short, r.admission.protocol.shortfall(r.verdict.Method))
 	}
 	record.Queue = r.queue.NewEntry(manifest.Captured, r.short)
 	record.Protocol, record.MessageCount, record.Position = protocol, r.taken, r.position

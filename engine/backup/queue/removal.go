@@ -42,6 +42,7 @@ func (s *Source) InspectForRemoval(ctx context.Context, conn *amqp091.Conn, q di
 	if err != nil {
 		return Inspection{}, err
 	}
+	facts.AMQP10 = s.protocols.WantsAMQP10(ctx, q)
 	return Inspection{Facts: facts.Facts, Listed: a.queue, Stats: facts.stats, Unacknowledged: facts.unacknowledged()}, nil
 }
 

@@ -99,9 +99,9 @@ func (s *Source) Preview(ctx context.Context, q discover.Queue) (counts capture.
 		}
 		choice := protocolChoice{wanted: s.protocols.WantsAMQP10(ctx, q)}
 		facts.AMQP10 = choice.useAMQP10()
-		counts = capture.Counts{Messages: new(facts.State.Ready), Unacknowledged: facts.unacknowledged(), Protocol: protocolOf(facts.AMQP10)}
+		counts = capture.Counts{Messages: new(facts.State.Ready), Unacknowledged: facts.unacknowledged(), Protocol: manifest.QueueProtocol(facts.AMQP10)}
 		if method := safety.Decide(facts.Facts).Method; !facts.isEmpty() {
-			counts.Protocol, counts.Shortfall = protocolOf(method.AMQP10), choice.shortfall(method)
+			counts.Protocol, counts.Shortfall = manifest.QueueProtocol(method.AMQP10), choice.shortfall(method)
 		}
 		if stored := s.changes.findUnchanged(ctx, q, facts); stored != nil && stored.CheckReusable(ctx) == nil {
 			counts.UnchangedSince = readBy(stored)

@@ -33,7 +33,7 @@ func (d changeDetector) findUnchanged(ctx context.Context, q discover.Queue, f *
 	if err != nil {
 		q.Events.Log().Info("the queue counts as changed, because the earlier backups could not be read", "cause", err)
 	}
-	if stored == nil || stored.Entry.MessageCount != f.State.Ready || stored.Entry.Position.Token != f.token || stored.Entry.Protocol != protocolOf(f.AMQP10) {
+	if stored == nil || stored.Entry.MessageCount != f.State.Ready || stored.Entry.Position.Token != f.token || stored.Entry.Protocol != manifest.QueueProtocol(f.AMQP10) {
 		return nil
 	}
 	now, settled, _ := d.client.RaftPosition(ctx, q.Vhost, q.Name) // A failure is not settled.

@@ -11,6 +11,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/message/amqp10"
 )
 
 // digest stands for what a redelivery leaves unchanged. It is compared only with those
@@ -19,10 +20,12 @@ type digest uint64
 
 // digester reuses its buffers from one message to the next.
 type digester struct {
-	mac     hash.Hash
-	headers content.Table
-	fields  []field
-	head    []byte
+	// sections is an AMQP 1.0 message without what a redelivery changes.
+	sections []byte
+	mac      hash.Hash
+	headers  content.Table
+	fields   []field
+	head     []byte
 }
 
 type field struct {
@@ -49,7 +52,12 @@ func (d *digester) sum(m *message.Message, properties content.Properties) digest
 	}
 	d.mac.Reset()
 	d.mac.Write(d.head)
-	d.mac.Write(m.Body)
+	if m.Kind == message.FromAMQP10 {
+		d.sections = amqp10.ParseQueued(m.Body).AppendPublished(d.sections[:0], false)
+		d.mac.Write(d.sections)
+	} else {
+		d.mac.Write(m.Body)
+	}
 	d.head = d.mac.Sum(d.head[:0])
 	return digest(binary.BigEndian.Uint64(d.head))
 }

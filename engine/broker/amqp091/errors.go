@@ -122,6 +122,13 @@ func Reply(err error) (code int, text string) {
 	return 0, ""
 }
 
+// IsConversionFailure reports whether the broker ended the connection as it does on a message that it cannot convert.
+// It gives no more than "internal error", so there can be other causes.
+func IsConversionFailure(err error) bool {
+	code, _ := Reply(err)
+	return code == amqp.InternalError
+}
+
 // IsLoginRefused reports whether a dial failed on its credentials, or on their kind.
 func IsLoginRefused(dialErr error) bool {
 	return errors.Is(dialErr, amqp.ErrSASL) || errors.Is(dialErr, amqp.ErrCredentials)

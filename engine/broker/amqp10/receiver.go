@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	codec "terraform-provider-rabbitmqbackup/engine/message/amqp10"
 )
@@ -30,6 +31,12 @@ type Delivery struct {
 	Tag uint64
 }
 
+// Redelivered reports whether the queue may have delivered the message before. A dead-lettered
+// message is not with its first acquirer either, which only a quorum queue's counts tell apart.
+func (d *Delivery) Redelivered(from config.QueueType) bool {
+	return !d.FirstAcquirer() && (from != config.Quorum || d.HasCounters())
+}
+
 // ReceiverOptions say how a queue is consumed.
 type ReceiverOptions struct {
 	// OnDelivery runs on the connection's reading goroutine, so it must make no request on the receiver.
@@ -38,6 +45,15 @@ type ReceiverOptions struct {
 	Priority int32
 	// Timeout, if set, replaces the queue's consumer timeout. See [broker.Version.TakesConsumerTimeout].
 	Timeout time.Duration
+}
+
+// BackupOptions are those of a consumer that takes only what the application has no room for, and may hold it for long.
+func BackupOptions(version broker.Version, q broker.Queue, onDelivery func(*Delivery)) ReceiverOptions {
+	options := ReceiverOptions{Priority: broker.ConsumerPriority, OnDelivery: onDelivery}
+	if q.Type == config.Quorum && version.TakesConsumerTimeout() {
+		options.Timeout = broker.ConsumerTimeout
+	}
+	return options
 }
 
 // Receiver is a consumer of one queue. It gets as many messages as it is granted credit for,

@@ -38,10 +38,7 @@ func (l *link) logEntries() int64 { return l.credits + 3 }
 
 func (l *link) add(ctx context.Context, size int) (err error) {
 	if l.Receiver == nil {
-		options := amqp10.ReceiverOptions{Priority: broker.ConsumerPriority, OnDelivery: func(d *amqp10.Delivery) { l.in.onTransfer(l, d) }}
-		if l.queue.Type == config.Quorum && l.conn.Version.TakesConsumerTimeout() {
-			options.Timeout = broker.ConsumerTimeout
-		}
+		options := amqp10.BackupOptions(l.conn.Version, l.queue, func(d *amqp10.Delivery) { l.in.onTransfer(l, d) })
 		if l.Receiver, err = amqp10.OpenReceiver(ctx, l.conn.Client.Endpoint, l.conn.Vhost, l.queue.Name, options); err != nil {
 			return err
 		}

@@ -54,8 +54,7 @@ func (r *receiver) onDelivery(d *amqp091.Delivery) {
 func (r *receiver) onTransfer(on channel, d *amqp10.Delivery) {
 	a := arrival{Delivery: Delivery{Message: &d.Message}, receipt: receipt{on, d.Tag}}
 	a.priority, _ = d.Priority()
-	// A dead-lettered message is not with its first acquirer either, but has no count.
-	if a.redelivered = r.queue.Type == config.Quorum && !d.FirstAcquirer() && d.HasCounters(); a.redelivered {
+	if a.redelivered = d.Redelivered(r.queue.Type); r.queue.Type == config.Quorum && a.redelivered {
 		a.Returns = r.returnsIn(d.Counter)
 	}
 	r.take(a)

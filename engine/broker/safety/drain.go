@@ -20,10 +20,19 @@ func DecideDrain(f Facts, attempts int64) Verdict {
 			Remedy: "Drain the queue while the application is detached",
 		}
 	}
+	v.Method.AMQP10 = f.AMQP10 && !v.Method.Get
 	if v.Refusal = cmp.Or(v.Refusal, f.lockRefusal()); v.Refusal == nil && !f.Forced {
-		v.Refusal = f.drainLimitRefusal(attempts)
+		v.Refusal = cmp.Or(f.conversionRefusal(v.Method), f.drainLimitRefusal(attempts))
 	}
 	return v
+}
+
+func (f Facts) conversionRefusal(m Method) *Refusal {
+	if !f.AMQP10 || m.AMQP10 {
+		return nil
+	}
+	return risk(reason.QueueConverted, "Move the messages to a queue that is not auto-delete",
+		"the queue gets AMQP 1.0 messages, but it is auto-delete, so only AMQP 0-9-1 can drain it. Their only copy would lack their subject, footer and some types")
 }
 
 func (f Facts) drainLimitRefusal(attempts int64) *Refusal {

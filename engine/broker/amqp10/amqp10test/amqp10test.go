@@ -156,7 +156,7 @@ func Samples() []*amqp.Message {
 	durable := &amqp.MessageHeader{Durable: true, Priority: 4}
 	return []*amqp.Message{
 		{
-			Header: &amqp.MessageHeader{Durable: true, Priority: 3, TTL: time.Hour}, Annotations: compound,
+			Header: &amqp.MessageHeader{Durable: true, Priority: 7, TTL: time.Hour}, Annotations: compound,
 			Properties: &amqp.MessageProperties{
 				MessageID: amqp.UUID{7}, UserID: []byte(testbed.Username), To: new("/queues/elsewhere"), Subject: new("subject"),
 				ReplyTo: new("reply"), CorrelationID: uint64(8), ContentType: new("text/plain"), ContentEncoding: new("identity"),
