@@ -260,6 +260,7 @@ linters:
           list-mode: lax
           files: ["${config-path}/engine/archive/manifest/**", "!$test"]
           allow:
+            - terraform-provider-rabbitmqbackup/engine/archive/manifest$
             - terraform-provider-rabbitmqbackup/engine/message
             - terraform-provider-rabbitmqbackup/engine/storage$
             - terraform-provider-rabbitmqbackup/engine/config

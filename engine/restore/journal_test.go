@@ -54,12 +54,13 @@ func (s *scene) record(source *testbed.VHost, queues ...string) recording {
 	return r
 }
 
-// newest returns the last cycle, once until accepts it.
-func (r recording) newest(until func(*archive.Backup) bool) (cycle *archive.Backup) {
+// await returns once until accepts the newest cycle.
+func (r recording) await(until func(*archive.Backup) bool) {
 	r.t.Helper()
 	backups, err := archive.New(r.store, config.Encryption{})
 	must(r.t, err)
 	testbed.Eventually(r.t, func() error {
+		var cycle *archive.Backup
 		id, err := catalog.LastCycle(r.t.Context(), backups, r.job.BackupID)
 		if err == nil {
 			cycle, err = backups.Find(r.t.Context(), id)
@@ -69,14 +70,13 @@ func (r recording) newest(until func(*archive.Backup) bool) (cycle *archive.Back
 		}
 		return err
 	})
-	return cycle
 }
 
 // awaitCoverage returns the present time once the journal covers it.
 func (r recording) awaitCoverage() config.Instant {
 	r.t.Helper()
 	now := time.Now().UnixMilli() + 1
-	r.newest(func(cycle *archive.Backup) bool {
+	r.await(func(cycle *archive.Backup) bool {
 		summary := timeline.SummaryOf(cycle.Manifest)
 		return len(cycle.Manifest.Queues) > 0 && summary.Queues > 0 && summary.CoveredUntil >= now
 	})
@@ -86,7 +86,7 @@ func (r recording) awaitCoverage() config.Instant {
 func (r recording) awaitNextCycle() {
 	r.t.Helper()
 	now := time.Now().UnixMilli()
-	r.newest(func(cycle *archive.Backup) bool { return cycle.Manifest.CreatedAt > now })
+	r.await(func(cycle *archive.Backup) bool { return cycle.Manifest.CreatedAt > now })
 }
 
 // application consumes queues, and keeps what it was given.
@@ -126,7 +126,7 @@ func byPublisher(deliveries []amqp.Delivery) map[string][]string {
 	described := map[string][]string{}
 	for _, d := range deliveries {
 		delete(d.Headers, "x-delivery-count")
-		described[d.AppId] = append(described[d.AppId], fmt.Sprintln(d.RoutingKey, d.Headers, d.ContentType, d.DeliveryMode, d.Priority, d.MessageId, d.Timestamp, d.Body))
+		described[d.AppId] = append(described[d.AppId], fmt.Sprintln(d.RoutingKey, d.Headers, d.ContentType, d.DeliveryMode, d.Priority, d.MessageId, d.Timestamp, string(d.Body)))
 	}
 	return described
 }
@@ -195,7 +195,6 @@ func TestAWindowHasExactlyTheMessagesThatArrivedInIt(t *testing.T) {
 	settings.Queues.Exclude, settings.TimeWindowEnd = []string{"expiring"}, new(end+config.Instant(time.Hour.Milliseconds()))
 	s.fail("after_journal", "whole up to", "allow_partial")
 	settings.TimeWindowEnd, settings.Verify = &end, config.VerifyContent
-	t.Log(textOf(t, s.plan()))
 	want(t, "restored", s.run().RestoredMessages, int64(len(queues)*4*each))
 	for _, queue := range queues {
 		wantSame(t, queue, byPublisher(s.target.Drain(t, queue, 4*each)), byPublisher(slices.Concat(first[queue], second[queue])))
@@ -207,7 +206,7 @@ func TestAWindowHasExactlyTheMessagesThatArrivedInIt(t *testing.T) {
 	s.job.Target = new(streamtest.Settings(source))
 	settings.VhostMapping, settings.OnNonemptyQueue, settings.Verify = nil, config.NonemptyAppend, config.VerifyCount
 	settings.Queues = config.Selection{Include: []string{"fanout", "topic"}}
-	t.Log(textOf(t, s.run()))
+	s.run()
 	for _, queue := range settings.Queues.Include {
 		wantSame(t, "live "+queue, byPublisher(app.take(t, queue, 4*each)), byPublisher(slices.Concat(first[queue], second[queue])))
 	}
@@ -238,7 +237,7 @@ func TestAMomentBeforeAPurgeGivesTheQueueBack(t *testing.T) {
 		r := s.record(source, "*")
 		// Publishing goes on through a snapshot, so that some messages are in both it and the journal.
 		began := time.Now().UnixMilli()
-		r.newest(func(cycle *archive.Backup) bool {
+		r.await(func(cycle *archive.Backup) bool {
 			publish(3)
 			return cycle.Manifest.CreatedAt > began && len(cycle.Manifest.Queues) > 0
 		})
@@ -254,7 +253,6 @@ func TestAMomentBeforeAPurgeGivesTheQueueBack(t *testing.T) {
 		s.job.Restore.AsOf, s.job.Restore.RestoreDefinitions = new(config.Moment(before)), true
 		s.job.Restore.Queues.Vhosts = []string{source.Name}
 		text := textOf(t, s.plan())
-		t.Log(text)
 		wantWords(t, text, "what the queues held at "+timeline.Time(int64(before)), "the snapshot of", "its depth was")
 		s.run()
 		for _, name := range queues {
@@ -356,7 +354,7 @@ func TestAMomentOfABusyQueueHasEveryUnacknowledgedMessage(t *testing.T) {
 		}
 	}
 	began := time.Now().UnixMilli()
-	r.newest(func(cycle *archive.Backup) bool {
+	r.await(func(cycle *archive.Backup) bool {
 		if next < 600 {
 			publish()
 		}
@@ -368,7 +366,6 @@ func TestAMomentOfABusyQueueHasEveryUnacknowledgedMessage(t *testing.T) {
 	r.awaitCoverage()
 
 	s.job.Restore.AsOf = new(config.Moment(moment))
-	t.Log(textOf(t, s.plan()))
 	for _, q := range s.run().Queues {
 		restored := testbed.Numbers(s.target.Drain(t, q.Target.Name, int(q.Confirmed)))
 		held := truths[q.Source.Name].heldAt(moment)

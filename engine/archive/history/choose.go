@@ -57,6 +57,9 @@ func (c *chooser) choose(ctx context.Context) error {
 			break
 		}
 		c.base = cycle
+		// Weeks of later cycles may be read for their gaps, and their lists would fill the memory.
+		journal := journalOf(cycle.Manifest)
+		journal.Segments = slices.Clone(slices.DeleteFunc(journal.Segments, func(s manifest.Segment) bool { return s.ArrivedAt.First > c.end }))
 	}
 	if err := c.cycles.use(ctx, c.base); err != nil {
 		return err

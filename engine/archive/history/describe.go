@@ -97,6 +97,7 @@ func (c *chooser) account(q *queue, t *tally) timeline.Account {
 	case basis == timeline.FromStream && q.choice.Snapshot.Protocol != manifest.OverStream && t.count < q.choice.Snapshot.MessageCount:
 		lacks(reason.NotJournaled.Because("is a stream that was read over AMQP 0-9-1, which gives no times, so it gets only the entries that the job had read by then"))
 	case basis == timeline.FromStream:
+		account.MayLag = c.mayGrow(q)
 	case q.declared.QueueType == config.Stream:
 		lacks(reason.NotJournaled.Because("is a stream, so it is not journaled and gets no messages. For a window of a stream, use time_field: stored_at"))
 	case q.choice.Snapshot != nil:

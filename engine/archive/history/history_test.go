@@ -230,7 +230,7 @@ func (s countingStore) Open(ctx context.Context, key string) (io.ReadCloser, err
 func TestAPassReadsEachSegmentOnceAndAPlanNeedsNoDisk(t *testing.T) {
 	t.Parallel()
 	store, rates := countingStore{memory.New(), make(chan string, 10_000)}, map[string]float64{}
-	for _, name := range strings.Split("abcdefghijklmnopqrst", "") {
+	for name := range strings.SplitSeq("abcdefghijklmnopqrst", "") {
 		rates[name] = 0.5
 	}
 	w := newWorld(t, store, rand.New(rand.NewPCG(6, 1)), rates)

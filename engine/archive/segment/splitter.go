@@ -49,7 +49,7 @@ func NewMeasuringSplitter(lists int) *Splitter { return &Splitter{lists: make([]
 // NewSplitter returns a splitter that keeps the segments in the spool, encrypted to a key
 // that is never stored. The caller releases it.
 func NewSplitter(lists int, spoolDir string) (*Splitter, error) {
-	identity, err := age.GenerateX25519Identity()
+	identity, err := age.GenerateHybridIdentity()
 	if err != nil {
 		return nil, err
 	}

@@ -24,6 +24,8 @@ type Account struct {
 	Excess *Excess `json:"-"`
 	// Uncounted means that the span ends after [Coverage.CountedUntil].
 	Uncounted bool `json:"-"`
+	// MayLag is a stream of which a running backup has no entry after the moment, so its last ones may not be stored.
+	MayLag bool `json:"-"`
 	// StartTooLate means that the user's start was not used, as the queue held older messages.
 	StartTooLate bool `json:"-"`
 }
@@ -87,7 +89,7 @@ func (a *Account) Remark() string {
 	case InWindow:
 		text = "arrivals in the window"
 	case FromEmpty:
-		text = "arrivals since it was empty at " + from
+		text = "arrivals since " + from + ", after which it was seen empty"
 	case FromSnapshot:
 		text = "the snapshot of " + from + " and the arrivals since"
 	case FromStart, Unknown:

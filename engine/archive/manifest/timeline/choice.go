@@ -83,7 +83,7 @@ func (f *Filter) Takes(m *message.Message) bool {
 	if m.CapturedAt > c.To || c.Basis == InWindow && m.Earliest < c.From {
 		f.uncertain++
 	}
-	if c.depth != nil && m.CapturedAt >= c.depth.At.First-Skew {
+	if c.depth != nil && m.CapturedAt >= c.depth.At.First {
 		f.sinceDepth++
 	}
 	return true
