@@ -8,8 +8,11 @@ import (
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+	streamamqp "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/amqp"
+	official "github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
 
 	"terraform-provider-rabbitmqbackup/engine/backup"
+	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -52,7 +55,7 @@ func TestRequireQuietSeesWhatAnEqualDepthHides(t *testing.T) {
 			}
 		}
 		_, err := f.try(t.Context())
-		must(t, lacksWords(err, "backup.require_quiet", `"full"`, `"polled"`, "got 1 new message", "These connections have published", `of user "`+testbed.Username))
+		must(t, lacksWords(err, "require_quiet", `"full"`, `"polled"`, "got 1 new message", "These connections have published", `of user "`+testbed.Username))
 		if strings.Contains(err.Error(), "idle") {
 			t.Errorf("the error blames an idle queue: %v", err)
 		}
@@ -66,7 +69,7 @@ func TestRequireQuietSeesWhatAnEqualDepthHides(t *testing.T) {
 	})
 }
 
-func TestRequireQuietNamesConsumersInADryRun(t *testing.T) {
+func TestRequireQuietNamesConsumers(t *testing.T) {
 	t.Parallel()
 	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
 		f := newFixture(t, b)
@@ -91,8 +94,15 @@ func TestRequireQuietNamesConsumersInADryRun(t *testing.T) {
 		must(t, lacksWords(err, `"classic" in vhost`, `"quorum" in vhost`, "has 1 unacknowledged message"))
 		testbed.Eventually(t, func() error {
 			_, err := backup.NewPlan(t.Context(), f.job, f.store, event.Observer{}, backup.Options{})
-			return lacksWords(err, `"stream" in vhost`, `has 1 consumer and 2 unacknowledged messages, on connection "127.0.0.1:`)
+			return lacksWords(err, `has 1 consumer and 2 unacknowledged messages, on connection "127.0.0.1:`)
 		})
+		f.job.Source.Queues.Include = []string{testbed.Stream}
+		environment := streamtest.Environment(t, f.VHost)
+		defer environment.Close()
+		_, err = environment.NewConsumer(testbed.Stream, func(official.ConsumerContext, *streamamqp.Message) {}, nil)
+		must(t, err)
+		_, err = f.try(t.Context())
+		must(t, lacksWords(err, `"stream" in vhost`, "has 2 consumers, on connection"))
 	})
 }
 

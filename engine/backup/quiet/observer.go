@@ -125,8 +125,10 @@ func (o observer) sample(ctx context.Context, q discover.Queue, vhost vhostState
 	})
 	s = sample{ready: state.Ready, consumers: state.Consumers, peers: vhost.consumers[q.Name], traffic: vhost.traffic[q.Name]}
 	if q.IsStream() {
-		// A stream does not count its readers, and they hold nothing.
-		s.consumers = len(s.peers)
+		// Only the statistics know a stream's readers, and they list one for a while after it has gone.
+		if o.isSettled {
+			s.consumers = len(s.peers)
+		}
 		return s, err
 	}
 	totals := vhost.totals[q.Name]

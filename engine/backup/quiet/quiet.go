@@ -6,6 +6,7 @@ package quiet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -20,11 +21,8 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
-const (
-	setting = "backup.require_quiet"
-	// maxFindings keeps an error about thousands of queues readable.
-	maxFindings = 20
-)
+// maxFindings keeps an error about thousands of queues readable.
+const maxFindings = 20
 
 // Watch compares the queues at the end of a backup with how they were at its start. A nil Watch requires nothing.
 type Watch struct {
@@ -54,7 +52,7 @@ func NewWatch(ctx context.Context, b *discover.Broker, selected []discover.Queue
 	})
 	// A drained queue needs no counters: whatever was published to it is in the backup, or still in the queue.
 	if !w.observer.hasCounters && slices.ContainsFunc(w.queues, func(q discover.Queue) bool { return !isDrained(q) }) {
-		return nil, &config.FieldError{Path: setting, Problem: "the broker keeps no message statistics, so nothing could show that its queues stay unchanged. " +
+		return nil, &config.FieldError{Path: "backup.require_quiet", Problem: "the broker keeps no message statistics, so nothing could show that its queues stay unchanged. " +
 			"Turn on its metrics collector with a rates_mode other than none, or name every selected queue in backup.drain"}
 	}
 	return w, w.judge(ctx, w.start, func(discover.Queue, sample) string { return "" })
@@ -168,7 +166,7 @@ func (w *Watch) judge(ctx context.Context, now map[string]sample, changed func(d
 	if len(findings) == 0 {
 		return nil
 	}
-	problem := "the queues are not quiet: " + strings.Join(config.Capped(findings, maxFindings), "; ") + ". "
+	problem := "require_quiet is set, and the queues are not quiet: " + strings.Join(config.Capped(findings, maxFindings), "; ") + ". "
 	for _, vhost := range slices.Sorted(maps.Keys(changedIn)) {
 		if !changedIn[vhost] {
 			continue
@@ -178,12 +176,12 @@ func (w *Watch) judge(ctx context.Context, now map[string]sample, changed func(d
 			problem += fmt.Sprintf("These connections have published in vhost %q: %s. ", vhost, config.FirstFew(peers, maxPeers))
 		}
 	}
-	return &config.FieldError{Path: setting, Problem: problem + "Stop the publishers and consumers, let any TTL run out, and run the job again"}
+	return errors.New(problem + "Stop the publishers and consumers, let any TTL run out, and run the job again")
 }
 
 func unproven(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: could not show that the queues are quiet: %w", setting, err)
+	return fmt.Errorf("require_quiet is set, but nothing could show that the queues are quiet: %w", err)
 }

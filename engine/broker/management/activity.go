@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // Traffic counts what clients have done to a queue, as far as their channels have reported it.
@@ -59,17 +60,22 @@ type Peer struct {
 func (p Peer) String() string { return fmt.Sprintf("%q of user %q", p.Connection, p.User) }
 
 // Consumers returns the connection of each consumer in a virtual host, by the queue's name.
-// It is from the metrics, and a connection that they lack is zero.
+// It is from the metrics. They list a stream's consumer for minutes after its channel has closed, so one without a channel is left out.
 func (c *Client) Consumers(ctx context.Context, vhost string) (map[string][]Peer, error) {
 	consumers, err := get[[]struct {
 		Queue   struct{ Name string }
+		Tag     string          `json:"consumer_tag"`
 		Channel json.RawMessage `json:"channel_details"`
 	}](ctx, c, Path("consumers", vhost))
 	peers := map[string][]Peer{}
 	for _, consumer := range consumers {
 		var peer Peer
-		_ = json.Unmarshal(consumer.Channel, &peer) // The broker writes missing details as an empty list.
-		peers[consumer.Queue.Name] = append(peers[consumer.Queue.Name], peer)
+		// The broker may write missing details as an empty list.
+		hasChannel := json.Unmarshal(consumer.Channel, &peer) == nil && peer.Connection != ""
+		// The stream protocol has no channels, and its consumers are removed at once.
+		if hasChannel || strings.HasPrefix(consumer.Tag, "stream.subid-") {
+			peers[consumer.Queue.Name] = append(peers[consumer.Queue.Name], peer)
+		}
 	}
 	return peers, err
 }

@@ -24,9 +24,9 @@ func newPatterns[V any](d *Diff, path string, values map[string]V, all, selected
 	keys := slices.Sorted(maps.Keys(values))
 	p := patterns[V]{Diff: d, path: path, values: values, wildcards: slices.DeleteFunc(slices.Clone(keys), config.IsLiteral)}
 	known, used := p.matchedBy(all), p.matchedBy(selected)
+	names := (&definitions.Document{Objects: all}).Names(definitions.KindQueue)
 	for _, pattern := range keys {
 		if !known[pattern] {
-			names := (&definitions.Document{Objects: all}).Names(definitions.KindQueue)
 			d.Refuse(path, fmt.Sprintf("%q matches no queue that it could change", pattern),
 				config.Suggest(pattern, names, "use the queue's name in the backup, or remove the pattern"))
 		} else if !used[pattern] {
