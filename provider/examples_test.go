@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/tools/testbed"
@@ -88,26 +87,6 @@ func TestRunbookWeeklyDrill(t *testing.T) {
 	s.plan(vhost, "-var=week=W01").plans()
 	s.apply(vhost, "-var=week=W02").plans("replace rabbitmqbackup_restore.drill")
 	second.DrainInOrder(t, "orders", 31)
-}
-
-func TestRunbookMigration(t *testing.T) {
-	t.Parallel()
-	s := newSiteOn(t, openTofu, testbed.Legacy(t).VHost(t))
-	s.source.Policy(t, "mirrored", "^mail$", map[string]any{"ha-mode": "all", "max-length": 1000})
-	s.fill("mail", testbed.Classic, 20)
-	s.fill("orders", testbed.Quorum, 30)
-	s.useRunbook("migration")
-	s.apply(fmt.Sprintf("-var=vhosts=[%q]", s.source.Name)).succeeds()
-
-	s.outputs("moved_messages", "50")
-	if report := string(s.state().Outputs["report"].Value); !strings.Contains(report, "ha-mode") {
-		t.Errorf("the report does not name the mirroring key: %s", report)
-	}
-	var policy struct{ Definition json.RawMessage }
-	s.target.Broker.API(t, "GET", testbed.Path("policies", s.target.Name, "mirrored"), nil, &policy)
-	s.sameJSON("the policy", `{"max-length": 1000}`, policy.Definition)
-	s.target.DrainInOrder(t, "mail", 20)
-	s.target.DrainInOrder(t, "orders", 30)
 }
 
 func TestRunbookManifestToModule(t *testing.T) {

@@ -1,13 +1,18 @@
-# Copies topology and messages from RabbitMQ 3.13 to 4.x in one apply. Mirroring
-# keys, which 4.x refuses, are removed from policies, and queue types are kept.
+# Moves topology and messages from RabbitMQ 3.13 to quorum queues on 4.x.
+# Both brokers and the storage come from RABBITMQBACKUP_* variables.
 #
-# Stop the publishers and consumers first: what is published later is not copied,
-# and what is consumed later is consumed again on the new cluster.
+#   terraform apply                 definitions only, while the applications run
+#   terraform apply -var passes=1   the cut-over, once they are stopped
+#   terraform apply -var passes=2   whatever has reached the old cluster since
 #
-#   terraform apply -var 'vhosts=["shop"]'
-#
-# Both brokers and the storage come from RABBITMQBACKUP_* variables. The old
-# cluster keeps its messages, so it remains the way back.
+# A pass REMOVES the messages from the old cluster; its backup keeps a copy. If a
+# pass fails, stop the client that it names, and apply again with the same number.
+
+variable "passes" {
+  description = "How many times the messages have been moved, counting this apply. Raise it by one at a time."
+  type        = number
+  default     = 0
+}
 
 variable "vhosts" {
   description = "The virtual hosts to move. Empty means all."
@@ -15,24 +20,91 @@ variable "vhosts" {
   default     = []
 }
 
-resource "rabbitmqbackup_backup" "old_cluster" {
-  backup_id = "migration"
-  queues    = { vhosts = var.vhosts }
+variable "queue_types" {
+  type    = map(string)
+  default = { "*" = "quorum" }
 }
 
-resource "rabbitmqbackup_restore" "new_cluster" {
-  backup_id         = rabbitmqbackup_backup.old_cluster.id
-  manifest_checksum = rabbitmqbackup_backup.old_cluster.manifest_checksum
+variable "queue_arguments" {
+  description = "What the plan's refusals ask for, such as { urgent = { x-max-priority = null } }."
+  type        = any
+  default     = {}
+}
+
+variable "on_conflict" {
+  description = "Set it to keep once definitions have been changed on the new cluster."
+  type        = string
+  default     = "fail"
+}
+
+# The definitions go ahead of each pass, so that a change which is refused stops it
+# before a message is removed. No queue is this deep, so this backup reads none.
+resource "rabbitmqbackup_backup" "definitions" {
+  queues            = { vhosts = var.vhosts, min_messages = 1e15 }
+  triggers          = { passes = var.passes }
+  delete_on_destroy = true
+}
+
+resource "rabbitmqbackup_restore" "definitions" {
+  backup_id         = rabbitmqbackup_backup.definitions.id
+  manifest_checksum = rabbitmqbackup_backup.definitions.manifest_checksum
 
   definitions_selection = { vhosts = var.vhosts }
-  verify                = "content"
+  queue_types           = var.queue_types
+  queue_arguments       = var.queue_arguments
+  on_conflict           = var.on_conflict
+}
+
+resource "rabbitmqbackup_backup" "pass" {
+  count      = var.passes
+  depends_on = [rabbitmqbackup_restore.definitions]
+
+  backup_id     = "migration-${count.index + 1}"
+  queues        = { vhosts = var.vhosts, types = ["classic", "quorum"] }
+  drain         = ["*"]
+  require_quiet = true
+}
+
+resource "rabbitmqbackup_restore" "pass" {
+  count = var.passes
+
+  backup_id         = rabbitmqbackup_backup.pass[count.index].id
+  manifest_checksum = rabbitmqbackup_backup.pass[count.index].manifest_checksum
+
+  restore_definitions = false
+  on_nonempty_queue   = "append"
+  verify              = "content"
+
+  lifecycle {
+    # A pass that was destroyed and applied again would publish its messages twice.
+    prevent_destroy = true
+  }
+}
+
+# A stream cannot be drained, so streams are copied, in the first pass only.
+resource "rabbitmqbackup_backup" "streams" {
+  count      = min(var.passes, 1)
+  depends_on = [rabbitmqbackup_restore.definitions]
+
+  queues        = { vhosts = var.vhosts, types = ["stream"] }
+  require_quiet = true
+}
+
+resource "rabbitmqbackup_restore" "streams" {
+  count = min(var.passes, 1)
+
+  backup_id         = rabbitmqbackup_backup.streams[0].id
+  manifest_checksum = rabbitmqbackup_backup.streams[0].manifest_checksum
+
+  restore_definitions = false
 }
 
 output "moved_messages" {
-  value = rabbitmqbackup_restore.new_cluster.restored_messages
+  description = "For each pass. The old cluster's queues were empty and unused when the last pass ended."
+  value       = rabbitmqbackup_restore.pass[*].restored_messages
 }
 
 output "report" {
   description = "Lists each definition that was changed or left out."
-  value       = rabbitmqbackup_restore.new_cluster.report_json
+  value       = rabbitmqbackup_restore.definitions.report_json
 }
