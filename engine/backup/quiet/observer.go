@@ -22,10 +22,10 @@ import (
 
 const (
 	maxPeers = 3
-	// statisticsTimeout allows for a collect_statistics_interval of two minutes.
+	// statisticsTimeout allows for a collector that sweeps every two minutes.
 	statisticsTimeout = 150 * time.Second
 	statisticsPoll    = 250 * time.Millisecond
-	// sweepInterval is how often each node gathers its channels' reports, and a quorum queue counts its messages.
+	// sweepInterval is how often each node collects its counters by default, and a quorum queue counts its messages.
 	sweepInterval = management.QuorumTick + 500*time.Millisecond
 )
 
@@ -142,8 +142,8 @@ func (o observer) sample(ctx context.Context, q discover.Queue, vhost vhostState
 	return s, err
 }
 
-// awaitStatistics returns once the statistics have all that clients did before the call. How long a channel takes
-// to report is the broker's setting, so a new channel makes one request, and its report is the sign.
+// awaitStatistics returns once the statistics have all that clients did before the call. The collector may be set to
+// sweep rarely, or be behind, so one request is made on a new queue, and its count is the sign.
 func (o observer) awaitStatistics(ctx context.Context, vhost string) error {
 	settledAt := time.Now().Add(sweepInterval)
 	if o.hasCounters {
@@ -175,7 +175,7 @@ func (o observer) awaitReport(ctx context.Context, vhost string) error {
 		return traffic.EmptyGets > 0, err
 	})
 	if err == nil && !reported {
-		err = fmt.Errorf("the broker's statistics did not catch up in %v. Check its metrics collector and its collect_statistics_interval", statisticsTimeout)
+		err = fmt.Errorf("the broker's statistics did not catch up in %v. Check that its metrics collector is running, and that its nodes are not overloaded", statisticsTimeout)
 	}
 	return err
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// Traffic counts what clients have done to a queue, as far as their channels have reported it.
+// Traffic counts what clients have done to a queue, as of the last sweep of the metrics collector.
 type Traffic struct {
 	Published int64 `json:"publish"`
 	Acks      int64 `json:"ack"`
