@@ -69,6 +69,9 @@ func NotRead(plan *backup.Plan) (reasons []string) {
 		reasons = append(reasons, vhost.String())
 	}
 	for _, q := range plan.Queues {
+		if q.Status == manifest.Truncated {
+			continue
+		}
 		if q.Accepted {
 			accepted = append(accepted, manifest.AboutQueue(q.Vhost, q.Name, manifest.AcceptedRemark+q.Reason))
 		} else if q.Status != manifest.Captured {
@@ -76,6 +79,16 @@ func NotRead(plan *backup.Plan) (reasons []string) {
 		}
 	}
 	return append(reasons, accepted...)
+}
+
+// NotWhole gives the reason for each queue that a planned backup would read, and yet record as partial.
+func NotWhole(plan *backup.Plan) (reasons []string) {
+	for _, q := range plan.Queues {
+		if q.Status == manifest.Truncated {
+			reasons = append(reasons, manifest.AboutQueue(q.Vhost, q.Name, q.Reason))
+		}
+	}
+	return reasons
 }
 
 // Backup takes or resumes a backup. A partial backup is a result, not an error.

@@ -162,14 +162,21 @@ func plannedPartialError(plan *backup.Plan) error {
 	if len(unread) == 0 {
 		return nil
 	}
-	return &rewordedError{cause: errPartial, message: "the backup would be partial, with " + strings.Join(unread, " and ") + " unread"}
+	state := " unread"
+	if len(engine.NotWhole(plan)) > 0 {
+		state += " or partial"
+	}
+	return &rewordedError{cause: errPartial, message: "the backup would be partial, with " + strings.Join(unread, " and ") + state}
 }
 
 func planPage(plan *backup.Plan) *terminal.Page {
-	actions := map[manifest.QueueStatus]string{manifest.Captured: "read", manifest.Unread: "refuse", manifest.Skipped: "skip"}
+	actions := map[manifest.QueueStatus]string{manifest.Captured: "read", manifest.Truncated: "read", manifest.Unread: "refuse", manifest.Skipped: "skip"}
 	rows := [][]string{{"VHOST", "QUEUE", "TYPE", "MESSAGES", "UNACKED", "ACTION"}}
 	for _, q := range plan.Queues {
 		action := actions[q.Status]
+		if q.Protocol == manifest.OverAMQP10 && q.Status == manifest.Captured {
+			action += " over AMQP 1.0"
+		}
 		if q.UnchangedSince != "" {
 			action = "unchanged"
 		}
@@ -183,6 +190,7 @@ func planPage(plan *backup.Plan) *terminal.Page {
 	page.Linef("")
 	page.Table(rows, 3, 4)
 	page.List("Would not be read", engine.NotRead(plan))
+	page.List("Would be partial", engine.NotWhole(plan))
 	addJournalPlan(page, plan.Journal)
 	page.List("Warnings", plan.Warnings)
 	return page

@@ -35,7 +35,7 @@ const (
 
 var (
 	// backupScope names the arguments that decide which queues are read, and which must be.
-	backupScope = []string{"queues", "force_queues", "allow_partial_queues", "max_held_bytes", "requeue_strategy", "stream_enabled", "spool_dir", "require_quiet", "incremental"}
+	backupScope = []string{"queues", "force_queues", "amqp10_queues", "allow_partial_queues", "max_held_bytes", "requeue_strategy", "stream_enabled", "spool_dir", "require_quiet", "incremental"}
 	// backupIdentity names the other arguments that decide whether this job took a stored backup.
 	backupIdentity = []string{
 		"backup_id", "labels", "triggers", "include_definitions", "stop_at_current_depth", "stream_consumers", "allow_partial",
@@ -164,15 +164,20 @@ func (b backupJob) reportPlan(plan *backup.Plan, address string, diags *diag.Dia
 	}
 	warnList(diags, "The backup will copy these queues from an earlier backup", unchanged)
 	warnList(diags, "The backup will not read these queues", engine.NotRead(plan))
+	warnList(diags, "The backup of these queues will be partial", engine.NotWhole(plan))
 	if len(plan.Refused())+len(plan.UnreadVhosts) > 0 && !b.AllowPartial {
 		diags.AddWarning("The backup will be partial", "The backup will be stored, but the apply will fail. "+
-			"Fix the causes listed for the unread queues, exclude those queues, name them in allow_partial_queues, or set allow_partial = true.")
+			"Fix the causes listed for those queues, exclude them, name them in allow_partial_queues, or set allow_partial = true.")
 	}
 	warnList(diags, aboutBackup, plan.Warnings)
 }
 
 func describePlanned(q backup.PlannedQueue) string {
-	text := fmt.Sprintf("%q in vhost %q (%s): ", q.Name, q.Vhost, q.QueueType)
+	kind := string(q.QueueType)
+	if q.Protocol == manifest.OverAMQP10 {
+		kind += ", over AMQP 1.0"
+	}
+	text := fmt.Sprintf("%q in vhost %q (%s): ", q.Name, q.Vhost, kind)
 	switch {
 	case q.Messages == nil && q.Base != "":
 		return text + fmt.Sprintf("%d taken from backup %q, and the rest not counted until it is read", q.ReusedMessages, q.Base)

@@ -33,11 +33,12 @@ type manifestResults struct {
 type listedQueue struct {
 	capturedQueue
 
+	Protocol       string `json:"protocol" doc:"How the queue was read: amqp-0-9-1, amqp-1-0 or stream."`
 	UnchangedSince string `json:"unchanged_since" doc:"The id of the backup that read this quorum queue, if the queue had not changed since and was not read again."`
 }
 
 func newListedQueue(q manifest.Queue) listedQueue {
-	return listedQueue{capturedQueue: newCapturedQueue(q), UnchangedSince: q.UnchangedSince}
+	return listedQueue{capturedQueue: newCapturedQueue(q), Protocol: string(q.Protocol), UnchangedSince: q.UnchangedSince}
 }
 
 const manifestDescription = "The manifest of one backup, named by its id or as the latest with some labels. It needs no broker and no key."
