@@ -142,6 +142,16 @@ func (o observer) sample(ctx context.Context, q discover.Queue, vhost vhostState
 	return s, err
 }
 
+// describePublishers is only a hint, so a failure leaves a vhost out. The broker does not tell which queue a connection fed.
+func (o observer) describePublishers(ctx context.Context, vhosts []string) (sentences []string) {
+	for _, vhost := range vhosts[:min(len(vhosts), maxPeers)] {
+		if peers, _ := o.broker.Client.Management.Publishers(ctx, vhost); len(peers) > 0 {
+			sentences = append(sentences, fmt.Sprintf("These connections have published in vhost %q: %s", vhost, config.FirstFew(peers, maxPeers)))
+		}
+	}
+	return sentences
+}
+
 // awaitStatistics returns once the statistics have all that clients did before the call. The collector may be set to
 // sweep rarely, or be behind, so one request is made on a new queue, and its count is the sign.
 func (o observer) awaitStatistics(ctx context.Context, vhost string) error {

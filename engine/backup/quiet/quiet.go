@@ -149,34 +149,29 @@ func (w *Watch) lookSettled(ctx context.Context) (map[string]sample, error) {
 
 // judge returns the error for the queues that are in use, or that changed describes.
 func (w *Watch) judge(ctx context.Context, now map[string]sample, changed func(discover.Queue, sample) string, findings ...string) error {
-	changedIn := map[string]bool{}
+	var changedIn []string
 	for _, q := range w.queues {
 		s, exists := now[q.Key()]
 		finding := s.usage()
 		if !exists {
 			finding = "was deleted"
 		} else if finding == "" {
-			finding = changed(q, s)
-			changedIn[q.Vhost] = changedIn[q.Vhost] || finding != ""
+			if finding = changed(q, s); finding == "" {
+				continue
+			}
+			changedIn = append(changedIn, q.Vhost)
 		}
-		if finding != "" {
-			findings = append(findings, manifest.AboutQueue(q.Vhost, q.Name, finding))
-		}
+		findings = append(findings, manifest.AboutQueue(q.Vhost, q.Name, finding))
 	}
 	if len(findings) == 0 {
 		return nil
 	}
-	problem := "require_quiet is set, and the queues are not quiet: " + strings.Join(config.Capped(findings, maxFindings), "; ") + ". "
-	for _, vhost := range slices.Sorted(maps.Keys(changedIn)) {
-		if !changedIn[vhost] {
-			continue
-		}
-		// The connections are only a hint, so a failure leaves them out.
-		if peers, _ := w.observer.broker.Client.Management.Publishers(ctx, vhost); len(peers) > 0 {
-			problem += fmt.Sprintf("These connections have published in vhost %q: %s. ", vhost, config.FirstFew(peers, maxPeers))
-		}
-	}
-	return errors.New(problem + "Stop the publishers and consumers, let any TTL run out, and run the job again")
+	slices.Sort(changedIn)
+	return errors.New(strings.Join(slices.Concat(
+		[]string{"require_quiet is set, and the queues are not quiet: " + strings.Join(config.Capped(findings, maxFindings), "; ")},
+		w.observer.describePublishers(ctx, slices.Compact(changedIn)),
+		[]string{"Stop the publishers and consumers, let any TTL run out, and run the job again"},
+	), ". "))
 }
 
 func unproven(err error) error {
