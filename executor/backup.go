@@ -29,7 +29,8 @@ func newBackupCommand(c *console) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "backup --config FILE",
 		Short: "Copy a broker's messages and definitions to storage",
-		Long: `Copy a broker's messages and definitions to storage. The messages stay in their queues.
+		Long: `Copy a broker's messages and definitions to storage. The messages stay in their queues,
+except in the queues that backup.drain names: those are moved into the backup.
 
 A queue that cannot be read without harm is not read, and is listed. The exit code is then 3,
 unless backup.allow_partial_queues names the queue.
@@ -73,11 +74,15 @@ func (b *backupCommand) take(ctx context.Context, job config.Job) error {
 	if job.Storage.Backend == config.BackendMemory {
 		b.log().Warn("the memory backend keeps nothing, so this backup is lost when the command ends")
 	}
+	waitingFor := "the messages being read to go back to their queues, in order"
+	if job.Backup.Drains() {
+		waitingFor = "the messages being drained to be stored, and " + waitingFor
+	}
 	var result *backup.Result
 	err := b.runJob(ctx, monitoredJob{
 		Job:        job,
 		configPath: b.configPath,
-		waitingFor: "the messages being read to go back to their queues, in order",
+		waitingFor: waitingFor,
 		run: func(ctx context.Context, observer event.Observer) (_ outcome, err error) {
 			if result, err = engine.Backup(ctx, engine.BackupRequest{Job: job}, observer); err != nil {
 				return outcome{}, err
@@ -87,7 +92,10 @@ func (b *backupCommand) take(ctx context.Context, job config.Job) error {
 		},
 	})
 	if result == nil {
-		if exitCode(err) == exitInterrupted {
+		if exitCode(err) == exitInterrupted && job.Backup.Drains() {
+			return fmt.Errorf("%w before the drain had ended. Every message that it has removed is in backup %q, which can be restored as it is. "+
+				"To resume it, run the same job again", errInterrupted, job.BackupID)
+		} else if exitCode(err) == exitInterrupted {
 			return fmt.Errorf("%w before the backup was finished. To resume it, run again with --backup-id=%s", errInterrupted, terminal.Quote(job.BackupID))
 		}
 		return err
@@ -179,6 +187,8 @@ func planPage(plan *backup.Plan) *terminal.Page {
 		}
 		if q.UnchangedSince != "" {
 			action = "unchanged"
+		} else if q.Drained {
+			action = "DRAIN"
 		}
 		if q.Base != "" {
 			action = fmt.Sprintf("read all but %s, which %s has", terminal.Number(q.ReusedMessages), q.Base)
@@ -189,6 +199,8 @@ func planPage(plan *backup.Plan) *terminal.Page {
 	page.Linef("Dry run of backup %s from %s (RabbitMQ %s); no message was taken.", plan.BackupID, plan.SourceCluster, plan.RabbitMQVersion)
 	page.Linef("")
 	page.Table(rows, 3, 4)
+	removals, removed := plan.Removals()
+	page.List("Would REMOVE "+terminal.Count(removed, "message")+" from the broker, so that the backup is the only copy", removals)
 	page.List("Would not be read", engine.NotRead(plan))
 	page.List("Would be partial", engine.NotWhole(plan))
 	addJournalPlan(page, plan.Journal)

@@ -85,7 +85,7 @@ func (b backupJob) check() error {
 		continuous = &config.FieldError{Path: "backup.stop_at_current_depth", Problem: "is false, but a continuous backup never ends, " +
 			"so the apply would never finish. Run continuous backups with the executor, rabbitmq-backup"}
 	}
-	return errors.Join(continuous, checkArguments(b.job(config.Default(), config.Broker{})))
+	return errors.Join(continuous, b.checkDrain(), checkArguments(b.job(config.Default(), config.Broker{})))
 }
 
 func (b backupJob) request(c *client) (engine.BackupRequest, error) {
@@ -109,11 +109,12 @@ func (b backupJob) request(c *client) (engine.BackupRequest, error) {
 
 // dryRun makes the checks whose values are known, and lists what would be read.
 func (b backupJob) dryRun(ctx context.Context, c *client, unknown binding.Unknown, diags *diag.Diagnostics) (adopts bool) {
-	if diags.HasError() {
+	if diags.HasError() || reportError(diags, backupRefused, b.checkDrainIsKnown(unknown)) {
 		return false
 	}
 	if notKnown := slices.Concat(c.unknownSettings(sourceSection), unknown.Only(backupScope...)); len(notKnown) > 0 {
 		warnPostponed(diags, "The backup will be planned and checked", notKnown)
+		b.warnOfUncountedDrain(diags)
 		return false
 	}
 	request, err := b.request(c)
@@ -155,10 +156,11 @@ func (b backupJob) reportPlan(plan *backup.Plan, address string, diags *diag.Dia
 	for _, q := range plan.Queues {
 		if q.UnchangedSince != "" {
 			unchanged = append(unchanged, manifest.AboutQueue(q.Vhost, q.Name, fmt.Sprintf("unchanged since backup %q", q.UnchangedSince)))
-		} else if q.Status == manifest.Captured {
+		} else if q.Status == manifest.Captured && !q.Drained {
 			read = append(read, describePlanned(q))
 		}
 	}
+	warnOfDrain(plan, address, diags)
 	if len(read) > 0 {
 		diags.AddWarning("The backup will read these queues", fmt.Sprintf("From cluster %q at %s:\n%s", plan.SourceCluster, address, bulletList(read)))
 	}
@@ -229,6 +231,7 @@ func (b backupJob) take(ctx context.Context, c *client, show func(line string), 
 func (b backupJob) reportResult(result *backup.Result, diags *diag.Diagnostics) {
 	m := result.Manifest.Accepting(b.AllowPartialQueues)
 	warnList(diags, "Last good copies of the queues that fall short", result.LastGoodCopies.Lines())
+	warnList(diags, "The backup is the only copy of the drained messages", m.DrainRemarks())
 	warnList(diags, "The backup affected its source", m.Effects())
 	warnList(diags, "Some messages could not be read", m.UnseenRemarks())
 	short := m.Shortfalls()
