@@ -109,8 +109,8 @@ func (r *run) whileJournaling(ctx context.Context, running *follow.RunningManife
 	in := r.sources
 	recorder, err := journal.Start(ctx, journal.Config{
 		Pace: r.options.Pace.Journal, Broker: in.broker, Draft: r.draft, Manifest: running, Earlier: running.Journal(),
-		Keeper:   companion.NewKeeper(in.broker, companion.Config{ID: id, Selection: r.job.Source.Queues, Journal: r.job.Backup.Journal}),
-		Observer: r.observer, Warnings: in.warnings, SaveDefinitions: r.definitions.save,
+		Keeper:    companion.NewKeeper(in.broker, companion.Config{ID: id, Selection: r.job.Source.Queues, Journal: r.job.Backup.Journal}),
+		Protocols: in.protocols, Observer: r.observer, Warnings: in.warnings, SaveDefinitions: r.definitions.save,
 	})
 	if err != nil {
 		return err

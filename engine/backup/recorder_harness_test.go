@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	amqp10 "github.com/Azure/go-amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
@@ -229,8 +230,12 @@ func (j *journaled) read(t *testing.T, cycle *archive.Backup, stored manifest.Se
 		case m.Queue != number:
 		case m.Kind == message.Depth:
 			j.depths = append(j.depths, *m)
+		case m.Kind == message.FromAMQP10:
+			var decoded amqp10.Message
+			must(t, decoded.UnmarshalBinary(m.Body))
+			j.add(decoded.GetData(), m)
 		default:
-			j.numbers, j.arrivals = append(j.numbers, testbed.Number(m.Body)), append(j.arrivals, manifest.Range{First: m.Earliest, Last: m.CapturedAt})
+			j.add(m.Body, m)
 			properties, err := content.Parse(m.Properties)
 			must(t, err)
 			if _, has := properties.Counter(content.DeliveryCountHeader); has {
@@ -238,6 +243,10 @@ func (j *journaled) read(t *testing.T, cycle *archive.Backup, stored manifest.Se
 			}
 		}
 	}
+}
+
+func (j *journaled) add(body []byte, m *message.Message) {
+	j.numbers, j.arrivals = append(j.numbers, testbed.Number(body)), append(j.arrivals, manifest.Range{First: m.Earliest, Last: m.CapturedAt})
 }
 
 // wantAccounted wants each message that was sent with the queue's name as its key to be journaled once, in order and

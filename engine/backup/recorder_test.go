@@ -8,10 +8,12 @@ import (
 	"testing"
 	"time"
 
+	amqp10 "github.com/Azure/go-amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp10/amqp10test"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/reason"
@@ -300,4 +302,35 @@ func TestJournalOutlivesItsCompanionAndItsQueue(t *testing.T) {
 	stop()
 	r.wantAccounted(t, testbed.Classic, reason.CompanionMissing)
 	wantSequence(t, "late", r.journalOf(t, "late").numbers, sequence(3))
+}
+
+func TestJournalSwitchesToAMQP10ForAMessageThatNeedsIt(t *testing.T) {
+	t.Parallel()
+	r := newRecording(t, testbed.Source(t), testbed.Classic)
+	r.Declare(t, "bystander", testbed.Classic, nil)
+	r.Bind(t, "bystander", recordedExchange, "bystander")
+	r.record(t)()
+
+	sent := amqp10test.Numbered(0, 10)
+	sent[4].ApplicationProperties = map[string]any{"id": amqp10.UUID{1}}
+	address := "/exchanges/" + recordedExchange + "/" + testbed.Classic
+	amqp10test.Send(t, r.VHost, address, sent[:7]...)
+	r.send(t, recordedExchange, "bystander", 5, nil)
+	// The queue is emptied so that only the journal meets the message.
+	_, err := r.Channel(t).QueuePurge(testbed.Classic, false)
+	must(t, err)
+	stop := r.record(t)
+	r.awaitCovered(t, testbed.Classic, "bystander")
+	amqp10test.Send(t, r.VHost, address, sent[7:]...)
+	r.awaitCovered(t, testbed.Classic)
+	stop()
+
+	r.wantAccounted(t, "bystander")
+	j := r.journalOf(t, testbed.Classic)
+	if len(j.gaps) > 0 {
+		t.Errorf("the journal has gaps: %v", j.gaps)
+	}
+	// Those before the message may have come over both protocols.
+	wantSequence(t, "the journal", j.numbers[max(0, len(j.numbers)-6):], sequence(10)[4:])
+	wantSequence(t, "the journal", slices.Compact(slices.Sorted(slices.Values(j.numbers))), sequence(10))
 }

@@ -117,9 +117,11 @@ func TestAFullManifestEndsTheCycleAndTheNextIsWhole(t *testing.T) {
 	if ended.Status != manifest.Complete || ended.ContinuedAs != second {
 		t.Errorf("the first cycle is %s, and continued as %q", ended.Status, ended.ContinuedAs)
 	}
-	if _, err := f.try(t.Context()); !errors.Is(err, archive.ErrFinished) {
-		t.Errorf("the job that was stopped began again, with %v", err)
-	}
+	stop = f.follow(t)
+	f.awaitManifest(t, func(m *manifest.Manifest) bool {
+		return m.BackupID == catalog.NextCycle(second) && m.TotalMessages == 8
+	})
+	f.wantEntries(t, stop(), s.Name, s.Read(t))
 }
 
 func TestABacklogAloneDoesNotEndTheCycle(t *testing.T) {

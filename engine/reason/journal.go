@@ -15,6 +15,6 @@ const (
 	CompanionShared Code = "companion_shared"
 	Overflow        Code = "overflow"
 	Expired         Code = "expired"
-	// Undeliverable is a message that the broker cannot deliver over AMQP 0-9-1.
+	// Undeliverable is a message that the broker cannot deliver over either protocol.
 	Undeliverable Code = "undeliverable"
 )

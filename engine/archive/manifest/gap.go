@@ -28,8 +28,8 @@ var gapTexts = map[reason.Code]string{
 		"Raise backup.journal.max_bytes, or bring the job and its storage back sooner",
 	reason.Expired: "messages may have expired, or were dropped, before the job read them from the queue's companion. " +
 		"Keep the job running, or give the messages a longer expiration",
-	reason.Undeliverable: "the broker could not deliver a message over AMQP 0-9-1, so the messages in the queue's companion were discarded. " +
-		"Look in the broker's log for the AMQP 1.0 property that it could not convert",
+	reason.Undeliverable: "the broker could not deliver a message over any protocol, so the messages in the queue's companion were discarded. " +
+		"Look in the broker's log for the property that it could not convert",
 }
 
 // Text gives the gap's cause and remedy.

@@ -1,14 +1,11 @@
 package journal
 
 import (
-	"strconv"
 	"sync"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/segment"
-	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/message"
-	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 )
 
 // commitBytes is how much may be appended before a commit is due, whatever the time.
@@ -27,9 +24,6 @@ type appender struct {
 	writer *segment.Writer
 	// records and their bodies' bytes are counted since the last commit.
 	records, bytes int64
-	// These are reused for redelivered messages.
-	headers    content.Table
-	properties []byte
 }
 
 func (a *appender) locked(change func()) {
@@ -39,16 +33,13 @@ func (a *appender) locked(change func()) {
 }
 
 // deliver journals a companion's message, unless the journal has it already.
-func (a *appender) deliver(q *queue, s *session, d *amqp091.Delivery) {
-	properties, err := content.Parse(d.Properties)
-	digest := digestOf(&d.Message, &properties)
-
+func (a *appender) deliver(q *queue, s *session, d *delivery) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if q.session != s || a.writer == nil {
 		return // The message goes back to the companion.
 	}
-	isNew := s.admit(&q.state.Tail, d.Redelivered, digest)
+	isNew := s.admit(&q.state.Tail, d.redelivered, d.digest)
 	if s.unacknowledged() == s.window/2+1 {
 		s.pressed = true
 		a.due.Send()
@@ -56,25 +47,18 @@ func (a *appender) deliver(q *queue, s *session, d *amqp091.Delivery) {
 	if !isNew {
 		return
 	}
-	record := d.Message
-	// On a first delivery, a counter in the headers comes from the publisher.
-	if d.Redelivered && err == nil {
-		a.headers = properties.RemoveCounters(a.headers)
-		a.properties = properties.Append(a.properties[:0])
-		record.Properties = a.properties
-	}
+	record := &d.record
 	record.Earliest, record.CapturedAt = q.state.ReadTo, a.clock.now()
-	a.append(q, &record)
+	a.append(q, record)
 
 	q.entry.MessageCount++
 	q.state.LastArrival = record.CapturedAt
-	q.state.Tail.add(digest)
+	q.state.Tail.add(d.digest)
 	q.state.Tally.Read++
-	q.state.Backlog.add(int64(len(d.Body)))
-	s.bytes += int64(len(d.Body))
-	if text, expires := properties.Text(content.Expiration); expires {
-		ttl, _ := strconv.ParseInt(string(text), 10, 64) // The broker takes nothing but a number.
-		q.state.Backlog.addTTL(ttl)
+	q.state.Backlog.add(d.size)
+	s.bytes += d.size
+	if d.expires {
+		q.state.Backlog.addTTL(d.ttl)
 	}
 }
 

@@ -116,7 +116,7 @@ func (c *committer) cut(next *segment.Writer) (writer *segment.Writer, entries [
 		added := t.Last.Number - q.committed
 		// An idle queue's last message is let go too, if the acknowledgement is all but sure to arrive.
 		reachable := now-q.state.ReadTo <= 5*c.pace.probeInterval(len(a.queues)).Milliseconds()
-		if added == 0 && reachable && s != nil && s.tagThrough(t.Last.Number) != 0 {
+		if added == 0 && s != nil && (reachable || s.switching) && s.tagThrough(t.Last.Number) != 0 {
 			t.Heads = nil
 		}
 		if s != nil {
@@ -155,7 +155,7 @@ func (c *committer) acknowledge(ctx context.Context, q *queue, through int64) (s
 			tag = s.tagThrough(through)
 		}
 	})
-	if tag == 0 || s.consumer.Ack(ctx, uint64(tag)) != nil {
+	if tag == 0 || s.consumer.use(func(c consumer) error { return c.Ack(ctx, uint64(tag)) }) != nil {
 		return nil
 	}
 	c.appender.locked(func() { s.acknowledged = tag })
@@ -175,7 +175,7 @@ func (c *committer) finish(ctx context.Context) error {
 	for _, r := range receipts {
 		group.Go(func() {
 			if s := c.acknowledge(closing, r.queue, r.queue.committed); s != nil {
-				if _, err := s.consumer.Inspect(closing); err == nil { // The broker has had the acknowledgement.
+				if _, err := s.consumer.inspect(closing); err == nil { // The broker has had the acknowledgement.
 					c.appender.locked(func() { r.queue.state.Tail.Heads = nil })
 				}
 			}

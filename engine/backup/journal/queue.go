@@ -25,6 +25,8 @@ type queue struct {
 	boundUntil int64
 	// session is nil while the companion is not being read.
 	session *session
+	// fedOverAMQP10 is set once the queue has shown a sign of that.
+	fedOverAMQP10 bool
 	// waiting is how many messages the companion last said were ready.
 	waiting int64
 	// committed is the number of the last message in the last commit.
@@ -42,7 +44,9 @@ type state struct {
 	BoundAt   int64 `json:"bound_at"`
 	// Window is the consumer's prefetch. A smaller one would take only a part of
 	// what a killed run has returned, and returning that part would reorder the companion.
-	Window   int      `json:"window"`
+	Window int `json:"window"`
+	// AMQP10 is the protocol of the consumer.
+	AMQP10   bool     `json:"amqp10,omitempty"`
 	Tail     tail     `json:"tail,omitzero"`
 	Backlog  backlog  `json:"backlog,omitzero"`
 	Counters counters `json:"counters"`

@@ -15,6 +15,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp10"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
@@ -26,7 +27,7 @@ const (
 	// staleConsumerTimeout outlasts the heartbeats by which the broker notices that a connection of ours is dead.
 	staleConsumerTimeout = 75 * time.Second
 	// maxAborts is how often in a row the broker may abort a companion's own connection before its messages are given up.
-	maxAborts    = 3
+	maxAborts    = 4
 	longestPause = 2 * time.Second
 )
 
@@ -67,6 +68,9 @@ func (r *readers) read(ctx context.Context, q *queue) {
 		if errors.Is(err, errAborted) {
 			if pool, aborts = alone, aborts+1; aborts > maxAborts {
 				r.discard(ctx, q)
+			} else if aborts > 1 && r.broker.Version.SpeaksAMQP10() {
+				// Each protocol has values that the broker cannot convert to the other.
+				r.appender.locked(func() { q.state.AMQP10 = !q.state.AMQP10 })
 			}
 		}
 	}
@@ -75,10 +79,12 @@ func (r *readers) read(ctx context.Context, q *queue) {
 // readSession returns nil when there is nothing to read, or the consumer only has to start again.
 func (r *readers) readSession(ctx context.Context, q *queue, pool *amqp091.ConsumerPool) error {
 	var vhost, name string
+	var overAMQP10 bool
 	s := &session{}
+	deliver := func(d *delivery) { r.appender.deliver(q, s, d) }
 	r.appender.locked(func() {
 		q.state.Window = cmp.Or(q.state.Window, firstWindow(len(r.appender.queues)))
-		vhost, name, s.window = q.entry.Vhost, q.companion, int64(q.state.Window)
+		vhost, name, s.window, overAMQP10 = q.entry.Vhost, q.companion, int64(q.state.Window), q.state.AMQP10
 	})
 	if name == "" || r.paused.Load() {
 		return nil
@@ -89,62 +95,87 @@ func (r *readers) readSession(ctx context.Context, q *queue, pool *amqp091.Consu
 	}
 	r.appender.locked(func() { q.session, s.shared, q.state.Backlog.Behind = s, !free, true })
 	defer r.appender.locked(func() { q.session = nil })
-	consumer, err := pool.Subscribe(ctx, vhost, amqp091.Subscription{
-		Queue: name, Tag: consumerTag, Prefetch: int(s.window),
-		OnDelivery: func(d *amqp091.Delivery) { r.appender.deliver(q, s, d) },
-	})
+	consumer := &sharedConsumer{}
+	if overAMQP10 {
+		consumer.consumer, err = r.attach(ctx, vhost, name, s.window, deliver)
+	} else {
+		var dec decoder
+		consumer.consumer, err = pool.Subscribe(ctx, vhost, amqp091.Subscription{
+			Queue: name, Tag: consumerTag, Prefetch: int(s.window), OnDelivery: func(d *amqp091.Delivery) { deliver(dec.from091(d)) },
+		})
+	}
 	if err != nil {
 		return err
 	}
-	defer func() { _ = consumer.Close(ctx) }() // However it ends, the broker takes the messages back.
+	defer consumer.close(ctx)
 	r.appender.locked(func() { s.consumer = consumer })
 
-	err = r.probeUntilOver(ctx, q, s)
+	err = r.probeUntilOver(ctx, q, s, overAMQP10)
 	if errors.Is(err, broker.ErrAborted) {
 		return fmt.Errorf("%w: %w", errAborted, err)
 	}
 	return err
 }
 
+func (r *readers) attach(ctx context.Context, vhost, name string, window int64, deliver func(*delivery)) (*link, error) {
+	var dec decoder
+	receiver, err := amqp10.OpenReceiver(ctx, r.broker.Client.Endpoint, vhost, name, amqp10.ReceiverOptions{
+		OnDelivery: func(d *amqp10.Delivery) { deliver(dec.from10(d)) },
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := receiver.Grant(ctx, window); err != nil {
+		receiver.Close()
+		return nil, err
+	}
+	return &link{receiver: receiver, inspect: func(ctx context.Context) (broker.QueueState, error) { return r.inspect(ctx, vhost, name) }}, nil
+}
+
+func (r *readers) inspect(ctx context.Context, vhost, name string) (state broker.QueueState, err error) {
+	if err := r.inspections.Acquire(ctx, 1); err != nil {
+		return state, err
+	}
+	defer r.inspections.Release(1)
+	err = r.broker.Pool.Use(ctx, vhost, func(conn *amqp091.Conn) (err error) {
+		state, err = conn.Depth(ctx, name)
+		return err
+	})
+	return state, err
+}
+
 // awaitNoConsumer waits for the broker to take back what a lost connection
 // held. A consumer that started sooner would get newer messages first.
 func (r *readers) awaitNoConsumer(ctx context.Context, vhost, name string) (bool, error) {
-	return wait.Backoff(ctx, staleConsumerTimeout, r.pace.ProbeEvery, longestPause, func() (free bool, err error) {
-		if err := r.inspections.Acquire(ctx, 1); err != nil {
-			return false, err
-		}
-		defer r.inspections.Release(1)
-		err = r.broker.Pool.Use(ctx, vhost, func(conn *amqp091.Conn) error {
-			state, err := conn.Depth(ctx, name)
-			free = state.Consumers == 0
-			return err
-		})
-		return free, err
+	return wait.Backoff(ctx, staleConsumerTimeout, r.pace.ProbeEvery, longestPause, func() (bool, error) {
+		state, err := r.inspect(ctx, vhost, name)
+		return state.Consumers == 0, err
 	})
 }
 
-func (r *readers) probeUntilOver(ctx context.Context, q *queue, s *session) error {
+func (r *readers) probeUntilOver(ctx context.Context, q *queue, s *session, overAMQP10 bool) error {
 	a := r.appender
 	for !r.paused.Load() {
 		var p probe
 		a.locked(func() { p = q.beginProbe(a.clock.now()) })
-		answer, err := s.consumer.Inspect(ctx)
-		if err = cmp.Or(s.consumer.Err(), err); err != nil {
+		answer, err := s.consumer.inspect(ctx)
+		if err != nil {
 			return err
 		}
-		var mismatched bool
+		var mismatched, switching bool
 		var window, queues int
 		a.locked(func() {
 			if a.writer != nil { // Deliveries after the last commit are not journaled.
 				q.endProbe(p, answer)
 			}
-			mismatched, window, queues = s.mismatched, s.nextWindow, len(a.queues)
+			s.switching = q.state.AMQP10 != overAMQP10 && s.repeats == 0
+			mismatched, switching, window, queues = s.mismatched, s.switching, s.nextWindow, len(a.queues)
 		})
 		switch {
 		case mismatched:
 			return nil
-		case window != 0:
-			return r.resize(ctx, q, s, window)
+		case window != 0, switching:
+			return r.handOver(ctx, q, s, window)
 		}
 		if err := wait.For(ctx, r.pace.probeInterval(queues)); err != nil {
 			return err
@@ -153,19 +184,20 @@ func (r *readers) probeUntilOver(ctx context.Context, q *queue, s *session) erro
 	return nil
 }
 
-// resize ends a session once it holds no more than one message, which any window can take back in order.
-func (r *readers) resize(ctx context.Context, q *queue, s *session, window int) error {
-	if err := s.consumer.Cancel(ctx); err != nil {
+// handOver ends a session once it holds at most one message, which any window can take back in order.
+func (r *readers) handOver(ctx context.Context, q *queue, s *session, window int) error {
+	if err := s.consumer.use(func(c consumer) error { return c.Cancel(ctx) }); err != nil {
 		return err
 	}
-	r.appender.due.Send()
 	_, err := wait.Until(ctx, capture.NoTimeout, r.pace.ProbeEvery, func() (done bool, _ error) {
 		r.appender.locked(func() {
-			if done = s.unacknowledged() <= 1; done {
-				q.state.Window = window
+			if done = s.unacknowledged() == 0 || s.unacknowledged() == 1 && !s.switching; done {
+				q.state.Window = cmp.Or(window, q.state.Window)
+			} else {
+				r.appender.due.Send()
 			}
 		})
-		return done || r.paused.Load(), s.consumer.Err()
+		return done || r.paused.Load(), s.consumer.consumer.Err()
 	})
 	return err
 }

@@ -26,13 +26,14 @@ var errStopTimeout = errors.New("storage did not answer in time. The messages ar
 
 // Config is what recording one cycle needs.
 type Config struct {
-	Pace     Pace
-	Broker   *discover.Broker
-	Keeper   *companion.Keeper
-	Draft    *archive.Draft
-	Manifest Manifest
-	Observer event.Observer
-	Warnings *capture.Warnings
+	Pace      Pace
+	Broker    *discover.Broker
+	Keeper    *companion.Keeper
+	Protocols *discover.Protocols
+	Draft     *archive.Draft
+	Manifest  Manifest
+	Observer  event.Observer
+	Warnings  *capture.Warnings
 	// Earlier is the journal that this one continues, or nil. See [NextCycle].
 	Earlier *manifest.Journal
 	// SaveDefinitions stores the present definitions.

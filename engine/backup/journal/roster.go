@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/backup/discover"
 	"terraform-provider-rabbitmqbackup/engine/backup/journal/companion"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -64,6 +65,7 @@ func (r *roster) begin(ctx context.Context) error {
 		return err
 	}
 	r.apply(found, asked, err == nil)
+	r.chooseProtocols(ctx, found)
 	r.redefined = wait.NewSignal() // The run has just stored the definitions.
 	return nil
 }
@@ -99,7 +101,19 @@ func (r *roster) keep(ctx context.Context, reading *readers, measures *measurer)
 			r.config.Observer.Log().Warn("could not compare the companions with their queues; trying again", "cause", err)
 		}
 		failing = err != nil
-		r.apply(found, asked, err == nil)
+		if r.apply(found, asked, !failing); !failing {
+			r.chooseProtocols(ctx, found)
+		}
+	}
+}
+
+// chooseProtocols moves a queue to AMQP 1.0 at the first sign that it is fed that way.
+func (r *roster) chooseProtocols(ctx context.Context, found []companion.State) {
+	for _, state := range found {
+		q := r.byKey[manifest.QueueKey(state.Queue.Vhost, state.Queue.Name)]
+		if !q.fedOverAMQP10 && state.Journaled() && r.config.Protocols.WantsAMQP10(ctx, discover.Queue{Queue: state.Queue}) {
+			r.appender.locked(func() { q.fedOverAMQP10, q.state.AMQP10 = true, true })
+		}
 	}
 }
 

@@ -18,7 +18,7 @@ func firstWindow(queues int) int { return min(max((windowBytes>>10)/max(queues, 
 
 // session is one consumer of a companion. The lock of the [appender] guards it.
 type session struct {
-	consumer *amqp091.Consumer
+	consumer *sharedConsumer
 	window   int64
 	// delivered and acknowledged are delivery tags. A tag plus base is its message's number.
 	delivered, acknowledged, base int64
@@ -31,6 +31,8 @@ type session struct {
 	pressed bool
 	// nextWindow is set when the consumer should start again with that window.
 	nextWindow int
+	// switching means that the next consumer has another protocol, over which no held message could be recognised.
+	switching bool
 	// shared means that another consumer has been seen since the companion was last read to its end.
 	shared bool
 	// previous is the last probe, and settledAck is what was acknowledged when the companion was last empty.

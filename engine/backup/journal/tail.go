@@ -1,12 +1,6 @@
 package journal
 
-import (
-	"hash/crc32"
-	"slices"
-
-	"terraform-provider-rabbitmqbackup/engine/message"
-	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
-)
+import "slices"
 
 // maxHeads allows for the acknowledgements of a few commits that a failing node has lost.
 const maxHeads = 4
@@ -54,23 +48,4 @@ func (t *tail) repeats(digest uint16) int64 {
 		}
 	}
 	return 0
-}
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-// digestOf is the same for every delivery of a message, although the broker adds counters and may sort the
-// headers. It has only 16 bits because the manifest is not encrypted: each value fits countless messages.
-func digestOf(m *message.Message, p *content.Properties) uint16 {
-	sum := crc32.Update(crc32.Checksum(m.RoutingKey, castagnoli), castagnoli, m.Body)
-	for _, property := range [...]content.Property{content.MessageID, content.CorrelationID} {
-		text, _ := p.Text(property)
-		sum = crc32.Update(sum, castagnoli, text)
-	}
-	for name, value := range p.Headers().All() {
-		if string(name) != content.DeliveryCountHeader && string(name) != content.AcquiredCountHeader {
-			sum += crc32.Update(crc32.Checksum(name, castagnoli), castagnoli, value.Data)
-		}
-	}
-	seconds, _ := p.Timestamp()
-	return uint16(sum>>16 ^ sum ^ uint32(seconds))
 }
