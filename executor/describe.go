@@ -88,6 +88,10 @@ func describePage(stored *archive.Backup) *terminal.Page {
 	})
 	page.Linef("")
 	page.Table(queueRows(m.Queues), 4, 5, 6)
+	if m.Journal != nil {
+		page.Title("Journal")
+		page.Table(journalRows(m.Journal), 2)
+	}
 	addCaveats(page, m)
 	page.List("Warnings", m.Warnings)
 	if m.FromOriginalTool() {
@@ -144,6 +148,18 @@ func queueRows(queues []manifest.Queue) [][]string {
 	return rows
 }
 
+func journalRows(journal *manifest.Journal) [][]string {
+	rows := [][]string{{"VHOST", "QUEUE", "MESSAGES", "FROM", "UNTIL", "GAPS"}}
+	for _, q := range journal.Queues {
+		until := terminal.Time(q.Covered.Last)
+		if q.Deleted {
+			until += " (deleted)"
+		}
+		rows = append(rows, []string{q.Vhost, q.Name, terminal.Number(q.MessageCount), terminal.Time(q.Covered.First), until, terminal.Number(len(q.Gaps))})
+	}
+	return rows
+}
+
 // addCaveats lists what a backup lacks, and what it changed on the source.
 func addCaveats(page *terminal.Page, m *manifest.Manifest) {
 	var notes []string
@@ -170,10 +186,11 @@ func addCaveats(page *terminal.Page, m *manifest.Manifest) {
 		}
 	}
 	if m.ContinuedAs != "" {
-		notes = append(notes, fmt.Sprintf("the continuous backup continued as %q", m.ContinuedAs))
+		notes = append(notes, fmt.Sprintf("the continuous backup goes on as %q, when its job runs", m.ContinuedAs))
 	}
 	page.List("Drained, so this backup is the only copy", m.DrainRemarks())
 	page.List("Not fully backed up", m.Shortfalls())
+	page.List("Gaps in the journal", m.Journal.GapRemarks())
 	page.List("Could not be read", m.UnseenRemarks())
 	page.List("Effects on the source", m.Effects())
 	page.List("Notes", notes)

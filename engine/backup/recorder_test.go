@@ -217,7 +217,7 @@ func TestJournalReportsWhatItsCompanionsDropped(t *testing.T) {
 			t.Errorf("%q lost nothing", queue)
 		}
 	}
-	wantWords(t, strings.Join(m.Warnings, "\n"), `"away"`, "overflow", "max_bytes")
+	wantWords(t, strings.Join(m.Journal.GapRemarks(), "\n"), `"away"`, "overflow", "max_bytes")
 	if m.Status != manifest.Complete {
 		t.Errorf("gaps made the cycle %s", m.Status)
 	}
@@ -236,39 +236,50 @@ func (r *recording) awaitNoConsumers(t *testing.T) {
 	}
 }
 
-func TestJournalReportsWhatPassedItsCompanionsBy(t *testing.T) {
+func TestJournalReportsTheDefaultExchangeForItsQueueAlone(t *testing.T) {
 	t.Parallel()
 	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
 		r := newRecording(t, b, bothTypes...)
-		r.Declare(t, "rebound", testbed.Classic, nil)
-		r.Bind(t, "rebound", recordedExchange, "other")
 		stop := r.record(t)
 		r.awaitCounted(t, bothTypes...)
-		stopSending := r.keepSending(t, testbed.Classic)
 		r.send(t, "", testbed.Quorum, 2, nil)
-		stop()
-
-		// The job is away, so these are certain to come before it follows.
-		r.Declare(t, "late", testbed.Classic, nil)
-		for _, queue := range []string{"rebound", "late"} {
-			r.Bind(t, queue, recordedExchange, queue)
-			r.send(t, recordedExchange, queue, 3, nil)
-		}
-		stop = r.record(t)
-		for _, queue := range []string{"rebound", "late", testbed.Quorum} {
+		for _, queue := range bothTypes {
 			r.send(t, recordedExchange, queue, 4, nil)
 		}
-		stopSending()
-		r.awaitCounted(t, "rebound", "late", testbed.Classic, testbed.Quorum)
+		r.awaitCounted(t, bothTypes...)
 		stop()
-
 		r.wantAccounted(t, testbed.Classic)
-		for queue, code := range map[string]reason.Code{"rebound": reason.Unbound, "late": reason.Unbound, testbed.Quorum: reason.DefaultExchange} {
-			if inGaps := r.wantAccounted(t, queue, code); inGaps != len(r.sent[queue])-4 {
-				t.Errorf("%q has %d of its %d messages in gaps", queue, inGaps, len(r.sent[queue]))
-			}
+		if inGaps := r.wantAccounted(t, testbed.Quorum, reason.DefaultExchange); inGaps != 2 {
+			t.Errorf("%d messages are in gaps", inGaps)
 		}
 	})
+}
+
+func TestJournalReportsTheTimeBeforeItFollowedABinding(t *testing.T) {
+	t.Parallel()
+	r := newRecording(t, testbed.Source(t))
+	r.Declare(t, "rebound", testbed.Classic, nil)
+	r.Bind(t, "rebound", recordedExchange, "other")
+	r.record(t)()
+
+	// The job is away, so these are certain to come before it follows.
+	queues := []string{"rebound", "late"}
+	r.Declare(t, "late", testbed.Classic, nil)
+	for _, queue := range queues {
+		r.Bind(t, queue, recordedExchange, queue)
+		r.send(t, recordedExchange, queue, 3, nil)
+	}
+	stop := r.record(t)
+	for _, queue := range queues {
+		r.send(t, recordedExchange, queue, 4, nil)
+	}
+	r.awaitCounted(t, queues...)
+	stop()
+	for _, queue := range queues {
+		if inGaps := r.wantAccounted(t, queue, reason.Unbound); inGaps != 3 {
+			t.Errorf("%q has %d messages in gaps", queue, inGaps)
+		}
+	}
 }
 
 func TestJournalOutlivesItsCompanionAndItsQueue(t *testing.T) {

@@ -71,7 +71,7 @@ func (r *run) execute(ctx context.Context, queues []discover.Queue) (*Result, er
 	}
 	m := r.newManifest(r.sources.drains.Keep(r.collector.entries), r.reconciler.lacks)
 	// A gap does not lower the status, which says whether the queues were captured: keep rules go by that.
-	m.Journal, m.Warnings = r.journal, append(m.Warnings, r.journal.GapRemarks()...)
+	m.Journal = r.journal
 	m.Status = manifest.Complete // Commit lowers the status for every shortfall.
 	if goesOn {
 		m.ContinuedAs = catalog.NextCycle(r.job.BackupID)

@@ -29,6 +29,8 @@ const (
 	JournalLag Kind = "journal_lag"
 	// JournalGap has a new gap's reason code in Text.
 	JournalGap Kind = "journal_gap"
+	// JournalEnded takes the place of Journaled once the queue is deleted.
+	JournalEnded Kind = "journal_ended"
 	// Published has Messages and Bytes sent to the target.
 	Published Kind = "published"
 	// Confirmed has the Messages that the target has confirmed.

@@ -30,6 +30,7 @@ type Metrics struct {
 	published, confirmed, rejected *prometheus.CounterVec
 	hold, streamLag, drained       *prometheus.GaugeVec
 	unseen, unseenUnknown, effects *prometheus.GaugeVec
+	journal                        journalMetrics
 	// incompleteQueues has the key of each queue that an event has counted among the errors.
 	incompleteQueues sync.Map
 	// allowPartial matches the queues whose shortfall is no error, unless the manifest says otherwise.
@@ -75,6 +76,13 @@ func New(mode config.Mode, name string, allowPartialQueues []string) *Metrics {
 		unseenUnknown: gauge("unseen_messages_unknown", "1 for a queue whose unseen messages could not be counted.", perQueue),
 		effects:       gauge("source_effects", "1 for each effect that the read had on a queue.", append(perQueue, "effect")),
 
+		journal: journalMetrics{
+			messages:   counter("journal_messages_total", "Messages stored in the journal.", perQueue),
+			lag:        gauge("journal_lag_messages", "Messages that wait in a queue's companion.", perQueue),
+			wholeUntil: gauge("journal_whole_until_timestamp_seconds", "Up to when each message that arrived is in the journal, or in a reported gap.", perQueue),
+			gaps:       counter("journal_gaps_total", "Gaps in the journal, by reason code.", append(perQueue, "reason")),
+		},
+
 		job:         job,
 		errors:      counter("errors_total", "One for each part that is incomplete and not accepted, such as a queue, and one if the run failed.", perJob).With(job),
 		shortfalls:  gauge("shortfalls", "What made the backup partial, by reason code.", append(perJob, "reason")).MustCurryWith(job),
@@ -109,6 +117,8 @@ func (m *Metrics) Observe(e event.Event) {
 		m.hold.WithLabelValues(queue...).Set(e.Duration.Seconds())
 	case event.StreamLag:
 		m.streamLag.WithLabelValues(queue...).Set(float64(e.Messages))
+	case event.Journaled, event.JournalLag, event.JournalGap, event.JournalEnded:
+		m.journal.observe(e, queue)
 	case event.Published:
 		add(m.published, e.Messages)
 		add(m.rejected, 0) // An alert on an increase needs the zero before it.

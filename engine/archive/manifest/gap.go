@@ -17,7 +17,7 @@ var gapTexts = map[reason.Code]string{
 		"Publish to a named exchange that the queue is bound to",
 	reason.Bypassed: "messages reached the queue by a route that the journal did not have, as those of a restore do. " +
 		"If nothing was restored into the queue, look for a binding that existed only for a moment",
-	reason.Uncounted: "the broker's publish counters were off or had been reset, so messages through the default exchange cannot be ruled out. " +
+	reason.Uncounted: "the broker's publish counters were off, reset or not yet settled, so messages through the default exchange cannot be ruled out. " +
 		"If the queue's publishers use named exchanges only, nothing is missing",
 	reason.Unbound: "the queue had a new binding, which the journal followed only later. " +
 		"To avoid this, bind a queue some seconds before publishing to it",
@@ -93,7 +93,7 @@ func (j *Journal) GapRemarks() (lines []string) {
 			}
 		}
 		for _, span := range spans {
-			lines = append(lines, "queue "+AboutQueue(q.Vhost, q.Name, span.String()))
+			lines = append(lines, AboutQueue(q.Vhost, q.Name, span.String()))
 		}
 	}
 	return lines

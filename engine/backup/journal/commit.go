@@ -92,10 +92,20 @@ func (c *committer) commit(ctx context.Context, next *segment.Writer) ([]receipt
 	}
 	for i, r := range receipts {
 		c.acknowledge(ctx, r.queue, r.through)
-		r.queue.events.Emit(event.Event{Kind: event.Journaled, Messages: r.added, Time: entries[i].Covered.Last})
-		r.queue.events.Emit(event.Event{Kind: event.JournalLag, Messages: r.waiting})
+		r.report(entries[i])
 	}
 	return receipts, nil
+}
+
+func (r receipt) report(entry manifest.JournaledQueue) {
+	events := r.queue.events
+	if !entry.Deleted || r.added > 0 {
+		events.Emit(event.Event{Kind: event.Journaled, Messages: r.added, Time: entry.Covered.Last})
+		events.Emit(event.Event{Kind: event.JournalLag, Messages: r.waiting})
+	}
+	if entry.Deleted {
+		events.Emit(event.Event{Kind: event.JournalEnded})
+	}
 }
 
 // cut ends the commit's records, and describes the queues as of that moment.

@@ -94,8 +94,11 @@ func (c *counters) compare(old, s sample) (gap *manifest.Gap) {
 
 	switch {
 	case c.SettlesAt != 0:
+		// The rise may also be of publishes from before the companion was bound.
 		if byDefault && rise > 0 {
-			gap = c.gap(reason.DefaultExchange, 0, s)
+			if gap = c.gap(reason.Uncounted, 0, s); s.Companion == 0 && rise <= s.Default-c.Base.Default {
+				gap.Code = reason.DefaultExchange
+			}
 		}
 		c.Lead, c.Slack, c.SettlesAt = s.lead(), slack, 0
 	case byDefault && certain > 0:
@@ -132,15 +135,20 @@ type tally struct {
 	Known bool  `json:"known,omitempty"`
 	// Until is the time up to which nothing is lost without a gap.
 	Until int64 `json:"until"`
+	// Reported is the end of the last gap that accounts for such messages.
+	Reported int64 `json:"reported,omitempty"`
 }
 
-// observe takes a sample from before the companion was last empty, and returns how many messages it shows to be lost.
+// observe takes a sample from before the companion was last empty, and returns how many messages it shows to be lost outside any gap.
 func (t *tally) observe(s sample, lastArrival int64) (lost int64) {
 	if t.Known {
 		lost = max(0, s.Companion-t.Read)
 	}
 	if lost > 0 || lastArrival < s.At-counterLag {
 		t.Read, t.Known = s.Companion, true
+	}
+	if t.Reported >= t.Until {
+		lost = 0
 	}
 	t.Until = max(t.Until, s.At-counterLag)
 	return lost

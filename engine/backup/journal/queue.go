@@ -130,8 +130,7 @@ func (q *queue) count(s sample) {
 		return
 	}
 	span := manifest.Range{First: q.state.Tally.Until, Last: recent[read-1].At}
-	lost := q.state.Tally.observe(recent[read-1], q.state.LastArrival)
-	if lost > 0 && !q.hasGap(span, reason.Overflow, reason.Expired, reason.Undeliverable, reason.CompanionShared, reason.CompanionMissing) {
+	if lost := q.state.Tally.observe(recent[read-1], q.state.LastArrival); lost > 0 {
 		q.addGap(manifest.Gap{Range: span, Code: reason.Expired, Messages: lost})
 	}
 }
@@ -142,15 +141,18 @@ func (q *queue) cannotCount(now int64) {
 	q.state.Counters.restart(now)
 }
 
-func (q *queue) hasGap(within manifest.Range, codes ...reason.Code) bool {
-	return slices.ContainsFunc(q.entry.Gaps, func(gap manifest.Gap) bool {
-		return slices.Contains(codes, gap.Code) && gap.First <= within.Last && within.First <= gap.Last
-	})
+// addLoss adds a gap for messages that reached the companion.
+func (q *queue) addLoss(gap manifest.Gap) {
+	q.state.Tally.Reported = max(q.state.Tally.Reported, gap.Last)
+	q.addGap(gap)
 }
 
 // addGap reports a gap once, however long it goes on.
 func (q *queue) addGap(gap manifest.Gap) {
-	if !q.hasGap(gap.Range, gap.Code) {
+	continues := func(old manifest.Gap) bool {
+		return old.Code == gap.Code && old.First <= gap.Last && gap.First <= old.Last
+	}
+	if !slices.ContainsFunc(q.entry.Gaps, continues) {
 		q.events.Log().Warn(gap.String())
 		q.events.Emit(event.Event{Kind: event.JournalGap, Text: string(gap.Code)})
 	}

@@ -217,7 +217,7 @@ func (r *readers) discard(ctx context.Context, q *queue) {
 	// After an error the messages may be gone too.
 	r.appender.locked(func() {
 		q.state.Tail.Heads = nil
-		q.addGap(manifest.Gap{Range: manifest.Range{First: q.state.ReadTo, Last: r.appender.clock.now()}, Code: reason.Undeliverable})
+		q.addLoss(manifest.Gap{Range: manifest.Range{First: q.state.ReadTo, Last: r.appender.clock.now()}, Code: reason.Undeliverable})
 	})
 	r.appender.due.Send()
 }

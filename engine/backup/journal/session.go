@@ -125,13 +125,13 @@ func (q *queue) endProbe(p probe, answer broker.QueueState) {
 	}
 	span, peak := manifest.Range{First: q.state.ReadTo, Last: previous.asked}, backlog.Peak
 	for _, gap := range backlog.settle(span, previous.read, q.limit) {
-		q.addGap(gap)
+		q.addLoss(gap)
 	}
 	if !p.empty { // The next backlog has begun.
 		backlog.Behind, backlog.Peak = true, peak
 	}
 	if s.shared {
-		q.addGap(manifest.Gap{Range: manifest.Range{First: span.First, Last: p.asked}, Code: reason.CompanionShared})
+		q.addLoss(manifest.Gap{Range: manifest.Range{First: span.First, Last: p.asked}, Code: reason.CompanionShared})
 	}
 	q.state.ReadTo, s.settledAck, s.shared = max(q.state.ReadTo, previous.asked), previous.acknowledged, answer.Consumers > 1
 }
