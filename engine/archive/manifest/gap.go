@@ -33,7 +33,9 @@ var gapTexts = map[reason.Code]string{
 }
 
 // Text gives the gap's cause and remedy.
-func (g Gap) Text() string { return cmp.Or(gapTexts[g.Code], string(g.Code)) }
+func (g Gap) Text() string {
+	return cmp.Or(gapTexts[g.Code], "the journal could not see all that reached the queue. The backup's warnings give the cause and the remedy")
+}
 
 func (g Gap) String() string {
 	at := func(millis int64) string { return time.UnixMilli(millis).UTC().Format("2006-01-02T15:04:05.000Z") }
