@@ -235,16 +235,18 @@ func TestLongRunsOfSmallSegmentsAreReadAgain(t *testing.T) {
 func TestACycleRefersToThePreviousOne(t *testing.T) {
 	t.Parallel()
 	f := continuousFixture(t)
-	f.pace.CycleSegments = 1
+	f.pace.CycleSegments = 3
 	s := newGrowingStream(t, f, nil)
-	s.grow(t, 70)
+	s.grow(t, 2)
 	stop := f.follow(t)
-	f.awaitRunning(t, 70)
-	s.grow(t, 1)
-	f.awaitManifest(t, func(m *manifest.Manifest) bool { return m.BackupID != f.job.BackupID && m.TotalMessages == 71 })
+	for range f.pace.CycleSegments { // Each message gets a segment, and the last of them ends the cycle.
+		f.awaitRunning(t, int64(s.count))
+		s.grow(t, 1)
+	}
+	f.awaitManifest(t, func(m *manifest.Manifest) bool { return m.BackupID != f.job.BackupID && m.TotalMessages == int64(s.count) })
 	m := stop()
 	f.wantEntries(t, m, s.Name, s.Read(t))
-	if referred := m.Referred(); referred.Messages < 70 || !slices.Contains(referred.Holders, f.job.BackupID) {
+	if referred := m.Referred(); referred.Messages < 2 || !slices.Equal(referred.Holders, []string{f.job.BackupID}) {
 		t.Errorf("%s refers to %+v", m.BackupID, referred)
 	}
 }
