@@ -37,14 +37,10 @@ func (r *BackupRequest) open(ctx context.Context) (_ storage.Store, hasSavedID b
 		return store, false, nil
 	case err != nil:
 		return nil, false, fmt.Errorf("could not check storage for this job's earlier partial backup: %w", err)
-	case saved != nil && (r.SavedID.Reuse || !r.failsOn(saved.Manifest)):
+	case saved != nil && (r.SavedID.Reuse || !saved.Manifest.Accepting(r.Job.Backup.AllowPartialQueues).FailsJob()):
 		r.Job.BackupID = saved.ID
 	}
 	return store, saved != nil, nil
-}
-
-func (r *BackupRequest) failsOn(m *manifest.Manifest) bool {
-	return m.Accepting(r.Job.Backup.AllowPartialQueues).FailsJob()
 }
 
 // PlanBackup says what [Backup] would read and refuse. It takes no message and
@@ -56,7 +52,7 @@ func PlanBackup(ctx context.Context, req BackupRequest, observer event.Observer)
 	}
 	plan, err := backup.NewPlan(ctx, req.Job, store, observer, backup.Options{ToolVersion: Version, Adopt: req.Adopt})
 	if err == nil && plan.Finished != nil {
-		plan.Finished.LastGoodCopies = lastGoodCopies(ctx, store, plan.Finished.Manifest)
+		plan.Finished.FindLastGoodCopies(ctx)
 	}
 	return plan, err
 }
@@ -105,14 +101,14 @@ func Backup(ctx context.Context, req BackupRequest, observer event.Observer) (*b
 		}
 	}
 	result, err := backup.Run(ctx, req.Job, store, observer, backup.Options{ToolVersion: Version, Adopt: req.Adopt})
-	if err == nil && req.SavedID != nil && req.SavedID.SaveIfPartial && req.failsOn(result.Manifest) {
+	if err == nil && req.SavedID != nil && req.SavedID.SaveIfPartial && result.Manifest.FailsJob() {
 		if err := saveID(ctx, store, req.Job, req.Job.BackupID); err != nil {
 			return nil, fmt.Errorf("backup %q is stored but partial, and its id could not be saved for the next run: %w. "+
 				"To accept this backup, set backup_id to its id and allow_partial to true", req.Job.BackupID, err)
 		}
 	}
 	if err == nil {
-		result.LastGoodCopies = lastGoodCopies(ctx, store, result.Manifest)
+		result.FindLastGoodCopies(ctx)
 	}
 	return result, err
 }

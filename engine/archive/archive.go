@@ -123,11 +123,16 @@ func (a *Archive) Load(ctx context.Context, ref Ref, stored storage.Object) (*Ba
 	if err != nil {
 		return nil, err
 	}
+	if later := a.source(ref.ID).Folder.ReadAcceptance(ctx, m); later != nil {
+		m = m.Accepting(later.Patterns)
+	}
 	return &Backup{ID: ref.ID, Manifest: m, Checksum: checksum, source: a.source(ref.ID)}, nil
 }
 
 func explainAbsence(ctx context.Context, backup folder.Folder) error {
 	switch contents, err := backup.Contents(ctx); {
+	case folder.IsDeleted(contents):
+		return fmt.Errorf("%w: %q was deleted from %s. List the backups, and choose another", ErrNotFound, backup.ID, backup.Store)
 	case len(contents) > 0:
 		return fmt.Errorf("%w: %q in %s has no manifest. Run its job again to resume it, or choose another backup", ErrUnfinished, backup.ID, backup.Store)
 	case err != nil:

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/backup/follow"
@@ -38,8 +39,25 @@ type Result struct {
 	Checksum string             `json:"checksum"`
 	// AlreadyFinished means that an earlier run took the backup.
 	AlreadyFinished bool `json:"already_finished"`
-	// LastGoodCopies is added by package engine, because it depends on the other backups in storage.
+	// LastGoodCopies is set by FindLastGoodCopies.
 	LastGoodCopies manifest.LastGoodCopies `json:"last_good_copies,omitempty"`
+
+	series *catalog.Series
+	// adopted is the backup as it is stored, if it was already finished.
+	adopted *archive.Backup
+}
+
+// searchAfterStop is short enough for a job that was told to stop to end promptly.
+const searchAfterStop = 2 * time.Second
+
+// FindLastGoodCopies also searches after ctx has ended, because that is how a continuous backup ends.
+func (r *Result) FindLastGoodCopies(ctx context.Context) {
+	if ctx.Err() != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), searchAfterStop)
+		defer cancel()
+	}
+	r.LastGoodCopies = r.series.LastGoodCopies(ctx, r.Manifest)
 }
 
 // Run takes the job's backup, or resumes it. On an error there is no manifest,
@@ -75,8 +93,14 @@ func runCycle(ctx context.Context, backups *archive.Archive, claim *archive.Clai
 		return nil, err
 	}
 	job.BackupID = cycle.ID
-	if finished, err := findFinished(ctx, backups, job, log, options); err != nil || finished != nil {
-		return finished, err
+	switch finished, err := findFinished(ctx, backups, job, log, options); {
+	case err != nil:
+		return nil, err
+	case finished != nil:
+		if err := finished.adopted.Accept(ctx, job.Backup.AllowPartialQueues); err != nil {
+			return nil, err
+		}
+		return finished, nil
 	}
 	in, queues, err := openSources(ctx, job, cycle, backups, observer, options)
 	if err != nil {
@@ -128,6 +152,9 @@ func runCycle(ctx context.Context, backups *archive.Archive, claim *archive.Clai
 	if err != nil && r.hasJournaled {
 		return nil, interruptedError{err}
 	}
+	if err == nil {
+		result.series = in.series
+	}
 	return result, err
 }
 
@@ -178,7 +205,10 @@ func findFinished(ctx context.Context, backups *archive.Archive, job config.Job,
 	case len(checked.Damage) > 0:
 		return nil, fmt.Errorf(unusable, job.BackupID, fmt.Sprintf("%d of its objects are damaged. The first is", len(checked.Damage)), checked.Damage[0])
 	}
-	return &Result{Manifest: stored.Manifest, Checksum: stored.Checksum, AlreadyFinished: true}, nil
+	return &Result{
+		Manifest: stored.Manifest.Accepting(job.Backup.AllowPartialQueues), Checksum: stored.Checksum, AlreadyFinished: true,
+		series: catalog.NewSeries(backups, catalog.SeriesOf(stored.Manifest.SourceCluster, job)), adopted: stored,
+	}, nil
 }
 
 func clusterOf(ctx context.Context, source config.Broker) (string, error) {

@@ -40,6 +40,7 @@ type Source interface {
 type sources struct {
 	broker  *discover.Broker
 	finder  *discover.Finder
+	series  *catalog.Series
 	locks   *queue.Locks
 	queues  *queue.Source
 	streams *stream.Source
@@ -75,7 +76,8 @@ func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, backup
 	}
 	s.finder = discover.NewFinder(s.broker, job.Source.Queues, s.warnings.Add)
 	store := backups.Store()
-	earlier := catalog.NewReusableQueues(backups, catalog.SeriesOf(s.broker.Cluster, job))
+	s.series = catalog.NewSeries(backups, catalog.SeriesOf(s.broker.Cluster, job))
+	earlier := catalog.NewReusableQueues(s.series)
 	s.locks = queue.NewLocks(s.broker, store, observer.Log())
 	if s.protocols, err = discover.NewProtocols(s.broker, job.Backup.AMQP10Queues, earlier, observer.Log(), s.warnings.Add); err == nil {
 		selected, err = s.finder.Find(ctx, cycle.HasRunBefore || drained.HasBegun())

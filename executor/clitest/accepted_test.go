@@ -28,8 +28,12 @@ func TestOnlyAcceptedQueuesMayFallShort(t *testing.T) {
 	wantText(t, s.read("backup.prom"), "errors_total"+job+"1\n", "last_run_exit_code"+job+"3\n", neverSucceeded)
 
 	accept(`"dead.*", other`)
+	s.run("status -p backups", 1, "does not have the whole of")
 	s.run("backup -c backup.yaml --dry-run", 0, "Already finished")
 	s.run("backup -c backup.yaml", 0, "nothing was read", "is partial")
+	s.run("status -p backups --max-age 7d", 0, "and accepted")
+	s.run("copy -p backups -b first --to offsite", 0)
+	s.run("status -p offsite", 0, "and accepted")
 	s.run("backup -c backup.yaml -b second --dry-run -f json", 0, `"accepted": true`)
 	s.run("backup -c backup.yaml -b second", 0, "is partial", "(accepted)")
 	wantText(t, s.read("backup.prom"), "errors_total"+job+"0\n", "last_run_exit_code"+job+"0\n", `reason="delivery_limit_too_low"} 2`)
@@ -39,6 +43,7 @@ func TestOnlyAcceptedQueuesMayFallShort(t *testing.T) {
 	// The job's own patterns decide, and not those under which the backup was taken.
 	accept("other")
 	s.run("backup -c backup.yaml -b second", 3, "1 of 3 queues")
+	s.run("status -p backups", 1, "does not have the whole of")
 
 	s.run("prune -p backups --keep-within 1w2d", 0, "Nothing to delete")
 	s.run("prune -p backups --keep-within 30m", 2, "--keep-within", "weeks, days or hours")

@@ -19,22 +19,27 @@ const searchTimeout = time.Minute
 
 var errSearchTimeout = fmt.Errorf("the backups could not be read within %v. Check the backups' status instead", searchTimeout)
 
+// LastGoodCopies is [Series.LastGoodCopies] for the series of m.
+func LastGoodCopies(ctx context.Context, store storage.Store, m *manifest.Manifest) manifest.LastGoodCopies {
+	backups, err := archive.New(store, config.Encryption{})
+	if err != nil {
+		return newCopySearch(m, nil).result(err)
+	}
+	return NewSeries(backups, seriesOf(m)).LastGoodCopies(ctx, m)
+}
+
 // LastGoodCopies finds the last good copy of each queue that m falls short of. The answer is
 // only advice and must fail no job, so a failure of storage is recorded in the entries.
-func LastGoodCopies(ctx context.Context, store storage.Store, m *manifest.Manifest) manifest.LastGoodCopies {
+func (s *Series) LastGoodCopies(ctx context.Context, m *manifest.Manifest) manifest.LastGoodCopies {
 	search := newCopySearch(m, nil)
 	if search.done() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, searchTimeout, errSearchTimeout)
 	defer cancel()
-	backups, err := archive.New(store, config.Encryption{})
-	if err != nil {
-		return search.result(err)
-	}
-	entries, err := List(ctx, backups)
+	earlier, err := s.walk(ctx)
 	if err == nil {
-		err = search.run(ctx, backups, finishedBySeries(entries)[seriesOf(m)])
+		err = search.run(ctx, s.backups, earlier.unopened)
 	}
 	if err != nil {
 		err = cmp.Or(context.Cause(ctx), err)

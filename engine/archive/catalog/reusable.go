@@ -10,8 +10,7 @@ import (
 // ReusableQueues finds the entries that a new backup of one series could reuse. It lists
 // the backups on first use, and opens only as many as it needs. It is safe for concurrent use.
 type ReusableQueues struct {
-	backups *archive.Archive
-	series  string
+	series *Series
 
 	mu sync.Mutex
 	// earlier goes through the series' finished backups, newest first.
@@ -24,8 +23,8 @@ type ReusableQueues struct {
 }
 
 // NewReusableQueues makes no request.
-func NewReusableQueues(backups *archive.Archive, series string) *ReusableQueues {
-	return &ReusableQueues{backups: backups, series: series}
+func NewReusableQueues(series *Series) *ReusableQueues {
+	return &ReusableQueues{series: series}
 }
 
 // Find is Newest for a quorum queue that may be unchanged. It returns nil if the entry is not reusable.
@@ -67,9 +66,7 @@ func (r *ReusableQueues) NeededAMQP10(ctx context.Context, vhost, name string) (
 
 func (r *ReusableQueues) list(ctx context.Context) {
 	if r.newest == nil {
-		var entries []Entry
-		entries, r.err = List(ctx, r.backups)
-		r.earlier = walk{r.backups, finishedBySeries(entries)[r.series]}
+		r.earlier, r.err = r.series.walk(ctx)
 		r.newest = map[subject]*archive.StoredQueue{}
 	}
 }

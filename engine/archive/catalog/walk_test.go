@@ -26,7 +26,24 @@ func TestReuseSkipsABackupThatWasPrunedAfterTheListing(t *testing.T) {
 		}
 		return nil
 	}}
-	found, err := NewReusableQueues(at.Plain(pruning), seriesOf(parked.Manifest)).Find(t.Context(), "/", "orders")
+	found, err := NewReusableQueues(NewSeries(at.Plain(pruning), seriesOf(parked.Manifest))).Find(t.Context(), "/", "orders")
 	at.NoError(t, err)
 	at.WantEqual(t, "backup", found.BackupID, "old")
+}
+
+func TestAJobListsItsSeriesOnce(t *testing.T) {
+	t.Parallel()
+	store := memory.New()
+	storeAs(t, at.Plain(store), "whole", 1, "q")
+	storeAs(t, at.Plain(store), "short", 2, "q=unread")
+	short, listings := at.Must(at.Plain(store).Find(t.Context(), "short")).Manifest, 0
+	series := NewSeries(intercept(store, func(request, _ string) error {
+		if request == "folders" {
+			listings++
+		}
+		return nil
+	}), seriesOf(short))
+	at.Must(NewReusableQueues(series).Find(t.Context(), "/", "q"))
+	at.WantEqual(t, "the good copy", series.LastGoodCopies(t.Context(), short)[0].BackupID, "whole")
+	at.WantEqual(t, "listings", listings, 1)
 }

@@ -16,6 +16,8 @@ const (
 	JournalFolder     = QueuesFolder + ".journal/"
 	// DeletionMarker distinguishes the remains of a deletion from a backup that is being written.
 	DeletionMarker = QueuesFolder + ".deleting"
+	// AcceptanceKey has the allow_partial_queues of a job that adopted the backup.
+	AcceptanceKey = QueuesFolder + ".accepted"
 
 	ZstdExtension = ".zst"
 	LZ4Extension  = ".lz4"
@@ -97,7 +99,7 @@ func SequenceOf(key string) int {
 // IsContent reports whether a backup writes such a key. Other keys in its folder are not the backup's.
 func IsContent(key string) bool {
 	return segmentKey.MatchString(key) || journalKey.MatchString(key) || pageKey.MatchString(key) ||
-		definitionsKey.MatchString(key) || key == DeletionMarker || key == LinkMarker
+		definitionsKey.MatchString(key) || key == DeletionMarker || key == LinkMarker || key == AcceptanceKey
 }
 
 // SplitCycle returns the id of a continuous backup's first cycle, and the number of the

@@ -98,6 +98,11 @@ func copyBackup(ctx context.Context, backup *archive.Backup, to storage.Store, s
 	if err := target.commit(ctx, target.manifest.objects); err != nil {
 		return nil, err
 	}
+	if later := from.folder.ReadAcceptance(ctx, backup.Manifest); later != nil {
+		if err := target.folder.PutAcceptance(ctx, *later); err != nil {
+			return nil, destinationFailure(err)
+		}
+	}
 	return &Result{
 		BackupID: backup.ID, ManifestChecksum: target.manifest.Checksum, SourceChecksum: backup.Checksum, Status: backup.Manifest.Status,
 		From: from.folder.Store.String(), To: to.String(), AlreadyThere: found.finished,
