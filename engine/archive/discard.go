@@ -31,7 +31,7 @@ func (d *Draft) DiscardUnencrypted(ctx context.Context, committed *Backup) error
 	if len(d.source.Keys.Recipients) == 0 {
 		return nil
 	}
-	inUse := map[string]bool{}
+	inUse := map[string]bool{manifest.DeletionMarker: true} // It tells a prune that the folder has an earlier backup's segments.
 	for _, object := range committed.Manifest.Objects() {
 		inUse[object.Key] = true
 	}

@@ -30,13 +30,8 @@ func openBucket(t *testing.T, name string) storage.Store {
 	}, cloud.Options{}))
 }
 
-// Backups from before the bucket locked anything stand for those whose locks have ended.
-func TestMarksComeAndGoInABucketThatLocksThem(t *testing.T) {
-	t.Parallel()
-	name := at.Must(s3bed.CreateBucket(t.Context(), testbed.MinIO(t), true))
-	a := at.Plain(openBucket(t, name))
-	old := at.WriteBackup(t, a, "old", archive.WriteOptions{}, at.Messages(1), func(m *manifest.Manifest) { m.CreatedAt = 1 })
-	at.WriteBackup(t, a, "new", archive.WriteOptions{}, at.Messages(1))
+func lockNewObjects(t *testing.T, name string) {
+	t.Helper()
 	at.Must(s3bed.Client(testbed.MinIO(t)).PutObjectLockConfiguration(t.Context(), &awss3.PutObjectLockConfigurationInput{
 		Bucket: &name, ObjectLockConfiguration: &types.ObjectLockConfiguration{
 			ObjectLockEnabled: types.ObjectLockEnabledEnabled,
@@ -45,6 +40,16 @@ func TestMarksComeAndGoInABucketThatLocksThem(t *testing.T) {
 			},
 		},
 	}))
+}
+
+// Backups from before the bucket locked anything stand for those whose locks have ended.
+func TestMarksComeAndGoInABucketThatLocksThem(t *testing.T) {
+	t.Parallel()
+	name := at.Must(s3bed.CreateBucket(t.Context(), testbed.MinIO(t), true))
+	a := at.Plain(openBucket(t, name))
+	old := at.WriteBackup(t, a, "old", archive.WriteOptions{}, at.Messages(1), func(m *manifest.Manifest) { m.CreatedAt = 1 })
+	at.WriteBackup(t, a, "new", archive.WriteOptions{}, at.Messages(1))
+	lockNewObjects(t, name)
 
 	release := at.Must(old.MarkInUse(t.Context(), at.DiscardLog))
 	wantPruning(t, a, KeepPolicy{Last: 1}, nil, map[string]reason.Code{"old": reason.InUse})

@@ -115,7 +115,7 @@ func (r *references) forgetLocked(id string) {
 	delete(r.manifests, id)
 }
 
-// isCounted reports whether the count has this very version of a manifest.
+// isCounted reports whether the count has this very version of a manifest or, if stored is zero, none.
 func (r *references) isCounted(id string, stored storage.Object) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -157,8 +157,6 @@ func (r *references) addDoubt(why reason.Reason) {
 }
 
 // The methods below must not run during a count.
-
-func (r *references) hasManifest(id string) bool { return r.manifests[id].stored.Key != "" }
 
 func (r *references) isReferredTo(id, key string) bool {
 	shared := r.segments[location{id, key}]

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/internal/folder"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -22,6 +23,8 @@ type remains struct {
 	folder folder.Folder
 	// files leaves out the deletion marker.
 	files []storage.Object
+	// successor is the manifest of a later backup with the same id. It is zero if there was none.
+	successor storage.Object
 	// shareable is nil unless the manifest was read for it. It has the capture time
 	// of each stream segment, and never for the backup's other segments.
 	shareable map[string]int64
@@ -29,6 +32,28 @@ type remains struct {
 
 func newRemains(backup folder.Folder, contents []storage.Object) remains {
 	return remains{folder: backup, files: slices.DeleteFunc(contents, func(o storage.Object) bool { return o.Key == manifest.DeletionMarker })}
+}
+
+// remainsBeside finds what a deletion left in a folder that now holds a finished backup with the same id.
+// It returns nil if there is nothing.
+func remainsBeside(ctx context.Context, backups *archive.Archive, id string, stored storage.Object) (*remains, error) {
+	shared := folderOf(backups, id)
+	if _, err := shared.Store.Stat(ctx, shared.Key(manifest.DeletionMarker)); errors.Is(err, storage.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	successor, err := backups.Load(ctx, archive.Ref{ID: id}, stored)
+	if err != nil || successor.Manifest.Status == manifest.Running || successor.Manifest.FromOriginalTool() {
+		return nil, err
+	}
+	own := map[string]bool{}
+	for segment := range successor.Manifest.Segments() {
+		own[segment.Key] = segment.StoredIn == ""
+	}
+	contents, err := shared.Contents(ctx)
+	files := slices.DeleteFunc(contents, func(o storage.Object) bool { return manifest.SequenceOf(o.Key) == 0 || own[o.Key] })
+	return &remains{folder: shared, files: files, successor: stored}, err
 }
 
 // division says which files of a deleted backup must stay.

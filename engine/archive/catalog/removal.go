@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"sync"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/internal/lease"
+	"terraform-provider-rabbitmqbackup/engine/archive/internal/parallel"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
@@ -51,7 +54,7 @@ func newRemoval(backups *archive.Archive, found *listing, apply bool, inUse func
 
 // run goes on after a backup that fails, and returns all the errors.
 func (r *removal) run(ctx context.Context, ids []string) error {
-	left := r.unusedRemains(ctx, ids)
+	left := append(r.unusedRemains(ctx, ids), r.remainsBesideBackups(ctx, ids)...)
 	for _, id := range ids {
 		files, err := r.begin(ctx, id)
 		switch refusal, refused := errors.AsType[*ProtectedError](err); {
@@ -94,6 +97,24 @@ func (r *removal) unusedRemains(ctx context.Context, chosen []string) (unused []
 	return unused
 }
 
+// remainsBesideBackups returns what earlier deletions left under ids that are in use again.
+// It ignores failures, because the files only stay until a later prune.
+func (r *removal) remainsBesideBackups(ctx context.Context, chosen []string) (left []remains) {
+	ids := slices.DeleteFunc(slices.Sorted(maps.Keys(r.references.manifests)), func(id string) bool {
+		return slices.Contains(chosen, id) || r.references.manifests[id].doubt != nil
+	})
+	var mu sync.Mutex
+	_ = parallel.Each(ctx, parallel.Requests, ids, func(ctx context.Context, _ int, id string) error {
+		if found, err := remainsBeside(ctx, r.backups, id, r.references.manifests[id].stored); found != nil && err == nil {
+			mu.Lock()
+			defer mu.Unlock()
+			left = append(left, *found)
+		}
+		return nil
+	})
+	return left
+}
+
 func (r *removal) doubtWhileUsed(id string) {
 	r.references.addDoubt(reason.InUse.Because("a job may still be using the deleted backup %q, which may refer to them. Prune again when that job has ended", id))
 }
@@ -125,8 +146,8 @@ func (r *removal) removeFiles(ctx context.Context, left []remains, chosen []stri
 	for _, files := range left {
 		id, isChosen := files.folder.ID, slices.Contains(chosen, files.folder.ID)
 		var err error
-		// A new backup under the same id has taken the folder over, and the files go when that backup does.
-		if !r.references.hasManifest(id) {
+		// A backup that has been stored under the same id since may own some of the files. A later prune sorts them out.
+		if r.references.isCounted(id, files.successor) {
 			d := files.divide(r.references, doubts)
 			r.space.SharedBytes += d.sharedBytes
 			r.space.DoubtfulBytes += d.doubtfulBytes
@@ -142,7 +163,6 @@ func (r *removal) removeFiles(ctx context.Context, left []remains, chosen []stri
 		case err != nil && isChosen:
 			r.errs = append(r.errs, deletedInPart(id, err))
 		case err != nil:
-			// The folder is now listed as a deletion to finish, so a prune will choose it.
 			r.space.Warnings = append(r.space.Warnings, reason.Unfinished.Because(
 				"files of the deleted backup %q are no longer needed, and could not be deleted: %v. Prune again to delete them", id, err))
 		case isChosen && r.apply:
