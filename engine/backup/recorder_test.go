@@ -285,6 +285,7 @@ func TestJournalReportsTheTimeBeforeItFollowedABinding(t *testing.T) {
 func TestJournalOutlivesItsCompanionAndItsQueue(t *testing.T) {
 	t.Parallel()
 	r := newRecording(t, testbed.Source(t), testbed.Classic)
+	r.job.Backup.IncludeDefinitions = true
 	stop := r.record(t)
 	r.send(t, recordedExchange, testbed.Classic, 3, nil)
 	r.awaitCovered(t, testbed.Classic)
@@ -310,7 +311,7 @@ func TestJournalOutlivesItsCompanionAndItsQueue(t *testing.T) {
 		}
 		return nil
 	})
-	stop()
+	wantWords(t, string(r.definitionsText(t, stop())), `"late"`)
 	r.wantAccounted(t, testbed.Classic, reason.CompanionMissing)
 	wantSequence(t, "late", r.journalOf(t, "late").numbers, sequence(3))
 }
@@ -344,4 +345,30 @@ func TestJournalSwitchesToAMQP10ForAMessageThatNeedsIt(t *testing.T) {
 	// Those before the message may have come over both protocols.
 	wantSequence(t, "the journal", j.numbers[max(0, len(j.numbers)-6):], sequence(10)[4:])
 	wantSequence(t, "the journal", slices.Compact(slices.Sorted(slices.Values(j.numbers))), sequence(10))
+}
+
+func TestJournalKeepsTheOrderWhileItsWindowsChange(t *testing.T) {
+	t.Parallel()
+	r := newRecording(t, testbed.Source(t))
+	for _, queue := range []string{"many", "large"} {
+		r.Declare(t, queue, testbed.Classic, amqp.Table{"x-max-length": 1})
+		r.Bind(t, queue, recordedExchange, queue)
+	}
+	r.record(t)()
+	r.send(t, recordedExchange, "many", 17_000, nil)
+	stop := r.record(t)
+	r.send(t, recordedExchange, "large", 3, func(m *amqp.Publishing) { m.Body = testbed.Body(testbed.Number(m.Body), 4<<20) })
+	stopSending := r.keepSending(t, "many", "large")
+	for _, queue := range []string{"many", "large"} {
+		r.await(t, queue, func(q manifest.JournaledQueue) bool {
+			return !strings.Contains(string(q.Resume), `"window":16384`) && q.MessageCount > 0
+		})
+	}
+	stopSending()
+	r.awaitCovered(t, "many", "large")
+	stop()
+	for _, queue := range []string{"many", "large"} {
+		r.wantAccounted(t, queue)
+		wantSequence(t, queue, r.journalOf(t, queue).numbers, sequence(len(r.sent[queue])))
+	}
 }

@@ -126,7 +126,7 @@ func (c *committer) cut(next *segment.Writer) (writer *segment.Writer, entries [
 		added := t.Last.Number - q.committed
 		// An idle queue's last message is let go too, if the acknowledgement is all but sure to arrive.
 		reachable := now-q.state.ReadTo <= 5*c.pace.probeInterval(len(a.queues)).Milliseconds()
-		if added == 0 && s != nil && (reachable || s.switching) && s.tagThrough(t.Last.Number) != 0 {
+		if added == 0 && s != nil && (reachable || s.leaving) && s.tagThrough(t.Last.Number) != 0 {
 			t.Heads = nil
 		}
 		if s != nil {

@@ -53,11 +53,16 @@ func (r *readers) read(ctx context.Context, q *queue) {
 	for pause := time.Duration(0); wait.For(ctx, pause) == nil; pause = min(r.pace.ProbeEvery<<min(failures, 8), longestPause) {
 		began := r.appender.clock.now()
 		err := r.readSession(ctx, q, pool)
+		var deleted bool
 		r.appender.locked(func() {
-			if max(q.state.ReadTo, q.state.LastArrival) > began {
+			if deleted = q.entry.Deleted; max(q.state.ReadTo, q.state.LastArrival) > began {
 				failures, aborts = 0, 0
 			}
 		})
+		if deleted && !errors.Is(err, errAborted) {
+			failures++ // The companion goes too, which is no cause for a warning.
+			continue
+		}
 		if err == nil || ctx.Err() != nil || r.paused.Load() {
 			continue
 		}
@@ -162,20 +167,24 @@ func (r *readers) probeUntilOver(ctx context.Context, q *queue, s *session, over
 		if err != nil {
 			return err
 		}
-		var mismatched, switching bool
-		var window, queues int
+		var restarts, leaves bool
+		var queues int
 		a.locked(func() {
 			if a.writer != nil { // Deliveries after the last commit are not journaled.
 				q.endProbe(p, answer)
 			}
-			s.switching = q.state.AMQP10 != overAMQP10 && s.repeats == 0
-			mismatched, switching, window, queues = s.mismatched, s.switching, s.nextWindow, len(a.queues)
+			// A larger window takes back all that this one returns, and recognises it.
+			if grows := int64(s.nextWindow) > s.window; grows || s.mismatched {
+				restarts, q.state.Window = true, max(s.nextWindow, q.state.Window)
+			}
+			s.leaving = !restarts && s.repeats == 0 && (s.nextWindow != 0 || q.state.AMQP10 != overAMQP10)
+			leaves, queues = s.leaving, len(a.queues)
 		})
 		switch {
-		case mismatched:
+		case restarts:
 			return nil
-		case window != 0, switching:
-			return r.handOver(ctx, q, s, window)
+		case leaves:
+			return r.handOver(ctx, q, s)
 		}
 		if err := wait.For(ctx, r.pace.probeInterval(queues)); err != nil {
 			return err
@@ -184,15 +193,16 @@ func (r *readers) probeUntilOver(ctx context.Context, q *queue, s *session, over
 	return nil
 }
 
-// handOver ends a session once it holds at most one message, which any window can take back in order.
-func (r *readers) handOver(ctx context.Context, q *queue, s *session, window int) error {
+// handOver ends a session once it holds nothing, for a consumer with a smaller window or another protocol.
+// The broker returns the messages that are on their way at the cancel, so one that was returned later would follow them.
+func (r *readers) handOver(ctx context.Context, q *queue, s *session) error {
 	if err := s.consumer.use(func(c consumer) error { return c.Cancel(ctx) }); err != nil {
 		return err
 	}
 	_, err := wait.Until(ctx, capture.NoTimeout, r.pace.ProbeEvery, func() (done bool, _ error) {
 		r.appender.locked(func() {
-			if done = s.unacknowledged() == 0 || s.unacknowledged() == 1 && !s.switching; done {
-				q.state.Window = cmp.Or(window, q.state.Window)
+			if done = s.unacknowledged() == 0; done {
+				q.state.Window = cmp.Or(s.nextWindow, q.state.Window)
 			} else {
 				r.appender.due.Send()
 			}

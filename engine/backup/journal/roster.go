@@ -15,7 +15,7 @@ import (
 )
 
 // definitionsInterval keeps an estate whose queues come and go from filling the backup with definitions.
-const definitionsInterval = 30 * time.Second
+const definitionsInterval = 10 * time.Second
 
 // roster keeps the list of journaled queues, and their companions, in step with the broker.
 type roster struct {

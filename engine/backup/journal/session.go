@@ -31,8 +31,8 @@ type session struct {
 	pressed bool
 	// nextWindow is set when the consumer should start again with that window.
 	nextWindow int
-	// switching means that the next consumer has another protocol, over which no held message could be recognised.
-	switching bool
+	// leaving means that the consumer is cancelled, and ends once all that it holds is acknowledged.
+	leaving bool
 	// shared means that another consumer has been seen since the companion was last read to its end.
 	shared bool
 	// previous is the last probe, and settledAck is what was acknowledged when the companion was last empty.
