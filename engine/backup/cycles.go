@@ -24,14 +24,19 @@ func (e interruptedError) Unwrap() error { return e.error }
 // runCycles runs one cycle after another. Once the job has shown that its
 // settings work, a cycle that an outage ends is resumed as it would be after a kill.
 func runCycles(ctx context.Context, journals bool, log *slog.Logger, runCycle func() (*Result, error)) (*Result, error) {
+	var finished *Result
 	for works, pause := false, capture.OutagePoll; ; {
 		began := time.Now()
 		result, err := runCycle()
+		if finished != nil && wait.EndedBy(ctx, err) && !errors.Is(err, errMessagesLost) {
+			return finished, nil // The next cycle had hardly begun, and resumes with the job.
+		}
 		works = works || err == nil || errors.As(err, new(interruptedError))
 		if ctx.Err() != nil || err == nil && result.Manifest.ContinuedAs == "" || err != nil && (!works || !isWorthResuming(err, journals)) {
 			return result, err
 		}
 		if err == nil {
+			finished = result
 			log.Info("the cycle is finished, and the next begins", "backup_id", result.Manifest.BackupID,
 				"status", result.Manifest.Status, "next", result.Manifest.ContinuedAs)
 			continue

@@ -54,14 +54,15 @@ func (r *roster) add(q *queue, events event.Queue) {
 // begin refuses a new journal that could not do what it was asked. A journal that has run
 // before goes on with what it can, because its companions are filling up.
 func (r *roster) begin(ctx context.Context) error {
-	asked := r.appender.clock.now()
-	found, err := r.config.Keeper.Sync(ctx)
-	if r.config.Earlier == nil {
-		if err = errors.Join(err, companion.Refusals(found)); err != nil {
+	isNew := r.config.Earlier == nil
+	if isNew {
+		if err := r.config.Keeper.Check(ctx); err != nil {
 			return err
 		}
 	}
-	if err != nil && len(found) == 0 {
+	asked := r.appender.clock.now()
+	found, err := r.config.Keeper.Sync(ctx)
+	if err != nil && (isNew || len(found) == 0) {
 		return err
 	}
 	r.apply(found, asked, err == nil)

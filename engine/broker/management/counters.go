@@ -1,6 +1,9 @@
 package management
 
-import "context"
+import (
+	"context"
+	"encoding/json"
+)
 
 // PublishCounters are how many publishes have reached a vhost's queues. They
 // are seconds old, leave out dead letters, and start again with their node.
@@ -12,11 +15,22 @@ type PublishCounters struct {
 }
 
 type counted struct {
-	Name  string `json:"name"`
-	Stats struct {
-		ToQueue    int64 `json:"publish"`
-		ToExchange int64 `json:"publish_in"`
-	} `json:"message_stats"`
+	Name  string       `json:"name"`
+	Stats messageStats `json:"message_stats"`
+}
+
+type messageStats struct {
+	ToQueue    int64 `json:"publish"`
+	ToExchange int64 `json:"publish_in"`
+}
+
+// UnmarshalJSON also takes the empty list that the broker sends for an empty object.
+func (s *messageStats) UnmarshalJSON(data []byte) error {
+	if string(data) == "[]" {
+		return nil
+	}
+	type plain messageStats
+	return json.Unmarshal(data, (*plain)(s))
 }
 
 // PublishCounters returns nil if the broker is set not to count.
