@@ -1,0 +1,69 @@
+package clitest
+
+import (
+	"fmt"
+	"net/http"
+	"syscall"
+	"testing"
+
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+)
+
+func TestAJournalIsPlannedHiddenAndRemoved(t *testing.T) {
+	t.Parallel()
+	s, source := withOrders(t, 0)
+	source.Bind(t, "orders", "amq.direct", "order")
+	source.Declare(t, "unbound", testbed.Classic, nil)
+	before := source.Definitions(t)
+	journal := func(queues string) {
+		s.write("journal.yaml", backupYAML+"backup: {stop_at_current_depth: false, journal: {queues: ["+queues+"]}}\n")
+	}
+
+	journal("typo")
+	s.run("backup -c journal.yaml --dry-run", 2, `"typo" matches no`)
+	journal(`"*"`)
+	t.Log(s.run("backup -c journal.yaml --dry-run", 2, "1 queue cannot be journaled", "only the default exchange feeds it",
+		`policy "rabbitmq-backup.journal.<id>"`, `binding from "amq.direct"`).stdout.String())
+	s.run("backup -c journal.yaml --dry-run -f json", 2, `"reason_code": "journal_no_binding"`, `"create": [`)
+	s.run("journal-remove -c journal.yaml", 2, "no job has kept a journal")
+	s.run("backup -c journal.yaml", 2, "only the default exchange feeds it")
+	wantEqual(t, "the definitions after a refusal", source.Definitions(t), before)
+
+	journal("orders")
+	job := s.start("backup -c journal.yaml")
+	s.awaitFiles("backups/first/manifest.json")
+	id := s.read("backups/.journals/first")
+	var companion string
+	testbed.Eventually(t, func() error {
+		var bindings []struct{ Destination string }
+		source.Broker.API(t, http.MethodGet, testbed.Path("exchanges", source.Name, "rabbitmq-backup.journal."+id, "bindings", "source"), nil, &bindings)
+		companion = bindings[0].Destination
+		return wantConsumers(t, source, companion, 1)
+	})
+	s.run("journal-remove -c journal.yaml --discard-unstored", 1, "Stop the job first")
+
+	const own = "rabbitmq-backup.journal"
+	wantNoText(t, s.run("definitions-export -c backup.yaml", 0, "orders").stdout.String(), own)
+	s.run("backup -c backup.yaml -b nightly", 0, "is complete", "2 queues")
+	wantNoText(t, s.read("backups/nightly/manifest.json"), own)
+
+	job.signal(syscall.SIGTERM)
+	job.wait(0)
+	testbed.Eventually(t, func() error { return wantConsumers(t, source, companion, 0) })
+	source.Publish(t, "amq.direct", "order", 2, testbed.Numbered(0, 16))
+	t.Log(s.run("journal-remove -c journal.yaml", 1, "2 messages arrived since the job stopped", "--discard-unstored").stdout.String())
+	s.run("journal-remove -c backup.yaml --dry-run --discard-unstored -f json --journal-id "+id, 0, companion, `"removed": false`)
+	t.Log(s.run("journal-remove -c journal.yaml --discard-unstored", 0, "is removed", "Discarded").stdout.String())
+	wantEqual(t, "the definitions after the removal", source.Definitions(t), before)
+	source.WaitDepth(t, "orders", 2)
+	s.run("journal-remove -c journal.yaml", 0, "has nothing")
+}
+
+func wantConsumers(t *testing.T, v *testbed.VHost, queue string, want int) error {
+	t.Helper()
+	state, err := v.Channel(t).QueueDeclarePassive(queue, false, false, false, false, nil)
+	if err == nil && state.Consumers != want {
+		err = fmt.Errorf("queue %q has %d consumers, want %d", queue, state.Consumers, want)
+	}
+	return err
+}
