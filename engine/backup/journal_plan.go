@@ -23,7 +23,7 @@ func planJournal(ctx context.Context, job config.Job, cycle follow.Cycle, store 
 		return nil, err
 	}
 	unmatched := plan.CheckPatterns()
-	if unmatched != nil && !cycle.HasRunBefore {
+	if unmatched != nil && (!cycle.HasRunBefore || id == companion.Unassigned) {
 		return nil, unmatched
 	}
 	for _, field := range config.FieldErrors(unmatched) {

@@ -22,8 +22,8 @@ func TestAJournalIsPlannedHiddenAndRemoved(t *testing.T) {
 	journal("typo")
 	s.run("backup -c journal.yaml --dry-run", 2, `"typo" matches no`)
 	journal(`"*"`)
-	t.Log(s.run("backup -c journal.yaml --dry-run", 2, "1 queue cannot be journaled", "only the default exchange feeds it",
-		`policy "rabbitmq-backup.journal.<id>"`, `binding from "amq.direct"`).stdout.String())
+	s.run("backup -c journal.yaml --dry-run", 2, "1 queue cannot be journaled", "only the default exchange feeds it",
+		`policy "rabbitmq-backup.journal.<id>"`, `binding from "amq.direct"`)
 	s.run("backup -c journal.yaml --dry-run -f json", 2, `"reason_code": "journal_no_binding"`, `"create": [`)
 	s.run("journal-remove -c journal.yaml", 2, "no job has kept a journal")
 	s.run("backup -c journal.yaml", 2, "only the default exchange feeds it")
@@ -51,9 +51,9 @@ func TestAJournalIsPlannedHiddenAndRemoved(t *testing.T) {
 	job.wait(0)
 	testbed.Eventually(t, func() error { return wantConsumers(t, source, companion, 0) })
 	source.Publish(t, "amq.direct", "order", 2, testbed.Numbered(0, 16))
-	t.Log(s.run("journal-remove -c journal.yaml", 1, "2 messages arrived since the job stopped", "--discard-unstored").stdout.String())
+	s.run("journal-remove -c journal.yaml", 1, "2 messages arrived since the job stopped", "--discard-unstored")
 	s.run("journal-remove -c backup.yaml --dry-run --discard-unstored -f json --journal-id "+id, 0, companion, `"removed": false`)
-	t.Log(s.run("journal-remove -c journal.yaml --discard-unstored", 0, "is removed", "Discarded").stdout.String())
+	s.run("journal-remove -c journal.yaml --discard-unstored", 0, "is removed", "Discarded")
 	wantEqual(t, "the definitions after the removal", source.Definitions(t), before)
 	source.WaitDepth(t, "orders", 2)
 	s.run("journal-remove -c journal.yaml", 0, "has nothing")

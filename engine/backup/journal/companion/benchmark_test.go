@@ -31,10 +31,8 @@ func BenchmarkCheck(b *testing.B) {
 		_, err := j.broker.Client.Management.Bindings(b.Context(), v.Name)
 		must(b, err)
 		listing := time.Since(began)
-		// Plan reads as Sync does, but never rests. Its first call learns the vhost's size.
-		_, err = j.Plan(b.Context())
-		must(b, err)
 		for b.Loop() {
+			// Plan reads as Sync does, but never rests.
 			_, err := j.Plan(b.Context())
 			must(b, err)
 		}

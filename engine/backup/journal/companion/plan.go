@@ -56,8 +56,8 @@ func (p *Plan) Refused() []PlannedQueue {
 	return slices.DeleteFunc(slices.Clone(p.Queues), func(q PlannedQueue) bool { return q.Action != Refuse })
 }
 
-// CheckRefusals returns an error that names the refused queues, if there are any.
-func (p *Plan) CheckRefusals() error {
+// checkRefusals returns an error that names the refused queues, if there are any.
+func (p *Plan) checkRefusals() error {
 	const shown = 20
 	var problems []string
 	for _, q := range p.Refused() {
@@ -70,7 +70,7 @@ func (p *Plan) CheckRefusals() error {
 func (p *Plan) CheckPatterns() error {
 	var problems []string
 	for _, pattern := range p.patterns {
-		if !slices.ContainsFunc(p.Queues, func(q PlannedQueue) bool { return q.Action != Retire && config.MatchAny([]string{pattern}, q.Name) }) {
+		if pattern != "*" && !slices.ContainsFunc(p.Queues, func(q PlannedQueue) bool { return q.Action != Retire && config.MatchAny([]string{pattern}, q.Name) }) {
 			problems = append(problems, fmt.Sprintf("%q matches no classic or quorum queue that source.queues selects. Correct the pattern, or select the queue", pattern))
 		}
 	}
@@ -91,7 +91,7 @@ func (k *Keeper) Check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(p.CheckPatterns(), p.CheckRefusals())
+	return errors.Join(p.CheckPatterns(), p.checkRefusals())
 }
 
 // Plan decides as Sync would, and changes nothing.

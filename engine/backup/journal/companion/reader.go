@@ -14,9 +14,8 @@ import (
 
 const (
 	concurrentRequests = 4
-	// requestCost is about how many bindings the broker lists in the time that one more request takes.
-	requestCost = 50
-	// fewQueues are always asked one by one, so that a small journal never lists a large vhost.
+	// fewQueues are asked one by one. With Khepri the broker searches all bindings for
+	// each, and some 25 such searches take as long as listing the whole vhost.
 	fewQueues = 16
 )
 
@@ -24,11 +23,9 @@ const (
 type reader struct {
 	client *management.Client
 	vhost  string
-	// allBindings is how many bindings the vhost had when they were last listed.
-	allBindings int
 }
 
-func (r *reader) read(ctx context.Context, c Config, cluster clusterFacts) (facts, error) {
+func (r reader) read(ctx context.Context, c Config, cluster clusterFacts) (facts, error) {
 	f := facts{clusterFacts: cluster, vhost: r.vhost, readAt: time.Now()}
 	var err error
 	if f.queues, err = listQueues(ctx, r.client, r.vhost); err != nil {
@@ -77,7 +74,7 @@ func listExchanges(ctx context.Context, client *management.Client, vhost string)
 	return exchanges, nil
 }
 
-func (r *reader) readPolicies(ctx context.Context, id ID, f *facts) error {
+func (r reader) readPolicies(ctx context.Context, id ID, f *facts) error {
 	text, err := r.client.Policies(ctx, r.vhost)
 	if err != nil {
 		return err
@@ -108,10 +105,10 @@ func readOwnPolicy(ctx context.Context, client *management.Client, vhost string,
 }
 
 // bindingsTo asks for each queue's bindings or for the whole vhost's, whichever costs the broker less.
-func (r *reader) bindingsTo(ctx context.Context, queues []string) (map[string][]management.ListedBinding, error) {
+func (r reader) bindingsTo(ctx context.Context, queues []string) (map[string][]management.ListedBinding, error) {
 	lists := make([][]management.ListedBinding, len(queues))
 	unaddressable := slices.Contains(queues, ".") || slices.Contains(queues, "..") // No URL can name these.
-	if !unaddressable && (len(queues) <= fewQueues || r.allBindings > requestCost*len(queues)) {
+	if !unaddressable && len(queues) <= fewQueues {
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(concurrentRequests)
 		for i, queue := range queues {
@@ -128,7 +125,7 @@ func (r *reader) bindingsTo(ctx context.Context, queues []string) (map[string][]
 		if err != nil {
 			return nil, err
 		}
-		lists[0], r.allBindings = all, len(all)
+		lists[0] = all
 	}
 	bindings := make(map[string][]management.ListedBinding, len(queues))
 	for _, queue := range queues {

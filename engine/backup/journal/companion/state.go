@@ -41,12 +41,3 @@ type State struct {
 
 // Journaled reports whether the companion gets what the queue's bindings route.
 func (s State) Journaled() bool { return s.Refusal.Code == "" && !s.Retired }
-
-// Refusals returns an error that names the refused queues, or nil if there is none.
-func Refusals(states []State) error {
-	var p Plan
-	for _, s := range states {
-		p.Queues = append(p.Queues, plannedQueue(s))
-	}
-	return p.CheckRefusals()
-}
