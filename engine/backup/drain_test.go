@@ -320,3 +320,28 @@ func TestAFailedJobKeepsWhatItDrainedFromAQueueThatIsThenDeleted(t *testing.T) {
 	wantShort(t, m, "q", reason.Deleted)
 	wantSequence(t, "the backup", f.stored(t, m, "q"), sequence(len(stored)))
 }
+
+const backlogDepth = 3000
+
+func fillBacklog(t *testing.T, b *testbed.Broker) *fixture {
+	t.Helper()
+	f := newFixture(t, b)
+	for _, queueType := range []string{testbed.Classic, testbed.Quorum} {
+		f.Declare(t, queueType, queueType, nil)
+		f.Fill(t, queueType, backlogDepth)
+	}
+	return f
+}
+
+// wantDrainInAlarm takes the fixture of fillBacklog while a memory alarm is in force.
+func wantDrainInAlarm(t *testing.T, f *fixture) {
+	t.Helper()
+	wantWords(t, f.plan(t).Queues[0].Reason, "backup.drain")
+	f.drains("*")
+	f.job.Backup.PrefetchCount = 0
+	m := f.backUp(t)
+	for _, queue := range []string{testbed.Classic, testbed.Quorum} {
+		f.wantDrained(t, m, queue, backlogDepth)
+		f.WaitDepth(t, queue, 0)
+	}
+}

@@ -151,6 +151,8 @@ func testBackupInAlarm(t *testing.T, node *testbed.Node) {
 	f.Fill(t, "last", 3)
 	f.useDeliveries(t, "last", 3, 4, func(number int) bool { return number == 2 })
 
+	backlog := fillBacklog(t, node.Broker)
+
 	f.job.Source.Queues.Include = []string{"deep"}
 	alarmReported := f.watchAlarmReports(t)
 	f.whileHeld(func() {
@@ -175,6 +177,7 @@ func testBackupInAlarm(t *testing.T, node *testbed.Node) {
 	// No message could be put back now, so a queue with a delivery limit is left alone.
 	f.job.Source.Queues.Include, f.onEvent = []string{"last"}, nil
 	wantUnread(t, f.backUp(t), "last", "an alarm blocks publishers")
+	wantDrainInAlarm(t, backlog)
 
 	// If the alarm begins during the read, a last delivery waits for it to clear.
 	must(t, node.SetMemoryAlarm(t.Context(), false))

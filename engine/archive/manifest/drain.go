@@ -10,6 +10,8 @@ type Drain struct {
 	// Depth and Consumers are what the queue had at the start.
 	Depth     int64 `json:"depth"`
 	Consumers int   `json:"consumers,omitempty"`
+	// Protocol is the one in use. It is empty until the first message has shown which is needed.
+	Protocol Protocol `json:"protocol,omitempty"`
 	// Returns is the highest delivery count that a message can have if the drain is cut off now.
 	Returns int64 `json:"returns,omitempty"`
 	// Attempts counts the times that the drain has taken messages since it last stored any.

@@ -3,6 +3,7 @@ package drain
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
@@ -20,7 +21,7 @@ import (
 )
 
 // attempt drains the queue on one connection, from where the last manifest left off.
-func (s *Source) attempt(ctx context.Context, conn *amqp091.Conn, task capture.Task, needsAMQP10 bool) (record capture.Record, _ error) {
+func (s *Source) attempt(ctx context.Context, conn *amqp091.Conn, task capture.Task) (record capture.Record, _ error) {
 	entry, begun := s.backup.entry(task.Queue)
 	if begun && entry.QueueType != task.Queue.Type {
 		return record, discover.ErrTypeChanged
@@ -30,19 +31,17 @@ func (s *Source) attempt(ctx context.Context, conn *amqp091.Conn, task capture.T
 		return record, err
 	}
 	if begun {
-		entry = s.withStragglers(entry, facts.State.Ready)
+		entry = s.withStragglers(entry, facts.Facts)
 	}
-	facts.AMQP10 = facts.AMQP10 || needsAMQP10
 	method, err := s.decide(ctx, conn, &facts, entry)
 	if err != nil {
 		return record, err
 	}
 	if !begun {
 		entry = facts.Listed.NewEntry(manifest.Truncated, draining)
-		entry.Drained = true
-		entry.Drain = &manifest.Drain{Depth: facts.State.Ready, Consumers: facts.State.Consumers}
+		entry.Protocol, entry.Drained = manifest.OverAMQP, true
+		entry.Drain = &manifest.Drain{Depth: facts.State.Ready, Consumers: facts.State.Consumers, Protocol: firstProtocol(facts.Facts)}
 	}
-	entry.Protocol = manifest.QueueProtocol(method.AMQP10)
 	var short reason.Reason
 	if facts.State.Ready > 0 {
 		if entry, short, err = s.move(ctx, conn, task, facts, method, entry); err != nil {
@@ -109,12 +108,14 @@ func (s *Source) move(ctx context.Context, conn *amqp091.Conn, task capture.Task
 	events.Emit(event.Event{Kind: event.QueueStarted, Messages: min(facts.State.Ready, remaining(entry))})
 	began := time.Now()
 	transfer := &transfer{
-		queue: task.Queue, facts: facts.Facts, method: method, outageTimeout: s.settings.OutageTimeout,
+		queue: task.Queue, facts: facts.Facts, method: method, protocol: progress.Protocol, outageTimeout: s.settings.OutageTimeout,
 		backup: s.backup, tracker: tracker, entry: entry,
 		sizer: newSizer(facts.Facts, s.settings.Backup, free, s.active.Load),
 	}
 	short, err = transfer.run(ctx, conn, task.Draft)
-	transfer.entry.HoldMillis += time.Since(began).Milliseconds()
+	if transfer.entry.HoldMillis += time.Since(began).Milliseconds(); errors.Is(err, errOtherProtocol) {
+		transfer.switchProtocol()
+	}
 	return transfer.entry, short, err
 }
 

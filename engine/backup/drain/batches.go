@@ -14,8 +14,8 @@ type batch struct {
 	// through is its last delivery, and records how many the writer had been given by then.
 	through uint64
 	records int64
-	// returns is the highest delivery count, and doubtful how many messages may be stored twice.
-	returns, doubtful int64
+	// returns is the highest delivery count.
+	returns int64
 	// last is [manifest.InFlight.Last].
 	last bool
 	// cutOff is the error that ended the channel's deliveries after this batch.
@@ -28,7 +28,6 @@ func (b batch) then(next batch) batch {
 		return b
 	}
 	next.windows += b.windows
-	next.doubtful += b.doubtful
 	next.returns = max(next.returns, b.returns)
 	return next
 }

@@ -33,14 +33,8 @@ type consumer interface {
 	Err() error
 }
 
-func openConsumer(ctx context.Context, conn *amqp091.Conn, facts safety.Facts, method safety.Method, in *receiver) (consumer, error) {
-	if method.AMQP10 {
-		return openLink(ctx, conn, facts, in)
-	}
-	return openChannel(ctx, conn, facts, method, in)
-}
-
-// channel is the [consumer] of AMQP 0-9-1.
+// channel is the [consumer] of AMQP 0-9-1. Each window has a consumer tag of its own, which is
+// cancelled before any of its messages is acknowledged, because that would renew its credit.
 type channel struct {
 	*amqp091.Channel
 

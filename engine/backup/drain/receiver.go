@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/archive/segment"
 	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/backup/redelivery"
@@ -22,12 +23,13 @@ import (
 // receiver counts deliveries, and writes those that are not stored yet. They arrive on the
 // connection's goroutine, so nothing here waits for the broker or for storage.
 type receiver struct {
-	queue   broker.Queue
-	version broker.Version
-	method  safety.Method
-	tracker *redelivery.Tracker
-	writer  *segment.Writer
-	meter   *event.Meter
+	queue    broker.Queue
+	version  broker.Version
+	protocol manifest.Protocol
+	method   safety.Method
+	tracker  *redelivery.Tracker
+	writer   *segment.Writer
+	meter    *event.Meter
 	// wake is sent when the answers reach wakeAfter.
 	wake wait.Signal
 
@@ -35,9 +37,8 @@ type receiver struct {
 	state     progress
 	wakeAfter uint64
 	closed    bool
-	// ended and doubtful are the deliveries, and the doubtful ones, in the windows that have ended.
-	ended    uint64
-	doubtful int64
+	// ended counts the deliveries in the windows that have ended.
+	ended uint64
 }
 
 // progress is what a channel has had.
@@ -47,8 +48,8 @@ type progress struct {
 	// redelivered is the flag of the newest delivery.
 	redelivered bool
 	sawPriority bool
-	// sawConverted means that a message showed that the broker had converted it from AMQP 1.0.
-	sawConverted bool
+	// otherProtocol means that a message needs it, and that no later one is taken.
+	otherProtocol bool
 	// returns is the highest delivery count in the open window.
 	returns int64
 	// lastDelivery is the newest delivery that the broker would drop on its return.
@@ -61,16 +62,18 @@ func (p progress) answers() uint64 { return p.delivered + p.emptyGets }
 type arrival struct {
 	*message.Message
 
-	tag                                 uint64
-	redelivered, converted, prioritized bool
-	priority                            uint8
+	tag                      uint64
+	redelivered, prioritized bool
+	// needsOtherProtocol means that this protocol may not have delivered the message whole.
+	needsOtherProtocol bool
+	priority           uint8
 	// failures is how often a quorum queue counts the message as returned.
 	failures int64
 }
 
 func (r *receiver) onDelivery(d *amqp091.Delivery) {
 	properties, _ := content.Parse(d.Properties)
-	a := arrival{Message: &d.Message, tag: d.Tag, redelivered: d.Redelivered, converted: r.version.SpeaksAMQP10() && codec.WasConverted(&properties)}
+	a := arrival{Message: &d.Message, tag: d.Tag, redelivered: d.Redelivered, needsOtherProtocol: r.version.SpeaksAMQP10() && codec.WasConverted(&properties)}
 	a.priority, a.prioritized = properties.Octet(content.Priority)
 	a.failures, _ = properties.Counter(content.DeliveryCountHeader)
 	r.take(a)
@@ -78,6 +81,7 @@ func (r *receiver) onDelivery(d *amqp091.Delivery) {
 
 func (r *receiver) onTransfer(d *amqp10.Delivery) {
 	a := arrival{Message: &d.Message, tag: d.Tag, redelivered: d.Redelivered(r.queue.Type)}
+	a.needsOtherProtocol = r.protocol == undecided && d.Tag == 1 && !needsAMQP10(d.Body)
 	a.priority, a.prioritized = d.Priority()
 	a.failures, _ = d.Counter(content.DeliveryCountHeader)
 	r.take(a)
@@ -86,22 +90,26 @@ func (r *receiver) onTransfer(d *amqp10.Delivery) {
 func (r *receiver) take(d arrival) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.closed {
+	p := &r.state
+	if r.closed || p.otherProtocol {
 		return
 	}
-	p := &r.state
-	p.delivered, p.redelivered = d.tag, d.redelivered
-	p.bytes += int64(len(d.Exchange) + len(d.RoutingKey) + len(d.Properties) + len(d.Body))
-	p.sawPriority = p.sawPriority || d.prioritized && int(d.priority) >= r.method.OvertakesFrom
-	p.sawConverted = p.sawConverted || d.converted
-	var returns int64
-	// On a first delivery, a count in the headers comes from the publisher.
-	if r.queue.Type == config.Quorum && d.redelivered {
-		returns = d.failures
+	if r.queue.Type != config.Quorum || !d.redelivered {
+		d.failures = 0 // Any count in the message comes from its publisher.
 	}
-	if p.returns = max(p.returns, returns); r.queue.Limited && returns >= r.queue.DeliveryLimit {
+	isLast := r.queue.Limited && d.failures >= r.queue.DeliveryLimit
+	if p.otherProtocol = d.needsOtherProtocol; p.otherProtocol {
+		r.wake.Send()
+		if !isLast {
+			return // The message goes back to the queue, with those after it.
+		}
+	}
+	if isLast {
 		p.lastDelivery = d.tag
 	}
+	p.delivered, p.redelivered, p.returns = d.tag, d.redelivered, max(p.returns, d.failures)
+	p.bytes += int64(len(d.Exchange) + len(d.RoutingKey) + len(d.Properties) + len(d.Body))
+	p.sawPriority = p.sawPriority || d.prioritized && int(d.priority) >= r.method.OvertakesFrom
 	r.meter.Add(len(d.Body))
 	if stored := r.tracker.Add(d.Message, d.redelivered); !stored {
 		// After a failure no segment has this record, so its batch is never committed.
@@ -145,9 +153,8 @@ func (r *receiver) endWindow() batch {
 	}
 	r.writer.EndSegment()
 	r.meter.Flush()
-	doubtful := r.tracker.Doubtful()
-	window := batch{windows: 1, through: r.state.delivered, records: r.state.appended, returns: r.state.returns, doubtful: doubtful - r.doubtful}
-	r.ended, r.doubtful, r.state.returns = r.state.delivered, doubtful, 0
+	window := batch{windows: 1, through: r.state.delivered, records: r.state.appended, returns: r.state.returns}
+	r.ended, r.state.returns = r.state.delivered, 0
 	return window
 }
 

@@ -51,6 +51,9 @@ func (s *sizer) next() int64 {
 	return max(1, min(fit, s.maxBytes/(s.meanSize+recordOverhead), s.limit, s.ceiling))
 }
 
+// startWithOne is for a first message that may have to be returned.
+func (s *sizer) startWithOne() { s.limit = 1 }
+
 // observe takes a window that has ended.
 func (s *sizer) observe(messages, bytes int64) {
 	if messages > 0 {

@@ -77,7 +77,7 @@ func (s *Source) Preview(ctx context.Context, q discover.Queue) (counts capture.
 		}
 		counts = capture.Counts{Messages: new(facts.State.Ready), Unacknowledged: facts.Unacknowledged}
 		if begun {
-			entry = s.withStragglers(entry, facts.State.Ready)
+			entry = s.withStragglers(entry, facts.Facts)
 			*counts.Messages = min(facts.State.Ready, max(0, remaining(entry)))
 		}
 		method, err := s.decide(ctx, conn, &facts, entry)
@@ -107,8 +107,8 @@ func (s *Source) decide(ctx context.Context, conn *amqp091.Conn, facts *queue.In
 		return safety.Method{}, capture.ErrTooFewMessages
 	}
 	// Stored messages are recognised again only in the form in which they were stored.
-	if wasAMQP10 := entry.Protocol == manifest.OverAMQP10; wasAMQP10 || len(entry.Segments) > 0 {
-		facts.AMQP10 = wasAMQP10
+	if entry.Drain != nil {
+		facts.AMQP10 = entry.Drain.Protocol == manifest.OverAMQP10 || facts.AMQP10 && facts.Queue.AutoDelete
 	}
 	verdict := safety.DecideDrain(facts.Facts, attempts)
 	switch {
@@ -133,22 +133,18 @@ func (s *Source) Capture(ctx context.Context, task capture.Task) (record capture
 	}
 	s.active.Add(1)
 	defer s.active.Add(-1)
-	var answered, needsAMQP10 bool
-	retries := func(err error) bool {
-		if entry, _ := s.backup.entry(q); amqp091.IsConversionFailure(err) && answered && !needsAMQP10 && len(entry.Segments) == 0 {
-			needsAMQP10 = s.broker.Version.SpeaksAMQP10()
-			return needsAMQP10
-		}
-		return isOutage(err)
-	}
-	err = capture.Retry(ctx, q.Events.Log(), s.settings.OutageTimeout, retries, func() (gained bool, err error) {
+	var answered bool
+	err = capture.Retry(ctx, q.Events.Log(), s.settings.OutageTimeout, isOutage, func() (gained bool, err error) {
 		before, _ := s.backup.entry(q)
-		answered = false
-		err = s.broker.Pool.Use(ctx, q.Vhost, func(conn *amqp091.Conn) (err error) {
-			answered = true
-			record, err = s.attempt(ctx, conn, task, needsAMQP10)
-			return err
-		})
+		// This ends, because a drain that has switched to AMQP 1.0 stays with it.
+		for err = errOtherProtocol; errors.Is(err, errOtherProtocol); {
+			answered = false
+			err = s.broker.Pool.Use(ctx, q.Vhost, func(conn *amqp091.Conn) (err error) {
+				answered = true
+				record, err = s.attempt(ctx, conn, task)
+				return err
+			})
+		}
 		if !answered {
 			answered, err = amqp091.IsVhostRefusal(err), capture.AsOutage(err)
 		}
@@ -181,9 +177,11 @@ func (s *Source) giveUp(ctx context.Context, q discover.Queue, cause error) (cap
 		return capture.Record{}, cause
 	case errors.Is(cause, broker.ErrNotFound):
 		entry = asDeleted(entry)
+	case unread.ReasonCode == reason.QueueConverted:
+		entry = conclude(entry, unread.Why())
 	case errors.Is(cause, broker.ErrAborted):
 		entry = conclude(entry, reason.Aborted.Because("the broker aborted the drain after %d of %d messages, of which the last may still be in the queue too: %v. "+
-			"Look for the cause in the broker's log. If the queue has AMQP 1.0 messages, name it in backup.amqp10_queues, and drain the rest under a new backup_id", entry.RecordCount(), entry.Drain.Depth, cause))
+			"Look for the cause in the broker's log", entry.RecordCount(), entry.Drain.Depth, cause))
 	default:
 		return capture.Record{}, cause
 	}

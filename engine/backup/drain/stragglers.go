@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 )
 
 // A job with require_quiet ends only when its drained queues are empty. After it has failed on a
@@ -15,12 +16,13 @@ func (s *Source) hasEnded(entry manifest.Queue) bool {
 }
 
 // withStragglers returns the entry of a drain that has begun, with the end that the job gives it now.
-func (s *Source) withStragglers(entry manifest.Queue, ready int64) manifest.Queue {
+func (s *Source) withStragglers(entry manifest.Queue, facts safety.Facts) manifest.Queue {
 	if !s.settings.RequireQuiet {
 		return entry
 	}
-	progress := *cmp.Or(entry.Drain, new(manifest.Drain))
-	progress.Depth = entry.RecordCount() - entry.MaybeTwice + ready
+	facts.AMQP10 = facts.AMQP10 || entry.Protocol == manifest.OverAMQP10
+	progress := *cmp.Or(entry.Drain, &manifest.Drain{Protocol: firstProtocol(facts)})
+	progress.Depth = entry.RecordCount() - entry.MaybeTwice + facts.State.Ready
 	entry.Drain = &progress
 	entry.Conclude(manifest.Truncated, draining)
 	return entry

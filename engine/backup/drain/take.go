@@ -10,8 +10,11 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
-// pollInterval is how long a window may get nothing before the queue is asked whether it is empty.
-const pollInterval = 50 * time.Millisecond
+const (
+	// pollInterval is how long a window may get nothing before the queue is asked whether it is empty.
+	pollInterval = 50 * time.Millisecond
+	stallTimeout = time.Minute
+)
 
 var (
 	errEmpty   = errors.New("the queue is empty")
@@ -19,9 +22,7 @@ var (
 )
 
 // takeAll takes windows of messages until it has the given number of new ones, the queue is empty or stop ends.
-//
-// Each window has a consumer of its own, which is cancelled before any of its messages is acknowledged.
-// So the broker never sends more than was asked for, and no message has to be returned.
+// The broker never sends more than was asked for, so no message has to be returned.
 func (t *transfer) takeAll(ctx, stop context.Context, wanted int64) (short reason.Reason, err error) {
 	var previous batch
 	for err == nil && stop.Err() == nil {
@@ -53,7 +54,7 @@ func (t *transfer) takeAll(ctx, stop context.Context, wanted int64) (short reaso
 	}
 	if err = cmp.Or(t.channel.stop(ctx), err); err == nil || errors.Is(err, errEmpty) || errors.Is(err, errStalled) {
 		previous.last = !t.in.progress().redelivered || t.isEmpty(ctx)
-	} else {
+	} else if !errors.Is(err, errOtherProtocol) {
 		previous.cutOff = err
 	}
 	t.batches.add(previous)
@@ -90,6 +91,8 @@ func (t *transfer) await(ctx context.Context, answers uint64) error {
 	for polled := false; ; {
 		now := t.in.progress()
 		switch {
+		case now.otherProtocol:
+			return errOtherProtocol
 		case now.answers() >= answers && now.emptyGets > 0:
 			return errEmpty
 		case now.answers() >= answers:
@@ -105,7 +108,7 @@ func (t *transfer) await(ctx context.Context, answers uint64) error {
 				return err
 			case empty && seemedEmpty: // A quorum queue counts a message as delivered before it has read it from its log.
 				return errEmpty
-			case time.Since(since) > t.outageTimeout:
+			case time.Since(since) > stallTimeout:
 				return errStalled
 			}
 			seemedEmpty = empty

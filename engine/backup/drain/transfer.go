@@ -31,15 +31,13 @@ const (
 	longestRetry    = 5 * time.Second
 )
 
-var converted = reason.QueueConverted.Because("some messages were published over AMQP 1.0, and the backup has them as the broker converts them to " +
-	"AMQP 0-9-1, without their subject and some types. Before the next drain, name the queue in backup.amqp10_queues")
-
 // transfer moves messages from one channel into the backup. One goroutine takes windows of messages,
 // the writer stores each as a segment, and another goroutine commits and then acknowledges them.
 type transfer struct {
 	queue         discover.Queue
 	facts         safety.Facts
 	method        safety.Method
+	protocol      manifest.Protocol
 	outageTimeout time.Duration
 	backup        *Backup
 	tracker       *redelivery.Tracker
@@ -50,6 +48,8 @@ type transfer struct {
 	batches *batches
 	// The rest belongs to the goroutine that commits, until it has ended.
 	entry manifest.Queue
+	// doubtful is how many of the tracker's doubtful deliveries the entry counts.
+	doubtful int64
 	// cutOff is why nothing more is acknowledged. A request can fail before the channel is seen to end.
 	cutOff error
 	// unconfirmed has the batches that are stored, and that a lost channel has kept from being removed for certain.
@@ -69,11 +69,10 @@ func (t *transfer) run(stop context.Context, conn *amqp091.Conn, draft *archive.
 	writer := draft.NewQueueWriter(ctx, t.queue.Vhost, t.queue.Name, segment.WriterOptions{FirstSequence: first, OnStored: t.batches.addSegment, Retry: t.persist})
 	defer writer.Abort()
 	t.in = &receiver{
-		queue: t.facts.Queue.Queue, version: t.facts.Version, method: t.method, tracker: t.tracker,
+		queue: t.facts.Queue.Queue, version: t.facts.Version, protocol: t.protocol, method: t.method, tracker: t.tracker,
 		writer: writer, meter: t.queue.Events.Meter(event.Read), wake: wait.NewSignal(),
 	}
-	var err error
-	if t.channel, err = openConsumer(ctx, conn, t.facts, t.method, t.in); err != nil {
+	if err := t.open(ctx, conn); err != nil {
 		return short, err
 	}
 	defer context.AfterFunc(stop, func() { end(t.awaitStop(ctx, stop)) })()
@@ -90,11 +89,10 @@ func (t *transfer) run(stop context.Context, conn *amqp091.Conn, draft *archive.
 	t.batches.close()
 	committing.Wait()
 	t.in.close()
-	if t.in.progress().sawConverted {
-		short = cmp.Or(short, converted)
-	}
 	if err := cmp.Or(commitErr, t.channel.Err(), takeErr, t.cutOff); err != nil {
-		t.channel.abandon()
+		if t.channel.abandon(); t.failedToConvert(err) {
+			err = errOtherProtocol
+		}
 		return short, err
 	}
 	if err := t.channel.finish(ctx); err != nil || stop.Err() == nil {
@@ -105,6 +103,22 @@ func (t *transfer) run(stop context.Context, conn *amqp091.Conn, draft *archive.
 	progress.InFlight, progress.Attempts = t.tracker.InFlight(0, false), 0
 	t.entry.Drain = &progress
 	return short, cmp.Or(t.backup.commit(ctx, t.entry), context.Cause(stop))
+}
+
+func (t *transfer) open(ctx context.Context, conn *amqp091.Conn) (err error) {
+	if t.protocol == manifest.OverAMQP {
+		t.channel, err = openChannel(ctx, conn, t.facts, t.method, t.in)
+		return err
+	}
+	if t.channel, err = openLink(ctx, conn, t.facts, t.in); t.protocol != undecided {
+		return err
+	}
+	if t.sizer.startWithOne(); err != nil {
+		// Unless the queue is out of reach altogether, something in between lets only AMQP 0-9-1 through.
+		_, err = conn.Inspect(ctx, t.queue.Name)
+		return cmp.Or(err, errOtherProtocol)
+	}
+	return nil
 }
 
 // awaitStop returns the cause of the stop, once there has been time to store the messages in flight.
@@ -166,14 +180,23 @@ func (t *transfer) commitAll(ctx context.Context, writer *segment.Writer) error 
 
 // commit writes a manifest that has the batch, and only then acknowledges the batch.
 func (t *transfer) commit(ctx context.Context, b batch, segments []manifest.Segment) error {
+	if t.failedToConvert(cmp.Or(t.channel.Err(), b.cutOff)) && !t.holdsLastDelivery() {
+		return errOtherProtocol // The batch is back in the queue, and will be stored whole.
+	}
+	if t.protocol != manifest.OverAMQP {
+		t.entry.Protocol = manifest.OverAMQP10
+	}
 	inFlight := t.tracker.InFlight(b.through, b.last)
+	// This counts later deliveries too, because the manifest no longer has the digests that they matched.
+	doubtful := t.tracker.Doubtful()
 	t.entry.Segments = append(t.entry.Segments, segments...)
-	t.entry.MaybeTwice += b.doubtful
+	t.entry.MaybeTwice, t.doubtful = t.entry.MaybeTwice+doubtful-t.doubtful, doubtful
 	t.cutOff = cmp.Or(t.cutOff, b.cutOff)
 	record := func() manifest.Queue {
 		inFlight[len(inFlight)-1].Returned = t.isCutOff()
 		progress := *t.entry.Drain
 		progress.InFlight, progress.Attempts = append(t.unconfirmed[:len(t.unconfirmed):len(t.unconfirmed)], inFlight...), 0
+		progress.Protocol = cmp.Or(t.protocol, manifest.OverAMQP10)
 		progress.Returns = max(b.returns, t.in.progress().returns) + 1
 		t.entry.Drain = &progress
 		return t.entry

@@ -21,8 +21,8 @@ func DecideDrain(f Facts, attempts int64) Verdict {
 		}
 	}
 	v.Method.AMQP10 = f.AMQP10 && !v.Method.Get
-	if v.Refusal = cmp.Or(v.Refusal, f.lockRefusal()); v.Refusal == nil && !f.Forced {
-		v.Refusal = cmp.Or(f.conversionRefusal(v.Method), f.drainLimitRefusal(attempts))
+	if v.Refusal = cmp.Or(v.Refusal, f.lockRefusal(), f.conversionRefusal(v.Method)); v.Refusal == nil && !f.Forced {
+		v.Refusal = f.drainLimitRefusal(attempts)
 	}
 	return v
 }
@@ -31,8 +31,11 @@ func (f Facts) conversionRefusal(m Method) *Refusal {
 	if !f.AMQP10 || m.AMQP10 {
 		return nil
 	}
-	return risk(reason.QueueConverted, "Move the messages to a queue that is not auto-delete",
-		"the queue gets AMQP 1.0 messages, but it is auto-delete, so only AMQP 0-9-1 can drain it. Their only copy would lack their subject, footer and some types")
+	return &Refusal{
+		Code:   reason.QueueConverted,
+		Cause:  "the queue gets AMQP 1.0 messages, but it is auto-delete, so only AMQP 0-9-1 can drain it. Their only copy would lack their subject, footer and some types",
+		Remedy: "Move the messages to a queue that is not auto-delete",
+	}
 }
 
 func (f Facts) drainLimitRefusal(attempts int64) *Refusal {
