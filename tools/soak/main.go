@@ -81,6 +81,14 @@ func (s *soak) runCycle(ctx context.Context, number int) error {
 	c.addTo(s.summary)
 	s.parked.addTo(s.summary)
 	fmt.Fprintf(s.out, "cycle %3d ok in %4.1f s: %s\n%22s: %s\n", number, time.Since(start).Seconds(), c, "parked queue", s.parked)
+	if number%drainEvery == 0 {
+		d := drawDrain(s.rig, random, number)
+		if err := d.run(ctx, x); err != nil {
+			return explain(err, number)
+		}
+		s.summary.drains.add(d.outcome, d.moved, d.backup.fault.conditions())
+		fmt.Fprintf(s.out, "%22s: %s\n", "drain", d)
+	}
 	return os.RemoveAll(x.dir)
 }
 

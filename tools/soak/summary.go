@@ -16,7 +16,7 @@ const (
 )
 
 // A summary counts how runs ended, under each condition that they met.
-type summary struct{ backups, secondRuns, parked, restores table }
+type summary struct{ backups, secondRuns, parked, drains, restores table }
 
 // A table has a row for each condition. A run counts in every row that it met.
 type table map[string]*row
@@ -27,7 +27,7 @@ type row struct {
 }
 
 func newSummary() *summary {
-	return &summary{backups: table{}, secondRuns: table{}, parked: table{}, restores: table{}}
+	return &summary{backups: table{}, secondRuns: table{}, parked: table{}, drains: table{}, restores: table{}}
 }
 
 func (t table) add(result outcome, messages int, conditions []string) {
@@ -46,6 +46,7 @@ func (s *summary) print(out io.Writer) error {
 	s.backups.print(w, "Backups")
 	s.secondRuns.print(w, "Their second runs, after a fault")
 	s.parked.print(w, "Backups of the parked queue")
+	s.drains.print(w, "First runs of drains")
 	s.restores.print(w, "Restores")
 	return w.Flush()
 }
