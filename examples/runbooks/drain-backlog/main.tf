@@ -1,0 +1,48 @@
+# Gets a backlog off the broker, and puts it back later. It works at any depth,
+# and during a memory or disk alarm.
+#
+#   terraform apply -var queue=orders.dead -var name=backlog-1
+#   terraform apply -var queue=orders.dead -var name=backlog-1 -var put_back=true
+#
+# The first apply REMOVES the messages. If it fails, apply again with the same name.
+
+variable "name" {
+  description = "The backup's id. Only a new name drains the queue again."
+  type        = string
+}
+
+variable "vhost" {
+  type    = string
+  default = "/"
+}
+
+variable "queue" {
+  type = string
+}
+
+variable "put_back" {
+  description = "Publish the messages to their queue again, behind any that it has now."
+  type        = bool
+  default     = false
+}
+
+resource "rabbitmqbackup_backup" "backlog" {
+  backup_id           = var.name
+  queues              = { vhosts = [var.vhost], include = [var.queue] }
+  drain               = [var.queue]
+  include_definitions = false
+}
+
+resource "rabbitmqbackup_restore" "backlog" {
+  count = var.put_back ? 1 : 0
+
+  backup_id         = rabbitmqbackup_backup.backlog.id
+  manifest_checksum = rabbitmqbackup_backup.backlog.manifest_checksum
+
+  restore_definitions = false
+  on_nonempty_queue   = "append"
+}
+
+output "drained_messages" {
+  value = rabbitmqbackup_backup.backlog.drained_messages
+}
