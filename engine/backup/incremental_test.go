@@ -243,7 +243,9 @@ func TestACycleRefersToThePreviousOne(t *testing.T) {
 		f.awaitRunning(t, int64(s.count))
 		s.grow(t, 1)
 	}
-	f.awaitManifest(t, func(m *manifest.Manifest) bool { return m.BackupID != f.job.BackupID && m.TotalMessages == int64(s.count) })
+	f.awaitManifest(t, func(m *manifest.Manifest) bool {
+		return m.BackupID != f.job.BackupID && m.TotalMessages == int64(s.count)
+	})
 	m := stop()
 	f.wantEntries(t, m, s.Name, s.Read(t))
 	if referred := m.Referred(); referred.Messages < 2 || !slices.Equal(referred.Holders, []string{f.job.BackupID}) {

@@ -372,3 +372,24 @@ func TestJournalKeepsTheOrderWhileItsWindowsChange(t *testing.T) {
 		wantSequence(t, queue, r.journalOf(t, queue).numbers, sequence(len(r.sent[queue])))
 	}
 }
+
+func TestJournalReportsAnAMQP10PublisherThatNamesItsQueue(t *testing.T) {
+	t.Parallel()
+	r := newRecording(t, testbed.Source(t), bothTypes...)
+	conn, err := amqp10.Dial(t.Context(), "amqp://"+testbed.Addr(r.Broker.AMQPPort), &amqp10.ConnOptions{
+		HostName: "vhost:" + r.Name, SASLType: amqp10.SASLTypePlain(r.job.Source.ManagementUsername, r.job.Source.ManagementPassword.Reveal()),
+	})
+	must(t, err)
+	defer func() { _ = conn.Close() }()
+	session, err := conn.NewSession(t.Context(), nil)
+	must(t, err)
+	for _, address := range []string{amqp10test.Queue(testbed.Classic), "/exchanges/" + recordedExchange + "/" + testbed.Quorum} {
+		_, err = session.NewSender(t.Context(), address, nil)
+		must(t, err)
+	}
+	stop := r.record(t)
+	r.await(t, testbed.Classic, func(q manifest.JournaledQueue) bool { return len(q.Gaps) > 0 })
+	stop()
+	r.wantAccounted(t, testbed.Classic, reason.DefaultExchange)
+	r.wantAccounted(t, testbed.Quorum)
+}

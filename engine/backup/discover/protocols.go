@@ -36,7 +36,7 @@ func NewProtocols(b *Broker, named []string, history ProtocolHistory, log *slog.
 	}
 	return &Protocols{
 		native: b.Version.SpeaksAMQP10(), named: named, history: history, log: log,
-		publishers: &publishers{client: b.Client.Management, warn: warn, listsLinks: b.Version.AtLeast(4, 1), fed: map[string]map[string]bool{}},
+		publishers: &publishers{client: b.Client.Management, warn: warn, listsLinks: b.Version.AtLeast(4, 1), fed: map[string]map[string]feeding{}},
 	}, nil
 }
 
@@ -45,7 +45,7 @@ func (p *Protocols) WantsAMQP10(ctx context.Context, q Queue) bool {
 	if !p.native {
 		return false
 	}
-	if config.MatchAny(p.named, q.Name) || p.publishers.feed(ctx, q) {
+	if config.MatchAny(p.named, q.Name) || p.publishers.feed(ctx, q, publishersLifetime).fed {
 		return true
 	}
 	needed, err := p.history.NeededAMQP10(ctx, q.Vhost, q.Name)
@@ -55,4 +55,10 @@ func (p *Protocols) WantsAMQP10(ctx context.Context, q Queue) bool {
 		})
 	}
 	return needed
+}
+
+// IsAddressedDirectly reports whether an attached AMQP 1.0 publisher sends to the queue
+// by its name. No binding sees those messages, and no publish counter counts them.
+func (p *Protocols) IsAddressedDirectly(ctx context.Context, q Queue) bool {
+	return p.native && p.publishers.feed(ctx, q, DirectLifetime).directly
 }

@@ -18,6 +18,8 @@ import (
 const (
 	// publishersLifetime lets a continuous job notice a new publisher.
 	publishersLifetime = 10 * time.Minute
+	// DirectLifetime is how old the answer of [Protocols.IsAddressedDirectly] may be.
+	DirectLifetime     = 20 * time.Second
 	concurrentRequests = 8
 	namingRemedy       = "Name the queues that get AMQP 1.0 messages in backup.amqp10_queues, or the backup has those messages as the broker converts them"
 )
@@ -33,16 +35,19 @@ type publishers struct {
 	listedAt time.Time
 	// connections has names, and fed has queues, by vhost.
 	connections map[string][]string
-	fed         map[string]map[string]bool
+	fed         map[string]map[string]feeding
 }
 
-func (p *publishers) feed(ctx context.Context, q Queue) bool {
+// feeding is how attached publishers reach a queue.
+type feeding struct{ fed, directly bool }
+
+func (p *publishers) feed(ctx context.Context, q Queue, lifetime time.Duration) feeding {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if time.Since(p.listedAt) > publishersLifetime {
+	if time.Since(p.listedAt) > lifetime {
 		connections, err := p.client.AMQP10Connections(ctx)
 		if err != nil {
-			return false // An outage is the read's to report, and the next queue asks again.
+			return feeding{} // An outage is the read's to report, and the next queue asks again.
 		}
 		p.listedAt, p.connections = time.Now(), map[string][]string{}
 		clear(p.fed)
@@ -63,21 +68,21 @@ func (p *publishers) feed(ctx context.Context, q Queue) bool {
 	return fed[q.Name]
 }
 
-func (p *publishers) findFed(ctx context.Context, vhost string) (map[string]bool, error) {
+func (p *publishers) findFed(ctx context.Context, vhost string) (map[string]feeding, error) {
 	addresses, err := p.addressesIn(ctx, vhost)
-	fed := map[string]bool{}
+	fed := map[string]feeding{}
 	routes := sync.OnceValues(func() (vhostRoutes, error) { return readRoutes(ctx, p.client, vhost) })
 	for _, address := range addresses {
 		switch t := parseTarget(address); {
 		case t.queue != "":
-			fed[t.queue] = true
+			fed[t.queue] = feeding{fed: true, directly: true}
 		case t.exchange != "":
 			r, err := routes()
 			if err != nil {
 				return fed, err
 			}
 			for _, queue := range r.queuesOf(t) {
-				fed[queue] = true
+				fed[queue] = feeding{fed: true, directly: fed[queue].directly}
 			}
 		case address != "/management":
 			p.warn(fmt.Sprintf("vhost %q has an AMQP 1.0 publisher that addresses each message itself, so the broker does not show which queues it feeds. %s", vhost, namingRemedy))

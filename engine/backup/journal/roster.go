@@ -12,6 +12,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 // definitionsInterval keeps an estate whose queues come and go from filling the backup with definitions.
@@ -66,7 +67,7 @@ func (r *roster) begin(ctx context.Context) error {
 		return err
 	}
 	r.apply(found, asked, err == nil)
-	r.chooseProtocols(ctx, found)
+	r.watchAMQP10(ctx, found)
 	r.redefined = wait.NewSignal() // The run has just stored the definitions.
 	return nil
 }
@@ -103,16 +104,26 @@ func (r *roster) keep(ctx context.Context, reading *readers, measures *measurer)
 		}
 		failing = err != nil
 		if r.apply(found, asked, !failing); !failing {
-			r.chooseProtocols(ctx, found)
+			r.watchAMQP10(ctx, found)
 		}
 	}
 }
 
-// chooseProtocols moves a queue to AMQP 1.0 at the first sign that it is fed that way.
-func (r *roster) chooseProtocols(ctx context.Context, found []companion.State) {
+// watchAMQP10 moves a queue to AMQP 1.0 at the first sign that it is fed that way, and
+// records a gap while such a publisher passes the queue's bindings by.
+func (r *roster) watchAMQP10(ctx context.Context, found []companion.State) {
 	for _, state := range found {
-		q := r.byKey[manifest.QueueKey(state.Queue.Vhost, state.Queue.Name)]
-		if !q.fedOverAMQP10 && state.Journaled() && r.config.Protocols.WantsAMQP10(ctx, discover.Queue{Queue: state.Queue}) {
+		if !state.Journaled() {
+			continue
+		}
+		q, declared := r.byKey[manifest.QueueKey(state.Queue.Vhost, state.Queue.Name)], discover.Queue{Queue: state.Queue}
+		if r.config.Protocols.IsAddressedDirectly(ctx, declared) {
+			r.appender.locked(func() {
+				unseenSince := q.state.Counters.Until - discover.DirectLifetime.Milliseconds()
+				q.addGap(manifest.Gap{Range: manifest.Range{First: unseenSince, Last: r.appender.clock.now()}, Code: reason.DefaultExchange})
+			})
+		}
+		if !q.fedOverAMQP10 && r.config.Protocols.WantsAMQP10(ctx, declared) {
 			r.appender.locked(func() { q.fedOverAMQP10, q.state.AMQP10 = true, true })
 		}
 	}
