@@ -149,16 +149,21 @@ func TestADrainRespectsTheApplication(t *testing.T) {
 	const depth, held = 50, 4
 	_, err := f.Channel(t).QueueDeclare("auto-delete", true, true, false, false, nil)
 	must(t, err)
+	f.Declare(t, "exclusive", testbed.Classic, nil)
 	f.Declare(t, "shared", testbed.Classic, nil)
 	f.Declare(t, "single", testbed.Classic, amqp.Table{"x-single-active-consumer": true})
 	f.Declare(t, "ranked", testbed.Classic, amqp.Table{"x-max-priority": 5})
 	f.Declare(t, "overtaken", testbed.Classic, amqp.Table{"x-max-priority": 5})
-	for _, queue := range []string{"auto-delete", "shared", "single", "overtaken"} {
+	for _, queue := range []string{"auto-delete", "exclusive", "shared", "single", "overtaken"} {
 		f.Fill(t, queue, depth)
 	}
 	urgent := func(n int) amqp.Publishing { return amqp.Publishing{Body: testbed.Body(n, 16), Priority: 5} }
 	f.Publish(t, "", "ranked", 1, testbed.Numbered(1, 16))
 	f.Publish(t, "", "ranked", 1, urgent)
+	owner := f.Channel(t)
+	must(t, owner.Qos(held, 0, false))
+	_, err = owner.Consume("exclusive", "", false, true, false, false, nil)
+	must(t, err)
 	f.Hold(t, "shared", held)
 	f.Hold(t, "single", held)
 	f.onEvent = func(e event.Event) {
@@ -172,6 +177,7 @@ func TestADrainRespectsTheApplication(t *testing.T) {
 	f.WaitDepth(t, "auto-delete", 0) // It fails if the queue is gone.
 	f.wantDrained(t, m, "ranked", 2)
 	wantShort(t, m, "overtaken", reason.Overtaken)
+	wantUnread(t, m, "exclusive", "exclusive use")
 	wantUnread(t, m, "single", "single active consumer")
 	f.WaitDepth(t, "single", depth-held)
 	wantSequence(t, "the shared queue's backup", f.stored(t, m, "shared"), sequence(depth)[held:])

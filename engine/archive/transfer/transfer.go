@@ -115,6 +115,8 @@ func checkCopyable(m *manifest.Manifest) error {
 	case m.FromOriginalTool():
 		return fmt.Errorf("%w: the original rabbitmq-backup wrote the backup, so its files cannot be verified. "+
 			"Copy its folder with another tool, or take a new backup", manifest.ErrFormat)
+	case m.Status == manifest.Running && m.IsOnlyCopy():
+		return fmt.Errorf("%w, because its drain has not ended. Run its job to the end first", ErrRunning)
 	case m.Status == manifest.Running:
 		return fmt.Errorf("%w, so its manifest will change. Copy a finished cycle, or stop its job first. "+
 			"If the job was killed, start it again and then stop it", ErrRunning)

@@ -175,6 +175,8 @@ func (s *Source) giveUp(ctx context.Context, q discover.Queue, cause error) (cap
 		return capture.Record{Queue: entry}, nil
 	case entry.Drain == nil:
 		return capture.Record{}, cause
+	case len(entry.Segments) == 0 && (errors.Is(cause, broker.ErrDenied) || errors.Is(cause, broker.ErrExclusive)):
+		entry = unread // Only asking for a message shows these.
 	case errors.Is(cause, broker.ErrNotFound):
 		entry = asDeleted(entry)
 	case unread.ReasonCode == reason.QueueConverted:

@@ -16,7 +16,8 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
-var errNearAlarm = reason.BrokerMemory.Because("the broker came near its memory alarm. Raise vm_memory_high_watermark or let the queue drain")
+var errNearAlarm = reason.BrokerMemory.Because("the broker came near its memory alarm. " +
+	"Raise vm_memory_high_watermark, or name the queue in backup.drain to move its messages off the broker")
 
 // holdGuard ends a hold that is about to do harm which no estimate foresaw.
 type holdGuard struct {

@@ -24,8 +24,8 @@ const (
 	renewalsPerLifetime, pollsPerLifetime = 3, 30
 )
 
-// ErrClaimed means that another process runs the same continuous backup.
-var ErrClaimed = errors.New("the continuous backup is running elsewhere")
+// ErrClaimed means that another process runs the same continuous backup or drain.
+var ErrClaimed = errors.New("the backup is running elsewhere")
 
 var errHeld = fmt.Errorf("%w. Stop that job first, or choose another backup_id", ErrClaimed)
 
