@@ -14,8 +14,11 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"terraform-provider-rabbitmqbackup/engine"
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
+	"terraform-provider-rabbitmqbackup/engine/archive/export"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest/timeline"
 	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/backup/follow"
@@ -199,6 +202,14 @@ func TestAWindowHasExactlyTheMessagesThatArrivedInIt(t *testing.T) {
 	for _, queue := range queues {
 		wantSame(t, queue, byPublisher(s.target.Drain(t, queue, 4*each)), byPublisher(slices.Concat(first[queue], second[queue])))
 	}
+
+	var lines strings.Builder
+	exported, err := engine.Export(t.Context(), engine.ExportRequest{Job: config.Job{BackupID: s.job.BackupID, Storage: s.job.Storage}, Output: &lines, Options: export.Options{
+		Queues: []string{"topic", "expiring"}, Window: manifest.Window{Field: config.ArrivedAt, Start: &start, End: &end},
+	}}, event.Observer{})
+	must(t, err)
+	want(t, "exported lines", strings.Count(lines.String(), "\n"), 4*each)
+	wantWords(t, fmt.Sprint(exported.Warnings), `"expiring"`, "is not journaled")
 
 	// Into the live queue, which has a consumer and is still journaled, and shares its exchange with another queue.
 	source.Declare(t, "neighbour", testbed.Classic, nil)

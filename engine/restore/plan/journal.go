@@ -87,7 +87,8 @@ func (c journalCheck) warnOfBases(queues []*Queue) {
 	c.warnOf(where(func(a *timeline.Account) bool { return a.Basis == timeline.FromStart }),
 		"these queues begin at time_window_start, so they lack any older message that was still being retried or waited behind higher priorities")
 	c.warnOf(where(func(a *timeline.Account) bool {
-		return a.StartTooLate || a.Basis == timeline.FromStream && c.settings.TimeWindowStart != nil
+		hasSnapshotOnly := a.Basis == timeline.FromStream || a.Basis == timeline.NoJournal && a.From != 0
+		return a.StartTooLate || hasSnapshotOnly && c.settings.TimeWindowStart != nil
 	}),
 		"time_window_start does not apply to these queues, because they held older messages at as_of. For the arrivals alone, use time_field: arrived_at")
 	c.warnOf(where(func(a *timeline.Account) bool { return a.Basis == timeline.Deleted }),
