@@ -118,6 +118,7 @@ linters:
           files: ["${config-path}/engine/backup/**", "!$test"]
           allow:
             - terraform-provider-rabbitmqbackup/engine/backup
+            - terraform-provider-rabbitmqbackup/engine/restore/routing
             - terraform-provider-rabbitmqbackup/engine/definitions
             - terraform-provider-rabbitmqbackup/engine/archive
             - terraform-provider-rabbitmqbackup/engine/checkpoint

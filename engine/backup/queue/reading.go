@@ -127,7 +127,7 @@ func (r *reading) take(ctx context.Context, conn *amqp091.Conn) error {
 	events.Emit(event.Event{Kind: event.Released, Duration: outcome.Held})
 	raisedAlarm, readErr := r.guard.end(), err
 	var token string
-	if watch != nil && err == nil {
+	if watch != nil && err == nil && !outcome.Unrotated {
 		token = rand.Text()
 	}
 	if err = cmp.Or(r.recordOutcome(ctx, conn, token, err), err); err == nil && token != "" {
@@ -340,7 +340,9 @@ type history struct {
 	displaced int64
 }
 
-var effectReordered = reason.Reordered.Because("a read ended before the end of the queue, so the order of the queue's messages may have changed")
+func reordered() reason.Reason {
+	return reason.Reordered.Because("a read ended before the end of the queue, so the order of the queue's messages may have changed")
+}
 
 // displacedIn is 0 once the application has consumers, which may have taken any of the messages.
 func (h *history) displacedIn(state broker.QueueState) int64 {
@@ -352,8 +354,8 @@ func (h *history) displacedIn(state broker.QueueState) int64 {
 
 // allEffects includes a rotation that was left for a read which did not happen.
 func (h *history) allEffects() []reason.Reason {
-	if h.displaced > 0 && !slices.Contains(h.effects, effectReordered) {
-		return append(h.effects, effectReordered)
+	if h.displaced > 0 && !slices.Contains(h.effects, reordered()) {
+		return append(h.effects, reordered())
 	}
 	return h.effects
 }
@@ -378,7 +380,7 @@ func (h *history) add(log *slog.Logger, outcome hold.Result, raisedAlarm bool, r
 	report(outcome.Dropped > 0, reason.MessagesDropped.Because(
 		"%d messages were on their last delivery and could not be published back (%v), so the broker has dropped or dead-lettered them",
 		outcome.Dropped, outcome.Failure))
-	report(outcome.Rotated && !errors.Is(readErr, broker.ErrNotFound), effectReordered)
+	report(outcome.Rotated && !errors.Is(readErr, broker.ErrNotFound), reordered())
 	report(raisedAlarm, reason.MemoryAlarm.Because(
 		"the broker reached its memory alarm during the read. The alarm blocks every publisher until memory is freed"))
 }

@@ -10,7 +10,7 @@ import (
 	codec "terraform-provider-rabbitmqbackup/engine/message/amqp10"
 )
 
-// maxDescription cuts the stack traces that the broker sends, which can quote a message.
+// maxDescription keeps an error readable.
 const maxDescription = 600
 
 var (
@@ -34,8 +34,9 @@ func refusalIn(field codec.Encoded) error {
 }
 
 func (r *refusal) Error() string {
-	// What follows the first line is a stack trace, whose arguments can be a message's content.
+	// A crash is described by a stack trace, whose binaries can be a message's content.
 	line, _, _ := strings.Cut(r.description, "\n")
+	line, _, _ = strings.Cut(line, "<<")
 	return fmt.Sprintf("the broker says %s: %.*s", r.condition, maxDescription, line)
 }
 

@@ -4,6 +4,7 @@ package amqp10test
 import (
 	"bytes"
 	"context"
+	"maps"
 	"net/url"
 	"strings"
 	"testing"
@@ -115,9 +116,7 @@ func WantSame(tb testing.TB, got, want []*amqp.Message, ignored ...string) {
 	visible := func(messages []*amqp.Message) (all [][]any) {
 		for _, m := range messages {
 			annotations := map[any]any{}
-			for key, value := range m.Annotations {
-				annotations[key] = value
-			}
+			maps.Copy(annotations, m.Annotations)
 			for _, key := range append(ignored, "x-delivery-count", "x-acquired-count") {
 				delete(annotations, key)
 			}
