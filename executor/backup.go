@@ -87,7 +87,7 @@ func (b *backupCommand) take(ctx context.Context, job config.Job) error {
 			if result, err = engine.Backup(ctx, engine.BackupRequest{Job: job}, observer); err != nil {
 				return outcome{}, err
 			}
-			m := result.Manifest.Accepting(job.Backup.AllowPartialQueues)
+			m := result.Manifest
 			return outcome{completed: time.UnixMilli(m.CompletedAt), manifest: m}, partialError(m)
 		},
 	})
@@ -100,7 +100,7 @@ func (b *backupCommand) take(ctx context.Context, job config.Job) error {
 		}
 		return err
 	}
-	return cmp.Or(b.printResult(result, job.Backup), err)
+	return cmp.Or(b.printResult(result), err)
 }
 
 // partialError returns errPartial for a backup that is partial for more than its accepted queues.
@@ -122,7 +122,7 @@ func partialError(m *manifest.Manifest) error {
 	return fmt.Errorf("%w: %s", errPartial, strings.Join(lacks, ", and "))
 }
 
-func (b *backupCommand) printResult(result *backup.Result, settings config.Backup) error {
+func (b *backupCommand) printResult(result *backup.Result) error {
 	m := result.Manifest
 	report := newManifestReport(m, m.BackupID, result.Checksum)
 	report.AlreadyFinished, report.LastGoodCopies = result.AlreadyFinished, result.LastGoodCopies
@@ -134,7 +134,7 @@ func (b *backupCommand) printResult(result *backup.Result, settings config.Backu
 		page.Linef("Backup %s is %s: %s from %s, %s stored%s, in %s.", m.BackupID, m.Status,
 			terminal.Count(m.TotalMessages, "message"), terminal.Count(len(m.Queues), "queue"), terminal.Size(m.TotalBytes), referredShare(m), backupDuration(m))
 		page.Linef("Manifest checksum: %s", result.Checksum)
-		addCaveats(&page, m.Accepting(settings.AllowPartialQueues))
+		addCaveats(&page, m)
 		page.List("Last good copies", result.LastGoodCopies.Lines())
 		if result.AlreadyFinished || !b.sharesScreen(formatText) {
 			page.List("Warnings", m.Warnings)
@@ -150,7 +150,7 @@ func (b *backupCommand) plan(ctx context.Context, job config.Job) error {
 			return err
 		}
 		if plan.Finished != nil {
-			return cmp.Or(b.printResult(plan.Finished, job.Backup), partialError(plan.Finished.Manifest.Accepting(job.Backup.AllowPartialQueues)))
+			return cmp.Or(b.printResult(plan.Finished), partialError(plan.Finished.Manifest))
 		}
 		if err := b.format.print(b.stdout, plan, planPage(plan).Print); err != nil {
 			return err

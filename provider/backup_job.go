@@ -229,7 +229,7 @@ func (b backupJob) take(ctx context.Context, c *client, show func(line string), 
 
 // reportResult adds the warnings about a finished backup, or an error if it is not acceptable.
 func (b backupJob) reportResult(result *backup.Result, diags *diag.Diagnostics) {
-	m := result.Manifest.Accepting(b.AllowPartialQueues)
+	m := result.Manifest
 	warnList(diags, "Last good copies of the queues that fall short", result.LastGoodCopies.Lines())
 	warnList(diags, "The backup is the only copy of the drained messages", m.DrainRemarks())
 	warnList(diags, "The backup affected its source", m.Effects())

@@ -81,11 +81,10 @@ func (u *uploader) store(ctx context.Context, batch []*spooledSegment) error {
 	for len(batch) > 0 && ctx.Err() == nil {
 		created, createErr := u.create(ctx, batch)
 		for _, segment := range batch[:created] {
-			u.stored = append(u.stored, segment.Segment)
-			if u.onStored != nil {
-				if err := u.onStored(segment.Segment); err != nil {
-					return err
-				}
+			if u.onStored == nil {
+				u.stored = append(u.stored, segment.Segment)
+			} else if err := u.onStored(segment.Segment); err != nil {
+				return err
 			}
 		}
 		batch = batch[created:]

@@ -25,7 +25,7 @@ type WriterOptions struct {
 	// Without it the spool grows, so that slow storage never keeps messages hidden for longer.
 	Throttle bool
 	// OnStored is called with each segment once it is durable, in order, from
-	// another goroutine. An error fails the writer.
+	// another goroutine. An error fails the writer. The writer then keeps no list of its own.
 	OnStored func(manifest.Segment) error
 	// Retry, if set, makes each upload, and may repeat it. Calls may overlap.
 	Retry func(ctx context.Context, upload func() error) error
@@ -102,8 +102,8 @@ func (w *Writer) EndSegment() {
 // Failed is closed once the writer has failed or ended. Close gives the cause.
 func (w *Writer) Failed() <-chan struct{} { return w.ctx.Done() }
 
-// Close stores what remains and returns the segments in order. With an error
-// they are those stored before it: the start of the queue, without gaps.
+// Close stores what remains and returns the segments in order, unless OnStored took them.
+// With an error they are those stored before it: the start of the queue, without gaps.
 func (w *Writer) Close() ([]manifest.Segment, error) {
 	err := w.finish()
 	return w.uploads.stored, err

@@ -104,7 +104,7 @@ func TestAnIdleSegmentRotatesOnTime(t *testing.T) {
 		at.AppendAll(t, w, at.Messages(1))
 		at.WantEqual(t, "sequence", await(t, stored).Sequence, sequence)
 	}
-	at.WantEqual(t, "segments", len(at.Must(w.Close())), 2)
+	at.WantEqual(t, "segments that the writer keeps too", len(at.Must(w.Close())), 0)
 }
 
 func TestASegmentsSummaryDescribesItsRecords(t *testing.T) {

@@ -50,6 +50,8 @@ type follower struct {
 	// slots apply max_concurrent_queues to streams that are catching up. The others cost little.
 	slots   *semaphore.Weighted
 	changed wait.Signal
+	// full makes watch look at once.
+	full wait.Signal
 
 	mu sync.Mutex
 	// A stream moves from readers to finished when it is no longer followed.
@@ -64,7 +66,7 @@ func Run(ctx context.Context, c Config, finished []manifest.Queue, streams []cap
 	defer stop()
 	f := &follower{
 		config: c, stop: stop, finished: finished, readers: map[string]*stream.Reader{},
-		slots: semaphore.NewWeighted(int64(c.Settings.MaxConcurrentQueues)), changed: wait.NewSignal(),
+		slots: semaphore.NewWeighted(int64(c.Settings.MaxConcurrentQueues)), changed: wait.NewSignal(), full: wait.NewSignal(),
 	}
 	readers := make([]*stream.Reader, len(streams))
 	for i, s := range streams {
@@ -145,6 +147,9 @@ func (f *follower) rewriteManifest(ctx context.Context) error {
 			f.stop()
 			return err
 		}
+		if isFull(f.config.Running.current(), f.config.Pace.CycleSegments) {
+			f.full.Send()
+		}
 	}
 }
 
@@ -167,7 +172,13 @@ func (f *follower) watch(ctx context.Context, listed []discover.Queue) error {
 	for _, q := range listed {
 		defined[q.Key()] = q.IsStream()
 	}
-	for wait.For(ctx, c.Pace.LookEvery) == nil {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-f.full:
+		case <-time.After(c.Pace.LookEvery):
+		}
 		added, replaced, err := f.findNew(ctx, defined)
 		if errors.Is(err, management.ErrTokenExpired) {
 			return err // Going on would miss every new stream.
@@ -189,7 +200,6 @@ func (f *follower) watch(ctx context.Context, listed []discover.Queue) error {
 			f.group.Go(func() error { return f.follow(ctx, q, reader) })
 		}
 	}
-	return nil
 }
 
 // findNew returns the selected streams that are not in the backup, and whether a new stream has

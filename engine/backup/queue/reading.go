@@ -313,7 +313,8 @@ func (r *reading) store() (record capture.Record, err error) {
 		record.Status = manifest.Truncated
 	}
 	if r.writer != nil {
-		record.Segments, err = r.writer.Close()
+		_, err = r.writer.Close()
+		record.Segments = r.stored
 	}
 	if r.queue.Type == config.Quorum {
 		record.Account = new(r.account)
