@@ -14,7 +14,9 @@ func TestAStoppedJournalGoesOnAndShowsItsGaps(t *testing.T) {
 	port := testbed.FreePort(t)
 	s.export("PORT", port)
 	s.write("backup.yaml", backupYAML+`backup: {stop_at_current_depth: false, journal: {queues: [orders]}}
-metrics: {port: ${PORT}, bind_address: 127.0.0.1}
+metrics:
+  port: ${PORT}
+  bind_address: 127.0.0.1
 `)
 	page := "http://" + testbed.Addr(port) + "/metrics"
 	sample := func(name string) string { return queueSample(name, source, "orders", "classic") }
@@ -23,6 +25,7 @@ metrics: {port: ${PORT}, bind_address: 127.0.0.1}
 	source.Publish(t, "amq.direct", "orders", 5, testbed.Numbered(0, 0))
 	awaitPage(t, page, sample("journal_messages_total")+"5\n")
 	awaitPage(t, page, sample("journal_lag_messages")+"0\n")
+	p.awaitLog("following streams")
 	p.signal(syscall.SIGTERM)
 	p.wait(0, "Backup live is complete")
 
@@ -31,7 +34,7 @@ metrics: {port: ${PORT}, bind_address: 127.0.0.1}
 	awaitPage(t, page, `reason="unbound"`)
 	awaitPage(t, page, sample("journal_messages_total")+"0\n")
 	s.run("describe -p backups -b live.cycle-2", 0, "running", "UNTIL", "Gaps in the journal", "(unbound)")
-	awaitPage(t, page, sample("hold_seconds"))
+	p.awaitLog("following streams")
 	p.signal(syscall.SIGTERM)
 	p.wait(0, "Backup live.cycle-2 is complete", "Gaps in the journal")
 }
