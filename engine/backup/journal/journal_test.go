@@ -10,54 +10,61 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
-// The companion is a list from which acknowledgements remove a prefix, and the job may die at any step.
+// model is a companion, from whose list acknowledgements remove a prefix, and a job that may die at any step.
+type model struct {
+	digests             []uint16
+	head, everDelivered int
+	durable             tail
+	stored              []int
+	// exact is false once more acknowledgements may have been lost than a tail allows for.
+	exact bool
+}
+
+func (t tail) clone() tail { return tail{Last: t.Last, Heads: slices.Clone(t.Heads)} }
+
+// run lasts until the job dies or has had every message.
+func (m *model) run(t *rapid.T, steps ...string) {
+	live, s, first := m.durable.clone(), &session{consumer: &sharedConsumer{}, window: int64(len(m.digests))}, m.head
+	for lostAcks, step := 0, ""; step != "die after commit" && !s.mismatched && first+int(s.delivered) < len(m.digests); {
+		var spooled []int
+		next := first + int(s.delivered)
+		for end := min(next+rapid.IntRange(1, 6).Draw(t, "deliveries"), len(m.digests)); next < end; next++ {
+			if s.admit(&live, next < m.everDelivered, m.digests[next]) {
+				spooled = append(spooled, next)
+				live.add(m.digests[next])
+			}
+			m.everDelivered = max(m.everDelivered, next+1)
+		}
+		if step = rapid.SampledFrom(steps).Draw(t, "step"); step == "die before commit" {
+			return
+		}
+		tag := s.tagThrough(live.holdLast())
+		m.stored, m.durable = append(m.stored, spooled...), live.clone()
+		if step != "ack" {
+			lostAcks++
+			m.exact = m.exact && lostAcks+len(live.Heads) <= maxHeads
+		} else if tag != 0 {
+			m.head, s.acknowledged = first+int(tag), tag
+		}
+	}
+}
+
 func TestTailNeverDropsAMessageAndDoublesOnlyIdenticalOnes(t *testing.T) {
 	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		const count = 40
-		distinct := rapid.Bool().Draw(t, "distinct")
-		digests := rapid.SliceOfN(rapid.Uint16Range(0, 2), count, count).Draw(t, "digests")
-		for i := range digests {
-			if distinct {
-				digests[i] = uint16(i)
-			}
+		m := model{exact: rapid.Bool().Draw(t, "distinct"), digests: rapid.SliceOfN(rapid.Uint16Range(0, 2), count, count).Draw(t, "digests")}
+		for i := 0; m.exact && i < count; i++ {
+			m.digests[i] = uint16(i)
 		}
-		var durable tail
-		var stored []int
-		head, everDelivered := 0, 0
-		for deaths := rapid.IntRange(0, 8).Draw(t, "deaths"); len(stored) == 0 || stored[len(stored)-1] < count-1 || deaths >= 0; deaths-- {
-			live, s, first := tail{Last: durable.Last, Heads: slices.Clone(durable.Heads)}, &session{consumer: &sharedConsumer{}, window: count}, head
-			for lostAcks, alive := 0, true; alive; {
-				var spooled []int
-				for range rapid.IntRange(1, 6).Draw(t, "deliveries") {
-					if next := first + int(s.delivered); next < count {
-						if s.admit(&live, next < everDelivered, digests[next]) {
-							spooled = append(spooled, next)
-							live.add(digests[next])
-						}
-						everDelivered = max(everDelivered, next+1)
-					}
-				}
-				step := "ack"
-				if deaths > 0 {
-					step = rapid.SampledFrom([]string{"ack", "lose ack", "die before commit", "die after commit"}).Draw(t, "step")
-				}
-				if step == "die before commit" {
-					break
-				}
-				through := live.holdLast()
-				stored, durable = append(stored, spooled...), tail{Last: live.Last, Heads: slices.Clone(live.Heads)}
-				if tag := s.tagThrough(through); step == "ack" && tag != 0 {
-					head, s.acknowledged = first+int(tag), tag
-				} else if step != "ack" {
-					lostAcks++
-					distinct = distinct && lostAcks+len(durable.Heads) <= maxHeads
-				}
-				alive = step != "die after commit" && !s.mismatched && first+int(s.delivered) < count
-			}
+		for range rapid.IntRange(0, 8).Draw(t, "deaths") {
+			m.run(t, "ack", "lose ack", "die before commit", "die after commit")
 		}
-		if once := slices.Compact(slices.Sorted(slices.Values(stored))); len(once) != count || distinct && len(stored) != count {
-			t.Fatalf("stored %v", stored)
+		for range 2 { // The first may only find that the tail does not fit.
+			m.run(t, "ack")
+		}
+		if once := slices.Compact(slices.Sorted(slices.Values(m.stored))); len(once) != count || m.exact && len(m.stored) != count {
+			t.Fatalf("stored %v", m.stored)
 		}
 	})
 }
