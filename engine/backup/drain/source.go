@@ -154,7 +154,7 @@ func (s *Source) Capture(ctx context.Context, task capture.Task) (record capture
 	if err == nil || ctx.Err() != nil {
 		return record, err
 	}
-	if capture.IsTransient(err) && !(answered && errors.Is(err, broker.ErrUnavailable)) {
+	if queueIsDown := answered && errors.Is(err, broker.ErrUnavailable); capture.IsTransient(err) && !queueIsDown {
 		err = capture.BrokerLost(err)
 	}
 	return s.giveUp(ctx, q, err)

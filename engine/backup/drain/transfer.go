@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -195,7 +196,7 @@ func (t *transfer) commit(ctx context.Context, b batch, segments []manifest.Segm
 	record := func() manifest.Queue {
 		inFlight[len(inFlight)-1].Returned = t.isCutOff()
 		progress := *t.entry.Drain
-		progress.InFlight, progress.Attempts = append(t.unconfirmed[:len(t.unconfirmed):len(t.unconfirmed)], inFlight...), 0
+		progress.InFlight, progress.Attempts = slices.Concat(t.unconfirmed, inFlight), 0
 		progress.Protocol = cmp.Or(t.protocol, manifest.OverAMQP10)
 		progress.Returns = max(b.returns, t.in.progress().returns) + 1
 		t.entry.Drain = &progress

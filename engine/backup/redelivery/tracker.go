@@ -103,8 +103,8 @@ func (t *Tracker) match(d digest) bool {
 	t.matchers = slices.DeleteFunc(t.matchers, func(m *matcher) bool {
 		// A batch that is back in its place would have come before a message that is in no batch.
 		// Only a quorum queue can have put it elsewhere.
-		isPast := best == unknown && !m.earlier.Behind && !(m.earlier.Returned && t.queue.Quorum)
-		return m.pending == 0 || isPast
+		mayBeElsewhere := m.earlier.Behind || m.earlier.Returned && t.queue.Quorum
+		return m.pending == 0 || best == unknown && !mayBeElsewhere
 	})
 	return best == recognised
 }
