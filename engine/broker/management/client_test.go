@@ -64,6 +64,18 @@ func TestNodeThatIsStillBootingIsAskedAgain(t *testing.T) {
 	}
 }
 
+func TestVhostThatIsDeletedDuringTheListingIsLeftOut(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `[[], {"name": "shop"}]`)
+	}))
+	defer server.Close()
+	vhosts, err := New(config.Broker{ManagementURL: server.URL}, nil).Vhosts(t.Context())
+	if len(vhosts) != 1 || vhosts[0] != "shop" || err != nil {
+		t.Errorf("Vhosts = %q, %v, want only shop", vhosts, err)
+	}
+}
+
 // gateway is a transport that answers every request with one status and Retry-After.
 type gateway struct {
 	status     int

@@ -10,6 +10,14 @@ import (
 // entry is one object of a listing, with its values as the broker wrote them.
 type entry map[string]json.RawMessage
 
+// UnmarshalJSON also takes the empty list that the broker sends for an empty object.
+func (e *entry) UnmarshalJSON(data []byte) error {
+	if string(data) == "[]" {
+		return nil
+	}
+	return json.Unmarshal(data, (*map[string]json.RawMessage)(e))
+}
+
 func (e entry) text(field string) string {
 	var text string
 	// An absent field, or one of another type, reads as "".
@@ -34,6 +42,13 @@ func (e entry) identity() string {
 }
 
 type entries []entry
+
+// UnmarshalJSON leaves out empty entries. The broker lists one for a vhost that is deleted during the request.
+func (es *entries) UnmarshalJSON(data []byte) error {
+	err := json.Unmarshal(data, (*[]entry)(es))
+	*es = slices.DeleteFunc(*es, func(e entry) bool { return len(e) == 0 })
+	return err
+}
 
 func (es entries) texts(field string) []string {
 	texts := make([]string, len(es))
