@@ -273,7 +273,9 @@ linters:
           files: ["${config-path}/engine/message/**", "!$test"]
           allow:
             - terraform-provider-rabbitmqbackup/engine/message
+            - terraform-provider-rabbitmqbackup/engine/config$
             - terraform-provider-rabbitmqbackup/engine/internal/wire
+            - terraform-provider-rabbitmqbackup/engine/terminal
           deny: *io
         amqp091-go:
           list-mode: lax

@@ -21,9 +21,13 @@ func newExportCommand(c *console) *cobra.Command {
 		Long: `Write a backup's messages as JSON lines, with no broker.
 
 A text body is in "body", and any other body is in "body_base64". Times are epoch milliseconds or
-RFC 3339, and both ends of a window are included.`,
+RFC 3339, and both ends of a window are included.
+
+A message must match each of --routing-key, --header and --message-id that is given. In a GLOB,
+* is any text and ? is one character. A dot in a header's name leads into a table.`,
 		Example: `  rabbitmq-backup export --path ./backups --backup-id latest --queue 'orders-*' | jq -r .body
   rabbitmq-backup export --path ./backups --backup-id 2027-q1 --message-id 7f3a
+  rabbitmq-backup export --path ./backups --backup-id latest --header customer_id=4711 --routing-key 'order.*'
   rabbitmq-backup export --path ./backups --backup-id 2027-q1 --output march.jsonl \
     --time-field timestamp --since 2027-03-01T00:00:00Z --until 2027-03-31T23:59:59Z`,
 		Args: onlyFlags,
@@ -66,7 +70,7 @@ func addExportFlags(cmd *cobra.Command) *export.Options {
 	}
 	flags.StringArrayVar(&options.Queues, "queue", nil, "only queues that match this `GLOB` (repeatable)")
 	flags.StringArrayVar(&options.Vhosts, "vhost", nil, "only the vhost of this `NAME` (repeatable)")
-	flags.StringArrayVar(&options.MessageIDs, "message-id", nil, "only messages with this `ID` (repeatable)")
+	addFilterFlags(cmd, &options.Messages)
 	flags.StringVar(&options.SpoolDir, "spool-dir", "", "verify segments in this `DIRECTORY`, instead of the system's temporary directory")
 	flags.Func("since", "no message before this `TIME`", instant(&options.Window.Start))
 	flags.Func("until", "no message after this `TIME`", instant(&options.Window.End))

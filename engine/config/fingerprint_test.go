@@ -17,6 +17,13 @@ func TestFingerprintForm(t *testing.T) {
 	}
 }
 
+func TestARestoreWithoutAFilterKeepsItsFingerprint(t *testing.T) {
+	const text = `[{"publish_mode":"exchange","restore_definitions":true,"time_field":"backed_up_at"}]`
+	if got, want := config.Fingerprint(config.Default().Restore), fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(text))); got != want {
+		t.Errorf("fingerprint = %s, want %s", got, want)
+	}
+}
+
 func TestOnlyDefiningSettingsChangeAFingerprint(t *testing.T) {
 	fingerprint := func(overlay string) string {
 		job := jobWith(t, config.ModeRestore, overlay)
@@ -30,6 +37,9 @@ func TestOnlyDefiningSettingsChangeAFingerprint(t *testing.T) {
 		setting("source.queues.min_messages", "1"):              true,
 		setting("backup.include_definitions", "false"):          true,
 		setting("labels.env", `""`):                             true,
+		setting("restore.messages", "{}"):                       false,
+		setting("restore.messages.headers.a", `""`):             true,
+		setting("restore.messages.routing_keys", `[""]`):        true,
 		setting("triggers.run", `"2"`):                          true,
 		setting("restore.time_window_end", "0"):                 true,
 		setting("restore.queue_mapping.a", `"b"`):               true,

@@ -78,6 +78,7 @@ type Restore struct {
 	TimeWindowEnd        *Instant             `json:"time_window_end,omitempty"   doc:"Restore no message after this time: epoch milliseconds or RFC 3339." job:"defines"`
 	TimeField            TimeField            `json:"time_field"                  doc:"The time that the window applies to: backed_up_at, timestamp (the publisher's), stored_at (streams) or arrived_at (the journal)." job:"defines"`
 	AsOf                 *Moment              `json:"as_of,omitempty" doc:"Restore what the queues held at this time, from the journal: epoch milliseconds, RFC 3339 or latest." job:"defines"`
+	Messages             MessageFilter        `json:"messages,omitzero" doc:"Restore only the messages that match every key given here. Defaults to all." job:"defines"`
 	QueueMapping         map[string]string    `json:"queue_mapping,omitempty"     doc:"New names for queues." job:"defines"`
 	VhostMapping         map[string]string    `json:"vhost_mapping,omitempty"     doc:"New names for virtual hosts." job:"defines"`
 	ExchangeMapping      map[string]string    `json:"exchange_mapping,omitempty"  doc:"New names for exchanges." job:"defines"`
@@ -135,6 +136,7 @@ func (r Restore) Validate() error {
 	}
 	oneOf(&f, "time_field", r.TimeField, BackedUpAt, PublishedAt, StoredAt, ArrivedAt)
 	r.checkAsOf(&f)
+	f.include(r.Messages.Validate("restore.messages"))
 	checkNames(&f, "queue_mapping", slices.Collect(maps.Values(r.QueueMapping)))
 	checkNames(&f, "vhost_mapping", slices.Collect(maps.Values(r.VhostMapping)))
 	checkNames(&f, "exchange_mapping", slices.Collect(maps.Values(r.ExchangeMapping)))

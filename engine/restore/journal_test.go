@@ -221,6 +221,10 @@ func TestAWindowHasExactlyTheMessagesThatArrivedInIt(t *testing.T) {
 	for _, queue := range settings.Queues.Include {
 		wantSame(t, "live "+queue, byPublisher(app.take(t, queue, 4*each)), byPublisher(slices.Concat(first[queue], second[queue])))
 	}
+	settings.Queues.Include = []string{"topic"}
+	settings.Messages = config.MessageFilter{RoutingKeys: []string{"a.*"}, Headers: map[string]string{"n": "3"}}
+	s.run()
+	wantSame(t, "chosen from the window", testbed.Numbers(app.take(t, "topic", 4)), []int{each + 3, each + 3, 2*each + 3, 2*each + 3})
 	want(t, "the neighbour's depth", source.Depth(t, "neighbour"), 0)
 	app.mu.Lock()
 	defer app.mu.Unlock()
@@ -240,7 +244,7 @@ func TestAMomentBeforeAPurgeGivesTheQueueBack(t *testing.T) {
 		count := 0
 		publish := func(n int) {
 			source.Publish(t, "shop", "k", n, func(i int) amqp.Publishing {
-				return amqp.Publishing{Body: testbed.Body(count+i, 0), Headers: amqp.Table{"z": "last", "a": "first"}, DeliveryMode: amqp.Persistent}
+				return amqp.Publishing{Body: testbed.Body(count+i, 0), MessageId: fmt.Sprint(count + i), Headers: amqp.Table{"z": "last", "a": "first"}, DeliveryMode: amqp.Persistent}
 			})
 			count += n
 		}
@@ -269,6 +273,12 @@ func TestAMomentBeforeAPurgeGivesTheQueueBack(t *testing.T) {
 		for _, name := range queues {
 			s.target.DrainInOrder(t, name, held)
 		}
+
+		// The ids are of the snapshot, of the journal, and of a message that came too late.
+		s.job.Restore.Messages.MessageIDs = []string{"7", fmt.Sprint(held - 1), fmt.Sprint(held)}
+		s.job.Restore.Queues.Include, s.job.Restore.OnNonemptyQueue = []string{testbed.Classic}, config.NonemptyAppend
+		s.run()
+		wantSame(t, "chosen from the moment", testbed.Numbers(s.target.Drain(t, testbed.Classic, 2)), []int{7, held - 1})
 	})
 }
 

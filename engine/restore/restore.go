@@ -60,7 +60,7 @@ func Run(ctx context.Context, job config.Job, store storage.Store, observer even
 		// The target has what it should, and a failure now would invite a second restore.
 		result.Warn(closeErr.Error())
 	}
-	result.Backup, result.Window = p.plan.Backup, p.plan.Window
+	result.Backup, result.Window, result.Filter = p.plan.Backup, p.plan.Window, job.Restore.Messages
 	if p.plan.Target != nil {
 		result.Target = *p.plan.Target
 	} else if job.Target != nil {

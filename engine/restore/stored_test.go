@@ -26,6 +26,8 @@ type stored struct {
 	transient bool
 	count     int
 	edit      editFunc
+	// unchangedAt is when the backup found that it need not read the queue again.
+	unchangedAt int64
 }
 
 // An editFunc changes a numbered, persistent message that came by the default exchange.
@@ -72,6 +74,9 @@ func (s *scene) save(queues ...stored) {
 		}
 		if q.queueType != "" {
 			queue.QueueType = q.queueType
+		}
+		if q.unchangedAt != 0 {
+			queue.UnchangedSince, queue.UnchangedAt = "earlier", q.unchangedAt
 		}
 		if q.status != "" {
 			queue.Status, queue.Reason = q.status, "the broker had no memory to spare"

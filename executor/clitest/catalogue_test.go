@@ -52,15 +52,18 @@ func TestExportFilters(t *testing.T) {
 	source.Publish(t, "", "audit", len(bodies), func(i int) amqp.Publishing {
 		return amqp.Publishing{
 			Body: []byte(bodies[i]), MessageId: "m" + strings.Repeat("+", i), Timestamp: time.Date(2026, 3, 1+i, 0, 0, 0, 0, time.UTC),
+			Headers: amqp.Table{"customer": int32(i % 2)},
 		}
 	})
 	s.backUp(backupYAML, "")
 
 	for flags, want := range map[string][]string{
-		"":                {"première", "base64:/wA=", "third", "0", "1"},
-		"--queue ord*":    {"0", "1"},
-		"--message-id m+": {"base64:/wA="},
-		"--until 1":       nil,
+		"":                                      {"première", "base64:/wA=", "third", "0", "1"},
+		"--queue ord*":                          {"0", "1"},
+		"--message-id m+":                       {"base64:/wA="},
+		"--header customer=0":                   {"première", "third"},
+		"--routing-key ord* --routing-key none": {"0", "1"},
+		"--until 1":                             nil,
 		"--time-field timestamp --since 2026-03-03T00:00:00Z": {"third"},
 		"--queue audit --vhost " + source.Name + " --since 1": {"première", "base64:/wA=", "third"},
 	} {
@@ -76,6 +79,8 @@ func TestExportFilters(t *testing.T) {
 		wantEqual(t, "export "+flags, got, want)
 	}
 	s.run("export -p backups -b first --queue adit", 2, `--queue: found no queue "adit"; did you mean "audit"?`)
+	s.run("export -p backups -b first --header Customer=0", 0, "matches 0 of 5 messages", `Did you mean "customer"?`)
+	s.run("export -p backups -b first --header customer=", 2, "write NAME=GLOB")
 	s.run("export -p backups -b first -o all.jsonl", 0, "exported 5 messages")
 	wantEqual(t, "lines", strings.Count(s.read("all.jsonl"), "\n"), 5)
 	wantPrivate(t, s.path("all.jsonl"))

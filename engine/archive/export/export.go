@@ -16,6 +16,8 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/archive/segment"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message/filter"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 const (
@@ -27,17 +29,17 @@ const (
 // Options says which messages to export. An empty field selects all.
 type Options struct {
 	// Queues and Vhosts select as in a [config.Selection].
-	Queues     []string        `json:"queues,omitempty"`
-	Vhosts     []string        `json:"vhosts,omitempty"`
-	Window     manifest.Window `json:"window"`
-	MessageIDs []string        `json:"message_ids,omitempty"`
-	SpoolDir   string          `json:"spool_dir,omitempty"`
+	Queues   []string             `json:"queues,omitempty"`
+	Vhosts   []string             `json:"vhosts,omitempty"`
+	Window   manifest.Window      `json:"window"`
+	Messages config.MessageFilter `json:"messages,omitzero"`
+	SpoolDir string               `json:"spool_dir,omitempty"`
 }
 
 // Result says what an export wrote.
 type Result struct {
 	Messages int64 `json:"messages"`
-	// Warnings say what the backup lacks of the selection.
+	// Warnings say what the backup lacks of the selection, and why a filter found too little.
 	Warnings []string `json:"warnings,omitempty"`
 }
 
@@ -61,9 +63,12 @@ func Write(ctx context.Context, b *archive.Backup, options Options, w io.Writer)
 	}
 
 	out := bufio.NewWriterSize(w, outputBufferBytes)
-	e := exporter{options: options, encoder: json.NewEncoder(out)}
+	e := exporter{options: options, encoder: json.NewEncoder(out), tally: filter.New(options.Messages).NewTally()}
 	e.encoder.SetEscapeHTML(false)
 	err := e.writeAll(ctx, b, e.plan(b.Manifest, selection))
+	if err == nil && !options.Messages.IsZero() {
+		e.explainFilter()
+	}
 	return e.result, cmp.Or(err, out.Flush())
 }
 
@@ -89,6 +94,7 @@ func checkSelection(m *manifest.Manifest, selection config.Selection) error {
 type exporter struct {
 	options Options
 	encoder *json.Encoder
+	tally   *filter.Tally
 	line    line
 	result  Result
 }
@@ -122,6 +128,14 @@ func (e *exporter) plan(m *manifest.Manifest, selection config.Selection) []*par
 		}
 	}
 	return parts
+}
+
+func (e *exporter) explainFilter() {
+	if cause, remedy := e.tally.WhyNone(); cause != "" {
+		e.warn("%s", terminal.Sentences(cause, remedy))
+	} else if missing := e.tally.MissingIDs(); missing != "" {
+		e.warn("%s", missing)
+	}
 }
 
 func (e *exporter) warn(format string, args ...any) {
@@ -163,9 +177,10 @@ func (e *exporter) write(ctx context.Context, part *part) error {
 		if err != nil {
 			return err
 		}
-		if !e.options.Window.For(part.queue).Contains(record) || !e.line.describe(part.queue, record, e.options.MessageIDs) {
+		if !e.options.Window.For(part.queue).Contains(record) || !e.tally.Add(record) {
 			continue
 		}
+		e.line.describe(part.queue, record)
 		if err := e.encoder.Encode(&e.line); err != nil {
 			return fmt.Errorf("write the export: %w", err)
 		}

@@ -131,8 +131,8 @@ func TestExportFilters(t *testing.T) {
 	at.WantEqual(t, "by time", bodies(Options{Window: window}), []string{"o3", "o4", "o5"})
 	at.WantEqual(t, "segments opened", opens.Load(), 2)
 	at.WantEqual(t, "by queue", bodies(Options{Queues: []string{"au*"}}), []string{"a0"})
-	at.WantEqual(t, "by id", bodies(Options{MessageIDs: []string{"id-0", "id-19"}}), []string{"o0", "o19", "a0"})
-	at.WantEqual(t, "by vhost", bodies(Options{Vhosts: []string{"/"}, MessageIDs: []string{"id-0"}}), []string{"o0"})
+	at.WantEqual(t, "by id", bodies(Options{Messages: config.MessageFilter{MessageIDs: []string{"id-0", "id-19"}}}), []string{"o0", "o19", "a0"})
+	at.WantEqual(t, "by vhost", bodies(Options{Vhosts: []string{"/"}, Messages: config.MessageFilter{MessageIDs: []string{"id-0"}}}), []string{"o0"})
 	if result := at.Must(Write(t.Context(), b, Options{}, new(bytes.Buffer))); !slices.ContainsFunc(result.Warnings, func(w string) bool {
 		return strings.Contains(w, other.Reason)
 	}) {
@@ -153,7 +153,7 @@ func FuzzLine(f *testing.F) {
 	f.Fuzz(func(t *testing.T, encoded, body []byte) {
 		for _, kind := range []message.Kind{message.FromQueue, message.FromStream} {
 			var l line
-			l.describe(&manifest.Queue{}, &message.Message{Kind: kind, Properties: encoded, Body: body}, nil)
+			l.describe(&manifest.Queue{}, &message.Message{Kind: kind, Properties: encoded, Body: body})
 			_, err := json.Marshal(&l)
 			at.NoError(t, err)
 		}

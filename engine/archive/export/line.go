@@ -4,8 +4,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
-	"math/big"
-	"slices"
 	"unicode/utf8"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
@@ -70,8 +68,8 @@ type text []byte
 
 func (t text) MarshalText() ([]byte, error) { return t, nil }
 
-// describe fills l from r, unless ids are given and the message has none of them.
-func (l *line) describe(queue *manifest.Queue, r *message.Message, ids []string) bool {
+// describe fills l from r.
+func (l *line) describe(queue *manifest.Queue, r *message.Message) {
 	*l = line{Vhost: queue.Vhost, Queue: queue.Name, BackedUpAt: r.CapturedAt}
 	m := amqp10.Converted{Message: *r, Routed: true}
 	if r.Kind.HasSections() {
@@ -83,9 +81,6 @@ func (l *line) describe(queue *manifest.Queue, r *message.Message, ids []string)
 	properties, err := content.Parse(m.Properties)
 	if err != nil {
 		properties, l.RawProperties = content.Properties{}, m.Properties
-	}
-	if id, ok := properties.Text(content.MessageID); len(ids) > 0 && (!ok || !slices.Contains(ids, string(id))) {
-		return false
 	}
 
 	l.Properties = describeProperties(&properties)
@@ -100,7 +95,6 @@ func (l *line) describe(queue *manifest.Queue, r *message.Message, ids []string)
 	if m.Lost&^amqp10.LostEncoding != 0 { // With LostEncoding the body is the entry.
 		l.Entry = r.Body
 	}
-	return true
 }
 
 func describeProperties(p *content.Properties) lineProperties {
@@ -176,7 +170,7 @@ func describeValue(v content.Value, depth int) typedValue {
 	case kind == content.Float64:
 		described.Value = number(math.Float64frombits(binary.BigEndian.Uint64(v.Data)))
 	case kind == content.Decimal:
-		described.Value = decimal(v.Data[0], int32(binary.BigEndian.Uint32(v.Data[1:])))
+		described.Value = v.DecimalText() // A JSON number would be read as a float.
 	case kind == content.Nested && depth < maxHeaderDepth:
 		described.Value = describeTable(v.Data, depth+1)
 	case kind == content.Array && depth < maxHeaderDepth:
@@ -201,12 +195,6 @@ func number[T float32 | float64](f T) any {
 		return fmt.Sprint(f)
 	}
 	return f
-}
-
-// decimal is a string, because a JSON number would be read as a float.
-func decimal(scale uint8, unscaled int32) string {
-	divisor := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(scale)), nil)
-	return new(big.Rat).SetFrac(big.NewInt(int64(unscaled)), divisor).FloatString(int(scale))
 }
 
 func textOrBinary(data []byte) any {

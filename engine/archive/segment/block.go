@@ -19,7 +19,7 @@ const frameOverheadBytes = 256
 type block struct {
 	records []byte
 	// ends is set on a segment's last block.
-	ends *summary
+	ends *Summary
 
 	compressing sync.WaitGroup
 	frame       []byte
@@ -118,7 +118,7 @@ func (e *encoder) add(b *block) (_ *spooledSegment, err error) {
 	if err := e.out.Close(); err != nil {
 		return nil, err
 	}
-	contents := b.ends.result()
+	contents := b.ends.Result()
 	if contents.SizeBytes, err = e.data.Finish(); err != nil {
 		return nil, err
 	}

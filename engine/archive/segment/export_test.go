@@ -17,9 +17,9 @@ var (
 
 // Summarize returns what the manifest says of a segment of these records.
 func Summarize(records ...message.Message) manifest.Segment {
-	s := newSummary()
+	s := NewSummary()
 	for _, r := range records {
 		s.add(&r, 1)
 	}
-	return s.result()
+	return s.Result()
 }

@@ -39,7 +39,7 @@ type Splitter struct {
 
 type splitList struct {
 	segments []manifest.Segment
-	open     *summary
+	open     *Summary
 	records  []byte
 }
 
@@ -67,7 +67,7 @@ func (s *Splitter) Append(list int, r *message.Message) (err error) {
 	}
 	l, size := &s.lists[list], int64(len(s.head)+len(r.Body))
 	if l.open == nil {
-		l.open = newSummary()
+		l.open = NewSummary()
 	}
 	l.open.add(r, size)
 	if s.openBytes += size; s.spool != nil {
@@ -102,7 +102,7 @@ func (s *Splitter) endSegments(largerThan int64) error {
 }
 
 func (s *Splitter) endSegment(l *splitList) error {
-	segment, records := l.open.result(), l.records
+	segment, records := l.open.Result(), l.records
 	s.count++
 	segment.Key = SplitFolder + manifest.SegmentName(s.count)
 	s.openBytes -= segment.UncompressedBytes

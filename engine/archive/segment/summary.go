@@ -14,23 +14,29 @@ import (
 // that property, and a plan only asks whether any differs from its own login.
 const maxUserIDs = 32
 
-// summary gathers what the manifest says of a segment's records.
-type summary struct {
+// Summary gathers what the manifest says of a segment's records.
+type Summary struct {
 	segment            manifest.Segment
 	exchanges, userIDs nameSet
 }
 
-func newSummary() *summary { return &summary{exchanges: nameSet{}, userIDs: nameSet{}} }
+// NewSummary returns the summary of no records.
+func NewSummary() *Summary { return &Summary{exchanges: nameSet{}, userIDs: nameSet{}} }
 
 // add counts r, whose stored form has size bytes.
-func (s *summary) add(r *message.Message, size int64) {
+func (s *Summary) add(r *message.Message, size int64) {
+	s.segment.UncompressedBytes += size
+	s.Add(r)
+}
+
+// Add counts r in all but the size of the file.
+func (s *Summary) Add(r *message.Message) {
 	segment := &s.segment
 	if segment.RecordCount == 0 {
 		segment.BackedUpAt = manifest.Range{First: r.CapturedAt, Last: r.CapturedAt}
 	}
 	segment.BackedUpAt.Extend(r.CapturedAt)
 	segment.RecordCount++
-	segment.UncompressedBytes += size
 	segment.BodyBytes += amqp10.BodySize(r)
 	segment.LargestMessage = max(segment.LargestMessage, int64(len(r.Body)))
 
@@ -53,7 +59,7 @@ func (s *summary) add(r *message.Message, size int64) {
 	}
 }
 
-func (s *summary) addEntry(raw []byte) {
+func (s *Summary) addEntry(raw []byte) {
 	var entry amqp10.Summary
 	entry.Read(raw)
 	s.addTimestamp(entry.CreationTime, entry.HasCreationTime)
@@ -65,7 +71,7 @@ func (s *summary) addEntry(raw []byte) {
 	}
 }
 
-func (s *summary) addMessage(r *message.Message) {
+func (s *Summary) addMessage(r *message.Message) {
 	s.exchanges.add(r.Exchange)
 	properties, err := content.Parse(r.Properties)
 	if err != nil {
@@ -84,20 +90,21 @@ func (s *summary) addMessage(r *message.Message) {
 	}
 }
 
-func (s *summary) addUserID(id []byte) {
+func (s *Summary) addUserID(id []byte) {
 	if len(s.userIDs) < maxUserIDs {
 		s.userIDs.add(id)
 	}
 }
 
-func (s *summary) addTimestamp(millis int64, present bool) {
+func (s *Summary) addTimestamp(millis int64, present bool) {
 	if present {
 		s.segment.TimestampedCount++
 		s.segment.Timestamps = s.segment.Timestamps.Extend(millis)
 	}
 }
 
-func (s *summary) result() manifest.Segment {
+// Result describes the records so far.
+func (s *Summary) Result() manifest.Segment {
 	segment := s.segment
 	segment.Exchanges = slices.Sorted(maps.Keys(s.exchanges))
 	segment.UserIDs = slices.Sorted(maps.Keys(s.userIDs))

@@ -52,7 +52,7 @@ type Writer struct {
 
 	// Only the timer and Abort compete with Append for mu.
 	mu      sync.Mutex
-	open    *summary
+	open    *Summary
 	timer   *time.Timer
 	filling *block
 	head    []byte
@@ -137,7 +137,7 @@ func (w *Writer) startSegment() bool {
 			return false
 		}
 	}
-	segment := newSummary()
+	segment := NewSummary()
 	w.open, w.filling = segment, newBlock()
 	w.timer = time.AfterFunc(w.maxInterval, func() {
 		w.mu.Lock()

@@ -2,6 +2,7 @@ package amqp091
 
 import (
 	"iter"
+	"math/big"
 
 	"terraform-provider-rabbitmqbackup/engine/internal/wire"
 )
@@ -76,6 +77,13 @@ func (v Value) Int() (int64, bool) {
 	default:
 		return 0, false
 	}
+}
+
+// DecimalText spells a [Decimal] exactly, with as many places as its scale.
+func (v Value) DecimalText() string {
+	scale, unscaled := int64(v.Data[0]), wire.Signed(v.Data[1:])
+	divisor := new(big.Int).Exp(big.NewInt(10), big.NewInt(scale), nil)
+	return new(big.Rat).SetFrac(big.NewInt(unscaled), divisor).FloatString(int(scale))
 }
 
 // Elements yields an array's values, and nothing for any other kind.

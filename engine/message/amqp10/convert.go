@@ -2,7 +2,6 @@ package amqp10
 
 import (
 	"bytes"
-	"fmt"
 	"net/url"
 	"strconv"
 	"unicode/utf8"
@@ -69,6 +68,8 @@ type converter struct {
 	out     content.Properties
 	headers []field
 	lost    Loss
+	// keepAsText is for a search, which must find values that AMQP 0-9-1 has no type for.
+	keepAsText bool
 }
 
 func (c *converter) convertHeader() {
@@ -151,8 +152,7 @@ func (c *converter) setID(property content.Property, header string, id value) {
 	case fits(id):
 		c.out.SetText(property, id.data)
 	case id.code == uuid:
-		u := id.data
-		c.out.SetText(property, fmt.Appendf(nil, "urn:uuid:%x-%x-%x-%x-%x", u[:4], u[4:6], u[6:8], u[8:10], u[10:]))
+		c.out.SetText(property, []byte("urn:uuid:"+uuidText(id.data)))
 	case id.isUlong():
 		c.out.SetText(property, strconv.AppendUint(nil, id.unsigned(), 10))
 	case id.isBinary():

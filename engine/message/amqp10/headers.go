@@ -81,6 +81,11 @@ var sameBytes = map[byte]content.Kind{
 }
 
 func (c *converter) fieldValue(v value, depth int) (content.Value, bool) {
+	if c.keepAsText {
+		if text, ok := asText(v); ok {
+			return text, true
+		}
+	}
 	if kind, ok := sameBytes[v.code]; ok {
 		return content.Value{Kind: kind, Data: v.data}, true
 	}

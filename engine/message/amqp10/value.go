@@ -28,6 +28,7 @@ const (
 	fullUint   = 0x70
 	fullInt    = 0x71
 	float      = 0x72
+	char       = 0x73
 	fullUlong  = 0x80
 	fullLong   = 0x81
 	double     = 0x82

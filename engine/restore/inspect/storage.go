@@ -11,9 +11,10 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/archive/spool"
+	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/message"
-	"terraform-provider-rabbitmqbackup/engine/message/amqp10"
+	"terraform-provider-rabbitmqbackup/engine/message/filter"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
@@ -34,18 +35,16 @@ func Storage(ctx context.Context, backup *archive.Backup, settings plan.Settings
 	facts.HasDefinitions, facts.Prepared = document != nil, topology.Prepare(document, backup.Manifest.Queues, settings.Restore)
 
 	var objects []manifest.Object
-	var filtered []manifest.Segment
-	for _, q := range plan.Build(backup.Manifest, settings, plan.Facts{Storage: facts}, plan.Progress{}).Work.Queues {
+	queues := plan.Build(backup.Manifest, settings, plan.Facts{Storage: facts}, plan.Progress{}).Work.Queues
+	for _, q := range queues {
 		for _, part := range q.Parts {
-			if objects = append(objects, part.Object); part.Filtered {
-				filtered = append(filtered, part.Segment)
-			}
+			objects = append(objects, part.Object)
 		}
 	}
 	damages, err := backup.CheckObjects(ctx, objects)
 	if facts.Damages = damages; err == nil && facts.Readable() {
 		source := records.NewSource(backup, settings.Restore)
-		facts.Selected, err = measure(ctx, source, filtered, plan.TimeWindow(settings.Restore), settings.MaxConcurrentQueues)
+		facts.Selected, facts.Matches, err = measure(ctx, source, queues, settings.Restore)
 		if hasTarget {
 			facts.Prepared.OrderRings(func(segment manifest.Segment, visit func(*message.Message)) error {
 				return source.Visit(ctx, segment, visit)
@@ -63,24 +62,26 @@ func readDefinitions(ctx context.Context, backup *archive.Backup) (*definitions.
 	return definitions.Parse(data)
 }
 
-func measure(ctx context.Context, source records.Source, segments []manifest.Segment, window manifest.Window, workers int) (map[string]plan.Extent, error) {
+// measure reads the parts of which only some messages are selected.
+func measure(ctx context.Context, source records.Source, queues []*plan.Queue, settings config.Restore) (map[string]plan.Extent, *filter.Tally, error) {
 	var mu sync.Mutex
-	extents := map[string]plan.Extent{}
+	extents, matches := map[string]plan.Extent{}, filter.New(settings.Messages).NewTally()
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(workers)
-	for _, segment := range segments {
-		group.Go(func() error {
-			var extent plan.Extent
-			err := source.Visit(ctx, segment, func(m *message.Message) {
-				if size := int64(len(m.Body)); window.Contains(m) {
-					extent = plan.Extent{Messages: extent.Messages + 1, Bytes: extent.Bytes + amqp10.BodySize(m), Largest: max(extent.Largest, size)}
-				}
+	group.SetLimit(settings.MaxConcurrentQueues)
+	for _, q := range queues {
+		for _, part := range plan.Filter(q.Parts, func(p plan.Part) bool { return p.Filtered }) {
+			group.Go(func() error {
+				extent, found, err := source.Measure(ctx, q, part)
+				mu.Lock()
+				defer mu.Unlock()
+				extents[part.Key] = extent
+				matches.Merge(found)
+				return err
 			})
-			mu.Lock()
-			defer mu.Unlock()
-			extents[segment.Key] = extent
-			return err
-		})
+		}
 	}
-	return extents, group.Wait()
+	if err := group.Wait(); err != nil || settings.Messages.IsZero() {
+		return extents, nil, err
+	}
+	return extents, matches, nil
 }

@@ -33,7 +33,8 @@ func Build(manifest *manifest.Manifest, settings Settings, facts Facts, progress
 	work := &Work{Mapping: facts.Storage.Prepared.Mapping, Connections: math.MaxInt}
 	plan := Plan{
 		Backup:      OriginOf(manifest, facts.Storage.ID, facts.Storage.Checksum),
-		PublishMode: settings.PublishMode, Window: WindowOf(settings.Restore), Work: work, LastGoodCopies: facts.Storage.LastGoodCopies,
+		PublishMode: settings.PublishMode, Window: WindowOf(settings.Restore), Filter: settings.Messages,
+		Work: work, LastGoodCopies: facts.Storage.LastGoodCopies,
 	}
 	if journal := facts.Storage.Journal; journal != nil {
 		work.Pin = &journal.Pin

@@ -35,17 +35,23 @@ func (c contentsCheck) run(work *Work) Contents {
 		c.refuse("backup_id", damage.Error(), "")
 	}
 	contents := Contents{Queues: make([]Transfer, len(work.Queues))}
+	var inWindow int64
 	for i, q := range work.Queues {
 		contents.Queues[i] = q.Transfer
 		contents.TotalMessages += q.Messages
+		inWindow += q.inWindow()
 	}
 	if c.settings.RestoreDefinitions && c.storage.HasDefinitions {
 		contents.Definitions = &c.storage.Prepared.Summary
 	}
 	if c.storage.Journal != nil {
-		journalCheck(c).run(Filter(work.Queues, func(q *Queue) bool { return q.Journal != nil }), contents.TotalMessages)
+		journalCheck(c).run(Filter(work.Queues, func(q *Queue) bool { return q.Journal != nil }), inWindow)
 	} else if c.storage.Readable() && WindowOf(c.settings) != nil {
-		checkWindow(c.Findings, c.settings.TimeField, work.Queues, contents.TotalMessages)
+		checkWindow(c.Findings, c.settings.TimeField, work.Queues, inWindow)
+	}
+	// An empty window has its own refusal, which says more.
+	if matches := c.storage.Matches; matches != nil && (inWindow > 0 || len(c.Problems) == 0) {
+		checkFilter(c.Findings, matches)
 	}
 	return contents
 }
@@ -83,15 +89,16 @@ func (c contentsCheck) newQueue(recorded *manifest.Queue) *Queue {
 		place := window.Classify(segment)
 		selected, measured := c.storage.Selected[segment.Key]
 		if !measured {
-			selected = Extent{Messages: segment.RecordCount, Bytes: segment.BodyBytes, Largest: segment.LargestMessage}
+			selected = ExtentOf(segment)
 		}
+		q.Unmatched += selected.Unmatched
 		if place != manifest.Outside && selected.Messages > 0 {
-			q.Parts = append(q.Parts, Part{Segment: segment, Selected: selected, Filtered: place == manifest.Straddles})
+			q.Parts = append(q.Parts, Part{Segment: segment, Selected: selected, Filtered: place == manifest.Straddles || !c.settings.Messages.IsZero()})
 			q.Messages += selected.Messages
 			q.Bytes, q.LargestMessage = q.Bytes+selected.Bytes, max(q.LargestMessage, selected.Largest)
 		}
 	}
-	q.OutsideWindow = recorded.MessageCount - q.Messages
+	q.OutsideWindow = recorded.MessageCount - q.inWindow()
 	return q
 }
 

@@ -32,13 +32,13 @@ func (c depthCheck) run() {
 	for _, q := range queues {
 		if tally := q.Tally(); q.Started && tally.IsShort() {
 			c.refuse("", tally.Shortfall()+", so the job cannot resume",
-				"delete the queue to restore it from the start, or empty this job's queues and run the job with "+c.settings.RestartWith)
+				tally.Redo(c.settings.RestartWith, "delete the queue to restore it from the start, or empty this job's queues and run the job with "+c.settings.RestartWith))
 		}
 	}
 }
 
 func (c depthCheck) checkAbsent(q *Queue) {
-	cameByDefaultExchange := func(p Part) bool { return slices.Contains(p.Exchanges, "") }
+	cameByDefaultExchange := func(p Part) bool { return slices.Contains(p.Selected.Exchanges, "") }
 	switch {
 	case c.work.willHave(q):
 	case q.Replayed && !slices.ContainsFunc(q.Parts, cameByDefaultExchange):
@@ -68,23 +68,31 @@ func (c depthCheck) checkEmpty(q *Queue) bool {
 	case q.Messages == 0 || c.settings.OnNonemptyQueue == config.NonemptyAppend:
 		return true
 	case q.Before.Held > 0:
-		c.refuse("restore.on_nonempty_queue",
+		c.refuseNonempty(
 			fmt.Sprintf("queue %s is not empty: it holds %s that this job did not put there, unacknowledged or waiting for a retry",
 				q.Target, terminal.Count(q.Before.Held, "message")),
 			"stop the consumers and empty the queue, restore into another queue with queue_mapping, or set on_nonempty_queue: append")
 	case q.Before.HeldUnknown:
-		c.refuse("restore.on_nonempty_queue",
+		c.refuseNonempty(
 			fmt.Sprintf("queue %s may not be empty: it has %s, and no count of unacknowledged messages could be read from the management API",
 				q.Target, terminal.Count(int64(q.Before.Consumers), "consumer")),
 			"stop the consumers, give the job management access to the vhost, or set on_nonempty_queue: append")
 	case depth > 0:
-		c.refuse("restore.on_nonempty_queue",
+		c.refuseNonempty(
 			fmt.Sprintf("queue %s is not empty: it holds %s that this job did not put there", q.Target, terminal.Count(depth, "message")),
 			"empty the queue, restore into another queue with queue_mapping, or set on_nonempty_queue: append")
 	default:
 		return true
 	}
 	return false
+}
+
+// refuseNonempty does not tell someone who puts a few messages back to empty a queue that is in use.
+func (c depthCheck) refuseNonempty(cause, remedy string) {
+	if !c.settings.Messages.IsZero() {
+		remedy = "set on_nonempty_queue: append to put the chosen messages behind any that are there, or restore into another queue with queue_mapping"
+	}
+	c.refuse("restore.on_nonempty_queue", cause, remedy)
 }
 
 // checkClaims refuses the queues that another job is using. A [Recheck] has counted only some of all the queues.
@@ -179,6 +187,16 @@ func (t *Tally) mayHaveExpired() bool {
 // restore and its count. Half of it is enough, to allow for an earlier run's clock.
 func (t *Tally) MayHavePassed(millis int64) bool {
 	return t.Found.CountedAt.Sub(t.Progress.StartedAt).Milliseconds() >= millis/2
+}
+
+// Redo says how to restore the queue again. The usual way, which deletes it, would destroy
+// the messages that it had before this job.
+func (t *Tally) Redo(restartWith, usual string) string {
+	if t.Progress.Existing == 0 {
+		return usual
+	}
+	return "keep the queue, which had messages before this job. If clients took the missing ones, nothing is lost. " +
+		"Otherwise run the job with " + restartWith + ", which publishes all its messages again"
 }
 
 // Shortfall describes a queue that [Tally.IsShort].

@@ -5,6 +5,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/message/filter"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
@@ -32,6 +33,8 @@ type Storage struct {
 	Damages []manifest.Damage
 	// Selected measures, by their keys, the selected messages of the segments that are [Part.Filtered].
 	Selected map[string]Extent
+	// Matches is what restore.messages found in the time window. It is nil without a filter, or if the segments were not read.
+	Matches  *filter.Tally
 	SpoolErr error
 	// Journal is nil unless the backup was composed from a journal.
 	Journal *Journal

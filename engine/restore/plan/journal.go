@@ -72,8 +72,12 @@ func (c journalCheck) checkExcess(queues []*Queue) {
 			remedy = fmt.Sprintf("set time_window_start: %s, which is enough if messages were consumed in order. "+
 				"Retries and priorities need an earlier time, such as %s to restore them all", instant(fifo), instant(account.From))
 		}
+		gets := terminal.Number(q.Messages)
+		if q.Unmatched > 0 {
+			gets = "the matches among " + terminal.Number(q.inWindow())
+		}
 		c.refuse("restore.time_window_start", fmt.Sprintf("queue %s held %s at %s, but would get %s, because the journal cannot tell which were acknowledged",
-			q.Source, terminal.Count(account.Depth.Messages, "message"), instant(account.Depth.At.Last), terminal.Number(q.Messages)), remedy)
+			q.Source, terminal.Count(account.Depth.Messages, "message"), instant(account.Depth.At.Last), gets), remedy)
 	}
 }
 

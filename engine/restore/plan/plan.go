@@ -19,6 +19,8 @@ type Plan struct {
 	PublishMode config.PublishMode `json:"publish_mode"`
 	// Window is nil if messages of any time are restored.
 	Window *Window `json:"time_window,omitempty"`
+	// Filter is zero if every message of that time is restored.
+	Filter config.MessageFilter `json:"message_filter,omitzero"`
 
 	// LastGoodCopies are of the selected queues that the backup falls short of. They depend on the other backups in storage.
 	LastGoodCopies manifest.LastGoodCopies `json:"last_good_copies,omitempty"`
@@ -127,12 +129,17 @@ type Transfer struct {
 	Messages int64            `json:"messages"`
 	// OutsideWindow is how many more the backup holds outside the time window.
 	OutsideWindow int64 `json:"outside_window,omitempty"`
+	// Unmatched is how many more it holds inside the window, which do not match restore.messages.
+	Unmatched int64 `json:"unmatched,omitempty"`
 	// UnseenMessages were in the source queue, where the backup could not read
 	// them. It is nil if the number is unknown.
 	UnseenMessages *int64 `json:"unseen_messages"`
 	// Journal says how the messages were chosen, in a restore from the journal.
 	Journal *timeline.Account `json:"journal,omitempty"`
 }
+
+// inWindow is how many messages would be restored without restore.messages.
+func (t Transfer) inWindow() int64 { return t.Messages + t.Unmatched }
 
 // QueueName is a queue's name within a cluster.
 type QueueName struct {

@@ -28,7 +28,7 @@ func (c streamCheck) run(queues []*Queue) {
 		switch reason := c.whyConverted(q); {
 		case reason == "" && c.target.StreamPortErr == nil:
 			q.Start.ViaStreamProtocol = true
-			if c.settings.UserID == config.UserIDDrop && slices.ContainsFunc(q.Parts, func(p Part) bool { return len(p.UserIDs) > 0 }) {
+			if c.settings.UserID == config.UserIDDrop && slices.ContainsFunc(q.Parts, func(p Part) bool { return len(p.Selected.UserIDs) > 0 }) {
 				keepingUserIDs = append(keepingUserIDs, q.Target)
 			}
 			c.checkStream(q)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
@@ -14,7 +15,7 @@ import (
 func (p *Plan) WriteText(w io.Writer) error {
 	var page terminal.Page
 	page.Linef("Restore plan")
-	AddHeading(&page, p.Backup, p.Target, string(p.PublishMode), p.Window)
+	AddHeading(&page, p.Backup, p.Target, string(p.PublishMode), p.Window, p.Filter)
 	if len(p.Changes) > 0 {
 		page.Include(&topology.Diff{Changes: p.Changes})
 	}
@@ -42,6 +43,9 @@ func transferRows(transfers []Transfer) [][]string {
 		}
 		if t.OutsideWindow > 0 {
 			text += fmt.Sprintf(" (%d more are outside the time window)", t.OutsideWindow)
+		}
+		if t.Unmatched > 0 {
+			text += fmt.Sprintf(" (%s more do not match the filter)", terminal.Number(t.Unmatched))
 		}
 		if t.Journal != nil {
 			text += " (" + t.Journal.Remark() + ")"
@@ -71,7 +75,7 @@ func (p *Plan) summary() string {
 }
 
 // AddHeading adds the lines that a plan and a report begin with. target and window may be nil.
-func AddHeading(page *terminal.Page, backup Origin, target *Cluster, mode string, window *Window) {
+func AddHeading(page *terminal.Page, backup Origin, target *Cluster, mode string, window *Window, filter config.MessageFilter) {
 	page.Linef("Backup:   %q", backup.ID)
 	if backup.ManifestChecksum != "" {
 		page.Linef("          %s, taken %s", backup.Status, time.UnixMilli(backup.CreatedAt).UTC().Format(time.RFC3339))
@@ -84,6 +88,9 @@ func AddHeading(page *terminal.Page, backup Origin, target *Cluster, mode string
 	page.Linef("Mode:     %s", mode)
 	if window != nil {
 		page.Linef("Window:   %s", window)
+	}
+	if !filter.IsZero() {
+		page.Linef("Filter:   %s", filter)
 	}
 }
 

@@ -81,8 +81,20 @@ type Queue struct {
 	Notes []string
 }
 
-// Extent measures messages.
-type Extent struct{ Messages, Bytes, Largest int64 }
+// Extent describes the selected messages of a segment, so that no other message causes a refusal.
+type Extent struct {
+	Messages, Bytes, Largest int64
+	// Expiring have a TTL of their own.
+	Expiring           int64
+	UserIDs, Exchanges []string
+	// Unmatched is how many more are in the time window, and left out by restore.messages.
+	Unmatched int64
+}
+
+// ExtentOf describes all the messages of a segment.
+func ExtentOf(s manifest.Segment) Extent {
+	return Extent{Messages: s.RecordCount, Bytes: s.BodyBytes, Largest: s.LargestMessage, Expiring: s.ExpiringCount, UserIDs: s.UserIDs, Exchanges: s.Exchanges}
+}
 
 // Part is a segment, with how much of it is selected.
 type Part struct {
@@ -123,7 +135,7 @@ func (q *Queue) Pending() bool { return !q.Refused && !q.VerifiedEarlier && q.Re
 
 // HasExpirations reports whether any message has a TTL of its own.
 func (q *Queue) HasExpirations() bool {
-	return slices.ContainsFunc(q.Parts, func(p Part) bool { return p.ExpiringCount > 0 })
+	return slices.ContainsFunc(q.Parts, func(p Part) bool { return p.Selected.Expiring > 0 })
 }
 
 // MayVanish reports whether the broker may delete the queue by itself.
@@ -134,7 +146,7 @@ func (q *Queue) MayVanish() bool {
 
 // ForeignUserID returns a user_id in the messages that is not the given user's, if there is one.
 func (q *Queue) ForeignUserID(user string) (id string, found bool) {
-	for _, id := range q.distinct(func(p *Part) []string { return p.UserIDs }) {
+	for _, id := range q.distinct(func(p *Part) []string { return p.Selected.UserIDs }) {
 		if id != user {
 			return id, true
 		}
@@ -144,7 +156,7 @@ func (q *Queue) ForeignUserID(user string) (id string, found bool) {
 
 // Exchanges returns the target's names of the exchanges that the messages came by.
 func (q *Queue) Exchanges(mapping definitions.Mapping) []string {
-	names := q.distinct(func(p *Part) []string { return p.Exchanges })
+	names := q.distinct(func(p *Part) []string { return p.Selected.Exchanges })
 	for i, name := range names {
 		names[i] = mapping.Exchange(name)
 	}

@@ -48,7 +48,7 @@ func (s Source) NewFeed(ctx context.Context, q *plan.Queue, from int64) *Feed {
 			}
 		}
 	}()
-	return &Feed{selects: s.selects, fetched: ready, cancel: cancel, skip: from}
+	return &Feed{selects: s.selector(q), fetched: ready, cancel: cancel, skip: from}
 }
 
 // Next returns a record that is valid until the next call. Before it waits for

@@ -13,21 +13,25 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/message"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/message/amqp10"
+	"terraform-provider-rabbitmqbackup/engine/message/filter"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
 
 // Source is a backup, as a restore's settings select and edit it.
 type Source struct {
-	backup *archive.Backup
-	// selects is asked only about the messages of a [plan.Part] that is Filtered.
-	selects    func(*message.Message) bool
+	backup     *archive.Backup
+	window     manifest.Window
+	filter     filter.Filter
 	spoolDir   string
 	dropUserID bool
 }
 
 // NewSource returns the backup's records under the given settings.
 func NewSource(backup *archive.Backup, settings config.Restore) Source {
-	return Source{backup: backup, selects: plan.TimeWindow(settings).Contains, spoolDir: settings.SpoolDir, dropUserID: settings.UserID == config.UserIDDrop}
+	return Source{
+		backup: backup, window: plan.TimeWindow(settings), filter: filter.New(settings.Messages),
+		spoolDir: settings.SpoolDir, dropUserID: settings.UserID == config.UserIDDrop,
+	}
 }
 
 // Messages yields an editor loaded with each of the queue's messages, from

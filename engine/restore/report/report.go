@@ -31,15 +31,16 @@ const (
 // Report is the record of one run, for an audit. It holds no message content
 // and no secrets.
 type Report struct {
-	Status      Status              `json:"status"`
-	Error       string              `json:"error,omitempty"`
-	Backup      plan.Origin         `json:"backup"`
-	Target      plan.Cluster        `json:"target"`
-	StartedAt   time.Time           `json:"started_at"`
-	FinishedAt  time.Time           `json:"finished_at"`
-	PublishMode config.PublishMode  `json:"publish_mode"`
-	Verify      config.Verification `json:"verify"`
-	Window      *plan.Window        `json:"time_window,omitempty"`
+	Status      Status               `json:"status"`
+	Error       string               `json:"error,omitempty"`
+	Backup      plan.Origin          `json:"backup"`
+	Target      plan.Cluster         `json:"target"`
+	StartedAt   time.Time            `json:"started_at"`
+	FinishedAt  time.Time            `json:"finished_at"`
+	PublishMode config.PublishMode   `json:"publish_mode"`
+	Verify      config.Verification  `json:"verify"`
+	Window      *plan.Window         `json:"time_window,omitempty"`
+	Filter      config.MessageFilter `json:"message_filter,omitzero"`
 
 	ExpectedMessages int64 `json:"expected_messages"`
 	// RestoredMessages were confirmed by the target, in this run or before it.
@@ -80,7 +81,7 @@ func (r *Report) AddPlan(p *plan.Plan) {
 	for _, q := range p.Work.Queues {
 		r.Queues = append(r.Queues, Queue{
 			Source: q.Source, Target: q.Target, Type: q.Type, Expected: q.Messages, OutsideWindow: q.OutsideWindow, UnseenMessages: q.UnseenMessages,
-			Journal:   q.Journal,
+			Unmatched: q.Unmatched, Journal: q.Journal,
 			Confirmed: q.Start.Confirmed, Resumed: q.Start.Confirmed, Existing: q.Start.Existing, Notes: slices.Clone(q.Notes),
 		})
 	}
@@ -119,6 +120,7 @@ type Queue struct {
 	// Resumed is the part of Confirmed that earlier runs sent.
 	Resumed       int64 `json:"resumed,omitempty"`
 	OutsideWindow int64 `json:"outside_window,omitempty"`
+	Unmatched     int64 `json:"unmatched,omitempty"`
 	// UnseenMessages is as in [plan.Transfer].
 	UnseenMessages *int64 `json:"unseen_messages"`
 	// Journal is as in [plan.Transfer].

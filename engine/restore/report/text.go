@@ -18,7 +18,7 @@ func (r *Report) WriteText(w io.Writer) error {
 	}
 	var page terminal.Page
 	page.Linef("Restore report: %s", strings.ReplaceAll(string(r.Status), "_", " "))
-	plan.AddHeading(&page, r.Backup, &r.Target, fmt.Sprintf("%s (verify: %s)", r.PublishMode, r.Verify), r.Window)
+	plan.AddHeading(&page, r.Backup, &r.Target, fmt.Sprintf("%s (verify: %s)", r.PublishMode, r.Verify), r.Window, r.Filter)
 	page.Linef("Time:     %s to %s", r.StartedAt.Format(time.RFC3339), r.FinishedAt.Format(time.RFC3339))
 	if r.Definitions != nil {
 		page.Include(r.Definitions)
@@ -78,6 +78,7 @@ func queueNotes(queues []Queue) []string {
 		notes := nonZero(
 			count{q.Existing, "already in the queue"},
 			count{q.OutsideWindow, "outside the time window"},
+			count{q.Unmatched, "not matching the filter"},
 			count{q.Delivery.CountersRemoved, "without the source's delivery counters"},
 			count{q.Delivery.UserIDsDropped, "without their user_id"},
 			count{q.Delivery.Converted, "converted between stream and queue formats"},

@@ -62,10 +62,7 @@ type Problem struct { //nolint:errname // It is data in a plan first, and an err
 }
 
 func (p Problem) Error() string {
-	text := p.Cause
-	if p.Remedy != "" {
-		text += ". " + strings.ToUpper(p.Remedy[:1]) + p.Remedy[1:]
-	}
+	text := terminal.Sentences(p.Cause, p.Remedy)
 	if p.Path == "" {
 		return text
 	}

@@ -77,8 +77,8 @@ func (r readBack) run(ctx context.Context, result *report.Queue) error {
 	// A queue that orders by priority may mix the restored messages with those it held before.
 	reordered := d.sawPriority && (t.TargetType() == config.Quorum || t.Rules.Queue.Arguments.Has("x-max-priority"))
 	if lost := firstMissing(expected, found, reordered); lost != "" {
-		return fmt.Errorf("%s of the backup is missing or altered in queue %s. "+
-			"Find what changed the queue. Then delete the queue and run the job again", lost, t.Target)
+		return fmt.Errorf("%s of the backup is missing or altered in queue %s. Find what changed the queue. Then %s",
+			lost, t.Target, t.Redo(r.job.Settings.RestartWith, "delete the queue and run the job again"))
 	}
 	result.Verified = config.VerifyContent
 	return nil

@@ -56,8 +56,8 @@ func (s streamCheck) run(ctx context.Context, compare bool) error {
 	}
 	if compare && result.Verified != "" {
 		if entries.left > 0 {
-			return fmt.Errorf("entry %d of %d of the backup is missing or altered in stream %s. "+
-				"Find what changed the stream. Then delete the stream and run the job again", t.Messages-entries.left+1, t.Messages, t.Target)
+			return fmt.Errorf("entry %d of %d of the backup is missing or altered in stream %s. Find what changed the stream. Then %s",
+				t.Messages-entries.left+1, t.Messages, t.Target, t.Redo(s.job.Settings.RestartWith, "delete the stream and run the job again"))
 		}
 		result.Verified = config.VerifyContent
 	}

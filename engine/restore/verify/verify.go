@@ -116,7 +116,8 @@ func checkCount(t *plan.Tally, restartWith string, result *report.Queue) error {
 	result.Found = new(t.Found.Ready)
 	switch missing, explanation := t.Missing(), t.Explanation(); {
 	case missing > 0 && explanation == "":
-		return fmt.Errorf("%s. Find what removed the messages. Then delete the queue and run the job again, or use %s", t.Shortfall(), restartWith)
+		return fmt.Errorf("%s. Find what removed the messages. Then %s",
+			t.Shortfall(), t.Redo(restartWith, "delete the queue and run the job again, or use "+restartWith))
 	case missing > 0:
 		result.Note("the queue holds " + terminal.Count(missing, "message") + " fewer than were confirmed, as " + explanation)
 		return nil
