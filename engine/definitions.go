@@ -5,10 +5,12 @@ import (
 	"context"
 	"fmt"
 
+	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology/brokerio"
 )
@@ -29,6 +31,21 @@ func Definitions(ctx context.Context, job config.Job, observer event.Observer) (
 	if err != nil {
 		return nil, err
 	}
+	document, err := readDefinitions(ctx, stored)
+	if err != nil {
+		return nil, err
+	}
+	if document, err = document.Select(job.Restore.DefinitionsSelection); err != nil {
+		return nil, err
+	}
+	text, err := document.Redact().JSON()
+	if err != nil {
+		return nil, err
+	}
+	return &Topology{BackupID: stored.ID, Checksum: stored.Checksum, View: document.View(), JSON: string(text)}, nil
+}
+
+func readDefinitions(ctx context.Context, stored *archive.Backup) (*definitions.Document, error) {
 	if stored.Manifest.Definitions == nil {
 		return nil, fmt.Errorf("backup %q has no definitions. Use a backup that was taken with include_definitions", stored.ID)
 	}
@@ -40,13 +57,25 @@ func Definitions(ctx context.Context, job config.Job, observer event.Observer) (
 	if err != nil {
 		return nil, fmt.Errorf("could not read the definitions of backup %q: %w", stored.ID, err)
 	}
-	if document, err = document.Select(job.Restore.DefinitionsSelection); err != nil {
+	return document, nil
+}
+
+// ExportStoredDefinitions is [ExportDefinitions] from a backup, which the job names as for [Describe]. It uses no broker.
+func ExportStoredDefinitions(ctx context.Context, job config.Job, observer event.Observer) ([]byte, error) {
+	stored, err := Describe(ctx, job, observer)
+	if err != nil {
 		return nil, err
 	}
-	if text, err = document.Redact().JSON(); err != nil {
+	document, err := readDefinitions(ctx, stored)
+	if err != nil {
 		return nil, err
 	}
-	return &Topology{BackupID: stored.ID, Checksum: stored.Checksum, View: document.View(), JSON: string(text)}, nil
+	for _, lack := range stored.Manifest.Lacks {
+		if lack.Code == reason.DefinitionsMissing {
+			observer.Log().WarnContext(ctx, lack.Text)
+		}
+	}
+	return brokerio.File(ctx, document, observer)
 }
 
 // ExportDefinitions returns the definitions of the source's selected vhosts,

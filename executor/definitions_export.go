@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -14,32 +15,42 @@ import (
 
 func newDefinitionsExportCommand(c *console) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "definitions-export --config FILE",
-		Short: "Write a broker's definitions as JSON",
-		Long: `Write a broker's definitions as JSON that RabbitMQ's own import accepts.
+		Use:   "definitions-export (--config FILE | --path URL --backup-id ID)",
+		Short: "Write the definitions of a broker or of a backup as JSON",
+		Long: `Write the definitions of a broker or of a backup as JSON that RabbitMQ's own import accepts.
 
-The broker is the file's source, or its target if it has no source. source.queues.vhosts
-limits the export. The result holds password hashes and the URIs of shovels and federation.`,
-		Example: `  rabbitmq-backup definitions-export --config backup.yaml --output definitions.json`,
-		Args:    onlyFlags,
+With --backup-id they are that backup's, and no broker is needed. Otherwise the broker is the
+file's source, or its target if it has no source, and source.queues.vhosts limits the export.
+The result holds password hashes and the URIs of shovels and federation.`,
+		Example: `  rabbitmq-backup definitions-export --config backup.yaml --output definitions.json
+  rabbitmq-backup definitions-export --path ./backups --backup-id latest --identity key.txt`,
+		Args: onlyFlags,
 	}
-	var configPath string
-	addConfigFlag(cmd, &configPath, "a job's YAML `FILE`, for its broker")
-	output := addOutputFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		file, err := c.readJobFile(configPath, jobfile.Options{Unused: keysExcept("source", "target"), Prepare: chooseBrokerToExport})
+	flags, output := addBackupFlags(cmd), addOutputFlag(cmd)
+	flags.addIdentityFlag(cmd)
+	cmd.Flags().Lookup("config").Usage = "a job's YAML `FILE`, for its broker, or with --backup-id for its storage"
+	write := func(document []byte, err error) error {
+		if err != nil {
+			return err
+		}
+		return c.writeOutput(*output, func(w io.Writer) error {
+			_, err := w.Write(document)
+			return err
+		})
+	}
+	fromBackup := flags.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {
+		return write(engine.ExportStoredDefinitions(ctx, job, observer))
+	})
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if slices.ContainsFunc([]string{"path", "backup-id", "label", "checksum", "identity"}, cmd.Flags().Changed) {
+			return fromBackup(cmd, args)
+		}
+		file, err := c.readJobFile(flags.configPath, jobfile.Options{Unused: keysExcept("source", "target"), Prepare: chooseBrokerToExport})
 		if err != nil {
 			return err
 		}
 		return addLineNumbers(file, c.call(cmd.Context(), func(ctx context.Context, observer event.Observer) error {
-			document, err := engine.ExportDefinitions(ctx, file.Job, observer)
-			if err != nil {
-				return err
-			}
-			return c.writeOutput(*output, func(w io.Writer) error {
-				_, err := w.Write(document)
-				return err
-			})
+			return write(engine.ExportDefinitions(ctx, file.Job, observer))
 		}))
 	}
 	return cmd

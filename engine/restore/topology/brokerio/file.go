@@ -34,7 +34,11 @@ func Export(ctx context.Context, endpoint *amqp091.Client, vhosts []string, obse
 	if err != nil {
 		return nil, fmt.Errorf("parse the broker's export: %w", err)
 	}
+	return File(ctx, doc, observer)
+}
 
+// File returns definitions as a file that the broker's own import accepts, and warns of what that file lacks.
+func File(ctx context.Context, doc *definitions.Document, observer event.Observer) ([]byte, error) {
 	for _, limit := range slices.Concat(doc.UncertainBindings(), doc.Unreadable()) {
 		observer.Log().WarnContext(ctx, limit.Text)
 	}
@@ -47,7 +51,8 @@ func Export(ctx context.Context, endpoint *amqp091.Client, vhosts []string, obse
 	if len(dropped) > 0 {
 		observer.Log().WarnContext(ctx, "these objects are left out, because they refer to something that an import would not create: "+topology.Enumerate(dropped))
 	}
-	if data, err = doc.JSON(); err != nil {
+	data, err := doc.JSON()
+	if err != nil {
 		return nil, err
 	}
 	var file bytes.Buffer
