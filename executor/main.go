@@ -85,6 +85,7 @@ Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 partial backup, 13
 		newRestoreCommand(c),
 		newListCommand(c),
 		newDescribeCommand(c),
+		newDiffCommand(c),
 		newStatusCommand(c),
 		newValidateCommand(c),
 		newExportCommand(c),

@@ -23,24 +23,30 @@ func Compare(wanted, found Object) []string {
 		// Brokers fill in what a vhost's definition does not say.
 		theirs = theirs.Only(ours.Keys()...)
 	}
-	all := ours.Clone()
-	maps.Copy(all, theirs)
-
 	var differences []string
 	if wanted.Kind == KindUser && !samePassword(wanted, found) {
 		differences = append(differences, "password differs")
 	}
-	for _, name := range all.Keys() {
-		want, got := canonical(ours[name]), canonical(theirs[name])
-		switch {
-		case want == got:
-		case wanted.Secret():
-			differences = append(differences, name+" differs")
-		default:
-			differences = append(differences, fmt.Sprintf("%s is %s on the target, not %s", name, got, want))
+	for _, change := range changedSettings(theirs, ours) {
+		if wanted.Secret() {
+			differences = append(differences, change.Name+" differs")
+		} else {
+			differences = append(differences, fmt.Sprintf("%s is %s on the target, not %s", change.Name, change.Before, change.After))
 		}
 	}
 	return differences
+}
+
+// changedSettings has the values of secrets too.
+func changedSettings(before, after Table) (changes []SettingChange) {
+	all := before.Clone()
+	maps.Copy(all, after)
+	for _, name := range all.Keys() {
+		if change := (SettingChange{name, canonical(before[name]), canonical(after[name])}); change.Before != change.After {
+			changes = append(changes, change)
+		}
+	}
+	return changes
 }
 
 // settings flattens the fields that matter, under the names a reader sees.
