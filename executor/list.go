@@ -20,11 +20,20 @@ func newListCommand(c *console) *cobra.Command {
 		Short: "List the backups in storage, newest first",
 		Example: `  rabbitmq-backup list --path ./backups
   rabbitmq-backup list --path 's3://backups/prod?region=eu-west-1' --label schedule=nightly
+  rabbitmq-backup list --path ./backups --queue 'orders-*'
   rabbitmq-backup list --config backup.yaml --format json`,
 		Args: onlyFlags,
 	}
 	flags, format := addStorageFlags(cmd), addFormatFlag(cmd)
+	queues := cmd.Flags().StringArray("queue", nil, "only backups that hold a queue which matches this `GLOB`, with its counts (repeatable)")
 	cmd.RunE = flags.run(c, func(ctx context.Context, job config.Job, observer event.Observer) error {
+		if len(*queues) > 0 {
+			search, err := engine.FindQueues(ctx, job, *queues, observer)
+			if err != nil {
+				return err
+			}
+			return format.print(c.stdout, append([]catalog.Holding{}, search.Holdings...), holdingsPage(search, *queues).Print)
+		}
 		entries, err := engine.List(ctx, job, observer)
 		if err != nil {
 			return err
