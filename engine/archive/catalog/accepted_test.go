@@ -47,8 +47,23 @@ func TestAcceptedNightsLetPruningGoOnPastADamagedCompleteBackup(t *testing.T) {
 		storeAs(t, a, fmt.Sprint("n", night), int64(night+1), words)
 	}
 	_, err := Prune(t.Context(), a, KeepPolicy{Last: 1}, true)
-	at.WantError(t, err, ErrProtected, `older than "n2"`)
+	at.WantError(t, err, ErrProtected, `older than "n4"`)
 
 	storeAs(t, a, "n5", 6, "q dead=accepted")
 	wantPruning(t, a, KeepPolicy{Last: 1}, []string{"n0", "n3", "n4"}, map[string]reason.Code{"n1": reason.LastCopy, "n2": reason.NewestComplete})
+}
+
+func TestADamagedAcceptedNightKeepsTheOlderBackups(t *testing.T) {
+	t.Parallel()
+	for _, first := range []string{"q dead", "q dead=accepted"} {
+		a := at.Plain(memory.New())
+		for night, words := range []string{first, "q dead=accepted", "q dead=accepted", "q=lost dead=accepted"} {
+			storeAs(t, a, fmt.Sprint("n", night), int64(night+1), words)
+		}
+		_, err := Prune(t.Context(), a, KeepPolicy{Last: 1}, true)
+		at.WantError(t, err, ErrProtected, `older than "n3"`, "lacks only accepted queues, and it is damaged")
+		_, err = Delete(t.Context(), a, []string{"n1"}, true)
+		at.WantError(t, err, ErrProtected, `older than "n3"`)
+		at.WantEqual(t, "backups", len(statuses(t, a)), 4)
+	}
 }

@@ -153,7 +153,8 @@ func TestAPruneCanRaceAJobThatTakesReferencesAtEveryStep(t *testing.T) {
 		outcomes := map[bool]int{}
 		for _, early := range []bool{false, true} {
 			for step, reached := int64(1), true; reached; step++ {
-				a, committed := chain(t, b.newStore(t)), false
+				a := chain(t, b.newStore(t))
+				var committed bool
 				reached, committed = raceJobAt(t, b, a, step, early)
 				wantNoWaste(t, a)
 				// Once a late job has lost, the base is gone, and each later step is the same to the job.

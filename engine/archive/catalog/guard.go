@@ -54,6 +54,16 @@ func newGuard(ctx context.Context, backups *archive.Archive, entries, chosen []E
 	return g, nil
 }
 
+// successor returns the backup that takes the place of a series' older ones: the newest whose job succeeded.
+// It may lack accepted queues, because the guard keeps the last whole copies of those.
+func (g guard) successor(series string) (Entry, bool) {
+	if accepted, found := g.accepted[series]; found {
+		return accepted, true
+	}
+	complete, found := g.newest[series]
+	return complete, found
+}
+
 // protection says why the backup must stay, or is zero.
 func (g guard) protection(entry Entry) reason.Reason {
 	abandoned := time.UnixMilli(entry.ModifiedAt).Add(abandonedAfter)

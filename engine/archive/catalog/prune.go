@@ -123,20 +123,15 @@ func (p *Pruning) deleteEach(ctx context.Context, removal *removal, guard guard,
 	return errors.Join(damaged, err)
 }
 
-// withIntactSuccessors leaves out the backups whose series' newest complete one
-// is damaged, and says so. A newer backup that lacks only accepted queues can take its place,
-// because the guard then keeps the last whole copies of those queues.
+// withIntactSuccessors leaves out the backups whose series' [guard.successor] is damaged, and says so.
 func withIntactSuccessors(ctx context.Context, backups *archive.Archive, guard guard, chosen []Entry) ([]Entry, error) {
 	var deletable []Entry
 	var errs []error
 	intact := map[string]bool{}
 	for _, entry := range chosen {
-		successor, found := guard.newest[entry.Series]
+		successor, found := guard.successor(entry.Series)
 		if _, checked := intact[successor.ID]; found && !checked {
 			err := checkSuccessor(ctx, backups, successor)
-			if accepted, found := guard.accepted[entry.Series]; err != nil && found && checkSuccessor(ctx, backups, accepted) == nil {
-				err = nil
-			}
 			intact[successor.ID], errs = err == nil, append(errs, err)
 		}
 		if !found || intact[successor.ID] {
@@ -146,7 +141,7 @@ func withIntactSuccessors(ctx context.Context, backups *archive.Archive, guard g
 	return deletable, errors.Join(errs...)
 }
 
-// checkSuccessor makes sure that the newest complete backup of a series still has
+// checkSuccessor makes sure that a series' successor still has
 // its files. If it does not, the older backups may be the last that can be restored.
 func checkSuccessor(ctx context.Context, backups *archive.Archive, entry Entry) error {
 	if entry.FormatVersion == 0 {
@@ -158,8 +153,12 @@ func checkSuccessor(ctx context.Context, backups *archive.Archive, entry Entry) 
 	}
 	lost, err := successor.LostObjects(ctx)
 	if len(lost) > 0 {
-		return fmt.Errorf("%w: the backups older than %q were kept, because that is the newest complete backup, and it is damaged: %q %s. Take a new backup first",
-			ErrProtected, entry.ID, lost[0].Key, lost[0].Problem)
+		role := "the newest complete backup"
+		if entry.Accepted {
+			role = "the newest backup that lacks only accepted queues"
+		}
+		return fmt.Errorf("%w: the backups older than %q were kept, because that is %s, and it is damaged: %q %s. Take a new backup first",
+			ErrProtected, entry.ID, role, lost[0].Key, lost[0].Problem)
 	}
 	return err
 }
