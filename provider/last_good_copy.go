@@ -3,17 +3,20 @@ package provider
 import "terraform-provider-rabbitmqbackup/engine/archive/manifest"
 
 type lastGoodCopy struct {
-	Vhost        string `json:"vhost"`
-	Name         string `json:"name"`
-	BackupID     string `json:"backup_id"     doc:"The newest backup of the series that has the whole queue, with its files. Empty if there is none, or if the search failed."`
-	CreatedAt    string `json:"created_at"    doc:"When that backup began, in RFC 3339."`
-	MessageCount int64  `json:"message_count" doc:"How many of the queue's messages that backup holds."`
-	SearchError  string `json:"search_error"  doc:"Why it is unknown whether there is a good copy. Otherwise empty."`
+	Vhost           string   `json:"vhost"`
+	Name            string   `json:"name"`
+	BackupID        string   `json:"backup_id"     doc:"The newest backup of the series that has the whole queue, with its files. Empty if there is none, or if the search failed."`
+	CreatedAt       string   `json:"created_at"    doc:"When that backup began, in RFC 3339."`
+	MessageCount    int64    `json:"message_count" doc:"How many of the queue's messages that backup holds."`
+	OtherRecipients bool     `json:"other_recipients" doc:"Whether that backup is encrypted differently from the backup that falls short, as after a change of keys."`
+	EncryptedTo     []string `json:"encrypted_to" doc:"The last characters of the public key of each of that backup's recipients."`
+	SearchError     string   `json:"search_error"  doc:"Why it is unknown whether there is a good copy. Otherwise empty."`
 }
 
 func newLastGoodCopy(c manifest.LastGoodCopy) lastGoodCopy {
 	return lastGoodCopy{
 		Vhost: c.Vhost, Name: c.Name, BackupID: c.BackupID, CreatedAt: timestamp(c.CreatedAt), MessageCount: c.MessageCount, SearchError: c.SearchError,
+		OtherRecipients: c.OtherRecipients, EncryptedTo: c.EncryptedTo,
 	}
 }
 

@@ -18,7 +18,7 @@ func TestStatusAndAShortBackupNameTheLastGoodCopy(t *testing.T) {
 		s.apply().succeeds()
 		s.has(status, `{"ok": true, "problems": []}`)
 		s.has(theBackup, `{"last_good_copies": []}`)
-		copies := `[{"vhost": "VHOST", "name": "audit", "backup_id": "first", "message_count": 4, "search_error": "", "created_at": "` +
+		copies := `[{"vhost": "VHOST", "name": "audit", "backup_id": "first", "message_count": 4, "search_error": "", "other_recipients": false, "encrypted_to": [], "created_at": "` +
 			s.text(theBackup, "created_at") + `"}]`
 
 		_, err := s.source.Channel(t).QueueDelete("audit", false, false, false)

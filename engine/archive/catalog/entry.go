@@ -43,6 +43,8 @@ type Entry struct {
 	TotalMessages int64  `json:"total_messages"`
 	TotalBytes    int64  `json:"total_bytes"`
 	TotalSegments int    `json:"total_segments"`
+	// EncryptedTo has the last characters of each recipient's public key.
+	EncryptedTo []string `json:"encrypted_to,omitempty"`
 	// ReferredBytes is the part of TotalBytes that lies in the folders of earlier backups.
 	ReferredBytes int64 `json:"referred_bytes,omitempty"`
 	// UnseenMessages is nil if the number is unknown.

@@ -53,11 +53,13 @@ type copySearch struct {
 	// unreadVhosts are those whose queues have no names yet. The newest backup that read each supplies them.
 	unreadVhosts map[string]bool
 	found        manifest.LastGoodCopies
+	// encryptedTo is that of the backup which falls short.
+	encryptedTo []string
 }
 
 // newCopySearch wants the queues that m falls short of, or that have a segment in lost.
 func newCopySearch(m *manifest.Manifest, lost map[string]bool) *copySearch {
-	s := &copySearch{wanted: map[subject]bool{}, unreadVhosts: map[string]bool{}}
+	s := &copySearch{wanted: map[subject]bool{}, unreadVhosts: map[string]bool{}, encryptedTo: m.EncryptedTo()}
 	for _, q := range m.Queues {
 		if q.Status.FallsShort() || hasLostSegment(q, lost) {
 			s.wanted[subject{q.Vhost, q.Name}] = true
@@ -104,14 +106,15 @@ func (s *copySearch) takeFrom(ctx context.Context, backup *archive.Backup) error
 	if len(s.wholeIn(m, nil)) == 0 || len(m.Contradictions()) > 0 {
 		return nil
 	}
-	damage, err := backup.LostObjects(ctx)
+	lost, err := lostKeys(ctx, backup)
 	if err != nil {
 		return err
 	}
-	for _, q := range s.wholeIn(m, keysOf(damage)) {
+	for _, q := range s.wholeIn(m, lost) {
 		delete(s.wanted, subject{q.Vhost, q.Name})
 		s.found = append(s.found, manifest.LastGoodCopy{
 			Vhost: q.Vhost, Name: q.Name, BackupID: backup.ID, CreatedAt: m.CreatedAt, MessageCount: q.MessageCount,
+			EncryptedTo: m.EncryptedTo(), OtherRecipients: !slices.Equal(m.EncryptedTo(), s.encryptedTo),
 		})
 	}
 	return nil

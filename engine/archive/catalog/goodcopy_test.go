@@ -2,10 +2,12 @@ package catalog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
+	"terraform-provider-rabbitmqbackup/engine/archive"
 	at "terraform-provider-rabbitmqbackup/engine/archive/internal/archivetest"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/storage"
@@ -58,4 +60,26 @@ func TestALoginThatCannotListLeavesTheLastGoodCopyUnknown(t *testing.T) {
 	copies := LastGoodCopies(t.Context(), unlistable{a.Store()}, at.Must(a.Find(t.Context(), "short")).Manifest)
 	at.WantEqual(t, "lines", copies.Lines(),
 		[]string{`"q" in vhost "/": the last good copy is unknown, because the search failed: list backups: access denied`})
+}
+
+func TestALastGoodCopyFromBeforeAChangeOfKeysNamesItsKey(t *testing.T) {
+	t.Parallel()
+	store := memory.New()
+	oldKey, _ := at.NewKey()
+	newKey, _ := at.NewKey()
+	before, after := at.Must(archive.New(store, oldKey)), at.Must(archive.New(store, newKey))
+	storeAs(t, at.Plain(store), "plain", 1, "p q r")
+	storeAs(t, before, "old", 2, "p=unread q r")
+	storeAs(t, after, "new", 3, "p=unread q=unread r")
+	storeAs(t, after, "short", 4, "p=unread q=unread r=unread")
+	needsOldKey := fmt.Sprintf(`is encrypted to other recipients, and needs a private key whose public key ends in one of [%q]`, oldKey.Recipients[0][46:])
+
+	copies := LastGoodCopies(t.Context(), store, at.Must(after.Find(t.Context(), "short")).Manifest)
+	kept := at.Must(Prune(t.Context(), after, KeepPolicy{Last: 1}, false)).Kept
+	at.WantEqual(t, "copies and kept backups", []int{len(copies), len(kept)}, []int{3, 3})
+	for i, want := range []string{"is not encrypted", needsOldKey} {
+		at.WantError(t, errors.New(copies[i].Remark()), nil, "that backup "+want)
+		at.WantError(t, errors.New(kept[2-i].Text), nil, "this backup "+want)
+	}
+	at.WantEqual(t, "a remark on equal keys", strings.Contains(copies[2].Remark()+kept[0].Text, "encrypted"), false)
 }

@@ -30,12 +30,17 @@ type guard struct {
 	// accepted has each series' newest backup with only accepted shortfalls, unless a complete one is newer.
 	accepted   map[string]Entry
 	lastCopies map[string]reason.Reason
+	// encryptedTo has the recipients of each series' newest finished backup.
+	encryptedTo map[string][]string
 }
 
 // newGuard returns a guard that can judge chosen, which are among entries.
 func newGuard(ctx context.Context, backups *archive.Archive, entries, chosen []Entry) (guard, error) {
-	g := guard{now: time.Now(), newest: map[string]Entry{}, accepted: map[string]Entry{}, lastCopies: map[string]reason.Reason{}}
+	g := guard{
+		now: time.Now(), newest: map[string]Entry{}, accepted: map[string]Entry{}, lastCopies: map[string]reason.Reason{}, encryptedTo: map[string][]string{},
+	}
 	for name, series := range finishedBySeries(entries) {
+		g.encryptedTo[name] = series[0].EncryptedTo
 		if i := slices.IndexFunc(series, func(e Entry) bool { return e.Status == manifest.Complete }); i >= 0 {
 			g.newest[name] = series[i]
 		}
@@ -66,6 +71,14 @@ func (g guard) successor(series string) (Entry, bool) {
 
 // protection says why the backup must stay, or is zero.
 func (g guard) protection(entry Entry) reason.Reason {
+	why := g.cause(entry)
+	if why.Code != "" && entry.Finished() && !entry.Drained && !slices.Equal(entry.EncryptedTo, g.encryptedTo[entry.Series]) {
+		why.Text += ". Unlike the newest of its series, this backup " + manifest.OtherRecipientsRemark(entry.EncryptedTo)
+	}
+	return why
+}
+
+func (g guard) cause(entry Entry) reason.Reason {
 	abandoned := time.UnixMilli(entry.ModifiedAt).Add(abandonedAfter)
 	switch {
 	case g.newest[entry.Series].ID == entry.ID:
@@ -188,6 +201,11 @@ func hasLostSegment(q manifest.Queue, lost map[string]bool) bool {
 	return slices.ContainsFunc(q.Segments, func(s manifest.Segment) bool { return lost[s.Key] })
 }
 
+func lostKeys(ctx context.Context, backup *archive.Backup) (map[string]bool, error) {
+	damage, err := backup.LostObjects(ctx)
+	return keysOf(damage), err
+}
+
 func keysOf(damage []manifest.Damage) map[string]bool {
 	keys := make(map[string]bool, len(damage))
 	for _, d := range damage {
@@ -237,11 +255,9 @@ func lastCopies(ctx context.Context, backups *archive.Archive, series []Entry) (
 		// Older copies will be deleted in favour of these, so their files must really be stored.
 		var lost map[string]bool
 		if len(betterCopies(backup.Manifest, nil, &newer)) > 0 {
-			damage, err := backup.LostObjects(ctx)
-			if err != nil {
+			if lost, err = lostKeys(ctx, backup); err != nil {
 				return nil, err
 			}
-			lost = keysOf(damage)
 		}
 		isNewest := len(newer.grades) == 0
 		if better := betterCopies(backup.Manifest, lost, &newer); len(better) > 0 && !isNewest {

@@ -143,6 +143,7 @@ func describe(backup *archive.Backup, stored storage.Object) Entry {
 		ManifestChecksum: backup.Checksum,
 		Series:           seriesOf(m),
 		Encrypted:        slices.ContainsFunc(m.Objects(), manifest.Object.Encrypted),
+		EncryptedTo:      m.EncryptedTo(),
 		TotalQueues:      len(m.Queues),
 		TotalMessages:    m.TotalMessages,
 		TotalBytes:       m.TotalBytes,

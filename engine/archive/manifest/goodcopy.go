@@ -17,6 +17,10 @@ type LastGoodCopy struct {
 	// CreatedAt is when that backup began, in milliseconds since the epoch.
 	CreatedAt    int64 `json:"created_at"`
 	MessageCount int64 `json:"message_count"`
+	// OtherRecipients means that the copy is not encrypted as the backup that falls short is.
+	OtherRecipients bool `json:"other_recipients,omitempty"`
+	// EncryptedTo is the [Manifest.EncryptedTo] of the copy's backup.
+	EncryptedTo []string `json:"encrypted_to,omitempty"`
 	// SearchError says why it is unknown whether there is a good copy.
 	SearchError string `json:"search_error,omitempty"`
 }
@@ -29,8 +33,12 @@ func (c LastGoodCopy) Remark() string {
 	case c.BackupID == "":
 		return "there is no good copy in any readable backup of this series"
 	}
-	return fmt.Sprintf("the last good copy is in backup %q, taken %s, with %s",
+	remark := fmt.Sprintf("the last good copy is in backup %q, taken %s, with %s",
 		c.BackupID, time.UnixMilli(c.CreatedAt).UTC().Format(time.RFC3339), terminal.Count(c.MessageCount, "message"))
+	if c.OtherRecipients {
+		remark += "; that backup " + OtherRecipientsRemark(c.EncryptedTo)
+	}
+	return remark
 }
 
 // LastGoodCopies has an entry for each queue that a backup falls short of.

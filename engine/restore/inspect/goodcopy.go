@@ -14,6 +14,9 @@ import (
 // of, and of the queues in its unread vhosts. If there are none, it makes no request.
 func LastGoodCopies(ctx context.Context, store storage.Store, m *manifest.Manifest, prepared *topology.Prepared) manifest.LastGoodCopies {
 	selected := *m
-	selected.Queues = slices.DeleteFunc(slices.Clone(m.Queues), func(q manifest.Queue) bool { return !prepared.Selects(q.Vhost, q.Name) })
+	// The whole queues stay, because their segments show the backup's recipients.
+	selected.Queues = slices.DeleteFunc(slices.Clone(m.Queues), func(q manifest.Queue) bool {
+		return q.Status.FallsShort() && !prepared.Selects(q.Vhost, q.Name)
+	})
 	return catalog.LastGoodCopies(ctx, store, &selected)
 }
