@@ -111,5 +111,6 @@ func copyPage(r *transfer.Result) *terminal.Page {
 	if r.ManifestChecksum != r.SourceChecksum {
 		page.Linef("The source refers to earlier backups and the copy needs none, so the source's checksum differs: %s", r.SourceChecksum)
 	}
+	page.List("Queues that fall short, whose last good copies are only in the source. Copy those backups too", r.LeftBehind.Lines())
 	return page
 }

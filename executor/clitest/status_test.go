@@ -7,6 +7,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -40,6 +41,11 @@ func TestStatusAndAShortBackupNameTheLastGoodCopy(t *testing.T) {
 	s.run("backup -c backup.yaml -b second", 3, good, "with 5 messages")
 	s.run("status -p backups", 1, "second (partial)", `queue "orders"`, good)
 	s.run("backup -c backup.yaml -b third -f json", 3, `"last_good_copies"`, `"backup_id": "first"`)
+	const leftBehind = "last good copies are only in the source"
+	s.run("copy -p backups -b second --to offsite", 0, leftBehind, `"orders"`, good)
+	s.run("copy -p backups -b second --to offsite -f json", 0, `"good_copies_left_behind"`, `"backup_id": "first"`)
+	s.run("copy -p backups -b first --to offsite", 0)
+	wantEqual(t, "a copy left behind", strings.Contains(s.run("copy -p backups -b second --to offsite", 0).stdout.String(), leftBehind), false)
 	s.newTarget()
 	s.run("restore -c restore.yaml -b second --dry-run", 1, good)
 

@@ -43,6 +43,8 @@ type Result struct {
 	Replaced Amount `json:"replaced"`
 	Skipped  Amount `json:"skipped"`
 	Archived Amount `json:"archived"`
+	// LeftBehind are the last good copies, in the source, of the queues that the backup falls short of. The destination has none as new.
+	LeftBehind manifest.LastGoodCopies `json:"good_copies_left_behind,omitempty"`
 }
 
 // Amount counts objects and their stored bytes.
@@ -107,6 +109,7 @@ func copyBackup(ctx context.Context, backup *archive.Backup, to storage.Store, s
 		BackupID: backup.ID, ManifestChecksum: target.manifest.Checksum, SourceChecksum: backup.Checksum, Status: backup.Manifest.Status,
 		From: from.folder.Store.String(), To: to.String(), AlreadyThere: found.finished,
 		Copied: amountOf(found.absent), Replaced: amountOf(found.wrong), Skipped: amountOf(found.right), Archived: amountOf(found.archived),
+		LeftBehind: goodCopiesLeftBehind(ctx, backup, to),
 	}, nil
 }
 
