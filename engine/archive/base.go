@@ -13,6 +13,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/internal/lease"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/archive/segment"
+	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
 // timeMargin is how much newer than its manifest an untouched segment can look. A file system
@@ -29,8 +30,9 @@ type Base struct {
 	listing   folder.Listing
 	// mark is nil in a dry run.
 	mark *lease.Mark
-	// locksNew and expiresNew are what storage does to an object that is written now.
-	locksNew, expiresNew bool
+	// alwaysCopy means that storage locks or expires an object that is written now, or that its rules are unknown.
+	alwaysCopy bool
+	rules      storage.Rules
 }
 
 // MarkBase is ReadBase for a job that takes references. It marks the backup as in use before it reads
@@ -58,7 +60,14 @@ func (a *Archive) MarkBase(ctx context.Context, id string, log *slog.Logger) (_ 
 	if err != nil {
 		return nil, err
 	}
-	base.mark, base.locksNew, base.expiresNew = mark, written.Lock != "", written.Expires
+	var rulesErr error
+	if reader, ok := a.store.(storage.RuleReader); ok {
+		base.rules, rulesErr = reader.Rules(ctx)
+	}
+	if rulesErr != nil && ctx.Err() == nil {
+		log.WarnContext(ctx, "the backup copies the segments that it reuses, because it is unknown whether storage locks or deletes older files", "cause", rulesErr)
+	}
+	base.mark, base.alwaysCopy = mark, written.Lock != "" || written.Expires || base.rules.Locks || rulesErr != nil
 	return base, nil
 }
 
@@ -111,8 +120,14 @@ func (b *Base) Check(segments []manifest.Segment) error {
 // NeedsCopies reports whether references to the segments could outlive their protection: storage
 // would give new copies a lock that ends later, or has set a date on which it deletes the old ones.
 func (b *Base) NeedsCopies(ctx context.Context, segments []manifest.Segment) (bool, error) {
-	if b.locksNew || b.expiresNew || len(segments) == 0 {
-		return b.locksNew || b.expiresNew, nil
+	if b.alwaysCopy || len(segments) == 0 {
+		return b.alwaysCopy, nil
+	}
+	if b.rules.Expires != nil && slices.ContainsFunc(segments, func(s manifest.Segment) bool {
+		listed, _ := b.listing.Find(s.Object)
+		return b.rules.Expires(listed)
+	}) {
+		return true, nil
 	}
 	// A lifecycle rule may leave out the marks, by their prefix or by a least size.
 	largest := slices.MaxFunc(segments, func(a, b manifest.Segment) int { return cmp.Compare(a.SizeBytes, b.SizeBytes) })

@@ -1,6 +1,7 @@
 package archive_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
@@ -120,5 +121,38 @@ func TestABackupUnderAUsedIDLeavesWhatOthersReferTo(t *testing.T) {
 	at.WantRecords(t, a, "tuesday", records)
 	for object := range store.List(ctx, "monday/definitions/") {
 		at.WantEqual(t, object.Key+" is encrypted", strings.HasSuffix(object.Key, manifest.AgeExtension), true)
+	}
+}
+
+// ruledStore is a bucket with rules that show on no object.
+type ruledStore struct {
+	storage.Store
+
+	rules storage.Rules
+	err   error
+}
+
+func (s ruledStore) Rules(context.Context) (storage.Rules, error) { return s.rules, s.err }
+
+func TestABucketsRulesDecideBetweenReferencesAndCopies(t *testing.T) {
+	t.Parallel()
+	expiring := func(prefix string) storage.Rules {
+		return storage.Rules{Expires: func(o storage.Object) bool { return strings.HasPrefix(o.Key, prefix) }}
+	}
+	for name, c := range map[string]struct {
+		store  ruledStore
+		refers bool
+	}{
+		"none":               {ruledStore{}, true},
+		"other files expire": {ruledStore{rules: expiring("logs/")}, true},
+		"the base expires":   {ruledStore{rules: expiring("first/")}, false},
+		"locked":             {ruledStore{rules: storage.Rules{Locks: true}}, false},
+		"unknown":            {ruledStore{err: storage.ErrDenied}, false},
+	} {
+		c.store.Store = memory.New()
+		a, records := at.Plain(c.store), at.Messages(4)
+		at.WriteBackup(t, a, "first", smallSegments, records[:2])
+		at.WantEqual(t, name, at.WriteIncrement(t, a, "second", "first", records[2:]).Manifest.Referred().Segments > 0, c.refers)
+		at.WantRecords(t, a, "second", records)
 	}
 }
