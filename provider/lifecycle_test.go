@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -112,9 +113,10 @@ func TestPruneKeepsTheNewestCompleteBackup(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, terraformRemote)
 	s.fill("orders", testbed.Classic, 1)
+	s.fill("events", testbed.Stream, 3)
 	take := func(id, schedule, after string) string {
 		return block(fmt.Sprintf(`resource "rabbitmqbackup_backup" %q`, id), fmt.Sprintf("backup_id = %q", id),
-			fmt.Sprintf("labels = { schedule = %q }", schedule), "queues = { vhosts = [VHOST] }", "depends_on = ["+after+"]")
+			fmt.Sprintf("labels = { schedule = %q }", schedule), "incremental = true", "queues = { vhosts = [VHOST] }", "depends_on = ["+after+"]")
 	}
 	s.configure(take("a", "nightly", ""), take("b", "weekly", "rabbitmqbackup_backup.a"), take("c", "nightly", "rabbitmqbackup_backup.b"),
 		take("d", "weekly", "rabbitmqbackup_backup.c"))
@@ -129,13 +131,17 @@ func TestPruneKeepsTheNewestCompleteBackup(t *testing.T) {
 		block(`data "rabbitmqbackup_backups" "all"`, "keep_last = 1"),
 		block(`data "rabbitmqbackup_backups" "nightly"`, "keep_daily = 7", `labels = { schedule = "nightly" }`),
 		block(`data "rabbitmqbackup_backups" "partial"`, `status = "partial"`))
-	listed := s.executorExpires()
+	listed, before := s.executorExpires(), s.storedBytes("b")
 	s.apply().succeeds().warns("not in storage", `"gone"`)
 	s.has("data.rabbitmqbackup_backups.all", `{"ids": ["d", "c", "b", "a"], "expired_ids": ["a", "b"]}`)
 	s.has("data.rabbitmqbackup_backups.all", `{"expired_ids": `+listed+`}`)
 	s.has("data.rabbitmqbackup_backups.nightly", `{"ids": ["c", "a"]}`)
 	s.has("data.rabbitmqbackup_backups.partial", `{"ids": [], "expired_ids": []}`)
-	s.has("rabbitmqbackup_prune.it", `{"deleted_ids": ["b"]}`)
+	shared := s.storedBytes("b")
+	if shared == 0 || shared >= before {
+		t.Errorf("%d of the deleted backup's %d bytes are left, want those of the stream", shared, before)
+	}
+	s.has("rabbitmqbackup_prune.it", fmt.Sprintf(`{"deleted_ids": ["b"], "freed_bytes": %d, "shared_bytes": %d, "doubtful_bytes": 0}`, before-shared, shared))
 	s.stores("a", "c", "d")
 
 	s.loseState()
@@ -145,6 +151,18 @@ func TestPruneKeepsTheNewestCompleteBackup(t *testing.T) {
 	s.configure(block(`data "rabbitmqbackup_backups" "all"`))
 	s.apply().succeeds()
 	s.has("data.rabbitmqbackup_backups.all", `{"ids": ["d", "c", "a"], "expired_ids": []}`)
+}
+
+// storedBytes returns the size of the files in a backup's folder.
+func (s *site) storedBytes(id string) (size int64) {
+	s.t.Helper()
+	store, err := filesystem.New(s.storage)
+	s.must(err)
+	for object, err := range store.List(s.t.Context(), id+"/") {
+		s.must(err)
+		size += object.Size
+	}
+	return size
 }
 
 // executorExpires returns, as JSON, the ids that the executor's prune would delete to keep the last one.
