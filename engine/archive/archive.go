@@ -101,16 +101,24 @@ func (a *Archive) find(ctx context.Context, id, checksum string) (*Backup, error
 // Load is Open for a caller that has already looked up the stored manifest. It compares
 // the checksum first, so that a manifest which was tampered with is never parsed.
 func (a *Archive) Load(ctx context.Context, ref Ref, stored storage.Object) (*Backup, error) {
+	data, err := a.readManifest(ctx, stored)
+	if err != nil {
+		return nil, err
+	}
+	return a.parse(ctx, ref, data)
+}
+
+func (a *Archive) readManifest(ctx context.Context, stored storage.Object) ([]byte, error) {
 	switch {
 	case stored.Size > manifest.MaxBytes:
 		return nil, manifest.ErrTooLarge
 	case stored.Archived:
 		return nil, folder.Archived(manifest.Object{Key: manifest.FileName})
 	}
-	data, err := storage.ReadAll(ctx, a.store, stored.Key, manifest.MaxBytes)
-	if err != nil {
-		return nil, err
-	}
+	return storage.ReadObject(ctx, a.store, stored, manifest.MaxBytes)
+}
+
+func (a *Archive) parse(ctx context.Context, ref Ref, data []byte) (*Backup, error) {
 	checksum := manifest.Checksum(data)
 	if ref.Checksum != "" && !strings.EqualFold(ref.Checksum, checksum) {
 		return nil, fmt.Errorf("%w: it is %s, not the expected %s. The manifest was changed, or this is another backup. Check backup_id and manifest_checksum",

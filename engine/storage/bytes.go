@@ -37,20 +37,26 @@ func PutBytes(ctx context.Context, store Store, key string, data []byte) error {
 
 // ReadAll returns an object of at most limit bytes, or ErrTooLarge.
 func ReadAll(ctx context.Context, store Store, key string, limit int64) ([]byte, error) {
+	return ReadObject(ctx, store, Object{Key: key}, limit)
+}
+
+// ReadObject is ReadAll for an object whose size has been looked up, which saves copying a large one.
+func ReadObject(ctx context.Context, store Store, object Object, limit int64) ([]byte, error) {
+	key := object.Key
 	body, err := store.Open(ctx, key)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = body.Close() }()
 
-	data, err := io.ReadAll(io.LimitReader(body, min(limit, math.MaxInt64-1)+1))
-	if err != nil {
+	data := bytes.NewBuffer(make([]byte, 0, max(0, min(object.Size, limit))+bytes.MinRead))
+	if _, err := data.ReadFrom(io.LimitReader(body, min(limit, math.MaxInt64-1)+1)); err != nil {
 		return nil, err
 	}
-	if int64(len(data)) > limit {
+	if int64(data.Len()) > limit {
 		return nil, Failure(store, "read", key, fmt.Errorf("%w: the limit is %d bytes", ErrTooLarge, limit))
 	}
-	return data, nil
+	return data.Bytes(), nil
 }
 
 // BufferBytes is the size of each read from storage.

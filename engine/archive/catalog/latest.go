@@ -18,7 +18,7 @@ func Open(ctx context.Context, backups *archive.Archive, ref archive.Ref) (*arch
 	if ref.ID != config.Latest {
 		return backups.Open(ctx, ref)
 	}
-	entries, err := List(ctx, backups)
+	entries, err := listUndeleted(ctx, backups)
 	if err != nil {
 		return nil, err
 	}

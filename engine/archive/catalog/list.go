@@ -19,7 +19,16 @@ import (
 
 // List returns every backup, newest first. It fails rather than leave one out.
 func List(ctx context.Context, backups *archive.Archive) ([]Entry, error) {
-	found, err := newListing(ctx, backups, failOnAny)
+	return list(ctx, backups, listOptions{})
+}
+
+// listUndeleted is List without the remains of deletions, which are dear to sort out where incremental backups refer to them.
+func listUndeleted(ctx context.Context, backups *archive.Archive) ([]Entry, error) {
+	return list(ctx, backups, listOptions{skipDeleted: true})
+}
+
+func list(ctx context.Context, backups *archive.Archive, options listOptions) ([]Entry, error) {
+	found, err := newListing(ctx, backups, options)
 	if err != nil {
 		return nil, err
 	}
@@ -35,20 +44,19 @@ type listing struct {
 	remains []remains
 }
 
-// onFailure says what a listing does when a request for one backup fails.
-type onFailure bool
+type listOptions struct {
+	// depth must be wholeManifest for a listing that decides on deletions.
+	depth depth
+	// leaveOutFailures counts a backup whose request fails as one that may refer to anything, and goes on.
+	leaveOutFailures bool
+	skipDeleted      bool
+}
 
-const (
-	failOnAny onFailure = true
-	// leaveOut counts the backup as one that may refer to anything.
-	leaveOut onFailure = false
-)
-
-func newListing(ctx context.Context, backups *archive.Archive, fail onFailure) (*listing, error) {
+func newListing(ctx context.Context, backups *archive.Archive, options listOptions) (*listing, error) {
 	l := &listing{references: newReferences()}
 	var mu sync.Mutex
 	var withoutManifest []string
-	_, err := readManifests(ctx, backups, l.references.isCounted, func(read manifestRead) error {
+	_, err := readManifests(ctx, backups, options.depth, l.references.isCounted, func(read manifestRead) error {
 		l.references.record(read)
 		mu.Lock()
 		defer mu.Unlock()
@@ -58,27 +66,14 @@ func newListing(ctx context.Context, backups *archive.Archive, fail onFailure) (
 		case read.unreadable():
 			l.entries = append(l.entries, describeUnreadable(read))
 		case read.err == nil:
-			l.entries = append(l.entries, describe(read.backup, read.stored))
-		case fail == failOnAny:
+			l.entries = append(l.entries, describe(read))
+		case !options.leaveOutFailures:
 			return read.err
 		}
 		return nil
 	})
 	if err == nil {
-		doubts := l.references.allDoubts()
-		err = parallel.Each(ctx, parallel.Requests, withoutManifest, func(ctx context.Context, _ int, id string) error {
-			backup := folderOf(backups, id)
-			contents, err := backup.Contents(ctx)
-			if err != nil && fail == failOnAny {
-				return err
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			if err == nil && len(contents) > 0 {
-				l.addWithoutManifest(backup, contents, doubts)
-			}
-			return nil
-		})
+		err = l.addFolders(ctx, backups, withoutManifest, options)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("list backups: %w", err)
@@ -86,6 +81,35 @@ func newListing(ctx context.Context, backups *archive.Archive, fail onFailure) (
 	slices.SortFunc(l.entries, newestFirst)
 	slices.SortFunc(l.remains, func(a, b remains) int { return cmp.Compare(a.folder.ID, b.folder.ID) })
 	return l, nil
+}
+
+// addFolders takes the ids that have no manifest.
+func (l *listing) addFolders(ctx context.Context, backups *archive.Archive, ids []string, options listOptions) error {
+	var mu sync.Mutex
+	folders, recount := map[string][]storage.Object{}, false
+	err := parallel.Each(ctx, parallel.Requests, ids, func(ctx context.Context, _ int, id string) error {
+		contents, err := folderOf(backups, id).Contents(ctx)
+		if err != nil && !options.leaveOutFailures {
+			return err
+		}
+		if err == nil && len(contents) > 0 && (!options.skipDeleted || !folder.IsDeleted(contents)) {
+			mu.Lock()
+			defer mu.Unlock()
+			folders[id], recount = contents, recount || l.references.needsRecount(id)
+		}
+		return nil
+	})
+	if err == nil && recount {
+		err = l.references.recount(ctx, backups)
+	}
+	if err != nil {
+		return err
+	}
+	doubts := l.references.allDoubts()
+	for id, contents := range folders {
+		l.addWithoutManifest(folderOf(backups, id), contents, doubts)
+	}
+	return nil
 }
 
 // addWithoutManifest tells an unfinished backup from the remains of a deleted one.
@@ -128,32 +152,32 @@ func describeUnreadable(read manifestRead) Entry {
 	}
 }
 
-func describe(backup *archive.Backup, stored storage.Object) Entry {
-	m := backup.Manifest
+func describe(read manifestRead) Entry {
+	m := read.summary
 	entry := Entry{
-		ID:               backup.ID,
+		ID:               read.id,
 		Status:           m.Status,
 		CreatedAt:        m.CreatedAt,
 		CompletedAt:      m.CompletedAt,
-		ModifiedAt:       stored.Modified.UnixMilli(),
+		ModifiedAt:       read.stored.Modified.UnixMilli(),
 		FormatVersion:    m.FormatVersion,
 		SourceCluster:    m.SourceCluster,
 		RabbitMQVersion:  m.RabbitMQVersion,
 		Labels:           m.Labels,
-		ManifestChecksum: backup.Checksum,
-		Series:           seriesOf(m),
-		Encrypted:        slices.ContainsFunc(m.Objects(), manifest.Object.Encrypted),
-		EncryptedTo:      m.EncryptedTo(),
-		TotalQueues:      len(m.Queues),
+		ManifestChecksum: m.Checksum,
+		Series:           seriesID(m.SourceCluster, m.Selection, m.Labels, m.FormatVersion),
+		Encrypted:        m.Encrypted,
+		EncryptedTo:      m.EncryptedTo,
+		TotalQueues:      m.TotalQueues,
 		TotalMessages:    m.TotalMessages,
 		TotalBytes:       m.TotalBytes,
 		TotalSegments:    m.TotalSegments,
-		ReferredBytes:    m.Referred().Bytes,
-		UnseenMessages:   m.Unseen(),
+		ReferredBytes:    m.Referred.Bytes,
+		UnseenMessages:   m.Unseen,
 		Lacks:            m.Lacks,
-		Drained:          m.IsOnlyCopy(),
-		DrainedMessages:  m.DrainedMessages(),
-		Accepted:         m.OnlyAcceptedShortfalls(),
+		Drained:          m.OnlyCopy,
+		DrainedMessages:  m.DrainedMessages,
+		Accepted:         m.OnlyAcceptedShortfalls,
 	}
 	entry.Misdated = entry.datedAfter(time.Now().UnixMilli())
 	return entry
@@ -161,9 +185,14 @@ func describe(backup *archive.Backup, stored storage.Object) Entry {
 
 // SeriesOf returns the [Entry.Series] of the backups that a job takes of a cluster.
 func SeriesOf(cluster string, job config.Job) string {
-	return seriesOf(&manifest.Manifest{FormatVersion: manifest.FormatVersion, SourceCluster: cluster, Selection: job.Source.Queues, Labels: job.Labels})
+	return seriesID(cluster, job.Source.Queues, job.Labels, manifest.FormatVersion)
 }
 
 func seriesOf(m *manifest.Manifest) string {
-	return config.Fingerprint(m.SourceCluster, m.Selection, m.Labels, m.FromOriginalTool())
+	return seriesID(m.SourceCluster, m.Selection, m.Labels, m.FormatVersion)
+}
+
+// seriesID keeps the original tool's backups, which have version 0, in series of their own.
+func seriesID(cluster string, selection config.Selection, labels map[string]string, formatVersion int) string {
+	return config.Fingerprint(cluster, selection, labels, formatVersion == 0)
 }

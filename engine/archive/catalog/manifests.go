@@ -14,14 +14,36 @@ import (
 )
 
 // manifestBytesAtOnce bounds the manifests that are decoded together.
-const manifestBytesAtOnce = 16 << 20
+const manifestBytesAtOnce = 32 << 20
 
 // manifestRead is the outcome of reading one folder's manifest.
 type manifestRead struct {
-	id     string
-	stored storage.Object
-	backup *archive.Backup
-	err    error
+	id      string
+	stored  storage.Object
+	summary archive.Summary
+	// whole is nil if only the summary was read.
+	whole *manifest.Manifest
+	err   error
+}
+
+// depth says how much of each manifest is parsed.
+type depth bool
+
+const (
+	summaryOnly   depth = false
+	wholeManifest depth = true
+)
+
+func (r *manifestRead) load(ctx context.Context, backups *archive.Archive, depth depth) (err error) {
+	if depth == summaryOnly {
+		r.summary, err = backups.Summarize(ctx, r.id, r.stored)
+		return err
+	}
+	backup, err := backups.Load(ctx, archive.Ref{ID: r.id}, r.stored)
+	if err == nil {
+		r.summary, r.whole = backup.Summary(), backup.Manifest
+	}
+	return err
 }
 
 func (r manifestRead) absent() bool { return errors.Is(r.err, storage.ErrNotFound) }
@@ -33,7 +55,9 @@ func (r manifestRead) unreadable() bool {
 
 // readManifests passes each folder's manifest to visit, unless skip says otherwise, and returns the
 // sorted ids of all the folders. Both functions are called for many folders at once.
-func readManifests(ctx context.Context, backups *archive.Archive, skip func(id string, stored storage.Object) bool, visit func(manifestRead) error) ([]string, error) {
+func readManifests(ctx context.Context, backups *archive.Archive, depth depth,
+	skip func(id string, stored storage.Object) bool, visit func(manifestRead) error,
+) ([]string, error) {
 	ids, err := folder.IDs(ctx, backups.Store())
 	if err != nil {
 		return nil, err
@@ -52,7 +76,7 @@ func readManifests(ctx context.Context, backups *archive.Archive, skip func(id s
 			return err
 		}
 		defer memory.Release(weight)
-		read.backup, read.err = backups.Load(ctx, archive.Ref{ID: id}, read.stored)
+		read.err = read.load(ctx, backups, depth)
 		return visit(read)
 	})
 }

@@ -44,7 +44,7 @@ func Prune(ctx context.Context, backups *archive.Archive, policy KeepPolicy, app
 	if err := policy.Validate(); err != nil {
 		return nil, err
 	}
-	found, err := newListing(ctx, backups, failOnAny)
+	found, err := newListing(ctx, backups, listOptions{depth: wholeManifest})
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +81,7 @@ func Delete(ctx context.Context, backups *archive.Archive, ids []string, apply b
 		}
 		named[id] = true
 	}
-	found, err := newListing(ctx, backups, failOnAny)
+	found, err := newListing(ctx, backups, listOptions{depth: wholeManifest})
 	if err != nil {
 		return nil, err
 	}
@@ -170,7 +170,7 @@ func Destroy(ctx context.Context, backups *archive.Archive, id, checksum string)
 	if checksum == "" || id == config.Latest {
 		return Space{}, errors.New("the backup was not deleted, because it was not named exactly. Give its own id and its manifest checksum")
 	}
-	found, err := newListing(ctx, backups, leaveOut)
+	found, err := newListing(ctx, backups, listOptions{depth: wholeManifest, leaveOutFailures: true})
 	if err != nil {
 		return Space{}, err
 	}

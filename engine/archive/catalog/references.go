@@ -40,11 +40,13 @@ type sharedSegment struct {
 
 // counted is what one version of a manifest adds to the count.
 type counted struct {
-	// stored is zero if a request failed, so that the manifest is read again.
+	// stored is zero if a request failed or there are uncounted references, so that the manifest is read again.
 	stored   storage.Object
 	running  bool
 	segments []*sharedSegment
 	doubt    *doubt
+	// uncountedIn are the folders that a manifest refers to, if only its summary was read.
+	uncountedIn []string
 }
 
 // doubt stands for references that cannot be counted.
@@ -76,9 +78,12 @@ func (r *references) record(read manifestRead) (changed bool) {
 		r.manifests[read.id] = counted{doubt: &doubt{until: never, why: reason.Unreadable.Because(
 			"backup %q may refer to them, and storage did not return its manifest: %v. Prune again when storage returns it", read.id, read.err)}}
 		return false
-	default:
-		now.running, now.segments = read.backup.Manifest.Status == manifest.Running, r.add(read.backup.Manifest)
+	case read.whole != nil:
+		now.segments = r.add(read.whole)
+	case read.summary.Referred.Segments > 0:
+		now.stored, now.uncountedIn = storage.Object{}, read.summary.Referred.Holders
 	}
+	now.running = read.err == nil && read.summary.Status == manifest.Running
 	r.manifests[read.id] = now
 	// A running job rewrites its manifest all the time, and only adds to it.
 	return !before.running || !now.running
@@ -128,7 +133,7 @@ func (r *references) isCounted(id string, stored storage.Object) bool {
 func (r *references) recount(ctx context.Context, backups *archive.Archive) error {
 	for range maxRecounts {
 		var changed atomic.Bool
-		ids, err := readManifests(ctx, backups, r.isCounted, func(read manifestRead) error {
+		ids, err := readManifests(ctx, backups, wholeManifest, r.isCounted, func(read manifestRead) error {
 			if r.record(read) {
 				changed.Store(true)
 			}
@@ -157,6 +162,16 @@ func (r *references) addDoubt(why reason.Reason) {
 }
 
 // The methods below must not run during a count.
+
+// needsRecount reports whether there are references to the folder that only a recount would find.
+func (r *references) needsRecount(id string) bool {
+	for _, m := range r.manifests {
+		if slices.Contains(m.uncountedIn, id) {
+			return true
+		}
+	}
+	return false
+}
 
 func (r *references) isReferredTo(id, key string) bool {
 	shared := r.segments[location{id, key}]

@@ -27,7 +27,7 @@ func (s *Series) walk(ctx context.Context) (walk, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !s.listed {
-		entries, err := List(ctx, s.backups)
+		entries, err := listUndeleted(ctx, s.backups)
 		if err != nil {
 			return walk{}, err
 		}

@@ -37,7 +37,7 @@ func (s *Status) note(format string, args ...any) {
 // CheckStatus judges the newest backup of each series that has the labels. It reads only
 // manifests and listings, so it needs no key. An error means that the check could not be made.
 func CheckStatus(ctx context.Context, backups *archive.Archive, labels map[string]string, maxAge time.Duration) (*Status, error) {
-	entries, err := List(ctx, backups)
+	entries, err := listUndeleted(ctx, backups)
 	if err != nil {
 		return nil, err
 	}

@@ -59,21 +59,24 @@ func Checksum(data []byte) string {
 func (m *Manifest) Encode() ([]byte, error) {
 	whole := *m
 	whole.Pages = nil
-	return whole.encode()
+	return whole.encode(whole.Summary())
 }
 
-func (m *Manifest) encode() ([]byte, error) {
+func (m *Manifest) encode(summary *Summary) ([]byte, error) {
 	if err := m.check(); err != nil {
 		return nil, err
 	}
 	data, err := json.MarshalIndent(m, "", "  ")
+	if err == nil {
+		data, err = appendSummary(data, summary)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if len(data) >= MaxBytes {
+	if len(data) > MaxBytes {
 		return nil, errTooLong
 	}
-	return append(data, '\n'), nil
+	return data, nil
 }
 
 // Parse returns ErrFormat or ErrDamaged for a manifest it cannot trust.
@@ -164,14 +167,11 @@ func (m *Manifest) adoptOriginal() error {
 
 // check verifies what every later use of the manifest relies on.
 func (m *Manifest) check() error {
-	if m.FormatVersion < 1 || m.FormatVersion > FormatVersion {
-		return fmt.Errorf("format_version %d does not exist", m.FormatVersion)
+	if err := checkHeader(m.FormatVersion, m.Status); err != nil {
+		return err
 	}
 	if oldest := m.OldestVersion(); m.FormatVersion < oldest {
 		return fmt.Errorf("it has format_version %d, and fields of version %d", m.FormatVersion, oldest)
-	}
-	if !slices.Contains([]Status{Complete, Partial, Running}, m.Status) {
-		return fmt.Errorf("status %.40q is unknown", m.Status)
 	}
 	if m.Definitions != nil {
 		if err := m.Definitions.check(definitionsKey); err != nil {
@@ -197,6 +197,16 @@ func (m *Manifest) check() error {
 		}
 	}
 	return checkPages(m.Pages)
+}
+
+func checkHeader(version int, status Status) error {
+	if version < 1 || version > FormatVersion {
+		return fmt.Errorf("format_version %d does not exist", version)
+	}
+	if !slices.Contains([]Status{Complete, Partial, Running}, status) {
+		return fmt.Errorf("status %.40q is unknown", status)
+	}
+	return nil
 }
 
 // check adds the queue's keys to seen.

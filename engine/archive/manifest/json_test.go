@@ -54,15 +54,36 @@ func TestIsRunningNeedsTheFormatTheStatusAndTheJob(t *testing.T) {
 	}
 }
 
+func TestNoChangedByteLeavesASummary(t *testing.T) {
+	t.Parallel()
+	store := memory.New()
+	at.WriteBackup(t, at.Plain(store), "b", archive.WriteOptions{}, at.Messages(2))
+	data := at.ReadKey(t, store, "b/manifest.json")
+	for i := range data {
+		flipped := bytes.Clone(data)
+		flipped[i] ^= 1
+		for _, changed := range [][]byte{flipped, data[:i]} {
+			if summary, _ := manifest.ParseSummary(changed); summary != nil {
+				t.Fatalf("a change at byte %d went unnoticed", i)
+			}
+		}
+	}
+}
+
 func FuzzManifest(f *testing.F) {
 	store := memory.New()
 	at.WriteBackup(f, at.Plain(store), "b", archive.WriteOptions{}, at.Messages(2))
 	f.Add(at.Must(json.Marshal(at.Must(manifest.Parse(at.ReadKey(f, store, "b/manifest.json"))))))
 	f.Add([]byte(`{"backup_id": "original", "created_at": 1, "queues": [{"name": "q"}]}`))
 	f.Add([]byte(`{"format_version": 3}`))
+	f.Add(at.ReadKey(f, store, "b/manifest.json"))
 
 	f.Fuzz(func(t *testing.T, data []byte) {
 		m, err := manifest.Parse(data)
+		if summary, checksum := manifest.ParseSummary(data); summary != nil {
+			at.NoError(t, err)
+			at.WantEqual(t, "summary and checksum", []any{summary, checksum}, []any{m.Summary(), manifest.Checksum(data)})
+		}
 		if err != nil {
 			if !errors.Is(err, manifest.ErrFormat) {
 				at.WantError(t, err, archive.ErrDamaged)

@@ -80,7 +80,7 @@ func (p *Pager) Encode(m *Manifest, store func(page []byte) (Object, error)) ([]
 	for name, list := range rest.segmentLists() {
 		*list = (*list)[p.paged[name].count:]
 	}
-	return rest.encode()
+	return rest.encode(m.Summary())
 }
 
 func (p *Pager) isStartOf(m *Manifest) bool {

@@ -3,6 +3,7 @@ package folder
 import (
 	"context"
 	"encoding/json"
+	"errors"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/storage"
@@ -30,6 +31,12 @@ func (f Folder) ReadAcceptance(ctx context.Context, m *manifest.Manifest) *Accep
 		return nil
 	}
 	return &stored
+}
+
+// MayHaveAcceptance reports false only if storage says that there is none.
+func (f Folder) MayHaveAcceptance(ctx context.Context) bool {
+	_, err := f.Store.Stat(ctx, f.Key(manifest.AcceptanceKey))
+	return !errors.Is(err, storage.ErrNotFound)
 }
 
 // PutAcceptance replaces the backup's acceptance.
