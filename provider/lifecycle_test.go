@@ -114,6 +114,7 @@ func TestPruneKeepsTheNewestCompleteBackup(t *testing.T) {
 	s := newSite(t, terraformRemote)
 	s.fill("orders", testbed.Classic, 1)
 	s.fill("events", testbed.Stream, 3)
+	s.set("SOURCE_STREAM_PORT", fmt.Sprint(s.source.Broker.StreamPort))
 	take := func(id, schedule, after string) string {
 		return block(fmt.Sprintf(`resource "rabbitmqbackup_backup" %q`, id), fmt.Sprintf("backup_id = %q", id),
 			fmt.Sprintf("labels = { schedule = %q }", schedule), "incremental = true", "queues = { vhosts = [VHOST] }", "depends_on = ["+after+"]")
