@@ -43,7 +43,7 @@ type QueueSearch struct {
 func FindQueues(ctx context.Context, backups *archive.Archive, labels map[string]string, patterns []string) (*QueueSearch, error) {
 	var mu sync.Mutex
 	search, names := new(QueueSearch), map[string]bool{}
-	_, err := readManifests(ctx, backups, func(string, storage.Object) bool { return false }, func(read manifestRead) error {
+	_, err := readManifests(ctx, backups, wholeManifest, func(string, storage.Object) bool { return false }, func(read manifestRead) error {
 		mu.Lock()
 		defer mu.Unlock()
 		switch {
@@ -53,11 +53,11 @@ func FindQueues(ctx context.Context, backups *archive.Archive, labels map[string
 		case read.err != nil:
 			return read.err
 		default:
-			holding := Holding{Entry: describe(read.backup, read.stored)}
+			holding := Holding{Entry: describe(read)}
 			if !holding.HasLabels(labels) {
 				return nil
 			}
-			for _, q := range heldQueues(read.backup.Manifest) {
+			for _, q := range heldQueues(read.whole) {
 				if names[q.Name] = true; config.MatchAny(patterns, q.Name) {
 					holding.Queues = append(holding.Queues, q)
 				}
