@@ -4,6 +4,7 @@ package provider
 
 import (
 	"context"
+	"os"
 
 	"github.com/hashicorp/terraform-plugin-framework/action"
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
@@ -12,6 +13,7 @@ import (
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 
 	"terraform-provider-rabbitmqbackup/engine"
+	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/provider/binding"
 )
 
@@ -68,7 +70,7 @@ func (p *Provider) Configure(_ context.Context, req provider.ConfigureRequest, r
 	var err error
 	p.client.settings, p.client.unknown, err = readSettings(req.Config.Raw)
 	reportProviderErrors(&resp.Diagnostics, err)
-	warnList(&resp.Diagnostics, noEffect, unknownVariables())
+	warnList(&resp.Diagnostics, noEffect, config.UnknownVariables(os.Environ()))
 }
 
 // Resources lists the resources.

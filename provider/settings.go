@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
-	"strings"
 
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
@@ -46,7 +44,7 @@ func defaultSettings() settings {
 func readSettings(block tftypes.Value) (settings, binding.Unknown, error) {
 	s := defaultSettings()
 	unknown, err := binding.DecodeWithFallback(block, &s, func(path string) string {
-		return os.Getenv(environmentName(path))
+		return os.Getenv(config.Variable(path))
 	})
 	problems := []error{err}
 	check := func(section string, present bool, err error) {
@@ -66,7 +64,7 @@ func checkStorage(s config.Storage) error {
 	switch s.Backend {
 	case "":
 		return &config.FieldError{Path: "storage.backend", Problem: "is missing. Set it to filesystem, s3, gcs or azure, " +
-			"here or in " + environmentName("storage.backend")}
+			"here or in " + config.Variable("storage.backend")}
 	case config.BackendMemory:
 		return &config.FieldError{Path: "storage.backend", Problem: "memory keeps nothing once Terraform exits. " +
 			"Use filesystem, s3, gcs or azure"}
@@ -85,35 +83,14 @@ func (s settings) job() config.Job {
 	return job
 }
 
-// environmentName returns the variable behind the setting at a dotted path.
-func environmentName(path string) string {
-	return strings.ToUpper(typeName + "_" + strings.NewReplacer("_broker.", "_", ".", "_").Replace(path))
-}
-
-// unknownVariables describes the variables that have the provider's prefix but match no setting.
-func unknownVariables() (lines []string) {
-	var known []string
-	_, _ = binding.DecodeWithFallback(tftypes.Value{}, new(settings), func(path string) string { // Nothing is parsed.
-		known = append(known, environmentName(path))
-		return ""
-	})
-	for _, variable := range slices.Sorted(slices.Values(os.Environ())) {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, environmentName("")) && !slices.Contains(known, name) {
-			lines = append(lines, fmt.Sprintf("The environment variable %s matches no provider setting; %s",
-				name, config.Suggest(name, known, "correct its name or unset it")))
-		}
-	}
-	return lines
-}
-
 func environmentNote(path string, _, nested bool) string {
 	if nested {
 		return ""
 	}
-	return "Environment: `" + environmentName(path) + "`."
+	return "Environment: `" + config.Variable(path) + "`."
 }
 
 func missingBroker(section string) error {
 	return fmt.Errorf("the provider block has no %s. Add it, or set %s and that broker's other environment variables",
-		section, environmentName(section+".amqp_url"))
+		section, config.Variable(section+".amqp_url"))
 }

@@ -15,7 +15,7 @@ import (
 type Broker struct {
 	AMQPURL            Secret `json:"amqp_url"                      doc:"The AMQP 0-9-1 address, as amqp://user:password@host:5672/vhost. Without a password, the client logs in with tls.client_cert."`
 	ManagementURL      string `json:"management_url,omitempty"      doc:"The base URL of the management API."`
-	ManagementUsername string `json:"management_username,omitempty" doc:"The management API user."`
+	ManagementUsername string `json:"management_username,omitempty" doc:"The management API user. Defaults to the user of amqp_url, with its password."`
 	ManagementPassword Secret `json:"management_password,omitempty" doc:"The password of the management API user."`
 	ManagementToken    Secret `json:"management_token,omitempty"    doc:"An OAuth 2 access token for the management API, in place of a user and password."`
 	StreamPort         int    `json:"stream_port,omitempty"         doc:"The stream protocol port. Defaults to 5552, or 5551 with TLS."`
@@ -185,13 +185,30 @@ func (b Broker) checkAMQPLogin(f *findings, amqpURL *url.URL) {
 	}
 }
 
+// ManagementLogin returns the management API's user and password. They are those of the AMQP URL
+// if no part of another login is given, so that one user's password is never sent under another's name.
+func (b Broker) ManagementLogin() (username string, password Secret) {
+	u, err := b.parseAMQPURL()
+	if err != nil || u.User.Username() == "" || b.ManagementUsername != "" || b.ManagementPassword != "" || b.ManagementToken != "" {
+		return b.ManagementUsername, b.ManagementPassword
+	}
+	text, _ := u.User.Password()
+	if text == "" {
+		return "", ""
+	}
+	return u.User.Username(), Secret(text)
+}
+
 func (b Broker) checkManagementLogin(f *findings) {
-	switch {
+	switch username, password := b.ManagementLogin(); {
 	case b.ManagementToken == "":
-		if b.ManagementUsername == "" {
+		if _, err := b.parseAMQPURL(); err != nil && username == "" && password == "" {
+			return // The URL may hold the login, and has an error of its own.
+		}
+		if username == "" {
 			f.add("management_username", "is missing. Set it to the management API user, or set management_token")
 		}
-		if b.ManagementPassword == "" {
+		if password == "" {
 			f.add("management_password", "is missing. Set it to the management API user's password, or set management_token")
 		}
 	case b.ManagementUsername != "" || b.ManagementPassword != "":

@@ -4,7 +4,6 @@ import (
 	"encoding"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"math/big"
 	"reflect"
 	"strconv"
@@ -105,19 +104,6 @@ func assignMap(v tftypes.Value, into reflect.Value) error {
 func collectionError(err error, collection reflect.Type) error {
 	if _, ok := errors.AsType[typeError](err); ok {
 		return expected(collection)
-	}
-	return err
-}
-
-// assignFallback sets a field of any type from an environment variable.
-func assignFallback(text string, into reflect.Value) error {
-	if into = allocate(into); into.Kind() == reflect.Slice {
-		into.Set(reflect.ValueOf(strings.Fields(strings.ReplaceAll(text, ",", " "))))
-		return nil
-	}
-	err := assignText(text, into)
-	if want, ok := errors.AsType[typeError](err); ok {
-		return fmt.Errorf("is set by an environment variable, whose value must be %s", string(want))
 	}
 	return err
 }

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
@@ -54,7 +53,7 @@ func (d *decoder) attribute(v tftypes.Value, into reflect.Value, path string) {
 		d.check(path, assign(v, into))
 	case d.fallback != nil:
 		if text := d.fallback(path); text != "" {
-			d.check(path, assignFallback(text, into))
+			d.check(path, config.SetFromVariable(into, text))
 		}
 	}
 }
@@ -81,7 +80,7 @@ func (d *decoder) checkKeys(attributes map[string]tftypes.Value, model reflect.V
 	}
 	for _, key := range slices.Sorted(maps.Keys(attributes)) {
 		if !slices.Contains(keys, key) {
-			d.check(path, fmt.Errorf("has the unknown key %q; %s", key, config.Suggest(key, keys, "use one of "+strings.Join(keys, ", "))))
+			d.check(path, fmt.Errorf("has the unknown key %q; %s", key, config.SuggestKey(key, keys)))
 		}
 	}
 }

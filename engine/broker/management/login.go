@@ -34,7 +34,8 @@ func loginOf(settings config.Broker) Login {
 	if token := settings.BearerToken(); token != "" {
 		return Login{Secret: token}
 	}
-	return Login{Username: settings.ManagementUsername, Secret: settings.ManagementPassword}
+	username, password := settings.ManagementLogin()
+	return Login{Username: username, Secret: password}
 }
 
 // IsToken reports whether the login has its tags and permissions from a token's scopes.

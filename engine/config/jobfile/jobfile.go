@@ -91,7 +91,7 @@ func (f *File) applyMode(running config.Mode) error {
 		f.Job.Mode = running
 		return nil
 	case written == config.ModeBackup || written == config.ModeRestore:
-		return f.errorAt("mode", fmt.Sprintf("is %q, but this is the %s command. Use another file or command", written, running))
+		return f.errorAt("mode", fmt.Sprintf("the file describes a %s, but this is the %s command. Use another file or command", written, running))
 	default:
 		return f.errorAt("mode", fmt.Sprintf("%q is not known. Write exactly backup or restore", written))
 	}

@@ -165,7 +165,7 @@ func TestErrorsNameTheirLineAndNoSecret(t *testing.T) {
 	for name, c := range map[string]struct{ text, want string }{
 		"misspelt key":      {edit("management_url", "managment_url"), `line 8: source: unknown key "managment_url"; did you mean "management_url"?`},
 		"misplaced key":     {minimal + "dry_run: true\n", `line 11: unknown key "dry_run". Check the indentation, because the key belongs under restore`},
-		"strange key":       {minimal + "colour: red\n", `line 11: unknown key "colour". The keys here are mode,`},
+		"strange key":       {minimal + "colour: red\n", `line 11: unknown key "colour"; remove it`},
 		"repeated key":      {minimal + "backup_id: other\n", "line 11: repeats the key of line 2"},
 		"line after CRLF":   {strings.ReplaceAll(minimal+"backup_id: other\n", "\n", "\r\n"), "line 11: repeats"},
 		"not a number":      {minimal + "  stream_port: hunter2\n", "line 11: source.stream_port: must be a whole number"},
@@ -178,7 +178,7 @@ func TestErrorsNameTheirLineAndNoSecret(t *testing.T) {
 		"shell default":     {withPassword("${A:-hunter2}"), "line 10: source.management_password: has a ${ that"},
 		"invalid value":     {minimal + "backup:\n  compression: gzip\n", `line 12: backup.compression: "gzip" is not known`},
 		"missing key":       {edit("  management_username: app\n", ""), "line 6: source.management_username: is missing"},
-		"wrong mode":        {edit("mode: backup", "mode: restore"), `line 1: mode: is "restore", but this is the backup command`},
+		"wrong mode":        {edit("mode: backup", "mode: restore"), `line 1: mode: the file describes a restore, but this is the backup command`},
 		"unknown mode":      {edit("mode: backup", "mode: Backup"), `line 1: mode: "Backup" is not known`},
 		"no-break space":    {edit("  path", "\u00a0\u00a0path"), "line 5: has a no-break space"},
 		"curly quotes":      {withPassword("“hunter2”"), "line 10: source.management_password: is in curly quotes"},

@@ -79,14 +79,14 @@ func (d *decoder) reportUnknown(e entry, keys []string, section place) {
 	isKey := keyForm.MatchString(e.key) && (isNear || len(sections) > 0 || e.value.Type() != ast.NullType)
 	switch {
 	case !isKey:
-		d.report(at, "has an unknown key. The keys here are %s", strings.Join(keys, ", "))
+		d.report(at, "has an unknown key. If it is part of a value, put quotes around that value")
 	case len(sections) > 0:
 		d.report(at, "unknown key %q. Check the indentation, because the key belongs %s", e.key, strings.Join(sections, " or "))
-	case isNear:
-		d.report(at, "unknown key %q; did you mean %q?", e.key, nearest)
-		d.unread[section.child(nearest, e.line).path] = true
 	default:
-		d.report(at, "unknown key %q. The keys here are %s", e.key, strings.Join(keys, ", "))
+		d.report(at, "unknown key %q; %s", e.key, config.SuggestKey(e.key, keys))
+		if isNear {
+			d.unread[section.child(nearest, e.line).path] = true
+		}
 	}
 }
 
