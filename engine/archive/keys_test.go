@@ -35,7 +35,7 @@ func TestOnlyTheIdentityReadsAnEncryptedBackup(t *testing.T) {
 			t.Errorf("%s is readable", key)
 		}
 	}
-	at.WantError(t, b.Restorable(), segment.ErrKey, "Set encryption.identity")
+	at.WantError(t, b.Restorable(), segment.ErrKey, "Use encryption.identity")
 
 	_, wrong := at.NewKey()
 	onlyManifest := at.Refusing(store, errors.New("a request was made"), func(_, key string) bool { return key != "b/manifest.json" })

@@ -98,7 +98,7 @@ func (b *Backup) validateContents(ctx context.Context, result *Validation) error
 	}
 	if result.RecordsChecked = keyErr == nil; !result.RecordsChecked {
 		result.Notes = append(result.Notes,
-			"The backup is encrypted: checksums were verified, and record counts were not checked. Set encryption.identity to check them too.")
+			"The backup is encrypted: checksums were verified, and record counts were not checked. Use encryption.identity to check them too.")
 	}
 
 	unchecked := map[string]manifest.Segment{}

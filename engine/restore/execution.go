@@ -3,11 +3,13 @@ package restore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/publish"
@@ -144,7 +146,10 @@ func (r *execution) restoreMessages(ctx context.Context) error {
 		Client: r.target.Client, StreamClient: r.target.StreamClient, Source: source, Settings: r.settings, Work: r.plan.Work,
 		Checkpoint: r.checkpoint, CheckClaim: r.claims.Check, Observer: r.observer, StallTimeout: r.stallTimeout,
 	}, r.queues, r.report.Queues)
-	if err != nil {
+	if errors.Is(err, manifest.ErrDamaged) {
+		// A restore of another backup is another job, which begins anew.
+		return fmt.Errorf("%w. Once that file is repaired, the same job goes on from where it stopped", err)
+	} else if err != nil {
 		return fmt.Errorf("%w. Run the same job again to resume the restore", err)
 	}
 	return verify.Run(ctx, verify.Job{

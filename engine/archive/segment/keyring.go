@@ -75,10 +75,10 @@ func (k Keyring) CanDecrypt(objects ...manifest.Object) error {
 		switch {
 		case !object.Encrypted() || slices.ContainsFunc(object.EncryptedTo, held):
 		case !k.HasIdentity():
-			return fmt.Errorf("%w: the backup is encrypted, and no private key was given. Set encryption.identity to the private key whose public key ends in one of %q",
+			return fmt.Errorf("%w: the backup is encrypted, and no private key was given. Use encryption.identity to give the private key whose public key ends in one of %q",
 				ErrKey, object.EncryptedTo)
 		default:
-			return fmt.Errorf("%w: encryption.identity is the wrong key: its public key ends in %q. Set it to the private key whose public key ends in one of %q",
+			return fmt.Errorf("%w: the given private key is the wrong key: its public key ends in %q. Use encryption.identity to give the private key whose public key ends in one of %q",
 				ErrKey, own, object.EncryptedTo)
 		}
 	}

@@ -13,6 +13,8 @@ var (
 	ErrCorrupt = errors.New("corrupt chunk")
 	// ErrOtherCluster means that the stream port and the AMQP port belong to different clusters.
 	ErrOtherCluster = errors.New("the stream port is another cluster's")
+	// ErrNoPermission is the [broker.ErrDenied] of a user who may enter the vhost. Its text has no remedy, for a caller that has a better one.
+	ErrNoPermission = errors.New("the user lacks permission on the stream")
 
 	errMalformedFrame = errors.New("the answer is not in the stream protocol. Check that stream_port is the broker's stream port")
 )
@@ -65,7 +67,7 @@ func (r refusal) meaning() (text string, class error) {
 	case codeVhostAccess:
 		return "the vhost does not exist, or the user has no permissions on it. Create the vhost, or grant the permissions", broker.ErrDenied
 	case codeAccessRefused:
-		return "the user lacks permission on the stream. Add the stream to the user's permissions in its vhost", broker.ErrDenied
+		return ErrNoPermission.Error() + ". Add the stream to the user's permissions in its vhost", errors.Join(ErrNoPermission, broker.ErrDenied)
 	case codeFrameTooLarge:
 		return "an entry is larger than the broker's stream.frame_max. Raise that setting on the broker", broker.ErrAborted
 	default:
