@@ -19,6 +19,9 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
+// maxNotesShown keeps a good night's log short. The describe command has every note.
+const maxNotesShown = 3
+
 type backupCommand struct {
 	*console
 	jobFlags
@@ -135,6 +138,7 @@ func (b *backupCommand) printResult(result *backup.Result) error {
 			terminal.Count(m.TotalMessages, "message"), terminal.Count(len(m.Queues), "queue"), terminal.Size(m.TotalBytes), referredShare(m), backupDuration(m))
 		page.Linef("Manifest checksum: %s", result.Checksum)
 		addCaveats(&page, m)
+		page.List("Notes", config.Capped(readingNotes(m), maxNotesShown))
 		page.List("Last good copies", result.LastGoodCopies.Lines())
 		if result.AlreadyFinished || !b.sharesScreen(formatText) {
 			page.List("Warnings", m.Warnings)
@@ -204,6 +208,7 @@ func planPage(plan *backup.Plan) *terminal.Page {
 	page.List("Would not be read", engine.NotRead(plan))
 	page.List("Would be partial", engine.NotWhole(plan))
 	addJournalPlan(page, plan.Journal)
+	page.List("Notes", plan.Notes)
 	page.List("Warnings", plan.Warnings)
 	return page
 }

@@ -93,6 +93,7 @@ func describePage(stored *archive.Backup) *terminal.Page {
 		page.Table(journalRows(m.Journal), 2)
 	}
 	addCaveats(page, m)
+	page.List("Notes", append(readingNotes(m), m.Notes...))
 	page.List("Warnings", m.Warnings)
 	if m.FromOriginalTool() {
 		page.List("Note", []string{"the original rabbitmq-backup wrote this backup, and only that tool can restore the messages"})
@@ -160,9 +161,8 @@ func journalRows(journal *manifest.Journal) [][]string {
 	return rows
 }
 
-// addCaveats lists what a backup lacks, and what it changed on the source.
-func addCaveats(page *terminal.Page, m *manifest.Manifest) {
-	var notes []string
+// readingNotes says which queues were not read in the ordinary way.
+func readingNotes(m *manifest.Manifest) (notes []string) {
 	for _, q := range m.Queues {
 		note := func(format string, args ...any) {
 			notes = append(notes, manifest.AboutQueue(q.Vhost, q.Name, fmt.Sprintf(format, args...)))
@@ -188,10 +188,14 @@ func addCaveats(page *terminal.Page, m *manifest.Manifest) {
 	if m.ContinuedAs != "" {
 		notes = append(notes, fmt.Sprintf("the continuous backup goes on as %q, when its job runs", m.ContinuedAs))
 	}
+	return notes
+}
+
+// addCaveats lists what a backup lacks, and what it changed on the source.
+func addCaveats(page *terminal.Page, m *manifest.Manifest) {
 	page.List("Drained, so this backup is the only copy", m.DrainRemarks())
 	page.List("Not fully backed up", m.Shortfalls())
 	page.List("Gaps in the journal", m.Journal.GapRemarks())
 	page.List("Could not be read", m.UnseenRemarks())
 	page.List("Effects on the source", m.Effects())
-	page.List("Notes", notes)
 }

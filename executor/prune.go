@@ -89,41 +89,63 @@ func dropAbsent(result *catalog.Pruning) (err error) {
 	return err
 }
 
-func prunePage(result *catalog.Pruning, applied, failed bool) *terminal.Page {
-	if len(result.Entries)+len(result.Warnings) == 0 {
-		return listPage(nil)
+// addDeletions gives a line to each chosen backup. Those that stay would fill a nightly log.
+func addDeletions(page *terminal.Page, result *catalog.Pruning) {
+	for _, entry := range slices.Backward(result.Entries) {
+		if !slices.Contains(result.Expired, entry.ID) {
+			continue
+		}
+		outcome := "Deleted backup"
+		if !slices.Contains(result.Deleted, entry.ID) {
+			outcome = "NOT deleted: backup"
+		}
+		if entry.CreatedAt == 0 {
+			page.Linef("%s %s (%s).", outcome, entry.ID, entry.Status)
+		} else {
+			page.Linef("%s %s (%s, started %s, %s).", outcome, entry.ID, entry.Status, terminal.Time(entry.CreatedAt), terminal.Count(entry.TotalMessages, "message"))
+		}
 	}
+}
+
+func choiceRows(result *catalog.Pruning) [][]string {
 	rows := entryRows(result.Entries)
 	rows[0] = slices.Insert(rows[0], 0, "ACTION")
 	for i, entry := range result.Entries {
 		action := "keep"
-		switch {
-		case !slices.Contains(result.Expired, entry.ID):
-		case !applied:
+		if slices.Contains(result.Expired, entry.ID) {
 			action = "delete"
-		case slices.Contains(result.Deleted, entry.ID):
-			action = "deleted"
-		default:
-			action = "NOT deleted"
 		}
 		rows[i+1] = slices.Insert(rows[i+1], 0, action)
 	}
+	return rows
+}
 
+func prunePage(result *catalog.Pruning, applied, failed bool) *terminal.Page {
+	if len(result.Entries)+len(result.Warnings) == 0 {
+		return listPage(nil)
+	}
 	page := new(terminal.Page)
-	page.Table(rows, 4, 5, 6)
+	if applied {
+		addDeletions(page, result)
+	} else {
+		page.Table(choiceRows(result), 4, 5, 6)
+	}
 	var kept []string
 	for _, backup := range result.Kept {
 		kept = append(kept, backup.ID+": "+backup.Text)
 	}
 	page.List("Kept although no rule keeps them", kept)
 	page.List("Warnings", reasonTexts(result.Warnings))
-	page.Linef("")
+	if !applied || len(kept)+len(result.Warnings) > 0 {
+		page.Linef("")
+	}
 	freed := result.FreedBytes
 	switch {
 	case len(result.Expired) == 0:
 		page.Linef("Nothing to delete.")
 	case applied:
-		page.Linef("Deleted %s, which freed %s.", terminal.Count(len(result.Deleted), "backup"), terminal.Size(freed))
+		page.Linef("Deleted %s, which freed %s, and kept %s.", terminal.Count(len(result.Deleted), "backup"), terminal.Size(freed),
+			terminal.Number(len(result.Entries)-len(result.Deleted)))
 	case failed:
 		page.Linef("No rule keeps %s, but not all can be deleted.", terminal.Count(len(result.Expired), "backup"))
 	default:

@@ -53,7 +53,7 @@ func readManifest(ctx context.Context, c *client, q manifestQuery) (manifestResu
 		identity: identify(stored.ID, stored.Checksum), manifestSummary: summarize(m),
 		Status: string(m.Status), FormatVersion: m.FormatVersion, BackupToolVersion: m.BackupToolVersion,
 		AllLabels: m.Labels, HasDefinitions: m.Definitions != nil, UnreadVhosts: m.UnreadVhosts,
-		Warnings: slices.Concat(each(m.Lacks, reason.Reason.Error), m.Effects(), m.Warnings),
+		Warnings: slices.Concat(each(m.Lacks, reason.Reason.Error), m.Effects(), m.Warnings, m.Notes),
 		Queues:   each(m.Queues, newListedQueue),
 		Journal:  newJournalCoverage(timeline.SummaryOf(m)),
 	}, nil

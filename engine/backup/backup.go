@@ -140,7 +140,7 @@ func runCycle(ctx context.Context, backups *archive.Archive, claim *archive.Clai
 		sources: in, draft: draft, progress: progress, collector: collector,
 		reconciler: &reconciler{sources: in, collector: collector, log: log},
 		definitions: &definitionsStore{
-			client: in.broker.Client.Management, draft: draft, warn: in.warnings.Add,
+			client: in.broker.Client.Management, draft: draft, warn: in.warnings.Add, note: in.warnings.Note,
 			included: job.Backup.IncludeDefinitions, vhosts: job.Source.Queues.Vhosts,
 		},
 	}

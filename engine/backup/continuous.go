@@ -83,7 +83,7 @@ func (r *run) resumeCycle(ctx context.Context) ([]manifest.Queue, error) {
 	if err := stored.CheckStillStored(ctx); err != nil {
 		return nil, fmt.Errorf("could not resume backup %q: %w. Put the missing file back, or choose another backup_id", stored.ID, err)
 	}
-	r.sources.warnings.Keep(stored.Manifest.Warnings)
+	r.sources.warnings.Keep(stored.Manifest)
 	return stored.Manifest.Queues, nil
 }
 

@@ -16,9 +16,9 @@ import (
 
 // definitionsStore reads the broker's definitions into a backup. Only save may be called during another call.
 type definitionsStore struct {
-	client *management.Client
-	draft  *archive.Draft
-	warn   func(string)
+	client     *management.Client
+	draft      *archive.Draft
+	warn, note func(string)
 	// included is backup.include_definitions.
 	included bool
 	vhosts   []string
@@ -30,7 +30,7 @@ type definitionsStore struct {
 	text []byte
 }
 
-// save stores the broker's present definitions, and warns of what no client can read.
+// save stores the broker's present definitions, and notes what no client can read.
 func (d *definitionsStore) save(ctx context.Context) error {
 	d.saving.Lock()
 	defer d.saving.Unlock()
@@ -80,18 +80,18 @@ func (d *definitionsStore) reconcile(ctx context.Context, entries []manifest.Que
 }
 
 // checkBindingTypes returns the bindings of unknown argument types that make
-// the backup partial. It only warns of bindings to a queue that the backup leaves out.
+// the backup partial. It only notes bindings to a queue that the backup leaves out.
 func (d *definitionsStore) checkBindingTypes(document *definitions.Document, captured []definitions.Queue) []reason.Reason {
 	isCaptured := make(map[definitions.Key]bool, len(captured))
 	for _, q := range captured {
 		isCaptured[q.Key()] = true
 	}
 	for _, binding := range document.UncertainBindingsTo(func(to definitions.Key) bool { return to.Kind == definitions.KindQueue && !isCaptured[to] }) {
-		d.warn(binding.Text)
+		d.note(binding.Text)
 	}
 	lacks := document.UncertainBindingsTo(func(to definitions.Key) bool { return isCaptured[to] })
 	for i := range lacks {
-		lacks[i].Text += ". If the backup's queue selection excludes this queue, this is only a warning"
+		lacks[i].Text += ". If the backup's queue selection excludes this queue, this is only a note"
 	}
 	return append(lacks, document.UncertainBindingsTo(func(to definitions.Key) bool { return to.Kind == definitions.KindExchange })...)
 }
@@ -107,8 +107,8 @@ func (d *definitionsStore) read(ctx context.Context) (*definitions.Document, err
 		if err != nil {
 			return nil, fmt.Errorf("export definitions: %w", err)
 		}
-		for _, note := range notes {
-			d.warn(note)
+		for _, lack := range notes {
+			d.warn(lack)
 		}
 	}
 
@@ -121,7 +121,7 @@ func (d *definitionsStore) read(ctx context.Context) (*definitions.Document, err
 		document = document.ServingMQTT()
 	}
 	for _, unreadable := range document.Unreadable() {
-		d.warn(unreadable.Text)
+		d.note(unreadable.Text)
 	}
 	return document, nil
 }

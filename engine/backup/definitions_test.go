@@ -254,7 +254,7 @@ func TestArgumentsOfUnknownTypeAreNamed(t *testing.T) {
 		t.Fatalf("the backup is %s and lacks %v, want it partial for the headers binding alone", m.Status, m.Lacks)
 	}
 	wantWords(t, m.Lacks[0].Text, "amq.headers", `["nested"]`)
-	wantWords(t, strings.Join(m.Warnings, "\n"), `["owner"]`)
+	wantWords(t, strings.Join(m.Notes, "\n"), `["owner"]`)
 	result, err := f.restoreDefinitions(t, m, f.Broker.VHost(t))
 	must(t, err)
 	wantWords(t, strings.Join(result.Warnings, "\n"), `["nested"]`, `["owner"]`)
@@ -278,7 +278,7 @@ func TestUncertainBindingToAQueueThatIsLeftOutIsAWarning(t *testing.T) {
 		f.job.Source.Queues = selection
 		m := f.backUp(t)
 		wantWholeBackup(t, m)
-		wantWords(t, strings.Join(m.Warnings, "\n"), `"odd"`, `["nested"]`)
+		wantWords(t, strings.Join(m.Notes, "\n"), `"odd"`, `["nested"]`)
 	}
 
 	must(t, ch.ExchangeBind("amq.fanout", "", "amq.headers", false, nested))
@@ -303,12 +303,12 @@ func TestWhatNoClientCanReadIsNamed(t *testing.T) {
 
 	m := f.backUp(t)
 	wantWholeBackup(t, m)
-	wantWords(t, strings.Join(m.Warnings, "\n"), "retained messages", `exchange "news"`)
+	wantWords(t, strings.Join(m.Notes, "\n"), "retained messages", `exchange "news"`)
 	result, err := f.restoreDefinitions(t, m, node.VHost(t))
 	must(t, err)
 	wantWords(t, strings.Join(result.Warnings, "\n"), "retained messages", `exchange "news"`)
 
-	if warnings := newDefinitionsFixture(t, testbed.Source(t)).backUp(t).Warnings; strings.Contains(fmt.Sprint(warnings), "MQTT") {
+	if warnings := newDefinitionsFixture(t, testbed.Source(t)).backUp(t).Notes; strings.Contains(fmt.Sprint(warnings), "MQTT") {
 		t.Errorf("a broker without MQTT got the warnings %q", warnings)
 	}
 }

@@ -34,6 +34,8 @@ type Plan struct {
 	UnreadVhosts []manifest.UnreadVhost `json:"unread_vhosts,omitempty"`
 	Journal      *companion.Plan        `json:"journal,omitempty"`
 	Warnings     []string               `json:"warnings,omitempty"`
+	// Notes are as in [manifest.Manifest].
+	Notes []string `json:"notes,omitempty"`
 }
 
 // PlannedQueue is one selected queue.
@@ -128,7 +130,7 @@ func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer 
 	return &Plan{
 		BackupID: cycle.ID, SourceCluster: in.broker.Cluster, RabbitMQVersion: in.broker.Version.Text,
 		Queues:       slices.DeleteFunc(planned, func(q PlannedQueue) bool { return q.Status == "" }),
-		UnreadVhosts: in.finder.UnreadVhosts(), Journal: journal, Warnings: in.warnings.Sorted(),
+		UnreadVhosts: in.finder.UnreadVhosts(), Journal: journal, Warnings: in.warnings.Sorted(), Notes: in.warnings.Notes(),
 	}, nil
 }
 

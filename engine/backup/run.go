@@ -62,7 +62,7 @@ func (r *run) execute(ctx context.Context, queues []discover.Queue) (*Result, er
 	if err != nil {
 		return nil, err
 	}
-	stream.WarnAbout(r.collector.entries, r.job.Backup.StreamConsumers, r.sources.warnings.Add)
+	stream.WarnAbout(r.collector.entries, r.job.Backup.StreamConsumers, r.sources.warnings)
 	if err := r.reconcile(ctx, stopped); err != nil {
 		return nil, err
 	}
@@ -132,6 +132,7 @@ func (r *run) newManifest(entries []manifest.Queue, lacks []reason.Reason) *mani
 		Selection:         r.job.Source.Queues,
 		Fingerprint:       r.job.BackupFingerprint(),
 		Warnings:          r.sources.warnings.Sorted(),
+		Notes:             r.sources.warnings.Notes(),
 		Definitions:       r.definitions.object.Load(),
 		UnreadVhosts:      r.sources.finder.UnreadVhosts(),
 		Lacks:             slices.Clone(lacks),

@@ -68,10 +68,10 @@ func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, backup
 		return nil, nil, err
 	}
 	s := &sources{
-		warnings: &capture.Warnings{Log: observer.Log()},
+		warnings: &capture.Warnings{Log: observer.Log(), AcceptedQueues: job.Backup.AllowPartialQueues},
 		settings: capture.Settings{Backup: job.Backup, MinMessages: job.Source.Queues.MinMessages, OutageTimeout: cmp.Or(options.OutageTimeout, time.Minute)},
 	}
-	if s.broker, err = discover.Connect(ctx, job.Source, observer, s.warnings.Add); err != nil {
+	if s.broker, err = discover.Connect(ctx, job.Source, observer, s.warnings.Note); err != nil {
 		return nil, nil, err
 	}
 	s.finder = discover.NewFinder(s.broker, job.Source.Queues, s.warnings.Add)

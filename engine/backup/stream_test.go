@@ -138,7 +138,7 @@ func TestStoredOffsetsAndPublishingIDsAreKeptUnasked(t *testing.T) {
 		if _, found := details.PublishingIDs["orders"]; !found || len(details.PublishingIDs) != 1 {
 			t.Errorf("publishing ids = %v", details.PublishingIDs)
 		}
-		wantWords(t, strings.Join(m.Warnings, "\n"), `named publishers, such as "orders"`)
+		wantWords(t, strings.Join(m.Notes, "\n"), `named publishers, such as "orders"`)
 		if caveats := entryOf(t, m, "plain").Stream.Caveats(); len(caveats) > 0 {
 			t.Errorf("a plain stream has caveats: %q", caveats)
 		}
@@ -206,5 +206,5 @@ func TestStreamsThatAreLeftOutOrLackSomething(t *testing.T) {
 	if len(m.Queues) != 2 || entryOf(t, m, "filtered").MessageCount != 5 {
 		t.Errorf("queues = %+v", m.Queues)
 	}
-	wantWords(t, strings.Join(m.Warnings, "\n"), `"filtered"`, "match-unfiltered")
+	wantWords(t, strings.Join(m.Notes, "\n"), `"filtered"`, "match-unfiltered")
 }

@@ -51,7 +51,9 @@ type Manifest struct {
 	TotalBytes    int64    `json:"total_bytes"`
 	TotalSegments int      `json:"total_segments"`
 	Warnings      []string `json:"warnings,omitempty"`
-	Definitions   *Object  `json:"definitions,omitempty"`
+	// Notes are facts that every backup of this broker repeats, and that ask for no action before a restore.
+	Notes       []string `json:"notes,omitempty"`
+	Definitions *Object  `json:"definitions,omitempty"`
 	// UnreadVhosts make the backup partial.
 	UnreadVhosts []UnreadVhost `json:"unread_vhosts,omitempty"`
 	// Lacks is what else makes the backup partial, such as definitions that could not be read.
@@ -169,7 +171,10 @@ type Stream struct {
 }
 
 // Caveats says what a stream's backup lacks that its source once had.
-func (s *Stream) Caveats() (caveats []string) {
+func (s *Stream) Caveats() []string { return append(s.Losses(), s.Limits()...) }
+
+// Losses are the caveats that an operator can prevent.
+func (s *Stream) Losses() (caveats []string) {
 	if len(s.Gaps) > 0 {
 		var missing int64
 		for _, gap := range s.Gaps {
@@ -178,6 +183,11 @@ func (s *Stream) Caveats() (caveats []string) {
 		caveats = append(caveats, fmt.Sprintf("retention removed %d offsets, from %d on, before the backup read them. "+
 			"Lengthen the stream's retention, or resume the backup sooner", missing, s.Gaps[0].First))
 	}
+	return caveats
+}
+
+// Limits are the caveats that hold for any backup of the stream.
+func (s *Stream) Limits() (caveats []string) {
 	if s.FilterValuesLost {
 		caveats = append(caveats, "the stream's publishers set filter values, which cannot be backed up, because the broker keeps only a digest. "+
 			"After a restore, consumers that filter must set match-unfiltered to get these messages")

@@ -8,14 +8,13 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"slices"
-	"sync"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
 	"terraform-provider-rabbitmqbackup/engine/broker"
+	brokerstream "terraform-provider-rabbitmqbackup/engine/broker/stream"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -80,40 +79,6 @@ func ReportFinished(q discover.Queue, entry manifest.Queue) {
 		q.Events.Log().Info("the queue was not captured completely", "reason", entry.Reason)
 	}
 	q.Events.Emit(finished)
-}
-
-// Warnings are what the user should know about a backup. They are safe for concurrent use.
-type Warnings struct {
-	Log   *slog.Logger
-	texts sync.Map
-}
-
-// Add keeps a warning for the manifest, and logs it the first time.
-func (w *Warnings) Add(text string) {
-	if _, known := w.texts.LoadOrStore(text, true); !known {
-		w.Log.Warn(text)
-	}
-}
-
-// AddAbout adds a warning about one queue.
-func (w *Warnings) AddAbout(q discover.Queue, text string) {
-	w.Add(fmt.Sprintf("queue %q in vhost %q: %s", q.Name, q.Vhost, text))
-}
-
-// Keep adds the warnings that an earlier run has logged.
-func (w *Warnings) Keep(texts []string) {
-	for _, text := range texts {
-		w.texts.Store(text, true)
-	}
-}
-
-// Sorted returns every warning.
-func (w *Warnings) Sorted() (texts []string) {
-	for text := range w.texts.Range {
-		texts = append(texts, text.(string)) // Nothing else is stored.
-	}
-	slices.Sort(texts)
-	return texts
 }
 
 // QueueMessage returns a message that the broker delivered, as a backup stores it.
@@ -187,6 +152,7 @@ func AsOutage(dialErr error) error {
 // Shortfall returns the entry of a queue that err kept from being read. It reports
 // false for nil, and for an error that fails the whole job.
 func Shortfall(q discover.Queue, err error) (manifest.Queue, bool) {
+	const deniedRemedy = "Give the user read permission on the queue, or leave the queue out with source.queues.exclude"
 	status := manifest.Unread
 	why, isReason := errors.AsType[reason.Reason](err)
 	switch {
@@ -199,8 +165,10 @@ func Shortfall(q discover.Queue, err error) (manifest.Queue, bool) {
 		return manifest.Queue{}, false
 	case errors.Is(err, broker.ErrNotFound):
 		status, why = manifest.Skipped, ErrDeleted
+	case errors.Is(err, brokerstream.ErrNoPermission):
+		why = reason.Denied.Because("%v. %s", brokerstream.ErrNoPermission, deniedRemedy)
 	case errors.Is(err, broker.ErrDenied):
-		why = reason.Denied.Because("%v. Give the user read permission on the queue, or leave the queue out with source.queues.exclude", err)
+		why = reason.Denied.Because("%v. %s", err, deniedRemedy)
 	case errors.Is(err, broker.ErrUnavailable):
 		why = reason.Unavailable.Because("%v. Back up the queue again once its node and vhost are up", err)
 	case errors.Is(err, broker.ErrAborted), errors.Is(err, broker.ErrExclusive):

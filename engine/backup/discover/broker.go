@@ -23,20 +23,20 @@ type Broker struct {
 }
 
 // Connect logs in, and learns the broker's version and name. The caller must call Close.
-func Connect(ctx context.Context, source *config.Source, observer event.Observer, warn func(string)) (*Broker, error) {
+func Connect(ctx context.Context, source *config.Source, observer event.Observer, note func(string)) (*Broker, error) {
 	client, err := amqp091.NewClient(source.Broker)
 	if err != nil {
 		return nil, err
 	}
 	b := &Broker{Client: client, Pool: client.NewPool(), Catalog: &Catalog{client: client.Management, observer: observer}}
-	if err := b.identify(ctx, source.Queues.Vhosts, warn); err != nil {
+	if err := b.identify(ctx, source.Queues.Vhosts, note); err != nil {
 		b.Close()
 		return nil, err
 	}
 	return b, nil
 }
 
-func (b *Broker) identify(ctx context.Context, vhosts []string, warn func(string)) error {
+func (b *Broker) identify(ctx context.Context, vhosts []string, note func(string)) error {
 	// Without the user's name, a message that is published back only loses its user_id.
 	if err := b.Client.LearnUsername(ctx); err != nil && !errors.Is(err, amqp091.ErrUnknownUsername) {
 		return err
@@ -55,10 +55,10 @@ func (b *Broker) identify(ctx context.Context, vhosts []string, warn func(string
 		return err
 	}
 	if b.Version.OlderThanTested() {
-		warn(fmt.Sprintf("RabbitMQ %s is older than any tested release. Its queues are read by the rules of 3.10", b.Version))
+		note(fmt.Sprintf("RabbitMQ %s is older than any tested release. Its queues are read by the rules of 3.10", b.Version))
 	}
 	if b.Version.NewerThanTested() {
-		warn(fmt.Sprintf("RabbitMQ %s is newer than any tested release. Its queues are read by the most cautious rules", b.Version))
+		note(fmt.Sprintf("RabbitMQ %s is newer than any tested release. Its queues are read by the most cautious rules", b.Version))
 	}
 	if err := b.Client.CheckOneCluster(ctx, vhosts...); err != nil {
 		return err

@@ -233,7 +233,7 @@ func (r *reading) recordOutcome(ctx context.Context, conn *amqp091.Conn, token s
 		after.MeanSize = r.bytes / r.taken
 	}
 	if warning, due := f.UsageWarning(after); due && readErr == nil && r.taken > 0 {
-		r.warnings.AddAbout(r.queue, warning)
+		r.warnings.AddForecast(r.queue, warning)
 	}
 	if err := f.saveNote(ctx, conn, after, token); readErr == nil && !errors.Is(err, broker.ErrNotFound) {
 		return err

@@ -129,7 +129,7 @@ func (s *Source) previewRead(ctx context.Context, q discover.Queue, facts *queue
 		return err
 	}
 	if warning, due := facts.UsageWarning(facts.Attempted(facts.turnover())); due {
-		s.warnings.AddAbout(q, warning)
+		s.warnings.AddForecast(q, warning)
 	}
 	return nil
 }

@@ -57,7 +57,7 @@ func copyUnchanged(ctx context.Context, draft *archive.Draft, q discover.Queue, 
 		q.Events.Log().Warn("the queue is unchanged, but its earlier copy cannot be reused, so the queue has to be read", "earlier_backup", stored.BackupID, "cause", err)
 		return nil
 	}
-	q.Events.Log().Info("the queue is unchanged, and is not read again", "since", readBy(stored))
+	q.Events.Log().Debug("the queue is unchanged, and is not read again", "since", readBy(stored))
 	return &manifest.Queue{
 		MessageCount: stored.Entry.MessageCount, Segments: segments,
 		Position: stored.Entry.Position, UnchangedSince: readBy(stored), UnchangedAt: seenAt,

@@ -118,7 +118,7 @@ func (f incrementFinder) take(ctx context.Context, rec *recorder) (*increment, e
 	if err != nil {
 		return nil, f.logUnusable(ctx, found, err)
 	}
-	f.queue.Events.Log().InfoContext(ctx, "reusing the stream's earlier segments", "earlier_backup", base.ID,
+	f.queue.Events.Log().DebugContext(ctx, "reusing the stream's earlier segments", "earlier_backup", base.ID,
 		"messages", entry.RecordCount(), "segments", len(entry.Segments), "copied", entry.Segments[0].StoredIn == "")
 	for i, run := range found.runs {
 		found.runs[i], entry.Segments = entry.Segments[:len(run)], entry.Segments[len(run):]

@@ -40,7 +40,7 @@ type Source struct {
 func NewSource(b *discover.Broker, bases *Bases, settings capture.Settings, warnings *capture.Warnings, started time.Time, previousEnds map[string]int64) *Source {
 	return &Source{
 		broker: b, bases: bases, settings: settings, started: started, previousEnds: previousEnds,
-		protocols: &protocolChoice{broker: b, enabled: settings.StreamEnabled, warn: warnings.Add},
+		protocols: &protocolChoice{broker: b, enabled: settings.StreamEnabled, warnings: warnings},
 		counting:  semaphore.NewWeighted(countsAtOnce),
 	}
 }
@@ -132,21 +132,25 @@ func countOffsets(ctx context.Context, client *brokerstream.Client, q discover.Q
 }
 
 // WarnAbout says what streams lack although they count as captured. consumers is backup.stream_consumers.
-func WarnAbout(entries []manifest.Queue, consumers []string, warn func(string)) {
+func WarnAbout(entries []manifest.Queue, consumers []string, warnings *capture.Warnings) {
 	missing := slices.Clone(consumers)
 	for _, entry := range entries {
 		if entry.Stream == nil {
 			continue
 		}
-		for _, caveat := range entry.Stream.Caveats() {
-			warn(fmt.Sprintf("stream %q in vhost %q: %s", entry.Name, entry.Vhost, caveat))
+		about := fmt.Sprintf("stream %q in vhost %q: ", entry.Name, entry.Vhost)
+		for _, loss := range entry.Stream.Losses() {
+			warnings.Add(about + loss)
+		}
+		for _, limit := range entry.Stream.Limits() {
+			warnings.Note(about + limit)
 		}
 		for consumer := range entry.Stream.ConsumerOffsets {
 			missing = slices.DeleteFunc(missing, func(name string) bool { return name == consumer })
 		}
 	}
 	for _, consumer := range missing {
-		warn(fmt.Sprintf("backup.stream_consumers: no stored offset of %q was found in any selected stream. Check the consumer's name", consumer))
+		warnings.Add(fmt.Sprintf("backup.stream_consumers: no stored offset of %q was found in any selected stream. Check the consumer's name", consumer))
 	}
 }
 
@@ -160,8 +164,8 @@ const (
 type protocolChoice struct {
 	broker *discover.Broker
 	// enabled is backup.stream_enabled.
-	enabled *bool
-	warn    func(string)
+	enabled  *bool
+	warnings *capture.Warnings
 
 	mu     sync.Mutex
 	chosen manifest.Protocol
@@ -180,7 +184,7 @@ func (p *protocolChoice) choose(ctx context.Context, client *brokerstream.Client
 
 func (p *protocolChoice) probe(ctx context.Context, client *brokerstream.Client, vhost string) (manifest.Protocol, error) {
 	if isOff(p.enabled) {
-		p.warn("backup.stream_enabled is false, so " + amqpDrawbacks)
+		p.warnings.Note("backup.stream_enabled is false, so " + amqpDrawbacks)
 		return manifest.OverAMQP, nil
 	}
 	if client.Probe(ctx) == nil {
@@ -199,7 +203,7 @@ func (p *protocolChoice) probe(ctx context.Context, client *brokerstream.Client,
 		// The cause's class is dropped: this is no outage to wait for, and it concerns every stream.
 		return "", fmt.Errorf("backup.stream_enabled is true, but the stream protocol is not available. %s. The cause: %s", streamPortRemedy, err.Error())
 	default:
-		p.warn(fmt.Sprintf("the stream protocol is not available, so %s. %s. The cause: %v", amqpDrawbacks, streamPortRemedy, err))
+		p.warnings.Add(fmt.Sprintf("the stream protocol is not available, so %s. %s. The cause: %v", amqpDrawbacks, streamPortRemedy, err))
 		return manifest.OverAMQP, nil
 	}
 }
