@@ -46,8 +46,6 @@ The smallest configuration:
   source:
     amqp_url: "amqp://backup:${RABBITMQ_PASSWORD}@localhost:5672/%2f"
     management_url: "http://localhost:15672"
-    management_username: backup
-    management_password: "${RABBITMQ_PASSWORD}"
   storage:
     backend: filesystem
     path: ./backups`,
@@ -63,7 +61,7 @@ The smallest configuration:
 }
 
 func (b *backupCommand) run(ctx context.Context) error {
-	file, err := b.readJob(b.console, config.ModeBackup)
+	file, err := b.readJob(b.console)
 	if err != nil {
 		return err
 	}

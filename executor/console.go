@@ -26,6 +26,8 @@ type console struct {
 
 	verbose   bool
 	logFormat format
+	// wording is applied to errors and to logs in text.
+	wording wording
 }
 
 func newConsole(stdout, stderr *os.File) *console {
@@ -38,10 +40,16 @@ func (c *console) showsBars() bool {
 	return c.logFormat == formatText && isTerminal(c.stderr) && os.Getenv("TERM") != "dumb"
 }
 
-// sharesScreen reports whether a result of that format appears on the same
-// terminal as the logs and errors, so that nothing needs to be shown twice.
+// sharesScreen reports whether a result of that format appears on the same terminal,
+// or in the same file or pipe, as the logs and errors, so that nothing needs to be shown twice.
 func (c *console) sharesScreen(result format) bool {
-	return result == formatText && isTerminal(c.stdout) && isTerminal(c.stderr)
+	return result == formatText && (isTerminal(c.stdout) && isTerminal(c.stderr) || sameFile(c.stdout, c.stderr))
+}
+
+func sameFile(a, b *os.File) bool {
+	infoA, errA := a.Stat()
+	infoB, errB := b.Stat()
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
 // rawResults is stdout for JSON in bulk, which is escaped only for a terminal.
@@ -61,9 +69,9 @@ func (c *console) log() *slog.Logger {
 	case c.logFormat == formatJSON:
 		return slog.New(slog.NewJSONHandler(display.Escaping(c.logs), &slog.HandlerOptions{Level: level}))
 	case isTerminal(c.stderr):
-		return slog.New(display.NewLogHandler(c.logs, level, time.TimeOnly))
+		return slog.New(display.NewLogHandler(c.wording.writer(c.logs), level, time.TimeOnly))
 	}
-	return slog.New(display.NewLogHandler(c.logs, level, time.RFC3339))
+	return slog.New(display.NewLogHandler(c.wording.writer(c.logs), level, time.RFC3339))
 }
 
 // showProgress draws bars on a terminal, and otherwise logs a line at intervals.
@@ -87,8 +95,9 @@ func (c *console) showProgress(progress *event.Progress) (stop func()) {
 }
 
 func (c *console) reportError(err error) {
+	message := c.wording.apply(err.Error())
 	if c.logFormat == formatJSON {
-		c.log().Error(err.Error(), "exit_code", exitCode(err))
+		c.log().Error(message, "exit_code", exitCode(err))
 		return
 	}
 	label := "Error"
@@ -96,5 +105,5 @@ func (c *console) reportError(err error) {
 		label = "Warning"
 	}
 	// If stderr fails, there is no other place to report that.
-	_, _ = fmt.Fprintf(display.Escaping(c.stderr), "%s: %s\n", label, strings.ReplaceAll(err.Error(), "\n", "\n  "))
+	_, _ = fmt.Fprintf(display.Escaping(c.stderr), "%s: %s\n", label, strings.ReplaceAll(message, "\n", "\n  "))
 }

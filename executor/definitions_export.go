@@ -45,7 +45,7 @@ The result holds password hashes and the URIs of shovels and federation.`,
 		if slices.ContainsFunc([]string{"path", "backup-id", "label", "checksum", "identity"}, cmd.Flags().Changed) {
 			return fromBackup(cmd, args)
 		}
-		file, err := c.readJobFile(flags.configPath, jobfile.Options{Unused: keysExcept("source", "target"), Prepare: chooseBrokerToExport})
+		file, err := c.readJobFile(flags.configPath, brokerToExport())
 		if err != nil {
 			return err
 		}
@@ -56,10 +56,18 @@ The result holds password hashes and the URIs of shovels and federation.`,
 	return cmd
 }
 
-func chooseBrokerToExport(job *config.Job) error {
-	if job.Source != nil || job.Target == nil {
-		return job.ValidateDefinitionsExport()
+// brokerToExport chooses before the variables are read, so that they cannot replace the file's target with a source.
+func brokerToExport() jobfile.Options {
+	var fromTarget bool
+	return jobfile.Options{
+		Unused: keysExcept("source", "target"), Variables: []string{"source", "target"},
+		Override: func(job *config.Job) { fromTarget = job.Source == nil && job.Target != nil },
+		Prepare: func(job *config.Job) error {
+			if !fromTarget {
+				return job.ValidateDefinitionsExport()
+			}
+			job.Source = &config.Source{Broker: *job.Target}
+			return job.Target.ValidateWithManagement("target")
+		},
 	}
-	job.Source = &config.Source{Broker: *job.Target}
-	return job.Target.ValidateWithManagement("target")
 }

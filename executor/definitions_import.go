@@ -47,7 +47,7 @@ after the last. The restore section's mappings, selections and rules for conflic
 }
 
 func (i *importCommand) run(ctx context.Context) error {
-	file, err := i.readJobFile(i.configPath, jobfile.Options{Unused: keysExcept("target", "restore"), Prepare: i.prepare})
+	file, err := i.readJobFile(i.configPath, jobfile.Options{Unused: keysExcept("target", "restore"), Variables: []string{"target"}, Prepare: i.prepare})
 	if err != nil {
 		return err
 	}

@@ -1,10 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"os"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,7 +18,7 @@ func addConfigFlag(cmd *cobra.Command, path *string, usage string) {
 	cobra.CheckErr(cmd.MarkFlagFilename("config", "yaml", "yml"))
 }
 
-// jobFlags are the flags that backup and restore share.
+// jobFlags are the flags of the commands that run on a backup job's file.
 type jobFlags struct {
 	configPath, backupID string
 	dryRun               bool
@@ -32,15 +32,18 @@ func (j *jobFlags) addTo(cmd *cobra.Command, backupIDUsage, dryRunUsage string) 
 	j.format = addFormatFlag(cmd)
 }
 
-func (j *jobFlags) readJob(c *console, mode config.Mode) (*jobfile.File, error) {
-	return c.readJobFile(j.configPath, jobfile.Options{
-		Mode:   mode,
-		Unused: keysSetByFlags(map[string]string{"backup_id": j.backupID}),
-		Prepare: func(job *config.Job) error {
-			job.BackupID = cmp.Or(j.backupID, job.BackupID)
-			return job.Validate()
-		},
-	})
+func (j *jobFlags) readJob(c *console) (*jobfile.File, error) {
+	options := jobfile.Options{Mode: config.ModeBackup, Variables: variablesOf("source"), Prepare: func(job *config.Job) error { return job.Validate() }}
+	if j.backupID != "" {
+		options.Flags = map[string]string{"backup_id": "--backup-id"}
+		options.Override = func(job *config.Job) { job.BackupID = j.backupID }
+	}
+	return c.readJobFile(j.configPath, options)
+}
+
+// variablesOf lists the sections whose variables a job with that broker reads.
+func variablesOf(broker string) []string {
+	return []string{broker, "storage", "encryption", "offset_storage"}
 }
 
 // readJobFile reads --config, and warns of the settings that have no effect.
@@ -61,13 +64,28 @@ func (c *console) readFileOfFlag(flag, path string, options jobfile.Options) (*j
 	}
 	defer input.Close()
 
+	return c.readSettings(options, func(options jobfile.Options) (*jobfile.File, error) { return jobfile.Read(path, input, options) })
+}
+
+// readSettings gives read the environment, and logs the settings and variables that have no effect.
+func (c *console) readSettings(options jobfile.Options, read func(jobfile.Options) (*jobfile.File, error)) (*jobfile.File, error) {
 	options.LookupEnv, options.Now = os.LookupEnv, time.Now()
-	file, err := jobfile.Read(path, input, options)
+	file, err := read(options)
+	log := c.log()
+	if len(options.Variables) > 0 {
+		// A misspelt variable may be the cause of err.
+		for _, line := range file.UnknownVariables(os.Environ()) {
+			log.Warn(line)
+		}
+	}
 	if err != nil {
 		return nil, &usageError{err}
 	}
+	if len(file.Overruled) > 0 {
+		log.Info("these variables are not used, because the flags or the file say otherwise: " + strings.Join(file.Overruled, ", "))
+	}
 	for _, warning := range file.Warnings() {
-		c.log().Warn(warning.Error())
+		log.Warn(warning.Error())
 	}
 	return file, nil
 }
@@ -75,17 +93,6 @@ func (c *console) readFileOfFlag(flag, path string, options jobfile.Options) (*j
 // keysExcept lists a job's top-level keys, except the given keys.
 func keysExcept(used ...string) []string {
 	return slices.DeleteFunc(config.Keys(reflect.TypeFor[config.Job]()), func(key string) bool { return slices.Contains(used, key) })
-}
-
-// keysSetByFlags lists the keys whose flags were given.
-func keysSetByFlags(flagByKey map[string]string) []string {
-	var keys []string
-	for key, flag := range flagByKey {
-		if flag != "" {
-			keys = append(keys, key)
-		}
-	}
-	return keys
 }
 
 // addLineNumbers adds the file and line to each of the engine's errors in a setting.

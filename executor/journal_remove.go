@@ -65,7 +65,7 @@ func (r *journalRemoveCommand) run(ctx context.Context) error {
 
 func (r *journalRemoveCommand) readFile() (*jobfile.File, error) {
 	if r.journalID == "" {
-		return r.readJob(r.console, config.ModeBackup)
+		return r.readJob(r.console)
 	}
 	if r.backupID != "" {
 		return nil, usagef("--backup-id and --journal-id both name a journal. Pass one of them")
@@ -73,7 +73,9 @@ func (r *journalRemoveCommand) readFile() (*jobfile.File, error) {
 	if _, err := companion.ParseID(r.journalID); err != nil {
 		return nil, usagef("--journal-id: %w", err)
 	}
-	return r.readJobFile(r.configPath, jobfile.Options{Unused: keysExcept("source"), Prepare: func(job *config.Job) error { return job.ValidateSource() }})
+	return r.readJobFile(r.configPath, jobfile.Options{
+		Unused: keysExcept("source"), Variables: []string{"source"}, Prepare: func(job *config.Job) error { return job.ValidateSource() },
+	})
 }
 
 func removalPage(r *companion.Removal) *terminal.Page {

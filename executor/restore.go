@@ -22,48 +22,60 @@ import (
 
 type restoreCommand struct {
 	*console
-	jobFlags
 
-	reportPath string
-	restart    bool
+	flags           *storageFlags
+	format          *format
+	reportPath      string
+	dryRun, restart bool
 }
 
 func newRestoreCommand(c *console) *cobra.Command {
 	r := &restoreCommand{console: c}
 	cmd := &cobra.Command{
-		Use:   "restore --config FILE",
+		Use:   "restore (--path URL --backup-id ID | --config FILE)",
 		Short: "Restore a backup's definitions and messages into a broker",
 		Long: `Restore a backup's definitions and messages into a broker, and check that they arrived.
 
 Every check that is possible is made before the first write. --dry-run shows the result.
 A restore that was stopped resumes when it is run again.
 
-The smallest configuration:
+Without a file, these variables name the target. The URL's login also serves for management.
+
+  export RABBITMQBACKUP_TARGET_AMQP_URL=amqp://restore:PASSWORD@localhost:5672/%2f
+  export RABBITMQBACKUP_TARGET_MANAGEMENT_URL=http://localhost:15672
+
+A flag replaces the same setting in the file, and the file replaces a variable. The smallest file:
 
   mode: restore
   backup_id: latest
   target:
     amqp_url: "amqp://restore:${RABBITMQ_PASSWORD}@localhost:5672/%2f"
     management_url: "http://localhost:15672"
-    management_username: restore
-    management_password: "${RABBITMQ_PASSWORD}"
   storage:
     backend: filesystem
     path: ./backups`,
-		Example: `  rabbitmq-backup restore --config restore.yaml --dry-run
-  rabbitmq-backup restore --config restore.yaml --report report.json
-  rabbitmq-backup restore --config restore.yaml --backup-id before-upgrade --restart`,
+		Example: `  rabbitmq-backup restore --path ./backups --backup-id latest --queue orders --dry-run
+  rabbitmq-backup restore --path s3://backups/prod --backup-id journal --queue orders --as-of 2027-03-01T14:00:00Z
+  rabbitmq-backup restore --path ./backups --backup-id 2027-q1 --vhost prod --vhost-mapping prod=staging
+  rabbitmq-backup restore --config restore.yaml --report report.json`,
 		Args: onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error { return r.run(cmd.Context()) },
 	}
-	r.addTo(cmd, "use this `ID`, or latest, instead of the file's", "print the plan and write nothing")
+	cmd.Flags().SortFlags = false
+	r.flags = addBackupFlags(cmd)
+	r.flags.addIdentityFlag(cmd)
+	r.flags.mode, r.flags.keys = config.ModeRestore, keysExcept()
+	cmd.Flags().Lookup("config").Usage = "the job's YAML `FILE`"
+	cmd.Flags().BoolVar(&r.dryRun, "dry-run", false, "print the plan and write nothing")
+	addRestoreFlags(r.flags.settingFlags)
+	r.format = addFormatFlag(cmd)
 	cmd.Flags().BoolVar(&r.restart, "restart", false, "ignore the progress of earlier runs; this empties no queue")
 	cmd.Flags().StringVar(&r.reportPath, "report", "", "also write the report to this `FILE`, even on failure: as text if it ends in .txt, else as JSON")
 	return cmd
 }
 
 func (r *restoreCommand) run(ctx context.Context) error {
-	file, err := r.readJob(r.console, config.ModeRestore)
+	file, err := r.flags.read(r.console)
 	if err != nil {
 		return err
 	}
@@ -77,7 +89,23 @@ func (r *restoreCommand) run(ctx context.Context) error {
 	if refusal, ok := errors.AsType[*plan.RefusedError](err); ok && r.sharesScreen(*r.format) {
 		err = fmt.Errorf("the restore is refused for the %s above, and nothing was written", terminal.Count(len(refusal.Problems), "reason"))
 	}
-	return errors.Join(addLineNumbers(file, err), r.save(result), r.format.print(r.stdout, result, result.WriteText))
+	return errors.Join(addLineNumbers(file, err), r.save(result), r.print(result))
+}
+
+// print leaves out the error where the reader is about to see it anyway.
+func (r *restoreCommand) print(result *report.Report) error {
+	shown := *result
+	if r.sharesScreen(*r.format) {
+		if shown.Plan == nil && shown.Definitions == nil && len(shown.Queues) == 0 && shown.Error != "" {
+			return nil
+		}
+		shown.Error = ""
+	}
+	return r.format.print(r.stdout, result, r.text(&shown))
+}
+
+func (r *restoreCommand) text(result *report.Report) func(io.Writer) error {
+	return func(w io.Writer) error { return result.WriteText(r.wording.writer(w)) }
 }
 
 // restore always returns a report.
@@ -88,7 +116,7 @@ func (r *restoreCommand) restore(ctx context.Context, job config.Job) (result *r
 	started := time.Now().UTC()
 	err = r.runJob(ctx, monitoredJob{
 		Job:        job,
-		configPath: r.configPath,
+		configPath: r.flags.configPath,
 		waitingFor: "the broker to confirm what was sent, so that the next run repeats nothing",
 		run: func(ctx context.Context, observer event.Observer) (ended outcome, err error) {
 			result, err = engine.Restore(ctx, engine.RestoreRequest{Job: job, Options: restore.Options{Restart: r.restart}}, observer)
@@ -116,7 +144,7 @@ func (r *restoreCommand) save(result *report.Report) error {
 	if strings.EqualFold(filepath.Ext(r.reportPath), ".txt") {
 		form = formatText
 	}
-	if err := writeFile(r.reportPath, func(w io.Writer) error { return form.print(w, result, result.WriteText) }); err != nil {
+	if err := writeFile(r.reportPath, func(w io.Writer) error { return form.print(w, result, r.text(result)) }); err != nil {
 		return fmt.Errorf("could not save the --report file: %w", err)
 	}
 	return nil

@@ -42,8 +42,7 @@ func (e Encryption) Keys() ([]age.Recipient, []age.Identity, error) {
 	if e.Identity != "" {
 		var err error
 		if identities, err = age.ParseIdentities(keyFile(e.Identity.Reveal())); err != nil {
-			f.add("identity", `is not an age private key, which starts with "AGE-SECRET-KEY-". `+
-				"Give that text here, or a file that holds it with --identity")
+			f.add("identity", `is not an age private key. Give the key that starts with "AGE-SECRET-KEY-", which age-keygen writes`)
 		}
 	}
 	return recipients, identities, f.err()

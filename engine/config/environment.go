@@ -17,6 +17,21 @@ func Variable(path string) string {
 	return variablePrefix + strings.ToUpper(strings.NewReplacer("_broker.", "_", ".", "_").Replace(path))
 }
 
+// VariablePaths lists the settings of a job that have a variable.
+func VariablePaths() (paths []string) {
+	withEverySection().EachSetting(func(path string, _ reflect.Value) {
+		section, key, _ := strings.Cut(path, ".")
+		if slices.Contains([]string{"source", "target", "storage", "encryption", "offset_storage"}, section) && !strings.HasPrefix(key, "queues.") {
+			paths = append(paths, path)
+		}
+	})
+	return paths
+}
+
+func withEverySection() *Job {
+	return &Job{Source: new(Source), Target: new(Broker), OffsetStorage: new(OffsetStorage)}
+}
+
 // SetFromVariable sets one setting from the text of its variable. Its error does not quote the text, which may be a secret.
 func SetFromVariable(setting reflect.Value, text string) error {
 	if setting.Kind() == reflect.Pointer {
@@ -45,38 +60,12 @@ func SetFromVariable(setting reflect.Value, text string) error {
 	return nil
 }
 
-// FillFromEnvironment sets each unset setting of the section at path from its variable, if that is not empty.
-// section points to a struct. The errors are [FieldError] values.
-func FillFromEnvironment(section any, path string, getenv func(name string) string) error {
-	var f findings
-	eachSetting(reflect.ValueOf(section).Elem(), path, func(path string, setting reflect.Value) {
-		if text := getenv(Variable(path)); text != "" && setting.IsZero() {
-			if err := SetFromVariable(setting, text); err != nil {
-				f.add(path, "%v", err)
-			}
-		}
-	})
-	return f.err()
-}
-
-func eachSetting(section reflect.Value, path string, visit func(path string, setting reflect.Value)) {
-	for _, field := range Settings(section.Type()) {
-		if setting, path := section.FieldByIndex(field.Index), path+"."+Key(field); setting.Kind() == reflect.Struct {
-			eachSetting(setting, path, visit)
-		} else {
-			visit(path, setting)
-		}
-	}
-}
-
 // UnknownVariables describes the variables that have the prefix but match no setting. environ is as [os.Environ] returns it.
 func UnknownVariables(environ []string) (lines []string) {
 	// Only the provider has an executor to name, but one shell often serves both front ends.
 	known := []string{Variable("executor.path")}
-	for path, section := range map[string]any{
-		"source": Broker{}, "target": Broker{}, "storage": Storage{}, "encryption": Encryption{}, "offset_storage": OffsetStorage{},
-	} {
-		eachSetting(reflect.ValueOf(section), path, func(path string, _ reflect.Value) { known = append(known, Variable(path)) })
+	for _, path := range VariablePaths() {
+		known = append(known, Variable(path))
 	}
 	for _, variable := range slices.Sorted(slices.Values(environ)) {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, variablePrefix) && !slices.Contains(known, name) {

@@ -8,19 +8,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
-func TestVariablesFillOnlyWhatIsUnset(t *testing.T) {
-	variables := map[string]string{
-		"RABBITMQBACKUP_TARGET_AMQP_URL": "amqp://other", "RABBITMQBACKUP_TARGET_STREAM_PORT": " 5553\n", "RABBITMQBACKUP_TARGET_TLS_ENABLED": "true",
-	}
-	getenv := func(name string) string { return variables[name] }
-	got := config.Broker{AMQPURL: "amqp://mine"}
-	wantError(t, config.FillFromEnvironment(&got, "target", getenv), "")
-	if want := (config.Broker{AMQPURL: "amqp://mine", StreamPort: 5553, TLS: config.TLS{Enabled: true}}); got != want {
-		t.Errorf("got %+v, want %+v", got, want)
-	}
-	variables["RABBITMQBACKUP_TARGET_TLS_ENABLED"] = "perhaps"
-	wantError(t, config.FillFromEnvironment(new(config.Broker), "target", getenv), "target.tls.enabled: is set by an environment variable")
-
+func TestAnUnknownVariableIsOfferedTheNearest(t *testing.T) {
 	unknown := config.UnknownVariables([]string{"HOME=/", "RABBITMQBACKUP_TARGET_TLS_CA_CERT=a", "RABBITMQBACKUP_TARGET_AMQP_URI=secret"})
 	if len(unknown) != 1 || !strings.HasSuffix(unknown[0], `did you mean "RABBITMQBACKUP_TARGET_AMQP_URL"?`) {
 		t.Errorf("got the unknown variables %q", unknown)

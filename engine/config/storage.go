@@ -94,14 +94,18 @@ func (s Storage) checkFitsBackend(f *findings) {
 		return
 	}
 	for field, value := range reflect.ValueOf(s).Fields() {
-		name, backends := Key(field), strings.Fields(field.Tag.Get("backends"))
-		switch {
+		switch name := Key(field); {
 		case value.IsZero() && slices.Contains(required, name):
 			f.add(name, "is required by the %s backend. Set it", s.Backend)
-		case !value.IsZero() && len(backends) > 0 && !slices.Contains(backends, s.Backend):
-			f.add(name, "is a setting of %s, not of the %s backend. Remove it", strings.Join(backends, " and "), s.Backend)
+		case !value.IsZero() && !usedBy(field, s.Backend):
+			f.add(name, "is a setting of %s, not of the %s backend. Remove it", strings.ReplaceAll(field.Tag.Get("backends"), " ", " and "), s.Backend)
 		}
 	}
+}
+
+func usedBy(field reflect.StructField, backend string) bool {
+	backends := strings.Fields(field.Tag.Get("backends"))
+	return len(backends) == 0 || slices.Contains(backends, backend)
 }
 
 // checkEndpoint never quotes the endpoint, which may wrongly hold a secret.

@@ -100,7 +100,7 @@ func (j Job) checkRestore(f *findings) {
 		f.include(j.Target.Validate("target"))
 		if j.Restore.RestoreDefinitions && j.Target.ManagementURL == "" {
 			f.add("target.management_url", "is missing, and definitions are restored through the management API. "+
-				"Add it, or set restore.restore_definitions to false")
+				"Set it to a URL such as http://host:15672, or set restore_definitions: false")
 		}
 	}
 	f.include(j.Restore.Validate())

@@ -50,7 +50,7 @@ func TestStoredBackupsAreComparedSearchedAndExportedWithNoBroker(t *testing.T) {
 	s.run("list -p backups --queue ordres", 0, `Did you mean "orders"?`)
 
 	s.run("definitions-export -p backups -b second", 1, "no private key was given").wantOneError()
-	s.run("definitions-export -p backups", 2, "Pass --backup-id")
+	s.run("definitions-export -p backups", 2, "--backup-id: is missing")
 	s.run("definitions-export -c job.yaml -b second --identity key.txt -o definitions.json", 0)
 	wantPrivate(t, s.path("definitions.json"))
 	wantText(t, s.read("definitions.json"), "password_hash")

@@ -52,7 +52,7 @@ func (f *File) checkSafeguards() (problems []*config.FieldError) {
 		add("backup_id", "has "+Timestamp+", so with backup.drain every retry or repeat of the job would begin a new drain. Give the drain a fixed id")
 	}
 	checkTLS := func(section string, broker config.Broker) {
-		if enabled := section + ".tls.enabled"; broker.HasUnusedCertificates() && !f.has(enabled) {
+		if enabled := section + ".tls.enabled"; broker.HasUnusedCertificates() && !f.isGiven(enabled) {
 			add(enabled, "is missing, so the certificates would not be used. Set it to true or false")
 		}
 	}
@@ -73,6 +73,7 @@ func (f *File) checkSafeguards() (problems []*config.FieldError) {
 
 // Error is a mistake at a place in a file.
 type Error struct {
+	// File is empty if the setting came from elsewhere. Path is then its flag or variable, if it has one.
 	File string
 	// Line is 0 for what the file lacks altogether.
 	Line int
@@ -82,6 +83,9 @@ type Error struct {
 }
 
 func (e *Error) Error() string {
+	if e.File == "" {
+		return e.Path + ": " + e.Problem
+	}
 	where := e.File
 	if e.Line > 0 {
 		where += fmt.Sprintf(": line %d", e.Line)
@@ -109,8 +113,11 @@ func join(problems []*Error) error {
 // Locate adds the file and line to an error in a setting.
 func (f *File) Locate(field *config.FieldError) *Error { return f.errorAt(field.Path, field.Problem) }
 
-// errorAt points at the setting, or at the nearest section that is written.
+// errorAt points at the setting's flag, variable or line, or at the nearest section that is written.
 func (f *File) errorAt(path, problem string) *Error {
+	if origin := f.origins[path]; origin != "" {
+		return &Error{Path: origin, Problem: problem}
+	}
 	written := path
 	for written != "" && !f.has(written) {
 		written = parent(written)

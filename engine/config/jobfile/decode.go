@@ -137,12 +137,11 @@ func newDefault(t reflect.Type) reflect.Value {
 func (d *decoder) decodeSection(node ast.Node, section reflect.Value, at place) {
 	settings, keys := config.Settings(section.Type()), config.Keys(section.Type())
 	for _, e := range d.entries(node, at) {
-		i := slices.Index(keys, e.key)
-		switch {
+		switch i, here := slices.Index(keys, e.key), at.child(e.key, e.line); {
 		case i < 0:
 			d.reportUnknown(e, keys, at)
-		case at.path != "" || !slices.Contains(d.options.Unused, e.key):
-			d.decode(e.value, section.FieldByIndex(settings[i].Index), at.child(e.key, e.line))
+		case !slices.Contains(d.options.Unused, here.path) && d.options.Flags[here.path] == "":
+			d.decode(e.value, section.FieldByIndex(settings[i].Index), here)
 		}
 	}
 }

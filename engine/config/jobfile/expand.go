@@ -54,6 +54,7 @@ func (d *decoder) valueOf(placeholder string, at place) string {
 		return placeholder
 	}
 	name := strings.Trim(placeholder, "${}")
+	d.file.expanded[name] = true
 	value, isSet := d.options.LookupEnv(name)
 	if !isSet {
 		d.reportUnread(at, "the environment variable %s is not set. Export it, or write the value here", name)

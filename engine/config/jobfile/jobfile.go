@@ -23,11 +23,16 @@ import (
 type Options struct {
 	// Mode is the kind of job that is about to run, or empty if none is.
 	Mode config.Mode
-	// Unused lists top-level keys that the caller has no need of. They are
-	// left at their defaults, and their variables need not be set.
+	// Unused lists the paths of settings and sections that the caller has no need of.
+	// They are left at their defaults, and their variables need not be set.
 	Unused []string
-	// Prepare applies the caller's overrides to the job, and returns its errors
-	// as [config.FieldError] values.
+	// Override applies the caller's flags, and may be nil. Flags has their names, by
+	// the paths of the settings that they replace, which are then unused in the file.
+	Override func(*config.Job)
+	Flags    map[string]string
+	// Variables lists the sections that take what they still lack from RABBITMQBACKUP_ variables.
+	Variables []string
+	// Prepare comes last, and returns the job's errors as [config.FieldError] values.
 	Prepare func(*config.Job) error
 	// LookupEnv resolves ${NAME}.
 	LookupEnv func(name string) (string, bool)
@@ -38,9 +43,15 @@ type Options struct {
 // File is a job, and where its settings were written.
 type File struct {
 	Job config.Job
+	// Overruled names the variables that are set, and lost to the file or a flag.
+	Overruled []string
 
 	name  string
 	lines map[string]int
+	// origins has the flag or variable of each setting that one of them gave.
+	origins map[string]string
+	// expanded has the names that the file uses as ${NAME}.
+	expanded map[string]bool
 	// hasGeneratedID means that backup_id has {timestamp} in it.
 	hasGeneratedID bool
 }
@@ -56,22 +67,34 @@ func Read(name string, r io.Reader, options Options) (*File, error) {
 		problem.File = name
 		return nil, problem
 	}
-	file := &File{Job: config.Default(), name: name, lines: map[string]int{}}
 	found := aliases{anchors: map[string]ast.Node{}, targets: map[*ast.AliasNode]ast.Node{}}
 	ast.Walk(found, root)
-	d := &decoder{file: file, options: options, aliases: found.targets, unread: map[string]bool{}}
-	d.decode(root, reflect.ValueOf(&file.Job).Elem(), place{line: 1})
+	d := newDecoder(name, options)
+	d.aliases = found.targets
+	d.decode(root, reflect.ValueOf(&d.file.Job).Elem(), place{line: 1})
 	if d.exhausted() {
 		return nil, &Error{File: name, Problem: "its aliases and variables expand to more than 8 MiB. Use fewer aliases or smaller values"}
 	}
+	return d.complete()
+}
+
+func newDecoder(name string, options Options) *decoder {
+	file := &File{Job: config.Default(), name: name, lines: map[string]int{}, origins: map[string]string{}, expanded: map[string]bool{}}
+	return &decoder{file: file, options: options, unread: map[string]bool{}}
+}
+
+// complete adds what does not come from the file, and checks the job.
+func (d *decoder) complete() (*File, error) {
+	file, options := d.file, d.options
 	if err := file.applyMode(options.Mode); err != nil {
 		return nil, err
 	}
 	file.applyMetricsDefault()
 	file.applyCheckpointDefault()
+	unreadable := file.applyOverrides(options)
 
 	problems := d.problems
-	for _, field := range slices.Concat(file.checkSafeguards(), config.FieldErrors(options.Prepare(&file.Job))) {
+	for _, field := range slices.Concat(unreadable, file.checkSafeguards(), config.FieldErrors(options.Prepare(&file.Job))) {
 		if !d.alreadyReported(field.Path) {
 			problems = append(problems, file.Locate(field))
 		}
