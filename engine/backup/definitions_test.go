@@ -260,7 +260,7 @@ func TestArgumentsOfUnknownTypeAreNamed(t *testing.T) {
 	wantWords(t, strings.Join(result.Warnings, "\n"), `["nested"]`, `["owner"]`)
 }
 
-func TestUncertainBindingToAQueueThatIsLeftOutIsAWarning(t *testing.T) {
+func TestUncertainBindingToAQueueThatIsLeftOutIsANote(t *testing.T) {
 	t.Parallel()
 	f := newDefinitionsFixture(t, testbed.Source(t))
 	for _, name := range []string{"orders", "odd"} {
