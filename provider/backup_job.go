@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -14,8 +13,6 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine"
 	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
-	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/checkpoint"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/remote"
@@ -58,6 +55,8 @@ type backupJob struct {
 	// id is nil if the provider generates the id.
 	id       *string
 	triggers map[string]string
+	// scheduled means that nobody reads the plan, so that only what needs action is a warning.
+	scheduled bool
 	// readTimeout limits the dry run, and stall the time without progress.
 	readTimeout, stall duration
 }
@@ -151,56 +150,6 @@ func pointAtBackupID(err error) error {
 	return err
 }
 
-func (b backupJob) reportPlan(plan *backup.Plan, address string, diags *diag.Diagnostics) {
-	var read, unchanged []string
-	for _, q := range plan.Queues {
-		if q.UnchangedSince != "" {
-			unchanged = append(unchanged, manifest.AboutQueue(q.Vhost, q.Name, fmt.Sprintf("unchanged since backup %q", q.UnchangedSince)))
-		} else if q.Status == manifest.Captured && !q.Drained {
-			read = append(read, describePlanned(q))
-		}
-	}
-	warnOfDrain(plan, address, diags)
-	if len(read) > 0 {
-		diags.AddWarning("The backup will read these queues", fmt.Sprintf("From cluster %q at %s:\n%s", plan.SourceCluster, address, bulletList(read)))
-	}
-	warnList(diags, "The backup will copy these queues from an earlier backup", unchanged)
-	warnList(diags, "The backup will not read these queues", engine.NotRead(plan))
-	warnList(diags, "The backup of these queues will be partial", engine.NotWhole(plan))
-	if len(plan.Refused())+len(plan.UnreadVhosts) > 0 && !b.AllowPartial {
-		diags.AddWarning("The backup will be partial", "The backup will be stored, but the apply will fail. "+
-			"Fix the causes listed for those queues, exclude them, name them in allow_partial_queues, or set allow_partial = true.")
-	}
-	warnList(diags, aboutBackup, plan.Warnings)
-}
-
-func describePlanned(q backup.PlannedQueue) string {
-	kind := string(q.QueueType)
-	if q.Protocol == manifest.OverAMQP10 {
-		kind += ", over AMQP 1.0"
-	}
-	text := fmt.Sprintf("%q in vhost %q (%s): ", q.Name, q.Vhost, kind)
-	switch {
-	case q.Messages == nil && q.Base != "":
-		return text + fmt.Sprintf("%d taken from backup %q, and the rest not counted until it is read", q.ReusedMessages, q.Base)
-	case q.Messages == nil:
-		return text + "not counted until it is read"
-	case q.Base != "":
-		return text + fmt.Sprintf("up to %d ready, of which %d are taken from backup %q", *q.Messages, q.ReusedMessages, q.Base)
-	case q.QueueType == config.Stream:
-		return text + fmt.Sprintf("up to %d ready", *q.Messages)
-	}
-	text += fmt.Sprintf("%d ready", *q.Messages)
-	switch {
-	case q.Unacknowledged == nil:
-		return text + "; consumers hold an unknown number, which no backup can read"
-	case *q.Unacknowledged > 0:
-		return text + fmt.Sprintf("; consumers hold %d, which no backup can read", *q.Unacknowledged)
-	default:
-		return text
-	}
-}
-
 // takenBackup is a finished backup, with what only its job's result says.
 type takenBackup struct {
 	*archive.Backup
@@ -225,34 +174,4 @@ func (b backupJob) take(ctx context.Context, c *client, show func(line string), 
 		Backup:         &archive.Backup{ID: *cmp.Or(b.id, &result.Manifest.BackupID), Manifest: result.Manifest, Checksum: result.Checksum},
 		recordedCopies: recordedCopies{LastGoodCopies: each(result.LastGoodCopies, newLastGoodCopy)},
 	}
-}
-
-// reportResult adds the warnings about a finished backup, or an error if it is not acceptable.
-func (b backupJob) reportResult(result *backup.Result, diags *diag.Diagnostics) {
-	m := result.Manifest
-	warnList(diags, "Last good copies of the queues that fall short", result.LastGoodCopies.Lines())
-	warnList(diags, "The backup is the only copy of the drained messages", m.DrainRemarks())
-	warnList(diags, "The backup affected its source", m.Effects())
-	warnList(diags, "Some messages could not be read", m.UnseenRemarks())
-	short := m.Shortfalls()
-	if m.FailsJob() && !b.AllowPartial {
-		remedy := "set allow_partial = true"
-		if m.Accepting([]string{"*"}).OnlyAcceptedShortfalls() {
-			remedy = "name these queues in allow_partial_queues, or " + remedy
-		}
-		if b.id == nil {
-			remedy += ", and apply within a day. Otherwise fix the causes above, and apply again"
-		} else {
-			remedy += ". Otherwise fix the causes above, and take another backup under a new backup_id"
-		}
-		diags.Append(pointAt(diag.NewErrorDiagnostic(backupPartial, fmt.Sprintf(
-			"Backup %q is stored, but is incomplete:\n%s\n\nTo accept this backup, %s.", m.BackupID, bulletList(short), remedy)), "allow_partial"))
-		return
-	}
-	if result.AlreadyFinished {
-		diags.AddWarning("Backup adopted", fmt.Sprintf("This job already took backup %q, of cluster %q at %s, so no new backup is taken. "+
-			"To take a new backup, use another backup_id.", m.BackupID, m.SourceCluster, timestamp(m.CreatedAt)))
-	}
-	warnList(diags, backupPartial, short)
-	warnList(diags, aboutBackup, m.Warnings)
 }

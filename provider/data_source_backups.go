@@ -31,16 +31,19 @@ func (q backupsQuery) policy() *catalog.KeepPolicy {
 }
 
 func (q backupsQuery) check() error {
-	errs := []error{config.ValidateLabels(q.Labels)}
-	if policy := q.policy(); policy != nil {
-		if err := policy.Validate(); err != nil {
-			errs = append(errs, &config.FieldError{Path: "keep_last, keep_daily, keep_weekly or keep_monthly", Problem: err.Error()})
-		}
-	}
+	errs := []error{config.ValidateLabels(q.Labels), checkKeepRules(q.KeepPolicy)}
 	if q.Status != "" && !slices.Contains(statuses, q.Status) {
 		errs = append(errs, &config.FieldError{Path: "status", Problem: fmt.Sprintf("%q is not known. Use one of %q", q.Status, statuses)})
 	}
 	return errors.Join(errs...)
+}
+
+// checkKeepRules accepts a policy without a rule, which is not applied.
+func checkKeepRules(policy catalog.KeepPolicy) error {
+	if err := policy.Validate(); err != nil && policy.HasRule() {
+		return &config.FieldError{Path: "keep_last, keep_daily, keep_weekly or keep_monthly", Problem: err.Error()}
+	}
+	return nil
 }
 
 type backupsResults struct {

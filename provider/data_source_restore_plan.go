@@ -3,7 +3,7 @@ package provider
 import (
 	"context"
 	"errors"
-	"strings"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine"
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -36,6 +36,7 @@ type restorePlanResults struct {
 	Problems   []string        `json:"problems"   doc:"Each reason to refuse the restore, with its remedy."`
 	Warnings   []string        `json:"warnings"   doc:"Findings that would not stop the restore."`
 	Unchecked  []string        `json:"unchecked"  doc:"The checks that could not be made, such as every check of the target when the provider has no target_broker."`
+	Summary    string          `json:"summary" doc:"The plan in short, with the backup's present age and what the target has already. As an output, it is shown with a saved plan."`
 	Text       string          `json:"text"       doc:"The whole plan as a diff against the target, for a person to approve."`
 }
 
@@ -60,11 +61,10 @@ func readRestorePlan(ctx context.Context, c *client, q restorePlanQuery) (restor
 	if err != nil {
 		return restorePlanResults{}, err
 	}
-	var text strings.Builder
-	err = preview.WriteText(&text)
 	return restorePlanResults{
 		Plan: newPlannedRestore(preview).Plan, identity: identify(preview.Backup.ID, preview.Backup.ManifestChecksum),
-		Restorable: len(preview.Problems) == 0, Problems: each(preview.Problems, plan.Problem.String),
-		Warnings: preview.Warnings, Unchecked: preview.Unchecked, Text: text.String(),
-	}, err
+		Restorable: len(preview.Problems) == 0, Problems: each(each(preview.Problems, plan.Problem.String), inHCL),
+		Warnings: each(preview.Warnings, inHCL), Unchecked: each(preview.Unchecked, inHCL),
+		Summary: inHCL(preview.Summary(time.Now())), Text: pageText(preview.WriteText),
+	}, nil
 }

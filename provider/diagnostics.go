@@ -17,28 +17,8 @@ const noEffect = "Setting has no effect"
 // maxListed keeps a diagnostic about thousands of queues readable.
 const maxListed = 20
 
-// renames turns the start of a setting's path in a job into its start in Terraform.
-// The first match is used.
-var renames = [][2]string{
-	{"source.queues", "queues"},
-	{"source", sourceSection},
-	{"target", targetSection},
-	{"backup.", ""},
-	{"restore.", ""},
-}
-
 var providerSections = []string{
 	sourceSection, targetSection, storageSection, encryptionSection, checkpointsSection, executorSection,
-}
-
-// attributeName returns the dotted Terraform name of a job's setting.
-func attributeName(setting string) string {
-	for _, rename := range renames {
-		if rest, ok := strings.CutPrefix(setting, rename[0]); ok {
-			return rename[1] + rest
-		}
-	}
-	return setting
 }
 
 // topAttribute returns the top-level attribute, or the section of the provider
@@ -75,36 +55,39 @@ func reportError(diags *diag.Diagnostics, summary string, err error) bool {
 	}
 	rest := err.Error()
 	for _, field := range config.FieldErrors(err) {
-		diags.Append(pointAt(diag.NewErrorDiagnostic(summary, withoutWrapping(describeFieldError(field))), field.Path))
-		rest = withoutLines(rest, field.Error())
+		var before, after string
+		before, after, rest = cutLine(rest, field.Error())
+		diags.Append(pointAt(diag.NewErrorDiagnostic(summary, engineText(before+describeFieldError(field)+after)), field.Path))
 	}
 	if rest = strings.TrimSpace(rest); rest != "" {
-		diags.AddError(summary, withoutWrapping(rest))
+		diags.AddError(summary, engineText(rest))
 	}
 	return true
 }
 
-// withoutLines removes part from text, with whatever precedes it on its line.
-func withoutLines(text, part string) string {
-	before, after, found := strings.Cut(text, part)
+// cutLine takes the line that has part out of text, and returns what surrounds part on that line.
+func cutLine(text, part string) (before, after, rest string) {
+	head, tail, found := strings.Cut(text, part)
 	if !found {
-		return text
+		return "", "", text
 	}
-	return before[:strings.LastIndex(before, "\n")+1] + after
+	start := strings.LastIndex(head, "\n") + 1
+	after, tail, _ = strings.Cut(tail, "\n")
+	return head[start:], after, head[:start] + tail
 }
 
 // reportProviderErrors adds the errors in the provider block. They point at no
 // attribute, because Terraform would print its source, with any secret written there.
 func reportProviderErrors(diags *diag.Diagnostics, err error) {
 	for _, field := range config.FieldErrors(err) {
-		diags.AddError("Invalid provider setting", withoutWrapping(field.Error()))
+		diags.AddError("Invalid provider setting", engineText(field.Error()))
 	}
 }
 
 // warnIgnored names the settings that have no effect on a job.
 func warnIgnored(diags *diag.Diagnostics, job config.Job) {
 	for _, field := range job.Warnings() {
-		diags.Append(pointAt(diag.NewWarningDiagnostic(noEffect, withoutWrapping(describeFieldError(field))), field.Path))
+		diags.Append(pointAt(diag.NewWarningDiagnostic(noEffect, engineText(describeFieldError(field))), field.Path))
 	}
 }
 
@@ -123,13 +106,13 @@ func warnPostponed(diags *diag.Diagnostics, checks string, unknown binding.Unkno
 
 func bulletList(lines []string) string {
 	if len(lines) == 1 {
-		return withoutWrapping(lines[0])
+		return engineText(lines[0])
 	}
-	return withoutWrapping("• " + strings.Join(config.Capped(lines, maxListed), "\n• "))
+	return engineText("• " + strings.Join(config.Capped(lines, maxListed), "\n• "))
 }
 
-// withoutWrapping indents an engine text, because it may hold a command to paste.
-// Terraform breaks a long line unless it starts with a space.
-func withoutWrapping(text string) string {
-	return "  " + strings.ReplaceAll(text, "\n", "\n  ")
+// engineText prepares an engine text for a diagnostic. It is indented because it may hold
+// a command to paste, and Terraform breaks a long line unless it starts with a space.
+func engineText(text string) string {
+	return "  " + strings.ReplaceAll(inHCL(text), "\n", "\n  ")
 }

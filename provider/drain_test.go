@@ -18,7 +18,8 @@ func TestRunbookDrainBacklog(t *testing.T) {
 		return append([]string{"-var=name=backlog-1", "-var=queue=dead", "-var=vhost=" + s.source.Name}, more...)
 	}
 
-	s.plan(with()...).warns("will REMOVE messages", "300 messages will be removed", `"dead"`)
+	s.plan(with("-out=saved")...).warns("will REMOVE messages", "300 messages will be removed", `"dead"`)
+	s.shows(`EVERY MESSAGE WILL BE REMOVED from the selected queues that match ["dead"]`, "300 messages will be REMOVED from the broker")
 	s.source.WaitDepth(t, "dead", backlog)
 	s.apply(with()...).succeeds().warns("only copy", "300 removed")
 	s.outputs("drained_messages", fmt.Sprint(backlog))

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
+	"slices"
+	"strings"
 	"testing"
 
 	"filippo.io/age"
@@ -217,6 +219,50 @@ func dateOf(night int) string { return fmt.Sprintf("2027-01-%02d", night) }
 func backupOf(night int) string { return "nightly-" + dateOf(night) }
 
 func (e *estate) backUp(night int) run {
+	e.setVariables(night)
+	return e.runbook.apply()
+}
+
+// backUpQuietly checks all that a good night prints.
+func (e *estate) backUpQuietly(night int) {
+	e.t.Helper()
+	e.setVariables(night)
+	before := e.stored()
+	log := e.runbook.MustRun(e.t, "apply", "-auto-approve", "-no-color")
+	wantShorter(e.t, log, 50)
+	for _, alarming := range []string{"Warning", "Destroying", "replaced", "segment"} {
+		if strings.Contains(log, alarming) {
+			e.t.Errorf("a good night's log has %q:\n%s", alarming, log)
+		}
+	}
+	_, outputs, _ := strings.Cut(log, "Apply complete!")
+	wantParts(e.t, outputs, fmt.Sprintf("Stored backup %q (partial)", backupOf(night)), `accepts: `, `"ledger"`)
+	after := e.stored()
+	for _, id := range before {
+		if said := strings.Contains(outputs, fmt.Sprintf("Deleted expired backup %q", id)); said == slices.Contains(after, id) {
+			e.t.Errorf("storage has %q, and the log says:\n%s", after, outputs)
+		}
+	}
+}
+
+func wantShorter(t *testing.T, text string, lines int) {
+	t.Helper()
+	t.Log(text) // DEBUG
+	if got := strings.Count(text, "\n"); got >= lines {
+		t.Errorf("%d lines, want under %d:\n%s", got, lines, text)
+	}
+}
+
+func wantParts(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("no %q in:\n%s", part, text)
+		}
+	}
+}
+
+func (e *estate) setVariables(night int) {
 	var vhosts []string
 	for _, v := range e.vhosts {
 		vhosts = append(vhosts, v.Name)
@@ -226,7 +272,6 @@ func (e *estate) backUp(night int) run {
 	})
 	e.runbook.must(err)
 	e.runbook.must(e.runbook.Write("terraform.tfvars.json", string(variables)))
-	return e.runbook.apply()
 }
 
 // stored lists the finished backups as MinIO has them, oldest first.
@@ -263,6 +308,17 @@ func (e *estate) failUntilAccepted(night int) {
 	e.backUp(night).warns("the apply will fail").fails("The backup is partial", `"fragile"`, "allow_partial_queues")
 	wantEqual(e.t, "the backups after a refused night", append(before, backupOf(night)), e.stored())
 	e.accepted = append(e.accepted, "fragile")
+	e.backUp(night).succeeds().warns("Backup adopted")
+}
+
+// wantIncremental checks that the last backup refers to the streams of earlier nights.
+func (e *estate) wantIncremental() {
+	e.t.Helper()
+	e.runbook.must(e.runbook.Write("check.tf", block(`data "rabbitmqbackup_manifest" "last"`)))
+	e.backUp(estateNights).plans()
+	if referred := string(e.runbook.attributes("data.rabbitmqbackup_manifest.last")["referred_bytes"]); referred == "" || referred == "0" {
+		e.t.Errorf("the last backup has %q bytes in earlier backups", referred)
+	}
 }
 
 // restoreLast restores on a machine that has the private key, and nothing of the runbook's.
@@ -281,9 +337,18 @@ func (e *estate) restoreLast() (restored []*testbed.VHost) {
 
 	// To accept a queue for a backup is not to accept it for a restore.
 	s.configure(restoreBlock(last, "allow_partial = false"))
-	s.plan().fails("did not capture queue", `"ledger"`)
+	s.plan().fails("did not capture queue", `"ledger"`, "allow_partial = true", "with queues.exclude")
 	s.configure(restoreBlock(last, "allow_partial = true"))
-	s.apply().succeeds().warns("did not capture queue", `"ledger"`)
+	s.plan("-out=saved").succeeds().warns("did not capture queue", `"ledger"`)
+	shown := s.MustRun(e.t, "show", "-no-color", "saved")
+	wantShorter(e.t, shown, 100)
+	wantParts(e.t, shown, fmt.Sprintf("%q, PARTIAL, taken 20", backupOf(estateNights)), testbed.Addr(target.AMQPPort), "whose messages the backup LACKS",
+		fmt.Sprintf(`"ledger" in vhost %q was NOT READ`, e.vhosts[3].Name), "4 held by consumers", "2 empty queues", `"parked"`)
+	s.apply("saved").succeeds()
+	wantParts(e.t, s.text(theRestore, "report"), "Restore report", `"parked"`)
+	var contents struct{ Queues []struct{ Source string } }
+	s.must(json.Unmarshal(s.attributes(theRestore)["plan"], &contents))
+	wantEqual(e.t, "the number of queues in the state's plan", 10, len(contents.Queues))
 	return restored
 }
 
@@ -298,17 +363,12 @@ func TestTheNightlyRunbookLooksAfterAnEstateForAMonth(t *testing.T) {
 		}
 		if night == newShortfallNight {
 			e.failUntilAccepted(night)
+		} else {
+			e.backUpQuietly(night)
 		}
-		tonight := e.backUp(night).succeeds().warns("The backup is partial", `"ledger"`, "(accepted)")
-		if night == newShortfallNight {
-			tonight.warns("Backup adopted")
-		}
-		e.runbook.has("rabbitmqbackup_backup.nightly", `{"status": "partial"}`)
 		e.wantKept(night)
-		if night > 1 && night != newShortfallNight {
-			tonight.warns(fmt.Sprintf("are taken from backup %q", backupOf(night-1)))
-		}
 	}
+	e.wantIncremental()
 	for i, restored := range e.restoreLast() {
 		e.loads[i].check(restored)
 	}

@@ -8,6 +8,11 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
+var (
+	InHCL       = inHCL
+	ReportError = reportError
+)
+
 // A Block is what users can write in one kind of block.
 type Block struct {
 	Kind, Type string

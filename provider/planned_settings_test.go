@@ -168,7 +168,8 @@ func TestASavedPlanOverwritesOnlyWhatItShowed(t *testing.T) {
 		restore := restoreBlock(namedFirst, lateTriggers, `on_conflict = "overwrite"`, `on_nonempty_queue = "append"`)
 		s.configure(late(1, "a"), restore)
 
-		s.plan("-out=saved").succeeds().warns(`+ create policy "low"`)
+		s.plan("-out=saved").succeeds()
+		s.shows("policies 1", "planned_overwrites = {}")
 		setLimit(99)
 		s.apply("saved").fails(theRestore, "planned_overwrites", "low")
 		hasLimit(99)

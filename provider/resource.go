@@ -34,14 +34,19 @@ func (r jobResource[In, Out]) Metadata(_ context.Context, _ resource.MetadataReq
 }
 
 func (r jobResource[In, Out]) Schema(_ context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	resp.Schema = r.schema("Changing it replaces the resource.")
+}
+
+// schema adds a note to the description of each argument that defines the job.
+func (r jobResource[In, Out]) schema(note string) schema.Schema {
 	attributes := r.attributes(func(_ string, defines, _ bool) string {
 		if defines {
-			return "Changing it replaces the resource."
+			return note
 		}
 		return ""
 	})
 	binding.PlanObjectsByMeaning(attributes, r.defaults)
-	resp.Schema = schema.Schema{Version: stateVersion, Description: r.description, Attributes: attributes}
+	return schema.Schema{Version: stateVersion, Description: r.description, Attributes: attributes}
 }
 
 // UpgradeState reads version 1, in which the objects among the arguments had fixed types.

@@ -67,6 +67,7 @@ func newBackupResults(stored *archive.Backup, imported bool) backupResults {
 type backupAttributes struct {
 	backupResults
 	recordedCopies
+	plannedRemoval
 	plannedBroker
 	plannedStorage
 }
@@ -88,7 +89,7 @@ func newBackupResource(c *client) backupResource {
 			name: "backup",
 			description: "Takes a backup of the source broker, once, and leaves every message in its queue unless `drain` names the queue. The plan lists what " +
 				"would be read. Only a change to what is backed up, or to `triggers`, takes another backup. The stored backup " +
-				"outlives the resource unless `delete_on_destroy` is set.",
+				"outlives the resource unless `delete_on_destroy` is set. For a backup on a schedule, use `rabbitmqbackup_series`.",
 			defaults: backupArguments{backupSettings: backupSettings{Backup: config.Default().Backup}, Timeouts: defaultJobTimeouts()},
 		},
 	}}
@@ -111,7 +112,9 @@ func (r backupResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 func (r backupResource) planNew(ctx context.Context, req resource.ModifyPlanRequest, resp *resource.ModifyPlanResponse) {
 	plan := loadReplacement(ctx, req.Private, &resp.Diagnostics)
 	inherits := len(r.samePredecessors(req.Config.Raw, &resp.Diagnostics)) > 0
-	switch in, _ := r.decode(req.Config.Raw, &resp.Diagnostics); {
+	in, _ := r.decode(req.Config.Raw, &resp.Diagnostics)
+	resp.Plan.Raw = binding.With(req.Plan.Raw, in.backup().plannedRemoval())
+	switch {
 	case inherits:
 	case r.dryRun(ctx, req.Config.Raw, &resp.Diagnostics):
 		plan.keepAdopted()
@@ -192,14 +195,14 @@ func (r backupResource) Read(ctx context.Context, req resource.ReadRequest, resp
 		record.Status = statusChanged
 	case errors.Is(err, archive.ErrDamaged):
 		// A manifest in an archive tier must not fail every plan from then on.
-		resp.Diagnostics.AddWarning("Backup not refreshed", withoutWrapping(err.Error()))
+		resp.Diagnostics.AddWarning("Backup not refreshed", engineText(err.Error()))
 		return
 	default:
 		reportError(&resp.Diagnostics, "Cannot read the backup", err)
 		return
 	}
 	resp.Diagnostics.AddWarning("The stored backup is "+record.Status, fmt.Sprintf(
-		"%v\n\nThe resource keeps its recorded checksum, and no new backup is taken unless you change backup_id or triggers.", withoutWrapping(err.Error())))
+		"%v\n\nThe resource keeps its recorded checksum, and no new backup is taken unless you change backup_id or triggers.", engineText(err.Error())))
 	resp.State.Raw = binding.With(req.State.Raw, record)
 }
 

@@ -39,7 +39,7 @@ func (r backupResource) destroy(ctx context.Context, state tftypes.Value, diags 
 	defer cancel()
 	space, err := call(ctx, r.client, remote.Destroy, r.jobFor(record))
 	if errors.Is(err, archive.ErrChecksum) || errors.Is(err, catalog.ErrOnlyCopy) {
-		diags.AddWarning(backupKept, withoutWrapping(err.Error()))
+		diags.AddWarning(backupKept, engineText(err.Error()))
 		return nil
 	}
 	kept := each(space.Warnings, reason.Reason.Error)
@@ -67,7 +67,7 @@ func (r backupResource) finishDestroy(ctx context.Context, configured tftypes.Va
 		}
 		if err != nil {
 			diags.AddWarning(backupKept, fmt.Sprintf("Backup %q remains in storage:\n%s\n\nIf no resource records it, delete it with rabbitmqbackup_prune.",
-				*in.BackupID, withoutWrapping(err.Error())))
+				*in.BackupID, engineText(err.Error())))
 		}
 	}
 }

@@ -108,7 +108,7 @@ func (r pruneResource) dryRun(ctx context.Context, configured tftypes.Value, dia
 	defer cancel()
 	found, err := call(ctx, r.client, remote.Prune, engine.PruneRequest{Job: r.client.settings.job(), IDs: in.BackupIDs})
 	if err != nil {
-		diags.Append(pointAt(diag.NewErrorDiagnostic("Prune refused", withoutWrapping(err.Error())), "backup_ids"))
+		diags.Append(pointAt(diag.NewErrorDiagnostic("Prune refused", engineText(err.Error())), "backup_ids"))
 		return
 	}
 	warnList(diags, filesKept, each(found.Warnings, reason.Reason.Error))

@@ -59,13 +59,14 @@ type restoreOutcome struct {
 
 	ID               string `json:"id"                doc:"The id of the backup that was restored."`
 	RestoredMessages int64  `json:"restored_messages" doc:"How many messages the target confirmed."`
+	Report           string `json:"report" doc:"The report for a person."`
 	ReportJSON       string `json:"report_json"       doc:"The report for an audit, as JSON. It holds no message content and no secrets."`
 }
 
 type restoreResults struct {
 	plannedRestore
 	plannedBroker
-	plannedOverwrites
+	targetChanges
 	restoreOutcome
 }
 
@@ -117,10 +118,12 @@ func (r restoreResource) Create(ctx context.Context, req resource.CreateRequest,
 	defer cancel()
 
 	state, request := req.Plan.Raw, r.request(in)
-	if !binding.Get(state, overwritesAttribute).IsKnown() {
-		state, _ = binding.Swap(state, overwritesAttribute, tftypes.Value{})
+	for _, name := range targetChangeAttributes {
+		if !binding.Get(state, name).IsKnown() {
+			state, _ = binding.Swap(state, name, tftypes.Value{})
+		}
 	}
-	if !binding.Get(state, planAttribute).IsKnown() {
+	if !binding.Get(state, planAttribute).IsFullyKnown() {
 		planning := request
 		// Only the target leads to the checkpoint, which says what an earlier run chose from the journal.
 		if !in.ReadsJournal() {
@@ -130,7 +133,8 @@ func (r restoreResource) Create(ctx context.Context, req resource.CreateRequest,
 		if reportError(&resp.Diagnostics, restoreRefused, err) {
 			return
 		}
-		state, request.Job.ManifestChecksum = binding.With(state, newPlannedRestore(plan)), plan.Backup.ManifestChecksum
+		state = binding.WithPrior(state, req.Config.Raw, binding.With(state, newPlannedRestore(plan)))
+		request.Job.ManifestChecksum = plan.Backup.ManifestChecksum
 	}
 	// The claim comes first: a restore of a copy has the checkpoint of the restore it replaces.
 	r.client.jobOwners.claim(in.jobKey(request.Job.ManifestChecksum))
@@ -153,6 +157,6 @@ func (r restoreResource) Create(ctx context.Context, req resource.CreateRequest,
 	}
 	resp.State.Raw = binding.With(state, restoreOutcome{
 		ID: in.BackupID, restoreTarget: restoreTarget{TargetAddress: request.Job.Target.Address()},
-		RestoredMessages: result.RestoredMessages, ReportJSON: string(text),
+		RestoredMessages: result.RestoredMessages, Report: pageText(result.WriteText), ReportJSON: string(text),
 	})
 }

@@ -42,6 +42,6 @@ func (r restoreResource) forget(ctx context.Context, state tftypes.Value, diags 
 	defer cancel()
 	if _, err := call(ctx, r.client, remote.ForgetRestore, request); err != nil {
 		diags.AddWarning("The restore's checkpoint was not removed",
-			fmt.Sprintf("%v\n\nA new resource for the same restore would be treated as finished, and publish nothing. To run it again, change its triggers.", withoutWrapping(err.Error())))
+			fmt.Sprintf("%v\n\nA new resource for the same restore would be treated as finished, and publish nothing. To run it again, change its triggers.", engineText(err.Error())))
 	}
 }

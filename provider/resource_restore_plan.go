@@ -12,7 +12,6 @@ import (
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
-	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/remote"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
@@ -56,13 +55,10 @@ func (r restoreResource) planNew(ctx context.Context, req resource.ModifyPlanReq
 			replacing.keepAdopted()
 		}
 	}
-	// A continuous backup may grow before the apply.
-	if preview != nil && preview.Backup.Status != manifest.Running {
-		resp.Plan.Raw = binding.With(req.Plan.Raw, newPlannedRestore(preview))
-	}
 	if preview != nil {
-		if overwrites, known := r.overwrites(ctx, in, preview); known {
-			resp.Plan.Raw = binding.With(resp.Plan.Raw, overwrites)
+		resp.Plan.Raw = planContents(req.Plan.Raw, preview)
+		if changes, known := r.targetChanges(ctx, in, preview); known {
+			resp.Plan.Raw = binding.With(resp.Plan.Raw, changes)
 		}
 	}
 	r.planCreation(ctx, replacing, req, resp)

@@ -7,7 +7,6 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/report"
-	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
 const (
@@ -33,12 +32,17 @@ func reportProblems(diags *diag.Diagnostics, problems []plan.Problem) {
 
 func reportRestorePlan(diags *diag.Diagnostics, preview *plan.Plan) {
 	warnList(diags, aboutRestore, preview.Warnings)
-	warnList(diags, "Messages from the journal", describeJournalChoices(preview.Contents.Queues))
+	if preview.MayGrow() { // There is no summary to say it.
+		warnList(diags, "Messages from the journal", describeJournalChoices(preview.Contents.Queues))
+	}
 	if preview.Target == nil {
 		return
 	}
 	warnList(diags, "Checks that could not be made", preview.Unchecked)
-	warnList(diags, "Planned changes to the definitions on this target", describeChanges(preview.Changes))
+	// The summary has all there is to say of a target on which everything is simply created.
+	if !preview.OnlyCreates() {
+		warnList(diags, "Planned changes to the definitions on this target", preview.TargetChanges())
+	}
 	switch {
 	case preview.AlreadyFinished:
 		warnAdopted(diags)
@@ -51,18 +55,6 @@ func reportRestorePlan(diags *diag.Diagnostics, preview *plan.Plan) {
 func warnAdopted(diags *diag.Diagnostics) {
 	diags.AddWarning("Restore adopted", "This restore has already finished, so it is recorded and nothing is published. "+
 		"To restore again, change triggers.")
-}
-
-// describeChanges puts the riskiest changes first, so that a shortened list still shows them.
-func describeChanges(changes []topology.Change) (lines []string) {
-	for _, action := range []topology.Action{topology.Overwrite, topology.Changed, topology.LeftOut, topology.Keep, topology.Create} {
-		for _, change := range changes {
-			if change.Action == action {
-				lines = append(lines, change.String())
-			}
-		}
-	}
-	return lines
 }
 
 // reportFailedRestore says how far the job got, as there is no state to keep that in.
@@ -81,7 +73,7 @@ func reportFailedRestore(diags *diag.Diagnostics, result *report.Report, err err
 		}
 		detail := fmt.Sprintf("%v\n\nThe target has confirmed %d of %d messages. "+
 			"The next apply resumes from there, and a change to triggers restarts the restore.",
-			withoutWrapping(err.Error()), result.RestoredMessages, result.ExpectedMessages)
+			engineText(err.Error()), result.RestoredMessages, result.ExpectedMessages)
 		if len(short) > 0 {
 			detail += "\n" + bulletList(short)
 		}

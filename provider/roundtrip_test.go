@@ -50,9 +50,9 @@ func testBackupThenRestore(t *testing.T, v variant) {
 	s.configure(provider, backupBlock(namedFirst), restoreBlock(fromBackup),
 		block(`data "rabbitmqbackup_manifest" "it"`, namedFirst),
 		block(`output "queues"`, "value = "+theRestore+".plan.queues"))
-	planned := s.plan("-out=saved").plans("create "+theRestore).warns("definitions on this target", `create queue "orders"`)
+	planned := s.plan("-out=saved").plans("create " + theRestore)
 	shown := s.MustRun(t, "show", "-no-color", "saved")
-	for _, want := range []string{`total_messages = 500`, `messages = 300`, `target = "orders"`} {
+	for _, want := range []string{`total_messages = 500`, `messages = 300`, `target = "orders"`, "Messages: 500 to 2 queues"} {
 		if !strings.Contains(strings.Join(strings.Fields(shown), " "), want) {
 			t.Errorf("the plan does not show %s:\n%s", want, shown)
 		}
@@ -65,8 +65,8 @@ func testBackupThenRestore(t *testing.T, v variant) {
 	s.plan().plans()
 	s.has(theRestore, `{"restored_messages": 500}`)
 	s.outputs("queues", `[
-		{"source": "mail", "source_vhost": "VHOST", "target": "mail", "target_vhost": "VHOST", "messages": 200, "unseen_messages": 0},
-		{"source": "orders", "source_vhost": "VHOST", "target": "orders", "target_vhost": "VHOST", "messages": 300, "unseen_messages": 0}]`)
+		{"source": "mail", "source_vhost": "VHOST", "target": "mail", "target_vhost": "VHOST", "messages": 200, "unseen_messages": 0, "shortfall": null},
+		{"source": "orders", "source_vhost": "VHOST", "target": "orders", "target_vhost": "VHOST", "messages": 300, "unseen_messages": 0, "shortfall": null}]`)
 	checksum := checksumOf(s.files()["first/manifest.json"])
 	for _, address := range []string{theBackup, theRestore, "data.rabbitmqbackup_manifest.it"} {
 		s.has(address, fmt.Sprintf(`{"manifest_checksum": %q}`, checksum))

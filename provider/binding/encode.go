@@ -26,11 +26,32 @@ func WithPrior(planned, configured, prior tftypes.Value) tftypes.Value {
 	set, _ := split(configured)
 	before, _ := split(prior)
 	for name, value := range attributes {
-		if !value.IsKnown() && set[name].IsNull() {
-			attributes[name] = before[name]
+		if set[name].IsNull() {
+			attributes[name] = fillUnknown(value, before[name])
 		}
 	}
 	return tftypes.NewValue(planned.Type(), attributes)
+}
+
+// fillUnknown takes what is unknown in a value, or in the objects within it, from prior.
+func fillUnknown(value, prior tftypes.Value) tftypes.Value {
+	switch {
+	case !value.IsKnown():
+		return prior
+	case !isKnownObject(value) || !isKnownObject(prior):
+		return value
+	}
+	attributes, _ := split(value)
+	before, _ := split(prior)
+	for name, attribute := range attributes {
+		attributes[name] = fillUnknown(attribute, before[name])
+	}
+	return tftypes.NewValue(value.Type(), attributes)
+}
+
+func isKnownObject(v tftypes.Value) bool {
+	_, isObject := v.Type().(tftypes.Object)
+	return isObject && v.IsKnown() && !v.IsNull()
 }
 
 // split returns a copy of a known object's attributes, and their types.
@@ -96,4 +117,21 @@ func Swap(object tftypes.Value, name string, value tftypes.Value) (swapped, old 
 	}
 	old, attributes[name] = attributes[name], value
 	return tftypes.NewValue(object.Type(), attributes), old
+}
+
+// WithoutLongLists returns a planned value in which each list of more than limit elements is unknown.
+func WithoutLongLists(planned tftypes.Value, limit int) tftypes.Value {
+	var elements []tftypes.Value
+	switch {
+	case isKnownObject(planned):
+		attributes, _ := split(planned)
+		for name, value := range attributes {
+			attributes[name] = WithoutLongLists(value, limit)
+		}
+		return tftypes.NewValue(planned.Type(), attributes)
+	case planned.As(&elements) == nil && len(elements) > limit:
+		return tftypes.NewValue(planned.Type(), tftypes.UnknownValue)
+	default:
+		return planned
+	}
 }

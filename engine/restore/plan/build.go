@@ -41,7 +41,9 @@ func Build(manifest *manifest.Manifest, settings Settings, facts Facts, progress
 		plan.Window.End = instant(journal.Pin.End)
 	}
 	found := &plan.Findings
-	plan.Contents = contentsCheck{found, manifest, settings.Restore, &facts.Storage}.run(work)
+	contents := contentsCheck{found, manifest, settings.Restore, &facts.Storage}
+	plan.Contents = contents.run(work)
+	plan.Caveats = contents.caveats(work.Queues)
 	checkSettings(found, manifest, settings, facts.Storage.SpoolErr)
 	switch {
 	case facts.Target == nil:

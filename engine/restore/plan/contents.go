@@ -82,6 +82,7 @@ func (c contentsCheck) newQueue(recorded *manifest.Queue) *Queue {
 		Recorded: recorded, Rules: definitions.Rules{Queue: topology.RecordedQueue(recorded)},
 		Replayed: c.settings.PublishMode == config.PublishReplay,
 	}
+	q.Shortfall = shortfallOf(recorded, q.Journal)
 	if changed, found := c.storage.Prepared.Queue(q.Target.Vhost, q.Target.Name); found && changed.Type != q.Type {
 		q.NewType = changed.Type
 	}

@@ -42,10 +42,9 @@ func (c partialCheck) checkUnrecorded(queues []*Queue) {
 // checkUnreadVhosts keeps a restore of everything from succeeding without the vhosts that the backup did not read.
 func (c partialCheck) checkUnreadVhosts(unread []manifest.UnreadVhost) {
 	for _, vhost := range unread {
-		omits := func(vhosts []string) bool { return len(vhosts) > 0 && !slices.Contains(vhosts, vhost.Name) }
 		cause := fmt.Sprintf("the backup did not capture vhost %q", vhost.Name) + c.goodCopiesIn(vhost.Name)
 		switch {
-		case omits(c.settings.Queues.Vhosts), omits(c.settings.DefinitionsSelection.Vhosts):
+		case !c.selectsVhost(vhost.Name):
 		case c.settings.AllowPartial:
 			c.warn("%s", withRecordedReason(cause, vhost.Reason))
 		default:
@@ -53,6 +52,11 @@ func (c partialCheck) checkUnreadVhosts(unread []manifest.UnreadVhost) {
 				withRecordedReason("set allow_partial: true to restore what the backup has, or name the other vhosts in restore.queues.vhosts", vhost.Reason))
 		}
 	}
+}
+
+func (c partialCheck) selectsVhost(name string) bool {
+	admits := func(vhosts []string) bool { return len(vhosts) == 0 || slices.Contains(vhosts, name) }
+	return admits(c.settings.Queues.Vhosts) && admits(c.settings.DefinitionsSelection.Vhosts)
 }
 
 func (c partialCheck) checkCaptured(q *Queue) {

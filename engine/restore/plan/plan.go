@@ -10,12 +10,13 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
-// Plan is what a restore will do. Backup and Contents come from the backup and
+// Plan is what a restore will do. Backup, Contents and Caveats come from the backup and
 // the configuration alone, so they are the same on every call; all that
 // depends on the live target is in the other fields.
 type Plan struct {
 	Backup      Origin             `json:"backup"`
 	Contents    Contents           `json:"contents"`
+	Caveats     Caveats            `json:"caveats,omitzero"`
 	PublishMode config.PublishMode `json:"publish_mode"`
 	// Window is nil if messages of any time are restored.
 	Window *Window `json:"time_window,omitempty"`
@@ -134,6 +135,8 @@ type Transfer struct {
 	// UnseenMessages were in the source queue, where the backup could not read
 	// them. It is nil if the number is unknown.
 	UnseenMessages *int64 `json:"unseen_messages"`
+	// Shortfall continues a sentence about a queue that the backup does not have whole.
+	Shortfall string `json:"shortfall,omitempty"`
 	// Journal says how the messages were chosen, in a restore from the journal.
 	Journal *timeline.Account `json:"journal,omitempty"`
 }

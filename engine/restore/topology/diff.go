@@ -35,6 +35,9 @@ var (
 	}
 )
 
+// Words names the action for a person.
+func (a Action) Words() string { return labels[a].words }
+
 // Change is one line of a diff. It holds no secret.
 type Change struct {
 	Action Action          `json:"action"`
@@ -79,6 +82,15 @@ type Diff struct {
 // With returns the changes that have an action.
 func (d *Diff) With(action Action) []Change {
 	return slices.DeleteFunc(slices.Clone(d.Changes), func(c Change) bool { return c.Action != action })
+}
+
+// Grouped describes the changes that have an action, with one line for the objects that have the same detail.
+func (d *Diff) Grouped(action Action) []string {
+	var grouped groupedLines
+	for _, c := range d.With(action) {
+		grouped.add(c.Object, "%s", c.Detail)
+	}
+	return grouped.lines()
 }
 
 // Err returns all problems as one error, or nil.

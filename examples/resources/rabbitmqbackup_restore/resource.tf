@@ -7,5 +7,5 @@ output "to_restore" {
 }
 
 output "report" {
-  value = rabbitmqbackup_restore.recovery.report_json
+  value = rabbitmqbackup_restore.recovery.report
 }

@@ -26,6 +26,20 @@ variable "put_back" {
   default     = false
 }
 
+# Counts the messages for whoever approves a saved plan, which shows no warnings.
+data "rabbitmqbackup_backup_plan" "backlog" {
+  count = var.put_back ? 0 : 1
+
+  backup_id           = var.name
+  queues              = { vhosts = [var.vhost], include = [var.queue] }
+  drain               = [var.queue]
+  include_definitions = false
+}
+
+output "drain_plan" {
+  value = one(data.rabbitmqbackup_backup_plan.backlog[*].summary)
+}
+
 resource "rabbitmqbackup_backup" "backlog" {
   backup_id           = var.name
   queues              = { vhosts = [var.vhost], include = [var.queue] }

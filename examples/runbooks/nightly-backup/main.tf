@@ -33,47 +33,30 @@ variable "keep" {
   default     = { daily = 7, weekly = 4, monthly = 12 }
 }
 
-locals {
-  labels = { schedule = "nightly" }
-}
-
-# A new date replaces this resource; yesterday's backup stays in storage.
-resource "rabbitmqbackup_backup" "nightly" {
+# Nothing is deleted until tonight's backup has succeeded.
+resource "rabbitmqbackup_series" "nightly" {
   backup_id = "nightly-${var.date}"
-  labels    = local.labels
+  labels    = { schedule = "nightly" }
   queues    = { vhosts = var.vhosts }
 
   allow_partial_queues = var.allow_partial_queues
 
   # Of each stream, store only what is new. Pruning keeps what later backups refer to.
   incremental = true
-}
 
-# Nothing expires until tonight's backup has succeeded.
-data "rabbitmqbackup_backups" "nightly" {
-  labels       = local.labels
   keep_last    = var.keep.last
   keep_daily   = var.keep.daily
   keep_weekly  = var.keep.weekly
   keep_monthly = var.keep.monthly
   keep_within  = var.keep_within
-
-  depends_on = [rabbitmqbackup_backup.nightly]
 }
 
-resource "rabbitmqbackup_prune" "expired" {
-  backup_ids = data.rabbitmqbackup_backups.nightly.expired_ids
-}
-
-output "short_queues" {
-  description = "The queues that tonight's backup does not have whole, with their reason codes."
-  value = [
-    for q in rabbitmqbackup_backup.nightly.queues_with_caveats :
-    { vhost = q.vhost, name = q.name, reason_code = q.reason_code } if contains(["partial", "unread"], q.status)
-  ]
+output "last_run" {
+  description = "What the backup holds and lacks, and which backups were deleted."
+  value       = rabbitmqbackup_series.nightly.last_run
 }
 
 output "manifest_checksum" {
   description = "Keep it outside the backup's storage: it shows whether the backup has been altered."
-  value       = rabbitmqbackup_backup.nightly.manifest_checksum
+  value       = rabbitmqbackup_series.nightly.manifest_checksum
 }

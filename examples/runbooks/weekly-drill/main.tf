@@ -2,6 +2,7 @@
 # restoring it into a virtual host of its own and reading every message back.
 #
 #   terraform apply -var vhost=shop -var "week=$(date -u +%G-W%V)"
+#   terraform output -raw report
 #   terraform output -raw audit_report > drill.json
 #
 # The target broker and the storage come from RABBITMQBACKUP_* variables. Delete
@@ -68,6 +69,12 @@ resource "rabbitmqbackup_restore" "drill" {
   }
 }
 
+output "report" {
+  value = rabbitmqbackup_restore.drill.report
+}
+
 output "audit_report" {
-  value = rabbitmqbackup_restore.drill.report_json
+  description = "The report as JSON. It holds no secret, and is sensitive only so that an apply does not print it."
+  value       = rabbitmqbackup_restore.drill.report_json
+  sensitive   = true
 }

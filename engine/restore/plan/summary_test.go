@@ -1,0 +1,128 @@
+package plan_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest/timeline"
+	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/reason"
+	"terraform-provider-rabbitmqbackup/engine/restore/plan"
+	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+)
+
+// addQueue adds a queue to the backup, with the fixture's ten messages if it is filled.
+func (f *fixture) addQueue(name string, filled bool) *manifest.Queue {
+	q := manifest.Queue{Vhost: "shop", Name: name, QueueType: config.Classic, Status: manifest.Captured, Durable: true}
+	if filled {
+		q.MessageCount, q.Segments = f.recorded.MessageCount, f.recorded.Segments
+	}
+	f.manifest.Queues = append(f.manifest.Queues, q)
+	return &f.manifest.Queues[len(f.manifest.Queues)-1]
+}
+
+func wantParts(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("no %q in:\n%s", part, text)
+		}
+	}
+}
+
+func TestTheSummaryTellsAnUnreadQueueFromAnEmptyOne(t *testing.T) {
+	f := newFixture(t)
+	f.storage.ID, f.manifest.Status, f.manifest.CreatedAt = "monday", manifest.Partial, countedAt.UnixMilli()
+	f.manifest.SourceCluster, f.manifest.RabbitMQVersion = "live", "4.2.5"
+	f.settings.AllowPartial, f.settings.CreateMissingQueues = true, true
+	f.recorded.Durable, f.settings.QueueTypes = true, map[string]config.QueueType{"orders": config.Quorum}
+	f.addQueue("idle", false)
+	f.addQueue("busy", false).UnseenMessages = 4
+	unread := f.addQueue("ledger", false)
+	unread.Status, unread.Reason = manifest.Unread, "it has a single active consumer. Stop the consumer"
+	cut := f.addQueue("mail", true)
+	cut.Status, cut.Reason = manifest.Truncated, "the broker ran short of memory. Add memory"
+
+	const want = `Backup:      "monday", PARTIAL, taken 2027-01-02T12:00:00Z
+Source:      "live", RabbitMQ 4.2.5
+Messages:    20 to 2 queues; none to 2 queues whose messages the backup LACKS; 1 empty queue
+Definitions: not restored
+
+Falls short:
+  ! "ledger" in vhost "shop" was NOT READ, so none of its messages is restored: it has a single active consumer
+  ! "mail" in vhost "shop" was read only IN PART (10 messages): the broker ran short of memory
+  ! "busy" in vhost "shop": unseen messages are not in the backup: 4 held by consumers
+
+Changed on the way:
+  ~ queue "orders" in vhost "shop": classic becomes quorum
+
+Messages by queue:
+  10  classic  "mail" in vhost "shop" (falls short)
+  10  quorum   "orders" in vhost "shop"
+`
+	built := f.build()
+	if diff := cmp.Diff(want, built.ContentsSummary()); diff != "" {
+		t.Errorf("the summary (-want +got):\n%s", diff)
+	}
+
+	// A saved plan is applied later, when the target and the other backups have changed.
+	f.storage.LastGoodCopies = manifest.LastGoodCopies{{Vhost: "shop", Name: "ledger", BackupID: "sunday"}}
+	f.finished()
+	if later := f.build(); later.ContentsSummary() != built.ContentsSummary() {
+		t.Errorf("the summary has become:\n%s", later.ContentsSummary())
+	}
+}
+
+func TestTheSummaryOfAThousandQueuesIsShort(t *testing.T) {
+	f := newFixture(t)
+	f.settings.AllowPartial = true
+	for i := range 1000 {
+		if q := f.addQueue(fmt.Sprint("queue-", i), i%2 == 0); i%4 == 1 {
+			q.Status = manifest.Unread
+		}
+	}
+	built := f.build()
+	summary := built.ContentsSummary()
+	wantParts(t, summary, "5,010 to 501 queues; none to 250 queues whose messages the backup LACKS; 250 empty queues", "and 240 more", "4,910", "in 491 more queues")
+	if lines := strings.Count(summary, "\n"); lines > 30 {
+		t.Errorf("the summary has %d lines:\n%s", lines, summary)
+	}
+}
+
+func TestTheSummaryHasTheJournalsGapsAndTheFilter(t *testing.T) {
+	f := newFixture(t)
+	f.storage.ID, f.manifest.Status, f.settings.AllowPartial = "live", manifest.Partial, true
+	f.settings.AsOf, f.settings.Messages.Headers = new(config.Moment(hour)), map[string]string{"customer": "4711"}
+	f.storage.Selected = map[string]plan.Extent{f.segment.Key: {Messages: 3, Unmatched: 7}}
+	f.storage.Journal = &plan.Journal{Result: timeline.Result{Pin: timeline.Pin{End: hour}, Accounts: map[timeline.Name]*timeline.Account{
+		timeline.Name(orders): {Basis: timeline.FromEmpty, From: 1000, Shortfalls: []reason.Reason{{Text: "may lack messages that arrived from A to B"}}},
+	}}}
+	built := f.build()
+	wantParts(t, built.ContentsSummary(), `the journal of "live", PARTIAL`, "what the queues held at 1970-01-01T01:00:00.000Z", `header "customer" = "4711"`,
+		"3 to 1 queue; 7 messages left out by the filter", `! "orders" in vhost "shop" may lack messages that arrived from A to B`, "after which it was seen empty")
+}
+
+func TestTheSummaryCountsWhatTheTargetHasAlready(t *testing.T) {
+	f := newFixture(t)
+	f.manifest.CreatedAt, f.target.Cluster.Address = countedAt.UnixMilli(), "standby:5672"
+	permission := definitions.Key{Kind: definitions.KindPermission, Vhost: "shop", Name: "app"}
+	f.target.Definitions.Changes = []topology.Change{
+		{Action: topology.Create, Object: definitions.QueueKey("shop", "new")},
+		{Action: topology.Exists, Object: definitions.QueueKey("shop", "old")},
+		{Action: topology.LeftOut, Object: permission, Detail: "no such user"},
+		{Action: topology.Changed, Object: definitions.QueueKey("shop", "a"), Detail: "made durable"},
+		{Action: topology.Changed, Object: definitions.QueueKey("shop", "b"), Detail: "made durable"},
+	}
+	built := f.build()
+	const adapted = `changed: queue "a" in vhost "shop", queue "b" in vhost "shop": made durable`
+	wantParts(t, built.Summary(countedAt.Add(3*time.Hour)), "(3h", "standby:5672", "1 definition to create, 1 already there", "no such user", adapted)
+	if diff := cmp.Diff([]string{adapted}, built.Adaptations()); diff != "" {
+		t.Errorf("the adaptations (-want +got):\n%s", diff)
+	}
+}

@@ -1,0 +1,31 @@
+package provider_test
+
+import (
+	"strings"
+	"testing"
+
+	"terraform-provider-rabbitmqbackup/tools/testbed"
+)
+
+func TestTerraformPrintsEachResourcesWarningOnce(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, terraform)
+	s.source.Declare(t, "fragile", testbed.Quorum, map[string]any{"x-delivery-limit": 1})
+	s.source.Fill(t, "fragile", 1)
+	s.configure(backupBlock(namedFirst, "allow_partial = true"))
+	s.apply().succeeds()
+
+	// The copies differ in nothing that a provider is told, and the alias is another process.
+	s.configure(block(`provider "rabbitmqbackup"`, `alias = "other"`),
+		restoreBlock(namedFirst, "allow_partial = true", "count = 2"),
+		block(`resource "rabbitmqbackup_restore" "aliased"`, namedFirst, "allow_partial = true", "provider = rabbitmqbackup.other", "verify = \"content\"", `publish_mode = "replay"`))
+	if planned := s.MustRun(t, "plan", "-no-color"); strings.Count(planned, "Warning: About this restore") != 3 || strings.Contains(planned, "more similar warning") {
+		t.Errorf("the plan does not warn of each restore:\n%s", planned)
+	}
+
+	s.configure(restoreBlock(namedFirst, "allow_partial = true"))
+	s.plan("-out=saved").succeeds()
+	if applied := s.MustRun(t, "apply", "-no-color", "saved"); strings.Count(applied, "did not capture queue") != 1 {
+		t.Errorf("the apply does not warn exactly once:\n%s", applied)
+	}
+}
