@@ -44,7 +44,7 @@ func (t *trial) onSmallBroker(steps func()) {
 			return err
 		}
 		usual, small := t.bench, *t.bench
-		t.bench, small.broker = &small, node.Broker
+		t.bench, small.broker = &small, node
 		t.err = errors.Join(awaitMetrics(t.ctx, node.Broker), node.CreateVHost(t.ctx, t.vhost))
 		steps()
 		t.bench = usual

@@ -77,7 +77,7 @@ func run(ctx context.Context, dir string, opts options, out, progress io.Writer)
 	if err := awaitMetrics(ctx, node.Broker); err != nil {
 		return errors.Join(err, node.Close())
 	}
-	b := &bench{options: opts, broker: node.Broker, root: dir, rows: rows, samples: results{}, progress: progress}
+	b := &bench{options: opts, broker: node, root: dir, rows: rows, samples: results{}, progress: progress}
 	var errs []error
 	for _, s := range scenarios() {
 		if ctx.Err() == nil && b.needs(s.name+"/") {

@@ -16,6 +16,7 @@ type sample struct {
 	Items       int
 	PeakBytes   int64
 	StoredBytes int64
+	BrokerCPU   time.Duration
 }
 
 // results holds the samples of each step, under "scenario/step".

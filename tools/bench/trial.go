@@ -22,7 +22,7 @@ const scenarioTimeout = 10 * time.Minute
 // A bench is what all scenarios share.
 type bench struct {
 	options
-	broker   *testbed.Broker
+	broker   *testbed.Node
 	root     string
 	rows     []row
 	samples  results

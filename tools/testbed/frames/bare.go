@@ -11,22 +11,28 @@ const window = 4000
 // Flood publishes perQueue messages to each queue in turn, as fast as the broker confirms them.
 // The messages take their content from contents, round and round.
 func (c *Conn) Flood(queues []string, perQueue int, contents []Content) error {
+	return c.FloodExchange("", len(queues)*perQueue, func(i int) string { return queues[i/perQueue] }, contents)
+}
+
+// FloodExchange is [Conn.Flood] for count messages to an exchange. Message i has the routing key that keyOf returns.
+func (c *Conn) FloodExchange(exchange string, count int, keyOf func(i int) string, contents []Content) error {
 	if err := c.call(confirmSelect, encoder{0}); err != nil {
 		return err
 	}
 	var confirms ledger
-	for _, queue := range queues {
-		publish := publishFrame("", queue)
-		for range perQueue {
-			c.write(publish)
-			c.write(contents[len(confirms.done)%len(contents)])
-			confirms.done = append(confirms.done, false)
-			if confirms.pending() < window {
-				continue
-			}
-			if err := c.awaitConfirms(&confirms, window/2); err != nil {
-				return err
-			}
+	key, publish := "", publishFrame(exchange, "")
+	for i := range count {
+		if next := keyOf(i); next != key {
+			key, publish = next, publishFrame(exchange, next)
+		}
+		c.write(publish)
+		c.write(contents[i%len(contents)])
+		confirms.done = append(confirms.done, false)
+		if confirms.pending() < window {
+			continue
+		}
+		if err := c.awaitConfirms(&confirms, window/2); err != nil {
+			return err
 		}
 	}
 	return c.awaitConfirms(&confirms, 0)
