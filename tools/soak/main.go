@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/tools/testbed"
@@ -22,13 +23,17 @@ const cycleLimit = 10 * time.Minute
 type options struct {
 	seed          uint64
 	first, cycles int
+	journals      int
+	journalFaults *regexp.Regexp
 }
 
 func main() {
-	var opts options
+	opts := options{journalFaults: new(regexp.Regexp)}
 	flag.Uint64Var(&opts.seed, "seed", rand.Uint64(), "seed of the workloads and the faults")
 	flag.IntVar(&opts.cycles, "cycles", 10, "how many cycles to run")
 	flag.IntVar(&opts.first, "first", 1, "the number of the first cycle, to repeat one that failed")
+	flag.IntVar(&opts.journals, "journals", 1, "how many journals to run after the cycles")
+	flag.TextVar(opts.journalFaults, "journal-faults", regexp.MustCompile("."), "give each journal only the faults that match this `pattern`")
 	flag.Parse()
 	testbed.Run("soak", func(ctx context.Context, dir string) error { return run(ctx, dir, opts, os.Stdout) })
 }
@@ -46,8 +51,18 @@ func run(ctx context.Context, dir string, opts options, out io.Writer) (err erro
 			return fmt.Errorf("cycle %d: %w", number, err)
 		}
 	}
-	fmt.Fprintf(out, "%d cycles lost nothing.\n", opts.cycles)
-	return errors.Join(s.summary.print(out), s.summary.checkShares())
+	if opts.cycles > 0 {
+		fmt.Fprintf(out, "%d cycles lost nothing.\n", opts.cycles)
+		if err := errors.Join(s.summary.print(out), s.summary.checkShares()); err != nil {
+			return err
+		}
+	}
+	for number := 1; number <= opts.journals; number++ {
+		if err := s.runJournal(ctx, number); err != nil {
+			return fmt.Errorf("journal %d: %w", number, err)
+		}
+	}
+	return nil
 }
 
 // A soak is what lasts from one cycle to the next.
@@ -89,6 +104,24 @@ func (s *soak) runCycle(ctx context.Context, number int) error {
 		s.summary.drains.add(d.outcome, d.moved, d.backup.fault.conditions())
 		fmt.Fprintf(s.out, "%22s: %s\n", "drain", d)
 	}
+	return os.RemoveAll(x.dir)
+}
+
+func (s *soak) runJournal(ctx context.Context, number int) error {
+	x, start := &executor{rig: s.rig, dir: filepath.Join(s.dir, fmt.Sprint("journal-", number))}, time.Now()
+	if err := os.Mkdir(x.dir, 0o700); err != nil {
+		return err
+	}
+	opts := s.options
+	random := rand.New(rand.NewPCG(opts.seed, uint64(number)))
+	faults, err := drawJournalFaults(random, opts.journalFaults)
+	if err != nil {
+		return err
+	}
+	if err := newJournalRound(x, random, number, s.out).run(ctx, faults); err != nil {
+		return fmt.Errorf("%w\n\n%s\nrepeat it with -seed %d -cycles 0 -journals %d -journal-faults %q", err, &x.log, opts.seed, number, opts.journalFaults)
+	}
+	fmt.Fprintf(s.out, "journal %d ok in %.0f s\n", number, time.Since(start).Seconds())
 	return os.RemoveAll(x.dir)
 }
 
