@@ -14,7 +14,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestEveryKindOfScenarioMeasuresItsRows(t *testing.T) {
-	pattern := regexp.MustCompile(`^(quorum|stream)/1KiB/json/(backup|restore|memory|validate|export)$|^(shallow|storage|list|terraform|plan)/`)
+	pattern := regexp.MustCompile(`^(quorum|stream)/1KiB/json/(backup|restore|memory|validate|export)$|^(shallow|storage|list|terraform|plan|journal/quorum)/`)
 	var table strings.Builder
 	if err := run(t.Context(), t.TempDir(), options{pattern: pattern, scale: 0.002, repeats: 1}, &table, io.Discard); err != nil {
 		t.Fatal(err)
