@@ -262,7 +262,7 @@ func (c *chooser) removeOverlaps(ctx context.Context, queues []*queue) error {
 	for _, q := range queues {
 		overlaps[q] = q.choice.NewOverlap()
 	}
-	around := func(q *queue) manifest.Range { return q.choice.AroundSnapshot() }
+	around := func(q *queue) manifest.Range { return overlaps[q].Span() }
 	err := c.cycles.forward(ctx, queues, around, func(q *queue, _ *manifest.Segment, m *message.Message) error {
 		overlaps[q].SeeRecord(m)
 		return nil
@@ -272,7 +272,10 @@ func (c *chooser) removeOverlaps(ctx context.Context, queues []*queue) error {
 	}
 	for _, q := range queues {
 		overlap := overlaps[q]
-		segments := where(slices.All(q.choice.Snapshot.Segments), func(*manifest.Segment) bool { return overlap.Possible() })
+		if !overlap.Possible() {
+			continue
+		}
+		segments := where(slices.All(q.choice.Snapshot.Segments), func(*manifest.Segment) bool { return true })
 		err := c.cycles.visit(ctx, q.snapshotIn, segments, func(_ *manifest.Segment, records func(func(*message.Message) error) error) error {
 			return records(func(m *message.Message) error {
 				overlap.SeeSnapshot(m)

@@ -74,7 +74,7 @@ func (f *Filter) Takes(m *message.Message) bool {
 	if m.Kind == message.Depth || !Touches(arrival(m), c.Arrivals()) {
 		return false
 	}
-	if len(f.repeated) > 0 && Touches(arrival(m), c.AroundSnapshot()) {
+	if len(f.repeated) > 0 && Touches(arrival(m), c.aroundSnapshot()) {
 		if content := f.digester.of(m); f.repeated[content] > 0 {
 			f.repeated[content]--
 			return false

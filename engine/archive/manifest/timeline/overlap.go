@@ -2,6 +2,7 @@ package timeline
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"hash/maphash"
@@ -13,67 +14,123 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/message/amqp10"
 )
 
-// AroundSnapshot is the span of the chosen arrivals that may be in the snapshot too. There must be a snapshot.
-func (c *Choice) AroundSnapshot() manifest.Range {
+// lookBack is how long before the chosen arrivals an [Overlap] looks for one that marks the end of a snapshot's older messages.
+const lookBack = 10_000
+
+// aroundSnapshot is the span of the chosen arrivals that may be in the snapshot too. There must be a snapshot.
+func (c *Choice) aroundSnapshot() manifest.Range {
 	return manifest.Range{First: c.Arrivals().First, Last: min(c.Snapshot.ReadAt.Last+Skew, c.To)}
 }
 
-// Overlap finds the messages that are in both a choice's snapshot and its arrivals. Messages have no
-// identity, so it counts each content. It is shown the arrivals first, and its memory grows with those alone.
+// Overlap finds the messages that are in both a choice's snapshot and its arrivals. It is shown the
+// arrivals first, and its memory grows with those alone.
+//
+// Messages have no identity, and equal content may be that of an older message. So an arrival counts as in the
+// snapshot only if it came before the read, or if its match lies behind one that did: a queue keeps the order of
+// messages of one priority, so nothing older follows that one. Any other is restored, as a repeat is better than a loss.
 type Overlap struct {
 	choice   *Choice
-	copies   map[digest]copies
+	copies   map[digest]*copies
 	digester digester
+	// place counts the snapshot's messages. lastOlder is, by priority, the place of the last that matches no arrival.
+	place     int64
+	lastOlder map[uint8]int64
 }
 
-type copies struct{ arrived, arrivedBeforeRead, inSnapshot int64 }
+// copies counts the messages with one content.
+type copies struct {
+	priority uint8
+	// chosen are the arrivals around the snapshot, of which beforeRead were journaled before it began. earlier are those before them.
+	chosen, beforeRead, earlier int64
+	// first and last are places in the snapshot.
+	inSnapshot, first, last int64
+}
 
 // NewOverlap starts the search for a choice that has a snapshot.
-func (c *Choice) NewOverlap() *Overlap { return &Overlap{choice: c, copies: map[digest]copies{}} }
+func (c *Choice) NewOverlap() *Overlap {
+	return &Overlap{choice: c, copies: map[digest]*copies{}, lastOlder: map[uint8]int64{}}
+}
+
+// Span is that of the records which SeeRecord needs.
+func (o *Overlap) Span() manifest.Range {
+	span := o.choice.aroundSnapshot()
+	span.First -= lookBack
+	return span
+}
 
 // SeeRecord takes one of the queue's records in the journal.
 func (o *Overlap) SeeRecord(m *message.Message) {
-	if m.Kind == message.Depth || !Touches(arrival(m), o.choice.AroundSnapshot()) {
+	if m.Kind == message.Depth || !Touches(arrival(m), o.Span()) {
+		return
+	}
+	snapshot, chosen := o.choice.Snapshot, Touches(arrival(m), o.choice.aroundSnapshot())
+	if (m.Kind == message.FromAMQP10) != (snapshot.Protocol == manifest.OverAMQP10) && snapshot.MessageCount > 0 {
+		if chosen {
+			o.choice.mayRepeat++ // The snapshot would have it in the other protocol's encoding.
+		}
 		return
 	}
 	key := o.digester.of(m)
 	count := o.copies[key]
-	if count.arrived++; m.CapturedAt < o.choice.Snapshot.ReadAt.First {
-		count.arrivedBeforeRead++
+	if count == nil {
+		count = &copies{priority: priorityOf(m)}
+		o.copies[key] = count
 	}
-	if (m.Kind == message.FromAMQP10) != (o.choice.Snapshot.Protocol == manifest.OverAMQP10) && o.choice.Snapshot.MessageCount > 0 {
-		o.choice.mayRepeat++ // The snapshot would have it in the other protocol's encoding.
-		return
+	if !chosen {
+		count.earlier++
+	} else if count.chosen++; m.CapturedAt < snapshot.ReadAt.First {
+		count.beforeRead++
 	}
-	o.copies[key] = count
 }
 
 // Possible reports whether anything arrived around the snapshot, which must then be read.
-func (o *Overlap) Possible() bool { return len(o.copies) > 0 }
+func (o *Overlap) Possible() bool {
+	for _, count := range o.copies {
+		if count.chosen > 0 {
+			return true
+		}
+	}
+	return false
+}
 
-// SeeSnapshot takes one of the snapshot's messages.
+// SeeSnapshot takes the snapshot's messages, in order.
 func (o *Overlap) SeeSnapshot(m *message.Message) {
-	key := o.digester.of(m)
-	if count, arrived := o.copies[key]; arrived {
-		count.inSnapshot++
-		o.copies[key] = count
+	o.place++
+	if count := o.copies[o.digester.of(m)]; count != nil {
+		count.inSnapshot, count.first, count.last = count.inSnapshot+1, cmp.Or(count.first, o.place), o.place
+	} else {
+		o.lastOlder[priorityOf(m)] = o.place
 	}
 }
 
 // Remove takes the overlap out of the choice's arrivals.
 func (o *Overlap) Remove() {
-	o.choice.repeated = map[digest]int64{}
-	for key, count := range o.copies {
-		repeated := count.inSnapshot
-		// The queue has older messages with this content, so a match proves nothing. A repeat is better than a loss.
-		if count.inSnapshot > count.arrived {
-			repeated = count.arrivedBeforeRead
-			o.choice.mayRepeat += count.arrived - repeated
-		}
-		if repeated > 0 {
-			o.choice.repeated[key] = repeated
+	// newFrom is, by priority, the place from which the snapshot has nothing but arrivals.
+	newFrom := map[uint8]int64{}
+	for _, count := range o.copies {
+		if count.earlier+count.beforeRead > 0 && count.last > o.lastOlder[count.priority] {
+			newFrom[count.priority] = min(cmp.Or(newFrom[count.priority], count.last), count.last)
 		}
 	}
+	o.choice.repeated = map[digest]int64{}
+	for key, count := range o.copies {
+		possible, certain := min(count.inSnapshot, count.chosen), min(count.inSnapshot, count.beforeRead)
+		if from := newFrom[count.priority]; from != 0 && count.first >= from {
+			certain = max(certain, min(count.inSnapshot-count.earlier, possible))
+		}
+		if o.choice.mayRepeat += possible - certain; certain > 0 {
+			o.choice.repeated[key] = certain
+		}
+	}
+}
+
+func priorityOf(m *message.Message) (priority uint8) {
+	if m.Kind == message.FromAMQP10 {
+		priority, _ = amqp10.ParseQueued(m.Body).Priority()
+	} else if properties, err := content.Parse(m.Properties); err == nil {
+		priority, _ = properties.Octet(content.Priority)
+	}
+	return priority
 }
 
 type digest [16]byte
