@@ -28,6 +28,11 @@ type cycles struct {
 	spoolDir  string
 	log       *slog.Logger
 
+	// damaged has the keys of the journal's segments that count as gaps. Once the
+	// messages are counted no more are added, because every later pass must find the same messages.
+	damaged map[string]bool
+	counted bool
+
 	markInUse bool
 	// unmark has an entry for each cycle that is marked as in use.
 	unmark map[string]func()
@@ -44,7 +49,7 @@ func findCycles(ctx context.Context, backups *archive.Archive, req Request) (*cy
 		return nil, fmt.Errorf("look for the cycles of %q: %w", id, err)
 	}
 	c := &cycles{
-		backups: backups, unread: manifest.CyclesOf(id, ids), coverages: timeline.Coverages{},
+		backups: backups, unread: manifest.CyclesOf(id, ids), coverages: timeline.Coverages{}, damaged: map[string]bool{},
 		spoolDir: req.SpoolDir, log: req.Log, markInUse: req.MarkInUse, unmark: map[string]func(){},
 	}
 	// The job's newest cycles have no journal if that was turned off.

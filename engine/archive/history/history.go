@@ -96,6 +96,7 @@ func (h *History) compose(ctx context.Context, req Request) error {
 	if err != nil {
 		return err
 	}
+	h.cycles.counted = true
 	m, result := c.describe(tallies, measured)
 	h.Result, h.Backup = result, c.base.Compose(m, result.Pin.Checksum, h.openSplit)
 	return nil

@@ -92,8 +92,8 @@ func TestChoicesAgreeWithTheModel(t *testing.T) {
 
 func checkMoment(t *testing.T, q *modelQueue, millis int64, got []string, account *timeline.Account) {
 	t.Helper()
-	if distinct := slices.Compact(slices.Sorted(slices.Values(got))); len(distinct) != len(got) {
-		t.Fatalf("a message comes twice in %v", got)
+	if distinct := slices.Compact(slices.Sorted(slices.Values(got))); int64(len(got)-len(distinct)) > account.Uncertain {
+		t.Fatalf("more than %d messages come twice in %v", account.Uncertain, got)
 	}
 	if account.Basis == timeline.Unknown {
 		wantShortfall(t, account, reason.NeverWhole)
@@ -139,6 +139,38 @@ func TestWhatTheJournalLacksIsNamed(t *testing.T) {
 	if got := bodiesOf(t, open(t, w.backups, history.Request{AsOf: true}), "parked"); !slices.Equal(got, w.queues["parked"].heldAt(w.now)) {
 		t.Errorf("without its first cycles the queue gets %v", got)
 	}
+}
+
+func TestADamagedSegmentIsAGap(t *testing.T) {
+	t.Parallel()
+	store := memory.New()
+	w := newWorld(t, store, rand.New(rand.NewPCG(7, 1)), map[string]float64{"parked": 0})
+	w.run(1, 200)
+	segments := w.cycles[0].Journal.Segments
+	altered, missing := segments[len(segments)/2], segments[len(segments)/2+2]
+	planned := open(t, w.backups, moment(w.now))
+	whole := bodiesOf(t, open(t, w.backups, moment(w.now)), "parked")
+	good := at.Must(storage.ReadAll(t.Context(), store, "live/"+altered.Key, altered.SizeBytes))
+	at.NoError(t, storage.PutBytes(t.Context(), store, "live/"+altered.Key, at.Noise(len(good))))
+	at.NoError(t, store.Delete(t.Context(), "live/"+missing.Key))
+	at.WantError(t, planned.Load(t.Context()), archive.ErrDamaged, altered.Key)
+
+	lost := slices.Concat(
+		w.queues["parked"].touching(altered.ArrivedAt.First, altered.ArrivedAt.Last), w.queues["parked"].touching(missing.ArrivedAt.First, missing.ArrivedAt.Last))
+	h := open(t, w.backups, moment(w.now))
+	wantShortfall(t, accountOf(h, "parked"), reason.JournalDamaged, altered.Key, "good copy", "1 more gap", "whole up to "+timeline.Time(altered.ArrivedAt.First-1))
+	at.WantEqual(t, "the status", h.Backup.Manifest.Status, manifest.Partial)
+	at.WantEqual(t, "shortfalls before the damage", len(accountOf(open(t, w.backups, moment(altered.ArrivedAt.First-1)), "parked").Shortfalls), 0)
+
+	// A repair must not change what has been counted.
+	at.NoError(t, storage.PutBytes(t.Context(), store, "live/"+altered.Key, good))
+	got := bodiesOf(t, h, "parked")
+	for _, body := range whole {
+		if !slices.Contains(got, body) && !slices.Contains(lost, body) {
+			t.Errorf("%s is missing, and arrived outside the gaps", body)
+		}
+	}
+	at.WantEqual(t, "that messages are missing", len(got) < len(whole), true)
 }
 
 func TestAPinGivesTheSameMessagesFromALongerJournal(t *testing.T) {

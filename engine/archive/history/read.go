@@ -27,7 +27,7 @@ type opened struct {
 // visitFunc is given a segment, and a function that passes each of its records to another.
 type visitFunc func(s *manifest.Segment, records func(func(*message.Message) error) error) error
 
-// visit reads segments of a cycle in order, and opens the next few meanwhile.
+// visit reads segments of a cycle in order, and opens the next few meanwhile. It passes over a damaged segment of the journal.
 func (c *cycles) visit(ctx context.Context, cycle *archive.Backup, segments iter.Seq[*manifest.Segment], visit visitFunc) (err error) {
 	opening, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -36,8 +36,10 @@ func (c *cycles) visit(ctx context.Context, cycle *archive.Backup, segments iter
 		next := ahead[0]
 		ahead = ahead[1:]
 		next.done.Wait()
-		if err = cmp.Or(err, context.Cause(ctx), next.err); err == nil {
+		if err = cmp.Or(err, context.Cause(ctx)); err == nil && next.err == nil {
 			err = visit(next.segment, next.records)
+		} else if err == nil {
+			err = c.asGap(cycle, next.segment, next.err)
 		}
 		if err != nil {
 			cancel()
@@ -47,6 +49,9 @@ func (c *cycles) visit(ctx context.Context, cycle *archive.Backup, segments iter
 		}
 	}
 	for s := range segments {
+		if c.damaged[cycle.Folder().Key(s.Key)] {
+			continue
+		}
 		if len(ahead) == segment.ReadersAtOnce {
 			finishOne()
 		}
@@ -61,6 +66,17 @@ func (c *cycles) visit(ctx context.Context, cycle *archive.Backup, segments iter
 		finishOne()
 	}
 	return err
+}
+
+// asGap makes a damaged segment of the journal a gap of each queue that it has records of. It returns any other error.
+func (c *cycles) asGap(cycle *archive.Backup, s *manifest.Segment, err error) error {
+	var damage *manifest.Damage
+	if c.counted || s.ArrivedAt == nil || !errors.As(err, &damage) {
+		return err
+	}
+	c.damaged[cycle.Folder().Key(s.Key)] = true
+	c.coverages.AddDamage(cycle.ID, cycle.Manifest.Journal, s, damage)
+	return nil
 }
 
 func (o *opened) records(see func(*message.Message) error) error {

@@ -49,6 +49,8 @@ type Gap struct {
 	Code reason.Code `json:"code"`
 	// Messages is how many are known to be missing. 0 means that nothing tells.
 	Messages int64 `json:"messages,omitempty"`
+	// Detail is the cause and remedy of a gap that a reader has found. It is never stored.
+	Detail string `json:"-"`
 }
 
 // QueueSet has one bit for each queue of a journal. The lowest bit of the first byte is queue 1.

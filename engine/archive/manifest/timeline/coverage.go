@@ -62,6 +62,16 @@ func (c Coverages) Add(m *manifest.Manifest, previousLost bool) {
 	}
 }
 
+// AddDamage takes a segment of a cycle's journal that cannot be read.
+func (c Coverages) AddDamage(cycleID string, journal *manifest.Journal, s *manifest.Segment, damage *manifest.Damage) {
+	gap := manifest.Gap{Range: *s.ArrivedAt, Code: reason.JournalDamaged, Detail: fmt.Sprintf("in backup %q, %v", cycleID, damage)}
+	for i, q := range journal.Queues {
+		if coverage := c[Name{q.Vhost, q.Name}]; coverage != nil && s.Queues.Has(uint32(i+1)) {
+			coverage.gaps = append(coverage.gaps, gap)
+		}
+	}
+}
+
 func byStart(a, b manifest.Range) int {
 	return cmp.Or(cmp.Compare(a.First, b.First), cmp.Compare(a.Last, b.Last))
 }
@@ -104,7 +114,7 @@ var causes = map[reason.Code]string{
 }
 
 // Cause gives a gap's cause and remedy.
-func Cause(gap manifest.Gap) string { return cmp.Or(causes[gap.Code], gap.Text()) }
+func Cause(gap manifest.Gap) string { return cmp.Or(gap.Detail, causes[gap.Code], gap.Text()) }
 
 // Time writes a time exactly, in a form that the settings take.
 func Time(millis int64) string {
