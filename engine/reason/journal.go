@@ -4,7 +4,9 @@ package reason
 const (
 	// DefaultExchange is traffic that no binding can see.
 	DefaultExchange Code = "default_exchange"
-	// Bypassed means that the queue counted publishes which its companion did not, as it does during a restore.
+	// UnknownAddress is an AMQP 1.0 client of which the broker does not show where it sends.
+	UnknownAddress Code = "unknown_address"
+	// Bypassed means that the queue counted messages which its companion did not.
 	Bypassed Code = "bypassed"
 	// Uncounted means that the broker had no counters by which to rule out DefaultExchange and Bypassed.
 	Uncounted Code = "uncounted"

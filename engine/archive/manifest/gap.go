@@ -15,8 +15,10 @@ const maxGapsOfCode = 32
 var gapTexts = map[reason.Code]string{
 	reason.DefaultExchange: "messages reached the queue through the default exchange, which the journal cannot see. " +
 		"Publish to a named exchange that the queue is bound to",
-	reason.Bypassed: "messages reached the queue by a route that the journal did not have, as those of a restore do. " +
-		"If nothing was restored into the queue, look for a binding that existed only for a moment",
+	reason.UnknownAddress: "the vhost had an AMQP 1.0 client that may have sent to the queue by its name, which the journal cannot see. " +
+		"Attach each sending link to an exchange's address, on RabbitMQ 4.1 or later. If no message was addressed to a queue, nothing is missing",
+	reason.Bypassed: "the queue counted messages that came by a route which the journal did not have. " +
+		"Look for an AMQP 1.0 publisher or a shovel that names the queue, or a binding that existed only for a moment",
 	reason.Uncounted: "the broker's publish counters were off, reset or not yet settled, so messages through the default exchange cannot be ruled out. " +
 		"If the queue's publishers use named exchanges only, nothing is missing",
 	reason.Unbound: "the queue had a new binding, which the journal followed only later. " +
@@ -24,7 +26,7 @@ var gapTexts = map[reason.Code]string{
 	reason.CompanionMissing: "the queue's companion did not exist, or was deleted with its messages. " +
 		"Keep the job running, and do not delete the queues named rabbitmq-backup.journal.*",
 	reason.CompanionShared: "another consumer was taking messages from the queue's companion. Stop that consumer",
-	reason.Overflow: "the job was away or behind until the queue's companion was full, and a full companion drops its oldest messages. " +
+	reason.Overflow: "the job was away or behind until the queue's companion was full or nearly full, and a full companion drops its oldest messages. " +
 		"Raise backup.journal.max_bytes, or bring the job and its storage back sooner",
 	reason.Expired: "messages may have expired, or were dropped, before the job read them from the queue's companion. " +
 		"Keep the job running, or give the messages a longer expiration",

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 // ProtocolHistory is what the job's series has learned of its queues.
@@ -36,7 +37,7 @@ func NewProtocols(b *Broker, named []string, history ProtocolHistory, log *slog.
 	}
 	return &Protocols{
 		native: b.Version.SpeaksAMQP10(), named: named, history: history, log: log,
-		publishers: &publishers{client: b.Client.Management, warn: warn, listsLinks: b.Version.AtLeast(4, 1), fed: map[string]map[string]feeding{}},
+		publishers: &publishers{client: b.Client.Management, warn: warn, listsLinks: b.Version.AtLeast(4, 1), fed: map[string]vhostFeeding{}},
 	}, nil
 }
 
@@ -57,8 +58,18 @@ func (p *Protocols) WantsAMQP10(ctx context.Context, q Queue) bool {
 	return needed
 }
 
-// IsAddressedDirectly reports whether an attached AMQP 1.0 publisher sends to the queue
-// by its name. No binding sees those messages, and no publish counter counts them.
-func (p *Protocols) IsAddressedDirectly(ctx context.Context, q Queue) bool {
-	return p.native && p.publishers.feed(ctx, q, DirectLifetime).directly
+// Bypass says why an attached AMQP 1.0 publisher may be sending to the queue by its name, or returns "".
+// No binding sees those messages, and no publish counter counts them.
+func (p *Protocols) Bypass(ctx context.Context, q Queue) reason.Code {
+	if !p.native {
+		return ""
+	}
+	switch feeding := p.publishers.feed(ctx, q, BypassLifetime); {
+	case feeding.directly:
+		return reason.DefaultExchange
+	case feeding.unknown:
+		return reason.UnknownAddress
+	default:
+		return ""
+	}
 }

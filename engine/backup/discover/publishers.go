@@ -1,6 +1,7 @@
 package discover
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/url"
@@ -18,8 +19,8 @@ import (
 const (
 	// publishersLifetime lets a continuous job notice a new publisher.
 	publishersLifetime = 10 * time.Minute
-	// DirectLifetime is how old the answer of [Protocols.IsAddressedDirectly] may be.
-	DirectLifetime     = 20 * time.Second
+	// BypassLifetime is how old the answer of [Protocols.Bypass] may be.
+	BypassLifetime     = 20 * time.Second
 	concurrentRequests = 8
 	namingRemedy       = "Name the queues that get AMQP 1.0 messages in backup.amqp10_queues, or the backup has those messages as the broker converts them"
 )
@@ -33,13 +34,28 @@ type publishers struct {
 
 	mu       sync.Mutex
 	listedAt time.Time
-	// connections has names, and fed has queues, by vhost.
-	connections map[string][]string
-	fed         map[string]map[string]feeding
+	// connections and fed are by vhost.
+	connections map[string][]management.AMQP10Connection
+	fed         map[string]vhostFeeding
 }
 
 // feeding is how attached publishers reach a queue.
-type feeding struct{ fed, directly bool }
+type feeding struct {
+	fed, directly bool
+	// unknown means that the vhost has a client which may be sending to any queue.
+	unknown bool
+}
+
+type vhostFeeding struct {
+	queues  map[string]feeding
+	unknown bool
+}
+
+func (v vhostFeeding) of(queue string) feeding {
+	f := v.queues[queue]
+	f.unknown = v.unknown
+	return f
+}
 
 func (p *publishers) feed(ctx context.Context, q Queue, lifetime time.Duration) feeding {
 	p.mu.Lock()
@@ -47,13 +63,13 @@ func (p *publishers) feed(ctx context.Context, q Queue, lifetime time.Duration) 
 	if time.Since(p.listedAt) > lifetime {
 		connections, err := p.client.AMQP10Connections(ctx)
 		if err != nil {
-			return feeding{} // An outage is the read's to report, and the next queue asks again.
+			return p.fed[q.Vhost].of(q.Name) // An outage is the read's to report, and the next queue asks again.
 		}
-		p.listedAt, p.connections = time.Now(), map[string][]string{}
+		p.listedAt, p.connections = time.Now(), map[string][]management.AMQP10Connection{}
 		clear(p.fed)
 		for _, c := range connections {
 			if p.listsLinks || c.Protocol != "" {
-				p.connections[c.Vhost] = append(p.connections[c.Vhost], c.Name)
+				p.connections[c.Vhost] = append(p.connections[c.Vhost], c)
 			}
 		}
 	}
@@ -65,30 +81,33 @@ func (p *publishers) feed(ctx context.Context, q Queue, lifetime time.Duration) 
 		}
 		p.fed[q.Vhost] = fed
 	}
-	return fed[q.Name]
+	return fed.of(q.Name)
 }
 
-func (p *publishers) findFed(ctx context.Context, vhost string) (map[string]feeding, error) {
+func (p *publishers) findFed(ctx context.Context, vhost string) (vhostFeeding, error) {
 	addresses, err := p.addressesIn(ctx, vhost)
-	fed := map[string]feeding{}
+	isClient := func(c management.AMQP10Connection) bool { return c.Protocol != "" && !c.IsOwn }
+	fed := vhostFeeding{queues: map[string]feeding{}, unknown: err != nil && slices.ContainsFunc(p.connections[vhost], isClient)}
+	var routesErr error
 	routes := sync.OnceValues(func() (vhostRoutes, error) { return readRoutes(ctx, p.client, vhost) })
 	for _, address := range addresses {
 		switch t := parseTarget(address); {
 		case t.queue != "":
-			fed[t.queue] = feeding{fed: true, directly: true}
+			fed.queues[t.queue] = feeding{fed: true, directly: true}
 		case t.exchange != "":
-			r, err := routes()
-			if err != nil {
-				return fed, err
+			var r vhostRoutes
+			if r, routesErr = routes(); routesErr != nil {
+				continue // The other links may name queues.
 			}
 			for _, queue := range r.queuesOf(t) {
-				fed[queue] = feeding{fed: true, directly: fed[queue].directly}
+				fed.queues[queue] = feeding{fed: true, directly: fed.queues[queue].directly}
 			}
 		case address != "/management":
+			fed.unknown = true
 			p.warn(fmt.Sprintf("vhost %q has an AMQP 1.0 publisher that addresses each message itself, so the broker does not show which queues it feeds. %s", vhost, namingRemedy))
 		}
 	}
-	return fed, err
+	return fed, cmp.Or(routesErr, err)
 }
 
 // addressesIn returns what it could learn, also with an error.
@@ -96,9 +115,9 @@ func (p *publishers) addressesIn(ctx context.Context, vhost string) ([]string, e
 	found := make([][]string, len(p.connections[vhost]))
 	var group errgroup.Group
 	group.SetLimit(concurrentRequests)
-	for i, name := range p.connections[vhost] {
+	for i, c := range p.connections[vhost] {
 		group.Go(func() (err error) {
-			if found[i], err = p.client.PublishingAddresses(ctx, name); management.IsNotFound(err) && p.listsLinks {
+			if found[i], err = p.client.PublishingAddresses(ctx, c.Name); management.IsNotFound(err) && p.listsLinks {
 				return nil // The connection has ended.
 			}
 			return err

@@ -54,7 +54,7 @@ func (a *appender) deliver(q *queue, s *session, d *delivery) {
 	q.entry.MessageCount++
 	q.state.LastArrival = record.CapturedAt
 	q.state.Tail.add(d.digest)
-	q.state.Tally.Read++
+	q.state.Tally.add(d.isDeadLetter)
 	q.state.Backlog.add(d.size)
 	s.bytes += d.size
 	if d.expires {

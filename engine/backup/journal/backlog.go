@@ -34,13 +34,11 @@ func (b *backlog) add(size int64) {
 	b.Largest = max(b.Largest, size)
 }
 
-// mayHaveReached takes a limit whose Messages may be 0, for none.
-func (b *backlog) mayHaveReached(limit amount) bool {
+// mayHaveDropped reports whether the companion may have been too full for a message of this size. The limit's Messages may be 0, for none.
+func (b *backlog) mayHaveDropped(size int64, limit amount) bool {
 	messages := min(b.Read.Messages-b.Settled.Messages, b.Peak)
 	bytes := min(b.Read.Bytes-b.Settled.Bytes, messages*b.Largest)
-	// A companion falls short of its limit by the size of the message that it dropped, which nobody saw.
-	dropped := max(b.Largest, min(limit.Bytes/4, largestAllowed))
-	return messages > 0 && (bytes+dropped >= limit.Bytes || limit.Messages > 0 && messages >= limit.Messages)
+	return b.Behind && messages > 0 && (bytes+size >= limit.Bytes || limit.Messages > 0 && messages >= limit.Messages)
 }
 
 func (b *backlog) addTTL(millis int64) {
@@ -50,13 +48,16 @@ func (b *backlog) addTTL(millis int64) {
 }
 
 // settle returns the gaps in a span at whose end the companion was empty. readAtEnd is what Read was then.
-func (b *backlog) settle(span manifest.Range, readAtEnd, limit amount) (gaps []manifest.Gap) {
-	if b.Behind && b.mayHaveReached(limit) {
+// nearlyFull means that it can have dropped a message only if that was larger than any that has been seen.
+func (b *backlog) settle(span manifest.Range, readAtEnd, limit amount) (gaps []manifest.Gap, nearlyFull bool) {
+	if b.mayHaveDropped(b.Largest, limit) {
 		gaps = append(gaps, manifest.Gap{Range: span, Code: reason.Overflow})
+	} else {
+		nearlyFull = b.mayHaveDropped(min(limit.Bytes/4, largestAllowed), limit)
 	}
 	if ttl := b.ShortestTTL; b.Behind && ttl != nil && span.First+*ttl <= span.Last {
 		gaps = append(gaps, manifest.Gap{Range: manifest.Range{First: span.First, Last: span.Last - *ttl}, Code: reason.Expired})
 	}
 	b.Behind, b.Settled, b.Peak = false, readAtEnd, 0
-	return gaps
+	return gaps, nearlyFull
 }

@@ -23,6 +23,8 @@ type sample struct {
 	Queue     int64 `json:"queue,omitempty"`
 	Companion int64 `json:"companion,omitempty"`
 	Default   int64 `json:"default,omitempty"`
+	// accounted is [management.QueueCounters.Accounted] of the queue.
+	accounted *int64
 }
 
 func (s sample) lead() int64 { return s.Queue - s.Companion }
@@ -68,10 +70,18 @@ func (c *counters) observe(s sample) *manifest.Gap {
 	}
 	c.recent = append(c.recent, s)
 	c.recent = c.recent[max(0, c.lastBefore(s.At-lastingRise)):]
-	if i := c.lastBefore(s.At - collectionsApart); i >= 0 && s.At >= c.SettlesAt {
-		gap = c.compare(c.recent[i], s)
+	if old, found := c.previous(); found && s.At >= c.SettlesAt {
+		gap = c.compare(old, s)
 	}
 	return gap
+}
+
+// previous returns the newest sample that comes from an earlier collection than the last one does.
+func (c *counters) previous() (sample, bool) {
+	if i := c.lastBefore(c.recent[len(c.recent)-1].At - collectionsApart); i >= 0 {
+		return c.recent[i], true
+	}
+	return sample{}, false
 }
 
 func (c *counters) lastBefore(at int64) int {
@@ -124,32 +134,4 @@ func (c *counters) compare(old, s sample) (gap *manifest.Gap) {
 
 func (c *counters) gap(code reason.Code, messages int64, s sample) *manifest.Gap {
 	return &manifest.Gap{Range: manifest.Range{First: min(c.Until, s.At), Last: s.At}, Code: code, Messages: messages}
-}
-
-// tally finds the messages that a companion counted and never delivered. It is the
-// second route to what [backlog] finds, and needs no knowledge of sizes or expirations.
-type tally struct {
-	// Read is what the companion's counter may reach with nothing lost. Dead letters
-	// are not counted, so they raise it too far until the queue is next idle.
-	Read  int64 `json:"read"`
-	Known bool  `json:"known,omitempty"`
-	// Until is the time up to which nothing is lost without a gap.
-	Until int64 `json:"until"`
-	// Reported is the end of the last gap that accounts for such messages.
-	Reported int64 `json:"reported,omitempty"`
-}
-
-// observe takes a sample from before the companion was last empty, and returns how many messages it shows to be lost outside any gap.
-func (t *tally) observe(s sample, lastArrival int64) (lost int64) {
-	if t.Known {
-		lost = max(0, s.Companion-t.Read)
-	}
-	if lost > 0 || lastArrival < s.At-counterLag {
-		t.Read, t.Known = s.Companion, true
-	}
-	if t.Reported >= t.Until {
-		lost = 0
-	}
-	t.Until = max(t.Until, s.At-counterLag)
-	return lost
 }

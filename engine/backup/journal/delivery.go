@@ -21,6 +21,8 @@ type delivery struct {
 	size    int64
 	ttl     int64
 	expires bool
+	// isDeadLetter is also true of one that an application has published again.
+	isDeadLetter bool
 }
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -39,6 +41,7 @@ func (dec *decoder) from091(d *amqp091.Delivery) *delivery {
 		dec.current.ttl, _ = strconv.ParseInt(string(text), 10, 64) // The broker takes nothing but a number.
 		dec.current.expires = true
 	}
+	_, dec.current.isDeadLetter = properties.Headers().Get("x-death")
 	// On a first delivery, a counter in the headers comes from the publisher.
 	if d.Redelivered && err == nil {
 		dec.headers = properties.RemoveCounters(dec.headers)
@@ -54,6 +57,7 @@ func (dec *decoder) from10(d *amqp10.Delivery) *delivery {
 	dec.scratch = d.AppendPublished(dec.scratch[:0], dropUserID)
 	dec.current = delivery{record: d.Message, redelivered: !d.FirstAcquirer(), digest: fold(crc32.Checksum(dec.scratch, castagnoli)), size: int64(d.Size())}
 	dec.current.ttl, dec.current.expires = d.TTL()
+	dec.current.isDeadLetter = d.IsDeadLetter()
 	return &dec.current
 }
 

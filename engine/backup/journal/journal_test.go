@@ -85,7 +85,7 @@ func TestCountersFindWhatBypassedTheCompanion(t *testing.T) {
 		"busy, and collected unevenly":  {busy, func(at int64) int64 { return at / 5000 % 3 }, none, ""},
 		"one message to a quiet queue":  {none, once(1), once(1), reason.DefaultExchange},
 		"one message to a busy queue":   {busy, once(1), once(1), reason.DefaultExchange},
-		"a restore":                     {none, once(500), none, reason.Bypassed},
+		"a brief binding":               {none, once(500), none, reason.Bypassed},
 		"counters that start from zero": {func(at int64) int64 { return at % event }, none, none, reason.Uncounted},
 	} {
 		var counted counters
@@ -100,6 +100,20 @@ func TestCountersFindWhatBypassedTheCompanion(t *testing.T) {
 		found := len(gaps) == 1 && gaps[0].Code == c.want && gaps[0].First <= event-counterLag && gaps[0].Last >= event
 		if !found && (c.want != "" || len(gaps) > 0) || counted.Until < event {
 			t.Errorf("%s: the gaps are %v, counted until %d", name, gaps, counted.Until)
+		}
+	}
+}
+
+func TestCountersExcuseWhatCameBeforeABindingWasFollowed(t *testing.T) {
+	t.Parallel()
+	const bound = 60_000
+	var counted counters
+	for at := int64(0); at < 2*bound; at += 3000 {
+		if at == bound {
+			counted.excuse(at)
+		}
+		if gap := counted.observe(sample{At: at, Queue: 3 * min(at/(bound+5000), 1)}); gap != nil {
+			t.Errorf("the counters report %v", gap)
 		}
 	}
 }

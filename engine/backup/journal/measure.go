@@ -72,7 +72,7 @@ func (m *measurer) count(ctx context.Context, vhost string) error {
 		}
 		toQueue, hasQueue := counted.Queues[q.entry.Name]
 		if toCompanion, hasCompanion := counted.Queues[q.companion]; hasQueue && hasCompanion {
-			q.count(sample{At: asked, Queue: toQueue, Companion: toCompanion, Default: counted.DefaultExchange})
+			q.count(sample{At: asked, Queue: toQueue.Published, Companion: toCompanion.Published, Default: counted.DefaultExchange, accounted: toQueue.Accounted})
 		}
 	})
 	return nil

@@ -51,7 +51,10 @@ type state struct {
 	Backlog  backlog  `json:"backlog,omitzero"`
 	Counters counters `json:"counters"`
 	Tally    tally    `json:"tally"`
+	Balance  balance  `json:"balance,omitzero"`
 	Depths   depths   `json:"depths,omitzero"`
+	// Link is the gap of an AMQP 1.0 link that was attached at the last look, or nil.
+	Link *manifest.Gap `json:"link,omitempty"`
 }
 
 // resumeQueue continues from a manifest's entry.
@@ -107,7 +110,7 @@ func (q *queue) follow(found companion.State, now int64) {
 	case createdAt != s.CreatedAt:
 		q.addGap(manifest.Gap{Range: manifest.Range{First: min(s.ReadTo, q.boundUntil), Last: now}, Code: reason.CompanionMissing})
 		s.Counters.restart(now)
-		s.CreatedAt, s.BoundAt, s.Tally = createdAt, boundAt, tally{Until: now}
+		s.CreatedAt, s.BoundAt, s.Tally = createdAt, boundAt, tally{Until: now, NearlyFull: s.Tally.NearlyFull, Incomplete: s.Tally.Incomplete}
 	case boundAt != s.BoundAt:
 		q.addGap(manifest.Gap{Range: unchecked, Code: reason.Unbound})
 		s.Counters.excuse(now)
@@ -124,14 +127,47 @@ func (q *queue) count(s sample) {
 	if gap := q.state.Counters.observe(s); gap != nil {
 		q.addGap(*gap)
 	}
-	recent := q.state.Counters.recent
-	read := slices.IndexFunc(recent, func(s sample) bool { return s.At > q.state.ReadTo })
+	recent, readTo, lastArrival := q.state.Counters.recent, q.state.ReadTo, q.state.LastArrival
+	read := slices.IndexFunc(recent, func(s sample) bool { return s.At > readTo })
 	if read < 1 {
 		return
 	}
-	span := manifest.Range{First: q.state.Tally.Until, Last: recent[read-1].At}
-	if lost := q.state.Tally.observe(recent[read-1], q.state.LastArrival); lost > 0 {
-		q.addGap(manifest.Gap{Range: span, Code: reason.Expired, Messages: lost})
+	for _, gap := range q.state.Tally.observe(recent[read-1], lastArrival) {
+		q.addLoss(gap)
+	}
+	if old, found := q.state.Counters.previous(); found && old.At <= readTo && lastArrival < recent[read-1].At-counterLag {
+		next := q.state.Balance
+		if gap := next.observe(old, s, q.state.Tail.Last.Number); gap != nil {
+			q.addGap(*gap)
+		}
+		q.state.Balance = next
+	}
+}
+
+// settleBacklog takes a span at whose end the companion was empty.
+func (q *queue) settleBacklog(span manifest.Range, readAtEnd amount) {
+	tally, waited := &q.state.Tally, q.state.Backlog.Behind
+	gaps, nearlyFull := q.state.Backlog.settle(span, readAtEnd, q.limit)
+	for _, gap := range gaps {
+		q.addLoss(gap)
+	}
+	if waited && len(gaps) == 0 {
+		tally.addWait(span)
+	}
+	if tally.Incomplete = tally.Incomplete || q.state.AMQP10; nearlyFull {
+		tally.NearlyFull = tally.NearlyFull.Extend(span.First).Extend(span.Last)
+	}
+}
+
+// followLink takes why an AMQP 1.0 link may be passing the queue's bindings by, or "" if none is. The
+// link may have been there since the look before, and one that is gone may have lasted until now.
+func (q *queue) followLink(cause reason.Code, lookBefore, now int64) {
+	if last := q.state.Link; last != nil {
+		q.addGap(manifest.Gap{Range: manifest.Range{First: last.Last, Last: now}, Code: last.Code})
+	}
+	if q.state.Link = nil; cause != "" {
+		q.state.Link = &manifest.Gap{Range: manifest.Range{First: lookBefore, Last: now}, Code: cause}
+		q.addGap(*q.state.Link)
 	}
 }
 
@@ -143,7 +179,9 @@ func (q *queue) cannotCount(now int64) {
 
 // addLoss adds a gap for messages that reached the companion.
 func (q *queue) addLoss(gap manifest.Gap) {
-	q.state.Tally.Reported = max(q.state.Tally.Reported, gap.Last)
+	if last := &q.state.Tally.LastLoss; gap.Last >= last.Last {
+		*last = manifest.Gap{Range: gap.Range, Code: gap.Code}
+	}
 	q.addGap(gap)
 }
 
@@ -157,14 +195,24 @@ func (q *queue) addGap(gap manifest.Gap) {
 		q.events.Emit(event.Event{Kind: event.JournalGap, Text: string(gap.Code)})
 	}
 	q.entry.Gaps = manifest.WithGap(q.entry.Gaps, gap)
+	if gap.Last >= q.state.Balance.At-counterLag {
+		q.state.Balance = balance{} // The gap explains a surplus.
+	}
 }
 
 // describe returns the entry for a manifest that lists every record appended so far.
 func (q *queue) describe(now int64) manifest.JournaledQueue {
+	if gap := q.state.Tally.overdue(now); gap != nil {
+		q.addLoss(*gap)
+	}
 	// A message that is read later may have arrived in the millisecond of ReadTo.
-	q.entry.Covered.Last = max(q.entry.Covered.Last, min(q.state.ReadTo-1, q.boundUntil))
+	wholeUntil := min(q.state.ReadTo-1, q.boundUntil)
+	if undecided := q.state.Tally.NearlyFull; undecided != nil {
+		wholeUntil = min(wholeUntil, undecided.First-1)
+	}
+	q.entry.Covered.Last = max(q.entry.Covered.Last, wholeUntil)
 	q.entry.CountedUntil, q.state.SavedAt = min(q.state.Counters.Until, q.entry.Covered.Last), now
 	entry := q.entry
-	entry.Resume, _ = json.Marshal(q.state) //nolint:errchkjson // It has only numbers.
+	entry.Resume, _ = json.Marshal(q.state) //nolint:errchkjson // It has only numbers and codes.
 	return entry
 }

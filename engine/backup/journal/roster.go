@@ -12,7 +12,6 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
-	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 // definitionsInterval keeps an estate whose queues come and go from filling the backup with definitions.
@@ -117,10 +116,9 @@ func (r *roster) watchAMQP10(ctx context.Context, found []companion.State) {
 			continue
 		}
 		q, declared := r.byKey[manifest.QueueKey(state.Queue.Vhost, state.Queue.Name)], discover.Queue{Queue: state.Queue}
-		if r.config.Protocols.IsAddressedDirectly(ctx, declared) {
+		if cause := r.config.Protocols.Bypass(ctx, declared); ctx.Err() == nil {
 			r.appender.locked(func() {
-				unseenSince := q.state.Counters.Until - discover.DirectLifetime.Milliseconds()
-				q.addGap(manifest.Gap{Range: manifest.Range{First: unseenSince, Last: r.appender.clock.now()}, Code: reason.DefaultExchange})
+				q.followLink(cause, q.state.Counters.Until-discover.BypassLifetime.Milliseconds(), r.appender.clock.now())
 			})
 		}
 		if !q.fedOverAMQP10 && r.config.Protocols.WantsAMQP10(ctx, declared) {

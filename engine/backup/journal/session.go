@@ -124,9 +124,7 @@ func (q *queue) endProbe(p probe, answer broker.QueueState) {
 		q.state.Tail.Heads = nil
 	}
 	span, peak := manifest.Range{First: q.state.ReadTo, Last: previous.asked}, backlog.Peak
-	for _, gap := range backlog.settle(span, previous.read, q.limit) {
-		q.addLoss(gap)
-	}
+	q.settleBacklog(span, previous.read)
 	if !p.empty { // The next backlog has begun.
 		backlog.Behind, backlog.Peak = true, peak
 	}

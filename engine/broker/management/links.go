@@ -7,22 +7,36 @@ import (
 	"strings"
 )
 
+// AMQP10Connection is a connection that speaks AMQP 1.0, or whose Protocol is not known yet.
+type AMQP10Connection struct {
+	Connection
+
+	// IsOwn means that this tool has opened it.
+	IsOwn bool `json:"-"`
+}
+
 // AMQP10Connections lists the connections that speak AMQP 1.0. Only metrics give the protocol, so the list also
-// has the connections that have none yet, with no Protocol. A user without the monitoring tag sees only its own.
-func (c *Client) AMQP10Connections(ctx context.Context) ([]Connection, error) {
-	all, err := get[[]Connection](ctx, c, Path("connections")+"?disable_stats=true&columns=name,vhost")
+// has the connections that have none yet. A user without the monitoring tag sees only its own.
+func (c *Client) AMQP10Connections(ctx context.Context) ([]AMQP10Connection, error) {
+	all, err := get[[]AMQP10Connection](ctx, c, Path("connections")+"?disable_stats=true&columns=name,vhost")
 	if err != nil {
 		return nil, err
 	}
-	measured, _ := get[[]Connection](ctx, c, Path("connections")+"?columns=name,protocol") // A failure leaves every protocol unknown.
-	protocols := map[string]string{}
+	type details struct {
+		Connection
+
+		ClientName any `json:"user_provided_name"`
+	}
+	measured, _ := get[[]details](ctx, c, Path("connections")+"?columns=name,protocol,user_provided_name") // A failure leaves every protocol unknown.
+	byName := map[string]details{}
 	for _, conn := range measured {
-		protocols[conn.Name] = conn.Protocol
+		byName[conn.Name] = conn
 	}
 	for i := range all {
-		all[i].Protocol = protocols[all[i].Name]
+		known := byName[all[i].Name]
+		all[i].Protocol, all[i].IsOwn = known.Protocol, known.ClientName == "rabbitmq-backup"
 	}
-	return slices.DeleteFunc(all, func(conn Connection) bool {
+	return slices.DeleteFunc(all, func(conn AMQP10Connection) bool {
 		return conn.Protocol != "" && !strings.HasSuffix(conn.Protocol, "AMQP 1-0")
 	}), nil
 }

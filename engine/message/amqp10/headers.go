@@ -31,7 +31,7 @@ func (c *converter) convertAnnotations() {
 			c.addHeader("CC", item)
 		case name == "x-opt-rabbitmq-received-time" && item.code == timestamp:
 			c.headers = append(c.headers, field{"timestamp_in_ms", content.Value{Kind: content.Int64, Data: item.data}})
-		case name == "x-opt-deaths" && item.isArray():
+		case name == deathsAnnotation && item.isArray():
 			c.headers = append(c.headers, field{"x-death", c.deaths(item)})
 		default:
 			c.addHeader(name, item)
@@ -167,3 +167,8 @@ func (c *converter) deaths(records value) content.Value {
 func number(kind content.Kind, width int, n uint64) content.Value {
 	return content.Value{Kind: kind, Data: binary.BigEndian.AppendUint64(nil, n)[8-width:]}
 }
+
+const deathsAnnotation = "x-opt-deaths"
+
+// IsDeadLetter reports whether a queue has dead-lettered the message.
+func (q Queued) IsDeadLetter() bool { return q.annotations.get(deathsAnnotation).present() }

@@ -1,0 +1,130 @@
+package journal
+
+import (
+	"fmt"
+	"testing"
+
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/reason"
+)
+
+const (
+	modelLimit = 1000
+	modelSize  = 10
+	second     = 1000
+)
+
+// watched is a journaled queue, with a broker whose counters are five seconds old.
+type watched struct {
+	*queue
+
+	now int64
+	// published and accounted are the truth, and history has it for each second.
+	published, accounted int64
+	history              []sample
+}
+
+func newWatched() *watched {
+	w := &watched{queue: &queue{limit: amount{Bytes: modelLimit}, events: event.Observer{}.Queue("/", "q", "")}}
+	w.state.Tally.Known = true
+	w.run(30, 0)
+	return w
+}
+
+func (w *watched) publish(count int64) {
+	w.published, w.accounted = w.published+count, w.accounted+count
+}
+
+func (w *watched) deliver(count int, isDeadLetter bool) {
+	for range count {
+		w.state.LastArrival = w.now
+		w.state.Tail.add(0)
+		w.state.Tally.add(isDeadLetter)
+		w.state.Backlog.add(modelSize)
+	}
+}
+
+func (w *watched) tick() {
+	w.now += second
+	w.history = append(w.history, sample{Queue: w.published, Companion: w.published, accounted: new(w.accounted)})
+}
+
+// run has the job keep up for some seconds, in each of which so many messages arrive.
+func (w *watched) run(seconds, rate int) {
+	for range seconds {
+		w.tick()
+		w.publish(int64(rate))
+		w.deliver(rate, false)
+		w.settleBacklog(manifest.Range{First: w.state.ReadTo, Last: w.now - 1}, w.state.Backlog.Read)
+		w.state.ReadTo, w.boundUntil = w.now-1, w.now
+		s := w.history[max(0, len(w.history)-5)]
+		s.At = w.now
+		w.count(s)
+		w.describe(w.now)
+	}
+}
+
+// away stops the job for a minute, and returns when something was sent meanwhile.
+func (w *watched) away(published int64, kept, deadLetters int) (sentAt int64) {
+	w.publish(published)
+	w.accounted, sentAt = w.accounted+int64(deadLetters), w.now+1
+	for range 60 {
+		w.tick()
+	}
+	w.state.Counters.recent = nil
+	w.deliver(kept, false)
+	w.deliver(deadLetters, true)
+	w.state.Backlog.Behind, w.state.Backlog.Peak = true, modelLimit
+	return sentAt
+}
+
+func TestAGapNeedsEvidenceOrADoubtThatNothingRemoves(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		published, unseen, purged int64
+		kept, deadLetters, rate   int
+		want                      string
+	}{
+		"away":                              {published: 50, kept: 50},
+		"away, and purged":                  {published: 50, kept: 50, purged: 50},
+		"away, with dead letters":           {published: 20, kept: 20, deadLetters: 20},
+		"nearly full":                       {published: 80, kept: 80},
+		"nearly full, less a large message": {published: 81, kept: 80, want: "overflow 1"},
+		"nearly full, and never idle":       {published: 80, kept: 80, rate: 1, want: "overflow 0"},
+		"nearly full of dead letters":       {deadLetters: 80, want: "overflow 0"},
+		"full":                              {published: 130, kept: 100, want: "overflow 30"},
+		"expired":                           {published: 5, want: "expired 5"},
+		"expired behind dead letters":       {published: 5, deadLetters: 20, want: "expired 0"},
+		"sent by the name over AMQP 1.0":    {published: 5, kept: 5, unseen: 1, want: "bypassed 0"},
+	} {
+		w := newWatched()
+		w.accounted += c.unseen - c.purged
+		sentAt := w.away(c.published, c.kept, c.deadLetters)
+		w.run(1, c.rate)
+		if c.kept == 80 && len(w.entry.Gaps) == 0 && w.entry.Covered.Last >= sentAt {
+			t.Errorf("%s: the journal is said to be whole before the counters have shown it", name)
+		}
+		w.run(40, c.rate)
+		var got string
+		for _, gap := range w.entry.Gaps {
+			if got += fmt.Sprint(gap.Code, " ", gap.Messages); sentAt < gap.First || gap.Last < sentAt {
+				t.Errorf("%s: the gap %v does not have the time %d", name, gap.Range, sentAt)
+			}
+		}
+		if got != c.want || w.entry.Covered.Last < w.now-second {
+			t.Errorf("%s: the gaps are %q, want %q. At %d the journal covers until %d", name, got, c.want, w.now, w.entry.Covered.Last)
+		}
+	}
+}
+
+func TestALinksGapLastsUntilTheLinkIsSeenToBeGone(t *testing.T) {
+	t.Parallel()
+	w := newWatched()
+	w.followLink(reason.DefaultExchange, 10, 20)
+	w.followLink("", 80, 90)
+	w.followLink("", 90, 100)
+	if gaps := w.entry.Gaps; len(gaps) != 1 || gaps[0].Range != (manifest.Range{First: 10, Last: 90}) {
+		t.Errorf("the gaps are %v", gaps)
+	}
+}
