@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"math"
 	"slices"
 	"strings"
@@ -21,6 +23,12 @@ const LedgerExchange = OwnPrefix + "ledger"
 
 // JournalPrefix starts the names of a journal's companion queues, and of their policy and exchange.
 const JournalPrefix = OwnPrefix + "journal."
+
+// CompanionSuffix ends the name of a queue's companion in every journal.
+func CompanionSuffix(queue string) string {
+	hash := sha256.Sum256([]byte(queue))
+	return "." + hex.EncodeToString(hash[:10])
+}
 
 // ConsumerTagPrefix starts the tag of every consumer that holds a queue's messages.
 const ConsumerTagPrefix = "rabbitmq-backup-"

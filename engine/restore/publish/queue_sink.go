@@ -22,8 +22,9 @@ const DuplicateBound = 2000
 // queueSinks opens one worker's AMQP 0-9-1 sinks. They share a connection while they
 // share a vhost. Each has its own channel, so that one queue's failure leaves no other in doubt.
 type queueSinks struct {
-	job    Job
-	vhosts map[string]*route.Vhost
+	job        Job
+	vhosts     map[string]*route.Vhost
+	companions *companions
 
 	vhost    string
 	conn     *amqp091.Conn
@@ -55,7 +56,9 @@ func (s *queueSinks) open(ctx context.Context, q *Result, inUse int) (sink, erro
 	return &queueSink{
 		conn: s.conn, out: &publishers{channel: channel, base: channel.Sent(), current: channel, openLink: openLink}, report: q.Report,
 		editor: s.job.Source.NewEditor(q.Queue), router: s.vhosts[s.vhost].NewRouter(s.conn, q.Queue, s.job.Settings.PublishMode, s.job.Work.Mapping),
-		private: privateExchange{client: s.job.Client, conn: s.conn, queue: q.Target, mayExist: q.MayHavePrivateExchange},
+		private: privateExchange{
+			client: s.job.Client, conn: s.conn, queue: q.Target, companions: s.companions, report: q.Report, mayExist: q.MayHavePrivateExchange,
+		},
 	}, nil
 }
 
@@ -148,9 +151,11 @@ const cleanupTimeout = 2 * time.Second
 // privateExchange is a fanout exchange that is bound to one queue. It delivers
 // to that queue alone, and leaves the routing key and CC header as they were.
 type privateExchange struct {
-	client *amqp091.Client
-	conn   *amqp091.Conn
-	queue  plan.QueueName
+	client     *amqp091.Client
+	conn       *amqp091.Conn
+	queue      plan.QueueName
+	companions *companions
+	report     *report.Queue
 	// name is set once the exchange is bound.
 	name     []byte
 	mayExist bool
@@ -171,7 +176,19 @@ func (p *privateExchange) ensure(ctx context.Context) error {
 		return fmt.Errorf("declare private exchange: %w", err)
 	}
 	p.name = []byte(name)
+	if err := p.bindCompanions(ctx); err != nil && ctx.Err() == nil {
+		p.report.Note(fmt.Sprintf("if the queue is journaled, its journal lacks the restored messages and reports a gap: %v", err))
+	}
 	return nil
+}
+
+// bindCompanions lets a journal of the queue record the restored messages, as it does all others that the queue gets.
+func (p *privateExchange) bindCompanions(ctx context.Context) error {
+	names, err := p.companions.of(ctx, p.queue)
+	for _, name := range names {
+		err = errors.Join(err, p.conn.Bind(ctx, amqp091.Binding{Source: string(p.name), Destination: name}))
+	}
+	return err
 }
 
 // remove deletes the exchange, over a new connection if the sink's is closed or blocked.

@@ -124,6 +124,10 @@ func (f facts) newChange(c Config, q management.Queue, companion string) change 
 // rebind adds what gives the companion exactly these routes.
 func (f facts) rebind(ch change, id ID, companion string, routes []route) change {
 	bound, notes := f.boundTo(id, companion)
+	if ch.Journaled() {
+		// A restore binds its own exchange to the queue and to the companion, and deletes that exchange when it ends.
+		bound = slices.DeleteFunc(bound, func(r route) bool { return strings.HasPrefix(r.exchange, broker.OwnPrefix) })
+	}
 	ch.bind, ch.unbind = missingFrom(bound, routes), missingFrom(routes, bound)
 	if boundAt, noted := readNote(notes); noted && ch.Journaled() && !ch.renewsNote && len(ch.bind) == 0 {
 		ch.BoundAt = boundAt

@@ -3,7 +3,6 @@ package companion
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -17,10 +16,9 @@ import (
 
 const (
 	// idFolder is part of the stored format, so its name cannot change.
-	idFolder       = ".journals/"
-	maxIDBytes     = 1 << 10
-	idBytes        = 6
-	queueHashBytes = 10
+	idFolder   = ".journals/"
+	maxIDBytes = 1 << 10
+	idBytes    = 6
 )
 
 var idForm = regexp.MustCompile(`^[0-9a-f]{12}$`)
@@ -77,10 +75,7 @@ func ClaimID(ctx context.Context, store storage.Store, backupID string) (ID, err
 }
 
 // Companion returns the name of a queue's companion.
-func (id ID) Companion(queue string) string {
-	hash := sha256.Sum256([]byte(queue))
-	return id.prefix() + hex.EncodeToString(hash[:queueHashBytes])
-}
+func (id ID) Companion(queue string) string { return id.Exchange() + broker.CompanionSuffix(queue) }
 
 // Exchange returns the name of the exchange whose bindings hold the job's notes.
 func (id ID) Exchange() string { return broker.JournalPrefix + string(id) }
