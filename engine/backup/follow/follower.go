@@ -233,21 +233,25 @@ func (f *follower) findNew(ctx context.Context, defined map[string]bool) (added 
 	return added, replaced, nil
 }
 
-// isFull does not count the segments of the streams' backlog, as far as the manifest's
-// size allows: the next cycle would only store them again.
+// isFull does not count the segments of the streams' backlog, as far as the manifest's size allows. The next
+// cycle would only store them again, like those of the queues, so a cycle that has added little is never full.
 func isFull(m *manifest.Manifest, limit int) bool {
-	recent := 0
+	added, ofQueues := 0, 0
 	if m.Journal != nil {
-		recent = len(m.Journal.Segments)
+		added = len(m.Journal.Segments)
 	}
 	for _, entry := range m.Queues {
+		if entry.Stream == nil {
+			ofQueues += len(entry.Segments)
+			continue
+		}
 		for i := range entry.Segments {
 			if storedAt := entry.Segments[i].StoredAt; storedAt == nil || storedAt.Last >= m.CreatedAt {
-				recent++
+				added++
 			}
 		}
 	}
-	return recent >= limit || countSegments(m) >= limit*5/2
+	return added*10 >= limit && (added+ofQueues >= limit || countSegments(m) >= limit*5/2)
 }
 
 func countSegments(m *manifest.Manifest) (n int) {
