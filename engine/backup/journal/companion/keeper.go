@@ -11,6 +11,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 const (
@@ -83,6 +84,7 @@ func (k *Keeper) eachVhost(ctx context.Context, visit func(*checkedVhost, cluste
 		if k.vhosts[name] == nil {
 			k.vhosts[name] = &checkedVhost{keeper: &vhostKeeper{
 				config: k.config, reader: reader{client: k.broker.Client.Management, vhost: name}, writer: writer{broker: k.broker, id: k.config.ID, vhost: name},
+				rejected: map[string]reason.Reason{},
 			}}
 		}
 	}

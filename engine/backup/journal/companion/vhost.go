@@ -11,14 +11,14 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 const (
-	// rejectionLifetime is how long a request that the broker refused is not repeated. Each refusal is a line in the broker's log.
-	rejectionLifetime = 30 * time.Second
+	// A request that the broker refused is repeated after a pause that doubles. The queue
+	// has a gap meanwhile, but each refusal is a line in the broker's log.
+	shortestRetry, longestRetry = time.Second, 30 * time.Second
 	// settleTime is ample for a companion's total to catch up.
 	settleTime = 3 * management.QuorumTick
 )
@@ -31,15 +31,13 @@ type vhostKeeper struct {
 
 	rejected   map[string]reason.Reason
 	rejectedAt time.Time
+	retryAfter time.Duration
 	// unboundAt is when each retired companion was first seen without bindings.
 	unboundAt map[string]time.Time
 }
 
 // plan reads the vhost, and decides with the knowledge of what the user may do. It changes nothing.
 func (k *vhostKeeper) plan(ctx context.Context, cluster clusterFacts) (decision, error) {
-	if time.Since(k.rejectedAt) > rejectionLifetime {
-		k.rejected = map[string]reason.Reason{}
-	}
 	f, err := k.reader.read(ctx, k.config, cluster)
 	if err != nil {
 		return decision{}, err
@@ -54,6 +52,12 @@ func (k *vhostKeeper) plan(ctx context.Context, cluster clusterFacts) (decision,
 }
 
 func (k *vhostKeeper) sync(ctx context.Context, cluster clusterFacts) ([]State, error) {
+	if time.Since(k.rejectedAt) > 2*longestRetry {
+		k.retryAfter = 0
+	}
+	if time.Since(k.rejectedAt) > k.retryAfter {
+		clear(k.rejected)
+	}
 	d, err := k.withdrawAndPrepare(ctx, cluster)
 	if err != nil {
 		return nil, err
@@ -126,10 +130,7 @@ func (k *vhostKeeper) each(ctx context.Context, changes []change, needs func(*ch
 				}
 				mu.Lock()
 				defer mu.Unlock()
-				// An exchange that was deleted a moment ago is not missed at the next call.
-				if ch.Refusal = refusal; !errors.Is(err, broker.ErrNotFound) {
-					rejected[ch.Queue.Name] = refusal
-				}
+				ch.Refusal, rejected[ch.Queue.Name] = refusal, refusal
 				return nil
 			})
 		}
@@ -137,7 +138,7 @@ func (k *vhostKeeper) each(ctx context.Context, changes []change, needs func(*ch
 	err := group.Wait()
 	if len(rejected) > 0 {
 		maps.Copy(k.rejected, rejected)
-		k.rejectedAt = time.Now()
+		k.rejectedAt, k.retryAfter = time.Now(), min(max(2*k.retryAfter, shortestRetry), longestRetry)
 	}
 	return err
 }
