@@ -18,7 +18,7 @@ func (p *planner) openHistory(ctx context.Context) (*plan.Journal, error) {
 		return nil, err
 	}
 	req := history.RequestOf(p.job)
-	req.Pin, req.MarkInUse, req.Log = p.pin, !p.settings.PlanOnly, p.observer.Log()
+	req.Pin, req.MarkInUse, req.WillLoad, req.Log = p.pin, !p.settings.PlanOnly, !p.settings.PlanOnly, p.observer.Log()
 	if p.history, err = history.Open(ctx, backups, req); err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	at "terraform-provider-rabbitmqbackup/engine/archive/internal/archivetest"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/archive/segment"
+	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/storage/filesystem"
 )
@@ -33,12 +34,20 @@ func BenchmarkWindow(b *testing.B) {
 			}
 			at.Must(draft.Commit(b.Context(), &manifest.Manifest{CreatedAt: at.Epoch, Journal: journal}))
 
-			b.SetBytes(count * size)
-			for b.Loop() {
-				h := at.Must(history.Open(b.Context(), backups, history.Request{ID: "live", SpoolDir: b.TempDir(), Log: slog.Default()}))
-				at.NoError(b, h.Load(b.Context()))
-				at.WantEqual(b, "messages", h.Backup.Manifest.TotalMessages, count)
-				h.Close()
+			for _, willLoad := range []bool{false, true} {
+				for name, selected := range map[string]int64{"*": count, "0": count / int64(queues)} {
+					b.Run(fmt.Sprintf("select=%s/onePass=%v", name, willLoad), func(b *testing.B) {
+						b.SetBytes(count * size)
+						for b.Loop() {
+							h := at.Must(history.Open(b.Context(), backups, history.Request{
+								ID: "live", Queues: config.Selection{Include: []string{name}}, WillLoad: willLoad, SpoolDir: b.TempDir(), Log: slog.Default(),
+							}))
+							at.NoError(b, h.Load(b.Context()))
+							at.WantEqual(b, "messages", h.Backup.Manifest.TotalMessages, selected)
+							h.Close()
+						}
+					})
+				}
 			}
 		})
 	}

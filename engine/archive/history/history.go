@@ -32,8 +32,10 @@ type Request struct {
 	Pin *timeline.Pin
 	// MarkInUse keeps each cycle that is read from being deleted until [History.Close].
 	MarkInUse bool
-	SpoolDir  string
-	Log       *slog.Logger
+	// WillLoad says that the messages will be read, so that the pass which counts them keeps them too.
+	WillLoad bool
+	SpoolDir string
+	Log      *slog.Logger
 }
 
 // RequestOf returns what a restore job asks for.
@@ -65,7 +67,7 @@ type History struct {
 	loaded *segment.Splitter
 }
 
-// Open chooses and counts the messages. It holds none of them yet.
+// Open chooses and counts the messages. It holds none of them yet, unless the request says that they will be read.
 func Open(ctx context.Context, backups *archive.Archive, req Request) (_ *History, err error) {
 	cycles, err := findCycles(ctx, backups, req)
 	if err != nil {
@@ -91,8 +93,7 @@ func (h *History) compose(ctx context.Context, req Request) error {
 		return err
 	}
 	h.queues = c.queues
-	measured := segment.NewMeasuringSplitter(len(h.queues))
-	tallies, err := split(ctx, h.cycles, h.queues, measured)
+	tallies, measured, err := h.count(ctx, req.WillLoad)
 	if err != nil {
 		return err
 	}
@@ -100,6 +101,18 @@ func (h *History) compose(ctx context.Context, req Request) error {
 	m, result := c.describe(tallies, measured)
 	h.Result, h.Backup = result, c.base.Compose(m, result.Pin.Checksum, h.openSplit)
 	return nil
+}
+
+// count leaves a failure of the spool for [History.Load] to report, because the plan may refuse so many messages anyway.
+func (h *History) count(ctx context.Context, load bool) (map[*queue]*tally, *segment.Splitter, error) {
+	if load {
+		if tallies, err := h.load(ctx); err == nil || ctx.Err() != nil {
+			return tallies, h.loaded, err
+		}
+	}
+	measured := segment.NewMeasuringSplitter(len(h.queues))
+	tallies, err := split(ctx, h.cycles, h.queues, measured)
+	return tallies, measured, err
 }
 
 // journalEnd is the last time of which the newest cycle has anything.
@@ -139,16 +152,22 @@ func (h *History) Load(ctx context.Context) error {
 	if h.loaded != nil {
 		return nil
 	}
+	_, err := h.load(ctx)
+	return err
+}
+
+func (h *History) load(ctx context.Context) (map[*queue]*tally, error) {
 	splitter, err := segment.NewSplitter(len(h.queues), h.cycles.spoolDir)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if _, err := split(ctx, h.cycles, h.queues, splitter); err != nil {
+	tallies, err := split(ctx, h.cycles, h.queues, splitter)
+	if err != nil {
 		splitter.Release()
-		return err
+		return nil, err
 	}
 	h.loaded = splitter
-	return nil
+	return tallies, nil
 }
 
 func (h *History) openSplit(ctx context.Context, s manifest.Segment) (*segment.Reader, error) {

@@ -283,6 +283,19 @@ func TestAPassReadsEachSegmentOnceAndAPlanNeedsNoDisk(t *testing.T) {
 	}
 }
 
+func TestARestoreOfAWindowReadsEachSegmentOnce(t *testing.T) {
+	t.Parallel()
+	store := countingStore{memory.New(), make(chan string, 10_000)}
+	w := newWorld(t, store, rand.New(rand.NewPCG(8, 1)), map[string]float64{"parked": 0})
+	w.run(1, 60)
+	req := window(w.began, w.now)
+	req.WillLoad = true
+	h := open(t, w.backups, req)
+	at.WantEqual(t, "the messages", slices.Equal(bodiesOf(t, h, "parked"), w.queues["parked"].touching(w.began, w.now)), true)
+	at.WantEqual(t, "the reads", len(store.opened), len(w.cycles[0].Journal.Segments))
+	at.WantEqual(t, "the checksum of a plan", open(t, w.backups, window(w.began, w.now)).Backup.Checksum, h.Backup.Checksum)
+}
+
 func TestSplitSegmentsSurviveTheSpool(t *testing.T) {
 	t.Parallel()
 	const lists, each = 40, 16
