@@ -8,9 +8,12 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
+	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
+	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
+	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
@@ -21,15 +24,30 @@ type interruptedError struct{ error }
 
 func (e interruptedError) Unwrap() error { return e.error }
 
+// storingError is the failure of a step that goes on after a stop, so the stop does not explain it.
+type storingError struct{ error }
+
+func (e storingError) Unwrap() error { return e.error }
+
+// wasStopped reports whether a stop is all that ended a cycle. A cancelled step may fail with an error that does not say so.
+func wasStopped(ctx context.Context, err error) bool {
+	return err != nil && ctx.Err() != nil && !errors.Is(err, errMessagesLost) && (wait.EndedBy(ctx, err) || !errors.As(err, new(storingError)))
+}
+
 // runCycles runs one cycle after another. Once the job has shown that its
 // settings work, a cycle that an outage ends is resumed as it would be after a kill.
-func runCycles(ctx context.Context, backups *archive.Archive, journals bool, log *slog.Logger, runCycle func() (*Result, error)) (*Result, error) {
+func runCycles(ctx context.Context, backups *archive.Archive, job config.Job, log *slog.Logger, runCycle func() (*Result, error)) (*Result, error) {
 	var finished func() (*Result, error)
+	journals := job.Backup.Journal.Enabled()
 	for works, pause := false, capture.OutagePoll; ; {
 		began := time.Now()
 		result, err := runCycle()
-		if finished != nil && wait.EndedBy(ctx, err) && !errors.Is(err, errMessagesLost) {
-			return finished() // The next cycle had hardly begun, and resumes with the job.
+		if (finished != nil || journals) && wasStopped(ctx, err) {
+			log.Info("stopped before the cycle had captured its queues. The cycle goes on when the job is started again")
+			if finished != nil {
+				return finished()
+			}
+			return lastStored(ctx, backups, job)
 		}
 		works = works || err == nil || errors.As(err, new(interruptedError))
 		if ctx.Err() != nil || err == nil && result.Manifest.ContinuedAs == "" || err != nil && (!works || !isWorthResuming(err, journals)) {
@@ -64,6 +82,20 @@ func setAside(ctx context.Context, backups *archive.Archive, result Result) func
 		result.Manifest = stored.Manifest
 		return &result, nil
 	}
+}
+
+// lastStored returns the newest cycle of a job that was stopped, or the cause of the stop if there is none.
+func lastStored(stopped context.Context, backups *archive.Archive, job config.Job) (*Result, error) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(stopped), lastReconciliationTimeout)
+	defer cancel()
+	ids, _ := backups.IDs(ctx) // The stop is what matters, so storage that fails now only leaves out the result.
+	for _, id := range manifest.CyclesOf(job.BackupID, ids) {
+		if stored, err := backups.Find(ctx, id); err == nil && stored.Manifest.Fingerprint == job.BackupFingerprint() {
+			series := catalog.NewSeries(backups, catalog.SeriesOf(stored.Manifest.SourceCluster, job))
+			return &Result{Manifest: stored.Manifest, Checksum: stored.Checksum, series: series}, nil
+		}
+	}
+	return nil, context.Cause(stopped)
 }
 
 // isWorthResuming lets no outage hide a loss: a cycle that then succeeded would not report it. A journal cannot

@@ -15,6 +15,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup"
+	"terraform-provider-rabbitmqbackup/engine/backup/follow"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
@@ -29,6 +30,7 @@ type killedJob struct {
 	Job     config.Job
 	Dir     string
 	KillsAt string
+	Pace    follow.Pace
 }
 
 func runKilledJob() {
@@ -46,7 +48,7 @@ func runKilledJob() {
 			_ = self.Kill()
 			select {}
 		}
-	}}, backup.Options{})
+	}}, backup.Options{Pace: child.Pace})
 	panic(fmt.Sprint("the job was not killed: ", err))
 }
 
@@ -57,7 +59,7 @@ func (f *fixture) processToKill(t *testing.T, killsAt string) *exec.Cmd {
 	store, err := filesystem.New(dir)
 	must(t, err)
 	f.store = store
-	job, err := json.Marshal(killedJob{Job: f.job, Dir: dir, KillsAt: killsAt})
+	job, err := json.Marshal(killedJob{Job: f.job, Dir: dir, KillsAt: killsAt, Pace: f.pace})
 	must(t, err)
 	child := exec.CommandContext(t.Context(), os.Args[0])
 	child.Env = append(os.Environ(), killedJobVariable+"="+string(job))

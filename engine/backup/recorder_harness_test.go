@@ -42,7 +42,8 @@ func newRecording(t *testing.T, b *testbed.Broker, queueTypes ...string) *record
 	t.Helper()
 	r := &recording{fixture: newFixture(t, b), sent: map[string][]manifest.Range{}}
 	r.job.BackupID, r.job.Backup.StopAtCurrentDepth, r.job.Backup.Journal.Queues = "live", false, []string{"*"}
-	r.pace.Journal = journal.Pace{CommitEvery: time.Second, BindEvery: time.Second, DepthEvery: time.Second}
+	const often = 150 * time.Millisecond
+	r.pace.ManifestEvery, r.pace.Journal = often, journal.Pace{CommitEvery: often, BindEvery: 3 * often}
 	r.Exchange(t, recordedExchange, "topic")
 	for _, queueType := range queueTypes {
 		r.Declare(t, queueType, queueType, nil)
@@ -70,6 +71,11 @@ func (r *recording) record(t *testing.T) (stop func() *manifest.Manifest) {
 		cancel()
 		return finish()
 	}
+}
+
+// slowDown is for a test that waits for the broker's statistics, which come every five seconds however often they are asked for.
+func (r *recording) slowDown() {
+	r.pace.Journal = journal.Pace{CommitEvery: time.Second, ProbeEvery: 300 * time.Millisecond}
 }
 
 // send publishes the next numbered messages with a routing key, and waits for their confirms.
@@ -159,6 +165,11 @@ func (r *recording) awaitCovered(t *testing.T, queues ...string) {
 	for _, queue := range queues {
 		r.await(t, queue, func(q manifest.JournaledQueue) bool { return q.Covered.Last >= now })
 	}
+}
+
+func (r *recording) awaitGap(t *testing.T, queue string) {
+	t.Helper()
+	r.await(t, queue, func(q manifest.JournaledQueue) bool { return len(q.Gaps) > 0 })
 }
 
 func (r *recording) awaitCounted(t *testing.T, queues ...string) {

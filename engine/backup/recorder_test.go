@@ -44,16 +44,15 @@ func TestJournalHasEachMessageOnceThroughCutsStopsAndCycles(t *testing.T) {
 			t.Errorf("the stopped cycle is %s with %d queues, and continued as %q", first.Status, len(first.Queues), first.ContinuedAs)
 		}
 
-		r.pace.LongestCycle, r.pace.LookEvery = 3*time.Second, 3*time.Second
+		r.pace.LongestCycle, r.pace.LookEvery = time.Millisecond, 300*time.Millisecond
 		stop = r.record(t)
 		r.awaitLog(t, "the next begins")
 		stopSending()
-		r.awaitCovered(t, bothTypes...)
 		stop()
 
 		r.pace.LongestCycle = 0
 		stop = r.record(t)
-		r.awaitCounted(t, bothTypes...)
+		r.awaitCovered(t, bothTypes...)
 		stop()
 		for _, queue := range bothTypes {
 			r.wantAccounted(t, queue)
@@ -67,9 +66,42 @@ func TestJournalHasEachMessageOnceThroughCutsStopsAndCycles(t *testing.T) {
 	})
 }
 
+func TestAJournalThatIsStoppedAsItStartsEndsCleanly(t *testing.T) {
+	t.Parallel()
+	r := newRecording(t, testbed.Source(t), testbed.Classic)
+	r.job.Backup.IncludeDefinitions = true
+	r.record(t)()
+	store := &troubledStore{Store: r.store}
+	r.store = store
+	for _, stopAt := range []string{"definitions", manifest.FileName, "/" + testbed.Classic + "/"} {
+		r.send(t, recordedExchange, testbed.Classic, 2, nil)
+		ctx, cancel := context.WithCancel(t.Context())
+		store.trouble.Store(new(func(ctx context.Context, key string, write func() error) error {
+			if !strings.Contains(key, stopAt) || errors.Is(ctx.Err(), context.Canceled) {
+				return write()
+			}
+			cancel()
+			if errors.Is(ctx.Err(), context.Canceled) {
+				return errors.New("the request was given up") // Not every client wraps the context's error.
+			}
+			return write()
+		}))
+		r.start(ctx, t)()
+		cancel()
+	}
+	store.trouble.Store(nil)
+	stop := r.record(t)
+	r.awaitCovered(t, testbed.Classic)
+	r.wantCaptured(t, stop(), testbed.Classic, 6)
+	r.wantAccounted(t, testbed.Classic)
+	wantSequence(t, "the journal", r.journalOf(t, testbed.Classic).numbers, sequence(6))
+}
+
 func TestJournalNotesDepthsAndNeverAFalseEmptiness(t *testing.T) {
 	t.Parallel()
 	r := newRecording(t, testbed.Source(t), bothTypes...)
+	r.slowDown()
+	r.pace.Journal.DepthEvery = time.Second
 	stop := r.record(t)
 	awaitDepth := func(queue string, ready, unacknowledged, since int64) {
 		testbed.Eventually(t, func() error {
@@ -172,12 +204,12 @@ func TestJournalSaysUpToWhenItIsWholeOnceItsSourceIsGone(t *testing.T) {
 func TestJournalReportsWhatItsCompanionsDropped(t *testing.T) {
 	t.Parallel()
 	r := newRecording(t, testbed.Source(t), testbed.Classic)
-	for _, queue := range []string{"stalled", "away", "expiring", "unforeseen"} {
+	for _, queue := range []string{"stalled", "away", "expiring"} {
 		r.Declare(t, queue, testbed.Classic, nil)
 		r.Bind(t, queue, recordedExchange, queue)
 	}
 	store := &troubledStore{Store: r.store}
-	r.store, r.job.Backup.Journal.MaxBytes, r.pace.Journal.StallAfter = store, 1<<20, 3*time.Second
+	r.store, r.job.Backup.Journal.MaxBytes, r.pace.Journal.StallAfter = store, 1<<20, time.Second
 	large := func(m *amqp.Publishing) { m.Body = testbed.Body(testbed.Number(m.Body), 32<<10) }
 	brief := func(m *amqp.Publishing) { m.Expiration = "1" }
 	stop := r.record(t)
@@ -203,16 +235,14 @@ func TestJournalReportsWhatItsCompanionsDropped(t *testing.T) {
 
 	r.send(t, recordedExchange, "away", 50, large)
 	r.send(t, recordedExchange, "expiring", 5, brief)
-	r.send(t, recordedExchange, "unforeseen", 5, brief)
 	r.send(t, recordedExchange, testbed.Classic, 10, large)
 	awaitClock(t, time.Now().Add(400*time.Millisecond))
 	stop = r.record(t)
-	r.await(t, "unforeseen", func(q manifest.JournaledQueue) bool { return len(q.Gaps) > 0 })
 	r.awaitCovered(t, "away", "expiring", testbed.Classic)
 	m := stop()
 
 	r.wantAccounted(t, testbed.Classic)
-	for queue, code := range map[string]reason.Code{"stalled": reason.Overflow, "away": reason.Overflow, "expiring": reason.Expired, "unforeseen": reason.Expired} {
+	for queue, code := range map[string]reason.Code{"stalled": reason.Overflow, "away": reason.Overflow, "expiring": reason.Expired} {
 		if r.wantAccounted(t, queue, code) == 0 {
 			t.Errorf("%q lost nothing", queue)
 		}
@@ -236,21 +266,60 @@ func (r *recording) awaitNoConsumers(t *testing.T) {
 	}
 }
 
-func TestJournalReportsTheDefaultExchangeForItsQueueAlone(t *testing.T) {
+// One job has all the cases, because each reading of the counters takes 12 seconds to settle.
+func TestJournalReportsWhatOnlyTheCountersShow(t *testing.T) {
 	t.Parallel()
 	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
 		r := newRecording(t, b, bothTypes...)
+		r.slowDown()
+		for _, queue := range []string{"named", "unforeseen", "masked", "linked"} {
+			r.Declare(t, queue, testbed.Classic, nil)
+			r.Bind(t, queue, recordedExchange, queue)
+		}
+		r.job.Source.Queues.Exclude = []string{"retry"}
+		r.Declare(t, "retry", testbed.Classic, amqp.Table{"x-message-ttl": 0, "x-dead-letter-exchange": recordedExchange, "x-dead-letter-routing-key": "masked"})
 		stop := r.record(t)
-		r.awaitCounted(t, bothTypes...)
-		r.send(t, "", testbed.Quorum, 2, nil)
-		for _, queue := range bothTypes {
+		r.awaitCounted(t, "named")
+		r.send(t, "", "named", 2, nil)
+		for _, queue := range []string{"named", testbed.Classic, testbed.Quorum} {
 			r.send(t, recordedExchange, queue, 4, nil)
 		}
-		r.awaitCounted(t, bothTypes...)
+		r.Drain(t, testbed.Quorum, 4)
 		stop()
-		r.wantAccounted(t, testbed.Classic)
-		if inGaps := r.wantAccounted(t, testbed.Quorum, reason.DefaultExchange); inGaps != 2 {
-			t.Errorf("%d messages are in gaps", inGaps)
+
+		const deadLetters = 8
+		r.Publish(t, "", "retry", deadLetters, testbed.Numbered(0, 0))
+		for _, queue := range []string{"unforeseen", "masked"} {
+			r.send(t, recordedExchange, queue, 5, func(m *amqp.Publishing) { m.Expiration = "1" })
+		}
+		r.send(t, recordedExchange, testbed.Classic, 4, nil)
+		awaitClock(t, time.Now().Add(time.Second))
+		want := map[string]reason.Code{"named": reason.DefaultExchange, "unforeseen": reason.Expired, "masked": reason.Expired}
+		if b.AtLeast(4, 0) {
+			amqp10test.Send(t, r.VHost, amqp10test.Queue("linked"), amqp10test.Numbered(0, 1)...)
+			want["linked"] = reason.Bypassed
+		}
+		sent := time.Now().UnixMilli()
+		stop = r.record(t)
+		r.awaitCounted(t, bothTypes...)
+		for queue := range want {
+			r.awaitGap(t, queue)
+		}
+		stop()
+
+		for _, queue := range bothTypes {
+			r.wantAccounted(t, queue)
+		}
+		for queue, lost := range map[string]int{"named": 2, "unforeseen": 5} {
+			if inGaps := r.wantAccounted(t, queue, want[queue]); inGaps != lost {
+				t.Errorf("%q has %d messages in gaps, want %d", queue, inGaps, lost)
+			}
+			delete(want, queue)
+		}
+		for queue, code := range want {
+			if gaps := r.journalOf(t, queue).gaps; len(gaps) != 1 || gaps[0].Code != code || gaps[0].First > r.sent["masked"][0].First || gaps[0].Last < sent {
+				t.Errorf("%q has the gaps %v, want one of %s until %d", queue, gaps, code, sent)
+			}
 		}
 	})
 }
@@ -273,7 +342,7 @@ func TestJournalReportsTheTimeBeforeItFollowedABinding(t *testing.T) {
 	for _, queue := range queues {
 		r.send(t, recordedExchange, queue, 4, nil)
 	}
-	r.awaitCounted(t, queues...)
+	r.awaitCovered(t, queues...)
 	stop()
 	for _, queue := range queues {
 		if inGaps := r.wantAccounted(t, queue, reason.Unbound); inGaps != 3 {
@@ -285,7 +354,7 @@ func TestJournalReportsTheTimeBeforeItFollowedABinding(t *testing.T) {
 func TestJournalOutlivesItsCompanionAndItsQueue(t *testing.T) {
 	t.Parallel()
 	r := newRecording(t, testbed.Source(t), testbed.Classic)
-	r.job.Backup.IncludeDefinitions = true
+	r.job.Backup.IncludeDefinitions, r.pace.Journal.RetireAfter = true, time.Millisecond
 	stop := r.record(t)
 	r.send(t, recordedExchange, testbed.Classic, 3, nil)
 	r.awaitCovered(t, testbed.Classic)
@@ -293,7 +362,10 @@ func TestJournalOutlivesItsCompanionAndItsQueue(t *testing.T) {
 	_, err := ch.QueueDelete(r.companions(t)[0], false, false, false)
 	must(t, err)
 	r.send(t, recordedExchange, testbed.Classic, 3, nil)
-	r.awaitCovered(t, testbed.Classic)
+	r.await(t, testbed.Classic, func(q manifest.JournaledQueue) bool {
+		return len(q.Gaps) > 0 && !slices.ContainsFunc(q.Gaps, func(gap manifest.Gap) bool { return gap.Last >= q.Covered.Last })
+	})
+	mended := time.Now().UnixMilli()
 	r.send(t, recordedExchange, testbed.Classic, 3, nil)
 	r.awaitCovered(t, testbed.Classic)
 
@@ -312,14 +384,18 @@ func TestJournalOutlivesItsCompanionAndItsQueue(t *testing.T) {
 		return nil
 	})
 	wantWords(t, string(r.definitionsText(t, stop())), `"late"`)
-	// A busy broker may at first refuse to declare the companion again, which is a gap of its own.
-	codes := []reason.Code{reason.CompanionMissing}
-	for _, gap := range r.journalOf(t, testbed.Classic).gaps {
-		if !slices.Contains(codes, gap.Code) {
+	// A broker that is still deleting the companion may at first refuse to declare it again.
+	j, codes := r.journalOf(t, testbed.Classic), []reason.Code{reason.CompanionMissing}
+	for _, gap := range j.gaps {
+		if gap.Last > mended {
+			t.Errorf("the gap %v outlasts the new companion's start at %d", gap, mended)
+		}
+		if (gap.Code == reason.Aborted || gap.Code == reason.Unbound) && !slices.Contains(codes, gap.Code) {
 			codes = append(codes, gap.Code)
 		}
 	}
 	r.wantAccounted(t, testbed.Classic, codes...)
+	wantSequence(t, "the journal outside the gap", slices.DeleteFunc(j.numbers, func(n int) bool { return n/3 == 1 }), []int{0, 1, 2, 6, 7, 8})
 	wantSequence(t, "late", r.journalOf(t, "late").numbers, sequence(3))
 }
 
@@ -380,23 +456,17 @@ func TestJournalKeepsTheOrderWhileItsWindowsChange(t *testing.T) {
 	}
 }
 
-func TestJournalReportsAnAMQP10PublisherThatNamesItsQueue(t *testing.T) {
+func TestJournalReportsAnAMQP10LinkThatMayNameItsQueue(t *testing.T) {
 	t.Parallel()
 	r := newRecording(t, testbed.Source(t), bothTypes...)
-	conn, err := amqp10.Dial(t.Context(), "amqp://"+testbed.Addr(r.Broker.AMQPPort), &amqp10.ConnOptions{
-		HostName: "vhost:" + r.Name, SASLType: amqp10.SASLTypePlain(r.job.Source.ManagementUsername, r.job.Source.ManagementPassword.Reveal()),
-	})
-	must(t, err)
-	defer func() { _ = conn.Close() }()
-	session, err := conn.NewSession(t.Context(), nil)
-	must(t, err)
-	for _, address := range []string{amqp10test.Queue(testbed.Classic), "/exchanges/" + recordedExchange + "/" + testbed.Quorum} {
-		_, err = session.NewSender(t.Context(), address, nil)
-		must(t, err)
-	}
-	stop := r.record(t)
-	r.await(t, testbed.Classic, func(q manifest.JournaledQueue) bool { return len(q.Gaps) > 0 })
-	stop()
+	publisher := amqp10test.Connect(t, r.VHost)
+	publisher.Send(t, amqp10test.Queue(testbed.Classic))
+	publisher.Send(t, "/exchanges/"+recordedExchange+"/"+testbed.Quorum)
+	r.record(t)()
 	r.wantAccounted(t, testbed.Classic, reason.DefaultExchange)
 	r.wantAccounted(t, testbed.Quorum)
+
+	publisher.Send(t, "") // Each message on this link would have its own address.
+	r.record(t)()
+	r.wantAccounted(t, testbed.Quorum, reason.UnknownAddress)
 }

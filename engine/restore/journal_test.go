@@ -40,7 +40,9 @@ func (s *scene) record(source *testbed.VHost, queues ...string) recording {
 	job := s.backupJob(source)
 	job.Backup.StopAtCurrentDepth, job.Backup.IncludeDefinitions, job.Backup.Journal.Queues = false, true, queues
 	const often = 200 * time.Millisecond
-	pace := follow.Pace{LookEvery: often, LongestCycle: 5 * time.Second, Journal: journal.Pace{CommitEvery: often, DepthEvery: often, BindEvery: 2 * often}}
+	pace := follow.Pace{
+		LookEvery: 2 * often, ManifestEvery: often, LongestCycle: 3 * time.Second, Journal: journal.Pace{CommitEvery: often, DepthEvery: 2 * often, BindEvery: 2 * often},
+	}
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
@@ -217,6 +219,7 @@ func TestAWindowHasExactlyTheMessagesThatArrivedInIt(t *testing.T) {
 	s.job.Target = new(streamtest.Settings(source))
 	settings.VhostMapping, settings.OnNonemptyQueue, settings.Verify = nil, config.NonemptyAppend, config.VerifyCount
 	settings.Queues = config.Selection{Include: []string{"fanout", "topic"}}
+	restoredFrom := config.Instant(time.Now().UnixMilli())
 	s.run()
 	for _, queue := range settings.Queues.Include {
 		wantSame(t, "live "+queue, byPublisher(app.take(t, queue, 4*each)), byPublisher(slices.Concat(first[queue], second[queue])))
@@ -226,6 +229,9 @@ func TestAWindowHasExactlyTheMessagesThatArrivedInIt(t *testing.T) {
 	s.run()
 	wantSame(t, "chosen from the window", testbed.Numbers(app.take(t, "topic", 4)), []int{each + 3, each + 3, 2*each + 3, 2*each + 3})
 	want(t, "the neighbour's depth", source.Depth(t, "neighbour"), 0)
+	// The journal has the restored messages too, although those of "fanout" took a private exchange.
+	settings.TimeWindowStart, settings.TimeWindowEnd = &restoredFrom, new(r.awaitCoverage())
+	want(t, "restored messages in the journal", s.plan().Contents.TotalMessages, int64(len(settings.Queues.Include)*4*each))
 	app.mu.Lock()
 	defer app.mu.Unlock()
 	want(t, "other queues that got messages", len(app.received), 0)
@@ -379,7 +385,7 @@ func TestAMomentOfABusyQueueHasEveryUnacknowledgedMessage(t *testing.T) {
 		if next < 600 {
 			publish()
 		}
-		return cycle.Manifest.CreatedAt > began+2000 && len(cycle.Manifest.Queues) > 0
+		return cycle.Manifest.CreatedAt > began+1000 && len(cycle.Manifest.Queues) > 0
 	})
 	publish()
 	moment := config.Instant(time.Now().UnixMilli())

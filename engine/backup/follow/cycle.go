@@ -23,6 +23,8 @@ import (
 type Pace struct {
 	// LookEvery is how often the job looks for new streams, and whether its cycle is over.
 	LookEvery time.Duration `json:"look_every,omitempty"`
+	// ManifestEvery is the least time between two writes of the running manifest. Some object stores take one write a second to a key.
+	ManifestEvery time.Duration `json:"manifest_every,omitempty"`
 	// CycleSegments is how many segments of new messages end a cycle. It bounds the
 	// manifest, which is held in memory and rewritten.
 	CycleSegments int `json:"cycle_segments,omitempty"`
@@ -40,6 +42,7 @@ type Pace struct {
 func (p Pace) WithDefaults() Pace {
 	return Pace{
 		LookEvery:     cmp.Or(p.LookEvery, 30*time.Second),
+		ManifestEvery: cmp.Or(p.ManifestEvery, time.Second),
 		CycleSegments: cmp.Or(p.CycleSegments, 50_000),
 		ShortestCycle: cmp.Or(p.ShortestCycle, time.Hour),
 		ClaimLapse:    cmp.Or(p.ClaimLapse, 30*time.Second),

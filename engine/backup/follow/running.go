@@ -11,17 +11,14 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
-const (
-	// Some object stores take one write a second to the same key.
-	manifestInterval = time.Second
-	// The manifest of many queues is rewritten less often, which keeps that under 1 MB a second.
-	manifestIntervalPerQueue = 500 * time.Microsecond
-)
+// The manifest of many queues is rewritten less often, which keeps that under 1 MB a second.
+const manifestIntervalPerQueue = 500 * time.Microsecond
 
 // RunningManifest is the checkpoint of a cycle, from which any machine can restore
 // or resume it after a kill. The streams and the journal both write it.
 type RunningManifest struct {
-	draft *archive.Draft
+	draft    *archive.Draft
+	interval time.Duration
 	// describe returns all but the journal.
 	describe atomic.Pointer[func() *manifest.Manifest]
 	journal  atomic.Pointer[manifest.Journal]
@@ -30,8 +27,8 @@ type RunningManifest struct {
 }
 
 // NewRunningManifest writes nothing. The journal may be nil.
-func NewRunningManifest(draft *archive.Draft, journal *manifest.Journal, describe func() *manifest.Manifest) *RunningManifest {
-	r := &RunningManifest{draft: draft}
+func NewRunningManifest(draft *archive.Draft, pace Pace, journal *manifest.Journal, describe func() *manifest.Manifest) *RunningManifest {
+	r := &RunningManifest{draft: draft, interval: pace.ManifestEvery}
 	r.describe.Store(&describe)
 	r.journal.Store(journal)
 	r.nextTurn.Store(new(time.Time))
@@ -62,7 +59,7 @@ func (r *RunningManifest) write(ctx context.Context) error {
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	m := r.current()
-	r.nextTurn.Store(new(time.Now().Add(max(manifestInterval, time.Duration(len(m.Queues))*manifestIntervalPerQueue))))
+	r.nextTurn.Store(new(time.Now().Add(max(r.interval, time.Duration(len(m.Queues))*manifestIntervalPerQueue))))
 	_, err := r.draft.Commit(ctx, m)
 	return err
 }

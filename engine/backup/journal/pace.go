@@ -21,6 +21,8 @@ type Pace struct {
 	CountEvery time.Duration `json:"count_every,omitempty"`
 	// StallAfter is how long storage may take over a commit before the companions are left alone.
 	StallAfter time.Duration `json:"stall_after,omitempty"`
+	// RetireAfter is [companion.Config.SettleTime].
+	RetireAfter time.Duration `json:"retire_after,omitempty"`
 }
 
 func (p Pace) withDefaults() Pace {
@@ -31,6 +33,7 @@ func (p Pace) withDefaults() Pace {
 		DepthEvery:  cmp.Or(p.DepthEvery, 2*time.Second),
 		CountEvery:  cmp.Or(p.CountEvery, 3*time.Second),
 		StallAfter:  cmp.Or(p.StallAfter, 20*time.Second),
+		RetireAfter: p.RetireAfter,
 	}
 }
 

@@ -5,6 +5,7 @@ package journal
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,8 +20,12 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
-// stopTimeout bounds the last commit. What it does not store is still in the companions.
-const stopTimeout = 20 * time.Second
+const (
+	// stopTimeout bounds the last commit. What it does not store is still in the companions.
+	stopTimeout = 20 * time.Second
+	// catchUpTimeout keeps a companion that is long, or cannot be read, from holding up the capture of the queues.
+	catchUpTimeout = 10 * time.Second
+)
 
 var errStopTimeout = errors.New("storage did not answer in time. The messages are still in the broker, and the job stores them when it is started again")
 
@@ -109,6 +114,20 @@ func Start(ctx context.Context, c Config) (*Recorder, error) {
 		r.end(r.err)
 	})
 	return r, nil
+}
+
+// CatchUp waits a while for the companions to be read. A restore can tell that a message is in both
+// a snapshot and the journal only by those that were journaled before the snapshot began.
+func (r *Recorder) CatchUp(ctx context.Context) error {
+	a := r.committer.appender
+	began := a.clock.now()
+	_, err := wait.Until(ctx, catchUpTimeout, r.committer.pace.ProbeEvery/4, func() (done bool, _ error) {
+		a.locked(func() {
+			done = !slices.ContainsFunc(a.queues, func(q *queue) bool { return q.companion != "" && q.state.ReadTo < began })
+		})
+		return done, nil
+	})
+	return err
 }
 
 // Context ends if the recorder cannot go on. Stop returns the cause.
