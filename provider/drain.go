@@ -56,7 +56,7 @@ func (b backupJob) warnOfUncountedDrain(diags *diag.Diagnostics) {
 
 func warnOfDrain(plan *backup.Plan, address string, diags *diag.Diagnostics) {
 	if queues, messages := plan.Removals(); len(queues) > 0 {
-		diags.AddWarning(willDrain, fmt.Sprintf("%s will be removed from cluster %q at %s, with any that arrive before the apply:\n%s\n\n%s",
+		diags.AddWarning(willDrain, fmt.Sprintf("%s will be removed from cluster %q at %s, with any that arrive before the apply, also in new queues that drain matches:\n%s\n\n%s",
 			terminal.Count(messages, "message"), plan.SourceCluster, address, bulletList(queues), onlyCopy))
 	}
 }

@@ -87,7 +87,11 @@ func TestADrainMovesOnlyWhatItsQueuesHadAtTheStart(t *testing.T) {
 		}
 		f.WaitDepth(t, "backlog", depth)
 
-		publish := sync.OnceFunc(func() { f.Publish(t, "", "backlog", late, testbed.Numbered(depth, 16)) })
+		publish := sync.OnceFunc(func() {
+			f.Publish(t, "", "backlog", late, testbed.Numbered(depth, 16))
+			f.Declare(t, "back-unplanned", testbed.Classic, nil)
+			f.Fill(t, "back-unplanned", 5)
+		})
 		f.onEvent = func(e event.Event) {
 			if e.Kind == event.QueueStarted && e.Queue == "backlog" {
 				publish()
@@ -96,9 +100,12 @@ func TestADrainMovesOnlyWhatItsQueuesHadAtTheStart(t *testing.T) {
 		m := f.backUp(t)
 		f.wantDrained(t, m, "backlog", depth)
 		f.wantDrained(t, m, "back-empty", 0)
-		if f.wantCaptured(t, m, "kept", 5); m.Status != manifest.Complete || entryOf(t, m, "kept").Drained {
-			t.Errorf("the backup is %s: %+v", m.Status, m.Queues)
+		for _, queue := range []string{"kept", "back-unplanned"} {
+			if f.wantCaptured(t, m, queue, 5); m.Status != manifest.Complete || entryOf(t, m, queue).Drained {
+				t.Errorf("the backup is %s: %+v", m.Status, m.Queues)
+			}
 		}
+		wantWords(t, strings.Join(m.Warnings, "\n"), `"back-unplanned"`, "keeps its messages")
 
 		if _, err := f.try(t.Context()); !errors.Is(err, archive.ErrFinished) {
 			t.Errorf("running it again gave %v", err)
@@ -108,6 +115,7 @@ func TestADrainMovesOnlyWhatItsQueuesHadAtTheStart(t *testing.T) {
 			t.Errorf("running it again after its deletion gave %v", err)
 		}
 		f.DrainInOrder(t, "kept", 5)
+		f.DrainInOrder(t, "back-unplanned", 5)
 		f.WaitDepth(t, "backlog", late)
 		for i, d := range f.Drain(t, "backlog", late) {
 			if testbed.Number(d.Body) != depth+i || d.Redelivered {
@@ -246,13 +254,14 @@ func TestFailedDrainsDoNotWearOutADeliveryLimit(t *testing.T) {
 		}
 		return nil
 	}}
-	var err error
+	var failure string
 	for range limit + 2 {
-		_, err = f.try(t.Context())
-		wantWords(t, fmt.Sprint(err), `is in backup "moved"`, "can be restored")
+		_, err := f.try(t.Context())
+		failure = fmt.Sprint(err)
+		wantWords(t, failure, `is in backup "moved"`, "can be restored")
 		f.WaitDepth(t, "q", depth)
 	}
-	wantWords(t, err.Error(), "cut off 2 times", "delivery limit of 4")
+	wantWords(t, failure, "cut off 2 times", "delivery limit of 4")
 
 	f.store, f.outageTimeout = healthy, 0
 	f.Policy(t, "limit", "^q$", map[string]any{"delivery-limit": 10 * limit})

@@ -36,19 +36,23 @@ type Source struct {
 	inspector Inspector
 	settings  capture.Settings
 	backup    *Backup
+	// planned has the keys of the queues that backup.drain named when the job began.
+	planned map[string]bool
 	// active counts the queues that are being drained, which share the broker's memory.
 	active atomic.Int64
 }
 
 // NewSource refuses a job whose backup.drain does not fit the selected queues. It makes no request.
 func NewSource(b *discover.Broker, inspector Inspector, settings capture.Settings, backup *Backup, selected []discover.Queue) (*Source, error) {
-	s := &Source{broker: b, inspector: inspector, settings: settings, backup: backup}
+	s := &Source{broker: b, inspector: inspector, settings: settings, backup: backup, planned: map[string]bool{}}
 	if err := backup.checkCluster(b.Cluster); err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(selected, func(q discover.Queue) bool { return q.IsStream() && s.names(q) }); i >= 0 {
-		return nil, &config.FieldError{Path: "backup.drain", Problem: fmt.Sprintf("matches stream %q in vhost %q, and no client can remove messages from a stream. "+
-			"Narrow the pattern, or leave streams out with source.queues.types", selected[i].Name, selected[i].Vhost)}
+	for _, q := range selected {
+		if s.planned[q.Key()] = s.Names(q); s.planned[q.Key()] && q.IsStream() {
+			return nil, &config.FieldError{Path: "backup.drain", Problem: fmt.Sprintf("matches stream %q in vhost %q, and no client can remove messages from a stream. "+
+				"Narrow the pattern, or leave streams out with source.queues.types", q.Name, q.Vhost)}
+		}
 	}
 	for _, pattern := range settings.Drain {
 		if !backup.HasBegun() && !slices.ContainsFunc(selected, func(q discover.Queue) bool { return config.MatchAny([]string{pattern}, q.Name) }) {
@@ -59,10 +63,14 @@ func NewSource(b *discover.Broker, inspector Inspector, settings capture.Setting
 	return s, nil
 }
 
-func (s *Source) names(q discover.Queue) bool { return config.MatchAny(s.settings.Drain, q.Name) }
+// Names reports whether backup.drain matches the queue.
+func (s *Source) Names(q discover.Queue) bool { return config.MatchAny(s.settings.Drain, q.Name) }
 
-// Takes reports whether the queue is one to drain. A stream that appears during the job is only read.
-func (s *Source) Takes(q discover.Queue) bool { return s.names(q) && !q.IsStream() }
+// Takes reports whether the queue is one to drain. A queue that appears during the job is only read, because no plan has named it.
+func (s *Source) Takes(q discover.Queue) bool {
+	entry, _ := s.backup.entry(q)
+	return (s.planned[q.Key()] || entry.Drained) && !q.IsStream()
+}
 
 // Preview counts the messages that would be removed.
 func (s *Source) Preview(ctx context.Context, q discover.Queue) (counts capture.Counts, err error) {
