@@ -19,15 +19,13 @@ func TestADetachIsAReturnToAQueueThatDelaysRetries(t *testing.T) {
 	}
 }
 
-func TestADrainMakesNoConvertedOnlyCopyUnlessItIsForced(t *testing.T) {
+func TestADrainMakesNoConvertedOnlyCopyEvenIfItIsForced(t *testing.T) {
 	t.Parallel()
 	f := Facts{Version: broker.Version{Major: 4, Minor: 2}, AMQP10: true}
 	f.Queue.Type, f.Queue.AutoDelete, f.State.Ready = config.Classic, true, 1
-	if v := DecideDrain(f, 0); v.Refusal == nil || v.Refusal.Code != reason.QueueConverted {
-		t.Errorf("got %+v", v)
-	}
-	f.Forced = true
-	if v := DecideDrain(f, 0); v.Refusal != nil || !v.Method.Get || v.Method.AMQP10 {
-		t.Errorf("forced: got %+v", v)
+	for _, f.Forced = range []bool{false, true} {
+		if v := DecideDrain(f, 0); v.Refusal == nil || v.Refusal.Code != reason.QueueConverted {
+			t.Errorf("forced is %t: got %+v", f.Forced, v)
+		}
 	}
 }
