@@ -83,6 +83,7 @@ func (r *reconciler) captureMissing(ctx context.Context, listed []discover.Queue
 	if len(missing) == 0 {
 		return nil
 	}
+	r.sources.drains.WarnOfUnplanned(missing, r.sources.warnings)
 	r.log.Info("capturing queues that the first listing did not have", "queues", len(missing))
 	c.entries = slices.DeleteFunc(c.entries, func(entry manifest.Queue) bool {
 		_, found := again[discover.KeyOf(entry)]

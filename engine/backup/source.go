@@ -122,10 +122,6 @@ func (s *sources) sourceOf(q discover.Queue) Source {
 		return s.streams
 	case s.drains.Takes(q):
 		return s.drains
-	case s.drains.Names(q):
-		s.warnings.AddAbout(q, "backup.drain matches the queue, but it appeared after the job began, so it was copied and keeps its messages. "+
-			"To drain it, run the job under a new backup_id")
-		return s.queues
 	default:
 		return s.queues
 	}

@@ -49,7 +49,7 @@ func NewSource(b *discover.Broker, inspector Inspector, settings capture.Setting
 		return nil, err
 	}
 	for _, q := range selected {
-		if s.planned[q.Key()] = s.Names(q); s.planned[q.Key()] && q.IsStream() {
+		if s.planned[q.Key()] = s.names(q); s.planned[q.Key()] && q.IsStream() {
 			return nil, &config.FieldError{Path: "backup.drain", Problem: fmt.Sprintf("matches stream %q in vhost %q, and no client can remove messages from a stream. "+
 				"Narrow the pattern, or leave streams out with source.queues.types", q.Name, q.Vhost)}
 		}
@@ -63,13 +63,22 @@ func NewSource(b *discover.Broker, inspector Inspector, settings capture.Setting
 	return s, nil
 }
 
-// Names reports whether backup.drain matches the queue.
-func (s *Source) Names(q discover.Queue) bool { return config.MatchAny(s.settings.Drain, q.Name) }
+func (s *Source) names(q discover.Queue) bool { return config.MatchAny(s.settings.Drain, q.Name) }
 
 // Takes reports whether the queue is one to drain. A queue that appears during the job is only read, because no plan has named it.
 func (s *Source) Takes(q discover.Queue) bool {
 	entry, _ := s.backup.entry(q)
 	return (s.planned[q.Key()] || entry.Drained) && !q.IsStream()
+}
+
+// WarnOfUnplanned takes queues that have appeared during the job.
+func (s *Source) WarnOfUnplanned(queues []discover.Queue, warnings *capture.Warnings) {
+	for _, q := range queues {
+		if s.names(q) && !s.Takes(q) {
+			warnings.AddAbout(q, "backup.drain matches the queue, but it appeared after the job began, so it keeps its messages. "+
+				"To drain it, run the job under a new backup_id")
+		}
+	}
 }
 
 // Preview counts the messages that would be removed.
