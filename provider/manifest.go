@@ -60,6 +60,7 @@ type manifestSummary struct {
 	overview
 
 	SegmentChecksums map[string]string `json:"segment_checksums" doc:"The SHA-256 of each segment, by its key in the manifest."`
+	LastStoredAt     *int64            `json:"last_stored_at" doc:"When the broker stored the newest stream entry in the backup, in epoch milliseconds by its own clock. Null if no entry has that time."`
 }
 
 func summarize(m *manifest.Manifest) manifestSummary {
@@ -75,6 +76,9 @@ func summarize(m *manifest.Manifest) manifestSummary {
 	for _, q := range m.Queues {
 		for _, segment := range q.Segments {
 			summary.SegmentChecksums[segment.Key] = segment.Checksum
+			if at := segment.StoredAt; at != nil && (summary.LastStoredAt == nil || at.Last > *summary.LastStoredAt) {
+				summary.LastStoredAt = &at.Last
+			}
 		}
 	}
 	return summary

@@ -59,7 +59,11 @@ func TestRunbookMigration(t *testing.T) {
 	s.outputs("moved_messages", "[62]")
 
 	old.Publish(t, "", "orders", 3, testbed.Numbered(30, 0))
+	old.Publish(t, "", "log", 2, testbed.Numbered(4, 0))
+	s.apply("-var=passes=2").fails("streams have entries that the new cluster lacks", "stream_passes = [2]")
+	s.must(s.Write("streams.auto.tfvars", "stream_passes = [2]\n"))
 	s.apply("-var=passes=2").succeeds()
+	s.outputs("copied_stream_entries", "6")
 	s.outputs("moved_messages", "[62, 3]")
 	s.plan("-var=passes=1").fails("prevent_destroy")
 
@@ -68,7 +72,9 @@ func TestRunbookMigration(t *testing.T) {
 	if got := fmt.Sprint(queues); got != "[{dead quorum} {log stream} {mail quorum} {orders quorum} {urgent quorum}]" {
 		t.Errorf("the new cluster has %s", got)
 	}
-	s.target.ReadStream(t, "log", 4)
+	if got := testbed.Numbers(s.target.ReadStream(t, "log", 6)); !slices.Equal(got, []int{0, 1, 2, 3, 4, 5}) {
+		t.Errorf("the stream has %v", got)
+	}
 	s.target.DrainInOrder(t, "urgent", 10)
 	for queue, count := range map[string]int{"orders": 33, "mail": 22} {
 		old.WaitDepth(t, queue, 0)

@@ -14,6 +14,12 @@ variable "passes" {
   default     = 0
 }
 
+variable "stream_passes" {
+  description = "The later passes whose new stream entries are appended to the new cluster's streams. A pass that finds any asks to be added."
+  type        = set(number)
+  default     = []
+}
+
 variable "vhosts" {
   description = "The virtual hosts to move. Empty means all."
   type        = list(string)
@@ -81,12 +87,13 @@ resource "rabbitmqbackup_restore" "pass" {
   }
 }
 
-# A stream cannot be drained, so streams are copied, in the first pass only.
+# A stream cannot be drained, so streams are copied. A later pass reads only what is new.
 resource "rabbitmqbackup_backup" "streams" {
-  count      = min(var.passes, 1)
+  count      = var.passes
   depends_on = [rabbitmqbackup_restore.definitions]
 
   queues        = { vhosts = var.vhosts, types = ["stream"] }
+  incremental   = true
   require_quiet = true
 }
 
@@ -97,6 +104,42 @@ resource "rabbitmqbackup_restore" "streams" {
   manifest_checksum = rabbitmqbackup_backup.streams[0].manifest_checksum
 
   restore_definitions = false
+}
+
+locals {
+  streams = rabbitmqbackup_backup.streams
+  # The old cluster's own clock tells which entries a pass has not copied yet.
+  copied_until = [for pass in local.streams : coalesce(pass.last_stored_at, 0)]
+  passes_with_stragglers = [
+    for i, pass in local.streams : i + 1
+    if i > 0 && (local.copied_until[i] > local.copied_until[max(i - 1, 0)] || pass.total_messages > local.streams[max(i - 1, 0)].total_messages)
+  ]
+}
+
+resource "rabbitmqbackup_restore" "stream_stragglers" {
+  for_each   = { for pass in var.stream_passes : pass => pass - 1 }
+  depends_on = [rabbitmqbackup_restore.streams]
+
+  backup_id         = local.streams[each.value].id
+  manifest_checksum = local.streams[each.value].manifest_checksum
+
+  restore_definitions = false
+  on_nonempty_queue   = "append"
+  time_field          = "stored_at"
+  time_window_start   = local.copied_until[each.value - 1] + 1
+
+  lifecycle {
+    prevent_destroy = true
+  }
+}
+
+output "copied_stream_entries" {
+  value = sum(concat([0], rabbitmqbackup_restore.streams[*].restored_messages, values(rabbitmqbackup_restore.stream_stragglers)[*].restored_messages))
+
+  precondition {
+    condition     = length(setsubtract(local.passes_with_stragglers, var.stream_passes)) == 0
+    error_message = "The old cluster's streams have entries that the new cluster lacks. To append them, set stream_passes = ${jsonencode(local.passes_with_stragglers)} and apply again."
+  }
 }
 
 output "moved_messages" {
