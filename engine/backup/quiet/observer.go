@@ -154,10 +154,14 @@ func (o observer) describePublishers(ctx context.Context, vhosts []string) (sent
 
 // awaitStatistics returns once the statistics have all that clients did before the call. The collector may be set to
 // sweep rarely, or be behind, so one request is made on a new queue, and its count is the sign.
-func (o observer) awaitStatistics(ctx context.Context, vhost string) error {
-	settledAt := time.Now().Add(sweepInterval)
+func (o observer) awaitStatistics(ctx context.Context, queues []discover.Queue) error {
+	settledAt := time.Now()
+	// A classic queue gives its counts when asked. Any other counts its messages at each tick.
+	if slices.ContainsFunc(queues, func(q discover.Queue) bool { return q.Type != config.Classic }) {
+		settledAt = settledAt.Add(sweepInterval)
+	}
 	if o.hasCounters {
-		if err := o.awaitReport(ctx, vhost); err != nil {
+		if err := o.awaitReport(ctx, queues[0].Vhost); err != nil {
 			return err
 		}
 		if nodes, _ := o.broker.Client.Management.Memory(ctx); len(nodes) != 1 { // A user who may not list the nodes must assume several.

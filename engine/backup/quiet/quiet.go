@@ -138,7 +138,7 @@ func (w *Watch) lookSettled(ctx context.Context) (map[string]sample, error) {
 		return nil, nil
 	}
 	w.log.Info("waiting for the broker's statistics, to see that the queues are quiet")
-	if err := w.observer.awaitStatistics(ctx, w.queues[0].Vhost); err != nil {
+	if err := w.observer.awaitStatistics(ctx, w.queues); err != nil {
 		return nil, unproven(err)
 	}
 	settled := w.observer
