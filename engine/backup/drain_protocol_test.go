@@ -1,14 +1,18 @@
 package backup_test
 
 import (
+	"fmt"
+	"net/http"
 	"slices"
 	"testing"
+	"time"
 
 	amqp10 "github.com/Azure/go-amqp"
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp10/amqp10test"
+	"terraform-provider-rabbitmqbackup/engine/broker/stream/streamtest"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	codec "terraform-provider-rabbitmqbackup/engine/message/amqp10"
@@ -74,6 +78,140 @@ func TestADrainKeepsEachMessageInTheProtocolThatHasItWhole(t *testing.T) {
 			f.WaitDepth(t, entry.Name, 0)
 		}
 	}))
+}
+
+// fillMixed has every tenth message published over AMQP 1.0, with something that only that protocol shows.
+// The others have a table, which only AMQP 0-9-1 shows, and values that look as if they came from AMQP 1.0.
+func (f *fixture) fillMixed(t *testing.T, queue string) (native map[int]*amqp10.Message, count int) {
+	t.Helper()
+	native = map[int]*amqp10.Message{}
+	publisher := amqp10test.Connect(t, f.VHost)
+	defer publisher.Close()
+	for _, m := range []*amqp10.Message{
+		{Properties: &amqp10.MessageProperties{Subject: new("subject"), MessageID: "id"}, ApplicationProperties: map[string]any{"z": int32(1), "a": "text"}},
+		{Properties: &amqp10.MessageProperties{CorrelationID: uint64(8)}},
+		{Properties: &amqp10.MessageProperties{CreationTime: new(time.UnixMilli(1_700_000_000_123))}},
+		{ApplicationProperties: map[string]any{"symbol": amqp10.Symbol("s")}},
+		{ApplicationProperties: map[string]any{"binary": []byte("b")}},
+		{Footer: amqp10.Annotations{"x-signature": "s"}},
+	} {
+		f.Publish(t, "", queue, 9, func(n int) amqp.Publishing {
+			headers := []amqp.Table{{"table": amqp.Table{"k": "v"}}, {"bytes": []byte("b")}, {"x-death": []any{amqp.Table{"count": int64(1)}}}}[n%3]
+			return amqp.Publishing{Body: testbed.Body(count+n, 0), Headers: headers, MessageId: "urn:uuid:00000000-0000-0000-0000-000000000001"}
+		})
+		m.Header, m.Data = &amqp10.MessageHeader{Durable: true, Priority: 4}, [][]byte{testbed.Body(count+9, 0)}
+		publisher.Send(t, amqp10test.Queue(queue), m)
+		sent := new(amqp10.Message) // The client decodes a symbol as a string.
+		must(t, sent.UnmarshalBinary(streamtest.Encode(t, m)))
+		native[count+9], count = sent, count+10
+	}
+	return native, count
+}
+
+func TestADrainOfAQueueOfBothProtocolsHasEveryMessageWhole(t *testing.T) {
+	t.Parallel()
+	testbed.EveryVersion4(t, onQueueTypes(func(t *testing.T, f *fixture, queueType string) {
+		f.Declare(t, "q", queueType, nil)
+		native, count := f.fillMixed(t, "q")
+		testbed.Eventually(t, func() error { return f.lacksSignsOfAMQP10(t) })
+		f.backUp(t) // A quorum queue that has had its messages back is looked at too.
+		f.drains("q")
+		f.job.Backup.PrefetchCount = 0
+
+		m := f.backUp(t)
+
+		var position int
+		f.eachRecord(t, m, "q", func(record *message.Message) {
+			if sent := native[position]; sent == nil {
+				if record.Kind != message.FromQueue || testbed.Number(record.Body) != position {
+					t.Errorf("message %d is stored as %+v", position, record)
+				}
+			} else {
+				var stored amqp10.Message
+				must(t, stored.UnmarshalBinary(record.Body))
+				amqp10test.WantSame(t, []*amqp10.Message{&stored}, []*amqp10.Message{sent}, "x-exchange", "x-routing-key")
+			}
+			position++
+		})
+		if entry := entryOf(t, m, "q"); m.Status != manifest.Complete || position != count || entry.Protocol != manifest.OverAMQP10 {
+			t.Errorf("the backup is %s, with %+v", m.Status, entry)
+		}
+		f.WaitDepth(t, "q", 0)
+	}))
+}
+
+// lacksSignsOfAMQP10 fails while the broker still lists a publisher that has gone.
+func (f *fixture) lacksSignsOfAMQP10(t *testing.T) error {
+	t.Helper()
+	for _, q := range f.plan(t).Queues {
+		if q.Protocol == manifest.OverAMQP10 {
+			return fmt.Errorf("%q would be read over AMQP 1.0", q.Name)
+		}
+	}
+	return nil
+}
+
+func TestADrainThatConvertedAMessageBeyondItsFirstWindowIsPartial(t *testing.T) {
+	t.Parallel()
+	testbed.EveryVersion4(t, onQueueTypes(func(t *testing.T, f *fixture, queueType string) {
+		const depth = 2 * drainWindow
+		f.drains("*")
+		for _, queue := range []string{"mixed", "plain"} {
+			f.Declare(t, queue, queueType, nil)
+			f.Publish(t, "", queue, depth-1, func(n int) amqp.Publishing {
+				return amqp.Publishing{Body: testbed.Body(n, 0), DeliveryMode: amqp.Persistent, AppId: "app", Headers: amqp.Table{"k": "v"}}
+			})
+		}
+		f.Publish(t, "", "plain", 1, testbed.Numbered(depth-1, 0))
+		amqp10test.Send(t, f.VHost, amqp10test.Queue("mixed"), amqp10test.Numbered(depth-1, 1)...)
+		testbed.Eventually(t, func() error {
+			var queues []struct {
+				Messages   int
+				Persistent int `json:"messages_persistent"`
+			}
+			f.Broker.API(t, http.MethodGet, testbed.Path("queues", f.Name), nil, &queues)
+			if fmt.Sprint(queues) != fmt.Sprintf("[{%d %[1]d} {%[1]d %[1]d}]", depth) {
+				return fmt.Errorf("the statistics have %v", queues)
+			}
+			return f.lacksSignsOfAMQP10(t)
+		})
+
+		m := f.backUp(t)
+
+		f.wantDrained(t, m, "plain", depth)
+		wantSequence(t, "the backup", f.stored(t, m, "mixed"), sequence(depth))
+		// From 4.3 a quorum queue counts the properties of every message.
+		if queueType == testbed.Classic || !returnsAreFree(f.Broker) {
+			wantShort(t, m, "mixed", reason.QueueConverted)
+		}
+	}))
+}
+
+func TestADrainGivesNoMessageBackOnItsLastDelivery(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, testbed.Source(t))
+	f.drains("*")
+	const depth, limit = 5, 4
+	for queue, isUsed := range map[string]func(int) bool{"first": func(n int) bool { return n == 0 }, "all": func(int) bool { return true }} {
+		f.Declare(t, queue, testbed.Quorum, amqp.Table{"x-delivery-limit": limit})
+		f.Fill(t, queue, depth)
+		f.useDeliveries(t, queue, depth, limit, isUsed)
+	}
+	f.Declare(t, "decimal", testbed.Quorum, nil)
+	f.Publish(t, "", "decimal", depth, func(n int) amqp.Publishing {
+		return amqp.Publishing{Body: testbed.Body(n, 0), Headers: []amqp.Table{nil, {"price": amqp.Decimal{Scale: 2, Value: 1}}}[n/3]}
+	})
+
+	m := f.backUp(t)
+
+	// A decimal aborts the look over AMQP 1.0.
+	f.wantDrained(t, m, "decimal", depth)
+	for _, queue := range []string{"first", "all"} {
+		if entry := entryOf(t, m, queue); entry.Status != manifest.Captured || entry.MessageCount != depth {
+			t.Errorf("got %+v", entry)
+		}
+		f.WaitDepth(t, queue, 0)
+	}
 }
 
 func TestADrainRefusesAnAutoDeleteQueueThatIsFedOverAMQP10(t *testing.T) {

@@ -348,10 +348,9 @@ func fillBacklog(t *testing.T, b *testbed.Broker) *fixture {
 	return f
 }
 
-// wantDrainInAlarm takes the fixture of fillBacklog while a memory alarm is in force.
+// wantDrainInAlarm takes the fixture of fillBacklog while an alarm is in force.
 func wantDrainInAlarm(t *testing.T, f *fixture) {
 	t.Helper()
-	wantWords(t, f.plan(t).Queues[0].Reason, "backup.drain")
 	f.drains("*")
 	f.job.Backup.PrefetchCount = 0
 	m := f.backUp(t)

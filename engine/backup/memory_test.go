@@ -151,7 +151,7 @@ func testBackupInAlarm(t *testing.T, node *testbed.Node) {
 	f.Fill(t, "last", 3)
 	f.useDeliveries(t, "last", 3, 4, func(number int) bool { return number == 2 })
 
-	backlog := fillBacklog(t, node.Broker)
+	backlog, diskBacklog := fillBacklog(t, node.Broker), fillBacklog(t, node.Broker)
 
 	f.job.Source.Queues.Include = []string{"deep"}
 	alarmReported := f.watchAlarmReports(t)
@@ -177,6 +177,7 @@ func testBackupInAlarm(t *testing.T, node *testbed.Node) {
 	// No message could be put back now, so a queue with a delivery limit is left alone.
 	f.job.Source.Queues.Include, f.onEvent = []string{"last"}, nil
 	wantUnread(t, f.backUp(t), "last", "an alarm blocks publishers")
+	wantWords(t, backlog.plan(t).Queues[0].Reason, "backup.drain")
 	wantDrainInAlarm(t, backlog)
 
 	// If the alarm begins during the read, a last delivery waits for it to clear.
@@ -187,6 +188,23 @@ func testBackupInAlarm(t *testing.T, node *testbed.Node) {
 	must(t, node.SetMemoryAlarm(t.Context(), false))
 	f.wantCaptured(t, finish(), "last", 3)
 	f.wantAllOf(t, "last", 3)
+
+	setDiskAlarm(t, node, true)
+	wantDrainInAlarm(t, diskBacklog)
+	setDiskAlarm(t, node, false)
+}
+
+// setDiskAlarm moves the limit of free space, and waits for the alarm to follow.
+func setDiskAlarm(t *testing.T, node *testbed.Node, on bool) {
+	t.Helper()
+	_, err := node.Ctl(t.Context(), "set_disk_free_limit", map[bool]string{true: "1000000GB", false: "1MB"}[on])
+	must(t, err)
+	testbed.Eventually(t, func() error {
+		if err := node.Call(t.Context(), http.MethodGet, testbed.Path("health", "checks", "alarms"), nil, nil); (err != nil) != on {
+			return errors.Join(fmt.Errorf("the disk alarm is not %t", on), err)
+		}
+		return nil
+	})
 }
 
 // watchAlarmReports returns a channel that gets a value when the management API has told the job of an alarm.

@@ -10,7 +10,9 @@ type Drain struct {
 	// Depth and Consumers are what the queue had at the start.
 	Depth     int64 `json:"depth"`
 	Consumers int   `json:"consumers,omitempty"`
-	// Protocol is the one in use. It is empty until the first message has shown which is needed.
+	// Bytes is the size of those messages by the broker's count, or 0 if the drain cannot be checked against it.
+	Bytes int64 `json:"bytes,omitempty"`
+	// Protocol is the one in use. It is empty until the first messages have shown which is needed.
 	Protocol Protocol `json:"protocol,omitempty"`
 	// Returns is the highest delivery count that a message can have if the drain is cut off now.
 	Returns int64 `json:"returns,omitempty"`

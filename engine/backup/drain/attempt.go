@@ -40,7 +40,7 @@ func (s *Source) attempt(ctx context.Context, conn *amqp091.Conn, task capture.T
 	if !begun {
 		entry = facts.Listed.NewEntry(manifest.Truncated, draining)
 		entry.Protocol, entry.Drained = manifest.OverAMQP, true
-		entry.Drain = &manifest.Drain{Depth: facts.State.Ready, Consumers: facts.State.Consumers, Protocol: firstProtocol(facts.Facts)}
+		entry.Drain = &manifest.Drain{Depth: facts.State.Ready, Consumers: facts.State.Consumers, Bytes: bytesToCome(facts), Protocol: firstProtocol(facts.Facts)}
 	}
 	var short reason.Reason
 	if facts.State.Ready > 0 {
@@ -48,7 +48,7 @@ func (s *Source) attempt(ctx context.Context, conn *amqp091.Conn, task capture.T
 			return record, err
 		}
 	}
-	record.Queue = conclude(entry, short)
+	record.Queue = conclude(entry, cmp.Or(short, checkBytes(entry)))
 	if err := s.account(ctx, conn, facts, &record); err != nil {
 		return record, err
 	}
@@ -99,6 +99,12 @@ func (s *Source) move(ctx context.Context, conn *amqp091.Conn, task capture.Task
 	// This write also shows that storage works, before any delivery is used.
 	progress := *entry.Drain
 	progress.InFlight, progress.Attempts, progress.Returns = tracker.InFlight(0, false), progress.Attempts+1, facts.Usage.Returns+1
+	windows := newSizer(facts.Facts, s.settings.Backup, free, s.active.Load)
+	if progress.Protocol == undecided && mayLook(facts.Facts, windows) {
+		progress.Returns++
+	} else {
+		progress.Protocol = cmp.Or(progress.Protocol, manifest.OverAMQP)
+	}
 	entry.Drain = &progress
 	if err := s.backup.commit(ctx, entry); err != nil {
 		return entry, short, err
@@ -109,8 +115,7 @@ func (s *Source) move(ctx context.Context, conn *amqp091.Conn, task capture.Task
 	began := time.Now()
 	transfer := &transfer{
 		queue: task.Queue, facts: facts.Facts, method: method, protocol: progress.Protocol, outageTimeout: s.settings.OutageTimeout,
-		backup: s.backup, tracker: tracker, entry: entry,
-		sizer: newSizer(facts.Facts, s.settings.Backup, free, s.active.Load),
+		backup: s.backup, tracker: tracker, entry: entry, sizer: windows,
 	}
 	short, err = transfer.run(ctx, conn, task.Draft)
 	if transfer.entry.HoldMillis += time.Since(began).Milliseconds(); errors.Is(err, errOtherProtocol) {

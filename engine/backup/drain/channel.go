@@ -126,9 +126,14 @@ func (c *channel) awaitRemoval(ctx context.Context) error {
 	if c.facts.Queue.Type != config.Quorum {
 		return nil
 	}
+	return awaitConsumers(ctx, c.conn, c.facts)
+}
+
+// awaitConsumers waits until the queue has no more consumers than it had before the drain's own.
+func awaitConsumers(ctx context.Context, conn *amqp091.Conn, before safety.Facts) error {
 	_, err := wait.Backoff(ctx, removalTimeout, time.Millisecond, pollInterval, func() (bool, error) {
-		state, err := c.conn.Depth(ctx, c.facts.Queue.Name)
-		return state.Consumers <= c.facts.State.Consumers, err
+		state, err := conn.Depth(ctx, before.Queue.Name)
+		return state.Consumers <= before.State.Consumers, err
 	})
 	return err
 }

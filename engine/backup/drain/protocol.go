@@ -1,50 +1,116 @@
 package drain
 
 import (
+	"context"
 	"errors"
+	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp10"
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
-	codec "terraform-provider-rabbitmqbackup/engine/message/amqp10"
 )
 
 // errOtherProtocol ends an attempt that has found the queue's messages to be whole only over the other protocol.
 var errOtherProtocol = errors.New("the queue needs the other protocol")
 
-// undecided is the protocol of a drain that looks at the queue's first message over AMQP 1.0. Only
-// there does a message show that it has parts which AMQP 0-9-1 would drop without a trace.
+// undecided is the protocol of a drain that first looks at one window of messages over AMQP 1.0.
+// Only there does a message show that it has parts which AMQP 0-9-1 would drop without a trace.
 const undecided manifest.Protocol = ""
 
-// firstProtocol looks at a message only where returning it costs neither the queue's order nor a delivery that the drain may need.
 func firstProtocol(facts safety.Facts) manifest.Protocol {
-	const spareDeliveries = 3
-	switch q := facts.Queue; {
-	case facts.AMQP10 && !q.AutoDelete:
-		return manifest.OverAMQP10
-	case !facts.Version.SpeaksAMQP10(), q.AutoDelete, q.Limited && q.DeliveryLimit < spareDeliveries,
-		q.Type == config.Quorum && (facts.Usage.Returns > 0 || q.DelayedRetry != ""):
+	switch {
+	case facts.Queue.AutoDelete, !facts.Version.SpeaksAMQP10():
 		return manifest.OverAMQP
+	case facts.AMQP10:
+		return manifest.OverAMQP10
 	default:
 		return undecided
 	}
 }
 
-// needsAMQP10 ignores types that would change, which a message that was published over AMQP 0-9-1 can show too.
-func needsAMQP10(sections []byte) bool {
-	converted := codec.ToAMQP091(sections)
-	properties, _ := content.Parse(converted.Properties)
-	return converted.Lost&^codec.LostTypes != 0 || codec.WasConverted(&properties)
+// mayLook reports whether returning a window costs neither the queue's order nor a delivery that the drain may need.
+// A quorum queue puts returned messages behind those that were returned earlier, unless all come back together.
+func mayLook(facts safety.Facts, windows *sizer) bool {
+	const spareDeliveries = 3
+	q := facts.Queue
+	return q.Type != config.Quorum || q.DelayedRetry == "" && (!q.Limited || q.DeliveryLimit-facts.Usage.Returns >= spareDeliveries) &&
+		(facts.Usage.Returns == 0 || windows.fits(facts.State.Ready))
 }
 
-// failedToConvert reports whether the broker ended the transfer because a message has no form in its protocol.
-func (t *transfer) failedToConvert(err error) bool {
-	if t.protocol == undecided {
-		return errors.Is(err, broker.ErrAborted) && t.in.progress().delivered == 0
+// chooseProtocol returns the link if the drain goes on over it. Otherwise the messages are back in the queue.
+func (t *transfer) chooseProtocol(ctx context.Context, conn *amqp091.Conn) (consumer, error) {
+	l, err := openLink(ctx, conn, t.facts, t.in)
+	if err != nil {
+		// Unless the queue is out of reach altogether, something in between lets only AMQP 0-9-1 through.
+		t.protocol = manifest.OverAMQP
+		_, err = conn.Inspect(ctx, t.queue.Name)
+		return nil, err
 	}
+	wanted := remaining(t.entry)
+	held, err := t.look(ctx, l, min(wanted, t.facts.State.Ready))
+	head := newHead(held, int64(len(held)) >= wanted)
+	// The same messages make the first window, so that a quorum queue would take them back together.
+	t.sizer.startWith(int64(len(held)))
+	isLast := func(d *amqp10.Delivery) bool { return t.in.isLastDelivery(t.failures(d)) }
+	switch {
+	case errors.Is(err, broker.ErrAborted): // A decimal header has no form in AMQP 1.0.
+		l.abandon()
+		err = awaitConsumers(ctx, conn, t.facts)
+	case err != nil:
+		l.abandon()
+	case head.needsLink(t.facts.State.Consumers > 0), len(held) > 1 && slices.ContainsFunc(held, isLast):
+		t.protocol = manifest.OverAMQP10
+		return l, nil
+	case len(held) == 1 && isLast(held[0]):
+		t.in.takesOne = true
+		return l, nil
+	default:
+		err = l.finish(ctx)
+	}
+	if t.protocol, t.in.head = manifest.OverAMQP, head; head.isAll {
+		progress := *t.entry.Drain
+		progress.Bytes = 0 // An AMQP 1.0 message that was seen to lose nothing is no shortfall.
+		t.entry.Drain = &progress
+	}
+	return nil, err
+}
+
+// look has the link hold one window, which grows as the messages show their size.
+func (t *transfer) look(ctx context.Context, l *link, wanted int64) (held []*amqp10.Delivery, err error) {
+	if held, err = l.hold(ctx, 1); err != nil || len(held) == 0 {
+		return held, err
+	}
+	// A quorum queue delivers returned messages first. If an application has returned
+	// this one, the next may be on its last delivery, and could not be given back.
+	if t.facts.Queue.Type == config.Quorum && held[0].Redelivered(config.Quorum) {
+		if !t.sizer.fits(t.facts.State.Ready) || t.facts.Queue.Limited && t.failures(held[0]) > t.facts.Usage.Returns {
+			return held, nil
+		}
+		return l.hold(ctx, wanted-1)
+	}
+	for before := 0; err == nil && len(held) > before; {
+		var size int64
+		for _, d := range held {
+			size += int64(len(d.Body))
+		}
+		before = len(held)
+		t.sizer.observe(int64(before), size)
+		held, err = l.hold(ctx, min(t.sizer.allowed(), wanted)-int64(before))
+	}
+	return held, err
+}
+
+func (t *transfer) failures(d *amqp10.Delivery) int64 {
+	count, _ := d.Counter(content.DeliveryCountHeader)
+	return t.in.countedFailures(count, d.Redelivered(t.facts.Queue.Type))
+}
+
+// failedToConvert reports whether the broker ended the transfer because a message has no form in AMQP 0-9-1.
+func (t *transfer) failedToConvert(err error) bool {
 	return t.protocol == manifest.OverAMQP && t.facts.Version.SpeaksAMQP10() && amqp091.IsConversionFailure(err)
 }
 
@@ -55,6 +121,9 @@ func (t *transfer) switchProtocol() {
 		progress.Protocol = manifest.OverAMQP10
 	}
 	progress.InFlight, progress.Attempts = nil, max(0, progress.Attempts-1)
+	if t.in.takesOne && len(t.unconfirmed) == 0 {
+		progress.Returns = t.facts.Usage.Returns // The one message is removed, and no other was delivered.
+	}
 	t.entry.Drain = &progress
 	t.entry.MaybeTwice += t.tracker.Expected()
 	for _, batch := range t.unconfirmed {

@@ -1,10 +1,10 @@
 package drain
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
-	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/archive/segment"
 	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/backup/redelivery"
@@ -23,15 +23,18 @@ import (
 // receiver counts deliveries, and writes those that are not stored yet. They arrive on the
 // connection's goroutine, so nothing here waits for the broker or for storage.
 type receiver struct {
-	queue    broker.Queue
-	version  broker.Version
-	protocol manifest.Protocol
-	method   safety.Method
-	tracker  *redelivery.Tracker
-	writer   *segment.Writer
-	meter    *event.Meter
+	queue   broker.Queue
+	version broker.Version
+	method  safety.Method
+	tracker *redelivery.Tracker
+	writer  *segment.Writer
+	meter   *event.Meter
 	// wake is sent when the answers reach wakeAfter.
 	wake wait.Signal
+	// head is nil unless the first window was seen over AMQP 1.0, and returned.
+	head *head
+	// takesOne means that only the first message is taken over AMQP 1.0, because it could not be returned.
+	takesOne bool
 
 	mu        sync.Mutex
 	state     progress
@@ -48,6 +51,8 @@ type progress struct {
 	// redelivered is the flag of the newest delivery.
 	redelivered bool
 	sawPriority bool
+	// sawAMQP10 means that a record is in that encoding.
+	sawAMQP10 bool
 	// otherProtocol means that a message needs it, and that no later one is taken.
 	otherProtocol bool
 	// returns is the highest delivery count in the open window.
@@ -61,6 +66,8 @@ func (p progress) answers() uint64 { return p.delivered + p.emptyGets }
 // arrival is a delivery over either protocol.
 type arrival struct {
 	*message.Message
+	// original is stored in place of the delivery, unless it is nil.
+	original *message.Message
 
 	tag                      uint64
 	redelivered, prioritized bool
@@ -73,15 +80,17 @@ type arrival struct {
 
 func (r *receiver) onDelivery(d *amqp091.Delivery) {
 	properties, _ := content.Parse(d.Properties)
-	a := arrival{Message: &d.Message, tag: d.Tag, redelivered: d.Redelivered, needsOtherProtocol: r.version.SpeaksAMQP10() && codec.WasConverted(&properties)}
+	a := arrival{Message: &d.Message, tag: d.Tag, redelivered: d.Redelivered}
+	if a.original, a.needsOtherProtocol = r.head.original(d.Tag, &d.Message); a.original == nil {
+		a.needsOtherProtocol = a.needsOtherProtocol || r.version.SpeaksAMQP10() && codec.WasConverted(&properties)
+	}
 	a.priority, a.prioritized = properties.Octet(content.Priority)
 	a.failures, _ = properties.Counter(content.DeliveryCountHeader)
 	r.take(a)
 }
 
 func (r *receiver) onTransfer(d *amqp10.Delivery) {
-	a := arrival{Message: &d.Message, tag: d.Tag, redelivered: d.Redelivered(r.queue.Type)}
-	a.needsOtherProtocol = r.protocol == undecided && d.Tag == 1 && !needsAMQP10(d.Body)
+	a := arrival{Message: &d.Message, tag: d.Tag, redelivered: d.Redelivered(r.queue.Type), needsOtherProtocol: r.takesOne}
 	a.priority, a.prioritized = d.Priority()
 	a.failures, _ = d.Counter(content.DeliveryCountHeader)
 	r.take(a)
@@ -94,10 +103,8 @@ func (r *receiver) take(d arrival) {
 	if r.closed || p.otherProtocol {
 		return
 	}
-	if r.queue.Type != config.Quorum || !d.redelivered {
-		d.failures = 0 // Any count in the message comes from its publisher.
-	}
-	isLast := r.queue.Limited && d.failures >= r.queue.DeliveryLimit
+	d.failures = r.countedFailures(d.failures, d.redelivered)
+	isLast := r.isLastDelivery(d.failures)
 	if p.otherProtocol = d.needsOtherProtocol; p.otherProtocol {
 		r.wake.Send()
 		if !isLast {
@@ -113,10 +120,24 @@ func (r *receiver) take(d arrival) {
 	r.meter.Add(len(d.Body))
 	if stored := r.tracker.Add(d.Message, d.redelivered); !stored {
 		// After a failure no segment has this record, so its batch is never committed.
-		_ = r.writer.Append(capture.QueueMessage(d.Message, time.Now().UnixMilli()))
+		record := capture.QueueMessage(cmp.Or(d.original, d.Message), time.Now().UnixMilli())
+		_ = r.writer.Append(record)
 		p.appended++
+		p.sawAMQP10 = p.sawAMQP10 || record.Kind == message.FromAMQP10
 	}
 	r.wakeIfDue()
+}
+
+// countedFailures ignores a count that comes from the message's publisher.
+func (r *receiver) countedFailures(count int64, redelivered bool) int64 {
+	if r.queue.Type != config.Quorum || !redelivered {
+		return 0
+	}
+	return count
+}
+
+func (r *receiver) isLastDelivery(failures int64) bool {
+	return r.queue.Limited && failures >= r.queue.DeliveryLimit
 }
 
 func (r *receiver) onGetEmpty() {

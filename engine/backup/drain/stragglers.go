@@ -22,7 +22,9 @@ func (s *Source) withStragglers(entry manifest.Queue, facts safety.Facts) manife
 	}
 	facts.AMQP10 = facts.AMQP10 || entry.Protocol == manifest.OverAMQP10
 	progress := *cmp.Or(entry.Drain, &manifest.Drain{Protocol: firstProtocol(facts)})
-	progress.Depth = entry.RecordCount() - entry.MaybeTwice + facts.State.Ready
+	if depth := entry.RecordCount() - entry.MaybeTwice + facts.State.Ready; depth != progress.Depth {
+		progress.Depth, progress.Bytes = depth, 0
+	}
 	entry.Drain = &progress
 	entry.Conclude(manifest.Truncated, draining)
 	return entry

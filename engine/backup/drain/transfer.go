@@ -70,13 +70,13 @@ func (t *transfer) run(stop context.Context, conn *amqp091.Conn, draft *archive.
 	writer := draft.NewQueueWriter(ctx, t.queue.Vhost, t.queue.Name, segment.WriterOptions{FirstSequence: first, OnStored: t.batches.addSegment, Retry: t.persist})
 	defer writer.Abort()
 	t.in = &receiver{
-		queue: t.facts.Queue.Queue, version: t.facts.Version, protocol: t.protocol, method: t.method, tracker: t.tracker,
+		queue: t.facts.Queue.Queue, version: t.facts.Version, method: t.method, tracker: t.tracker,
 		writer: writer, meter: t.queue.Events.Meter(event.Read), wake: wait.NewSignal(),
 	}
+	defer context.AfterFunc(stop, func() { end(t.awaitStop(ctx, stop)) })()
 	if err := t.open(ctx, conn); err != nil {
 		return short, err
 	}
-	defer context.AfterFunc(stop, func() { end(t.awaitStop(ctx, stop)) })()
 
 	left := remaining(t.entry)
 	var commitErr error
@@ -107,19 +107,17 @@ func (t *transfer) run(stop context.Context, conn *amqp091.Conn, draft *archive.
 }
 
 func (t *transfer) open(ctx context.Context, conn *amqp091.Conn) (err error) {
+	if t.protocol == undecided {
+		if t.channel, err = t.chooseProtocol(ctx, conn); err != nil || t.channel != nil {
+			return err
+		}
+	}
 	if t.protocol == manifest.OverAMQP {
 		t.channel, err = openChannel(ctx, conn, t.facts, t.method, t.in)
-		return err
+	} else {
+		t.channel, err = openLink(ctx, conn, t.facts, t.in)
 	}
-	if t.channel, err = openLink(ctx, conn, t.facts, t.in); t.protocol != undecided {
-		return err
-	}
-	if t.sizer.startWithOne(); err != nil {
-		// Unless the queue is out of reach altogether, something in between lets only AMQP 0-9-1 through.
-		_, err = conn.Inspect(ctx, t.queue.Name)
-		return cmp.Or(err, errOtherProtocol)
-	}
-	return nil
+	return err
 }
 
 // awaitStop returns the cause of the stop, once there has been time to store the messages in flight.
@@ -184,7 +182,7 @@ func (t *transfer) commit(ctx context.Context, b batch, segments []manifest.Segm
 	if t.failedToConvert(cmp.Or(t.channel.Err(), b.cutOff)) && !t.holdsLastDelivery() {
 		return errOtherProtocol // The batch is back in the queue, and will be stored whole.
 	}
-	if t.protocol != manifest.OverAMQP {
+	if t.in.progress().sawAMQP10 {
 		t.entry.Protocol = manifest.OverAMQP10
 	}
 	inFlight := t.tracker.InFlight(b.through, b.last)

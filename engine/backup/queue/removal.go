@@ -42,6 +42,9 @@ func (s *Source) InspectForRemoval(ctx context.Context, conn *amqp091.Conn, q di
 	if err != nil {
 		return Inspection{}, err
 	}
+	if facts.stats.Messages == nil && facts.State.Ready > 0 && !dryRun { // A drain checks the queue's bytes, at any depth.
+		facts.addStats(inspector.catalog.Stats(ctx, q.Vhost, q.Name))
+	}
 	facts.AMQP10 = s.protocols.WantsAMQP10(ctx, q)
 	return Inspection{Facts: facts.Facts, Listed: a.queue, Stats: facts.stats, Unacknowledged: facts.unacknowledged()}, nil
 }

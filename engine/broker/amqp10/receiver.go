@@ -1,6 +1,7 @@
 package amqp10
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"sync/atomic"
@@ -29,6 +30,18 @@ type Delivery struct {
 
 	// Tag counts the receiver's deliveries from 1.
 	Tag uint64
+}
+
+// Clone returns a copy that outlives the callback.
+func (d *Delivery) Clone() *Delivery {
+	clone := new(Delivery)
+	clone.set(bytes.Clone(d.Body), d.Tag)
+	return clone
+}
+
+func (d *Delivery) set(sections []byte, tag uint64) {
+	*d = Delivery{Message: message.Message{Kind: message.FromAMQP10, Body: sections}, Queued: codec.ParseQueued(sections), Tag: tag}
+	d.Exchange, d.RoutingKey = d.Route()
 }
 
 // Redelivered reports whether the queue may have delivered the message before. A dead-lettered
@@ -140,10 +153,8 @@ func (r *Receiver) onTransfer(f *frame) error {
 		}
 		sections, r.parts = r.parts, r.parts[:0]
 	}
-	d := &r.delivery
-	*d = Delivery{Message: message.Message{Kind: message.FromAMQP10, Body: sections}, Queued: codec.ParseQueued(sections), Tag: r.received.Add(1)}
-	d.Exchange, d.RoutingKey = d.Route()
-	r.onDelivery(d)
+	r.delivery.set(sections, r.received.Add(1))
+	r.onDelivery(&r.delivery)
 	return nil
 }
 

@@ -103,6 +103,8 @@ type QueueStats struct {
 	Ready          int64  `json:"messages_ready"`
 	ReadyBytes     int64  `json:"message_bytes_ready"`
 	Unacknowledged int64  `json:"messages_unacknowledged"`
+	// Persistent is collected together with ReadyBytes. The other counts can be from another moment.
+	Persistent int64 `json:"messages_persistent"`
 	// Delayed are waiting for a retry, from 4.3. No reader is given them.
 	Delayed int64 `json:"messages_delayed"`
 	// LiveConsumers leaves out those whose node is lost.
