@@ -139,3 +139,15 @@ func TestTheExamplesInTheDocsAreValid(t *testing.T) {
 	s.must(err)
 	s.MustRun(t, "fmt", "-check", "-recursive", formatted)
 }
+
+func TestRunbookShardedBackup(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, terraform)
+	for _, queue := range []string{"orders", "mail", "audit", "refunds"} {
+		s.fill(queue, testbed.Classic, 5)
+	}
+	s.useRunbook("sharded-backup")
+	s.apply("-var=date=2027-01-01", "-var=shards=3", fmt.Sprintf("-var=vhosts=[%q]", s.source.Name)).succeeds()
+	s.stores("sharded-2027-01-01-0", "sharded-2027-01-01-1", "sharded-2027-01-01-2")
+	s.outputs("messages", "20")
+}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -69,7 +68,10 @@ func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, backup
 	}
 	s := &sources{
 		warnings: &capture.Warnings{Log: observer.Log(), AcceptedQueues: job.Backup.AllowPartialQueues},
-		settings: capture.Settings{Backup: job.Backup, MinMessages: job.Source.Queues.MinMessages, OutageTimeout: cmp.Or(options.OutageTimeout, time.Minute)},
+		settings: capture.Settings{
+			Backup: job.Backup, MinMessages: job.Source.Queues.MinMessages, Shards: job.Source.Queues.Shard.Count(),
+			OutageTimeout: cmp.Or(options.OutageTimeout, time.Minute),
+		},
 	}
 	if s.broker, err = discover.Connect(ctx, job.Source, observer, s.warnings.Note); err != nil {
 		return nil, nil, err
@@ -78,7 +80,7 @@ func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, backup
 	store := backups.Store()
 	s.series = catalog.NewSeries(backups, catalog.SeriesOf(s.broker.Cluster, job))
 	earlier := catalog.NewReusableQueues(s.series)
-	s.locks = queue.NewLocks(s.broker, store, observer.Log())
+	s.locks = queue.NewLocks(s.broker, job.Source.Queues.Shard, store, observer.Log())
 	if s.protocols, err = discover.NewProtocols(s.broker, job.Backup.AMQP10Queues, earlier, observer.Log(), s.warnings.Add); err == nil {
 		selected, err = s.finder.Find(ctx, cycle.HasRunBefore || drained.HasBegun())
 	}
@@ -95,9 +97,9 @@ func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, backup
 		s.broker.Close()
 		return nil, nil, err
 	}
-	s.warnOfUnmatched("force_queues", job.Backup.ForceQueues, selected)
-	s.warnOfUnmatched("amqp10_queues", job.Backup.AMQP10Queues, selected)
-	s.warnOfUnmatched("allow_partial_queues", job.Backup.AllowPartialQueues, selected)
+	s.warnOfUnmatched("force_queues", job.Backup.ForceQueues)
+	s.warnOfUnmatched("amqp10_queues", job.Backup.AMQP10Queues)
+	s.warnOfUnmatched("allow_partial_queues", job.Backup.AllowPartialQueues)
 	if s.started = time.Now(); cycle.Running != nil {
 		s.started = time.UnixMilli(cycle.Running.Manifest.CreatedAt)
 	}
@@ -108,9 +110,9 @@ func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, backup
 	return s, selected, nil
 }
 
-func (s *sources) warnOfUnmatched(setting string, patterns []string, selected []discover.Queue) {
+func (s *sources) warnOfUnmatched(setting string, patterns []string) {
 	for _, pattern := range patterns {
-		if !slices.ContainsFunc(selected, func(q discover.Queue) bool { return config.MatchAny([]string{pattern}, q.Name) }) {
+		if !s.finder.HasFound(pattern) {
 			s.warnings.Add(fmt.Sprintf("backup.%s: %q matches no selected queue. Correct the pattern or remove it", setting, pattern))
 		}
 	}

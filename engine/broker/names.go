@@ -11,7 +11,7 @@ import (
 // OwnPrefix starts the name of every queue and exchange that this tool declares for itself.
 const OwnPrefix = "rabbitmq-backup."
 
-// LockQueue is the exclusive queue whose owner may read a virtual host.
+// LockQueue is the queue whose owner may read a virtual host. It starts the names of the other lock queues too.
 const LockQueue = OwnPrefix + "lock"
 
 // LedgerExchange keeps a short note for a queue, as the routing key of a binding

@@ -26,6 +26,7 @@ type Selection struct {
 	Vhosts      []string    `json:"vhosts,omitempty"       doc:"Virtual hosts to include."`
 	Types       []QueueType `json:"types,omitempty"        doc:"Queue types to include: classic, quorum, stream."`
 	MinMessages int64       `json:"min_messages,omitempty" doc:"Leave out queues with fewer messages than this."`
+	Shard       Shard       `json:"shard,omitempty"        doc:"One stable part of these queues, counted from 0: 2/8 is the third of eight."`
 }
 
 // QueueRef names a queue that a selection could pick.
@@ -38,7 +39,8 @@ type QueueRef struct {
 func (s Selection) Matches(vhost, name string, t QueueType) bool {
 	return s.inScope(vhost, t) &&
 		(len(s.Include) == 0 || MatchAny(s.Include, name)) &&
-		!MatchAny(s.Exclude, name)
+		!MatchAny(s.Exclude, name) &&
+		s.Shard.Has(vhost, name)
 }
 
 func (s Selection) inScope(vhost string, t QueueType) bool {
@@ -56,6 +58,7 @@ func (s Selection) Validate(path string) error {
 		oneOf(&f, "types", t, Classic, Quorum, Stream)
 	}
 	notNegative(&f, "min_messages", s.MinMessages)
+	s.Shard.check(&f)
 	return f.err()
 }
 

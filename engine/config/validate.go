@@ -54,6 +54,9 @@ func (j Job) ValidateOffline() error {
 		oneOf(&f, "mode", j.Mode, ModeBackup, ModeRestore)
 	}
 	f.include(ValidateLabels(j.Labels))
+	if _, labelled := j.Labels[ShardLabel]; labelled && j.Source != nil && j.Source.Queues.Shard != "" {
+		f.add("labels", "has %q, which a backup of a shard is given by itself. Remove that label", ShardLabel)
+	}
 	f.include(j.Storage.Validate())
 	f.include(j.Encryption.Validate())
 	if j.OffsetStorage != nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
@@ -37,12 +38,15 @@ type Entry struct {
 	Labels           map[string]string `json:"labels,omitempty"`
 	ManifestChecksum string            `json:"manifest_checksum"`
 	// Series is the same for backups of one cluster, selection and labels.
-	Series        string `json:"series"`
-	Encrypted     bool   `json:"encrypted"`
-	TotalQueues   int    `json:"total_queues"`
-	TotalMessages int64  `json:"total_messages"`
-	TotalBytes    int64  `json:"total_bytes"`
-	TotalSegments int    `json:"total_segments"`
+	Series string `json:"series"`
+	// Shard is also among the Labels. ShardSet is the same for the series of all its set's shards.
+	Shard         config.Shard `json:"shard,omitempty"`
+	ShardSet      string       `json:"shard_set,omitempty"`
+	Encrypted     bool         `json:"encrypted"`
+	TotalQueues   int          `json:"total_queues"`
+	TotalMessages int64        `json:"total_messages"`
+	TotalBytes    int64        `json:"total_bytes"`
+	TotalSegments int          `json:"total_segments"`
 	// EncryptedTo has the last characters of each recipient's public key.
 	EncryptedTo []string `json:"encrypted_to,omitempty"`
 	// ReferredBytes is the part of TotalBytes that lies in the folders of earlier backups.

@@ -43,6 +43,9 @@ func latest(entries []Entry, labels map[string]string, location string) (id, cav
 				archive.ErrDamaged, entry.ID, location, entry.Problem)
 		}
 		if entry.Finished() && entry.HasLabels(labels) {
+			if entry.isPartOfSet(labels) {
+				return "", "", errLatestIsShard(entry)
+			}
 			if entry.Drained {
 				caveat = cmp.Or(caveat, fmt.Sprintf("latest is %q, which is no ordinary backup: %s", entry.ID, entry.DrainRemark()))
 			}

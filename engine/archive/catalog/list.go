@@ -163,7 +163,7 @@ func describe(read manifestRead) Entry {
 		FormatVersion:    m.FormatVersion,
 		SourceCluster:    m.SourceCluster,
 		RabbitMQVersion:  m.RabbitMQVersion,
-		Labels:           m.Labels,
+		Labels:           labelsOf(m.Summary),
 		ManifestChecksum: m.Checksum,
 		Series:           seriesID(m.SourceCluster, m.Selection, m.Labels, m.FormatVersion),
 		Encrypted:        m.Encrypted,
@@ -178,6 +178,9 @@ func describe(read manifestRead) Entry {
 		Drained:          m.OnlyCopy,
 		DrainedMessages:  m.DrainedMessages,
 		Accepted:         m.OnlyAcceptedShortfalls,
+	}
+	if entry.Shard = m.Selection.Shard; entry.Shard != "" {
+		entry.ShardSet = shardSetOf(m.Summary)
 	}
 	entry.Misdated = entry.datedAfter(time.Now().UnixMilli())
 	return entry

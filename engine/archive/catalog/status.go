@@ -55,6 +55,7 @@ func CheckStatus(ctx context.Context, backups *archive.Archive, labels map[strin
 		status.fail(reason.NoBackup, "%s has no finished or running backup%s. Check the job's logs, the storage's path or prefix, and the labels",
 			backups.Store(), withLabels(labels))
 	}
+	status.checkShardSets(newest, labels)
 	status.checkWithoutSeries(entries, newest)
 	status.checkLeftOut(entries, newest, labels)
 	status.OK = len(status.Problems) == 0

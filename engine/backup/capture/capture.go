@@ -62,6 +62,8 @@ type Settings struct {
 	config.Backup
 
 	MinMessages int64
+	// Shards is the size of the job's set of shards, and 1 for a job that takes all its queues.
+	Shards int
 	// OutageTimeout is how long a broker or a queue may take to come back.
 	OutageTimeout time.Duration
 }

@@ -36,6 +36,8 @@ type Finder struct {
 	// the value of onlyStreams when that was first seen.
 	deniedVhosts sync.Map
 	onlyStreams  bool
+	// found has the queues that Find selected, with those that it left to other shards.
+	found []config.QueueRef
 }
 
 // NewFinder makes no request.
@@ -61,9 +63,17 @@ func (f *Finder) Find(ctx context.Context, hasRunBefore bool) ([]Queue, error) {
 	for _, unmatched := range append(config.FieldErrors(missing), config.FieldErrors(f.selection.CheckExclude(selectionPath, refs))...) {
 		f.warn(unmatched.Error())
 	}
+	unsharded := f.selection
+	unsharded.Shard = ""
+	f.found = slices.DeleteFunc(refs, func(q config.QueueRef) bool { return !unsharded.Matches(q.Vhost, q.Name, q.Type) })
 	queues = slices.DeleteFunc(queues, f.excludes)
 	slices.SortFunc(queues, compareQueues)
 	return queues, nil
+}
+
+// HasFound reports whether a pattern matches a selected queue. A queue of another shard counts, since all shards have the same settings.
+func (f *Finder) HasFound(pattern string) bool {
+	return slices.ContainsFunc(f.found, func(q config.QueueRef) bool { return config.MatchAny([]string{pattern}, q.Name) })
 }
 
 // FindByTotals is the second route: it asks the queues themselves, where Find asks the metadata
@@ -87,7 +97,7 @@ func (f *Finder) FindStreams(ctx context.Context) ([]Queue, error) {
 func (f *Finder) MarkQueuesCaptured() { f.onlyStreams = true }
 
 func (f *Finder) excludes(q Queue) bool {
-	isOurs := q.Exclusive && strings.HasPrefix(q.Name, broker.OwnPrefix)
+	isOurs := q.Exclusive && strings.HasPrefix(q.Name, broker.OwnPrefix) || strings.HasPrefix(q.Name, broker.LockQueue)
 	return isOurs || !f.selection.Matches(q.Vhost, q.Name, q.Type)
 }
 

@@ -93,7 +93,7 @@ func TestTheBudgetAdmitsOrRefusesOneRead(t *testing.T) {
 					time.AfterFunc(soon, func() { c.node.change(func() { c.soon(c.node) }) })
 				}
 				start := time.Now()
-				_, err := reserve(t, newMemoryBudget(c.node, fixedBudget), c.cost)
+				_, err := reserve(t, newMemoryBudget(c.node, fixedBudget, 1), c.cost)
 				if (err == nil) != (c.refusal == "") || !strings.Contains(fmt.Sprint(err), c.refusal) || (time.Since(start) > 0) != c.waits {
 					t.Errorf("after %v, got %v", time.Since(start), err)
 				}
@@ -106,7 +106,7 @@ func TestAMeasurementThatFailsDoesNotWidenTheBudget(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		node := &modelNode{used: 850 * mib}
-		b := newMemoryBudget(node, fixedBudget)
+		b := newMemoryBudget(node, fixedBudget, 1)
 		if _, err := b.headroomFor(t.Context(), mib); err != nil {
 			t.Fatal(err)
 		}
@@ -127,7 +127,7 @@ func TestReadsThatFitOneAtATimeAreAllAdmittedAndNeverOverfill(t *testing.T) {
 		costs := rapid.SliceOfN(rapid.OneOf(rapid.Just(room), rapid.Int64Range(2*mib, room)), 1, 5).Draw(t, "costs")
 		lingers := time.Duration(rapid.IntRange(0, 10).Draw(t, "seconds")) * time.Second
 		rapid.SyncTest(t, func(t *rapid.T) {
-			b := newMemoryBudget(node, fixedBudget)
+			b := newMemoryBudget(node, fixedBudget, 1)
 			var reads sync.WaitGroup
 			var most int64
 			errs := make([]error, len(costs))
@@ -159,7 +159,7 @@ func TestALargeReadIsToldToReleaseWhenTheNodeNearsItsAlarm(t *testing.T) {
 	for _, failure := range []error{nil, errNoTag} {
 		synctest.Test(t, func(t *testing.T) {
 			node := &modelNode{failure: failure}
-			r, err := reserve(t, newMemoryBudget(node, fixedBudget), 200*mib)
+			r, err := reserve(t, newMemoryBudget(node, fixedBudget, 1), 200*mib)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
@@ -16,6 +18,7 @@ import (
 // a vhost whatever happens to the next, so no two jobs can deadlock.
 type Locks struct {
 	client  *amqp091.Client
+	shard   config.Shard
 	earlier storedLedger
 	log     *slog.Logger
 	vhosts  map[string]*vhostLock
@@ -25,8 +28,30 @@ type vhostLock struct {
 	mu sync.Mutex
 	// pending counts the vhost's queues that may yet be held.
 	pending int
-	lock    *amqp091.Lock
+	locks   []*amqp091.Lock
 	access  vhostAccess
+}
+
+func (v *vhostLock) held() bool {
+	return !slices.ContainsFunc(v.locks, func(lock *amqp091.Lock) bool { return !lock.Held() })
+}
+
+// await takes all the locks anew, or none.
+func (v *vhostLock) await(ctx context.Context, onWait func()) error {
+	v.release()
+	for _, lock := range v.locks {
+		if err := lock.Await(ctx, onWait); err != nil {
+			v.release()
+			return err
+		}
+	}
+	return nil
+}
+
+func (v *vhostLock) release() {
+	for _, lock := range v.locks {
+		lock.Release()
+	}
 }
 
 // vhostAccess is what a job gets from asking for a vhost's lock.
@@ -37,8 +62,8 @@ type vhostAccess struct {
 }
 
 // NewLocks takes no lock yet. The store may have the delivery ledger of an earlier release.
-func NewLocks(b *discover.Broker, store storage.Store, log *slog.Logger) *Locks {
-	return &Locks{client: b.Client, earlier: storedLedger{store: store, cluster: b.Cluster}, log: log, vhosts: map[string]*vhostLock{}}
+func NewLocks(b *discover.Broker, shard config.Shard, store storage.Store, log *slog.Logger) *Locks {
+	return &Locks{client: b.Client, shard: shard, earlier: storedLedger{store: store, cluster: b.Cluster}, log: log, vhosts: map[string]*vhostLock{}}
 }
 
 // Expect announces queues that are to be captured or previewed. No queue may be in progress during the call.
@@ -48,7 +73,7 @@ func (l *Locks) Expect(queues []discover.Queue) {
 			continue
 		}
 		if l.vhosts[q.Vhost] == nil {
-			l.vhosts[q.Vhost] = &vhostLock{lock: l.client.NewLock(q.Vhost)}
+			l.vhosts[q.Vhost] = &vhostLock{locks: l.client.NewLocks(q.Vhost, l.shard)}
 		}
 		l.vhosts[q.Vhost].pending++
 	}
@@ -63,14 +88,14 @@ func (l *Locks) Done(q discover.Queue) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.pending--; v.pending == 0 {
-		v.lock.Release()
+		v.release()
 	}
 }
 
 // Close frees every lock.
 func (l *Locks) Close() {
 	for _, v := range l.vhosts {
-		v.lock.Release()
+		v.release()
 	}
 }
 
@@ -79,11 +104,8 @@ func (l *Locks) acquire(ctx context.Context, vhost string) (_ vhostAccess, err e
 	v := l.vhosts[vhost]
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.access.noLock == nil && !v.lock.Held() {
-		err = v.lock.Await(ctx, func() { l.log.Info("waiting for another backup to finish reading the vhost", "vhost", vhost) })
-		if err != nil {
-			v.lock.Release()
-		}
+	if v.access.noLock == nil && !v.held() {
+		err = v.await(ctx, func() { l.log.Info("waiting for another backup to finish reading the vhost", "vhost", vhost) })
 		v.access, err = l.newAccess(vhost, false, err)
 	}
 	return v.access, err

@@ -30,6 +30,8 @@ const (
 // memoryBudget shares the broker's headroom among the running reads.
 type memoryBudget struct {
 	gauge *gauge
+	// shards is the number of jobs that divide the headroom.
+	shards int
 	// deciding is held while the broker is asked. mu never is, because a running read needs it.
 	deciding sync.Mutex
 
@@ -43,8 +45,8 @@ type memoryBudget struct {
 	gained time.Time
 }
 
-func newMemoryBudget(figures memoryFigures, fixed int64) *memoryBudget {
-	return &memoryBudget{gauge: &gauge{figures: figures, fixed: fixed}, best: math.MinInt64}
+func newMemoryBudget(figures memoryFigures, fixed int64, shards int) *memoryBudget {
+	return &memoryBudget{gauge: &gauge{figures: figures, fixed: fixed}, shards: shards, best: math.MinInt64}
 }
 
 func (b *memoryBudget) available() int64 {
@@ -67,6 +69,7 @@ func (b *memoryBudget) refresh(ctx context.Context, cost int64) error {
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	sample.Headroom = sample.ShareOf(b.shards)
 	b.sample, b.sampled = sample, time.Now()
 	b.released -= released // A real sample includes that memory.
 	if left := int64(float64(released) * math.Exp2(-age.Seconds()/releaseHalfLife.Seconds())); sample.Node == "" && left > leastGain {

@@ -63,7 +63,7 @@ func NewSource(b *discover.Broker, locks *Locks, earlier EarlierBackups, protoco
 		broker: b, settings: settings, warnings: warnings, locks: locks, protocols: protocols, checkStorage: checkStorage,
 		inspector: &inspector{client: b.Client.Management, catalog: b.Catalog, settings: settings},
 		changes:   changeDetector{client: b.Client.Management, earlier: earlier},
-		memory:    newMemoryBudget(b.Client.Management, settings.MaxHeldBytes),
+		memory:    newMemoryBudget(b.Client.Management, settings.MaxHeldBytes, settings.Shards),
 		spool:     spoolShare{total: spoolBytes, budget: semaphore.NewWeighted(spoolBytes)},
 	}, err
 }

@@ -26,6 +26,9 @@ const (
 type Lock struct {
 	client *Client
 	vhost  string
+	name   string
+	// shards is the size of the set of shards that share the lock, or 0.
+	shards int
 	conn   *Conn
 	held   bool
 	// unavailable counts the lock queues that are on a node that is down. Each stays
@@ -34,7 +37,9 @@ type Lock struct {
 }
 
 // NewLock returns the virtual host's lock, not yet held.
-func (e *Client) NewLock(vhost string) *Lock { return &Lock{client: e, vhost: vhost} }
+func (e *Client) NewLock(vhost string) *Lock {
+	return &Lock{client: e, vhost: vhost, name: broker.LockQueue}
+}
 
 // Held reports whether the lock was taken, and its connection still lives.
 func (l *Lock) Held() bool { return l.held && !l.conn.IsClosed() }
@@ -42,7 +47,7 @@ func (l *Lock) Held() bool { return l.held && !l.conn.IsClosed() }
 // Try takes the lock. It returns ErrExclusive if another reader has it, and
 // ErrNoLock if this user cannot have it at all.
 func (l *Lock) Try(ctx context.Context) error {
-	err := l.request(ctx, l.own)
+	err := l.request(ctx, l.take)
 	if l.held = err == nil; l.conn != nil && IsUnownable(err) {
 		return noLock(err)
 	}
@@ -60,7 +65,7 @@ func (l *Lock) Await(ctx context.Context, onWait func()) error {
 		return l.Try(ctx)
 	})
 	if isTaken(err) {
-		return fmt.Errorf("another job has held the lock of vhost %q for %v. Wait for that job to end, or close the connection that owns queue %q",
+		return fmt.Errorf("another job has held the lock of vhost %q for %v. Wait for that job to end, or close the connections that own or consume queue %q",
 			l.vhost, lockTimeout, l.queue())
 	}
 	return err
@@ -89,17 +94,25 @@ func (l *Lock) request(ctx context.Context, call func(context.Context) error) (e
 
 func (l *Lock) queue() string {
 	if l.unavailable > 0 {
-		return fmt.Sprint(broker.LockQueue, ".", l.unavailable+1)
+		return fmt.Sprint(l.name, ".", l.unavailable+1)
 	}
-	return broker.LockQueue
+	return l.name
 }
 
-func (l *Lock) own(ctx context.Context) error {
-	err := l.conn.Own(ctx, l.queue(), nil)
-	if errors.Is(err, broker.ErrExclusive) {
-		return cmp.Or(l.conn.CheckUnowned(ctx, l.queue()), err)
+func (l *Lock) take(ctx context.Context) (err error) {
+	if l.shards > 0 {
+		err = l.share(ctx)
+	} else {
+		err = l.conn.Own(ctx, l.queue(), nil)
 	}
-	return err
+	if !errors.Is(err, broker.ErrExclusive) {
+		return err
+	}
+	abandoned, findErr := l.conn.findLock(ctx, l.queue())
+	if abandoned {
+		l.clearAbandoned(ctx)
+	}
+	return cmp.Or(findErr, err)
 }
 
 // Unlock frees the lock, if it is held, and keeps its connection.
@@ -172,10 +185,20 @@ var errOwnerDown = fmt.Errorf("the node of the exclusive queue is %w", broker.Er
 // stay, ownerless and locked, until that node is back: that is ErrUnavailable,
 // and may close this connection.
 func (c *Conn) CheckUnowned(ctx context.Context, queue string) error {
+	_, err := c.findLock(ctx, queue)
+	return err
+}
+
+// findLock also returns ErrExclusive for a queue that shards share. It reports whether the queue is there, and yet not held.
+func (c *Conn) findLock(ctx context.Context, queue string) (abandoned bool, _ error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, ownerTimeout, errOwnerDown)
 	defer cancel()
-	if _, err := c.Inspect(ctx, queue); !errors.Is(err, broker.ErrNotFound) {
-		return err
+	switch state, err := c.Inspect(ctx, queue); {
+	case errors.Is(err, broker.ErrNotFound):
+		return false, nil
+	case state.Consumers > 0:
+		return false, broker.ErrExclusive
+	default:
+		return err == nil, err
 	}
-	return nil
 }

@@ -14,12 +14,25 @@ type Headroom struct {
 	Ceiling int64
 	// Node is the node with the least free memory, or "" if the figures are a fixed budget's.
 	Node string
+	// Shards is above 1 if the figures are one shard's share.
+	Shards int
+}
+
+// ShareOf returns what each shard of a set may use, so that together they use no more than h.
+func (h Headroom) ShareOf(shards int) Headroom {
+	if h.Shards, h.Ceiling = shards, h.Ceiling/int64(shards); h.Free > 0 {
+		h.Free /= int64(shards)
+	}
+	return h
 }
 
 // Refusal is for a read that does not fit.
 func (h Headroom) Refusal(depth, cost int64) *Refusal {
 	const need = "holding the queue's %d messages would take about %s of the broker's memory, and "
 	switch {
+	case h.Shards > 1 && h.Free >= 0:
+		return risk(reason.BrokerMemory, "Use fewer shards, or exclude the queue from the shards and back it up in a job of its own",
+			need+"each of the %d shards may use %s", depth, size(cost), h.Shards, size(h.Free))
 	case h.Node != "":
 		return risk(reason.BrokerMemory, "Raise vm_memory_high_watermark, or wait until the queue is shorter",
 			need+"node %s has %s to spare below its memory alarm", depth, size(cost), h.Node, size(h.Free))
