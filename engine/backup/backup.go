@@ -75,7 +75,7 @@ func Run(ctx context.Context, job config.Job, store storage.Store, observer even
 		}
 		defer claim.Release(ctx)
 	}
-	result, err := runCycles(ctx, backups, job.Backup.Journal.Enabled(), observer.Log(), func() (*Result, error) {
+	result, err := runCycles(ctx, backups, job, observer.Log(), func() (*Result, error) {
 		return runCycle(ctx, backups, claim, job, store, observer, options)
 	})
 	if lost := context.Cause(ctx); errors.Is(lost, archive.ErrClaimed) {

@@ -29,7 +29,7 @@ func (r *run) captureAndFollow(ctx context.Context, queues []discover.Queue) (go
 		return false, fmt.Errorf("backup %q began over the stream protocol, and cannot continue over AMQP 0-9-1. Unset backup.stream_enabled to resume it", r.job.BackupID)
 	}
 	r.collector.entries = done
-	running := follow.NewRunningManifest(r.draft, r.earlierJournal(), func() *manifest.Manifest { return r.newManifest(earlier, nil) })
+	running := follow.NewRunningManifest(r.draft, r.options.Pace, r.earlierJournal(), func() *manifest.Manifest { return r.newManifest(earlier, nil) })
 	defer func() { r.journal = running.Journal() }()
 
 	work := func(ctx context.Context) error {
@@ -67,7 +67,7 @@ func (r *run) follow(ctx context.Context, running *follow.RunningManifest, once 
 		FindStreams: in.finder.FindStreams, SaveDefinitions: r.definitions.save,
 		NewManifest: func(entries []manifest.Queue) *manifest.Manifest { return r.newManifest(entries, lacks) },
 	}, r.collector.entries, streams, listed)
-	return true, err
+	return true, whileStoring(err)
 }
 
 // resumeCycle returns the entries of the running manifest that an earlier run left, if it left one.
@@ -107,9 +107,11 @@ func (r *run) whileJournaling(ctx context.Context, running *follow.RunningManife
 		return err
 	}
 	in := r.sources
+	companions := companionConfig(id, r.job, in.finder)
+	companions.SettleTime = r.options.Pace.Journal.RetireAfter
 	recorder, err := journal.Start(ctx, journal.Config{
 		Pace: r.options.Pace.Journal, Broker: in.broker, Draft: r.draft, Manifest: running, Earlier: running.Journal(),
-		Keeper:    companion.NewKeeper(in.broker, companion.Config{ID: id, Selection: r.job.Source.Queues, Journal: r.job.Backup.Journal}),
+		Keeper:    companion.NewKeeper(in.broker, companions),
 		Protocols: in.protocols, Observer: r.observer, Warnings: in.warnings, SaveDefinitions: r.definitions.save,
 	})
 	if err != nil {
@@ -119,6 +121,8 @@ func (r *run) whileJournaling(ctx context.Context, running *follow.RunningManife
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(recorder.Context(), stop)()
-	err = work(ctx)
-	return cmp.Or(recorder.Stop(), err)
+	if err = recorder.CatchUp(ctx); err == nil {
+		err = work(ctx)
+	}
+	return cmp.Or(whileStoring(recorder.Stop()), err)
 }

@@ -29,6 +29,13 @@ type storingError struct{ error }
 
 func (e storingError) Unwrap() error { return e.error }
 
+func whileStoring(err error) error {
+	if err == nil {
+		return nil
+	}
+	return storingError{err}
+}
+
 // wasStopped reports whether a stop is all that ended a cycle. A cancelled step may fail with an error that does not say so.
 func wasStopped(ctx context.Context, err error) bool {
 	return err != nil && ctx.Err() != nil && !errors.Is(err, errMessagesLost) && (wait.EndedBy(ctx, err) || !errors.As(err, new(storingError)))

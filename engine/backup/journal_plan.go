@@ -3,11 +3,18 @@ package backup
 import (
 	"context"
 
+	"terraform-provider-rabbitmqbackup/engine/backup/discover"
 	"terraform-provider-rabbitmqbackup/engine/backup/follow"
 	"terraform-provider-rabbitmqbackup/engine/backup/journal/companion"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
+
+func companionConfig(id companion.ID, job config.Job, finder *discover.Finder) companion.Config {
+	return companion.Config{
+		ID: id, Selection: job.Source.Queues, Journal: job.Backup.Journal, InOtherShards: finder.MatchingOtherShards(job.Backup.Journal.Queues),
+	}
+}
 
 // planJournal returns nil for a job without a journal.
 func planJournal(ctx context.Context, job config.Job, cycle follow.Cycle, store storage.Store, in *sources) (*companion.Plan, error) {
@@ -18,7 +25,7 @@ func planJournal(ctx context.Context, job config.Job, cycle follow.Cycle, store 
 	if err != nil {
 		return nil, err
 	}
-	plan, err := companion.NewKeeper(in.broker, companion.Config{ID: id, Selection: job.Source.Queues, Journal: job.Backup.Journal}).Plan(ctx)
+	plan, err := companion.NewKeeper(in.broker, companionConfig(id, job, in.finder)).Plan(ctx)
 	if err != nil {
 		return nil, err
 	}

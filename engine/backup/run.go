@@ -62,6 +62,12 @@ func (r *run) execute(ctx context.Context, queues []discover.Queue) (*Result, er
 	if err != nil {
 		return nil, err
 	}
+	result, err := r.finish(ctx, stopped, goesOn)
+	return result, whileStoring(err)
+}
+
+// finish reconciles what was captured, and writes the manifest.
+func (r *run) finish(ctx context.Context, stopped, goesOn bool) (*Result, error) {
 	stream.WarnAbout(r.collector.entries, r.job.Backup.StreamConsumers, r.sources.warnings)
 	if err := r.reconcile(ctx, stopped); err != nil {
 		return nil, err

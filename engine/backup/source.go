@@ -88,7 +88,7 @@ func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, backup
 		s.queues, err = queue.NewSource(s.broker, s.locks, earlier, s.protocols, s.settings, s.warnings, sync.OnceValue(func() error { return checkWritable(ctx, job, store) }))
 	}
 	if err == nil {
-		s.drains, err = drain.NewSource(s.broker, s.queues, s.settings, drained, selected)
+		s.drains, err = drain.NewSource(s.broker, s.queues, s.settings, drained, s.finder, selected)
 	}
 	if err == nil && job.Backup.RequireQuiet {
 		s.quiet, err = quiet.NewWatch(ctx, s.broker, selected, s.settings, s.drains.Takes, observer.Log())

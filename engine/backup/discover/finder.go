@@ -76,6 +76,15 @@ func (f *Finder) HasFound(pattern string) bool {
 	return slices.ContainsFunc(f.found, func(q config.QueueRef) bool { return config.MatchAny([]string{pattern}, q.Name) })
 }
 
+// MatchingOtherShards returns the patterns that match a selected queue which is left to another shard.
+func (f *Finder) MatchingOtherShards(patterns []string) []string {
+	return slices.DeleteFunc(slices.Clone(patterns), func(pattern string) bool {
+		return !slices.ContainsFunc(f.found, func(q config.QueueRef) bool {
+			return config.MatchAny([]string{pattern}, q.Name) && !f.selection.Matches(q.Vhost, q.Name, q.Type)
+		})
+	})
+}
+
 // FindByTotals is the second route: it asks the queues themselves, where Find asks the metadata
 // store. The answers are newer than oldest. The queues have no rules until [Catalog.Describe] adds them.
 func (f *Finder) FindByTotals(ctx context.Context, oldest time.Time) ([]Queue, error) {

@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
@@ -43,7 +42,7 @@ type Source struct {
 }
 
 // NewSource refuses a job whose backup.drain does not fit the selected queues. It makes no request.
-func NewSource(b *discover.Broker, inspector Inspector, settings capture.Settings, backup *Backup, selected []discover.Queue) (*Source, error) {
+func NewSource(b *discover.Broker, inspector Inspector, settings capture.Settings, backup *Backup, finder *discover.Finder, selected []discover.Queue) (*Source, error) {
 	s := &Source{broker: b, inspector: inspector, settings: settings, backup: backup, planned: map[string]bool{}}
 	if err := backup.checkCluster(b.Cluster); err != nil {
 		return nil, err
@@ -55,7 +54,7 @@ func NewSource(b *discover.Broker, inspector Inspector, settings capture.Setting
 		}
 	}
 	for _, pattern := range settings.Drain {
-		if !backup.HasBegun() && !slices.ContainsFunc(selected, func(q discover.Queue) bool { return config.MatchAny([]string{pattern}, q.Name) }) {
+		if !backup.HasBegun() && !finder.HasFound(pattern) {
 			return nil, &config.FieldError{Path: "backup.drain", Problem: fmt.Sprintf("%q matches no selected queue, so nothing was drained. "+
 				"Correct the pattern, or add the queue to source.queues", pattern)}
 		}

@@ -15,6 +15,8 @@ type Config struct {
 	ID        ID
 	Selection config.Selection
 	Journal   config.Journal
+	// InOtherShards has the journal's patterns that need not match a queue of this shard.
+	InOtherShards []string
 	// SettleTime is how long a companion is unbound before its counts are believed. 0 is three of the queue's ticks.
 	SettleTime time.Duration
 }

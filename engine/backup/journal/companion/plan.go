@@ -96,7 +96,8 @@ func (k *Keeper) Check(ctx context.Context) error {
 
 // Plan decides as Sync would, and changes nothing.
 func (k *Keeper) Plan(ctx context.Context) (*Plan, error) {
-	p := &Plan{ID: k.config.ID, Queues: []PlannedQueue{}, Create: []definitions.Key{}, patterns: k.config.Journal.Queues}
+	p := &Plan{ID: k.config.ID, Queues: []PlannedQueue{}, Create: []definitions.Key{}}
+	p.patterns = slices.DeleteFunc(slices.Clone(k.config.Journal.Queues), func(pattern string) bool { return slices.Contains(k.config.InOtherShards, pattern) })
 	err := k.eachVhost(ctx, func(v *checkedVhost, cluster clusterFacts) error {
 		d, err := v.keeper.plan(ctx, cluster)
 		if err == nil {
