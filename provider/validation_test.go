@@ -15,7 +15,7 @@ func TestErrorsPointAtTheirAttribute(t *testing.T) {
 			block(`resource "rabbitmqbackup_backup" "it"`, `backup_id = "a/b"`, `compression = "gzip"`, "stop_at_current_depth = false",
 				`queues = { types = ["lazy"] }`, `timeouts = { create = "soon" }`, `force_queues = [null]`),
 			block(`resource "rabbitmqbackup_backup" "journaled"`, `journal = { queues = ["orders"] }`),
-			restoreBlock(`backup_id = "latest"`, `manifest_checksum = "abc"`, `time_window_start = "yesterday"`, "max_concurrent_queues = 0"),
+			restoreBlock(`backup_id = "latest"`, `manifest_checksum = "abc"`, `time_window_start = "yesterday"`, "max_concurrent_queues = -1"),
 			block(`resource "rabbitmqbackup_restore" "unpinned"`, namedFirst, `manifest_checksum = ""`),
 			block(`resource "rabbitmqbackup_prune" "it"`, `backup_ids = ["../up"]`),
 			block(`data "rabbitmqbackup_manifest" "it"`, namedFirst, `labels = { a = "b" }`),

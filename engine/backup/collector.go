@@ -41,7 +41,7 @@ type collector struct {
 
 func (c *collector) captureAll(ctx context.Context, queues []discover.Queue) error {
 	c.sources.locks.Expect(queues)
-	slots := make(chan struct{}, c.sources.settings.MaxConcurrentQueues)
+	slots := make(chan struct{}, c.sources.settings.QueuesAtOnce())
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(cap(slots) * uploadsPerReader)
 	for _, q := range queues {

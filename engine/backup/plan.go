@@ -116,7 +116,7 @@ func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer 
 	in.locks.Expect(queues)
 	planned := make([]PlannedQueue, len(queues))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(job.Backup.MaxConcurrentQueues)
+	group.SetLimit(job.Backup.QueuesAtOnce())
 	for i, q := range queues {
 		group.Go(func() (err error) {
 			planned[i], err = planQueue(ctx, in.sourceOf(q), q, job.Backup.AllowPartialQueues)

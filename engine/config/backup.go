@@ -1,6 +1,9 @@
 package config
 
-import "math"
+import (
+	"cmp"
+	"math"
+)
 
 // Compression is a segment's compression format.
 type Compression string
@@ -23,6 +26,9 @@ const (
 	RequeueGet    RequeueStrategy = "get"
 )
 
+// defaultQueuesAtOnce keeps a nearby broker busy.
+const defaultQueuesAtOnce = 4
+
 // Backup is the backup section.
 type Backup struct {
 	SegmentMaxBytes        int64           `json:"segment_max_bytes"          doc:"The uncompressed size at which a segment is closed."`
@@ -31,7 +37,7 @@ type Backup struct {
 	CompressionLevel       int             `json:"compression_level"          doc:"The zstd level, 1 to 22. A faster level is used while it compresses samples of the queue to within 1% of this level's size."`
 	PrefetchCount          int             `json:"prefetch_count"             doc:"Messages in flight when reading a stream over AMQP 0-9-1, or a queue by basic.get, and the most that a drain asks for at once. It never limits what is captured; 0 lets the engine choose."`
 	RequeueStrategy        RequeueStrategy `json:"requeue_strategy"           doc:"How messages are returned: cancel, nack, reject or get. Overridden where it would harm the queue."`
-	MaxConcurrentQueues    int             `json:"max_concurrent_queues"      doc:"How many queues are read at once."`
+	MaxConcurrentQueues    int             `json:"max_concurrent_queues"      doc:"How many queues are read at once. With 0 it is four, and more if they are small and the broker is far away."`
 	CheckpointIntervalSecs int             `json:"checkpoint_interval_secs"   doc:"The longest time between finishing a piece of work and recording it."`
 	SyncIntervalSecs       int             `json:"sync_interval_secs"         doc:"The longest time between two syncs of the checkpoint to storage."`
 	IncludeDefinitions     bool            `json:"include_definitions"        doc:"Back up vhosts, users, exchanges, queues, bindings and policies too." job:"defines"`
@@ -56,7 +62,6 @@ func defaultBackup() Backup {
 		Compression:            Zstd,
 		CompressionLevel:       3,
 		RequeueStrategy:        RequeueCancel,
-		MaxConcurrentQueues:    4,
 		CheckpointIntervalSecs: 5,
 		SyncIntervalSecs:       30,
 		IncludeDefinitions:     true,
@@ -65,6 +70,9 @@ func defaultBackup() Backup {
 		Journal:                Journal{MaxBytes: defaultJournalBytes},
 	}
 }
+
+// QueuesAtOnce is how many queues of any size may be in progress.
+func (b Backup) QueuesAtOnce() int { return cmp.Or(b.MaxConcurrentQueues, defaultQueuesAtOnce) }
 
 // Validate checks the backup section.
 func (b Backup) Validate() error {
@@ -77,7 +85,7 @@ func (b Backup) Validate() error {
 	}
 	inRange(&f, "prefetch_count", b.PrefetchCount, 0, math.MaxUint16)
 	oneOf(&f, "requeue_strategy", b.RequeueStrategy, RequeueCancel, RequeueNack, RequeueReject, RequeueGet)
-	inRange(&f, "max_concurrent_queues", b.MaxConcurrentQueues, 1, maxConcurrentQueues)
+	inRange(&f, "max_concurrent_queues", b.MaxConcurrentQueues, 0, maxConcurrentQueues)
 	inRange(&f, "checkpoint_interval_secs", b.CheckpointIntervalSecs, 1, maxIntervalSecs)
 	inRange(&f, "sync_interval_secs", b.SyncIntervalSecs, 1, maxIntervalSecs)
 	checkNames(&f, "stream_consumers", b.StreamConsumers)

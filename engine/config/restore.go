@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -100,7 +101,7 @@ type Restore struct {
 	RollbackPath        string       `json:"rollback_path"         doc:"A local directory for the snapshot of the target's definitions, in place of the backup's folder."`
 
 	PublisherConfirms       bool   `json:"publisher_confirms"          doc:"Confirms are always on; false is overridden with a warning."`
-	MaxConcurrentQueues     int    `json:"max_concurrent_queues"       doc:"How many queues are restored at once."`
+	MaxConcurrentQueues     int    `json:"max_concurrent_queues"       doc:"How many queues are restored at once. With 0 it is four, and more if they are small and the broker is far away."`
 	ProduceBatchSize        int    `json:"produce_batch_size"          doc:"How many messages are written to the socket at once; twenty times as many for a stream with no rate limit."`
 	RateLimitMessagesPerSec int    `json:"rate_limit_messages_per_sec" doc:"The most messages a second, over all queues; 0 is no limit."`
 	CheckpointState         string `json:"checkpoint_state"            doc:"The SQLite file that records progress. Defaults to a file in the user's state directory."`
@@ -121,11 +122,13 @@ func defaultRestore() Restore {
 		OnConflict:             ConflictFail,
 		Verify:                 VerifyCount,
 		PublisherConfirms:      true,
-		MaxConcurrentQueues:    4,
 		ProduceBatchSize:       100,
 		CheckpointIntervalSecs: 60,
 	}
 }
+
+// QueuesAtOnce is how many queues of any size may be in progress.
+func (r Restore) QueuesAtOnce() int { return cmp.Or(r.MaxConcurrentQueues, defaultQueuesAtOnce) }
 
 // Validate checks the restore section.
 func (r Restore) Validate() error {
@@ -154,7 +157,7 @@ func (r Restore) Validate() error {
 	oneOf(&f, "on_nonempty_queue", r.OnNonemptyQueue, NonemptyFail, NonemptyAppend)
 	oneOf(&f, "on_conflict", r.OnConflict, ConflictFail, ConflictKeep, ConflictOverwrite)
 	oneOf(&f, "verify", r.Verify, VerifyCount, VerifyContent)
-	inRange(&f, "max_concurrent_queues", r.MaxConcurrentQueues, 1, maxConcurrentQueues)
+	inRange(&f, "max_concurrent_queues", r.MaxConcurrentQueues, 0, maxConcurrentQueues)
 	inRange(&f, "produce_batch_size", r.ProduceBatchSize, 1, maxBatchSize)
 	notNegative(&f, "rate_limit_messages_per_sec", r.RateLimitMessagesPerSec)
 	inRange(&f, "checkpoint_interval_secs", r.CheckpointIntervalSecs, 1, maxIntervalSecs)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -18,6 +19,8 @@ type backup struct {
 	settings testbed.Settings
 }
 
+func (t *trial) brokerSettings() testbed.Settings { return cmp.Or(t.route, t.broker.Broker).Settings() }
+
 func (t *trial) diskPath() string { return filepath.Join(t.dir, "backups") }
 
 func (t *trial) disk() testbed.Settings {
@@ -26,14 +29,19 @@ func (t *trial) disk() testbed.Settings {
 
 func (t *trial) clearDisk() { t.do(func() error { return os.RemoveAll(t.diskPath()) }) }
 
+// source selects the trial's vhost.
+func (t *trial) source() testbed.Settings {
+	source := t.brokerSettings()
+	source["queues"] = testbed.Settings{"vhosts": []string{t.vhost}}
+	return source
+}
+
 // backUp times a backup of the trial's vhost: to disk and with default settings, but for overrides.
 func (t *trial) backUp(step string, items int, overrides testbed.Settings) backup {
 	b := backup{id: testbed.UniqueName("backup"), items: items, settings: testbed.Settings{"storage": t.disk()}}
 	maps.Copy(b.settings, overrides)
-	source := t.broker.Settings()
-	source["queues"] = testbed.Settings{"vhosts": []string{t.vhost}}
 	// In a series of its own, a backup reads a quorum queue even if that has not changed.
-	t.executor(step, b, testbed.Settings{"mode": "backup", "source": source, "labels": testbed.Settings{"run": b.id}}, "backup")
+	t.executor(step, b, testbed.Settings{"mode": "backup", "source": t.source(), "labels": testbed.Settings{"run": b.id}}, "backup")
 	delete(b.settings, "backup")
 	return b
 }
@@ -41,13 +49,13 @@ func (t *trial) backUp(step string, items int, overrides testbed.Settings) backu
 // restore first reads what is on disk into the page cache, as the baselines have their frames in memory.
 func (t *trial) restore(b backup) {
 	t.do(func() error { return readFiles(t.dir, hashBytes) })
-	t.executor("restore", b, testbed.Settings{"mode": "restore", "target": t.broker.Settings()}, "restore")
+	t.executor("restore", b, testbed.Settings{"mode": "restore", "target": t.brokerSettings()}, "restore")
 }
 
 // plan times the dry run of a restore into a vhost that does not exist.
 func (t *trial) plan(step string, b backup) {
 	restore := testbed.Settings{"dry_run": true, "vhost_mapping": t.elsewhere()}
-	t.executor(step, b, testbed.Settings{"mode": "restore", "target": t.broker.Settings(), "restore": restore}, "restore")
+	t.executor(step, b, testbed.Settings{"mode": "restore", "target": t.brokerSettings(), "restore": restore}, "restore")
 }
 
 func (t *trial) elsewhere() map[string]string { return map[string]string{t.vhost: "elsewhere"} }
@@ -92,7 +100,7 @@ func (t *trial) terraform(step string, items int, resourceType string, resource 
 	t.do(func() error {
 		config, err := json.Marshal(testbed.Settings{
 			"provider": testbed.Settings{"rabbitmqbackup": testbed.Settings{
-				"source_broker": t.broker.Settings(), "target_broker": t.broker.Settings(), "storage": t.disk(),
+				"source_broker": t.brokerSettings(), "target_broker": t.brokerSettings(), "storage": t.disk(),
 			}},
 			"resource": testbed.Settings{resourceType: testbed.Settings{"bench": resource}},
 		})

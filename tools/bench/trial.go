@@ -47,6 +47,8 @@ type trial struct {
 	vhost  string
 	dir    string
 	err    error
+	// route, if set, has the ports through which the product reaches the broker.
+	route *testbed.Broker
 }
 
 func (b *bench) try(ctx context.Context, s scenario) error {
@@ -143,10 +145,12 @@ func (t *trial) purge(queues ...string) {
 }
 
 // expectDepth shows that a restore did all the work that it is credited with.
-func (t *trial) expectDepth(depth int) {
+func (t *trial) expectDepth(depth int) { t.expectDepthOf(deep, depth) }
+
+func (t *trial) expectDepthOf(queue string, depth int) {
 	t.do(func() error {
 		ctx, cancel := context.WithTimeout(t.ctx, time.Minute)
 		defer cancel()
-		return t.broker.AwaitDepth(ctx, t.vhost, deep, depth)
+		return t.broker.AwaitDepth(ctx, t.vhost, queue, depth)
 	})
 }

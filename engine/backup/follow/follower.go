@@ -66,7 +66,7 @@ func Run(ctx context.Context, c Config, finished []manifest.Queue, streams []cap
 	defer stop()
 	f := &follower{
 		config: c, stop: stop, finished: finished, readers: map[string]*stream.Reader{},
-		slots: semaphore.NewWeighted(int64(c.Settings.MaxConcurrentQueues)), changed: wait.NewSignal(), full: wait.NewSignal(),
+		slots: semaphore.NewWeighted(int64(c.Settings.QueuesAtOnce())), changed: wait.NewSignal(), full: wait.NewSignal(),
 	}
 	readers := make([]*stream.Reader, len(streams))
 	for i, s := range streams {
@@ -189,7 +189,7 @@ func (f *follower) watch(ctx context.Context, listed []discover.Queue) error {
 		due := !c.EndsAt.IsZero() && time.Now().After(c.EndsAt)
 		if due || isFull(c.Running.current(), c.Pace.CycleSegments) || replaced && time.Since(c.Started) >= c.Pace.ShortestCycle {
 			// Taking every slot lets the streams that are catching up finish first.
-			_ = f.slots.Acquire(ctx, int64(c.Settings.MaxConcurrentQueues)) // A stop ends the cycle too.
+			_ = f.slots.Acquire(ctx, int64(c.Settings.QueuesAtOnce())) // A stop ends the cycle too.
 			return nil
 		}
 		for _, q := range added {

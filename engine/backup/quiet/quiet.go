@@ -38,7 +38,7 @@ type Watch struct {
 func NewWatch(ctx context.Context, b *discover.Broker, selected []discover.Queue, settings capture.Settings, isDrained func(discover.Queue) bool, log *slog.Logger) (*Watch, error) {
 	// No backup reads an exclusive queue.
 	queues := slices.DeleteFunc(slices.Clone(selected), func(q discover.Queue) bool { return q.Exclusive })
-	w := &Watch{observer: observer{broker: b, workers: settings.MaxConcurrentQueues}, log: log, began: time.Now()}
+	w := &Watch{observer: observer{broker: b, workers: settings.QueuesAtOnce()}, log: log, began: time.Now()}
 	var err error
 	if w.observer.hasCounters, err = b.Client.Management.CountsTraffic(ctx); err != nil {
 		return nil, unproven(err)

@@ -67,7 +67,7 @@ func measure(ctx context.Context, source records.Source, queues []*plan.Queue, s
 	var mu sync.Mutex
 	extents, matches := map[string]plan.Extent{}, filter.New(settings.Messages).NewTally()
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(settings.MaxConcurrentQueues)
+	group.SetLimit(settings.QueuesAtOnce())
 	for _, q := range queues {
 		for _, part := range plan.Filter(q.Parts, func(p plan.Part) bool { return p.Filtered }) {
 			group.Go(func() error {

@@ -73,7 +73,7 @@ func Run(ctx context.Context, job Job, queues []*plan.Queue, lines []report.Queu
 	journals := &companions{client: job.Client.Management, bySuffix: map[string]map[string][]string{}}
 
 	group, stop := errgroup.WithContext(ctx)
-	workers := min(job.Settings.MaxConcurrentQueues, job.Work.Connections, len(pending))
+	workers := min(job.Settings.QueuesAtOnce(), job.Work.Connections, len(pending))
 	tasks := make(chan task, max(0, workers-1))
 	for range workers {
 		w := &worker{job: job, alarms: alarms, limit: limit, queueSinks: queueSinks{job: job, vhosts: vhosts, companions: journals}}
