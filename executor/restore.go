@@ -56,6 +56,7 @@ A flag replaces the same setting in the file, and the file replaces a variable. 
     path: ./backups`,
 		Example: `  rabbitmq-backup restore --path ./backups --backup-id latest --queue orders --dry-run
   rabbitmq-backup restore --path s3://backups/prod --backup-id journal --queue orders --as-of 2027-03-01T14:00:00Z
+  rabbitmq-backup restore --path ./backups --backup-id latest --queue orders --header customer_id=4711 --on-nonempty-queue append
   rabbitmq-backup restore --path ./backups --backup-id 2027-q1 --vhost prod --vhost-mapping prod=staging
   rabbitmq-backup restore --config restore.yaml --report report.json`,
 		Args: onlyFlags,

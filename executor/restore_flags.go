@@ -18,6 +18,11 @@ func addRestoreFlags(s *settingFlags) {
 	flags.StringArrayVar(&r.Queues.Exclude, name("exclude-queue", "queues.exclude"), nil, "not the queues that match this `GLOB` (repeatable)")
 	flags.StringArrayVar(&r.Queues.Vhosts, name("vhost", "queues.vhosts"), nil, "only the backup's vhost of this `NAME` (repeatable)")
 
+	addFilterFlags(cmd, &r.Messages)
+	name("routing-key", "messages.routing_keys")
+	name("header", "messages.headers")
+	name("message-id", "messages.message_ids")
+
 	flags.Var((*mappingFlag)(&r.QueueMapping), same("queue_mapping"), "restore a queue under a new name (repeatable)")
 	flags.Var((*mappingFlag)(&r.VhostMapping), same("vhost_mapping"), "restore a vhost under a new name (repeatable)")
 	flags.Var((*mappingFlag)(&r.ExchangeMapping), same("exchange_mapping"), "restore an exchange under a new name (repeatable)")
@@ -39,6 +44,8 @@ func addRestoreFlags(s *settingFlags) {
 	addChoiceFlag(cmd, &r.PublishMode, same("publish_mode"), "the `MODE` by which messages reach their queue: exchange, direct-to-queue or replay",
 		config.PublishExchange, config.PublishDirect, config.PublishReplay)
 	addChoiceFlag(cmd, &r.UserID, same("user_id"), "the `RULE` for the user_id property: keep or drop", config.UserIDKeep, config.UserIDDrop)
+	flags.IntVar(&r.RateLimitMessagesPerSec, name("rate-limit", "rate_limit_messages_per_sec"), 0, "publish at most this `NUMBER` of messages a second, over all queues")
+	flags.StringVar(&r.RollbackPath, same("rollback_path"), "", "save the target's earlier definitions in this `DIRECTORY`, instead of beside the backup")
 	addChoiceFlag(cmd, &r.Verify, same("verify"), "the `CHECK` afterwards: count compares depths, and content reads the messages back",
 		config.VerifyCount, config.VerifyContent)
 }

@@ -50,6 +50,7 @@ func wordingWithoutFile(flags map[string]string, sections []string) wording {
 	for path, flag := range flags {
 		add(path, "--"+flag)
 	}
+	add("restore.messages", "--header, --routing-key or --message-id")
 	return w
 }
 

@@ -8,6 +8,9 @@ import (
 	"strings"
 )
 
+// SelectsEveryMessage is the problem with a filter, or a key of it, that is given but empty.
+const SelectsEveryMessage = "is empty, so it would select every message. Fill it in or remove it"
+
 // MessageFilter picks messages. A message must match every key that is given.
 type MessageFilter struct {
 	RoutingKeys []string          `json:"routing_keys,omitempty" doc:"Routing keys, of which a message must have one; * and ? are wildcards."`
@@ -24,7 +27,7 @@ func (m MessageFilter) Validate(path string) error {
 	// A search that found nothing leaves an empty list, and must not restore everything.
 	refuseEmpty := func(key string, given bool, size int) {
 		if given && size == 0 {
-			f.add(key, "is empty, so it would select every message. Fill it in or remove it")
+			f.add(key, SelectsEveryMessage)
 		}
 	}
 	refuseEmpty("routing_keys", m.RoutingKeys != nil, len(m.RoutingKeys))

@@ -38,6 +38,7 @@ func TestRestoreWithoutAFile(t *testing.T) {
 	restore += " --identity key.txt"
 	s.run(restore+" --since 2027-02-01T00:00:00Z --until 2027-01-01T00:00:00Z", 2, "--until: is before --since")
 	s.run(restore+" --queue adit", 1, `did you mean "audit"`)
+	s.run(restore+" --header customer_id=4711", 1, "--header, --routing-key or --message-id")
 	s.run(restore+" --dry-run", 0, "5 messages", `"again"`)
 	s.run(restore+" --since 1 --verify content", 0, "5 of 5 messages restored", "content")
 

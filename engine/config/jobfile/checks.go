@@ -42,7 +42,9 @@ func (f *File) Warnings() []*Error {
 	return warnings
 }
 
-// checkSafeguards refuses a checksum, encryption or TLS that is written but would not
+const filterPath = "restore.messages"
+
+// checkSafeguards refuses a checksum, filter, encryption or TLS that is written but would not
 // apply, as a variable or a template may leave it. The job would run unprotected.
 func (f *File) checkSafeguards() (problems []*config.FieldError) {
 	add := func(path, problem string) {
@@ -64,6 +66,9 @@ func (f *File) checkSafeguards() (problems []*config.FieldError) {
 	}
 	if f.has("manifest_checksum") && f.Job.ManifestChecksum == "" {
 		add("manifest_checksum", "is empty, so any backup would be accepted. Fill it in or remove it")
+	}
+	if m := f.Job.Restore.Messages; f.has(filterPath) && m.RoutingKeys == nil && m.Headers == nil && m.MessageIDs == nil {
+		add(filterPath, config.SelectsEveryMessage)
 	}
 	if keys := f.Job.Encryption; f.Job.Mode == config.ModeBackup && f.has("encryption") && len(keys.Recipients) == 0 && keys.Identity == "" {
 		add("encryption.recipients", "is empty, so the backup would not be encrypted. Add a public key, or remove the section")

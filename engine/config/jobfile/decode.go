@@ -100,7 +100,14 @@ func (d *decoder) resolve(node ast.Node, at place) ast.Node {
 
 // decode sets a setting from its node. A null leaves the default.
 func (d *decoder) decode(node ast.Node, setting reflect.Value, at place) {
-	if node = d.resolve(node, at); node == nil || node.Type() == ast.NullType {
+	if node = d.resolve(node, at); node == nil {
+		return
+	}
+	if node.Type() == ast.NullType {
+		// A template that writes out an empty search leaves the bare key.
+		if at.path == filterPath || parent(at.path) == filterPath {
+			d.reportUnread(at, config.SelectsEveryMessage)
+		}
 		return
 	}
 	if at.path != "" {
@@ -183,6 +190,7 @@ func (d *decoder) decodeList(node ast.Node, setting reflect.Value, at place) {
 		d.reportUnread(at, `must be a list. Write it as ["first", "second"]`)
 		return
 	}
+	setting.Set(reflect.MakeSlice(setting.Type(), 0, len(list.Values)))
 	for _, item := range list.Values {
 		if text, ok := d.item(item, place{at.path, lineOf(item)}); ok {
 			setting.Set(reflect.Append(setting, reflect.ValueOf(text).Convert(setting.Type().Elem())))

@@ -217,6 +217,16 @@ func TestErrorsNameTheirLineAndNoSecret(t *testing.T) {
 	}
 }
 
+func TestAnEmptyFilterIsRefused(t *testing.T) {
+	const job = "backup_id: b\nstorage: {backend: memory}\ntarget: {amqp_url: 'amqp://u:p@host', management_url: 'http://host'}\nrestore:\n  messages:"
+	for _, filter := range []string{"", " {}", " {message_ids: []}", " {routing_keys: [], message_ids: [a]}", " {headers: {}}", "\n    message_ids:\n"} {
+		_, err := jobfile.Read("job.yaml", strings.NewReader(job+filter), jobfile.Options{Mode: config.ModeRestore, Prepare: func(j *config.Job) error { return j.Validate() }})
+		if err == nil || !strings.Contains(err.Error(), "would select every message") {
+			t.Errorf("messages:%s gave %v", filter, err)
+		}
+	}
+}
+
 func TestNoPasswordIsEverQuoted(t *testing.T) {
 	symbols := rapid.StringOfN(rapid.RuneFrom([]rune("!\"#%&'*,-:<>?@[\\]`{|} \t")), 0, 3, -1)
 	rapid.Check(t, func(t *rapid.T) {
