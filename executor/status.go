@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"terraform-provider-rabbitmqbackup/engine"
 	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
@@ -27,7 +28,8 @@ func newStatusCommand(c *console) *cobra.Command {
 		Use:   "status --path URL",
 		Short: "Check that the newest backups are recent and whole",
 		Long: `Check the newest backup of each series: the backups of one cluster, selection and set of labels.
-It needs only to read and list the storage: no broker, and no private key.
+It needs only to read and list the storage: no broker, and no private key. In a terminal, it
+also draws the last two weeks' backups, journal coverage and gaps on a timeline.
 
 The exit code is 1 if there is no backup, if a newest backup is too old, falls short or has lost
 a file, or if a backup that may be the newest is unreadable or misdated. A journal's age is
@@ -46,7 +48,11 @@ that of its coverage, and it falls short if it is known to have lost messages wi
 		if err != nil {
 			return err
 		}
-		if err := format.print(c.stdout, status, statusPage(status).Print); err != nil || status.OK {
+		page := statusPage(status)
+		if width, _, err := term.GetSize(int(c.stdout.Fd())); err == nil {
+			addTimeline(page, status.Series, time.Now(), width)
+		}
+		if err := format.print(c.stdout, status, page.Print); err != nil || status.OK {
 			return err
 		}
 		return fmt.Errorf("the backups have %s. The command's output has the details", terminal.Count(len(status.Problems), "problem"))

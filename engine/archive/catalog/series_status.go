@@ -19,6 +19,8 @@ import (
 type SeriesStatus struct {
 	Newest    Entry            `json:"newest"`
 	Selection config.Selection `json:"selection"`
+	// Finished has the series' finished backups, newest first. The JSON leaves them to the list.
+	Finished []Entry `json:"-"`
 	// OK means that the backup is recent and undamaged, and lacks only what its job accepted.
 	OK bool `json:"ok"`
 	// AgeSeconds counts from the backup's end or, while it is running, from the last message that it stored.
@@ -66,7 +68,7 @@ func checkSeries(ctx context.Context, backups *archive.Archive, newest Entry, fi
 	search := newCopySearch(m, keysOf(lost))
 	searchErr := search.run(ctx, backups, finished)
 	c := &seriesCheck{SeriesStatus: SeriesStatus{
-		Newest: newest, Selection: m.Selection, UnreadVhosts: m.UnreadVhosts, LastGoodCopies: search.result(searchErr),
+		Newest: newest, Finished: finished, Selection: m.Selection, UnreadVhosts: m.UnreadVhosts, LastGoodCopies: search.result(searchErr),
 		Damage: append(append([]manifest.Damage{}, m.Contradictions()...), lost...), ShortQueues: shortQueues(m),
 	}}
 	if c.Journal, err = summarizeJournal(ctx, backups, backup, all); err != nil {
