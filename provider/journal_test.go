@@ -82,7 +82,8 @@ func TestRunbooksOfTheJournal(t *testing.T) {
 	// The plan is saved, and applied while the journal goes on growing.
 	s := onTheSource(openTofuRemote, "queue-was-purged")
 	s.plan(append(queue, "-var=as_of=latest")...).fails("could change between plan and apply", "covered_until")
-	s.plan(append(queue, "-var=as_of="+until, "-out=saved")...).succeeds().warns("gets 100 messages", "its depth was")
+	s.plan(append(queue, "-var=as_of="+until, "-out=saved")...).succeeds()
+	s.shows(`the journal of "live", complete for this time`, "what the queues held at "+until, "Messages: 100 to 1 queue", "its depth was")
 	publish(100, 1)
 	live.source.Drain(t, "orders", 1)
 	live.covered()
@@ -93,7 +94,9 @@ func TestRunbooksOfTheJournal(t *testing.T) {
 	// The job has died, and its manifest stays running.
 	kill()
 	s = onTheSource(oldTerraform, "bad-deploy")
-	s.apply(append(queue, "-var=from="+from, "-var=until="+until)...).succeeds()
+	s.plan(append(queue, "-var=from="+from, "-var=until="+until, "-out=saved")...).succeeds()
+	s.shows(from, until, "Messages: 50 to 1 queue", "the messages go behind any that the target's queues hold")
+	s.apply("saved").succeeds()
 	if got := testbed.Numbers(live.source.Drain(t, "orders", 50)); got[0] != 50 || got[49] != 99 {
 		t.Errorf("the window gave %v", got)
 	}

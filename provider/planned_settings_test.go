@@ -70,7 +70,9 @@ func TestANewAddressAloneRestoresNothing(t *testing.T) {
 // shows checks the text of the saved plan, whatever its spacing.
 func (s *site) shows(parts ...string) {
 	s.t.Helper()
-	shown := strings.Join(strings.Fields(s.MustRun(s.t, "show", "-no-color", "saved")), " ")
+	text := s.MustRun(s.t, "show", "-no-color", "saved")
+	s.t.Log(text) // DEBUG
+	shown := strings.Join(strings.Fields(text), " ")
 	for _, want := range parts {
 		if !strings.Contains(shown, want) {
 			s.t.Errorf("the plan does not show %s:\n%s", want, shown)

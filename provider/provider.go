@@ -79,6 +79,7 @@ func (p *Provider) Resources(context.Context) []func() resource.Resource {
 		func() resource.Resource { return newBackupResource(p.client) },
 		func() resource.Resource { return newRestoreResource(p.client) },
 		func() resource.Resource { return newPruneResource(p.client) },
+		func() resource.Resource { return newSeriesResource(p.client) },
 	}
 }
 
@@ -94,6 +95,7 @@ func (p *Provider) DataSources(context.Context) []func() datasource.DataSource {
 		func() datasource.DataSource {
 			return newDataSource(p.client, "definitions", readDefinitions, definitionsDescription)
 		},
+		func() datasource.DataSource { return newBackupPlanSource(p.client) },
 		func() datasource.DataSource { return newRestorePlanSource(p.client) },
 		func() datasource.DataSource { return newStatusSource(p.client) },
 		func() datasource.DataSource {

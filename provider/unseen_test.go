@@ -18,7 +18,7 @@ func TestMessagesThatConsumersHoldReachAttributesAndDiagnostics(t *testing.T) {
 	s.apply().succeeds().warns("could not be read", "40 held by consumers")
 	s.has(theBackup, `{"status": "complete", "unseen_messages": 40, "queues_with_caveats": [{
 		"vhost": "VHOST", "name": "orders", "queue_type": "classic", "status": "complete", "reason": "", "reason_code": "",
-		"accepted": false, "message_count": 10, "unseen_messages": 40, "effects": []}]}`)
+		"accepted": false, "drained": false, "message_count": 10, "unseen_messages": 40, "effects": []}]}`)
 
 	s.configure(backupBlock(namedFirst), restoreBlock(fromBackup),
 		block(`output "unseen"`, "value = "+theRestore+".plan.queues[*].unseen_messages"))

@@ -53,7 +53,7 @@ func TestTheProviderBlockIsChecked(t *testing.T) {
 	s.set("TARGET_STREAM_PORT", "many")
 	s.configure(resources, block(`provider "rabbitmqbackup"`, `storage = { backend = "memory" }`))
 	refused := s.plan().
-		fails("memory keeps nothing").
+		fails(`storage.backend = "memory" keeps nothing`).
 		fails("source_broker.amqp_url").
 		fails("target_broker.stream_port", "whole number")
 	checkNoSecret(t, "hunter2", map[string]string{"output": refused.output})

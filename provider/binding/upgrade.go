@@ -2,6 +2,7 @@ package binding
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"reflect"
 
@@ -25,29 +26,35 @@ func UpgradeTypedObjects(attributes Attributes, inputs any) resource.StateUpgrad
 		PriorSchema: &schema.Schema{Attributes: typed},
 		StateUpgrader: func(ctx context.Context, req resource.UpgradeStateRequest, resp *resource.UpgradeStateResponse) {
 			values, _ := split(req.State.Raw)
+			var stored map[string]any
+			if err := json.Unmarshal(req.RawState.JSON, &stored); err != nil {
+				resp.Diagnostics.AddError("Cannot read the resource's state", err.Error())
+				return
+			}
 			for _, f := range objects {
-				values[f.name] = upgradeObject(values[f.name], f)
+				keys, _ := stored[f.name].(map[string]any)
+				values[f.name] = upgradeObject(values[f.name], f, keys)
 			}
 			resp.State.Raw = tftypes.NewValue(resp.State.Schema.Type().TerraformType(ctx), values)
 		},
 	}
 }
 
-// upgradeObject keeps an object's type where it can, so that what refers to the
-// object sees no change. An object updated in place gets the type of a literal:
-// if the plan has a part unknown, Terraform wants the configuration's type at apply.
-func upgradeObject(object tftypes.Value, f field) tftypes.Value {
-	switch {
-	case object.IsNull():
+// upgradeObject keeps the type that an object was stored with where it can, without the keys of
+// later releases, so that what refers to the object sees no change. An object updated in place gets the
+// type of a literal: if the plan has a part unknown, Terraform wants the configuration's type at apply.
+func upgradeObject(object tftypes.Value, f field, stored map[string]any) tftypes.Value {
+	if object.IsNull() {
 		return tftypes.NewValue(tftypes.DynamicPseudoType, nil)
-	case f.definesJob():
-		return object
 	}
 	values, types := split(object)
-	maps.DeleteFunc(values, func(_ string, v tftypes.Value) bool { return v.IsNull() })
-	literal := tftypes.Object{AttributeTypes: map[string]tftypes.Type{}}
+	maps.DeleteFunc(values, func(key string, v tftypes.Value) bool {
+		_, wasStored := stored[key]
+		return !wasStored || v.IsNull() && !f.definesJob()
+	})
+	upgraded := tftypes.Object{AttributeTypes: map[string]tftypes.Type{}}
 	for key := range values {
-		literal.AttributeTypes[key] = types[key]
+		upgraded.AttributeTypes[key] = types[key]
 	}
-	return tftypes.NewValue(literal, values)
+	return tftypes.NewValue(upgraded, values)
 }

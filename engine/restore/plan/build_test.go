@@ -52,7 +52,7 @@ func TestBuildLeavesItsArgumentsAlone(t *testing.T) {
 func TestRecheckJudgesALateCountAndKeepsThePlan(t *testing.T) {
 	f := newFixture(t)
 	f.queue.Depth = plan.Depth{}
-	built := f.build()
+	built, untouched := f.build(), f.build()
 	recheck := func(claim plan.Claim) (plan.Findings, []*plan.Queue) {
 		late := &plan.Tally{Queue: built.Work.Queues[0], Found: plan.Depth{Presence: plan.Present, Ready: 3}}
 		return plan.Recheck(built.Work, f.settings, f.target.User, map[string]plan.Claim{orders.Vhost: claim}, []*plan.Tally{late})
@@ -66,7 +66,7 @@ func TestRecheckJudgesALateCountAndKeepsThePlan(t *testing.T) {
 	if found, queues := recheck(plan.Claim{}); found.Err() != nil || queues[0].Start.Existing != 3 {
 		t.Errorf("appending gives %v, and starts at %+v", found.Err(), queues[0].Start)
 	}
-	if !reflect.DeepEqual(built, f.build()) {
+	if !reflect.DeepEqual(built, untouched) {
 		t.Errorf("the plan changed to %+v", built.Work.Queues[0])
 	}
 }

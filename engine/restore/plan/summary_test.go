@@ -60,7 +60,7 @@ Falls short:
   ! "busy" in vhost "shop": unseen messages are not in the backup: 4 held by consumers
 
 Changed on the way:
-  ~ queue "orders" in vhost "shop": classic becomes quorum
+  ~ queue "orders" in vhost "shop": made a quorum queue; set x-delivery-limit to -1, so that a message is still redelivered without limit
 
 Messages by queue:
   10  classic  "mail" in vhost "shop" (falls short)
