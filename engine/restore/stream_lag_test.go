@@ -38,9 +38,11 @@ func (l laggard) access() config.Broker {
 func (l laggard) holdBack(t *testing.T) (release func()) {
 	t.Helper()
 	tell := func(ctx context.Context, verb string) error {
+		// The reader of another test's stream may end before it answers.
 		said, err := l.leader.Ctl(ctx, "eval", fmt.Sprintf(`[sys:%s(P) || {_, P, _, _} <- supervisor:which_children(osiris_replica_reader_sup),
-			lists:any(fun(X) -> is_pid(X) andalso node(X) == '%s' end, tuple_to_list(sys:get_state(P))),
-			string:find(lists:flatten(io_lib:format("~p", [sys:get_state(P)])), "%s") /= nomatch].`, verb, l.follower.NodeName, l.VHost.Name))
+			State <- [catch sys:get_state(P)],
+			lists:any(fun(X) -> is_pid(X) andalso node(X) == '%s' end, tuple_to_list(State)),
+			string:find(lists:flatten(io_lib:format("~p", [State])), "%s") /= nomatch].`, verb, l.follower.NodeName, l.VHost.Name))
 		if err == nil && !strings.Contains(said, "ok") {
 			err = fmt.Errorf("nothing replicates to the follower: %s", said)
 		}
