@@ -29,10 +29,10 @@ build:
 	go build -ldflags '$(LDFLAGS)' -o bin/$(PROVIDER) .
 	go build -ldflags '$(LDFLAGS)' -o bin/$(EXECUTOR) ./executor
 
-# Most tests wait on a server, so more of them run at once than there are cores.
+# Most tests wait on a server, so more of them run at once than there are cores. Vetting is left to lint.
 test: build
 	$(TESTBED) install
-	$(WITH_BUILD) $(TESTBED) run go test -count=1 -timeout=15m -parallel=6 $(TESTFLAGS) $(TESTS)
+	$(WITH_BUILD) $(TESTBED) run go test -vet=off -count=1 -timeout=15m -parallel=6 $(TESTFLAGS) $(TESTS)
 
 demo: build
 	$(WITH_BUILD) go run ./tools/demo
@@ -45,9 +45,9 @@ soak: build
 
 # A cache shared with another checkout gives findings under its paths, which no exclusion matches.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
-lint: $(TOOLS)/golangci-lint
+lint:
 	go vet ./...
-	$(TOOLS)/golangci-lint run ./...
+	linter=$$($(TESTBED) path golangci-lint) && "$$linter" run ./...
 
 # $(call generate-docs,DIR). With no Terraform on PATH, the generator would download one.
 generate-docs = terraform=$$($(TESTBED) path terraform) && PATH="$$(dirname "$$terraform"):$$PATH" \
@@ -61,10 +61,8 @@ docs-check: $(TOOLS)/tfplugindocs
 	$(call generate-docs,bin/docs)
 	@diff -ru docs bin/docs || { echo 'docs/ is out of date: run "make docs" and commit the result' >&2; exit 1; }
 
-$(TOOLS)/golangci-lint: PACKAGE = github.com/golangci/golangci-lint/v2/cmd/golangci-lint
-$(TOOLS)/tfplugindocs: PACKAGE = github.com/hashicorp/terraform-plugin-docs/cmd/tfplugindocs
-$(TOOLS)/%: tools/pinned/go.mod
-	go -C tools/pinned build -o "$(CURDIR)/$@" $(PACKAGE)
+$(TOOLS)/tfplugindocs: tools/pinned/go.mod
+	go -C tools/pinned build -o "$(CURDIR)/$@" github.com/hashicorp/terraform-plugin-docs/cmd/tfplugindocs
 
 # Terraform and OpenTofu both search this mirror without any configuration.
 MIRROR = $(HOME)/.terraform.d/plugins/$(PROVIDER_ADDRESS)/$(VERSION)/$(shell go env GOOS)_$(shell go env GOARCH)

@@ -38,13 +38,14 @@ var (
 		banner: "RELEASE.2025-01-20T14-49-07Z",
 	}
 	azurite = Program{Package: "azurite", Version: "3.37.0", Command: "azurite-blob", banner: "3.37.0", npm: true}
+	linter  = Program{Package: "golangci-lint", Version: "2.12.2", Command: "golangci-lint", banner: "2.12.2"}
 )
 
-// Programs returns every program that the tests need, newer versions first.
+// Programs returns every program that the checks need, newer versions first.
 func Programs() []Program {
 	return []Program{
 		RabbitMQ4, RabbitMQ41, RabbitMQ3, RabbitMQ312, RabbitMQ310,
-		Terraform, OldTerraform, OpenTofu, minio, azurite,
+		Terraform, OldTerraform, OpenTofu, minio, azurite, linter,
 	}
 }
 
