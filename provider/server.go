@@ -33,7 +33,7 @@ func (p *Provider) Server() tfprotov6.ProviderServer {
 	restores := newRestoreResource(p.client)
 	return server{
 		frameworkServer: providerserver.NewProtocol6(p)().(frameworkServer),
-		warnings:        newWarningLog(p.client),
+		warnings:        newWarningLog(),
 		restoreName:     restores.typeName(),
 		restoreType:     schema.Schema{Attributes: restores.attributes(nil)}.Type().TerraformType(context.Background()),
 	}
@@ -45,7 +45,7 @@ func (s server) ReadResource(ctx context.Context, req *tfprotov6.ReadResourceReq
 	}
 	resp, err := s.frameworkServer.ReadResource(ctx, req)
 	if err == nil {
-		s.warnings.tag(resp.Diagnostics)
+		tagWarnings(resp.Diagnostics)
 	}
 	return resp, err
 }
@@ -77,7 +77,7 @@ func (s server) ApplyResourceChange(
 func (s server) PlanAction(ctx context.Context, req *tfprotov6.PlanActionRequest) (*tfprotov6.PlanActionResponse, error) {
 	resp, err := s.frameworkServer.PlanAction(ctx, req)
 	if err == nil {
-		s.warnings.tag(resp.Diagnostics)
+		tagWarnings(resp.Diagnostics)
 	}
 	return resp, err
 }
@@ -90,7 +90,7 @@ func (s server) InvokeAction(ctx context.Context, req *tfprotov6.InvokeActionReq
 	return &tfprotov6.InvokeActionServerStream{Events: func(yield func(tfprotov6.InvokeActionEvent) bool) {
 		stream.Events(func(e tfprotov6.InvokeActionEvent) bool {
 			if completed, ok := e.Type.(tfprotov6.CompletedInvokeActionEventType); ok {
-				s.warnings.tag(completed.Diagnostics)
+				tagWarnings(completed.Diagnostics)
 			}
 			return yield(e)
 		})

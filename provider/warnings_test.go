@@ -18,7 +18,7 @@ func TestTerraformPrintsEachResourcesWarningOnce(t *testing.T) {
 	// The copies differ in nothing that a provider is told, and the alias is another process.
 	s.configure(block(`provider "rabbitmqbackup"`, `alias = "other"`),
 		restoreBlock(namedFirst, "allow_partial = true", "count = 2"),
-		block(`resource "rabbitmqbackup_restore" "aliased"`, namedFirst, "allow_partial = true", "provider = rabbitmqbackup.other", "verify = \"content\"", `publish_mode = "replay"`))
+		block(`resource "rabbitmqbackup_restore" "aliased"`, namedFirst, "allow_partial = true", "provider = rabbitmqbackup.other"))
 	if planned := s.MustRun(t, "plan", "-no-color"); strings.Count(planned, "Warning: About this restore") != 3 || strings.Contains(planned, "more similar warning") {
 		t.Errorf("the plan does not warn of each restore:\n%s", planned)
 	}
