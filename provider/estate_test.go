@@ -229,7 +229,11 @@ func (e *estate) backUpQuietly(night int) {
 	e.setVariables(night)
 	before := e.stored()
 	log := e.runbook.MustRun(e.t, "apply", "-auto-approve", "-no-color")
-	wantShorter(e.t, log, 50)
+	if night == 1 { // Terraform prints a new resource's arguments too, with a line for each vhost.
+		wantShorter(e.t, log, 60)
+	} else {
+		wantShorter(e.t, log, 50)
+	}
 	for _, alarming := range []string{"Warning", "Destroying", "replaced", "segment"} {
 		if strings.Contains(log, alarming) {
 			e.t.Errorf("a good night's log has %q:\n%s", alarming, log)
@@ -247,7 +251,6 @@ func (e *estate) backUpQuietly(night int) {
 
 func wantShorter(t *testing.T, text string, lines int) {
 	t.Helper()
-	t.Log(text) // DEBUG
 	if got := strings.Count(text, "\n"); got >= lines {
 		t.Errorf("%d lines, want under %d:\n%s", got, lines, text)
 	}

@@ -70,9 +70,7 @@ func TestANewAddressAloneRestoresNothing(t *testing.T) {
 // shows checks the text of the saved plan, whatever its spacing.
 func (s *site) shows(parts ...string) {
 	s.t.Helper()
-	text := s.MustRun(s.t, "show", "-no-color", "saved")
-	s.t.Log(text) // DEBUG
-	shown := strings.Join(strings.Fields(text), " ")
+	shown := strings.Join(strings.Fields(s.MustRun(s.t, "show", "-no-color", "saved")), " ")
 	for _, want := range parts {
 		if !strings.Contains(shown, want) {
 			s.t.Errorf("the plan does not show %s:\n%s", want, shown)

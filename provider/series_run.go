@@ -28,7 +28,7 @@ func describeRun(stored *archive.Backup, pruning *catalog.Pruning) string {
 		}
 	}
 	if unseen > 0 {
-		fmt.Fprintf(&text, " It lacks %s that no client could read.", terminal.Count(unseen, "message"))
+		fmt.Fprintf(&text, " Of the queues that it read, it lacks %s that no client could see.", terminal.Count(unseen, "message"))
 	}
 	text.WriteString("\n")
 	if len(accepted) > 0 {
