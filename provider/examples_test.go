@@ -38,10 +38,17 @@ func TestRunbookNightlyBackup(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, oldTerraform)
 	s.fill("orders", testbed.Quorum, 5)
+
+	// The first night has the resources of an earlier release's runbook, and the second is the changelog's upgrade step.
+	s.configure(block(`resource "rabbitmqbackup_prune" "expired"`, "backup_ids = []"), block(`resource "rabbitmqbackup_backup" "nightly"`,
+		`backup_id = "nightly-2027-01-01"`, `labels = { schedule = "nightly" }`, "queues = { vhosts = [VHOST] }", "incremental = true"))
+	s.apply().succeeds()
 	s.useRunbook("nightly-backup")
-	for _, date := range []string{"2027-01-01", "2027-01-02", "2027-01-03"} {
-		s.backUpNightly(date).succeeds()
-	}
+	s.backUpNightly("2027-01-02").
+		plans("create rabbitmqbackup_series.nightly", "delete rabbitmqbackup_backup.nightly", "delete rabbitmqbackup_prune.expired")
+	s.stores("nightly-2027-01-01", "nightly-2027-01-02")
+
+	s.backUpNightly("2027-01-03").plans("update rabbitmqbackup_series.nightly")
 	s.stores("nightly-2027-01-02", "nightly-2027-01-03")
 	s.outputs("manifest_checksum", fmt.Sprintf("%q", checksumOf(s.files()["nightly-2027-01-03/manifest.json"])))
 	s.backUpNightly("2027-01-03").plans()

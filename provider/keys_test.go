@@ -3,6 +3,8 @@ package provider_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -222,9 +224,35 @@ func TestTheSchemaDocumentsEveryKey(t *testing.T) {
 		case "action":
 			schema = served.ActionSchemas[b.Type].Schema
 		}
+		checkReferencePage(t, b, schema.Block)
 		for _, f := range b.Arguments {
 			i := slices.IndexFunc(schema.Block.Attributes, func(a *tfprotov6.SchemaAttribute) bool { return a.Name == config.Key(f) })
 			checkKeysDocumented(t, schema.Block.Attributes[i].Description, b.Defaults.FieldByIndex(f.Index), "  ")
+		}
+	}
+}
+
+// checkReferencePage checks for all that the generator makes a block's page from.
+func checkReferencePage(t *testing.T, b provider.Block, schema *tfprotov6.SchemaBlock) {
+	t.Helper()
+	example := map[string]string{
+		"provider": "provider/provider.tf", "resource": "resources/" + b.Type + "/resource.tf",
+		"data": "data-sources/" + b.Type + "/data-source.tf", "action": "actions/" + b.Type + "/action.tf",
+	}[b.Kind]
+	if _, err := os.Stat(filepath.Join(examples, example)); err != nil || schema.Description == "" {
+		t.Errorf("%s %s has the description %q, and for an example: %v", b.Kind, b.Type, schema.Description, err)
+	}
+	checkAttributesDescribed(t, b.Kind+" "+b.Type, schema.Attributes)
+}
+
+func checkAttributesDescribed(t *testing.T, path string, attributes []*tfprotov6.SchemaAttribute) {
+	t.Helper()
+	for _, a := range attributes {
+		if a.Description == "" {
+			t.Errorf("%s.%s has no description", path, a.Name)
+		}
+		if a.NestedType != nil {
+			checkAttributesDescribed(t, path+"."+a.Name, a.NestedType.Attributes)
 		}
 	}
 }
