@@ -173,3 +173,16 @@ func TestALargeReadIsToldToReleaseWhenTheNodeNearsItsAlarm(t *testing.T) {
 		})
 	}
 }
+
+func TestShardsTogetherReserveNoMoreThanTheNodeHasFree(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const shards, free = 8, 800 * mib
+		b := newMemoryBudget(&modelNode{used: 100 * mib}, fixedBudget, shards)
+		if _, err := reserve(t, b, free/shards+mib); err == nil || !strings.Contains(err.Error(), "each of the 8 shards may use 100 MiB") {
+			t.Errorf("a read beyond the shard's share got %v", err)
+		}
+		if _, err := reserve(t, b, free/shards); err != nil {
+			t.Errorf("a read of the shard's share got %v", err)
+		}
+	})
+}
