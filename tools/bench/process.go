@@ -49,7 +49,10 @@ func measure(program string, args []string) error {
 	if err := cmd.Run(); err != nil && !errors.Is(err, context.Canceled) {
 		return err
 	}
-	return json.NewEncoder(os.Stdout).Encode(sample{Elapsed: time.Since(start), PeakBytes: peakBytes(cmd.ProcessState)})
+	state := cmd.ProcessState
+	return json.NewEncoder(os.Stdout).Encode(sample{
+		Elapsed: time.Since(start), PeakBytes: peakBytes(state), CPU: state.UserTime() + state.SystemTime(),
+	})
 }
 
 // command records the time and peak memory of a program, whose output it discards.

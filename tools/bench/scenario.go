@@ -88,7 +88,7 @@ func scenarios() []scenario {
 	}
 	return slices.Concat(all, drainScenarios(), journalScenarios(), distanceScenarios(), []scenario{
 		shallowScenario(), storageScenario(), listScenario(), terraformScenario(), planScenario(),
-		continuousScenario(), incrementalScenario(),
+		continuousScenario(), incrementalScenario(), variantsScenario(), shardsScenario(),
 	})
 }
 

@@ -16,6 +16,7 @@ type sample struct {
 	Items       int
 	PeakBytes   int64
 	StoredBytes int64
+	CPU         time.Duration
 	BrokerCPU   time.Duration
 }
 
