@@ -49,6 +49,7 @@ func TestEightShardsTakeEachQueueOnceAndRestoreSideBySide(t *testing.T) {
 	source.WaitDepth(t, "orders", deep)
 	backUp(killed, "").wait(0)
 	s.run("status -p backups", 0)
+	wantText(t, s.read("backups/shard-0/manifest.json"), `"format_version": 2`)
 
 	target := s.newTarget()
 	s.run("restore -c restore.yaml -b latest", 1, "only a part of the queues", "shard=0/8 to shard=7/8")
