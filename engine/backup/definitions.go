@@ -107,8 +107,13 @@ func (d *definitionsStore) read(ctx context.Context) (*definitions.Document, err
 		if err != nil {
 			return nil, fmt.Errorf("export definitions: %w", err)
 		}
+		report := d.warn
+		if len(d.vhosts) > 0 {
+			// Only the login's tags can then leave anything out, and a job for some vhosts may well have narrow ones.
+			report = d.note
+		}
 		for _, lack := range notes {
-			d.warn(lack)
+			report(lack)
 		}
 	}
 

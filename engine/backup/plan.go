@@ -113,6 +113,15 @@ func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer 
 	if err != nil {
 		return nil, err
 	}
+	if job.Backup.IncludeDefinitions {
+		me, err := in.broker.Client.Management.Whoami(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, text := range me.ExportNotes() {
+			in.warnings.Note(text)
+		}
+	}
 	in.locks.Expect(queues)
 	planned := make([]PlannedQueue, len(queues))
 	group, ctx := errgroup.WithContext(ctx)

@@ -69,7 +69,7 @@ func (c *Client) ExportDefinitions(ctx context.Context, vhosts []string) (defini
 	s.dropTemporary()
 	s.dropReservedExchanges()
 	definitions, err = s.encode(r.header)
-	return definitions, append(notes, missingTagNotes(me)...), err
+	return definitions, append(notes, me.ExportNotes()...), err
 }
 
 // readAsAdministrator joins the broker's export and its listings. The export
@@ -149,15 +149,16 @@ func (c *Client) listCluster(ctx context.Context, me Identity) (sections, error)
 	return s, err
 }
 
-func missingTagNotes(me Identity) []string {
-	if me.Has(TagAdministrator) {
+// ExportNotes says which definitions the user's tags keep out of an export.
+func (i Identity) ExportNotes() []string {
+	if i.Has(TagAdministrator) {
 		return nil
 	}
 	missing := "users, permissions, shovels or federation"
-	if me.Has(TagPolicymaker) {
+	if i.Has(TagPolicymaker) {
 		missing = "users or permissions"
 	}
-	return []string{fmt.Sprintf("the exported definitions have no %s. To export those too, give user %q the administrator tag", missing, me.Name)}
+	return []string{fmt.Sprintf("the exported definitions have no %s. To export those too, give user %q the administrator tag", missing, i.Name)}
 }
 
 func without(names, unwanted []string) []string {
