@@ -13,6 +13,7 @@ import (
 	"golang.org/x/term"
 
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 	"terraform-provider-rabbitmqbackup/executor/display"
 )
 
@@ -50,6 +51,13 @@ func sameFile(a, b *os.File) bool {
 	infoA, errA := a.Stat()
 	infoB, errB := b.Stat()
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+func (c *console) detail() terminal.Detail {
+	if c.verbose {
+		return terminal.Full
+	}
+	return terminal.Brief
 }
 
 // rawResults is stdout for JSON in bulk, which is escaped only for a terminal.

@@ -60,7 +60,7 @@ func (i *importCommand) run(ctx context.Context) error {
 		if result == nil {
 			return err
 		}
-		return errors.Join(err, i.format.print(i.stdout, result, result.WriteText))
+		return errors.Join(err, i.format.print(i.stdout, result, result.Page(i.detail()).Print))
 	}))
 }
 

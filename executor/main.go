@@ -77,7 +77,7 @@ Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 partial backup, 13
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("{{.Name}} {{.Version}}\n")
-	root.PersistentFlags().BoolVarP(&c.verbose, "verbose", "v", false, "log each step")
+	root.PersistentFlags().BoolVarP(&c.verbose, "verbose", "v", false, "log each step, and list in full what a restore does")
 	root.PersistentFlags().Var(&c.logFormat, "log-format", "how logs are written")
 	completeWith(root, "log-format", formatText, formatJSON)
 	root.AddCommand(

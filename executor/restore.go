@@ -37,6 +37,7 @@ func newRestoreCommand(c *console) *cobra.Command {
 		Long: `Restore a backup's definitions and messages into a broker, and check that they arrived.
 
 Every check that is possible is made before the first write. --dry-run shows the result.
+Empty queues and routine definitions are only counted, unless you add --verbose.
 A restore that was stopped resumes when it is run again.
 
 Without a file, these variables name the target. The URL's login also serves for management.
@@ -102,11 +103,11 @@ func (r *restoreCommand) print(result *report.Report) error {
 		}
 		shown.Error = ""
 	}
-	return r.format.print(r.stdout, result, r.text(&shown))
+	return r.format.print(r.stdout, result, r.text(shown.Page(r.detail())))
 }
 
-func (r *restoreCommand) text(result *report.Report) func(io.Writer) error {
-	return func(w io.Writer) error { return result.WriteText(r.wording.writer(w)) }
+func (r *restoreCommand) text(page *terminal.Page) func(io.Writer) error {
+	return func(w io.Writer) error { return page.Print(r.wording.writer(w)) }
 }
 
 // restore always returns a report.
@@ -145,7 +146,7 @@ func (r *restoreCommand) save(result *report.Report) error {
 	if strings.EqualFold(filepath.Ext(r.reportPath), ".txt") {
 		form = formatText
 	}
-	if err := writeFile(r.reportPath, func(w io.Writer) error { return form.print(w, result, r.text(result)) }); err != nil {
+	if err := writeFile(r.reportPath, func(w io.Writer) error { return form.print(w, result, r.text(result.Page(terminal.Full))) }); err != nil {
 		return fmt.Errorf("could not save the --report file: %w", err)
 	}
 	return nil

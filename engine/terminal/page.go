@@ -13,6 +13,15 @@ import (
 	"github.com/mattn/go-runewidth"
 )
 
+// Detail is how much a page lists.
+type Detail int
+
+// The details.
+const (
+	Full  Detail = iota
+	Brief        // What needs no attention is only counted.
+)
+
 // Page collects a command's text result. The zero value is an empty page.
 type Page struct{ text strings.Builder }
 
@@ -42,12 +51,8 @@ func (p *Page) MarkedList(title, mark string, items []string) {
 	}
 }
 
-// Include adds a blank line, and a section that writes itself.
-func (p *Page) Include(section interface{ WriteText(w io.Writer) error }) {
-	var text strings.Builder
-	_ = section.WriteText(&text) // A strings.Builder takes every write.
-	p.Text("\n" + text.String())
-}
+// Include adds a blank line, and another page.
+func (p *Page) Include(section *Page) { p.text.WriteString("\n" + section.text.String()) }
 
 // Table adds rows of equal length in aligned columns. The columns whose indexes
 // are in numeric are set to the right. An empty first column indents the table.

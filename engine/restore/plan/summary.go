@@ -91,7 +91,15 @@ func (p *Plan) addContents(page *terminal.Page) {
 	addLargestQueues(page, p.Contents.Queues)
 }
 
-// describeMessages counts a queue as empty only if the backup shows that it was.
+// wasEmpty is true only if the backup shows that the queue had no message.
+func (t Transfer) wasEmpty() bool {
+	return t.Messages+t.OutsideWindow+t.Unmatched == 0 && t.Journal == nil && !t.lacksMessages()
+}
+
+func (t Transfer) lacksMessages() bool {
+	return t.Shortfall != "" || t.UnseenMessages == nil || *t.UnseenMessages > 0
+}
+
 func (c Contents) describeMessages() string {
 	var filled, lacking, unselected, empty int
 	var outside, unmatched int64
@@ -100,12 +108,12 @@ func (c Contents) describeMessages() string {
 		switch {
 		case t.Messages > 0:
 			filled++
-		case t.Shortfall != "" || t.UnseenMessages == nil || *t.UnseenMessages > 0:
+		case t.lacksMessages():
 			lacking++
-		case t.OutsideWindow+t.Unmatched > 0 || t.Journal != nil:
-			unselected++
-		default:
+		case t.wasEmpty():
 			empty++
+		default:
+			unselected++
 		}
 	}
 	parts := []string{terminal.Number(c.TotalMessages) + " to " + terminal.Count(filled, "queue")}

@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 // addQueue adds a queue to the backup, with the fixture's ten messages if it is filled.
@@ -92,6 +94,32 @@ func TestTheSummaryOfAThousandQueuesIsShort(t *testing.T) {
 	wantParts(t, summary, "5,010 to 501 queues; none to 250 queues whose messages the backup LACKS; 250 empty queues", "and 240 more", "4,910", "in 491 more queues")
 	if lines := strings.Count(summary, "\n"); lines > 30 {
 		t.Errorf("the summary has %d lines:\n%s", lines, summary)
+	}
+}
+
+func TestABriefPlanCountsOnlyWhatNeedsNoAttention(t *testing.T) {
+	f := newFixture(t)
+	f.settings.AllowPartial = true
+	f.addQueue("idle", false)
+	f.addQueue("ledger", false).Status = manifest.Unread
+	f.target.Definitions.Changes = []topology.Change{
+		{Action: topology.Exists, Object: definitions.QueueKey("shop", "old")},
+		{Action: topology.Changed, Object: definitions.QueueKey("shop", "a"), Detail: "made durable"},
+	}
+	for i := range 30 {
+		f.target.Definitions.Changes = append(f.target.Definitions.Changes, topology.Change{Action: topology.Create, Object: definitions.QueueKey("shop", fmt.Sprint("new-", i))})
+	}
+	built := f.build()
+	var brief, full strings.Builder
+	if err := errors.Join(built.Page(terminal.Brief).Print(&brief), built.WriteText(&full)); err != nil {
+		t.Fatal(err)
+	}
+	wantParts(t, brief.String(), "already there 1", "+ create 30 queues", "made durable", `"ledger" in vhost "shop" (falls short)`, "1 empty queue")
+	for _, routine := range []string{`classic  "idle"`, `"old"`, `"new-7"`} {
+		wantParts(t, full.String(), routine)
+		if strings.Contains(brief.String(), routine) {
+			t.Errorf("%s is in:\n%s", routine, &brief)
+		}
 	}
 }
 

@@ -12,16 +12,21 @@ import (
 )
 
 // WriteText writes the plan as a diff for a person to approve.
-func (p *Plan) WriteText(w io.Writer) error {
+func (p *Plan) WriteText(w io.Writer) error { return p.Page(terminal.Full).Print(w) }
+
+// Page lays out [Plan.WriteText].
+func (p *Plan) Page(detail terminal.Detail) *terminal.Page {
 	var page terminal.Page
 	page.Linef("Restore plan")
 	AddHeading(&page, p.Backup, p.Target, string(p.PublishMode), p.Window, p.Filter)
 	if len(p.Changes) > 0 {
-		page.Include(&topology.Diff{Changes: p.Changes})
+		page.Include((&topology.Diff{Changes: p.Changes}).Page(detail))
 	}
 	if len(p.Contents.Queues) > 0 {
 		page.Title("Messages")
-		page.Table(transferRows(p.Contents.Queues))
+		listed := Filter(p.Contents.Queues, func(t Transfer) bool { return detail == terminal.Full || !t.wasEmpty() })
+		page.Table(transferRows(listed))
+		AddEmptyQueues(&page, len(p.Contents.Queues)-len(listed))
 	}
 	page.MarkedList("Warnings", "!", p.Warnings)
 	page.MarkedList("Not checked", "?", p.Unchecked)
@@ -31,7 +36,14 @@ func (p *Plan) WriteText(w io.Writer) error {
 	}
 	page.MarkedList("Problems", "x", problems)
 	page.Text("\n" + p.summary())
-	return page.Print(w)
+	return &page
+}
+
+// AddEmptyQueues ends a table of queues with the number that it leaves out.
+func AddEmptyQueues(page *terminal.Page, count int) {
+	if count > 0 {
+		page.Linef("  %s", terminal.Count(count, "empty queue"))
+	}
 }
 
 func transferRows(transfers []Transfer) [][]string {
@@ -40,6 +52,9 @@ func transferRows(transfers []Transfer) [][]string {
 		text := Arrow(t.Source, t.Target)
 		if t.NewType != "" {
 			text += fmt.Sprintf(" (as a %s queue)", t.NewType)
+		}
+		if t.Shortfall != "" {
+			text += " (falls short)"
 		}
 		if t.OutsideWindow > 0 {
 			text += fmt.Sprintf(" (%d more are outside the time window)", t.OutsideWindow)

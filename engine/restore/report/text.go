@@ -12,20 +12,25 @@ import (
 
 // WriteText writes the report for a person; for a dry run or a refusal, that
 // is the plan.
-func (r *Report) WriteText(w io.Writer) error {
+func (r *Report) WriteText(w io.Writer) error { return r.Page(terminal.Full).Print(w) }
+
+// Page lays out [Report.WriteText].
+func (r *Report) Page(detail terminal.Detail) *terminal.Page {
 	if r.Plan != nil {
-		return r.Plan.WriteText(w)
+		return r.Plan.Page(detail)
 	}
 	var page terminal.Page
 	page.Linef("Restore report: %s", strings.ReplaceAll(string(r.Status), "_", " "))
 	plan.AddHeading(&page, r.Backup, &r.Target, fmt.Sprintf("%s (verify: %s)", r.PublishMode, r.Verify), r.Window, r.Filter)
 	page.Linef("Time:     %s to %s", r.StartedAt.Format(time.RFC3339), r.FinishedAt.Format(time.RFC3339))
 	if r.Definitions != nil {
-		page.Include(r.Definitions)
+		page.Include(r.Definitions.Page(detail))
 	}
 	if len(r.Queues) > 0 {
 		page.Title("Queues")
-		page.Table(queueRows(r.Queues))
+		listed := plan.Filter(r.Queues, func(q Queue) bool { return detail == terminal.Full || !q.wasEmpty() })
+		page.Table(queueRows(listed))
+		plan.AddEmptyQueues(&page, len(r.Queues)-len(listed))
 	}
 	page.List("From the journal", journalLines(r.Queues))
 	page.MarkedList("Left out or altered", "~", queueNotes(r.Queues))
@@ -39,7 +44,12 @@ func (r *Report) WriteText(w io.Writer) error {
 	}
 	page.Text(fmt.Sprintf("\n%s of %s restored, %s in this run.",
 		terminal.Number(r.RestoredMessages), terminal.Count(r.ExpectedMessages, "message"), terminal.Number(r.PublishedMessages)))
-	return page.Print(w)
+	return &page
+}
+
+// wasEmpty is true only if the backup shows that the queue had no message. One that falls short has a note.
+func (q *Queue) wasEmpty() bool {
+	return q.Expected+q.OutsideWindow+q.Unmatched == 0 && q.Journal == nil && len(q.Notes) == 0
 }
 
 func queueRows(queues []Queue) [][]string {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -103,24 +104,47 @@ func (d *Diff) Err() error {
 }
 
 // WriteText prints the changes, grouped by action, below a line of totals.
-func (d *Diff) WriteText(w io.Writer) error { return d.page().Print(w) }
+func (d *Diff) WriteText(w io.Writer) error { return d.Page(terminal.Full).Print(w) }
 
-func (d *Diff) page() *terminal.Page {
-	var totals []string
-	var lines []Change
+// Page lays out [Diff.WriteText]. In brief, it counts what is already there, and a long list of creations.
+func (d *Diff) Page(detail terminal.Detail) *terminal.Page {
+	const maxBriefCreations = 20
+	var totals, lines []string
 	for _, action := range printOrder {
-		if changes := d.With(action); len(changes) > 0 {
-			slices.SortStableFunc(changes, func(a, b Change) int { return a.Object.Compare(b.Object) })
-			totals = append(totals, fmt.Sprintf("%s %d", labels[action].words, len(changes)))
-			lines = append(lines, changes...)
+		changes := d.With(action)
+		if len(changes) == 0 {
+			continue
+		}
+		slices.SortStableFunc(changes, func(a, b Change) int { return a.Object.Compare(b.Object) })
+		totals = append(totals, fmt.Sprintf("%s %d", labels[action].words, len(changes)))
+		switch brief := detail == terminal.Brief; {
+		case brief && action == Exists:
+		case brief && action == Create && len(changes) > maxBriefCreations:
+			lines = append(lines, labels[action].symbol+" "+action.Words()+" "+countByKind(changes))
+		default:
+			for _, c := range changes {
+				lines = append(lines, c.String())
+			}
 		}
 	}
 	var page terminal.Page
 	page.Linef("Definitions: %s", cmp.Or(strings.Join(totals, ", "), "none"))
-	for _, c := range lines {
-		page.Linef("  %s", c)
+	for _, line := range lines {
+		page.Linef("  %s", line)
 	}
 	return &page
+}
+
+func countByKind(changes []Change) string {
+	counts := map[definitions.Kind]int{}
+	for _, c := range changes {
+		counts[c.Object.Kind]++
+	}
+	var parts []string
+	for _, kind := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, terminal.Count(counts[kind], string(kind)))
+	}
+	return strings.Join(parts, ", ")
 }
 
 func (d *Diff) note(action Action, key definitions.Key, format string, args ...any) {
@@ -153,8 +177,11 @@ type Result struct {
 
 // WriteText prints the diff, the warnings and the outcome. The problems are in
 // the error that came with the result.
-func (r *Result) WriteText(w io.Writer) error {
-	page := r.page()
+func (r *Result) WriteText(w io.Writer) error { return r.Page(terminal.Full).Print(w) }
+
+// Page lays out [Result.WriteText].
+func (r *Result) Page(detail terminal.Detail) *terminal.Page {
+	page := r.Diff.Page(detail)
 	for _, warning := range r.Warnings {
 		page.Linef("Warning: %s", warning)
 	}
@@ -173,7 +200,7 @@ func (r *Result) WriteText(w io.Writer) error {
 	default:
 		page.Linef("No write was completed.")
 	}
-	return page.Print(w)
+	return page
 }
 
 // Finding is what is wrong with one object.
