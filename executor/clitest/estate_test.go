@@ -119,8 +119,8 @@ func (e *estate) follow(section string, times ...time.Time) {
 		run := e.startProgram("/bin/sh", "-c", shopName.ReplaceAllString(line, e.shop.Name)).wait(0)
 		output := strings.NewReplacer(e.asShown...).Replace(run.stdout.String())
 		e.t.Logf("%s\n$ %s\n%s", section, line, output)
-		if shown, missing := command.missingLine(output); missing {
-			e.t.Errorf("%s: the guide shows a line that the command above did not print:\n%s", section, shown)
+		if !command.shows(output) {
+			e.t.Errorf("%s: the guide shows other output for the command above:\n%s", section, command.output)
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -19,8 +18,7 @@ type manual struct {
 
 // shownCommand is a command in a guide, with the output that follows it there.
 type shownCommand struct {
-	line   string
-	output []string
+	line, output string
 }
 
 var (
@@ -53,36 +51,38 @@ func (m manual) addPage(page, text string) {
 			m.jobFiles[name[1]] = block
 		case language == "console":
 			for _, command := range commandAndRest.FindAllStringSubmatch(block, -1) {
-				m.commands[section] = append(m.commands[section], shownCommand{command[1], strings.Split(command[2], "\n")})
+				m.commands[section] = append(m.commands[section], shownCommand{command[1], command[2]})
 			}
 		}
 	}
 }
 
-// varying matches what differs between two runs: times, durations, sizes and checksums.
+// varying matches what differs between two runs: times, durations, sizes, checksums, ids and releases.
 var varying = regexp.MustCompile(`\d{4}-?\d\d-?\d\d[T ][\d:.]+(Z| UTC)?|\b\d{13}\b|` +
-	`\b([\d.]+(ms|s|m|h))+\b|\b[\d.,]+ ([KMG]i)?B\b|sha256:[0-9a-f]+`)
+	`\b([\d.]+(ms|s|m|h))+\b|\b[\d.,]+ ([KMG]i)?B\b|sha256:[0-9a-f]+|\b[0-9a-f]{12}\b|RabbitMQ [\d.]+`)
 
-func maskVarying(line string) string {
-	return strings.Join(strings.Fields(varying.ReplaceAllString(line, "_")), " ")
+// maskVarying also drops blank lines and alignment, which depends on the length of a test's names.
+func maskVarying(text string) string {
+	var masked strings.Builder
+	for line := range strings.Lines(varying.ReplaceAllString(text, "_")) {
+		if words := strings.Fields(line); len(words) > 0 {
+			masked.WriteString(strings.Join(words, " ") + "\n")
+		}
+	}
+	return masked.String()
 }
 
-// missingLine returns the first line that the guide shows and the real output lacks. The guide may
-// leave lines out, where it says "...", but must keep their order.
-func (c shownCommand) missingLine(output string) (line string, missing bool) {
-	rest := strings.Split(output, "\n")
-	for _, shown := range c.output {
-		want := maskVarying(shown)
-		if want == "" || want == "..." {
-			continue
+// shows reports whether the guide has that output. It may leave lines out only where it says "...".
+func (c shownCommand) shows(output string) bool {
+	var pattern strings.Builder
+	for line := range strings.Lines(maskVarying(c.output)) {
+		if line == "...\n" {
+			pattern.WriteString(`(.*\n)*`)
+		} else {
+			pattern.WriteString(regexp.QuoteMeta(line))
 		}
-		i := slices.IndexFunc(rest, func(printed string) bool { return maskVarying(printed) == want })
-		if i < 0 {
-			return shown, true
-		}
-		rest = rest[i+1:]
 	}
-	return "", false
+	return regexp.MustCompile("^" + pattern.String() + "$").MatchString(maskVarying(output))
 }
 
 func TestAGuideMayDifferFromARunOnlyInWhatVaries(t *testing.T) {
@@ -92,11 +92,12 @@ func TestAGuideMayDifferFromARunOnlyInWhatVaries(t *testing.T) {
 	commands := m.commands["page: Task"]
 	wantEqual(t, "commands", []string{commands[0].line, commands[1].line}, []string{"first \\\n  --flag", "second"})
 	for output, want := range map[string]bool{
-		"5 messages,  1.1 KiB in 70ms\nmore\nDone": false,
-		"6 messages, 60 B in 1.2s\nDone":           true,
-		"Done\n5 messages, 60 B in 1.2s":           true,
+		"5 messages,  1.1 KiB in 70ms\nmore\nDone": true,
+		"5 messages, 60 B in 1.2s\nDone\nWarning":  false,
+		"6 messages, 60 B in 1.2s\nDone":           false,
+		"Done\n5 messages, 60 B in 1.2s":           false,
 	} {
-		_, missing := commands[0].missingLine(output)
-		wantEqual(t, "a line is missing from "+output, missing, want)
+		wantEqual(t, "the guide shows "+output, commands[0].shows(output), want)
 	}
+	wantEqual(t, "a command with no output shows one", commands[1].shows("Done"), false)
 }

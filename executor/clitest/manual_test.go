@@ -56,6 +56,7 @@ func setUpTheNightlyJob(t *testing.T, e *estate) {
 	e.useGrants()
 	e.follow("prepare: Find the queues that need attention")
 	e.run("backup --config backup.yaml --backup-id nightly-20270104T020000Z", 0)
+	e.shop.Drain(t, "orders", 100)
 	e.order(20)
 	e.follow("nightly: With the executor")
 	e.follow("monitoring: Check last night's backup")
@@ -67,7 +68,7 @@ func setUpTheNightlyJob(t *testing.T, e *estate) {
 	e.follow("compliance: Export")
 	e.follow("storage: Copy a backup")
 	e.follow("compliance: Retention")
-	e.shop.WaitDepth(t, "orders", 125)
+	e.shop.WaitDepth(t, "orders", 25)
 	e.shop.DrainInOrder(t, "mail", 40)
 }
 
