@@ -124,9 +124,7 @@ func (c *committer) cut(next *segment.Writer) (writer *segment.Writer, entries [
 	for _, q := range a.queues {
 		s, t := q.session, &q.state.Tail
 		added := t.Last.Number - q.committed
-		// An idle queue's last message is let go too, if the acknowledgement is all but sure to arrive.
-		reachable := now-q.state.ReadTo <= 5*c.pace.probeInterval(len(a.queues)).Milliseconds()
-		if added == 0 && s != nil && (reachable || s.leaving) && s.tagThrough(t.Last.Number) != 0 {
+		if added == 0 && q.mustLetGo(now, c.pace.probeInterval(len(a.queues))) {
 			t.Heads = nil
 		}
 		if s != nil {

@@ -1,6 +1,8 @@
 package journal
 
 import (
+	"time"
+
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
@@ -11,6 +13,8 @@ const (
 	// windowBytes is about how much the broker is asked for at once. It loads all of that into memory.
 	windowBytes = 256 << 20
 	minWindow   = 16
+	// longestHold is under the shortest consumer_timeout that RabbitMQ recommends, which is five minutes.
+	longestHold = 4 * time.Minute
 )
 
 // firstWindow is for a queue whose messages have not been seen. It assumes 1 KiB, and a backlog in every companion.
@@ -92,6 +96,21 @@ func (s *session) betterWindow(busy int) int {
 	default:
 		return 0
 	}
+}
+
+// mustLetGo reports whether a commit should acknowledge the last message too. If that acknowledgement is lost, nothing
+// tells the message from an identical later one, and it is stored twice. So it is held for as long as it can be.
+func (q *queue) mustLetGo(now int64, probeEvery time.Duration) bool {
+	s := q.session
+	if s == nil || s.tagThrough(q.state.Tail.Last.Number) == 0 {
+		return false
+	}
+	hold := longestHold.Milliseconds()
+	if ttl := q.state.Backlog.ShortestTTL; ttl != nil {
+		hold = min(hold, *ttl/2) // Once it is returned, it could expire, and an identical one be taken for it.
+	}
+	reachable := now-q.state.ReadTo <= 5*probeEvery.Milliseconds()
+	return s.leaving || reachable && (q.entry.Deleted || now-q.state.LastArrival >= hold)
 }
 
 // beginProbe is called before the companion is asked for its state.
