@@ -89,6 +89,9 @@ func (b *backupCommand) take(ctx context.Context, job config.Job) error {
 				return outcome{}, err
 			}
 			m := result.Manifest
+			if m.Status == manifest.Running {
+				return outcome{}, nil
+			}
 			return outcome{completed: time.UnixMilli(m.CompletedAt), manifest: m}, partialError(m)
 		},
 	})
@@ -132,8 +135,12 @@ func (b *backupCommand) printResult(result *backup.Result) error {
 		if result.AlreadyFinished {
 			page.Linef("Already finished at %s, and verified again; nothing was read.", terminal.Time(m.CompletedAt))
 		}
-		page.Linef("Backup %s is %s: %s from %s, %s stored%s, in %s.", m.BackupID, m.Status,
-			terminal.Count(m.TotalMessages, "message"), terminal.Count(len(m.Queues), "queue"), terminal.Size(m.TotalBytes), referredShare(m), backupDuration(m))
+		if m.Status == manifest.Running {
+			page.Linef("Backup %s was stopped before it had captured its queues. It goes on when the job is started again.", m.BackupID)
+		} else {
+			page.Linef("Backup %s is %s: %s from %s, %s stored%s, in %s.", m.BackupID, m.Status,
+				terminal.Count(m.TotalMessages, "message"), terminal.Count(len(m.Queues), "queue"), terminal.Size(m.TotalBytes), referredShare(m), backupDuration(m))
+		}
 		page.Linef("Manifest checksum: %s", result.Checksum)
 		addCaveats(&page, m)
 		page.List("Notes", config.Capped(readingNotes(m), maxNotesShown))

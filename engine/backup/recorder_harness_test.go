@@ -43,7 +43,7 @@ func newRecording(t *testing.T, b *testbed.Broker, queueTypes ...string) *record
 	r := &recording{fixture: newFixture(t, b), sent: map[string][]manifest.Range{}}
 	r.job.BackupID, r.job.Backup.StopAtCurrentDepth, r.job.Backup.Journal.Queues = "live", false, []string{"*"}
 	const often = 150 * time.Millisecond
-	r.pace.ManifestEvery, r.pace.Journal = often, journal.Pace{CommitEvery: often, BindEvery: 3 * often}
+	r.pace.ManifestEvery, r.pace.Journal = often, journal.Pace{CommitEvery: often, BindEvery: 3 * often, SettleWithin: time.Millisecond}
 	r.Exchange(t, recordedExchange, "topic")
 	for _, queueType := range queueTypes {
 		r.Declare(t, queueType, queueType, nil)
@@ -75,7 +75,7 @@ func (r *recording) record(t *testing.T) (stop func() *manifest.Manifest) {
 
 // slowDown is for a test that waits for the broker's statistics, which come every five seconds however often they are asked for.
 func (r *recording) slowDown() {
-	r.pace.Journal = journal.Pace{CommitEvery: time.Second, ProbeEvery: 300 * time.Millisecond}
+	r.pace.Journal = journal.Pace{CommitEvery: time.Second, ProbeEvery: 300 * time.Millisecond, SettleWithin: time.Millisecond}
 }
 
 // send publishes the next numbered messages with a routing key, and waits for their confirms.

@@ -70,7 +70,20 @@ func TestAJournalThatIsStoppedAsItStartsEndsCleanly(t *testing.T) {
 	t.Parallel()
 	r := newRecording(t, testbed.Source(t), testbed.Classic)
 	r.job.Backup.IncludeDefinitions = true
+	// The first stop comes while the capture waits for the counters.
+	brief := r.pace.Journal.SettleWithin
+	r.pace.Journal.SettleWithin = testbed.Patience
+	ctx, cancel := context.WithCancel(t.Context())
+	finish := r.start(ctx, t)
+	r.awaitLog(t, "counters have settled")
+	cancel()
+	m := finish()
+	if entry, _ := journalEntry(m, testbed.Classic); m.Status != manifest.Running || len(m.Queues) > 0 || entry.Covered.Last != entry.Covered.First {
+		t.Errorf("the stopped job is %s with %d queues, and covers %v", m.Status, len(m.Queues), entry.Covered)
+	}
+	r.pace.Journal.SettleWithin = brief
 	r.record(t)()
+
 	store := &troubledStore{Store: r.store}
 	r.store = store
 	for _, stopAt := range []string{"definitions", manifest.FileName, "/" + testbed.Classic + "/"} {

@@ -41,7 +41,8 @@ func (s *scene) record(source *testbed.VHost, queues ...string) recording {
 	job.Backup.StopAtCurrentDepth, job.Backup.IncludeDefinitions, job.Backup.Journal.Queues = false, true, queues
 	const often = 200 * time.Millisecond
 	pace := follow.Pace{
-		LookEvery: 2 * often, ManifestEvery: often, LongestCycle: 3 * time.Second, Journal: journal.Pace{CommitEvery: often, DepthEvery: 2 * often, BindEvery: 2 * often},
+		LookEvery: 2 * often, ManifestEvery: often, LongestCycle: 3 * time.Second,
+		Journal: journal.Pace{CommitEvery: often, DepthEvery: 2 * often, BindEvery: 2 * often, SettleWithin: time.Millisecond},
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -230,8 +231,9 @@ func TestAWindowHasExactlyTheMessagesThatArrivedInIt(t *testing.T) {
 	wantSame(t, "chosen from the window", testbed.Numbers(app.take(t, "topic", 4)), []int{each + 3, each + 3, 2*each + 3, 2*each + 3})
 	want(t, "the neighbour's depth", source.Depth(t, "neighbour"), 0)
 	// The journal has the restored messages too, although those of "fanout" took a private exchange.
+	settings.Queues.Include, settings.Messages = []string{"fanout", "topic"}, config.MessageFilter{}
 	settings.TimeWindowStart, settings.TimeWindowEnd = &restoredFrom, new(r.awaitCoverage())
-	want(t, "restored messages in the journal", s.plan().Contents.TotalMessages, int64(len(settings.Queues.Include)*4*each))
+	want(t, "restored messages in the journal", s.plan().Contents.TotalMessages, int64(2*4*each+4))
 	app.mu.Lock()
 	defer app.mu.Unlock()
 	want(t, "other queues that got messages", len(app.received), 0)

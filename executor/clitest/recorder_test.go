@@ -33,8 +33,9 @@ metrics:
 	p = s.start("backup -c backup.yaml -b live")
 	awaitPage(t, page, `reason="unbound"`)
 	awaitPage(t, page, sample("journal_messages_total")+"0\n")
-	s.run("describe -p backups -b live.cycle-2", 0, "running", "UNTIL", "Gaps in the journal", "(unbound)")
-	p.awaitLog("following streams")
+	// The new binding has the job wait for the counters, so this stop comes before the capture.
+	p.awaitLog("counters have settled")
 	p.signal(syscall.SIGTERM)
-	p.wait(0, "Backup live.cycle-2 is complete", "Gaps in the journal")
+	p.wait(0, "Backup live.cycle-2 was stopped before it had captured its queues", "Gaps in the journal")
+	s.run("describe -p backups -b live.cycle-2", 0, "running", "UNTIL", "Gaps in the journal", "(unbound)")
 }

@@ -19,6 +19,8 @@ type Pace struct {
 	BindEvery  time.Duration `json:"bind_every,omitempty"`
 	DepthEvery time.Duration `json:"depth_every,omitempty"`
 	CountEvery time.Duration `json:"count_every,omitempty"`
+	// SettleWithin is how long the capture of the queues waits, at most, for the counters of those that have just been bound.
+	SettleWithin time.Duration `json:"settle_within,omitempty"`
 	// StallAfter is how long storage may take over a commit before the companions are left alone.
 	StallAfter time.Duration `json:"stall_after,omitempty"`
 	// RetireAfter is [companion.Config.SettleTime].
@@ -27,13 +29,14 @@ type Pace struct {
 
 func (p Pace) withDefaults() Pace {
 	return Pace{
-		CommitEvery: cmp.Or(p.CommitEvery, 4*time.Second),
-		ProbeEvery:  cmp.Or(p.ProbeEvery, 100*time.Millisecond),
-		BindEvery:   cmp.Or(p.BindEvery, 2*time.Second),
-		DepthEvery:  cmp.Or(p.DepthEvery, 2*time.Second),
-		CountEvery:  cmp.Or(p.CountEvery, 3*time.Second),
-		StallAfter:  cmp.Or(p.StallAfter, 20*time.Second),
-		RetireAfter: p.RetireAfter,
+		CommitEvery:  cmp.Or(p.CommitEvery, 4*time.Second),
+		ProbeEvery:   cmp.Or(p.ProbeEvery, 100*time.Millisecond),
+		BindEvery:    cmp.Or(p.BindEvery, 2*time.Second),
+		DepthEvery:   cmp.Or(p.DepthEvery, 2*time.Second),
+		CountEvery:   cmp.Or(p.CountEvery, 3*time.Second),
+		SettleWithin: cmp.Or(p.SettleWithin, 30*time.Second),
+		StallAfter:   cmp.Or(p.StallAfter, 20*time.Second),
+		RetireAfter:  p.RetireAfter,
 	}
 }
 

@@ -27,6 +27,8 @@ type queue struct {
 	session *session
 	// fedOverAMQP10 is set once the queue has shown a sign of that.
 	fedOverAMQP10 bool
+	// uncountable is set once the broker has said that it keeps no counters.
+	uncountable bool
 	// waiting is how many messages the companion last said were ready.
 	waiting int64
 	// committed is the number of the last message in the last commit.
@@ -36,6 +38,8 @@ type queue struct {
 // state is what outlasts a run and a cycle, in the manifest. Times are those of the recorder's [clock].
 type state struct {
 	SavedAt int64 `json:"saved_at"`
+	// Opening means that a new journal covers nothing yet, because the counters have not shown from when it can.
+	Opening bool `json:"opening,omitempty"`
 	// ReadTo is the last time at which the companion is known to have been read to its end.
 	ReadTo      int64 `json:"read_to"`
 	LastArrival int64 `json:"last_arrival,omitempty"`
@@ -124,9 +128,15 @@ func (q *queue) follow(found companion.State, now int64) {
 
 // count takes a reading of the broker's counters.
 func (q *queue) count(s sample) {
-	if gap := q.state.Counters.observe(s); gap != nil {
+	switch gap := q.state.Counters.observe(s); {
+	case gap == nil:
+	case q.state.Opening:
+		// The counters lag, so they cannot tell a publish just before the journal began from one that passed it by.
+		q.entry.Covered = manifest.Range{First: gap.Last, Last: gap.Last}
+	default:
 		q.addGap(*gap)
 	}
+	q.state.Opening = q.state.Opening && q.isSettling()
 	recent, readTo, lastArrival := q.state.Counters.recent, q.state.ReadTo, q.state.LastArrival
 	read := slices.IndexFunc(recent, func(s sample) bool { return s.At > readTo })
 	if read < 1 {
@@ -142,6 +152,11 @@ func (q *queue) count(s sample) {
 		}
 		q.state.Balance = next
 	}
+}
+
+// isSettling reports whether the counters are about to show if all that reaches the queue reaches its companion.
+func (q *queue) isSettling() bool {
+	return q.state.Counters.SettlesAt != 0 && q.state.BoundAt != 0 && !q.entry.Deleted && !q.uncountable
 }
 
 // settleBacklog takes a span at whose end the companion was empty.
@@ -175,6 +190,7 @@ func (q *queue) followLink(cause reason.Code, lookBefore, now int64) {
 func (q *queue) cannotCount(now int64) {
 	q.addGap(manifest.Gap{Range: manifest.Range{First: q.state.Counters.Until, Last: now}, Code: reason.Uncounted})
 	q.state.Counters.restart(now)
+	q.uncountable = true
 }
 
 // addLoss adds a gap for messages that reached the companion.
@@ -210,7 +226,9 @@ func (q *queue) describe(now int64) manifest.JournaledQueue {
 	if undecided := q.state.Tally.NearlyFull; undecided != nil {
 		wholeUntil = min(wholeUntil, undecided.First-1)
 	}
-	q.entry.Covered.Last = max(q.entry.Covered.Last, wholeUntil)
+	if !q.state.Opening {
+		q.entry.Covered.Last = max(q.entry.Covered.Last, wholeUntil)
+	}
 	q.entry.CountedUntil, q.state.SavedAt = min(q.state.Counters.Until, q.entry.Covered.Last), now
 	entry := q.entry
 	entry.Resume, _ = json.Marshal(q.state) //nolint:errchkjson // It has only numbers and codes.

@@ -3,8 +3,10 @@ package journal
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/backup/journal/companion"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
@@ -126,5 +128,61 @@ func TestALinksGapLastsUntilTheLinkIsSeenToBeGone(t *testing.T) {
 	w.followLink("", 90, 100)
 	if gaps := w.entry.Gaps; len(gaps) != 1 || gaps[0].Range != (manifest.Range{First: 10, Last: 90}) {
 		t.Errorf("the gaps are %v", gaps)
+	}
+}
+
+func TestANewJournalCoversOnlyWhatItsCountersVouchFor(t *testing.T) {
+	t.Parallel()
+	const began = 100 * second
+	for name, c := range map[string]struct {
+		toQueue, toDefault int64
+		inDoubt            bool
+	}{
+		"the queue was just filled":           {toQueue: 100},
+		"the default exchange was just used":  {toDefault: 40},
+		"either may have been the other, too": {toQueue: 100, toDefault: 40, inDoubt: true},
+	} {
+		q := newQueue(companion.State{Companion: "c", CreatedAt: time.UnixMilli(began), BoundAt: time.UnixMilli(began)}, 0, began)
+		q.events, q.state.Opening = event.Observer{}.Queue("/", "q", ""), true
+		now := int64(began)
+		for s := (sample{}); q.isSettling(); s = (sample{Queue: c.toQueue, Default: c.toDefault}) {
+			if covered := q.describe(now).Covered; covered.Last != began {
+				t.Errorf("%s: the journal covers %v before its counters have settled", name, covered)
+			}
+			now += 3 * second
+			s.At, q.state.ReadTo, q.boundUntil = now, now+1, now
+			q.count(s)
+		}
+		want := manifest.Range{First: began, Last: now}
+		if c.inDoubt {
+			want.First = now
+		}
+		if entry := q.describe(now); entry.Covered != want || len(entry.Gaps) > 0 || now != began+counterLag {
+			t.Errorf("%s: at %d the journal covers %v with the gaps %v, want %v and none", name, now, entry.Covered, entry.Gaps, want)
+		}
+	}
+}
+
+func TestTheLastMessageIsHeldForAsLongAsItCanBe(t *testing.T) {
+	t.Parallel()
+	const minute = 60 * second
+	for name, c := range map[string]struct {
+		idle, unanswered       int64
+		ttl                    *int64
+		deleted, leaving, want bool
+	}{
+		"idle for a minute":         {idle: minute},
+		"near the consumer timeout": {idle: 4 * minute, want: true},
+		"about to expire":           {idle: minute, ttl: new(int64(2 * minute)), want: true},
+		"out of reach":              {idle: 4 * minute, unanswered: minute},
+		"of a deleted queue":        {deleted: true, want: true},
+		"before a new consumer":     {leaving: true, want: true},
+	} {
+		q := &queue{session: &session{consumer: &sharedConsumer{}, delivered: 1, leaving: c.leaving}}
+		q.state.Tail.add(0)
+		q.entry.Deleted, q.state.ReadTo, q.state.Backlog.ShortestTTL = c.deleted, c.idle-c.unanswered, c.ttl
+		if got := q.mustLetGo(c.idle, time.Second); got != c.want {
+			t.Errorf("%s: it is let go: %t", name, got)
+		}
 	}
 }

@@ -3,6 +3,7 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -64,6 +65,7 @@ func NextCycle(previous *manifest.Journal) *manifest.Journal {
 // Recorder is the journal of one cycle, while it is being written.
 type Recorder struct {
 	committer *committer
+	roster    *roster
 	stop      chan struct{}
 	// alive ends when the recorder fails or has stopped. It outlasts the job's context, for the last commit.
 	alive   context.Context
@@ -98,13 +100,16 @@ func Start(ctx context.Context, c Config) (*Recorder, error) {
 	if err == nil {
 		interrupt := context.AfterFunc(ctx, func() { r.end(context.Cause(ctx)) })
 		_, err = r.committer.commit(r.alive, r.committer.newWriter(r.alive))
-		interrupt()
+		if !interrupt() {
+			err = cmp.Or(err, context.Cause(ctx))
+		}
 	}
 	if err != nil {
 		r.end(err)
 		a.writer.Abort()
 		return nil, err
 	}
+	r.roster = queues
 	c.Observer.Log().Info("journaling until stopped", "queues", len(a.queues))
 
 	measures := &measurer{client: c.Broker.Client.Management, appender: a, pace: c.Pace, log: c.Observer.Log()}
@@ -116,18 +121,35 @@ func Start(ctx context.Context, c Config) (*Recorder, error) {
 	return r, nil
 }
 
-// CatchUp waits a while for the companions to be read. A restore can tell that a message is in both
-// a snapshot and the journal only by those that were journaled before the snapshot began.
+// CatchUp waits a while for the moment from which a snapshot and the journal have every message between them.
 func (r *Recorder) CatchUp(ctx context.Context) error {
-	a := r.committer.appender
-	began := a.clock.now()
-	_, err := wait.Until(ctx, catchUpTimeout, r.committer.pace.ProbeEvery/4, func() (done bool, _ error) {
-		a.locked(func() {
-			done = !slices.ContainsFunc(a.queues, func(q *queue) bool { return q.companion != "" && q.state.ReadTo < began })
-		})
-		return done, nil
+	a, pace := r.committer.appender, r.committer.pace
+	// What reaches a queue while its counters settle may turn out to be in doubt, so the snapshot must have it.
+	if r.anyQueue((*queue).isSettling) {
+		r.committer.observer.Log().Info("the journal is recording. The queues are captured once the broker's counters have settled, in about 15 seconds")
+	}
+	if err := r.awaitNone(ctx, pace.SettleWithin, (*queue).isSettling); err != nil {
+		return err
+	}
+	a.locked(func() {
+		for _, q := range a.queues {
+			q.state.Opening = false // Any doubt that remains becomes a gap.
+		}
 	})
+	// A restore can tell that a message is in both a snapshot and the journal only by those that were journaled before the snapshot began.
+	began := a.clock.now()
+	return r.awaitNone(ctx, catchUpTimeout, func(q *queue) bool { return q.companion != "" && q.state.ReadTo < began })
+}
+
+func (r *Recorder) awaitNone(ctx context.Context, timeout time.Duration, is func(*queue) bool) error {
+	_, err := wait.Until(ctx, timeout, r.committer.pace.ProbeEvery/4, func() (bool, error) { return !r.anyQueue(is), nil })
 	return err
+}
+
+func (r *Recorder) anyQueue(is func(*queue) bool) (found bool) {
+	a := r.committer.appender
+	a.locked(func() { found = slices.ContainsFunc(a.queues, is) })
+	return found
 }
 
 // Context ends if the recorder cannot go on. Stop returns the cause.
@@ -146,5 +168,6 @@ func (r *Recorder) Stop() error {
 	if r.err != nil {
 		return context.Cause(r.alive)
 	}
+	r.roster.saveLastDefinitions(context.WithoutCancel(r.alive))
 	return nil
 }

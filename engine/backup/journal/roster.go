@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -14,8 +15,12 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
-// definitionsInterval keeps an estate whose queues come and go from filling the backup with definitions.
-const definitionsInterval = 10 * time.Second
+const (
+	// definitionsInterval keeps an estate whose queues come and go from filling the backup with definitions.
+	definitionsInterval = 10 * time.Second
+	// lastDefinitionsTimeout keeps a broker that does not answer from holding up a stop.
+	lastDefinitionsTimeout = 5 * time.Second
+)
 
 // roster keeps the list of journaled queues, and their companions, in step with the broker.
 type roster struct {
@@ -66,6 +71,9 @@ func (r *roster) begin(ctx context.Context) error {
 		return err
 	}
 	r.apply(found, asked, err == nil)
+	for _, q := range r.appender.queues {
+		q.state.Opening = q.state.Opening || isNew
+	}
 	r.watchAMQP10(ctx, found)
 	r.redefined = wait.NewSignal() // The run has just stored the definitions.
 	return nil
@@ -175,9 +183,25 @@ func (r *roster) saveDefinitions(ctx context.Context) {
 			return
 		case <-r.redefined:
 		}
-		if err := r.config.SaveDefinitions(ctx); err != nil && ctx.Err() == nil {
-			r.config.Observer.Log().Warn("could not store the definitions of a new queue or binding; trying again", "cause", err)
-			r.redefined.Send()
+		if err := r.config.SaveDefinitions(ctx); err != nil {
+			if r.redefined.Send(); ctx.Err() == nil {
+				r.config.Observer.Log().Warn("could not store the definitions of a new queue or binding; trying again", "cause", err)
+			}
 		}
+	}
+}
+
+// saveLastDefinitions stores those that were still waiting for their turn when keep ended.
+func (r *roster) saveLastDefinitions(ctx context.Context) {
+	select {
+	case <-r.redefined:
+	default:
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, lastDefinitionsTimeout)
+	defer cancel()
+	if err := r.config.SaveDefinitions(ctx); err != nil {
+		r.config.Warnings.Add(fmt.Sprintf("the definitions may lack a queue or binding that was declared just before the job stopped: %v. "+
+			"The job stores them when it is started again", err))
 	}
 }
