@@ -67,6 +67,7 @@ func journalRateScenario(queueType string) scenario {
 	s.compare("broker-cpu", "journaled/all", brokerCPU, atMost(1.8), against, "bare/all")
 	s.compare("rate", "journaled/traffic", speed, target{}, against, "bare/traffic")
 	s.limitMemory(workload{size: kib}, "job")
+	s.limitExposure("exposure")
 	return s
 }
 
@@ -83,8 +84,14 @@ func journalManyScenario() scenario {
 		}
 	}}
 	s.limitMemory(workload{size: kib}, "all/job")
+	s.limitExposure("all/exposure")
 	s.compare("objects", "all/objects", objects, atMost(1.5), "one queue with all the traffic", "one/objects")
 	return s
+}
+
+// limitExposure adds a row for the most that could have been lost with the broker and the job, at any moment.
+func (s *scenario) limitExposure(step string) {
+	s.rows = append(s.rows, row{name: s.name + "/exposure", product: s.steps(step), unit: duration, target: under(10, duration)})
 }
 
 // journalSteadily spreads the messages over the queues and over a span of time. It returns how long the broker took.
@@ -125,6 +132,11 @@ func (t *trial) withBoundQueues(queueType string, queues []string, steps func())
 func (t *trial) journal(step string, queues []string, count int, traffic func(awaitStored func())) {
 	t.follow(step, count, testbed.Settings{"journal": testbed.Settings{"queues": []string{"*"}}}, func(job jobMetrics) {
 		t.do(func() error { return t.awaitCaptured(len(queues)) })
+		exposure := t.watchExposure()
+		defer func() {
+			worst, err := exposure()
+			t.record("exposure", count, func() (sample, error) { return sample{Elapsed: worst}, err })
+		}()
 		traffic(func() {
 			t.do(func() error {
 				var gaps int
@@ -147,19 +159,56 @@ func (t *trial) journal(step string, queues []string, count int, traffic func(aw
 	})
 }
 
+// runningManifest is what the benchmark needs of a continuous job's manifest.
+type runningManifest struct {
+	Queues  []struct{}
+	Journal struct {
+		Queues []struct{ Covered struct{ Last int64 } }
+	}
+}
+
+func (t *trial) readRunningManifest() (m runningManifest, _ error) {
+	text, err := os.ReadFile(filepath.Join(t.diskPath(), "live", "manifest.json"))
+	if err == nil {
+		err = json.Unmarshal(text, &m)
+	}
+	return m, err
+}
+
 // awaitCaptured waits until the running manifest has a snapshot of each queue.
 func (t *trial) awaitCaptured(queues int) error {
 	return testbed.Poll(t.ctx, func(context.Context) error {
-		var manifest struct{ Queues []struct{} }
-		text, err := os.ReadFile(filepath.Join(t.diskPath(), "live", "manifest.json"))
-		if err == nil {
-			err = json.Unmarshal(text, &manifest)
-		}
-		if err == nil && len(manifest.Queues) != queues {
-			err = fmt.Errorf("the job has captured %d of %d queues", len(manifest.Queues), queues)
+		m, err := t.readRunningManifest()
+		if err == nil && len(m.Queues) != queues {
+			err = fmt.Errorf("the job has captured %d of %d queues", len(m.Queues), queues)
 		}
 		return err
 	})
+}
+
+// watchExposure follows how long ago the stored journal says that it was whole. Its result ends that, and returns the longest time.
+func (t *trial) watchExposure() (stop func() (time.Duration, error)) {
+	ctx, cancel := context.WithCancel(t.ctx)
+	var worst time.Duration
+	var group errgroup.Group
+	group.Go(func() error {
+		for tick := time.Tick(250 * time.Millisecond); ctx.Err() == nil; <-tick {
+			now := time.Now()
+			m, err := t.readRunningManifest()
+			if err != nil {
+				return err
+			}
+			for _, q := range m.Journal.Queues {
+				worst = max(worst, now.Sub(time.UnixMilli(q.Covered.Last)))
+			}
+		}
+		return nil
+	})
+	return func() (time.Duration, error) {
+		cancel()
+		err := group.Wait()
+		return worst, err
+	}
 }
 
 // passThrough publishes the messages with confirms while consume takes them.
