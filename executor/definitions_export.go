@@ -15,12 +15,13 @@ import (
 
 func newDefinitionsExportCommand(c *console) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "definitions-export (--config FILE | --path URL --backup-id ID)",
+		Use:   "definitions-export [--config FILE | --path URL --backup-id ID]",
 		Short: "Write the definitions of a broker or of a backup as JSON",
 		Long: `Write the definitions of a broker or of a backup as JSON that RabbitMQ's own import accepts.
 
 With --backup-id they are that backup's, and no broker is needed. Otherwise the broker is the
 file's source, or its target if it has no source, and source.queues.vhosts limits the export.
+Without a file, the RABBITMQBACKUP_SOURCE_ variables name the broker.
 The result holds password hashes and the URIs of shovels and federation.`,
 		Example: `  rabbitmq-backup definitions-export --config backup.yaml --output definitions.json
   rabbitmq-backup definitions-export --path ./backups --backup-id latest --identity key.txt`,
@@ -45,7 +46,7 @@ The result holds password hashes and the URIs of shovels and federation.`,
 		if slices.ContainsFunc([]string{"path", "backup-id", "label", "checksum", "identity"}, cmd.Flags().Changed) {
 			return fromBackup(cmd, args)
 		}
-		file, err := c.readJobFile(flags.configPath, brokerToExport())
+		file, err := c.readBrokerSettings(flags.configPath, brokerToExport())
 		if err != nil {
 			return err
 		}

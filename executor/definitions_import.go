@@ -26,10 +26,11 @@ type importCommand struct {
 func newDefinitionsImportCommand(c *console) *cobra.Command {
 	i := &importCommand{console: c}
 	cmd := &cobra.Command{
-		Use:        "definitions-import --config FILE --input FILE",
+		Use:        "definitions-import [--config FILE] --input FILE",
 		SuggestFor: []string{"import"},
 		Short:      "Import a definitions file by the rules of a restore",
-		Long: `Import a definitions file into the configuration's target, by the rules of a restore.
+		Long: `Import a definitions file by the rules of a restore. The target is the one in --config,
+or in the RABBITMQBACKUP_TARGET_ variables.
 
 The file is compared with the target before the first write, and the target is read back
 after the last. The restore section's mappings, selections and rules for conflicts apply.`,
@@ -47,7 +48,7 @@ after the last. The restore section's mappings, selections and rules for conflic
 }
 
 func (i *importCommand) run(ctx context.Context) error {
-	file, err := i.readJobFile(i.configPath, jobfile.Options{Unused: keysExcept("target", "restore"), Variables: []string{"target"}, Prepare: i.prepare})
+	file, err := i.readBrokerSettings(i.configPath, jobfile.Options{Unused: keysExcept("target", "restore"), Variables: []string{"target"}, Prepare: i.prepare})
 	if err != nil {
 		return err
 	}

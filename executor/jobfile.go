@@ -54,6 +54,20 @@ func (c *console) readJobFile(path string, options jobfile.Options) (*jobfile.Fi
 	return c.readFileOfFlag("--config", path, options)
 }
 
+// readBrokerSettings reads --config if there is one, and otherwise only the variables of the first of their sections.
+func (c *console) readBrokerSettings(path string, options jobfile.Options) (*jobfile.File, error) {
+	if path != "" {
+		return c.readJobFile(path, options)
+	}
+	broker := options.Variables[0]
+	if variable := config.Variable(broker + ".amqp_url"); os.Getenv(variable) == "" {
+		return nil, usagef("no broker is named. Pass a job's file with --config, or set %s and %s", variable, config.Variable(broker+".management_url"))
+	}
+	options.Variables = []string{broker}
+	c.wording = wordingWithoutFile(nil, options.Variables)
+	return c.readSettings(options, jobfile.WithoutFile)
+}
+
 func (c *console) readFileOfFlag(flag, path string, options jobfile.Options) (*jobfile.File, error) {
 	input, err := os.Open(path)
 	if err != nil && urlScheme.MatchString(path) {

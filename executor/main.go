@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"terraform-provider-rabbitmqbackup/engine"
+	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
 const programName = "rabbitmq-backup"
@@ -39,6 +41,19 @@ func run(args []string) int {
 		c.reportError(err)
 	}
 	return exitCode(err)
+}
+
+func suggestFlag(cmd *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok || unknown.GetSpecifiedShortnames() != "" {
+		return err
+	}
+	var names []string
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	if nearest, ok := config.Nearest(unknown.GetSpecifiedName(), names); ok {
+		return fmt.Errorf("%w; %s", err, "did you mean --"+nearest+"?")
+	}
+	return err
 }
 
 // onlyFlags does not repeat a stray argument, which may be a URL with a secret in it.
@@ -76,6 +91,7 @@ Exit codes: 0 done, 1 failed, 2 bad usage or configuration, 3 partial backup, 13
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetFlagErrorFunc(suggestFlag)
 	root.SetVersionTemplate("{{.Name}} {{.Version}}\n")
 	root.PersistentFlags().BoolVarP(&c.verbose, "verbose", "v", false, "log each step, and list in full what a restore does")
 	root.PersistentFlags().Var(&c.logFormat, "log-format", "how logs are written")

@@ -88,8 +88,8 @@ func (r *restoreCommand) run(ctx context.Context) error {
 		}
 	}
 	result, err := r.restore(ctx, file.Job)
-	if refusal, ok := errors.AsType[*plan.RefusedError](err); ok && r.sharesScreen(*r.format) {
-		err = fmt.Errorf("the restore is refused for the %s above, and nothing was written", terminal.Count(len(refusal.Problems), "reason"))
+	if _, refused := errors.AsType[*plan.RefusedError](err); refused && r.sharesScreen(*r.format) {
+		err = errors.New(`the restore is refused, and nothing was written. See "Problems" above`)
 	}
 	return errors.Join(addLineNumbers(file, err), r.save(result), r.print(result))
 }

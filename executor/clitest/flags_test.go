@@ -38,12 +38,12 @@ func TestRestoreWithoutAFile(t *testing.T) {
 	restore += " --identity key.txt"
 	s.run(restore+" --since 2027-02-01T00:00:00Z --until 2027-01-01T00:00:00Z", 2, "--until: is before --since")
 	s.run(restore+" --queue adit", 1, `did you mean "audit"`)
-	s.run(restore+" --header customer_id=4711", 1, "--header, --routing-key or --message-id")
+	wantNoText(t, s.run(restore+" --header customer_id=4711", 1, `no message has a header "customer_id"`).stderr.String(), "restore.messages")
 	s.run(restore+" --dry-run", 0, "5 messages", `"again"`)
 	s.run(restore+" --since 1 --verify content", 0, "5 of 5 messages restored", "content")
 
 	// On one screen, a refusal is told once.
-	p := s.startProgram("/bin/sh", "-c", "set -f; "+testbed.Executor.Path(t)+" "+restore+" 2>&1").wait(1, "refused for the 1 reason above")
+	p := s.startProgram("/bin/sh", "-c", "set -f; "+testbed.Executor.Path(t)+" "+restore+" 2>&1").wait(1, `See "Problems" above`)
 	wantEqual(t, "remedies", strings.Count(p.stdout.String(), "--on-nonempty-queue append"), 1)
 
 	s.export("RABBITMQBACKUP_STORAGE_BACKEND", "filesystem")
@@ -53,4 +53,9 @@ func TestRestoreWithoutAFile(t *testing.T) {
 	wantEqual(t, "depth", target.Depth(t, "again"), 10)
 	s.export("RABBITMQBACKUP_STORAGE_PATH", "backups")
 	s.run("list", 0, "first")
+
+	s.run("definitions-export -b first --identity key.txt -o definitions.json", 0)
+	s.run("definitions-import -i definitions.json --dry-run", 0, `create queue "audit"`)
+	s.export("RABBITMQBACKUP_SOURCE_AMQP_URL", strings.Replace(source.URL(), testbed.Password, "wrong", 1))
+	s.run("definitions-export", 1, "Check the password in RABBITMQBACKUP_SOURCE_AMQP_URL").wantOneError()
 }

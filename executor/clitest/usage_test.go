@@ -13,6 +13,8 @@ func TestBadUsageExitsWithTwo(t *testing.T) {
 	s.write("nightly.yaml", "backup_id: n-{timestamp}\n"+diskYAML)
 	for line, want := range map[string]string{
 		"bakup":                                 "Did you mean this?",
+		"restore --queu orders":                 "did you mean --queue?",
+		"definitions-import -i a.json":          "set RABBITMQBACKUP_TARGET_AMQP_URL",
 		"backup":                                "--config is missing",
 		"backup job.yaml":                       "rabbitmq-backup backup --help",
 		"backup -c absent.yaml":                 "absent.yaml: no such file",

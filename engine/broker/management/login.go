@@ -28,6 +28,8 @@ type Login struct {
 	Username string
 	// Secret is the password or the token.
 	Secret config.Secret
+
+	fromAMQPURL bool
 }
 
 func loginOf(settings config.Broker) Login {
@@ -35,7 +37,7 @@ func loginOf(settings config.Broker) Login {
 		return Login{Secret: token}
 	}
 	username, password := settings.ManagementLogin()
-	return Login{Username: username, Secret: password}
+	return Login{Username: username, Secret: password, fromAMQPURL: settings.ManagementPassword == ""}
 }
 
 // IsToken reports whether the login has its tags and permissions from a token's scopes.
@@ -93,6 +95,9 @@ func (c *Client) checkLogin(ctx context.Context, denial error) error {
 func (c *Client) loginRefused(reason string) error {
 	refused := fmt.Errorf("%w at %s (401 %s)", ErrLoginRefused, c.base, reason)
 	switch at, expired := broker.TokenExpiry(c.Login.Secret); {
+	case c.Login.fromAMQPURL:
+		return fmt.Errorf("%w. Check the password in amqp_url, and that %s has the management tag. "+
+			"For another login, set management_username and management_password, or management_token", refused, c.Login)
 	case !c.Login.IsToken():
 		return fmt.Errorf("%w. Check management_password, and that %s has the management tag. "+
 			"If the API takes only OAuth 2 tokens, set management_token instead", refused, c.Login)
