@@ -29,39 +29,54 @@ import (
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
-// recording is a continuous backup that journals a vhost's queues, in short cycles.
+// recording is a continuous backup that journals a vhost's queues.
 type recording struct {
 	*scene
 
-	source *testbed.VHost
+	sourceJob config.Job
+	stop      func()
 }
 
-func (s *scene) record(source *testbed.VHost, queues ...string) recording {
+// record returns once the job has captured the queues.
+func (s *scene) record(source *testbed.VHost, queues ...string) *recording {
 	job := s.backupJob(source)
 	job.Backup.StopAtCurrentDepth, job.Backup.IncludeDefinitions, job.Backup.Journal.Queues = false, true, queues
-	const often = 200 * time.Millisecond
-	pace := follow.Pace{
-		LookEvery: 2 * often, ManifestEvery: often, LongestCycle: 3 * time.Second,
-		Journal: journal.Pace{CommitEvery: often, DepthEvery: 2 * often, BindEvery: 2 * often, SettleWithin: time.Millisecond},
-	}
-	ctx, stop := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() {
-		if _, err := backup.Run(ctx, job, s.store, event.Observer{}, backup.Options{Pace: pace}); err != nil && ctx.Err() == nil {
-			s.t.Error(err)
-		}
-	})
-	s.t.Cleanup(func() {
-		stop()
-		running.Wait()
-	})
-	r := recording{scene: s, source: source}
+	r := &recording{scene: s, sourceJob: job}
+	r.start()
 	r.awaitCoverage()
 	return r
 }
 
+func (r *recording) start() {
+	const often = 200 * time.Millisecond
+	pace := follow.Pace{ManifestEvery: often, Journal: journal.Pace{CommitEvery: often, DepthEvery: 5 * often, BindEvery: 3 * often, SettleWithin: time.Millisecond}}
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		if _, err := backup.Run(ctx, r.sourceJob, r.store, event.Observer{}, backup.Options{Pace: pace}); err != nil && ctx.Err() == nil {
+			r.t.Error(err)
+		}
+	})
+	r.stop = func() {
+		cancel()
+		running.Wait()
+	}
+	r.t.Cleanup(r.stop)
+}
+
+// nextCycle restarts the job, and keeps calling meanwhile until the new cycle has captured the queues.
+func (r *recording) nextCycle(meanwhile func()) {
+	r.t.Helper()
+	r.stop()
+	r.start()
+	r.await(func(cycle *archive.Backup) bool {
+		meanwhile()
+		return cycle.Manifest.Status == manifest.Running && len(cycle.Manifest.Queues) > 0
+	})
+}
+
 // await returns once until accepts the newest cycle.
-func (r recording) await(until func(*archive.Backup) bool) {
+func (r *recording) await(until func(*archive.Backup) bool) {
 	r.t.Helper()
 	backups, err := archive.New(r.store, config.Encryption{})
 	must(r.t, err)
@@ -79,7 +94,7 @@ func (r recording) await(until func(*archive.Backup) bool) {
 }
 
 // awaitCoverage returns the present time once the journal covers it.
-func (r recording) awaitCoverage() config.Instant {
+func (r *recording) awaitCoverage() config.Instant {
 	r.t.Helper()
 	now := time.Now().UnixMilli() + 1
 	r.await(func(cycle *archive.Backup) bool {
@@ -87,12 +102,6 @@ func (r recording) awaitCoverage() config.Instant {
 		return len(cycle.Manifest.Queues) > 0 && summary.Queues > 0 && summary.CoveredUntil >= now
 	})
 	return config.Instant(now)
-}
-
-func (r recording) awaitNextCycle() {
-	r.t.Helper()
-	now := time.Now().UnixMilli()
-	r.await(func(cycle *archive.Backup) bool { return cycle.Manifest.CreatedAt > now })
 }
 
 // application consumes queues, and keeps what it was given.
@@ -189,7 +198,7 @@ func TestAWindowHasExactlyTheMessagesThatArrivedInIt(t *testing.T) {
 	r.awaitCoverage()
 	start := config.Instant(time.Now().UnixMilli())
 	first := publish()
-	r.awaitNextCycle()
+	r.nextCycle(func() {})
 	second := publish()
 	end := r.awaitCoverage()
 	publish()
@@ -259,11 +268,7 @@ func TestAMomentBeforeAPurgeGivesTheQueueBack(t *testing.T) {
 		publish(500)
 		r := s.record(source, "*")
 		// Publishing goes on through a snapshot, so that some messages are in both it and the journal.
-		began := time.Now().UnixMilli()
-		r.await(func(cycle *archive.Backup) bool {
-			publish(3)
-			return cycle.Manifest.CreatedAt > began && len(cycle.Manifest.Queues) > 0
-		})
+		r.nextCycle(func() { publish(3) })
 		publish(100)
 		before, held := r.awaitCoverage(), count
 		for _, name := range queues {
@@ -382,12 +387,13 @@ func TestAMomentOfABusyQueueHasEveryUnacknowledgedMessage(t *testing.T) {
 			next++
 		}
 	}
-	began := time.Now().UnixMilli()
-	r.await(func(cycle *archive.Backup) bool {
+	for range 10 {
+		publish()
+	}
+	r.nextCycle(func() {
 		if next < 600 {
 			publish()
 		}
-		return cycle.Manifest.CreatedAt > began+1000 && len(cycle.Manifest.Queues) > 0
 	})
 	publish()
 	moment := config.Instant(time.Now().UnixMilli())
