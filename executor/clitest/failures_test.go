@@ -12,6 +12,7 @@ import (
 func TestFailuresGiveOneErrorAndLeaveTheSourceWhole(t *testing.T) {
 	t.Parallel()
 	const messages = 50
+	_, source := withOrders(t, messages)
 	for name, fail := range map[string]func(*shell) *process{
 		"wrong management password": func(s *shell) *process {
 			s.export("SOURCE_PASSWORD", "not-"+testbed.Password)
@@ -37,13 +38,15 @@ func TestFailuresGiveOneErrorAndLeaveTheSourceWhole(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s, source := withOrders(t, messages)
+			s := newShell(t)
+			s.use("SOURCE", source)
+			s.write("backup.yaml", backupYAML)
 			fail(s).wantOneError()
 			wantEqual(t, "manifests", s.glob("backups/*/manifest.json"), nil)
-			source.DrainInOrder(t, "orders", messages)
+			source.WaitDepth(t, "orders", messages)
 		})
 	}
+	source.DrainInOrder(t, "orders", messages)
 }
 
 // A limit on file size fails a write half-way, as a full disk does, and needs no privileges.

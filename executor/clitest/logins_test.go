@@ -80,7 +80,7 @@ func (s *passwordless) enterTarget() *testbed.VHost {
 
 func TestLoginsWithoutPasswords(t *testing.T) {
 	t.Parallel()
-	node := testbed.PrivateBroker(t, testbed.Options{Passwordless: true})
+	node := testbed.PrivateBroker(t, testbed.Options{Passwordless: true, RequireClientCert: true})
 	b := node.Broker
 	b.API(t, http.MethodPut, testbed.Path("users", testbed.Username), map[string]string{"password_hash": "", "tags": "administrator,impersonator"}, nil)
 	t.Run("other settings", func(t *testing.T) { testSubjectsAndTokensOverAMQP(t, b) })
@@ -89,6 +89,7 @@ func TestLoginsWithoutPasswords(t *testing.T) {
 		"round trip":     testPasswordlessRoundTrip,
 		"user ids":       testCertificateUserIDs,
 		"refusals":       testRefusedLogins,
+		"no certificate": testMissingClientCertificate,
 		"narrow token":   testNarrowToken,
 		"expiry mid-job": testTokenExpiresMidJob,
 		"empty target":   testCertificateUserIsRestored,
@@ -223,7 +224,17 @@ func testRefusedLogins(t *testing.T, b *testbed.Broker) {
 	s.run("backup -c "+s.file(withPassword), 1, "basic auth disabled", "set management_token").wantOneError()
 }
 
-// These are the scopes that the guide to TLS and users gives.
+func testMissingClientCertificate(t *testing.T, b *testbed.Broker) {
+	s := newShell(t)
+	s.useTLS("SOURCE", &testbed.VHost{Broker: b, Name: "/"})
+	s.write("backup.yaml", backupYAML+serverTLS)
+	s.run("backup -c backup.yaml", 1, "client_cert").wantOneError()
+	s.run("definitions-export -c backup.yaml", 1, "client_cert").wantOneError()
+	s.export("SOURCE_API", b.ManagementURL())
+	s.run("backup -c backup.yaml", 1, "client_cert").wantOneError()
+}
+
+// These are the scopes that the guide to TLS and logins gives.
 func testNarrowToken(t *testing.T, b *testbed.Broker) {
 	s := newPasswordless(t, b)
 	fill(t, s.source, testbed.Quorum, 5, "orders")

@@ -128,6 +128,6 @@ func TestAJobThatNeverSucceededHasALastSuccessOfZero(t *testing.T) {
 	wantText(t, s.read("backup.prom"), never)
 
 	s.export("SOURCE_PASSWORD", "wrong")
-	s.run("backup -c job.yaml", 1)
+	s.run("backup -c job.yaml -b second", 1, "password") // The killed job's id stays claimed for a while.
 	wantText(t, s.read("backup.prom"), never, "last_run_exit_code")
 }

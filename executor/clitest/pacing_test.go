@@ -3,6 +3,7 @@ package clitest
 import (
 	"database/sql"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -135,9 +136,13 @@ func TestPrefetchCountIsAStreamConsumersCredit(t *testing.T) {
 	p := s.start("backup -v -c " + s.file(backupYAML+
 		"backup: {stop_at_current_depth: false, stream_enabled: false, prefetch_count: 7, segment_max_bytes: 1000}\n"))
 	p.awaitLog("segment stored")
-	listed, err := source.Broker.Ctl(t.Context(), "list_channels", "-q", "vhost", "prefetch_count")
-	must(t, err)
-	wantText(t, listed, source.Name+"\t7\n")
+	testbed.Eventually(t, func() error {
+		var consumers []struct {
+			Prefetch int `json:"prefetch_count"`
+		}
+		source.Broker.API(t, http.MethodGet, testbed.Path("consumers", source.Name), nil, &consumers)
+		return contains(fmt.Sprint(consumers), "{7}")
+	})
 	p.signal(os.Interrupt)
 	p.wait(0, "complete")
 }

@@ -66,7 +66,8 @@ func TestSecondSignalDoesNotWait(t *testing.T) {
 
 func TestInterruptedRestoreResumesWithoutDuplicates(t *testing.T) {
 	t.Parallel()
-	const messages = 10_000
+	// That is more than a restore leaves unconfirmed, and takes over half a minute at the slow rate.
+	const messages = 3000
 	s, _ := withOrders(t, messages)
 	target := s.newTarget()
 	target.Declare(t, "orders", testbed.Classic, nil)

@@ -27,26 +27,22 @@ func restoreWith(tls string) string {
 	return strings.Replace(restoreYAML, targetYAML, targetYAML+tls, 1)
 }
 
-func roundTripOverTLS(s *shell, source, target *testbed.VHost, tls string) {
-	t := s.t
-	t.Helper()
+// TestLoginsWithoutPasswords has the broker that demands a client certificate.
+func TestTLS(t *testing.T) {
+	t.Parallel()
+	s, source, target := newShell(t), testbed.Source(t).VHost(t), testbed.Target(t).VHost(t)
 	fill(t, source, testbed.Stream, 20, "events")
 	fill(t, source, testbed.Quorum, 30, "orders")
 
 	s.useTLS("SOURCE", source)
-	taken := s.backUp(backupYAML+tls+"backup: {stream_enabled: true}\n", "")
+	taken := s.backUp(backupYAML+serverTLS+"backup: {stream_enabled: true}\n", "")
 	wantEqual(t, "protocol", taken.Queues[0].Protocol, "stream")
+	s.run("backup -b with-certificate -c "+s.file(backupYAML+mutualTLS+"backup: {stream_enabled: true}\n"), 0, "complete: 50 messages")
 	s.useTLS("TARGET", target)
-	restored := s.restore(restoreWith(tls), "")
+	restored := s.restore(restoreWith(serverTLS), "")
 	wantEqual(t, "sent over the stream protocol", restored.Queues[0].Delivery["stream_protocol"], 20)
 	wantEqual(t, "last of the stream", testbed.Numbers(target.ReadStream(t, "events", 20))[19], 19)
 	target.DrainInOrder(t, "orders", 30)
-}
-
-func TestTLS(t *testing.T) {
-	t.Parallel()
-	s, source, target := newShell(t), testbed.Source(t).VHost(t), testbed.Target(t).VHost(t)
-	roundTripOverTLS(s, source, target, serverTLS)
 
 	s.export("SOURCE_API", "https://"+testbed.Addr(source.Broker.ManagementPort))
 	s.run("definitions-export -c "+s.file(backupYAML+serverTLS), 1, "management_url").wantOneError()
@@ -64,20 +60,7 @@ func TestTLS(t *testing.T) {
 	s.run("definitions-export -c restore.yaml", 1, "certificate", "ca_cert").wantOneError()
 }
 
-func TestMutualTLS(t *testing.T) {
-	t.Parallel()
-	node := testbed.PrivateBroker(t, testbed.Options{RequireClientCert: true})
-	s := newShell(t)
-	roundTripOverTLS(s, node.VHost(t), node.VHost(t), mutualTLS)
-
-	s.write("backup.yaml", backupYAML+serverTLS)
-	s.run("backup -c backup.yaml -b second", 1, "client_cert").wantOneError()
-	s.run("definitions-export -c backup.yaml", 1, "client_cert").wantOneError()
-	s.export("SOURCE_API", node.ManagementURL())
-	s.run("backup -c backup.yaml -b second", 1, "client_cert").wantOneError()
-}
-
-// These are the grants that the guide to TLS and users gives.
+// These are the grants that the guides give.
 func TestLeastPrivilegeUsers(t *testing.T) {
 	t.Parallel()
 	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
