@@ -146,15 +146,16 @@ func startJournal(e *estate) *process {
 	return job
 }
 
-// awaitJournal waits until the stored journal reaches a time.
+// awaitJournal waits until the queues are captured, and the stored journal reaches a time.
 func awaitJournal(e *estate, until time.Time) {
 	testbed.Eventually(e.t, func() error {
 		stored := decode[struct {
+			Queues  []struct{}
 			Journal struct {
 				Queues []struct{ Covered struct{ Last int64 } }
 			}
 		}](e.t, e.read("backups/live/manifest.json"))
-		if queues := stored.Journal.Queues; len(queues) == 0 || queues[0].Covered.Last < until.UnixMilli() {
+		if queues := stored.Journal.Queues; len(stored.Queues) == 0 || len(queues) == 0 || queues[0].Covered.Last < until.UnixMilli() {
 			return fmt.Errorf("the journal has %+v, and does not reach %v", queues, until)
 		}
 		return nil
