@@ -104,7 +104,7 @@ func (r *recording) sendOn(ctx context.Context, ch *amqp.Channel, exchange, key 
 	return err
 }
 
-// keepSending publishes with each key until its result is called.
+// keepSending publishes with each key until its result is called. Its pauses leave some commits with no message.
 func (r *recording) keepSending(t *testing.T, keys ...string) (stop func()) {
 	t.Helper()
 	ch, stopped := r.Channel(t), make(chan struct{})
@@ -120,7 +120,7 @@ func (r *recording) keepSending(t *testing.T, keys ...string) (stop func()) {
 			select {
 			case <-stopped:
 				return
-			case <-time.After(100 * time.Millisecond):
+			case <-time.After(300 * time.Millisecond):
 			}
 		}
 	})
