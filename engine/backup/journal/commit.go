@@ -127,7 +127,7 @@ func (c *committer) cut(next *segment.Writer) (writer *segment.Writer, entries [
 		if added == 0 && q.mustLetGo(now, c.pace.probeInterval(len(a.queues))) {
 			t.Heads = nil
 		}
-		if s != nil {
+		if s != nil && !s.leaving {
 			s.nextWindow, s.pressed = s.betterWindow(busy), false
 		}
 		receipts = append(receipts, receipt{queue: q, through: t.holdLast(), added: added, waiting: q.waiting})

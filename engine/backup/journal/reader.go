@@ -173,10 +173,7 @@ func (r *readers) probeUntilOver(ctx context.Context, q *queue, s *session, over
 			if a.writer != nil { // Deliveries after the last commit are not journaled.
 				q.endProbe(p, answer)
 			}
-			// A larger window takes back all that this one returns, and recognises it.
-			if grows := int64(s.nextWindow) > s.window; grows || s.mismatched {
-				restarts, q.state.Window = true, max(s.nextWindow, q.state.Window)
-			}
+			restarts = s.mismatched
 			s.leaving = !restarts && s.repeats == 0 && (s.nextWindow != 0 || q.state.AMQP10 != overAMQP10)
 			leaves, queues = s.leaving, len(a.queues)
 		})
@@ -193,8 +190,8 @@ func (r *readers) probeUntilOver(ctx context.Context, q *queue, s *session, over
 	return nil
 }
 
-// handOver ends a session once it holds nothing, for a consumer with a smaller window or another protocol.
-// The broker returns the messages that are on their way at the cancel, so one that was returned later would follow them.
+// handOver ends a session once it holds nothing, for a consumer with another window or protocol. What it returned would
+// follow the messages that were on their way at the cancel, and a full companion would drop the one by which the rest are recognised.
 func (r *readers) handOver(ctx context.Context, q *queue, s *session) error {
 	if err := s.consumer.use(func(c consumer) error { return c.Cancel(ctx) }); err != nil {
 		return err
