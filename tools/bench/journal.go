@@ -163,7 +163,7 @@ func (t *trial) journal(step string, queues []string, count int, traffic func(aw
 type runningManifest struct {
 	Queues  []struct{}
 	Journal struct {
-		Queues []struct{ Covered struct{ Last int64 } }
+		Queues []struct{ Covered struct{ First, Last int64 } }
 	}
 }
 
@@ -175,12 +175,17 @@ func (t *trial) readRunningManifest() (m runningManifest, _ error) {
 	return m, err
 }
 
-// awaitCaptured waits until the running manifest has a snapshot of each queue.
+// awaitCaptured waits until the running manifest has a snapshot of each queue, and the journal's coverage has begun.
 func (t *trial) awaitCaptured(queues int) error {
 	return testbed.Poll(t.ctx, func(context.Context) error {
 		m, err := t.readRunningManifest()
 		if err == nil && len(m.Queues) != queues {
 			err = fmt.Errorf("the job has captured %d of %d queues", len(m.Queues), queues)
+		}
+		for _, q := range m.Journal.Queues {
+			if q.Covered.Last == q.Covered.First {
+				return errors.New("the journal covers nothing yet")
+			}
 		}
 		return err
 	})
