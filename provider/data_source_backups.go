@@ -58,11 +58,11 @@ type backupsResults struct {
 type catalogueEntry struct {
 	overview
 
-	BackupID         string            `json:"backup_id"`
-	Status           string            `json:"status"`
-	Labels           map[string]string `json:"labels"`
-	ManifestChecksum string            `json:"manifest_checksum"`
-	Encrypted        bool              `json:"encrypted"`
+	BackupID         string            `json:"backup_id" doc:"The backup's id."`
+	Status           string            `json:"status" doc:"complete, partial, running, unfinished or unreadable."`
+	Labels           map[string]string `json:"labels" doc:"The labels recorded in the backup."`
+	ManifestChecksum string            `json:"manifest_checksum" doc:"The SHA-256 of the backup's manifest."`
+	Encrypted        bool              `json:"encrypted" doc:"Whether the segments and definitions are encrypted."`
 }
 
 const backupsDescription = "Lists the stored backups, and which have expired under a keep policy. Each series (one cluster, " +

@@ -31,37 +31,37 @@ type definitionsResults struct {
 
 // queue is also the part of an exchange that the two have in common.
 type queue struct {
-	Vhost         string `json:"vhost"`
-	Name          string `json:"name"`
-	Type          string `json:"type"`
-	Durable       bool   `json:"durable"`
-	AutoDelete    bool   `json:"auto_delete"`
-	ArgumentsJSON string `json:"arguments_json"`
+	Vhost         string `json:"vhost" doc:"Its virtual host."`
+	Name          string `json:"name" doc:"Its name."`
+	Type          string `json:"type" doc:"Its type, such as quorum for a queue or topic for an exchange."`
+	Durable       bool   `json:"durable" doc:"Whether it survives a restart of the broker."`
+	AutoDelete    bool   `json:"auto_delete" doc:"Whether the broker deletes it once it is no longer used."`
+	ArgumentsJSON string `json:"arguments_json" doc:"Its arguments, as a JSON object."`
 }
 
 type exchange struct {
 	queue
 
-	Internal bool `json:"internal"`
+	Internal bool `json:"internal" doc:"Whether only other exchanges may publish to it."`
 }
 
 type bindingDefinition struct {
-	Vhost           string `json:"vhost"`
-	Source          string `json:"source"`
-	Destination     string `json:"destination"`
-	DestinationType string `json:"destination_type"`
-	RoutingKey      string `json:"routing_key"`
-	ArgumentsJSON   string `json:"arguments_json"`
+	Vhost           string `json:"vhost" doc:"The binding's virtual host."`
+	Source          string `json:"source" doc:"The exchange that the messages come from."`
+	Destination     string `json:"destination" doc:"The queue or exchange that they go to."`
+	DestinationType string `json:"destination_type" doc:"queue or exchange."`
+	RoutingKey      string `json:"routing_key" doc:"The binding's key or pattern."`
+	ArgumentsJSON   string `json:"arguments_json" doc:"The binding's arguments, as a JSON object."`
 }
 
 type policy struct {
-	Vhost          string `json:"vhost"`
-	Name           string `json:"name"`
-	Pattern        string `json:"pattern"`
-	ApplyTo        string `json:"apply_to"`
-	Priority       int64  `json:"priority"`
-	Operator       bool   `json:"operator"`
-	DefinitionJSON string `json:"definition_json"`
+	Vhost          string `json:"vhost" doc:"The policy's virtual host."`
+	Name           string `json:"name" doc:"The policy's name."`
+	Pattern        string `json:"pattern" doc:"The regular expression for the names that it applies to."`
+	ApplyTo        string `json:"apply_to" doc:"The kind of object that it applies to, such as queues or all."`
+	Priority       int64  `json:"priority" doc:"Of the policies that match, the one with the highest priority applies."`
+	Operator       bool   `json:"operator" doc:"Whether it is an operator policy."`
+	DefinitionJSON string `json:"definition_json" doc:"What it sets, as a JSON object."`
 }
 
 const definitionsDescription = "The topology in a backup, as objects and as JSON, for use by other providers. " +

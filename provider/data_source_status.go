@@ -30,10 +30,10 @@ type statusResults struct {
 
 type seriesStatus struct {
 	OK               bool                   `json:"ok"                doc:"Whether this backup is recent and undamaged, and lacks only what its job accepted."`
-	BackupID         string                 `json:"backup_id"`
-	ManifestChecksum string                 `json:"manifest_checksum"`
-	SourceCluster    string                 `json:"source_cluster"`
-	Labels           map[string]string      `json:"labels"`
+	BackupID         string                 `json:"backup_id" doc:"The backup's id."`
+	ManifestChecksum string                 `json:"manifest_checksum" doc:"The SHA-256 of the backup's manifest."`
+	SourceCluster    string                 `json:"source_cluster" doc:"The name of the cluster that the backup was taken from."`
+	Labels           map[string]string      `json:"labels" doc:"The labels recorded in the backup."`
 	Status           string                 `json:"status"            doc:"complete, partial, or running for a continuous backup."`
 	CreatedAt        string                 `json:"created_at"        doc:"When the backup began, in RFC 3339."`
 	AgeSeconds       int64                  `json:"age_seconds"       doc:"The time since the backup ended or, while it is running, since it last stored a message. With a journal, the time since covered_until."`

@@ -19,10 +19,10 @@ type journalCoverage struct {
 }
 
 type journalGap struct {
-	Vhost    string `json:"vhost"`
-	Name     string `json:"name"`
-	From     string `json:"from"`
-	Until    string `json:"until"`
+	Vhost    string `json:"vhost" doc:"The queue's virtual host."`
+	Name     string `json:"name" doc:"The queue's name."`
+	From     string `json:"from" doc:"When the gap begins, in RFC 3339."`
+	Until    string `json:"until" doc:"When the gap ends, in RFC 3339."`
 	Code     string `json:"code"     doc:"The cause as a code, which stays the same in every release."`
 	Reason   string `json:"reason"   doc:"The cause, and what to do about it."`
 	Messages int64  `json:"messages" doc:"How many messages are known to be missing; 0 if nothing tells."`

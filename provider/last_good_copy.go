@@ -3,8 +3,8 @@ package provider
 import "terraform-provider-rabbitmqbackup/engine/archive/manifest"
 
 type lastGoodCopy struct {
-	Vhost           string   `json:"vhost"`
-	Name            string   `json:"name"`
+	Vhost           string   `json:"vhost" doc:"The queue's virtual host."`
+	Name            string   `json:"name" doc:"The queue's name."`
 	BackupID        string   `json:"backup_id"     doc:"The newest backup of the series that has the whole queue, with its files. Empty if there is none, or if the search failed."`
 	CreatedAt       string   `json:"created_at"    doc:"When that backup began, in RFC 3339."`
 	MessageCount    int64    `json:"message_count" doc:"How many of the queue's messages that backup holds."`

@@ -24,15 +24,15 @@ type overview struct {
 }
 
 type capturedQueue struct {
-	Vhost          string          `json:"vhost"`
-	Name           string          `json:"name"`
-	QueueType      string          `json:"queue_type"`
+	Vhost          string          `json:"vhost" doc:"The queue's virtual host."`
+	Name           string          `json:"name" doc:"The queue's name."`
+	QueueType      string          `json:"queue_type" doc:"classic, quorum or stream."`
 	Status         string          `json:"status" doc:"complete, partial, unread or skipped."`
 	Reason         string          `json:"reason" doc:"Why the status is not complete, and what to do about it."`
 	ReasonCode     string          `json:"reason_code" doc:"The reason as a code, which stays the same in every release."`
 	Accepted       bool            `json:"accepted" doc:"Whether the queue falls short and was named in allow_partial_queues when the backup was taken."`
 	Drained        bool            `json:"drained" doc:"Whether the messages were removed from the queue."`
-	MessageCount   int64           `json:"message_count"`
+	MessageCount   int64           `json:"message_count" doc:"How many of the queue's messages the backup holds."`
 	UnseenMessages *int64          `json:"unseen_messages" doc:"How many messages were in the queue but could not be read by any client. Null if unknown."`
 	Effects        []reason.Reason `json:"effects" doc:"What the read did to the source other than briefly hiding its messages, each with a code and a text."`
 }

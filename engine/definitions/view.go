@@ -31,18 +31,18 @@ type Vhost struct {
 
 // User is a user of the broker's own database.
 type User struct {
-	Name string   `json:"name"`
-	Tags []string `json:"tags"`
+	Name string   `json:"name" doc:"The user's name."`
+	Tags []string `json:"tags" doc:"The user's tags, such as administrator."`
 }
 
 // Permission has the patterns of the names that a user may act on. In a topic
 // permission they match routing keys, and Configure is empty.
 type Permission struct {
-	Vhost     string `json:"vhost"`
-	User      string `json:"user"`
-	Configure string `json:"configure"`
-	Write     string `json:"write"`
-	Read      string `json:"read"`
+	Vhost     string `json:"vhost" doc:"The virtual host."`
+	User      string `json:"user" doc:"The user's name."`
+	Configure string `json:"configure" doc:"The regular expression for what the user may declare and delete."`
+	Write     string `json:"write" doc:"The regular expression for what the user may write to."`
+	Read      string `json:"read" doc:"The regular expression for what the user may read from."`
 }
 
 // Exchange is an exchange.

@@ -7,8 +7,8 @@ import "fmt"
 // Reason is a cause with its remedy. Code decides on Code; Text may be reworded
 // in any release. As an error, a Reason concerns one queue and fails no job.
 type Reason struct { //nolint:errname // It is data in a manifest first, and an error second.
-	Code Code   `json:"code"`
-	Text string `json:"text"`
+	Code Code   `json:"code" doc:"The reason as a code, which stays the same in every release."`
+	Text string `json:"text" doc:"The reason, for a person."`
 }
 
 func (r Reason) Error() string { return r.Text }

@@ -15,9 +15,9 @@ import (
 
 // Kept is a backup that stays although no keep rule keeps it.
 type Kept struct {
-	ID   string      `json:"backup_id"`
-	Code reason.Code `json:"code"`
-	Text string      `json:"text"`
+	ID   string      `json:"backup_id" doc:"The backup's id."`
+	Code reason.Code `json:"code" doc:"The reason as a code, which stays the same in every release."`
+	Text string      `json:"text" doc:"Why the backup stays, for a person."`
 }
 
 // Pruning is what a prune found and did.

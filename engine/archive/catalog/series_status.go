@@ -38,12 +38,12 @@ type SeriesStatus struct {
 
 // ShortQueue is a queue that a backup did not capture whole.
 type ShortQueue struct {
-	Vhost      string      `json:"vhost"`
-	Name       string      `json:"name"`
-	Reason     string      `json:"reason"`
-	ReasonCode reason.Code `json:"reason_code"`
+	Vhost      string      `json:"vhost" doc:"The queue's virtual host."`
+	Name       string      `json:"name" doc:"The queue's name."`
+	Reason     string      `json:"reason" doc:"Why the backup does not have the whole queue."`
+	ReasonCode reason.Code `json:"reason_code" doc:"The reason as a code, which stays the same in every release."`
 	// Accepted means that the job allowed this queue to fall short.
-	Accepted bool `json:"accepted"`
+	Accepted bool `json:"accepted" doc:"Whether the job named the queue in allow_partial_queues."`
 }
 
 // seriesCheck is a series' status with the findings behind it.

@@ -66,10 +66,10 @@ type Manifest struct {
 
 // UnreadVhost is a selected vhost whose queues could not even be listed.
 type UnreadVhost struct {
-	Name string `json:"name"`
+	Name string `json:"name" doc:"The virtual host's name."`
 	// Reason gives the cause and the remedy.
-	Reason     string      `json:"reason"`
-	ReasonCode reason.Code `json:"reason_code,omitempty"`
+	Reason     string      `json:"reason" doc:"Why it was not read, and what to do about it."`
+	ReasonCode reason.Code `json:"reason_code,omitempty" doc:"The reason as a code, which stays the same in every release."`
 }
 
 func (v UnreadVhost) String() string { return fmt.Sprintf("vhost %q: %s", v.Name, v.Reason) }
