@@ -22,6 +22,7 @@ import (
 func BenchmarkPlanAfterRestore(b *testing.B) {
 	for _, queues := range []int{2_500, 10_000} {
 		s := newBareSite(b, terraform, b.TempDir())
+		s.startAsUsersDo()
 		s.target = testbed.Target(b).VHost(b)
 		s.connect("TARGET", s.target)
 		s.storeManyQueues(queues)

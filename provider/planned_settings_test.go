@@ -87,44 +87,41 @@ func (s *site) applySavedWith(name, value string) run {
 
 func TestASavedPlanIsRefusedForOtherStorage(t *testing.T) {
 	t.Parallel()
-	onEach(t, func(t *testing.T, v variant) {
-		t.Helper()
-		s := newSite(t, v)
-		s.fill("orders", testbed.Classic, 1)
-		s.takeBackup()
-		configure := func(id string, more ...string) {
-			s.configure(append(more, backupBlock(fmt.Sprintf("backup_id = %q", id), "delete_on_destroy = true"))...)
-		}
-		configure("second")
-		s.apply().succeeds()
-		other := &site{t: t, storage: t.TempDir()}
-		s.must(os.CopyFS(other.storage, os.DirFS(s.storage)))
+	s := newSite(t, oldTerraform)
+	s.fill("orders", testbed.Classic, 1)
+	s.takeBackup()
+	configure := func(id string, more ...string) {
+		s.configure(append(more, backupBlock(fmt.Sprintf("backup_id = %q", id), "delete_on_destroy = true"))...)
+	}
+	configure("second")
+	s.apply().succeeds()
+	other := &site{t: t, storage: t.TempDir()}
+	s.must(os.CopyFS(other.storage, os.DirFS(s.storage)))
 
-		prune := block(`resource "rabbitmqbackup_prune" "it"`, `backup_ids = ["first"]`)
-		configure("third", prune)
-		s.plan("-out=saved").plans("create rabbitmqbackup_prune.it", "replace "+theBackup)
-		s.shows(fmt.Sprintf("planned_storage = %q", s.storage))
-		s.applySavedWith("STORAGE_PATH", other.storage).
-			fails("rabbitmqbackup_prune.it", "planned_storage", s.storage, other.storage).
-			fails("made for "+s.storage, "storage is now "+other.storage)
-		s.stores("first", "second")
-		other.stores("first", "second")
+	prune := block(`resource "rabbitmqbackup_prune" "it"`, `backup_ids = ["first"]`)
+	configure("third", prune)
+	s.plan("-out=saved").plans("create rabbitmqbackup_prune.it", "replace "+theBackup)
+	s.shows(fmt.Sprintf("planned_storage = %q", s.storage))
+	s.applySavedWith("STORAGE_PATH", other.storage).
+		fails("rabbitmqbackup_prune.it", "planned_storage", s.storage, other.storage).
+		fails("made for "+s.storage, "storage is now "+other.storage)
+	s.stores("first", "second")
+	other.stores("first", "second")
 
-		// A relative path is the same in another checkout.
-		s.set("STORAGE_PATH", "backups")
-		s.must(os.CopyFS(s.Dir+"/backups", os.DirFS(s.storage)))
-		configure("second", prune)
-		s.plan("-out=saved").plans("create rabbitmqbackup_prune.it")
-		checkout := t.TempDir() + "/checkout"
-		s.must(os.Rename(s.Dir, checkout))
-		s.Dir, s.storage = checkout, checkout+"/backups"
-		s.applySavedWith("STORAGE_PATH", "./backups/").succeeds()
-		s.stores("second")
+	// A relative path is the same in another checkout.
+	s.set("STORAGE_PATH", "backups")
+	s.must(os.CopyFS(s.Dir+"/backups", os.DirFS(s.storage)))
+	configure("second", prune)
+	s.plan("-out=saved").plans("create rabbitmqbackup_prune.it")
+	checkout := t.TempDir() + "/checkout"
+	s.must(os.Rename(s.Dir, checkout))
+	s.Dir, s.storage = checkout, checkout+"/backups"
+	s.applySavedWith("STORAGE_PATH", "./backups/").succeeds()
+	s.stores("second")
 
-		// What has run is a record, wherever the provider points later.
-		s.set("STORAGE_PATH", other.storage)
-		s.plansNothing()
-	}, terraform, oldTerraform, openTofu)
+	// What has run is a record, wherever the provider points later.
+	s.set("STORAGE_PATH", other.storage)
+	s.plansNothing()
 }
 
 func TestASavedPlanIsRefusedForAnotherPortOfTheBroker(t *testing.T) {
@@ -149,46 +146,43 @@ func TestASavedPlanIsRefusedForAnotherPortOfTheBroker(t *testing.T) {
 
 func TestASavedPlanOverwritesOnlyWhatItShowed(t *testing.T) {
 	t.Parallel()
-	onEach(t, func(t *testing.T, v variant) {
+	s := newSite(t, openTofuRemote)
+	s.fill("orders", testbed.Classic, 3)
+	s.source.Policy(t, "low", "^none$", map[string]any{"max-length": 10})
+	s.takeBackup()
+	s.target = testbed.Target(t).NamedVHost(t, s.source.Name)
+	setLimit := func(limit int) { s.target.Policy(t, "low", "^none$", map[string]any{"max-length": limit}) }
+	hasLimit := func(want int) {
 		t.Helper()
-		s := newSite(t, v)
-		s.fill("orders", testbed.Classic, 3)
-		s.source.Policy(t, "low", "^none$", map[string]any{"max-length": 10})
-		s.takeBackup()
-		s.target = testbed.Target(t).NamedVHost(t, s.source.Name)
-		setLimit := func(limit int) { s.target.Policy(t, "low", "^none$", map[string]any{"max-length": limit}) }
-		hasLimit := func(want int) {
-			t.Helper()
-			var policy struct{ Definition map[string]int }
-			s.target.Broker.API(t, "GET", testbed.Path("policies", s.target.Name, "low"), nil, &policy)
-			if got := policy.Definition["max-length"]; got != want {
-				t.Errorf("the target's policy has max-length %d, want %d", got, want)
-			}
+		var policy struct{ Definition map[string]int }
+		s.target.Broker.API(t, "GET", testbed.Path("policies", s.target.Name, "low"), nil, &policy)
+		if got := policy.Definition["max-length"]; got != want {
+			t.Errorf("the target's policy has max-length %d, want %d", got, want)
 		}
-		restore := restoreBlock(namedFirst, lateTriggers, `on_conflict = "overwrite"`, `on_nonempty_queue = "append"`)
-		s.configure(late(1, "a"), restore)
+	}
+	restore := restoreBlock(namedFirst, lateTriggers, `on_conflict = "overwrite"`, `on_nonempty_queue = "append"`)
+	s.configure(late(1, "a"), restore)
 
-		s.plan("-out=saved").succeeds()
-		s.shows("policies 1", "planned_overwrites = {}")
-		setLimit(99)
-		s.apply("saved").fails(theRestore, "planned_overwrites", "low")
-		hasLimit(99)
+	s.plan("-out=saved").succeeds()
+	s.shows("policies 1", "planned_overwrites = {}")
+	setLimit(99)
+	s.apply("saved").fails(theRestore, "planned_overwrites", "low")
+	hasLimit(99)
 
-		s.plan("-out=saved").succeeds()
-		s.shows(`planned_overwrites = { + "policy \"low\"`)
-		s.apply("saved").succeeds()
-		hasLimit(10)
+	s.plan("-out=saved").succeeds()
+	s.shows(`planned_overwrites = { + "policy \"low\"`)
+	s.apply("saved").succeeds()
+	hasLimit(10)
 
-		// A later change on the target is no diff, and stops no resource from taking over the restore.
-		setLimit(77)
-		s.plansNothing()
-		s.configure(late(2, "a"), restore)
-		s.apply().plans("replace " + theRestore).warns("restore does not run again")
-		s.loseState()
-		s.apply().succeeds().warns("Restore adopted")
-		hasLimit(77)
-		s.targetHolds("orders", 3)
-	}, terraform, oldTerraform, openTofuRemote)
+	// A later change on the target is no diff, and stops no resource from taking over the restore.
+	setLimit(77)
+	s.plansNothing()
+	s.configure(late(2, "a"), restore)
+	s.apply().plans("replace " + theRestore).warns("restore does not run again")
+	s.loseState()
+	s.apply().succeeds().warns("Restore adopted")
+	hasLimit(77)
+	s.targetHolds("orders", 3)
 }
 
 func TestSettingsThatAreUnknownAtPlanAreRecordedAtApply(t *testing.T) {

@@ -31,6 +31,7 @@ func TestBackupThenRestore(t *testing.T) {
 func testBackupThenRestore(t *testing.T, v variant) {
 	t.Helper()
 	s := newBareSite(t, variant{cli: v.cli}, t.TempDir())
+	s.startAsUsersDo()
 	s.source = testbed.Source(t).VHost(t)
 	s.target = testbed.Target(t).NamedVHost(t, s.source.Name)
 	s.fill("orders", testbed.Quorum, 300)
@@ -115,6 +116,7 @@ func checkNoSecret(t *testing.T, secret string, texts map[string]string) {
 func TestEncryptedBackupInS3(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, openTofuRemote)
+	s.startAsUsersDo()
 	s.fill("orders", testbed.Classic, 50)
 	key, err := age.GenerateHybridIdentity()
 	s.must(err)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -68,10 +69,20 @@ func newSiteOn(t *testing.T, v variant, source *testbed.VHost) *site {
 	return s
 }
 
+// cheapStarts halve the CPU time of a command. Terraform starts the provider several times in each.
+// Every start would make and verify new certificates, and send a trace log for Terraform to discard.
+var cheapStarts = []string{"TF_DISABLE_PLUGIN_TLS=1", "TF_LOG_SDK=off", "GOGC=400", "GOMAXPROCS=1"}
+
+// startAsUsersDo undoes [cheapStarts], for a benchmark or a search of the whole log.
+func (s *site) startAsUsersDo() {
+	s.Env = slices.DeleteFunc(s.Env, func(v string) bool { return slices.Contains(cheapStarts, v) })
+}
+
 // newBareSite has no brokers.
 func newBareSite(tb testing.TB, v variant, storage string) *site {
 	tb.Helper()
 	s := &site{Workspace: testbed.NewWorkspace(tb, v.cli, ""), t: tb, storage: storage}
+	s.Env = append(s.Env, cheapStarts...)
 	s.moveMachine()
 	s.set("STORAGE_BACKEND", "filesystem")
 	s.set("STORAGE_PATH", storage)
