@@ -25,10 +25,12 @@ func addJournalPlan(page *terminal.Page, plan *companion.Plan) {
 	var total int64
 	for _, q := range plan.Queues {
 		row := []string{"", q.Vhost, q.Name, string(q.Action), "-", "-", q.Companion}
-		if q.Action == companion.Journal {
+		switch q.Action {
+		case companion.Journal:
 			row[4], row[5], total = terminal.Size(q.MaxBytes), terminal.Number(q.MaxLength), total+q.MaxBytes
-		} else if q.Action == companion.Refuse {
+		case companion.Refuse:
 			refusals = append(refusals, manifest.AboutQueue(q.Vhost, q.Name, q.Reason))
+		default:
 		}
 		rows = append(rows, row)
 	}

@@ -13,7 +13,7 @@ import (
 
 func TestTheTimelineShowsBackupsCoverageAndGaps(t *testing.T) {
 	now := time.Date(2027, 1, 5, 0, 0, 0, 0, time.UTC)
-	ago := func(hours time.Duration) int64 { return now.Add(-hours * time.Hour).UnixMilli() }
+	ago := func(hours int) int64 { return now.Add(-time.Duration(hours) * time.Hour).UnixMilli() }
 	nights := []catalog.Entry{
 		{ID: "night", Status: manifest.Complete, CreatedAt: ago(8)},
 		{Status: manifest.Partial, CreatedAt: ago(16)},

@@ -13,7 +13,7 @@ import (
 func TestStoredBackupsAreComparedSearchedAndExportedWithNoBroker(t *testing.T) {
 	t.Parallel()
 	s, source := withOrders(t, 1200)
-	identity, err := age.GenerateX25519Identity()
+	identity, err := age.GenerateHybridIdentity()
 	must(t, err)
 	s.write("key.txt", identity.String())
 	job := backupYAML + "encryption: {recipients: [" + identity.Recipient().String() + "]}\n"
