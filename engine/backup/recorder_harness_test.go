@@ -55,21 +55,30 @@ func newRecording(t *testing.T, b *testbed.Broker, queueTypes ...string) *record
 // record starts the job, and returns when it is following. Its result stops the job.
 func (r *recording) record(t *testing.T) (stop func() *manifest.Manifest) {
 	t.Helper()
-	const following = "following streams until stopped"
-	before := strings.Count(r.log.String(), following)
+	awaitFollowing := r.expectFollowing()
 	ctx, cancel := context.WithCancel(t.Context())
 	finish := r.start(ctx, t)
 	t.Cleanup(cancel)
-	testbed.Eventually(t, func() error {
-		if log := r.log.String(); strings.Count(log, following) == before {
-			return errors.New("the job is not following: " + log)
-		}
-		return nil
-	})
+	awaitFollowing(t)
 	return func() *manifest.Manifest {
 		t.Helper()
 		cancel()
 		return finish()
+	}
+}
+
+// expectFollowing returns a wait for the next time that a cycle has captured its queues. A stop before then leaves it running.
+func (r *recording) expectFollowing() (await func(*testing.T)) {
+	const following = "following streams until stopped"
+	before := strings.Count(r.log.String(), following)
+	return func(t *testing.T) {
+		t.Helper()
+		testbed.Eventually(t, func() error {
+			if log := r.log.String(); strings.Count(log, following) == before {
+				return errors.New("the job is not following: " + log)
+			}
+			return nil
+		})
 	}
 }
 

@@ -175,6 +175,7 @@ func TestKilledJournalResumesWithNoMessageLostOrDoubled(t *testing.T) {
 	stop := r.record(t)
 	// The worst moment is when a manifest is stored and nothing is acknowledged.
 	r.awaitCovered(t, bothTypes...)
+	awaitFollowing := r.expectFollowing()
 	store.trouble.Store(new(func(_ context.Context, key string, write func() error) error {
 		if !strings.HasSuffix(key, manifest.FileName) {
 			return write()
@@ -183,6 +184,7 @@ func TestKilledJournalResumesWithNoMessageLostOrDoubled(t *testing.T) {
 	}))
 	r.awaitLog(t, "the cycle was interrupted")
 	store.trouble.Store(nil)
+	awaitFollowing(t)
 	stopSending()
 	r.awaitCovered(t, bothTypes...)
 	if m := stop(); m.BackupID != "live" || m.Status != manifest.Complete {

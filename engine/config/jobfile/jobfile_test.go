@@ -70,7 +70,7 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 		"null sections":    minimal + "  tls:\n  queues: ~\nbackup:\nmetrics: null\noffset_storage:\n",
 		"empty sections":   minimal + "  tls: {}\nbackup: {}\n",
 		"no mode":          edit("mode: backup", ""),
-		"quoted number":    minimal + "backup: {max_concurrent_queues: '4', include_definitions: Yes}\n",
+		"quoted number":    minimal + "backup: {compression_level: '3', include_definitions: Yes}\n",
 		"alias":            strings.Replace(withPassword("!!str hunter2"), "backup_id: nightly", "backup_id: &id nightly", 1),
 		"merge":            edit("  backend: filesystem", "  <<: {backend: filesystem, path: elsewhere}"),
 	} {
