@@ -22,16 +22,22 @@ LDFLAGS     = -s -w -X $(MODULE)/engine.Version=$(VERSION) -X main.address=$(PRO
 TESTBED    := go run ./tools/testbed/cmd/testbed
 WITH_BUILD := TESTBED_BIN="$(CURDIR)/bin"
 
-.PHONY: build test lint docs docs-check demo bench soak install dist
+.PHONY: build programs test lint docs docs-check demo bench soak install dist
 .DELETE_ON_ERROR:
+
+# The compiler, the linter and the tests spend much of their time collecting garbage. What is timed keeps Go's defaults.
+build test lint docs docs-check: export GOGC := 400
+build test lint docs docs-check: export GOMEMLIMIT := 3GiB
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/$(PROVIDER) .
 	go build -ldflags '$(LDFLAGS)' -o bin/$(EXECUTOR) ./executor
 
-# Most tests wait on a server, so more of them run at once than there are cores. Vetting is left to lint.
-test: build
+programs:
 	$(TESTBED) install
+
+# Most tests wait on a server, so more of them run at once than there are cores. Vetting is left to lint.
+test: build programs
 	$(WITH_BUILD) $(TESTBED) run go test -vet=off -count=1 -timeout=15m -parallel=6 $(TESTFLAGS) $(TESTS)
 
 demo: build

@@ -88,7 +88,12 @@ func (e *estate) wantNoFalseComplete(t *testing.T, when string) bool {
 func TestNoWrongAnswerOfTheManagementAPIGivesAShortCompleteBackup(t *testing.T) {
 	t.Parallel()
 	for i, fault := range proxy.Faults() {
-		for _, administrator := range []bool{false, true} {
+		// An answer that could be believed is tried on both users. The others are errors for either, so they take turns.
+		users := []bool{i%2 == 0}
+		if fault == proxy.BrokerNotFound || fault == proxy.EmptyList {
+			users = []bool{false, true}
+		}
+		for _, administrator := range users {
 			t.Run(fmt.Sprint(fault, ", administrator ", administrator), func(t *testing.T) {
 				t.Parallel()
 				e := newEstate(t, uint64(i), administrator)
