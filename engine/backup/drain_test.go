@@ -273,7 +273,7 @@ func TestAnEncryptedDrainRecognisesWhatItStoredBeforeALostConnection(t *testing.
 	t.Parallel()
 	eachQueueType(t, func(t *testing.T, f *fixture, queueType string) {
 		const depth = 100
-		identity, err := age.GenerateX25519Identity()
+		identity, err := age.GenerateHybridIdentity()
 		must(t, err)
 		link := proxy.New(t, f.Broker.AMQPPort)
 		f.drains("q")

@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"strings"
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -13,11 +14,11 @@ func TestAsOfRefusesSettingsThatItWouldIgnore(t *testing.T) {
 		`"as_of": "latest", "time_field": "timestamp"`:                                 "restore.time_field",
 		`"as_of": "2027-01-01T00:00:00Z", "time_window_start": "2027-01-02T00:00:00Z"`: "restore.time_window_start",
 	} {
-		var got string
+		var paths []string
 		for _, field := range config.FieldErrors(jobWith(t, config.ModeRestore, `{"restore": {`+settings+`}}`).Restore.Validate()) {
-			got += field.Path
+			paths = append(paths, field.Path)
 		}
-		if got != path {
+		if got := strings.Join(paths, " "); got != path {
 			t.Errorf("%s is refused for %q, want %q", settings, got, path)
 		}
 	}

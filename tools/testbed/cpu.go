@@ -15,7 +15,7 @@ func (n *Node) CPUTime() (time.Duration, error) {
 		return 0, err
 	}
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	var user, system time.Duration
+	var user, system int64
 	_, err = fmt.Sscan(string(fields[userField])+" "+string(fields[userField+1]), &user, &system)
-	return (user + system) * tick, err
+	return time.Duration(user+system) * tick, err
 }

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -108,13 +109,13 @@ func TestAGapNeedsEvidenceOrADoubtThatNothingRemoves(t *testing.T) {
 			t.Errorf("%s: the journal is said to be whole before the counters have shown it", name)
 		}
 		w.run(40, c.rate)
-		var got string
+		var gaps []string
 		for _, gap := range w.entry.Gaps {
-			if got += fmt.Sprint(gap.Code, " ", gap.Messages); sentAt < gap.First || gap.Last < sentAt {
+			if gaps = append(gaps, fmt.Sprint(gap.Code, " ", gap.Messages)); sentAt < gap.First || gap.Last < sentAt {
 				t.Errorf("%s: the gap %v does not have the time %d", name, gap.Range, sentAt)
 			}
 		}
-		if got != c.want || w.entry.Covered.Last < w.now-second {
+		if got := strings.Join(gaps, ""); got != c.want || w.entry.Covered.Last < w.now-second {
 			t.Errorf("%s: the gaps are %q, want %q. At %d the journal covers until %d", name, got, c.want, w.now, w.entry.Covered.Last)
 		}
 	}
