@@ -41,19 +41,19 @@ type collector struct {
 
 func (c *collector) captureAll(ctx context.Context, queues []discover.Queue) error {
 	c.sources.locks.Expect(queues)
-	slots := make(chan struct{}, c.sources.settings.QueuesAtOnce())
+	pacer := c.sources.newPacer(ctx, queues)
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(cap(slots) * uploadsPerReader)
+	group.SetLimit(max(pacer.width, c.sources.settings.QueuesAtOnce()*uploadsPerReader))
 	for _, q := range queues {
-		slots <- struct{}{}
-		if groupCtx.Err() != nil {
+		leave, err := pacer.enter(groupCtx, q)
+		if err != nil {
 			break
 		}
 		group.Go(func() error {
 			task := capture.Task{
 				Queue: q, Draft: c.draft,
 				OnProgress: func(ctx context.Context, entry manifest.Queue) error { return c.progress.saveStream(ctx, q, entry) },
-				FreeSlot:   sync.OnceFunc(func() { <-slots }),
+				FreeSlot:   leave,
 				FreeVhost:  sync.OnceFunc(func() { c.sources.locks.Done(q) }),
 			}
 			defer task.FreeSlot()

@@ -125,7 +125,7 @@ func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer 
 	in.locks.Expect(queues)
 	planned := make([]PlannedQueue, len(queues))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(job.Backup.QueuesAtOnce())
+	group.SetLimit(in.width(ctx, queues))
 	for i, q := range queues {
 		group.Go(func() (err error) {
 			planned[i], err = planQueue(ctx, in.sourceOf(q), q, job.Backup.AllowPartialQueues)

@@ -40,8 +40,8 @@ const (
 )
 
 // WindowBytes is about how much a quorum queue is asked for at once. It loads
-// all of that into memory, however slowly we read. Bodies that are larger than
-// was expected come in more windows, and so cost no more than was estimated.
+// all of that into memory, however slowly we read. It follows the mean size that
+// [Version.HoldCost] was given, so that larger bodies cost no more than was estimated.
 func (v Version) WindowBytes(q Queue, depth, meanSize int64) int64 {
 	if v.MayBeTakenOver(q) {
 		return 128 << 20 // Each new window gives the application a chance to take over.

@@ -118,7 +118,7 @@ func (p *planner) inspectTarget(ctx context.Context, facts plan.Facts, queues []
 	if err != nil {
 		return earlier, err
 	}
-	p.target = &inspect.Target{Client: client, Pool: client.NewPool(), Log: p.observer.Log(), Leaders: new(stream.Leaders)}
+	p.target = &inspect.Target{Client: client, Pool: client.NewPool(), Log: p.observer.Log(), Streams: stream.NewClients(client, p.observer.Log())}
 	cluster, err := progress.IdentifyCluster(ctx, client.Management)
 	if err == nil {
 		err = p.target.Identify(ctx, facts.Target, queues)

@@ -6,9 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
 )
@@ -65,6 +69,22 @@ func (b *Broker) identify(ctx context.Context, vhosts []string, note func(string
 	}
 	b.Cluster, err = b.Client.Management.ClusterName(ctx, overview)
 	return err
+}
+
+// MayLimitConnections is false only if neither the user nor a vhost of the queues has a limit on connections or channels.
+// What a limit leaves may be needed by applications.
+func (b *Broker) MayLimitConnections(ctx context.Context, queues []Queue) bool {
+	var ofUser map[string]int
+	var limiting map[string]bool
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		if ofUser, err = b.Client.Management.UserLimits(ctx, b.Client.Username); management.IsNotFound(err) {
+			return nil // Only the broker's own users have limits, and not those of LDAP or OAuth.
+		}
+		return err
+	})
+	group.Go(func() (err error) { limiting, err = b.Client.Management.VhostsLimitingConnections(ctx); return err })
+	return group.Wait() != nil || len(ofUser) > 0 || slices.ContainsFunc(queues, func(q Queue) bool { return limiting[q.Vhost] })
 }
 
 // Inspect asks a queue for its counts over AMQP.

@@ -48,6 +48,7 @@ type Catalog struct {
 	listings     sync.Map // vhost name to *vhostListings
 	alarms       cached[[]management.Alarm]
 	streamPlugin cached[bool]
+	metricsOff   cached[bool]
 }
 
 type vhostListings struct {
@@ -55,6 +56,7 @@ type vhostListings struct {
 	// policies is fetched separately, to see whether the listing of queues is still right.
 	policies cached[[]byte]
 	totals   cached[map[string]management.QueueTotals]
+	sizes    cached[map[string]int64]
 }
 
 type listing struct {

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
@@ -172,6 +174,15 @@ func (r *reservation) growTo(cost int64) bool {
 	return true
 }
 
+// growIfSmall is like growTo, for memory that the read can do without. It never makes a read large, which would need watching.
+func (r *reservation) growIfSmall(cost int64) bool {
+	b := r.budget
+	b.mu.Lock()
+	small := cost-r.size+b.reserved+b.released <= b.sample.Free/smallShare
+	b.mu.Unlock()
+	return cost <= r.size || small && r.growTo(cost)
+}
+
 // cancel gives back a reservation that was not used.
 func (r *reservation) cancel() {
 	r.budget.mu.Lock()
@@ -227,6 +238,14 @@ type gauge struct {
 	// measured is the last real figure, and missing is since when there has been none.
 	measured headroom
 	missing  time.Time
+	// reads has the reading that is under way for readShared.
+	reads singleflight.Group
+}
+
+// readShared gives one reading to all who ask while it is under way. They must be parts of one job, which end together.
+func (g *gauge) readShared(ctx context.Context) (headroom, error) {
+	room, err, _ := g.reads.Do("", func() (any, error) { return g.read(ctx) })
+	return room.(headroom), err // Nothing else is returned.
 }
 
 func (g *gauge) read(ctx context.Context) (headroom, error) {

@@ -110,6 +110,7 @@ func (r *reading) take(ctx context.Context, conn *amqp091.Conn) error {
 		Method:       r.verdict.Method,
 		GetsInFlight: r.inspector.settings.PrefetchCount,
 		MeanSize:     f.MeanSize,
+		Reserve:      func(cost int64) bool { return r.room.growIfSmall(cost) }, // Admit may replace the room.
 		Displaced:    r.history.displacedIn(f.State),
 		Abandon:      r.guard.abandoned.Done(),
 		Admit:        func(found broker.QueueState) error { return r.decideAgain(ctx, conn, found) },

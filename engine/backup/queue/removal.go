@@ -51,6 +51,6 @@ func (s *Source) InspectForRemoval(ctx context.Context, conn *amqp091.Conn, q di
 
 // FreeMemory returns how much of the broker's memory reads may use now. It is below zero during an alarm.
 func (s *Source) FreeMemory(ctx context.Context) (int64, error) {
-	room, err := s.memory.gauge.read(ctx)
+	room, err := s.memory.gauge.readShared(ctx)
 	return room.Free, err
 }

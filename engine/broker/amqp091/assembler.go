@@ -79,6 +79,8 @@ func (a *assembler) takeMethod(m method, payload *wire.Cursor) bool {
 		payload.Take(2)
 		payload.Prefixed(1)
 		a.takeRoute(payload)
+	case basicQosOK:
+		return a.current.Channel.qosUnanswered.CompareAndSwap(true, false)
 	case basicGetEmpty:
 		if a.OnGetEmpty != nil {
 			a.OnGetEmpty()

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync/atomic"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -18,6 +19,8 @@ type Channel struct {
 	id   uint16
 	// ended is done when the channel has closed, and its cause says why.
 	ended context.Context
+	// qosUnanswered means that the next basic.qos-ok is not for the library.
+	qosUnanswered atomic.Bool
 }
 
 // OpenChannel opens a channel, which lasts until it or the connection is closed.
@@ -79,12 +82,14 @@ func (ch *Channel) Inspect(ctx context.Context, queue string) (broker.QueueState
 
 // Consume starts a consumer with manual acknowledgements. A prefetch of 0 is no limit.
 func (ch *Channel) Consume(ctx context.Context, queue, tag string, prefetch int, arguments map[string]any) error {
-	return ch.do(ctx, func() error {
-		if prefetch > 0 {
-			if err := ch.lib.Qos(prefetch, 0, false); err != nil {
-				return err
-			}
+	if prefetch > 0 {
+		// The library would wait a round trip for the answer. A refusal closes the channel, so no consumer starts without its limit.
+		ch.qosUnanswered.Store(true)
+		if err := ch.write(ctx, qosFrame(ch.id, uint16(min(prefetch, MaxPrefetch)))); err != nil {
+			return err
 		}
+	}
+	return ch.do(ctx, func() error {
 		_, err := ch.lib.Consume(queue, tag, false, false, false, false, arguments)
 		return err
 	})

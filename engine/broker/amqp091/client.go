@@ -29,6 +29,7 @@ type Client struct {
 
 	// plainURL always has the amqp scheme, because we add TLS ourselves, beneath the tap.
 	plainURL config.Secret
+	distance *distance
 }
 
 // NewClient reads the settings and their PEM files. It does not touch the network.
@@ -48,7 +49,7 @@ func NewClient(settings config.Broker) (*Client, error) {
 		return nil, err
 	}
 
-	e := &Client{Endpoint: broker.Endpoint{
+	e := &Client{distance: new(distance), Endpoint: broker.Endpoint{
 		Host: uri.Host, Port: uri.Port, StreamPort: cmp.Or(settings.StreamPort, streamPort),
 		Username: uri.Username, Password: config.Secret(uri.Password), Vhost: uri.Vhost,
 		CertificateLogin: settings.LogsInByCertificate(),

@@ -81,7 +81,9 @@ func (c *Conn) open(ctx context.Context) (err error) {
 		}
 		transport = secure
 	}
-	c.tap = newTap(transport)
+	timer := &handshakeTimer{Conn: transport, distance: c.Client.distance}
+	defer timer.stopped.Store(true)
+	c.tap = newTap(timer)
 	properties := amqp.NewConnectionProperties()
 	properties.SetClientConnectionName("rabbitmq-backup")
 	var mechanisms []amqp.Authentication // If this is nil, the library uses the URL's login.

@@ -26,6 +26,8 @@ type method uint32
 
 const (
 	channelOpenOK method = 20<<16 | 11
+	basicQos      method = classBasic<<16 | 10
+	basicQosOK    method = classBasic<<16 | 11
 	basicPublish  method = classBasic<<16 | 40
 	basicReturn   method = classBasic<<16 | 50
 	basicDeliver  method = classBasic<<16 | 60
@@ -49,6 +51,13 @@ func appendMethodPrefix(dst []byte, channel uint16, m method, argumentsSize int)
 
 func appendShortString[S string | []byte](dst []byte, s S) []byte {
 	return append(append(dst, byte(len(s))), s...)
+}
+
+func qosFrame(channel, prefetch uint16) []byte {
+	const argumentsSize, anyBytes, perConsumer = 4 + 2 + 1, 0, 0
+	dst := binary.BigEndian.AppendUint32(appendFramePrefix(nil, frameMethod, channel, 4+argumentsSize), uint32(basicQos))
+	dst = binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint32(dst, anyBytes), prefetch)
+	return append(dst, perConsumer, frameEnd)
 }
 
 func getFrame(channel uint16, queue string) []byte {

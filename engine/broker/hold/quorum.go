@@ -103,6 +103,10 @@ func (r quorumReader) nextWindow(depth, messages, bytes int64, took time.Duratio
 		growth := min(windowGrowth, max(1, int64(windowTime/max(1, took))))
 		ceiling = min(ceiling, messages*growth)
 	}
-	fits := cmp.Or(o.WindowBytes, version.WindowBytes(queue, depth, o.MeanSize)) / (size + broker.DeliveryOverhead)
+	allowedFor := o.MeanSize
+	if size > allowedFor && o.Reserve != nil && o.Reserve(version.HoldCost(queue, depth, size)) {
+		allowedFor = size
+	}
+	fits := cmp.Or(o.WindowBytes, version.WindowBytes(queue, depth, allowedFor)) / (size + broker.DeliveryOverhead)
 	return max(1, min(fits, ceiling))
 }

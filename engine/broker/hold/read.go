@@ -33,6 +33,9 @@ type Options struct {
 	GetsInFlight int
 	// MeanSize is the expected size of a body, if it is known.
 	MeanSize int64
+	// Reserve, if set, is asked whether the read may take that much of the broker's memory, when a quorum
+	// queue's bodies are larger than expected. If it may not, they come in more windows.
+	Reserve func(cost int64) bool
 	// WindowBytes, if set, is how much a quorum queue is asked for at once.
 	WindowBytes int64
 	// OnBlocked is called when an alarm starts or stops blocking a [Rescue]. The
@@ -95,7 +98,7 @@ func Read(ctx context.Context, conn *amqp091.Conn, q broker.Queue, state broker.
 	if options.Method.AMQP10 {
 		held = &link{conn: conn, queue: q, in: in}
 	}
-	watch := &watcher{held: held, in: in, rescuer: rescuer, abandon: options.Abandon}
+	watch := &watcher{held: held, in: in, rescuer: rescuer, abandon: options.Abandon, roundTrip: conn.Client.RoundTrip()}
 
 	start := time.Now()
 	var readErr error

@@ -11,6 +11,8 @@ import (
 const (
 	fastestPoll = 10 * time.Millisecond
 	slowestPoll = 250 * time.Millisecond
+	// The first poll of a window comes this many round trips later, so that most windows need none.
+	pollAfterRoundTrips = 3
 	// stallTimeout is how long a queue may have messages ready and deliver none.
 	stallTimeout = 30 * time.Second
 	// A silent single-active-consumer queue has switched to the application, which is waiting for our messages.
@@ -26,6 +28,8 @@ type watcher struct {
 	in      *receiver
 	rescuer *rescuer
 	abandon <-chan struct{}
+	// roundTrip is what a poll costs.
+	roundTrip time.Duration
 	// usesGet means that the read has no consumer.
 	usesGet bool
 	// sawEmpty means that, at some moment, the queue had nothing ready.
@@ -101,7 +105,8 @@ func (w *watcher) await(ctx context.Context, n int64) (reached bool, err error) 
 		abandon = nil
 	}
 	history := pollHistory{lastAnswerAt: time.Now()}
-	interval := fastestPoll
+	// A window that ends during a poll waits for the answer.
+	interval := min(fastestPoll+pollAfterRoundTrips*w.roundTrip, slowestPoll)
 	poll := time.NewTimer(interval)
 	defer poll.Stop()
 	for {

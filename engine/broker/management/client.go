@@ -22,8 +22,9 @@ const (
 	// A large import or export keeps the broker busy for minutes.
 	requestTimeout = 10 * time.Minute
 	// The calls that a job starts with cost the broker nothing.
-	promptTimeout   = time.Minute
-	idleConnections = 16
+	promptTimeout = time.Minute
+	// idleConnections is one for each queue that may be read at once, since a handshake takes round trips.
+	idleConnections = 128
 	maxErrorBytes   = 4 << 10
 )
 
@@ -43,7 +44,7 @@ type Client struct {
 func New(broker config.Broker, tlsConfig *tls.Config) *Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone() // Its documented type.
 	transport.TLSClientConfig = tlsConfig
-	transport.MaxIdleConnsPerHost = idleConnections
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost = idleConnections, idleConnections
 	return &Client{
 		Login: loginOf(broker),
 		base:  strings.TrimSuffix(strings.TrimRight(broker.ManagementURL, "/"), "/api"),

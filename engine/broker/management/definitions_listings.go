@@ -13,7 +13,7 @@ import (
 
 const (
 	concurrentVhosts   = 4
-	concurrentListings = 3
+	concurrentListings = 6
 )
 
 // listing is an endpoint that gives one section, or part of one.

@@ -141,6 +141,23 @@ func (c *Client) QueueStats(ctx context.Context, vhost, name string) (QueueStats
 	return get[QueueStats](ctx, c, Path("queues", vhost, name))
 }
 
+// QueueSize is the part of a queue's metrics that says how much it holds. A stream has no Bytes.
+type QueueSize struct {
+	Name     string `json:"name"`
+	Messages int64  `json:"messages"`
+	Bytes    int64  `json:"message_bytes"`
+}
+
+// QueueSizes returns the sizes of a virtual host's queues, by name. They lag as [QueueStats] do.
+func (c *Client) QueueSizes(ctx context.Context, vhost string) (map[string]QueueSize, error) {
+	listed, err := get[[]QueueSize](ctx, c, Path("queues", vhost)+"?columns=name,messages,message_bytes")
+	sizes := make(map[string]QueueSize, len(listed))
+	for _, size := range listed {
+		sizes[size.Name] = size
+	}
+	return sizes, err
+}
+
 // QueueCondition is what a queue is now. It does not lag, and needs no metrics.
 type QueueCondition struct {
 	Type  config.QueueType

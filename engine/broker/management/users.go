@@ -45,6 +45,21 @@ func (c *Client) UserLimits(ctx context.Context, user string) (map[string]int, e
 	return limits, nil
 }
 
+// VhostsLimitingConnections returns those of the user's vhosts that have a "max-connections".
+func (c *Client) VhostsLimitingConnections(ctx context.Context) (map[string]bool, error) {
+	listed, err := get[[]struct {
+		Vhost string
+		Value map[string]int
+	}](ctx, c, "/vhost-limits")
+	limiting := map[string]bool{}
+	for _, limits := range listed {
+		if most, set := limits.Value["max-connections"]; set && most >= 0 {
+			limiting[limits.Vhost] = true
+		}
+	}
+	return limiting, err
+}
+
 // Connection is a client's connection to any node.
 type Connection struct {
 	// Name has both ends' addresses, as the broker sees them.

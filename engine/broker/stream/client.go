@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net"
 	"strconv"
+	"sync"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
@@ -34,6 +35,27 @@ type Client struct {
 func NewClient(endpoint *amqp091.Client, vhost string, log *slog.Logger) *Client {
 	names := &clusterNames{endpoint: endpoint, vhost: vhost}
 	return &Client{Leaders: new(Leaders), endpoint: endpoint.Endpoint, vhost: vhost, log: log, recognize: names.recognize}
+}
+
+// Clients has one [Client] for each virtual host, so that what a client has learned takes no round trips again.
+type Clients struct {
+	endpoint *amqp091.Client
+	log      *slog.Logger
+	leaders  Leaders
+	byVhost  sync.Map // name to *Client
+}
+
+// NewClients does not touch the network.
+func NewClients(endpoint *amqp091.Client, log *slog.Logger) *Clients {
+	return &Clients{endpoint: endpoint, log: log}
+}
+
+// Of returns the client of a virtual host. It is safe for concurrent use.
+func (c *Clients) Of(vhost string) *Client {
+	client := NewClient(c.endpoint, vhost, c.log)
+	client.Leaders = &c.leaders
+	kept, _ := c.byVhost.LoadOrStore(vhost, client)
+	return kept.(*Client) // Nothing else is stored.
 }
 
 // Address returns the host and port that the client dials.

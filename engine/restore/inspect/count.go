@@ -22,7 +22,7 @@ import (
 
 const (
 	// A count costs a round trip, and almost no work on the broker.
-	maxCounters    = 8
+	nearbyCounters = 8
 	queuesPerBatch = 64
 
 	// StreamCountTimeout covers a stream's count, which is refreshed every five seconds.
@@ -45,9 +45,13 @@ type Counter struct {
 // Count sets each tally's Found.
 func (c *Counter) Count(ctx context.Context, tallies []*plan.Tally) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(min(maxCounters, c.work.Connections))
+	counters, batchSize := c.target.Width(c.work, nearbyCounters), queuesPerBatch
+	if counters > nearbyCounters {
+		batchSize = min(batchSize, len(tallies)/counters+1)
+	}
+	group.SetLimit(counters)
 	for vhost, tallies := range plan.ByVhost(tallies) {
-		for batch := range slices.Chunk(tallies, queuesPerBatch) {
+		for batch := range slices.Chunk(tallies, batchSize) {
 			group.Go(func() error {
 				return c.target.Pool.Use(ctx, vhost, func(conn *amqp091.Conn) error { return c.countBatch(ctx, conn, batch) })
 			})

@@ -13,6 +13,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/stream"
+	"terraform-provider-rabbitmqbackup/engine/internal/lanes"
 	"terraform-provider-rabbitmqbackup/engine/internal/writable"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
@@ -34,14 +35,16 @@ type Target struct {
 	Client  *amqp091.Client
 	Pool    *amqp091.Pool
 	Log     *slog.Logger
-	Leaders *stream.Leaders
+	Streams *stream.Clients
 }
 
-// StreamClient returns a client of one vhost's streams.
-func (t Target) StreamClient(vhost string) *stream.Client {
-	client := stream.NewClient(t.Client, vhost, t.Log)
-	client.Leaders = t.Leaders
-	return client
+// StreamClient returns the client of one vhost's streams.
+func (t Target) StreamClient(vhost string) *stream.Client { return t.Streams.Of(vhost) }
+
+// Width returns how many connections a task on small queues uses, if it needs nearby on a local network.
+func (t Target) Width(work *plan.Work, nearby int) int {
+	least, most := work.Widths(nearby)
+	return lanes.Width(t.Client.RoundTrip(), least, most)
 }
 
 // Identify learns the restoring user and that user's limits. It fails if the AMQP

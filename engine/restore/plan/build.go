@@ -72,6 +72,7 @@ func planTarget(plan *Plan, c targetCheck, progress Progress) {
 	plan.Target, work.Definitions = new(target.Cluster), target.Definitions.Writes
 	_, limitsChannels := target.UserLimits.Values["max-channels"]
 	work.Connections, work.ChannelsToSpare = target.UserLimits.Budget(), target.UserLimits.Known && !limitsChannels
+	work.MayWiden = c.settings.MaxConcurrentQueues == 0 && target.UserLimits.Known && len(target.UserLimits.Values) == 0
 	destinations, resume := destinationCheck(c), resumeCheck(c)
 	if !destinations.run() {
 		return

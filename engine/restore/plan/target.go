@@ -87,7 +87,7 @@ func (c destinationCheck) fitConnections(vhost string) {
 	if !limited {
 		return
 	}
-	c.work.Connections = min(c.work.Connections, int(max(1, most/2)))
+	c.work.Connections, c.work.MayWiden = min(c.work.Connections, int(max(1, most/2))), false
 	if most < least {
 		c.refuse("", fmt.Sprintf("vhost %q has a max-connections of %d, and a restore needs %d", vhost, most, least),
 			"set a higher limit on the target's vhost, which the restore then keeps")

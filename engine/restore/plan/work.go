@@ -33,6 +33,20 @@ type Work struct {
 	Connections int
 	// ChannelsToSpare means that the user is known to have no limit on channels.
 	ChannelsToSpare bool
+	// MayWiden means that distance may add connections: max_concurrent_queues is not set, and neither the
+	// user nor a vhost has a limit, of which applications may need the rest.
+	MayWiden bool
+}
+
+// MaxWidth is how many small queues may be in progress, unless max_concurrent_queues says otherwise.
+const MaxWidth = 64
+
+// Widths returns how many connections a task on small queues uses at least and at most, if it needs nearby on a local network.
+func (w *Work) Widths(nearby int) (least, most int) {
+	if least = min(nearby, w.Connections); w.MayWiden {
+		return least, MaxWidth
+	}
+	return least, least
 }
 
 // Destination is a vhost that gets queues.

@@ -53,6 +53,8 @@ type Result struct {
 type task struct {
 	queue *Result
 	feed  *records.Feed
+	// close ends the feed.
+	close func()
 }
 
 // Run sends every message that is not yet confirmed, and records that in lines, which has
@@ -73,26 +75,32 @@ func Run(ctx context.Context, job Job, queues []*plan.Queue, lines []report.Queu
 	journals := &companions{client: job.Client.Management, bySuffix: map[string]map[string][]string{}}
 
 	group, stop := errgroup.WithContext(ctx)
-	workers := min(job.Settings.QueuesAtOnce(), job.Work.Connections, len(pending))
+	pacer := newPacer(job)
+	workers := min(pacer.width, len(pending))
 	tasks := make(chan task, max(0, workers-1))
 	for range workers {
-		w := &worker{job: job, alarms: alarms, limit: limit, queueSinks: queueSinks{job: job, vhosts: vhosts, companions: journals}}
+		w := &worker{job: job, pacer: pacer, alarms: alarms, limit: limit, queueSinks: queueSinks{job: job, vhosts: vhosts, companions: journals}}
 		group.Go(func() error { return w.run(stop, tasks) })
 	}
 	for _, q := range pending {
-		next := task{q, job.Source.NewFeed(stop, q.Queue, q.Start.Confirmed)}
+		leave, err := pacer.fetching.Enter(stop, q.Bytes)
+		if err != nil {
+			break
+		}
+		feed := job.Source.NewFeed(stop, q.Queue, q.Start.Confirmed)
+		next := task{queue: q, feed: feed, close: func() { feed.Close(); leave() }}
 		select {
 		case tasks <- next:
 			continue
 		case <-stop.Done():
-			next.feed.Close()
+			next.close()
 		}
 		break
 	}
 	close(tasks)
 	err := group.Wait()
 	for unstarted := range tasks {
-		unstarted.feed.Close()
+		unstarted.close()
 	}
 	return results, cmp.Or(err, context.Cause(ctx))
 }

@@ -21,6 +21,7 @@ const (
 // worker sends one queue after another.
 type worker struct {
 	job        Job
+	pacer      *pacer
 	queueSinks queueSinks
 	alarms     *alarmPoller
 	limit      rateLimit
@@ -33,7 +34,7 @@ func (w *worker) run(stop context.Context, tasks <-chan task) error {
 	defer w.queueSinks.close()
 	for t := range tasks {
 		err := w.sendQueue(stop, t)
-		t.feed.Close()
+		t.close()
 		if err != nil {
 			return err
 		}
@@ -44,9 +45,11 @@ func (w *worker) run(stop context.Context, tasks <-chan task) error {
 // sendQueue may leave the queue open. If it fails, no queue is left open.
 func (w *worker) sendQueue(stop context.Context, t task) error {
 	q := t.queue
-	if stop.Err() != nil {
-		return cmp.Or(w.finishOpen(stop), context.Cause(stop))
+	leave, err := w.pacer.enter(stop, q.Queue)
+	if err != nil {
+		return cmp.Or(w.finishOpen(stop), err)
 	}
+	defer leave()
 	if len(w.open) > 0 && (!isSmall(q) || q.Target.Vhost != w.open[0].queue.Target.Vhost) {
 		if err := w.finishOpen(stop); err != nil {
 			return err
@@ -64,7 +67,7 @@ func (w *worker) sendQueue(stop context.Context, t task) error {
 	s.brokerCtx, s.stopWatchdog = watchdog.start(stop)
 	s.err = s.send(stop, t.feed)
 	w.open = append(w.open, s)
-	if s.err == nil && isSmall(q) && w.job.Work.ChannelsToSpare && len(w.open) < min(maxOpenQueues, w.queueSinks.maxChannels()) {
+	if s.err == nil && isSmall(q) && w.job.Work.ChannelsToSpare && len(w.open) < min(w.pacer.openQueues, w.queueSinks.maxChannels()) {
 		return nil
 	}
 	return w.finishOpen(stop)

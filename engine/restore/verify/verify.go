@@ -7,9 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/internal/lanes"
 	"terraform-provider-rabbitmqbackup/engine/restore/inspect"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/publish"
@@ -47,8 +49,14 @@ func Run(ctx context.Context, job Job, queues []*publish.Result) error {
 	job.Target.Pool.Close()
 	var failures []error
 	var unverified []plan.QueueName
+	streams := checkStreams(ctx, job, plan.Filter(queues, isInStream))
 	for _, q := range queues {
-		switch err := checkQueue(ctx, job, q); {
+		found, checked := streams[q]
+		if !checked {
+			found = &outcome{err: checkQueue(ctx, job, q)}
+		}
+		job.Warn(found.warnings...)
+		switch err := found.err; {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case err != nil:
@@ -92,11 +100,39 @@ func logWait(log *slog.Logger, vhost string) func() {
 	return func() { log.Info("waiting for a backup to finish reading the vhost", "vhost", vhost) }
 }
 
+// outcome is what the check of one queue adds to the restore's report.
+type outcome struct {
+	err      error
+	warnings []string
+}
+
+func isInStream(q *publish.Result) bool {
+	return q.Progress.ViaStreamProtocol && q.Found.Presence == plan.Present
+}
+
+// checkStreams checks small streams side by side. Queues cannot be, since reading one back takes its vhost's lock.
+func checkStreams(ctx context.Context, job Job, streams []*publish.Result) map[*publish.Result]*outcome {
+	outcomes, room := map[*publish.Result]*outcome{}, lanes.New(1, job.Target.Width(job.Plan.Work, 1))
+	var checking sync.WaitGroup
+	for _, q := range streams {
+		leave, err := room.Enter(ctx, q.Bytes)
+		found := &outcome{err: err}
+		if outcomes[q] = found; err != nil {
+			continue
+		}
+		check := streamCheck{job: job, queue: q, client: job.Target.StreamClient(q.Target.Vhost)}
+		check.job.Warn = func(warnings ...string) { found.warnings = append(found.warnings, warnings...) }
+		checking.Go(func() {
+			defer leave()
+			found.err = check.run(ctx, job.Settings.Verify == config.VerifyContent)
+		})
+	}
+	checking.Wait()
+	return outcomes
+}
+
 func checkQueue(ctx context.Context, job Job, q *publish.Result) error {
 	compare := job.Settings.Verify == config.VerifyContent
-	if q.Progress.ViaStreamProtocol && q.Found.Presence == plan.Present {
-		return streamCheck{job: job, queue: q, client: job.Target.StreamClient(q.Target.Vhost)}.run(ctx, compare)
-	}
 	if err := checkCount(&q.Tally, job.Settings.RestartWith, q.Report); err != nil || q.Report.Verified == "" || !compare {
 		return err
 	}
