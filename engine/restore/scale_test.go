@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"testing"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/message"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
@@ -65,6 +66,24 @@ func TestManyQueuesShareFewConnections(t *testing.T) {
 	}
 	if opened := link.Accepted(); opened > 15 {
 		t.Errorf("150 queues took %d connections", opened)
+	}
+}
+
+func TestADistantRestoreFillsManySmallQueuesAtOnceUnlessANumberIsSet(t *testing.T) {
+	t.Parallel()
+	const queues, depth = 40, 3
+	for _, c := range []struct{ setting, least, most int }{{0, queues / 2, 3 * queues}, {2, 1, queues/2 - 1}} {
+		s := newScene(t)
+		s.store, s.job.Restore.MaxConcurrentQueues = memory.New(), c.setting
+		link, other := s.throughProxy(), s.target.Broker.VHost(t)
+		link.Delay(20 * time.Millisecond)
+		s.save(append(shallowQueues(queues, depth), stored{vhost: other.Name, name: "q", count: depth})...)
+		want(t, "restored", s.run().RestoredMessages, (queues+1)*depth)
+		s.target.DrainInOrder(t, "q00039", depth)
+		other.DrainInOrder(t, "q", depth)
+		if opened := link.Accepted(); opened < c.least || opened > c.most {
+			t.Errorf("%+v: took %d connections", c, opened)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package restore_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -19,7 +20,9 @@ import (
 
 // stored is a queue to put in a backup.
 type stored struct {
-	name      string
+	name string
+	// vhost is the scene's target unless it is set.
+	vhost     string
 	queueType config.QueueType
 	status    manifest.QueueStatus
 	arguments map[string]json.RawMessage
@@ -69,7 +72,7 @@ func (s *scene) save(queues ...stored) {
 	m := &manifest.Manifest{Status: manifest.Complete, SourceCluster: "rabbit@source", RabbitMQVersion: "4.2.5", CreatedAt: capturedAt}
 	for _, q := range queues {
 		queue := manifest.Queue{
-			Vhost: s.target.Name, Name: q.name, QueueType: config.Classic, Status: manifest.Captured,
+			Vhost: cmp.Or(q.vhost, s.target.Name), Name: q.name, QueueType: config.Classic, Status: manifest.Captured,
 			Durable: !q.transient, Arguments: q.arguments, Protocol: manifest.OverAMQP, Segments: s.write(draft, q),
 		}
 		if q.queueType != "" {
@@ -90,7 +93,7 @@ func (s *scene) save(queues ...stored) {
 
 func (s *scene) write(draft *archive.Draft, q stored) []manifest.Segment {
 	s.t.Helper()
-	writer := draft.NewQueueWriter(s.t.Context(), s.target.Name, q.name, segment.WriterOptions{})
+	writer := draft.NewQueueWriter(s.t.Context(), cmp.Or(q.vhost, s.target.Name), q.name, segment.WriterOptions{})
 	for i := range q.count {
 		record := message.Message{Kind: message.FromQueue, CapturedAt: capturedAt + int64(i), RoutingKey: []byte(q.name), Body: testbed.Body(i, 0)}
 		var properties content.Properties

@@ -32,7 +32,7 @@ func (t *trial) generate(w workload) messages {
 	random := rand.New(source)
 
 	m := messages{count: t.scaled(w.count)}
-	for range min(m.count, poolBytes/w.size) {
+	for range min(m.count, max(1, poolBytes/w.size)) {
 		body := make([]byte, w.size)
 		if w.content == jsonContent {
 			fillWithOrders(body, random)

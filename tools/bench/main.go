@@ -70,7 +70,7 @@ func run(ctx context.Context, dir string, opts options, out, progress io.Writer)
 	case opts.scale <= 0 || opts.repeats < 1:
 		return errors.New("-scale and -count must be above zero")
 	}
-	node, err := testbed.StartBroker(ctx, testbed.Options{})
+	node, err := testbed.StartBroker(ctx, testbed.Options{Config: []string{fmt.Sprint("max_message_size = ", 2*hugeSize)}})
 	if err != nil {
 		return err
 	}

@@ -86,7 +86,7 @@ func scenarios() []scenario {
 	for _, w := range workloads(testbed.Stream, 250_000, 1_000_000) {
 		all = append(all, streamScenario(w))
 	}
-	return slices.Concat(all, drainScenarios(), journalScenarios(), distanceScenarios(), []scenario{
+	return slices.Concat(all, drainScenarios(), journalScenarios(), distanceScenarios(), memoryScenarios(), []scenario{
 		shallowScenario(), storageScenario(), listScenario(), terraformScenario(), planScenario(),
 		continuousScenario(), incrementalScenario(), variantsScenario(), shardsScenario(),
 	})

@@ -2,7 +2,6 @@ package segment
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"filippo.io/age"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/internal/bulk"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
@@ -29,7 +29,7 @@ type Reader struct {
 	count  int64
 	record message.Message
 	// large holds a record that does not fit plain's buffer.
-	large bytes.Buffer
+	large *bulk.Buffer
 	// skipLargeBodies is for a caller that only counts records, and must not hold large ones.
 	skipLargeBodies bool
 
@@ -120,15 +120,42 @@ func (r *Reader) take(n int64) ([]byte, error) {
 	}
 	r.left -= n
 	if n > storage.BufferBytes {
-		r.large.Reset()
-		_, err := io.CopyN(&r.large, r.plain, n)
-		return r.large.Bytes(), err
+		return r.takeLarge(int(n))
 	}
 	data, err := r.plain.Peek(int(n))
 	if err == nil {
 		_, err = r.plain.Discard(len(data))
 	}
 	return data, err
+}
+
+func (r *Reader) takeLarge(n int) ([]byte, error) {
+	var data []byte
+	if r.large != nil {
+		data = r.large.Bytes
+	}
+	for len(data) < n {
+		if len(data) == cap(data) {
+			larger := bulk.Get(nextCapacity(len(data), n))
+			data = append(larger.Bytes, data...)
+			r.large.Free()
+			r.large = larger
+		}
+		read, err := r.plain.Read(data[len(data):min(n, cap(data))])
+		if data = data[:len(data)+read]; err != nil && (len(data) < n || !errors.Is(err, io.EOF)) {
+			return nil, err
+		}
+	}
+	return data, nil
+}
+
+// nextCapacity grows in steps that end at the claimed size, so that the smaller buffers add little to the last.
+func nextCapacity(arrived, claimed int) int {
+	const growth = 16
+	for claimed/growth > max(arrived, storage.BufferBytes) {
+		claimed /= growth
+	}
+	return claimed
 }
 
 func (r *Reader) end() error {
@@ -149,7 +176,8 @@ func (r *Reader) Close() error {
 	for _, cleanup := range r.cleanup {
 		cleanup()
 	}
-	r.cleanup, r.err = nil, fs.ErrClosed
+	r.large.Free()
+	r.large, r.cleanup, r.err = nil, nil, fs.ErrClosed
 	return nil
 }
 

@@ -37,6 +37,8 @@ type assembler struct {
 	current  Delivery
 	bodySize int
 	parts    []byte
+	// giveBack is set while parts is borrowed.
+	giveBack func()
 }
 
 func newAssembler(ch *Channel, l Listener) *assembler {
@@ -105,6 +107,9 @@ func (a *assembler) takeBody(part []byte) {
 		a.finish(part)
 		return
 	}
+	if a.bodySize > largeBody && a.giveBack == nil {
+		a.parts, a.giveBack = a.current.Channel.borrowBody(a.bodySize)
+	}
 	a.parts = append(slices.Grow(a.parts, max(0, a.bodySize-len(a.parts))), part...)
 	if len(a.parts) == a.bodySize {
 		a.finish(a.parts)
@@ -114,5 +119,9 @@ func (a *assembler) takeBody(part []byte) {
 func (a *assembler) finish(body []byte) {
 	if a.current.Body = body; a.OnDelivery != nil {
 		a.OnDelivery(&a.current)
+	}
+	if a.giveBack != nil {
+		a.giveBack()
+		a.current.Body, a.parts, a.giveBack = nil, nil, nil
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"net/url"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+	"golang.org/x/sync/semaphore"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
@@ -30,6 +31,8 @@ type Client struct {
 	// plainURL always has the amqp scheme, because we add TLS ourselves, beneath the tap.
 	plainURL config.Secret
 	distance *distance
+	// bodies is the room for the large bodies that are arriving.
+	bodies *semaphore.Weighted
 }
 
 // NewClient reads the settings and their PEM files. It does not touch the network.
@@ -49,7 +52,7 @@ func NewClient(settings config.Broker) (*Client, error) {
 		return nil, err
 	}
 
-	e := &Client{distance: new(distance), Endpoint: broker.Endpoint{
+	e := &Client{distance: new(distance), bodies: semaphore.NewWeighted(bodyBytes), Endpoint: broker.Endpoint{
 		Host: uri.Host, Port: uri.Port, StreamPort: cmp.Or(settings.StreamPort, streamPort),
 		Username: uri.Username, Password: config.Secret(uri.Password), Vhost: uri.Vhost,
 		CertificateLogin: settings.LogsInByCertificate(),

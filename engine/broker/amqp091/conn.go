@@ -40,6 +40,8 @@ type Conn struct {
 	control *Channel
 	// permittedPrefix is the last prefix of exchanges that passed [Conn.CheckRouting].
 	permittedPrefix string
+	// largeBodies counts those that are arriving.
+	largeBodies atomic.Int32
 
 	aborted, blocked atomic.Bool
 	onBlocked        atomic.Pointer[func(reason string, blocked bool)]

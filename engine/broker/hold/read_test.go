@@ -100,6 +100,28 @@ func TestAQuorumQueueOfLargeBodiesIsAskedForFewAtATime(t *testing.T) {
 	})
 }
 
+func TestWindowsFollowLargeBodiesOnlyIfTheirMemoryIsReserved(t *testing.T) {
+	t.Parallel()
+	const depth, size = 9, 600 << 10
+	v := testbed.Source(t).VHost(t)
+	v.Declare(t, "q", testbed.Quorum, nil)
+	v.Publish(t, "", "q", depth, testbed.Numbered(0, size))
+	logEntries := map[bool]int64{}
+	for _, granted := range []bool{false, true} {
+		var asked int64
+		result, err := hold.Read(t.Context(), dial(t, v), broker.Queue{Name: "q", Type: config.Quorum}, broker.QueueState{Ready: depth},
+			hold.Options{Reserve: func(cost int64) bool { asked = cost; return granted }}, func(hold.Delivery) error { return nil })
+		if logEntries[granted] = result.LogEntries; err != nil || asked < depth*size {
+			t.Fatalf("asked for %d bytes: %v", asked, err)
+		}
+	}
+	// Each window is one entry.
+	if logEntries[false] <= depth || logEntries[true] >= logEntries[false] {
+		t.Errorf("log entries, by whether memory was granted: %v", logEntries)
+	}
+	v.DrainInOrder(t, "q", depth)
+}
+
 // A 4.3 node nacks whatever the state machine, so the steps must keep the order on 4.2's too.
 func TestNacksReturnEachMessageOnceAndInOrder(t *testing.T) {
 	t.Parallel()

@@ -18,8 +18,11 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/internal/lanes"
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 )
@@ -49,6 +52,8 @@ type Set struct {
 	// maxConnections bounds the vhosts with a claim, since each takes a connection.
 	maxConnections int
 
+	// mu guards held while vhosts are tried side by side.
+	mu sync.Mutex
 	// held has nil for a vhost in which no claim can be declared.
 	held map[string]*amqp091.Lock
 }
@@ -58,7 +63,7 @@ func NewSet(client *amqp091.Client, pool *amqp091.Pool, queues []*plan.Queue, ma
 	wanted := plan.ByVhost(plan.Filter(queues, func(q *plan.Queue) bool { return q.Messages > 0 }))
 	return &Set{
 		client: client, log: log, wanted: wanted, maxConnections: maxConnections, held: map[string]*amqp091.Lock{},
-		others: otherClaims{management: client.Management, pool: pool, onDownNode: map[slot]bool{}},
+		others: otherClaims{management: client.Management, pool: pool, onDownNode: new(sync.Map)},
 	}
 }
 
@@ -84,8 +89,10 @@ func (s *Set) retry(ctx context.Context, try attempt, timeout time.Duration) (ma
 	})
 	began := time.Now()
 	busyAt, announced := began, false
-	for pause, last := firstPause, false; ; pause = min(2*pause, lastPause) {
-		findings, inUse, err := tryEach(ctx, vhosts, try, last, time.Since(began) < timeout)
+	// Later rounds go in order, so that of two restores one gives way at the first vhost that they share.
+	round := s.tryAhead(ctx, vhosts, try)
+	for pause, last := firstPause, false; ; pause, round = min(2*pause, lastPause), try {
+		findings, inUse, err := tryEach(ctx, vhosts, round, last, time.Since(began) < timeout)
 		if err != nil || inUse == "" {
 			return findings, err
 		}
@@ -105,6 +112,31 @@ func (s *Set) retry(ctx context.Context, try attempt, timeout time.Duration) (ma
 		}
 	}
 }
+
+// tryAhead makes the first attempts at a distant broker's vhosts side by side, and returns an attempt that gives their outcomes.
+func (s *Set) tryAhead(ctx context.Context, vhosts []string, try attempt) attempt {
+	width := s.width()
+	if width == 1 || len(s.wanted) > s.maxConnections {
+		return try
+	}
+	found, errs := make([]plan.Claim, len(vhosts)), make([]error, len(vhosts))
+	var group errgroup.Group
+	group.SetLimit(width)
+	for i, vhost := range vhosts {
+		group.Go(func() error {
+			found[i], errs[i] = try(ctx, vhost, false)
+			return nil
+		})
+	}
+	_ = group.Wait() // errs has the errors.
+	return func(_ context.Context, vhost string, _ bool) (plan.Claim, error) {
+		i := slices.Index(vhosts, vhost)
+		return found[i], errs[i]
+	}
+}
+
+// width is how many vhosts are asked at once.
+func (s *Set) width() int { return lanes.Width(s.client.RoundTrip(), 1, plan.MaxWidth) }
 
 // tryEach stops at the first vhost that is in use, if the restore may still wait for it.
 func tryEach(ctx context.Context, vhosts []string, try attempt, last, mayWaitIfBusy bool) (findings map[string]plan.Claim, inUse string, _ error) {
@@ -134,10 +166,11 @@ func (s *Set) look(ctx context.Context, vhost string, _ bool) (plan.Claim, error
 }
 
 func (s *Set) take(ctx context.Context, vhost string, last bool) (plan.Claim, error) {
-	if len(s.held) >= s.maxConnections {
+	if s.isFull() {
 		found, err := s.look(ctx, vhost, last)
 		if !found.Closed {
-			s.held[vhost], found.Unchecked = nil, errors.New("the user's connection limit leaves no connection for a claim")
+			s.keep(vhost, nil)
+			found.Unchecked = errors.New("the user's connection limit leaves no connection for a claim")
 		}
 		return found, err
 	}
@@ -149,7 +182,7 @@ func (s *Set) take(ctx context.Context, vhost string, last bool) (plan.Claim, er
 	if lock.Conn() == nil {
 		return closedVhost(lockErr)
 	}
-	s.held[vhost] = lock
+	s.keep(vhost, lock)
 	if errors.Is(lockErr, broker.ErrExclusive) && !last {
 		// The holder may be a restore that is about to read the claims. A claim declared now would only make that restore retry.
 		return s.findOthers(ctx, vhost, noSlot, lockErr)
@@ -166,6 +199,18 @@ func (s *Set) take(ctx context.Context, vhost string, last bool) (plan.Claim, er
 		found.Unchecked = fmt.Errorf("could not declare the claim queue: %w", declareErr)
 	}
 	return found, err
+}
+
+func (s *Set) isFull() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.held) >= s.maxConnections
+}
+
+func (s *Set) keep(vhost string, lock *amqp091.Lock) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.held[vhost] = lock
 }
 
 func closedVhost(dialErr error) (plan.Claim, error) {
@@ -193,15 +238,20 @@ func (s *Set) findOthers(ctx context.Context, vhost, own string, lockErr error) 
 
 // AdmitBackups lets backups read the vhosts again, and keeps the claims.
 func (s *Set) AdmitBackups(ctx context.Context) error {
+	var group errgroup.Group
+	group.SetLimit(s.width())
 	for vhost, lock := range s.held {
 		if lock == nil {
 			continue
 		}
-		if err := lock.Unlock(ctx); err != nil {
-			return fmt.Errorf("unlock vhost %q: %w", vhost, err)
-		}
+		group.Go(func() error {
+			if err := lock.Unlock(ctx); err != nil {
+				return fmt.Errorf("unlock vhost %q: %w", vhost, err)
+			}
+			return nil
+		})
 	}
-	return nil
+	return group.Wait()
 }
 
 // Check fails if the vhost's claim has ended.

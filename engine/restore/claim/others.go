@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/broker"
@@ -27,8 +28,8 @@ type otherClaims struct {
 	// management is nil without management access.
 	management *management.Client
 	pool       *amqp091.Pool
-	// onDownNode are the claims left on nodes that are down, which are slow to ask.
-	onDownNode map[slot]bool
+	// onDownNode has the slots of the claims left on nodes that are down, which are slow to ask.
+	onDownNode *sync.Map
 }
 
 // find compares the other claims in a vhost with the wanted queues, and reports whether there are any.
@@ -104,7 +105,8 @@ func (r otherClaims) probe(ctx context.Context, vhost, own string) (found plan.C
 // isLive reports whether a connection holds the slot.
 func (r otherClaims) isLive(ctx context.Context, s slot) (bool, error) {
 	var err error
-	if !r.onDownNode[s] {
+	_, down := r.onDownNode.Load(s)
+	if !down {
 		dialErr := r.pool.Use(ctx, s.vhost, func(conn *amqp091.Conn) error {
 			err = conn.CheckUnowned(ctx, s.name)
 			return nil
@@ -112,10 +114,11 @@ func (r otherClaims) isLive(ctx context.Context, s slot) (bool, error) {
 		if dialErr != nil {
 			return false, fmt.Errorf("%v", dialErr) //nolint:errorlint // A dial's error must not be taken for an answer about the slot.
 		}
-		r.onDownNode[s] = errors.Is(err, broker.ErrUnavailable)
+		down = errors.Is(err, broker.ErrUnavailable)
 	}
 	switch {
-	case r.onDownNode[s]:
+	case down:
+		r.onDownNode.Store(s, true)
 		return false, fmt.Errorf("the claim queue %q is %w, because its node is down. Check that no other restore is running", s.name, broker.ErrUnavailable)
 	case errors.Is(err, broker.ErrExclusive):
 		return true, nil

@@ -8,6 +8,8 @@ import (
 	"maps"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker"
@@ -69,7 +71,7 @@ func (t Target) Read(ctx context.Context, job Job, facts *plan.Target, counted f
 	if err := r.readDefinitions(ctx); err != nil {
 		return nil, err
 	}
-	if err := r.openVhosts(ctx, slices.Sorted(maps.Keys(r.draft().Vhosts))); err != nil {
+	if err := r.openVhosts(ctx, r.draft()); err != nil {
 		return nil, err
 	}
 	work := r.draft()
@@ -133,12 +135,30 @@ func (r *inspection) readDefinitions(ctx context.Context) error {
 	return nil
 }
 
-func (r *inspection) openVhosts(ctx context.Context, names []string) error {
-	for _, name := range names {
-		err := r.connect(ctx, name)
-		if err != nil && !amqp091.IsClosedVhost(err) {
+func (r *inspection) openVhosts(ctx context.Context, work *plan.Work) error {
+	names := slices.Sorted(maps.Keys(work.Vhosts))
+	errs := make([]error, len(names))
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.SetLimit(r.target.Width(work, 1))
+	for i, name := range names {
+		open := func() error {
+			if errs[i] = r.connect(groupCtx, name); amqp091.IsClosedVhost(errs[i]) {
+				return nil
+			}
+			return errs[i]
+		}
+		// The first vhost that opens tells which broker this is. The others only need to open.
+		if r.openVhost != nil {
+			group.Go(open)
+		} else if err := open(); err != nil {
 			return err
 		}
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	for i, name := range names {
+		err := errs[i]
 		r.facts.Vhosts[name] = plan.Vhost{Closed: err, LoginRefused: errors.Is(err, amqp091.ErrCredentials), Exchanges: map[string]plan.Exchange{}}
 	}
 	if r.openVhost == nil && len(names) > 0 {

@@ -33,23 +33,28 @@ type worker struct {
 func (w *worker) run(stop context.Context, tasks <-chan task) error {
 	defer w.queueSinks.close()
 	for t := range tasks {
-		err := w.sendQueue(stop, t)
-		t.close()
-		if err != nil {
+		if err := w.take(stop, t); err != nil {
 			return err
 		}
 	}
 	return w.finishOpen(stop)
 }
 
-// sendQueue may leave the queue open. If it fails, no queue is left open.
-func (w *worker) sendQueue(stop context.Context, t task) error {
-	q := t.queue
-	leave, err := w.pacer.enter(stop, q.Queue)
+// take closes the feed before it makes room, so that the next queue gets the feed's buffers.
+func (w *worker) take(stop context.Context, t task) error {
+	leave, err := w.pacer.enter(stop, t.queue.Queue)
 	if err != nil {
+		t.close()
 		return cmp.Or(w.finishOpen(stop), err)
 	}
 	defer leave()
+	defer t.close()
+	return w.sendQueue(stop, t)
+}
+
+// sendQueue may leave the queue open. If it fails, no queue is left open.
+func (w *worker) sendQueue(stop context.Context, t task) error {
+	q := t.queue
 	if len(w.open) > 0 && (!isSmall(q) || q.Target.Vhost != w.open[0].queue.Target.Vhost) {
 		if err := w.finishOpen(stop); err != nil {
 			return err
