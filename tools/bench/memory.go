@@ -56,6 +56,7 @@ func memoryScenario(name string, limitMiB float64, fill func(*trial) (queues []s
 			t.expectDepthOf(queues[len(queues)-1], depth)
 			t.clearDisk()
 		}
+		t.delete(queues...) // Deleting the vhost with them would outlast the request.
 	}}
 	for _, step := range []string{"backup", "restore"} {
 		s.rows = append(s.rows, row{name: s.name + "/" + step, product: s.steps(step), unit: memory, target: under(limitMiB, memory)})
