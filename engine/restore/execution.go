@@ -11,8 +11,10 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/restore/arrivals"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/publish"
+	"terraform-provider-rabbitmqbackup/engine/restore/readback"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
 	"terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
@@ -31,7 +33,7 @@ type execution struct {
 	maxHeldBytes int64
 
 	plan *plan.Plan
-	// queues are the plan's, or copies where claimLate has counted them. The report has the same order.
+	// queues are the plan's, or copies where they have been counted or read since. The report has the same order.
 	queues []*plan.Queue
 	report *report.Report
 }
@@ -142,6 +144,12 @@ func (r *execution) restoreMessages(ctx context.Context) error {
 	// The pool's connections would sit idle for the length of the restore.
 	r.target.Pool.Close()
 	source := records.NewSource(r.backup, r.settings.Restore)
+	reader := readback.Reader{Client: r.target.Client, Log: r.target.Log, Source: source, Work: r.plan.Work, MaxHeldBytes: r.maxHeldBytes}
+	if err := arrivals.Find(ctx, arrivals.Job{
+		Reader: reader, Pool: r.target.Pool, Counter: r.counter, Checkpoint: r.checkpoint, Settings: r.settings, Report: r.report,
+	}, r.queues); err != nil {
+		return err
+	}
 	results, err := publish.Run(ctx, publish.Job{
 		Client: r.target.Client, StreamClient: r.target.StreamClient, Source: source, Settings: r.settings, Work: r.plan.Work,
 		Checkpoint: r.checkpoint, CheckClaim: r.claims.Check, Observer: r.observer, StallTimeout: r.stallTimeout,
@@ -154,6 +162,6 @@ func (r *execution) restoreMessages(ctx context.Context) error {
 	}
 	return verify.Run(ctx, verify.Job{
 		Target: *r.target, Counter: r.counter, Source: source, Settings: r.settings, Plan: r.plan,
-		Attempt: r.checkpoint.Attempt(), MaxHeldBytes: r.maxHeldBytes, Warn: r.report.Warn,
+		Attempt: r.checkpoint.Attempt(), Reader: reader, Warn: r.report.Warn,
 	}, results)
 }

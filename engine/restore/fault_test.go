@@ -104,7 +104,7 @@ func TestLostConnectionFailsAndResumes(t *testing.T) {
 			s.options.StallTimeout = 0
 			s.run()
 			s.wantNoLeftovers()
-			s.wantAllWithRepeats("q", 8000, 2000)
+			s.target.DrainInOrder(t, "q", 8000)
 		})
 	}
 }

@@ -72,8 +72,8 @@ func TestKilledTwentyTimes(t *testing.T) {
 	want(t, "resumed", report.Checkpoint.Resumed, true)
 	want(t, "stated bound", report.Checkpoint.DuplicateBound, 2000)
 	s.wantNoLeftovers()
-	s.wantAllWithRepeats("classic", count, 2000)
-	s.wantAllWithRepeats("quorum", count, 2000)
+	s.target.DrainInOrder(t, "classic", count)
+	s.target.DrainInOrder(t, "quorum", count)
 }
 
 func TestInterruptLeavesNoDuplicates(t *testing.T) {
@@ -109,8 +109,8 @@ func TestKilledJobResumesOnAnotherMachine(t *testing.T) {
 	want(t, "synced to", report.Checkpoint.SyncedTo, syncedKey)
 	want(t, "bound in seconds", report.Checkpoint.SyncedBoundSecs, 1)
 	s.wantNoLeftovers()
-	s.wantAllWithRepeats("a", count, count)
-	s.wantAllWithRepeats("b", count, count)
+	s.target.DrainInOrder(t, "a", count)
+	s.target.DrainInOrder(t, "b", count)
 }
 
 func TestQueueStartedAfterTheLastSyncResumes(t *testing.T) {
@@ -122,6 +122,6 @@ func TestQueueStartedAfterTheLastSyncResumes(t *testing.T) {
 	s.signalChild(1, 0, os.Kill, "XDG_STATE_HOME="+t.TempDir())
 
 	s.unhook()
-	wantWords(t, strings.Join(s.run().Queues[0].Notes, "\n"), "the killed run probably")
-	s.wantAllWithRepeats("q", 3000, 3000)
+	s.run()
+	s.target.DrainInOrder(t, "q", 3000)
 }

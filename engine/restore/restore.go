@@ -12,7 +12,6 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/progress"
-	"terraform-provider-rabbitmqbackup/engine/restore/publish"
 	"terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
@@ -68,7 +67,7 @@ func Run(ctx context.Context, job config.Job, store storage.Store, observer even
 	}
 	if p.checkpoint != nil {
 		result.Checkpoint = p.checkpoint.Location()
-		result.Checkpoint.Resumed, result.Checkpoint.DuplicateBound = p.plan.Work.Job.Attempt != "", publish.DuplicateBound
+		result.Checkpoint.Resumed, result.Checkpoint.DuplicateBound = p.plan.Work.Job.Attempt != "", plan.DuplicateBound
 	}
 	result.Finish(err, errors.Is(ctx.Err(), context.Canceled))
 	return result, err

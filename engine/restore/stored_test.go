@@ -27,6 +27,7 @@ type stored struct {
 	status    manifest.QueueStatus
 	arguments map[string]json.RawMessage
 	transient bool
+	protocol  manifest.Protocol
 	count     int
 	edit      editFunc
 	// unchangedAt is when the backup found that it need not read the queue again.
@@ -73,7 +74,7 @@ func (s *scene) save(queues ...stored) {
 	for _, q := range queues {
 		queue := manifest.Queue{
 			Vhost: cmp.Or(q.vhost, s.target.Name), Name: q.name, QueueType: config.Classic, Status: manifest.Captured,
-			Durable: !q.transient, Arguments: q.arguments, Protocol: manifest.OverAMQP, Segments: s.write(draft, q),
+			Durable: !q.transient, Arguments: q.arguments, Protocol: cmp.Or(q.protocol, manifest.OverAMQP), Segments: s.write(draft, q),
 		}
 		if q.queueType != "" {
 			queue.QueueType = q.queueType

@@ -52,6 +52,8 @@ type Options struct {
 type Delivery struct {
 	*message.Message
 
+	// Redelivered means that a client may have had the message before.
+	Redelivered bool
 	// Returns is how often a quorum queue has had the message back, whether or not it has a delivery limit.
 	Returns int64
 	// Converted means that the message shows that the broker has converted it from AMQP 1.0.

@@ -35,13 +35,12 @@ type arrival struct {
 	Delivery
 	receipt
 
-	redelivered bool
-	priority    uint8
+	priority uint8
 }
 
 func (r *receiver) onDelivery(d *amqp091.Delivery) {
 	properties, _ := content.Parse(d.Properties)
-	a := arrival{Delivery: Delivery{Message: &d.Message}, receipt: receipt{d.Channel, d.Tag}, redelivered: d.Redelivered}
+	a := arrival{Delivery: Delivery{Message: &d.Message, Redelivered: d.Redelivered}, receipt: receipt{d.Channel, d.Tag}}
 	a.priority, _ = properties.Octet(content.Priority)
 	a.Converted = r.version.SpeaksAMQP10() && codec.WasConverted(&properties)
 	// On a first delivery, a count in the headers comes from the publisher.
@@ -54,7 +53,7 @@ func (r *receiver) onDelivery(d *amqp091.Delivery) {
 func (r *receiver) onTransfer(on channel, d *amqp10.Delivery) {
 	a := arrival{Delivery: Delivery{Message: &d.Message}, receipt: receipt{on, d.Tag}}
 	a.priority, _ = d.Priority()
-	if a.redelivered = d.Redelivered(r.queue.Type); r.queue.Type == config.Quorum && a.redelivered {
+	if a.Redelivered = d.Redelivered(r.queue.Type); r.queue.Type == config.Quorum && a.Redelivered {
 		a.Returns = r.returnsIn(d.Counter)
 	}
 	r.take(a)
@@ -64,11 +63,11 @@ func (r *receiver) take(a arrival) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := &r.state
-	if p.taken++; a.redelivered && p.returned == p.taken-1 {
+	if p.taken++; a.Redelivered && p.returned == p.taken-1 {
 		p.returned++
 	}
 	p.bytes += int64(len(a.Body))
-	p.lastTag, p.lastRedelivered = a.tag, a.redelivered
+	p.lastTag, p.lastRedelivered = a.tag, a.Redelivered
 
 	switch {
 	case r.rescuer.isCopy(a.Message):

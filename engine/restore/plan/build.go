@@ -7,6 +7,7 @@ import (
 	"math"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
@@ -70,6 +71,7 @@ type targetCheck struct {
 func planTarget(plan *Plan, c targetCheck, progress Progress) {
 	work, target := c.work, c.target
 	plan.Target, work.Definitions = new(target.Cluster), target.Definitions.Writes
+	work.Version, _ = broker.ParseVersion(target.Cluster.Version) // It is missing only if the target could not be inspected.
 	_, limitsChannels := target.UserLimits.Values["max-channels"]
 	work.Connections, work.ChannelsToSpare = target.UserLimits.Budget(), target.UserLimits.Known && !limitsChannels
 	work.MayWiden = c.settings.MaxConcurrentQueues == 0 && target.UserLimits.Known && len(target.UserLimits.Values) == 0
@@ -94,6 +96,7 @@ func planTarget(plan *Plan, c targetCheck, progress Progress) {
 	pending := Filter(work.Queues, (*Queue).Pending)
 	streamCheck(c).run(pending)
 	amqp10Check(c).run(pending)
+	plan.MayFindMore = doubtCheck(c).run(pending)
 	limitCheck(c).run(pending)
 	rightsCheck(c).run(Filter(pending, func(q *Queue) bool { return !q.Start.ViaStreamProtocol }))
 }

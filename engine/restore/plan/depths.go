@@ -56,14 +56,11 @@ func (c depthCheck) checkAbsent(q *Queue) {
 func (c depthCheck) checkEmpty(q *Queue) bool {
 	job, depth := &c.work.Job, q.Before.Ready
 	existing := job.Existing[q.Key()]
-	q.Start.Existing = depth
+	q.Start.Existing, q.Start.Appended = depth, c.settings.OnNonemptyQueue == config.NonemptyAppend
 	switch {
 	case job.MayLackQueues && depth >= existing && depth+q.Before.Held <= existing+q.Messages:
 		// The killed run may have got here after the copy was last synced.
-		q.Start.Existing = existing
-		if depth > existing {
-			q.note("the killed run probably sent the %s found in the queue, which will be sent again", terminal.Count(depth-existing, "message"))
-		}
+		q.Start.Existing, q.InDoubt = existing, depth > existing
 		return true
 	case q.Messages == 0 || c.settings.OnNonemptyQueue == config.NonemptyAppend:
 		return true

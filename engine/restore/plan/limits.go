@@ -33,15 +33,27 @@ func (c limitCheck) run(queues []*Queue) {
 	c.warnOf(withExpires, "these queues expire, with their messages, unless a consumer attaches in time")
 }
 
+// CheckRoom checks the length limits again, for queues that have been read and are no longer [Queue.InDoubt].
+func CheckRoom(work *Work, settings Settings, queues []*Queue) []Problem {
+	c := limitCheck{Findings: new(Findings), settings: settings, target: new(Target), work: work}
+	for _, q := range Filter(queues, func(q *Queue) bool { return q.Pending() && q.TargetType() != config.Stream }) {
+		c.checkLength(q)
+	}
+	return c.Problems
+}
+
 func (c limitCheck) checkLength(q *Queue) {
 	// A quorum queue starts to refuse messages only once one has taken it past its limit.
 	var overshoot, overshootBytes int64
 	if overflow, _ := q.Rules.Setting("overflow"); overflow == "reject-publish" && q.TargetType() == config.Quorum {
 		overshoot, overshootBytes = 1, q.LargestMessage
 	}
-	repeats := q.repeats()
-	if most, set := q.Rules.Bound("max-length"); set && q.Before.Ready+q.Remaining()-overshoot > most {
-		total := q.Before.Ready + q.Remaining()
+	total, repeats := q.Before.Ready+q.Remaining(), q.repeats()
+	if q.InDoubt && c.work.WhyUnreadable(q.Tally()) == "" {
+		// [CheckRoom] counts them if the read does not find them.
+		total, repeats = total-repeats, 0
+	}
+	if most, set := q.Rules.Bound("max-length"); set && total-overshoot > most {
 		excess := fmt.Sprintf("a max-length of %d, but would have to hold %d messages", most, total)
 		if total-repeats-overshoot <= most {
 			c.refuseRepeats(q, excess)
@@ -77,7 +89,7 @@ func (c limitCheck) checkRetention(q *Queue) {
 }
 
 // repeats is how many messages the queue has beyond those that an earlier run
-// recorded as confirmed. The job would send them again.
+// recorded as confirmed. The job sends them again, unless a read identifies them.
 func (q *Queue) repeats() int64 {
 	return min(q.Remaining(), max(0, q.Before.Ready-q.Start.Existing-q.Start.Confirmed))
 }

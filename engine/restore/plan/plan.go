@@ -32,6 +32,8 @@ type Plan struct {
 	Changes []topology.Change `json:"changes,omitempty"`
 	// ResumedMessages were confirmed in earlier runs, and are not sent again.
 	ResumedMessages int64 `json:"resumed_messages,omitempty"`
+	// MayFindMore means that the restore will read queues for more such messages, which a plan may not do.
+	MayFindMore bool `json:"may_find_more,omitempty"`
 	// AlreadyFinished means that an earlier run left nothing to do.
 	AlreadyFinished bool `json:"already_finished,omitempty"`
 

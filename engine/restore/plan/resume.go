@@ -143,6 +143,12 @@ type QueueProgress struct {
 	StartedAt time.Time `json:"started_at,omitzero"`
 	// Confirmed counts, from the first, the selected messages that are stored.
 	Confirmed int64 `json:"confirmed"`
+	// AllRecorded means that nothing was sent beyond Confirmed.
+	AllRecorded bool `json:"all_recorded,omitempty"`
+	// Reads is how many deliveries of a message the job's reads of the queue may have used.
+	Reads int64 `json:"reads,omitempty"`
+	// Appended means that the queue did not have to be empty, so clients may have held more than Existing.
+	Appended bool `json:"appended,omitempty"`
 	// Consumed means that a consumer was seen, which explains any shortfall.
 	Consumed bool `json:"consumed,omitempty"`
 	// Absent is a queue that replayed messages do not need, and that was missing.

@@ -83,6 +83,9 @@ func (p *Plan) summary() string {
 		return "This restore has already finished; nothing would be published."
 	}
 	text := terminal.Count(p.Contents.TotalMessages-p.ResumedMessages, "message") + " to publish to " + terminal.Count(len(p.Contents.Queues), "queue")
+	if p.MayFindMore {
+		text = "At most " + text
+	}
 	if p.ResumedMessages > 0 {
 		text += ", after " + terminal.Number(p.ResumedMessages) + " in earlier runs"
 	}

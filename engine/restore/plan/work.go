@@ -7,6 +7,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest/timeline"
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
@@ -26,6 +27,8 @@ type Work struct {
 	// Pin says which messages a restore from the journal has chosen.
 	Pin *timeline.Pin
 
+	// Version is the target's release.
+	Version     broker.Version
 	Definitions *topology.Plan
 	// Vhosts are those that get queues, by name.
 	Vhosts map[string]Destination
@@ -83,6 +86,8 @@ type Queue struct {
 	// Start is the progress to go on from. Started means that it is an earlier run's.
 	Start   QueueProgress
 	Started bool
+	// InDoubt may have messages from an earlier run beyond Start.Confirmed.
+	InDoubt bool
 	// StartsOver has progress that no longer counts, as its queue was deleted.
 	StartsOver bool
 	// VerifiedEarlier was checked by an earlier run; consumers may have its messages now.

@@ -94,6 +94,11 @@ func (c *Checkpoint) Begin(ctx context.Context, work *plan.Work) error {
 		}
 	}
 	// A run on another machine must learn of this job before it finds the job's messages.
+	return c.Sync(ctx)
+}
+
+// Sync updates the copy in storage now, if there is one.
+func (c *Checkpoint) Sync(ctx context.Context) error {
 	err := c.entries.Sync(ctx)
 	if c.syncOptional && errors.Is(err, checkpoint.ErrUnwritable) {
 		c.location.SyncedTo, c.location.SyncedBoundSecs = "", 0

@@ -16,9 +16,6 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/restore/route"
 )
 
-// DuplicateBound is the most messages that a queue gets twice after a kill.
-const DuplicateBound = 2000
-
 // queueSinks opens one worker's AMQP 0-9-1 sinks. They share a connection while they
 // share a vhost. Each has its own channel, so that one queue's failure leaves no other in doubt.
 type queueSinks struct {
@@ -129,7 +126,7 @@ func withRemedy(err error) error {
 
 func (s *queueSink) Blocked() bool { return s.conn.Blocked() || s.out.linkIsBlocked() }
 
-func (*queueSink) Limits() (window, batchFactor int64) { return DuplicateBound, 1 }
+func (*queueSink) Limits() (window, batchFactor int64) { return plan.DuplicateBound, 1 }
 
 func (s *queueSink) Close(ctx context.Context) error {
 	counts := &s.report.Delivery

@@ -146,10 +146,11 @@ func (s *sender) finish() error {
 	if errors.Is(err, broker.ErrUnroutable) || errors.Is(err, broker.ErrRejected) {
 		s.events.Emit(event.Event{Kind: event.Rejected, Messages: 1})
 	}
-	if unconfirmed := s.tracker.sent.Load() - s.sink.Confirmed(); unconfirmed > 0 {
-		s.queue.Report.Note(terminal.Count(unconfirmed, "message") + " sent but not confirmed, which a resumed run sends again")
+	unconfirmed := s.tracker.sent.Load() - s.sink.Confirmed()
+	if unconfirmed > 0 {
+		s.queue.Report.Note(terminal.Count(unconfirmed, "message") + " sent but not confirmed, which a resumed run looks for in the queue")
 	}
-	s.queue.Progress.Done = err == nil
+	s.queue.Progress.Done, s.queue.Progress.AllRecorded = err == nil, unconfirmed == 0
 	return errors.Join(err, s.tracker.save(s.brokerCtx))
 }
 

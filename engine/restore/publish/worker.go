@@ -90,6 +90,7 @@ func (w *worker) openSink(ctx context.Context, q *Result) (sink, error) {
 	if q.Progress.StartedAt.IsZero() {
 		q.Progress.StartedAt = time.Now().UTC()
 	}
+	q.Progress.AllRecorded = false
 	if err := w.job.Checkpoint.SaveQueue(ctx, q.Key(), q.Progress); err != nil {
 		return nil, err
 	}

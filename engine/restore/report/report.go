@@ -118,7 +118,11 @@ type Queue struct {
 	// Existing is what the target held before the job began.
 	Existing int64 `json:"existing,omitempty"`
 	// Resumed is the part of Confirmed that earlier runs sent.
-	Resumed       int64 `json:"resumed,omitempty"`
+	Resumed int64 `json:"resumed,omitempty"`
+	// Recognized is the part of Resumed that the checkpoint lacked, and that this run found in the queue.
+	Recognized int64 `json:"recognized,omitempty"`
+	// MaybeTwice is the most messages that this run repeats, as it could not tell what had arrived. A note says why.
+	MaybeTwice    int64 `json:"maybe_twice,omitempty"`
 	OutsideWindow int64 `json:"outside_window,omitempty"`
 	Unmatched     int64 `json:"unmatched,omitempty"`
 	// UnseenMessages is as in [plan.Transfer].
@@ -162,7 +166,7 @@ type Checkpoint struct {
 	// Resumed means that this run continued an earlier one.
 	Resumed bool `json:"resumed"`
 	// DuplicateBound is the most messages that a queue in progress gets twice
-	// after a kill, when the job resumes from Path.
+	// after a kill, when the job resumes from Path and cannot tell what arrived.
 	DuplicateBound int64 `json:"duplicate_bound"`
 	// SyncedBoundSecs adds to that bound, when the job resumes from the copy:
 	// what was published in this many seconds may be sent again.

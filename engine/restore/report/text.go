@@ -87,6 +87,7 @@ func queueNotes(queues []Queue) []string {
 	for _, q := range queues {
 		notes := nonZero(
 			count{q.Existing, "already in the queue"},
+			count{q.Recognized, "found to have arrived from an earlier run, and not sent again"},
 			count{q.OutsideWindow, "outside the time window"},
 			count{q.Unmatched, "not matching the filter"},
 			count{q.Delivery.CountersRemoved, "without the source's delivery counters"},
@@ -141,9 +142,9 @@ func (c Checkpoint) lines() []string {
 	if c.Path == "" {
 		return nil
 	}
-	lines := []string{fmt.Sprintf("kept in %s; a kill repeats at most %d messages in each queue in progress", c.Path, c.DuplicateBound)}
+	lines := []string{fmt.Sprintf("kept in %s; after a kill, a queue that cannot be read gets at most %d messages twice", c.Path, c.DuplicateBound)}
 	if c.SyncedTo != "" {
-		lines = append(lines, fmt.Sprintf("synced to %s; resuming from there also repeats what was sent in the last %g s", c.SyncedTo, c.SyncedBoundSecs))
+		lines = append(lines, fmt.Sprintf("synced to %s; on resuming from there, such a queue also gets again what was sent in the last %g s", c.SyncedTo, c.SyncedBoundSecs))
 	}
 	if c.Resumed {
 		lines = append(lines, "this run continued an earlier one")

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync"
 
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
@@ -15,6 +14,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/restore/inspect"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/publish"
+	"terraform-provider-rabbitmqbackup/engine/restore/readback"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
 	"terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
@@ -29,8 +29,7 @@ type Job struct {
 	Plan     *plan.Plan
 	// Attempt is as in [plan.JobProgress].
 	Attempt string
-	// MaxHeldBytes bounds a read-back where the broker's free memory is unknown.
-	MaxHeldBytes int64
+	Reader  readback.Reader
 	// Warn adds to the warnings of the whole restore.
 	Warn func(warnings ...string)
 }
@@ -85,7 +84,7 @@ func count(ctx context.Context, target inspect.Target, counter *inspect.Counter,
 	})
 	for vhost, tallies := range plan.ByVhost(short) {
 		lock := target.Client.NewLock(vhost)
-		err := lock.Await(ctx, logWait(target.Log, vhost))
+		err := lock.Await(ctx, readback.LogWait(target.Log, vhost))
 		if err == nil || errors.Is(err, amqp091.ErrNoLock) {
 			err = counter.Count(ctx, tallies)
 		}
@@ -94,10 +93,6 @@ func count(ctx context.Context, target inspect.Target, counter *inspect.Counter,
 		}
 	}
 	return counter.ExplainShortfalls(ctx, tallies)
-}
-
-func logWait(log *slog.Logger, vhost string) func() {
-	return func() { log.Info("waiting for a backup to finish reading the vhost", "vhost", vhost) }
 }
 
 // outcome is what the check of one queue adds to the restore's report.
@@ -136,7 +131,7 @@ func checkQueue(ctx context.Context, job Job, q *publish.Result) error {
 	if err := checkCount(&q.Tally, job.Settings.RestartWith, q.Report); err != nil || q.Report.Verified == "" || !compare {
 		return err
 	}
-	return readBack{job: job, tally: &q.Tally}.run(ctx, q.Report)
+	return checkContent(ctx, job, &q.Tally, q.Report)
 }
 
 func checkCount(t *plan.Tally, restartWith string, result *report.Queue) error {

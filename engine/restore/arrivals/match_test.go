@@ -1,0 +1,58 @@
+package arrivals
+
+import (
+	"testing"
+
+	"terraform-provider-rabbitmqbackup/engine/restore/readback"
+)
+
+func digests(letters string) (all []uint64) {
+	for _, letter := range letters {
+		all = append(all, uint64(letter))
+	}
+	return all
+}
+
+func TestOnlyMessagesThatAreThereAreSkipped(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		backup, queue                    string
+		existing, confirmed, redelivered int64
+		appended, reordered              bool
+
+		want  int64
+		doubt string
+	}{
+		"nothing more":                {backup: "abcdef", queue: "ab", confirmed: 2, want: 2},
+		"more":                        {backup: "abcdef", queue: "abcd", confirmed: 2, want: 4},
+		"all":                         {backup: "abcd", queue: "abcd", want: 4},
+		"another publisher":           {backup: "abcdef", queue: "aXbcYZ", confirmed: 1, want: 3},
+		"only another publisher":      {backup: "abcdef", queue: "XY", doubt: doubtForeign},
+		"another restore":             {backup: "abcd", queue: "ababcd", confirmed: 1, want: 1, doubt: doubtCopies},
+		"more than can be sent":       {backup: "abcdef", queue: "abcdef", confirmed: 1, want: 1, doubt: doubtCopies},
+		"priorities":                  {backup: "abcdef", queue: "dbac", confirmed: 1, reordered: true, want: 4},
+		"the head is gone":            {backup: "abcdef", queue: "bcd", confirmed: 2, want: 4},
+		"the urgent ones are gone":    {backup: "abcdef", queue: "ac", confirmed: 2, reordered: true, want: 3, doubt: doubtRemoved},
+		"all are gone":                {backup: "abcdef", queue: "XYZ", confirmed: 2, want: 2, doubt: doubtRemoved},
+		"an unconfirmed one is gone":  {backup: "abcdef", queue: "de", confirmed: 2, want: 2, doubt: doubtGap},
+		"one was refused":             {backup: "abcdef", queue: "abce", confirmed: 2, want: 3, doubt: doubtGap},
+		"identical":                   {backup: "aaaaaa", queue: "aaaa", confirmed: 2, want: 2, doubt: doubtIdentical},
+		"identical before another":    {backup: "aaabaa", queue: "aaaba", confirmed: 1, want: 4, doubt: doubtIdentical},
+		"one of identical was lost":   {backup: "aaabaa", queue: "aab", confirmed: 1, want: 1, doubt: doubtIdentical},
+		"appended":                    {backup: "abcd", queue: "abcdabc", appended: true, existing: 4, confirmed: 1, redelivered: 4, want: 3},
+		"appended nothing":            {backup: "abcd", queue: "abcd", appended: true, existing: 4},
+		"appended, and some consumed": {backup: "abcd", queue: "cdabc", appended: true, existing: 4, confirmed: 1, want: 1, doubt: doubtOlder},
+		"appended among priorities":   {backup: "ab", queue: "Xa", appended: true, existing: 1, reordered: true, doubt: doubtOlder},
+		"held ones came back":         {backup: "abcd", queue: "abcd", appended: true, confirmed: 1, redelivered: 4, want: 1, doubt: doubtOlder},
+		"held ones shifted the older": {backup: "ab", queue: "XYab", appended: true, existing: 2, redelivered: 2, doubt: doubtOlder},
+		"shifted behind the job's":    {backup: "abc", queue: "abcab", appended: true, existing: 2, confirmed: 2, redelivered: 1, want: 2, doubt: doubtOlder},
+	} {
+		got, doubt := evidence{
+			Contents: readback.Contents{Expected: digests(c.backup), Found: digests(c.queue), Reordered: c.reordered, Redelivered: c.redelivered},
+			existing: c.existing, confirmed: c.confirmed, inDoubt: 4, byPosition: c.appended,
+		}.arrived()
+		if got != c.want || doubt != c.doubt {
+			t.Errorf("%s: %d arrived with doubt %q, want %d and %q", name, got, doubt, c.want, c.doubt)
+		}
+	}
+}
