@@ -144,7 +144,9 @@ func (r *execution) restoreMessages(ctx context.Context) error {
 	// The pool's connections would sit idle for the length of the restore.
 	r.target.Pool.Close()
 	source := records.NewSource(r.backup, r.settings.Restore)
-	reader := readback.Reader{Client: r.target.Client, Log: r.target.Log, Source: source, Work: r.plan.Work, MaxHeldBytes: r.maxHeldBytes}
+	reader := readback.Reader{
+		Client: r.target.Client, Log: r.target.Log, Source: source, Work: r.plan.Work, Mode: r.settings.PublishMode, MaxHeldBytes: r.maxHeldBytes,
+	}
 	if err := arrivals.Find(ctx, arrivals.Job{
 		Reader: reader, Pool: r.target.Pool, Counter: r.counter, Checkpoint: r.checkpoint, Settings: r.settings, Report: r.report,
 	}, r.queues); err != nil {

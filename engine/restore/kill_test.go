@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"encoding/json"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -14,32 +15,37 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
+// startChild runs the job in a process.
+func (s *scene) startChild(env ...string) (child *exec.Cmd, stdout io.Reader, stderr *strings.Builder) {
+	s.t.Helper()
+	job, err := json.Marshal(s.job)
+	must(s.t, err)
+	child, stderr = exec.CommandContext(s.t.Context(), os.Args[0]), new(strings.Builder)
+	child.Env, child.Stderr = append(append(os.Environ(), jobVariable+"="+string(job)), env...), stderr
+	stdout, err = child.StdoutPipe()
+	must(s.t, err)
+	must(s.t, child.Start())
+	return child, stdout, stderr
+}
+
 // signalChild runs the job in a process, signals it a moment after it has
 // confirmed n messages, and returns what it wrote to stderr.
 func (s *scene) signalChild(n int64, moment time.Duration, sig os.Signal, env ...string) string {
 	s.t.Helper()
-	job, err := json.Marshal(s.job)
-	must(s.t, err)
-	child := exec.CommandContext(s.t.Context(), os.Args[0])
-	child.Env = append(append(os.Environ(), jobVariable+"="+string(job)), env...)
-	var stderr strings.Builder
-	child.Stderr = &stderr
-	stdout, err := child.StdoutPipe()
-	must(s.t, err)
-	must(s.t, child.Start())
+	child, stdout, stderr := s.startChild(env...)
 	for progress := bufio.NewReader(stdout); n > 0; {
 		var step int64
 		if _, err := fmt.Fscanln(progress, &step); err != nil {
-			s.t.Fatalf("the child ended before its signal: %v: %s", child.Wait(), &stderr)
+			s.t.Fatalf("the child ended before its signal: %v: %s", child.Wait(), stderr)
 		}
 		n -= step
 	}
 	// The signal is meant to come at an arbitrary point, so a timer sends it.
 	signalled := make(chan error, 1)
 	time.AfterFunc(moment, func() { signalled <- child.Process.Signal(sig) })
-	err = child.Wait()
+	err := child.Wait()
 	if signalErr := <-signalled; signalErr != nil {
-		s.t.Fatalf("the child ended before its signal: %v: %s", err, &stderr)
+		s.t.Fatalf("the child ended before its signal: %v: %s", err, stderr)
 	} else if err == nil {
 		s.t.Fatal("the child finished in spite of its signal")
 	}

@@ -1,7 +1,10 @@
 package restore_test
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -19,6 +22,7 @@ import (
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	restorereport "terraform-provider-rabbitmqbackup/engine/restore/report"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
+	"terraform-provider-rabbitmqbackup/tools/testbed/proxy"
 )
 
 // killMidway kills a restore of all the backup's queues at once, between two saves of its checkpoint.
@@ -28,6 +32,27 @@ func (s *scene) killMidway(moment time.Duration) {
 	s.job.Restore.MaxConcurrentQueues, s.job.Restore.ProduceBatchSize, s.job.Restore.RateLimitMessagesPerSec = queues, 2, 100*queues
 	s.signalChild(int64(60*queues), moment, os.Kill)
 	s.unhook()
+}
+
+// killAfter kills a run of the job once so many bytes have passed the link.
+func (s *scene) killAfter(link *proxy.Proxy, direction proxy.Direction, size int64) {
+	s.t.Helper()
+	link.StallAfter(direction, size)
+	child, _, stderr := s.startChild()
+	ctx, cancel := context.WithTimeout(s.t.Context(), testbed.Patience)
+	defer cancel()
+	err := testbed.Poll(ctx, func(context.Context) error {
+		if !link.Stalled() {
+			return errors.New("the link has not stalled")
+		}
+		return nil
+	})
+	_, _ = child.Process.Kill(), child.Wait() // A child that has ended by itself has not stalled the link.
+	if err != nil {
+		s.t.Fatalf("%v: %s", err, stderr)
+	}
+	link.DropAll()
+	link.Heal()
 }
 
 func linesByQueue(report *restorereport.Report) map[string]restorereport.Queue {
@@ -73,6 +98,9 @@ func TestAKilledRestoreRepeatsNothing(t *testing.T) {
 		stored{name: "classic", count: count, edit: via("gone", "key")},
 		stored{name: "classic-1.0", count: count, protocol: manifest.OverAMQP10, edit: overAMQP10("classic-1.0")},
 		stored{name: "full", count: count, arguments: map[string]json.RawMessage{"x-max-length": []byte("800")}},
+		stored{name: "keyed", count: count, edit: func(i int, record *message.Message, _ *content.Properties) {
+			record.Exchange, record.RoutingKey, record.Body = []byte("gone"), fmt.Append(nil, i), nil
+		}},
 		stored{name: "quorum", queueType: config.Quorum, count: count},
 		stored{name: "quorum-1.0", queueType: config.Quorum, count: count, protocol: manifest.OverAMQP10, edit: overAMQP10("quorum-1.0")},
 		stored{name: "stream", queueType: config.Stream, count: count},
@@ -99,6 +127,7 @@ func TestAKilledRestoreRepeatsNothing(t *testing.T) {
 	for _, queue := range []string{"classic", "classic-1.0", "full", "quorum", "quorum-1.0"} {
 		s.target.DrainInOrder(t, queue, count)
 	}
+	want(t, "messages that differ only in their keys", s.target.Depth(t, "keyed"), count)
 	wantSame(t, "stream", testbed.Numbers(s.target.ReadStream(t, "stream", count)), upTo(count))
 	want(t, "the stream's length", *linesByQueue(report)["stream"].Found, count)
 }
@@ -111,6 +140,7 @@ func TestAResumeLeavesNothingOutOfADisturbedQueue(t *testing.T) {
 		stored{name: "consumed", count: count},
 		stored{name: "identical", count: count, edit: func(_ int, record *message.Message, _ *content.Properties) { record.Body = testbed.Body(0, 0) }},
 		stored{name: "priorities", count: count, edit: prioritized, arguments: map[string]json.RawMessage{"x-max-priority": []byte("9")}},
+		stored{name: "priorities-quorum", queueType: config.Quorum, count: count, edit: prioritized},
 		stored{name: "shared", count: count},
 		stored{name: "swapped", count: count},
 		stored{name: "worn", queueType: config.Quorum, count: count, arguments: map[string]json.RawMessage{"x-delivery-limit": []byte("1")}},
@@ -129,7 +159,7 @@ func TestAResumeLeavesNothingOutOfADisturbedQueue(t *testing.T) {
 	s.target.Publish(t, "", "shared", foreign, testbed.Numbered(count, 0))
 	s.target.Publish(t, "", "identical", foreign, func(int) amqp.Publishing { return testbed.Numbered(0, 0)(0) })
 	identical := s.target.Depth(t, "identical")
-	s.target.Hold(t, "consumed", 1)
+	held := s.target.Hold(t, "consumed", 1)
 
 	report := s.run()
 	lines := linesByQueue(report)
@@ -141,8 +171,58 @@ func TestAResumeLeavesNothingOutOfADisturbedQueue(t *testing.T) {
 	want(t, "identical", int64(s.target.Depth(t, "identical")), int64(identical)+count-lines["identical"].Resumed)
 	isForeign := func(n int) bool { return n >= count }
 	wantSame(t, "shared", slices.DeleteFunc(s.drainNumbers("shared"), isForeign), upTo(count))
-	wantSame(t, "priorities", slices.Sorted(slices.Values(s.drainNumbers("priorities"))), upTo(count))
-	swapped := slices.DeleteFunc(append(testbed.Numbers(taken), s.drainNumbers("swapped")...), isForeign)
-	wantSame(t, "swapped", slices.Compact(slices.Sorted(slices.Values(swapped))), upTo(count))
+	for _, queue := range []string{"priorities", "priorities-quorum"} {
+		wantSame(t, queue, slices.Sorted(slices.Values(s.drainNumbers(queue))), upTo(count))
+	}
+	for queue, delivered := range map[string][]amqp.Delivery{"consumed": held, "swapped": taken} {
+		all := slices.DeleteFunc(append(testbed.Numbers(delivered), s.drainNumbers(queue)...), isForeign)
+		wantSame(t, queue, slices.Compact(slices.Sorted(slices.Values(all))), upTo(count))
+		if repeats := int64(len(all) - count); repeats > lines[queue].MaybeTwice {
+			t.Errorf("%s has %d repeats, and the report admits %d", queue, repeats, lines[queue].MaybeTwice)
+		}
+	}
 	s.wantAllWithRepeats("worn", count, count)
+}
+
+func TestAResumeThatIsKilledInItsRead(t *testing.T) {
+	t.Parallel()
+	const count, size = 600, 1 << 10
+	// killed returns a job that was killed with a third of its messages sent, and then in each of some reads.
+	killed := func(t *testing.T, queueType config.QueueType, limit string, reads ...int64) *scene {
+		t.Parallel()
+		s := newScene(t)
+		q := stored{name: "q", queueType: queueType, count: count, edit: sized(size)}
+		if limit != "" {
+			q.arguments = map[string]json.RawMessage{"x-delivery-limit": []byte(limit)}
+		}
+		s.save(q)
+		link := s.throughProxy()
+		s.killAfter(link, proxy.ToServer, count*size/3)
+		for _, messages := range reads {
+			s.killAfter(link, proxy.ToClient, messages*size)
+		}
+		return s
+	}
+	for _, queueType := range []config.QueueType{config.Classic, config.Quorum} {
+		t.Run(string(queueType)+" repeats nothing", func(t *testing.T) {
+			s := killed(t, queueType, "", 20)
+			if line := s.run().Queues[0]; line.Recognized == 0 || line.MaybeTwice > 0 {
+				t.Errorf("the queue's report is %+v", line)
+			}
+			s.target.DrainInOrder(t, "q", count)
+		})
+	}
+	t.Run("twice warns of the order", func(t *testing.T) {
+		s := killed(t, config.Quorum, "", 150, 20)
+		wantWords(t, strings.Join(s.run().Warnings, "\n"), "gone behind later ones")
+		wantSame(t, "messages", slices.Sorted(slices.Values(s.drainNumbers("q"))), upTo(count))
+	})
+	t.Run("uses at most half of a delivery limit", func(t *testing.T) {
+		s := killed(t, config.Quorum, "2", 20)
+		s.job.Restore.Verify = config.VerifyContent
+		wantWords(t, strings.Join(s.run().Queues[0].Notes, "\n"), "may be sent twice", "half of its delivery limit", "not read back")
+		deliveries := s.target.Drain(t, "q", s.target.Depth(t, "q"))
+		want(t, "the first message's returns", fmt.Sprint(deliveries[0].Headers["x-delivery-count"]), "1")
+		wantSame(t, "messages", slices.Compact(slices.Sorted(slices.Values(testbed.Numbers(deliveries)))), upTo(count))
+	})
 }

@@ -53,11 +53,14 @@ type finding struct {
 	seen int64
 	// doubt is why messages may be sent twice, if any may.
 	doubt string
+	// rotated means that the queue's messages have left the backup's order.
+	rotated bool
 }
 
 // Find replaces each queue that is [plan.Queue.InDoubt] by a copy that starts after
 // the messages which have arrived. It records that in the checkpoint and the report.
 func Find(ctx context.Context, job Job, queues []*plan.Queue) error {
+	defer warnOfRepeats(job.Report)
 	var findings []*finding
 	var tallies []*plan.Tally
 	for i, q := range queues {
@@ -75,22 +78,36 @@ func Find(ctx context.Context, job Job, queues []*plan.Queue) error {
 		return fmt.Errorf("find what an earlier run has sent: %w. Run the same job again to resume the restore", err)
 	}
 	var settled []*plan.Queue
-	var repeating []plan.QueueName
+	var rotated []plan.QueueName
 	for _, f := range findings {
 		if err := f.record(ctx, job); err != nil {
 			return err
 		}
-		if settled = append(settled, f.tally.Queue); f.line.MaybeTwice > 0 {
-			repeating = append(repeating, f.tally.Target)
+		if settled = append(settled, f.tally.Queue); f.rotated {
+			rotated = append(rotated, f.tally.Target)
 		}
+	}
+	if len(rotated) > 0 {
+		job.Report.Warn("in these queues the first messages have gone behind later ones, because a read was cut off or a consumer returned them. " +
+			"If their order matters, delete the queues and run the job again: " + plan.Enumerate(rotated))
 	}
 	if problems := plan.CheckRoom(job.Reader.Work, job.Settings, settled); len(problems) > 0 {
 		return fmt.Errorf("the restore stopped before it published any message:%s", plan.Bullets(problems))
 	}
-	if len(repeating) > 0 {
-		job.Report.Warn("these queues may have some messages twice, for the reasons in their notes: " + plan.Enumerate(repeating))
-	}
 	return nil
+}
+
+// warnOfRepeats includes what earlier runs have repeated, since a run that is killed leaves no report.
+func warnOfRepeats(r *report.Report) {
+	var repeating []plan.QueueName
+	for _, line := range r.Queues {
+		if line.MaybeTwice > 0 {
+			repeating = append(repeating, line.Target)
+		}
+	}
+	if len(repeating) > 0 {
+		r.Warn("these queues may have some messages twice: " + plan.Enumerate(repeating))
+	}
 }
 
 func examine(ctx context.Context, job Job, findings []*finding, tallies []*plan.Tally) error {
@@ -187,26 +204,34 @@ func readAll(ctx context.Context, job Job, findings []*finding) error {
 func (f *finding) read(ctx context.Context, session *readback.Session, inDoubt int64) error {
 	t, start := f.tally, &f.tally.Progress
 	// The messages beyond those that can have been sent show whether another client publishes the same ones.
-	count := min(t.Messages, max(start.Confirmed, t.Found.Ready)+2*plan.DuplicateBound)
-	contents, err := session.Read(ctx, t, count)
+	from, to := int64(0), min(t.Messages, max(start.Confirmed, t.Found.Ready-start.Existing)+2*plan.DuplicateBound)
+	e := evidence{existing: start.Existing, inDoubt: inDoubt, byPosition: start.Appended || start.Existing > 0}
+	if t.TargetType() == config.Stream {
+		// A stream can be of any length, and is read from any place.
+		from, e.existing, e.byPosition = max(0, start.Confirmed-plan.DuplicateBound), 0, true
+	}
+	contents, err := session.Read(ctx, t, from, to)
+	f.line.Note(contents.Notes...)
 	if contents.Found != nil {
 		start.Reads = max(start.Reads+1, contents.Returns)
 	}
+	isTransient := errors.Is(err, broker.ErrConnectionLost) || errors.Is(err, broker.ErrUnavailable)
 	switch refusal, refused := errors.AsType[readback.RefusedError](err); {
+	case errors.Is(err, readback.ErrDropped):
+		return err
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case refused:
 		f.doubt = refusal.Error()
-	case err != nil && (contents.Expected == nil || errors.Is(err, broker.ErrConnectionLost) || errors.Is(err, broker.ErrUnavailable)):
+	case isTransient, err != nil && contents.Expected == nil:
 		return err
 	case err != nil:
 		f.doubt = "the read failed: " + err.Error()
 	default:
-		f.seen = contents.Older + int64(len(contents.Found))
-		start.Confirmed, f.doubt = evidence{
-			Contents: contents, existing: start.Existing, confirmed: start.Confirmed, inDoubt: inDoubt,
-			byPosition: start.Appended || start.Existing > 0 || t.TargetType() == config.Stream,
-		}.arrived()
+		e.Contents, e.confirmed = contents, start.Confirmed-from
+		arrived, doubt := e.arrived()
+		start.Confirmed, f.doubt, f.seen = from+arrived, doubt, contents.Depth
+		f.rotated = t.TargetType() == config.Quorum && e.isRotated()
 	}
 	return nil
 }
@@ -215,11 +240,9 @@ func (f *finding) read(ctx context.Context, session *readback.Session, inDoubt i
 func (f *finding) record(ctx context.Context, job Job) error {
 	t, q := f.tally, f.tally.Queue
 	recognized := t.Progress.Confirmed - q.Start.Confirmed
-	if f.doubt != "" {
-		f.line.MaybeTwice = job.Reader.Work.MostInDoubt(q) - recognized
-	}
-	if f.line.MaybeTwice > 0 {
-		f.line.Note("up to " + terminal.Count(f.line.MaybeTwice, "message") + " from an earlier run may be sent twice, because " + f.doubt)
+	if repeats := job.Reader.Work.MostInDoubt(q) - recognized; f.doubt != "" && repeats > 0 {
+		f.line.Note("up to " + terminal.Count(repeats, "message") + " from an earlier run may be sent twice, because " + f.doubt)
+		t.Progress.MaybeTwice = min(q.Messages, t.Progress.MaybeTwice+repeats)
 	}
 	if t.Progress.StartedAt.IsZero() && recognized > 0 {
 		// Nothing says when these messages were sent, so any TTL may have passed.
@@ -233,6 +256,7 @@ func (f *finding) record(ctx context.Context, job Job) error {
 	t.Found.Ready = max(t.Found.Ready, f.seen)
 	t.Progress.AllRecorded = f.doubt == ""
 	q.Start, q.Before, q.InDoubt = t.Progress, t.Found, false
-	f.line.Recognized, f.line.Resumed, f.line.Confirmed = recognized, q.Start.Confirmed, q.Start.Confirmed
+	f.line.Resumed, f.line.Confirmed = q.Start.Confirmed, q.Start.Confirmed
+	f.line.Recognized, f.line.MaybeTwice = recognized, q.Start.MaybeTwice
 	return job.Checkpoint.SaveQueue(ctx, q.Key(), q.Start)
 }

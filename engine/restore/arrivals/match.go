@@ -11,8 +11,8 @@ import (
 const (
 	doubtCopies    = "the queue has more copies of the backup's messages than this job can have sent once"
 	doubtGap       = "the queue lacks a message, and has later ones"
-	doubtRemoved   = "messages have left the queue, and the unrecorded ones may have too"
-	doubtIdentical = "the last messages in the queue are identical to others, so they may be another publisher's"
+	doubtRemoved   = "messages have left the queue or were altered, which may include unrecorded ones"
+	doubtIdentical = "the last messages that match are identical to others or lie among others, so they may be another publisher's"
 	doubtForeign   = "the queue has messages, and none is the backup's first"
 	doubtOlder     = "this job's messages cannot be told from others in the queue"
 )
@@ -44,21 +44,19 @@ func (e evidence) arrived() (count int64, doubt string) {
 	for _, digest := range e.Expected[:e.confirmed] {
 		lacksConfirmed = !inQueue.take(digest) || lacksConfirmed
 	}
-	// Among identical messages, a match is no more than a count. Messages are sent in
-	// order, so a later message that has no twin shows that they were sent.
-	count, present := e.confirmed, e.confirmed
-	for ; present < int64(len(e.Expected)) && inQueue.take(e.Expected[present]); present++ {
-		if inBackup.count(e.Expected[present]) == 1 {
-			count = present + 1
-		}
+	present := e.confirmed
+	for present < int64(len(e.Expected)) && inQueue.take(e.Expected[present]) {
+		present++
 	}
+	count = e.provenUpTo(present, found, inBackup)
 	switch {
-	case count > e.confirmed+e.inDoubt:
+	case present > e.confirmed+e.inDoubt:
 		return e.confirmed, doubtCopies
+	case slices.ContainsFunc(e.Expected[present:], inQueue.take):
+		// Another client may publish the same messages, and then no match is proof.
+		return e.confirmed, doubtGap
 	case count < present:
 		return count, doubtIdentical
-	case slices.ContainsFunc(e.Expected[present:], inQueue.take):
-		return count, doubtGap
 	case lacksConfirmed && (count == e.confirmed || e.Reordered):
 		return count, doubtRemoved
 	case count == 0 && len(found) > 0:
@@ -67,19 +65,47 @@ func (e evidence) arrived() (count int64, doubt string) {
 	return count, ""
 }
 
+// provenUpTo returns how many of the backup's first present messages are shown to be the job's.
+//
+// Among identical messages, a match is no more than a count. Messages are sent in order, so a later
+// message that has no twin shows that they were sent. In a queue that has another publisher's
+// messages, that message must also come right behind the one that was sent before it.
+func (e evidence) provenUpTo(present int64, found []uint64, inBackup multiset) int64 {
+	numbers := map[uint64]int64{}
+	for n := e.confirmed; n < present; n++ {
+		if inBackup.count(e.Expected[n]) == 1 {
+			numbers[e.Expected[n]] = n
+		}
+	}
+	shared := slices.ContainsFunc(found, func(digest uint64) bool { return inBackup.count(digest) == 0 })
+	proven := e.confirmed
+	for i, digest := range found {
+		n, isUnique := numbers[digest]
+		if isUnique && (!shared || i == 0 && n == 0 || i > 0 && n > 0 && found[i-1] == e.Expected[n-1]) {
+			proven = max(proven, n+1)
+		}
+	}
+	return proven
+}
+
+// isRotated reports whether the job's first message has gone behind later ones. A quorum queue puts
+// the messages that it gets back behind those that it got back before, so a read that is cut off can do that.
+func (e evidence) isRotated() bool {
+	return !e.Reordered && e.existing == 0 && slices.Index(e.Found, e.Expected[0]) > 0 && slices.Contains(e.Expected, e.Found[0])
+}
+
 // withoutOlder returns the messages that may be the job's, and reports whether they can be told from older ones.
 func (e evidence) withoutOlder() (found []uint64, ok bool) {
 	if !e.byPosition {
 		return e.Found, true
 	}
-	older := e.existing - e.Older
 	// Messages that a client held when the job began were not counted. They come back
 	// marked, and push the older messages into the place of the job's first ones.
-	mayBeShifted := e.Redelivered > older+e.confirmed || e.Redelivered > 0 && e.confirmed == 0
-	if mayBeShifted || e.Reordered && older > 0 || int64(len(e.Found)) < older+e.confirmed {
+	mayBeShifted := e.Redelivered > e.existing+e.confirmed || e.Redelivered > 0 && e.confirmed == 0
+	if mayBeShifted || e.Reordered && e.existing > 0 || int64(len(e.Found)) < e.existing+e.confirmed {
 		return nil, false
 	}
-	found = e.Found[older:]
+	found = e.Found[e.existing:]
 	return found, len(found) <= len(e.Expected) && slices.Equal(found, e.Expected[:len(found)])
 }
 

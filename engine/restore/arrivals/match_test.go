@@ -35,10 +35,13 @@ func TestOnlyMessagesThatAreThereAreSkipped(t *testing.T) {
 		"the urgent ones are gone":    {backup: "abcdef", queue: "ac", confirmed: 2, reordered: true, want: 3, doubt: doubtRemoved},
 		"all are gone":                {backup: "abcdef", queue: "XYZ", confirmed: 2, want: 2, doubt: doubtRemoved},
 		"an unconfirmed one is gone":  {backup: "abcdef", queue: "de", confirmed: 2, want: 2, doubt: doubtGap},
-		"one was refused":             {backup: "abcdef", queue: "abce", confirmed: 2, want: 3, doubt: doubtGap},
+		"one was refused":             {backup: "abcdef", queue: "abce", confirmed: 2, want: 2, doubt: doubtGap},
+		"a publisher of the same":     {backup: "abcdef", queue: "abec", confirmed: 2, want: 2, doubt: doubtGap},
+		"the next among others":       {backup: "abcdef", queue: "abcXdY", confirmed: 2, want: 3, doubt: doubtIdentical},
+		"the first among others":      {backup: "abcdef", queue: "Xa", doubt: doubtIdentical},
 		"identical":                   {backup: "aaaaaa", queue: "aaaa", confirmed: 2, want: 2, doubt: doubtIdentical},
 		"identical before another":    {backup: "aaabaa", queue: "aaaba", confirmed: 1, want: 4, doubt: doubtIdentical},
-		"one of identical was lost":   {backup: "aaabaa", queue: "aab", confirmed: 1, want: 1, doubt: doubtIdentical},
+		"one of identical was lost":   {backup: "aaabaa", queue: "aab", confirmed: 1, want: 1, doubt: doubtGap},
 		"appended":                    {backup: "abcd", queue: "abcdabc", appended: true, existing: 4, confirmed: 1, redelivered: 4, want: 3},
 		"appended nothing":            {backup: "abcd", queue: "abcd", appended: true, existing: 4},
 		"appended, and some consumed": {backup: "abcd", queue: "cdabc", appended: true, existing: 4, confirmed: 1, want: 1, doubt: doubtOlder},
@@ -53,6 +56,16 @@ func TestOnlyMessagesThatAreThereAreSkipped(t *testing.T) {
 		}.arrived()
 		if got != c.want || doubt != c.doubt {
 			t.Errorf("%s: %d arrived with doubt %q, want %d and %q", name, got, doubt, c.want, c.doubt)
+		}
+	}
+}
+
+func TestARotatedQueueIsNoticed(t *testing.T) {
+	t.Parallel()
+	for queue, want := range map[string]bool{"": false, "abc": false, "bc": false, "Xabc": false, "cab": true} {
+		e := evidence{Contents: readback.Contents{Expected: digests("abcd"), Found: digests(queue)}}
+		if got := e.isRotated(); got != want {
+			t.Errorf("%q is rotated: %v, want %v", queue, got, want)
 		}
 	}
 }

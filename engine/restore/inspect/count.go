@@ -75,7 +75,7 @@ func (c *Counter) countBatch(ctx context.Context, conn *amqp091.Conn, tallies []
 		default:
 			return fmt.Errorf("count queue %s: %w", t.Target, err)
 		}
-		found.CountedAt = time.Now()
+		found.CountedAt, found.Expired = time.Now(), t.Found.Expired
 		t.Found = found
 	}
 	return nil
@@ -120,7 +120,7 @@ func (c *Counter) streamDepth(ctx context.Context, conn *amqp091.Conn, t *plan.T
 }
 
 // ExplainShortfalls looks further into the counted queues that are short: it
-// reads their messages' TTLs, and waits for the counts of streams to catch up.
+// reads their messages' TTLs, and waits for counts that may lag to catch up.
 func (c *Counter) ExplainShortfalls(ctx context.Context, tallies []*plan.Tally) error {
 	for _, t := range tallies {
 		if t.IsShort() && t.TargetType() != config.Stream && t.HasExpirations() {
@@ -134,11 +134,14 @@ func (c *Counter) ExplainShortfalls(ctx context.Context, tallies []*plan.Tally) 
 		if !counted {
 			err = c.Count(ctx, tallies)
 		}
-		tallies, counted = plan.Filter(tallies, func(t *plan.Tally) bool { return t.IsShort() && t.TargetType() == config.Stream }), false
+		tallies, counted = plan.Filter(tallies, func(t *plan.Tally) bool { return t.IsShort() && mayLag(t) }), false
 		return len(tallies) == 0, err
 	})
 	return err
 }
+
+// mayLag includes a queue that the job has read, which takes a moment to get its messages back.
+func mayLag(t *plan.Tally) bool { return t.TargetType() == config.Stream || t.Progress.Reads > 0 }
 
 // countExpired reads the segments, as a manifest says only how many messages have a TTL.
 func (c *Counter) countExpired(ctx context.Context, t *plan.Tally) error {

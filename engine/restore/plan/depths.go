@@ -25,6 +25,8 @@ func (c depthCheck) run() {
 			notEmpty[q] = !c.checkEmpty(q)
 		}
 		q.Start.Consumed = q.Start.Consumed || isConsumed(q)
+		// A checkpoint of version 1 does not say how its job began, so every run's setting counts.
+		q.Start.Appended = q.Start.Appended || c.settings.OnNonemptyQueue == config.NonemptyAppend
 	}
 	appended := targetsOf(queues, func(q *Queue) bool { return q.Start.Existing > 0 && q.Remaining() > 0 && !notEmpty[q] })
 	c.warnOf(appended, "the messages go behind those already there, which may include the same ones")
@@ -56,11 +58,11 @@ func (c depthCheck) checkAbsent(q *Queue) {
 func (c depthCheck) checkEmpty(q *Queue) bool {
 	job, depth := &c.work.Job, q.Before.Ready
 	existing := job.Existing[q.Key()]
-	q.Start.Existing, q.Start.Appended = depth, c.settings.OnNonemptyQueue == config.NonemptyAppend
+	q.Start.Existing = depth
 	switch {
 	case job.MayLackQueues && depth >= existing && depth+q.Before.Held <= existing+q.Messages:
 		// The killed run may have got here after the copy was last synced.
-		q.Start.Existing, q.InDoubt = existing, depth > existing
+		q.Start.Existing, q.InDoubt = existing, depth > existing || q.Before.Consumers > 0
 		return true
 	case q.Messages == 0 || c.settings.OnNonemptyQueue == config.NonemptyAppend:
 		return true

@@ -96,6 +96,8 @@ func (w *Work) ReadFacts(t *Tally) safety.Facts {
 		facts.Queue.Type, facts.Queue.LimitDoubt = config.Quorum, "the job has no management access to the vhost"
 	case facts.Queue.Limited && t.Progress.Existing > 0:
 		facts.Queue.LimitDoubt = "the queue has older messages, which may have used some of their deliveries"
+	case facts.Queue.Limited && t.Progress.Consumed:
+		facts.Queue.LimitDoubt = "consumers have been attached, and may have used some of its messages' deliveries"
 	}
 	facts.Usage = safety.Usage{Returns: t.Progress.Reads, Messages: t.Found.Ready}
 	return facts

@@ -145,6 +145,8 @@ type QueueProgress struct {
 	Confirmed int64 `json:"confirmed"`
 	// AllRecorded means that nothing was sent beyond Confirmed.
 	AllRecorded bool `json:"all_recorded,omitempty"`
+	// MaybeTwice is the most messages that resumed runs have repeated.
+	MaybeTwice int64 `json:"maybe_twice,omitempty"`
 	// Reads is how many deliveries of a message the job's reads of the queue may have used.
 	Reads int64 `json:"reads,omitempty"`
 	// Appended means that the queue did not have to be empty, so clients may have held more than Existing.

@@ -66,6 +66,8 @@ type sender struct {
 	stopWatchdog func()
 	// err is why the queue will not be complete.
 	err error
+	// publishFailed means that one message which is not counted as sent may have reached the broker.
+	publishFailed bool
 	// sentAtFlush messages had been sent bytesSinceFlush bytes ago.
 	sentAtFlush, bytesSinceFlush int64
 }
@@ -110,6 +112,7 @@ func (s *sender) sendNext(stop context.Context, feed *records.Feed, flush func()
 	sent := s.tracker.sent.Add(1)
 	if err := s.sink.Publish(s.brokerCtx, m); err != nil {
 		s.tracker.sent.Add(-1)
+		s.publishFailed = true
 		return err
 	}
 	s.meter.Add(len(m.Body))
@@ -150,7 +153,7 @@ func (s *sender) finish() error {
 	if unconfirmed > 0 {
 		s.queue.Report.Note(terminal.Count(unconfirmed, "message") + " sent but not confirmed, which a resumed run looks for in the queue")
 	}
-	s.queue.Progress.Done, s.queue.Progress.AllRecorded = err == nil, unconfirmed == 0
+	s.queue.Progress.Done, s.queue.Progress.AllRecorded = err == nil, unconfirmed == 0 && !s.publishFailed
 	return errors.Join(err, s.tracker.save(s.brokerCtx))
 }
 

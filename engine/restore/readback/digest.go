@@ -10,7 +10,7 @@ import (
 
 const errBothProtocols = RefusedError("the messages are of both AMQP 0-9-1 and AMQP 1.0, and a read over either converts the others")
 
-// digester hashes a message's body and properties, except what a broker
+// digester hashes a message's routing key, body and properties, except what a broker
 // changes on the way: its counters, BCC, and the order of headers.
 type digester struct {
 	seed     maphash.Seed
@@ -23,6 +23,11 @@ type digester struct {
 }
 
 func (d *digester) digest(m *message.Message) (uint64, error) {
+	digest, err := d.digestContent(m)
+	return maphash.Comparable(d.seed, [...]uint64{digest, maphash.Bytes(d.seed, m.RoutingKey)}), err
+}
+
+func (d *digester) digestContent(m *message.Message) (uint64, error) {
 	if d.inStream {
 		return d.digestInStream(m)
 	}

@@ -19,7 +19,12 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/restore/plan"
 	"terraform-provider-rabbitmqbackup/engine/restore/records"
+	"terraform-provider-rabbitmqbackup/engine/restore/route"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
+
+// ErrDropped means that the queue no longer has some of the messages that a read saw.
+var ErrDropped = errors.New("the broker dropped messages that had used up their deliveries")
 
 // RefusedError is why a queue may not or cannot be read, as a clause.
 type RefusedError string
@@ -32,6 +37,7 @@ type Reader struct {
 	Log    *slog.Logger
 	Source records.Source
 	Work   *plan.Work
+	Mode   config.PublishMode
 	// MaxHeldBytes bounds a read where the broker's free memory is unknown.
 	MaxHeldBytes int64
 }
@@ -39,14 +45,16 @@ type Reader struct {
 // Contents are the two sides of a comparison, each in its own order.
 type Contents struct {
 	Expected, Found []uint64
-	// Older is how many messages come before Found, and were not read. Only a stream has any.
-	Older int64
+	// Depth is how many messages the queue had. Only of a stream does Found lack any.
+	Depth int64
 	// Reordered means that the queue orders these messages by priority, and may mix them with those it held before.
 	Reordered bool
 	// Redelivered is how far into Found the messages reach that a client may have had before.
 	Redelivered int64
 	// Returns is the most deliveries that a message of a quorum queue has used, with this read's.
 	Returns int64
+	// Notes say how the read has changed the queue, beyond marking its messages as redelivered.
+	Notes []string
 }
 
 // Session reads one queue after another. It keeps a vhost's lock until it reads in another vhost, or is closed.
@@ -72,9 +80,10 @@ func LogWait(log *slog.Logger, vhost string) func() {
 	return func() { log.Info("waiting for a backup to finish reading the vhost", "vhost", vhost) }
 }
 
-// Read returns what the queue holds, and the first count of the backup's messages for it.
+// Read returns the backup's messages for the queue from number from up to number to, and
+// all that the queue holds. Of a stream it reads only the place where those messages belong.
 // It returns a [RefusedError] in place of a read that [safety.Decide] or the broker refuses.
-func (s *Session) Read(ctx context.Context, t *plan.Tally, count int64) (read Contents, err error) {
+func (s *Session) Read(ctx context.Context, t *plan.Tally, from, to int64) (read Contents, err error) {
 	d := &digester{seed: maphash.MakeSeed(), isAMQP10: t.OverAMQP10(), inStream: t.TargetType() == config.Stream}
 	var facts safety.Facts
 	if !d.inStream {
@@ -84,11 +93,11 @@ func (s *Session) Read(ctx context.Context, t *plan.Tally, count int64) (read Co
 		}
 	}
 	// The backup is read first, so that slow storage does not lengthen the hold.
-	if read.Expected, err = s.reader.digestBackup(ctx, t.Queue, count, d); err != nil {
+	if read.Expected, err = s.reader.digestBackup(ctx, t.Queue, from, to, d); err != nil {
 		return read, err
 	}
 	if d.inStream {
-		err = s.digestStream(ctx, t, d, &read)
+		err = s.digestStream(ctx, t.Target, t.Progress.Existing+from, d, &read)
 	} else {
 		err = s.digestQueue(ctx, facts, d, &read)
 	}
@@ -96,6 +105,7 @@ func (s *Session) Read(ctx context.Context, t *plan.Tally, count int64) (read Co
 	case refused, errors.Is(err, broker.ErrDenied):
 		return read, RefusedError(err.Error())
 	case err != nil:
+		s.Close() // The connection may be broken, or still hold messages.
 		return read, fmt.Errorf("read back queue %s: %w", t.Target, err)
 	}
 	read.Reordered = d.sawPriority && (t.TargetType() == config.Quorum || facts.Queue.Prioritized)
@@ -119,12 +129,13 @@ func (r Reader) facts(ctx context.Context, t *plan.Tally) safety.Facts {
 	return facts
 }
 
-func (r Reader) digestBackup(ctx context.Context, q *plan.Queue, count int64, d *digester) ([]uint64, error) {
-	digests := make([]uint64, 0, count)
-	for editor, err := range r.Source.Messages(ctx, q, 0, count) {
+func (r Reader) digestBackup(ctx context.Context, q *plan.Queue, from, to int64, d *digester) ([]uint64, error) {
+	digests, address := make([]uint64, 0, to-from), route.NewAddress(q, r.Mode)
+	for editor, err := range r.Source.Messages(ctx, q, from, to) {
 		if err != nil {
 			return nil, err
 		}
+		address.Apply(&editor.Message)
 		digest, err := d.digest(&editor.Message)
 		if err != nil {
 			return nil, err
@@ -163,35 +174,42 @@ func (s *Session) digestQueue(ctx context.Context, facts safety.Facts, d *digest
 		return RefusedError("the queue can be read only by basic.get, which AMQP 1.0 lacks")
 	}
 	read.Found = make([]uint64, 0, facts.State.Ready)
-	_, err = hold.Read(ctx, conn, facts.Queue.Queue, facts.State, hold.Options{Method: method, MeanSize: facts.MeanSize}, func(delivery hold.Delivery) error {
+	options := hold.Options{Method: method, MeanSize: facts.MeanSize}
+	result, err := hold.Read(ctx, conn, facts.Queue.Queue, facts.State, options, func(delivery hold.Delivery) error {
 		digest, err := d.digest(delivery.Message)
 		read.Found, read.Returns = append(read.Found, digest), max(read.Returns, delivery.Returns+1)
-		if delivery.Redelivered {
-			read.Redelivered = int64(len(read.Found))
+		if read.Depth++; delivery.Redelivered {
+			read.Redelivered = read.Depth
 		}
 		return err
 	})
+	if result.Republished > 0 {
+		read.Notes = append(read.Notes, terminal.Count(result.Republished, "message")+" had no delivery left, and moved to the end of the queue when it was read")
+	}
+	if result.Dropped > 0 {
+		return fmt.Errorf("%w, and %d of them could not be published back: %s", ErrDropped, result.Dropped, result.Failure.Error())
+	}
 	return err
 }
 
-// digestStream reads, over AMQP 0-9-1, what follows the messages that the stream had before the job.
-func (s *Session) digestStream(ctx context.Context, t *plan.Tally, d *digester, read *Contents) error {
+// digestStream reads over AMQP 0-9-1, after the first skip messages. It takes one message more than expected, if there is one.
+func (s *Session) digestStream(ctx context.Context, stream plan.QueueName, skip int64, d *digester, read *Contents) error {
 	s.Close() // The user may be allowed few connections.
-	conn, err := s.reader.Client.Dial(ctx, t.Target.Vhost)
+	conn, err := s.reader.Client.Dial(ctx, stream.Vhost)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	read.Older = t.Progress.Existing
-	last, err := conn.StreamEnd(ctx, t.Target.Name)
+	last, err := conn.StreamEnd(ctx, stream.Name)
 	if err != nil || last < 0 {
 		return err
 	}
-	first, err := conn.StreamStart(ctx, t.Target.Name)
-	if first += read.Older; err != nil || first > last {
+	first, err := conn.StreamStart(ctx, stream.Name)
+	read.Depth = last - first + 1
+	if first += skip; err != nil || first > last {
 		return err
 	}
-	return conn.ReadStream(ctx, t.Target.Name, first, last, 0, func(_ int64, m *message.Message) error {
+	return conn.ReadStream(ctx, stream.Name, first, min(last, first+int64(len(read.Expected))), 0, func(_ int64, m *message.Message) error {
 		digest, err := d.digest(m)
 		read.Found = append(read.Found, digest)
 		return err

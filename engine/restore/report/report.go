@@ -82,7 +82,8 @@ func (r *Report) AddPlan(p *plan.Plan) {
 		r.Queues = append(r.Queues, Queue{
 			Source: q.Source, Target: q.Target, Type: q.Type, Expected: q.Messages, OutsideWindow: q.OutsideWindow, UnseenMessages: q.UnseenMessages,
 			Unmatched: q.Unmatched, Journal: q.Journal,
-			Confirmed: q.Start.Confirmed, Resumed: q.Start.Confirmed, Existing: q.Start.Existing, Notes: slices.Clone(q.Notes),
+			Confirmed: q.Start.Confirmed, Resumed: q.Start.Confirmed, Existing: q.Start.Existing, MaybeTwice: q.Start.MaybeTwice,
+			Notes: slices.Clone(q.Notes),
 		})
 	}
 }
@@ -121,7 +122,7 @@ type Queue struct {
 	Resumed int64 `json:"resumed,omitempty"`
 	// Recognized is the part of Resumed that the checkpoint lacked, and that this run found in the queue.
 	Recognized int64 `json:"recognized,omitempty"`
-	// MaybeTwice is the most messages that this run repeats, as it could not tell what had arrived. A note says why.
+	// MaybeTwice is the most messages that resumed runs have repeated, as they could not tell what had arrived.
 	MaybeTwice    int64 `json:"maybe_twice,omitempty"`
 	OutsideWindow int64 `json:"outside_window,omitempty"`
 	Unmatched     int64 `json:"unmatched,omitempty"`

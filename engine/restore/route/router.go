@@ -23,8 +23,7 @@ type Router struct {
 	vhost   *Vhost
 	conn    *amqp091.Conn
 	tracer  *routing.Tracer
-	// The queue's name in the backup, and on the target.
-	source, target []byte
+	address Address
 
 	// renamed holds the target's names of the exchanges met so far.
 	renamed map[string][]byte
@@ -41,7 +40,7 @@ type Router struct {
 func (v *Vhost) NewRouter(conn *amqp091.Conn, q *plan.Queue, mode config.PublishMode, mapping definitions.Mapping) *Router {
 	return &Router{
 		mode: mode, mapping: mapping, vhost: v, conn: conn, tracer: v.routes().Tracer(q.Target.Name),
-		source: []byte(q.Source.Name), target: []byte(q.Target.Name),
+		address: NewAddress(q, mode),
 		renamed: map[string][]byte{}, access: map[string]access{}, decisions: map[string]bool{},
 	}
 }
@@ -49,9 +48,7 @@ func (v *Vhost) NewRouter(conn *amqp091.Conn, q *plan.Queue, mode config.Publish
 // Retarget gives a message the target's names, and reports whether its exchange is
 // usable. If not, the message needs a private exchange.
 func (r *Router) Retarget(ctx context.Context, m *message.Message, headers content.Table) (bool, error) {
-	if r.mode == config.PublishDirect || len(m.Exchange) == 0 && bytes.Equal(m.RoutingKey, r.source) {
-		m.Exchange, m.RoutingKey = nil, r.target
-	}
+	r.address.Apply(m)
 	m.Exchange = r.rename(m.Exchange)
 	if r.mode == config.PublishReplay {
 		return true, nil
@@ -110,7 +107,7 @@ func (r *Router) isUsable(ctx context.Context, exchange []byte) (bool, error) {
 func (r *Router) decide(ctx context.Context, exchange []byte) (bool, error) {
 	if len(exchange) == 0 {
 		for _, key := range r.keys {
-			if !bytes.Equal(key, r.target) {
+			if !bytes.Equal(key, r.address.target) {
 				return false, nil
 			}
 		}

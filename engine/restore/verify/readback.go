@@ -30,7 +30,8 @@ func checkContent(ctx context.Context, job Job, t *plan.Tally, result *report.Qu
 	}
 	session := job.Reader.NewSession()
 	defer session.Close()
-	read, err := session.Read(ctx, t, t.Messages)
+	read, err := session.Read(ctx, t, 0, t.Messages)
+	result.Note(read.Notes...)
 	if refusal, refused := errors.AsType[readback.RefusedError](err); refused {
 		result.Note(notReadBack + refusal.Error())
 		return nil
