@@ -99,13 +99,15 @@ func (e evidence) withoutOlder() (found []uint64, ok bool) {
 	if !e.byPosition {
 		return e.Found, true
 	}
-	// Messages that a client held when the job began were not counted. They come back
-	// marked, and push the older messages into the place of the job's first ones.
-	mayBeShifted := e.Redelivered > e.existing+e.confirmed || e.Redelivered > 0 && e.confirmed == 0
-	if mayBeShifted || e.Reordered && e.existing > 0 || int64(len(e.Found)) < e.existing+e.confirmed {
+	if e.Reordered && e.existing > 0 || int64(len(e.Found)) < e.existing+e.confirmed {
 		return nil, false
 	}
 	found = e.Found[e.existing:]
+	// Messages that a client held when the job began were not counted. They come back marked, and push
+	// older messages into the place of the job's. A confirmed first message with no twin shows that they have not.
+	if e.Redelivered > e.existing+e.confirmed || e.Redelivered > 0 && (e.confirmed == 0 || slices.Contains(found[1:], e.Expected[0])) {
+		return nil, false
+	}
 	return found, len(found) <= len(e.Expected) && slices.Equal(found, e.Expected[:len(found)])
 }
 
