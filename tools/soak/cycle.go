@@ -24,9 +24,9 @@ type cycle struct {
 	// race is nil in most cycles.
 	race *race
 
-	applications         map[*queue]*application
-	restoreOutcome       outcome
-	restored, duplicates int
+	applications   map[*queue]*application
+	restoreOutcome outcome
+	restored       int
 }
 
 func newCycle(x *executor, random *rand.Rand, number int) *cycle {
@@ -57,7 +57,7 @@ func (c *cycle) drawQueues(random *rand.Rand) {
 	consumed := pick(random, testbed.Classic, testbed.Classic, testbed.Quorum)
 	add("live", consumed, publisherAndConsumer, 500, 1500)
 	for _, queueType := range []string{testbed.Classic, testbed.Quorum, testbed.Stream} {
-		add(queueType, queueType, noClients, 0, 3*duplicateBound)
+		add(queueType, queueType, noClients, 0, 3*checkpointWindow)
 	}
 	if random.IntN(2) == 0 {
 		q := add("held", consumed, holdingConsumer, 1, 400)
@@ -119,5 +119,5 @@ func (c *cycle) String() string {
 	if c.race != nil {
 		restore = c.race
 	}
-	return fmt.Sprintf("backup %s; restore %s; %d messages, %d duplicates", c.first, restore, c.restored, c.duplicates)
+	return fmt.Sprintf("backup %s; restore %s; %d messages", c.first, restore, c.restored)
 }
