@@ -88,7 +88,6 @@ func queueNotes(queues []Queue) []string {
 		notes := nonZero(
 			count{q.Existing, "already in the queue"},
 			count{q.Recognized, "found to have arrived from an earlier run, and not sent again"},
-			count{q.MaybeTwice, "at most sent twice"},
 			count{q.OutsideWindow, "outside the time window"},
 			count{q.Unmatched, "not matching the filter"},
 			count{q.Delivery.CountersRemoved, "without the source's delivery counters"},
