@@ -222,6 +222,7 @@ linters:
           files: ["${config-path}/engine/restore/plan/**", "${config-path}/engine/restore/topology/*.go", "${config-path}/engine/restore/routing/**", "!$test"]
           allow:
             - terraform-provider-rabbitmqbackup/engine/restore/plan
+            - terraform-provider-rabbitmqbackup/engine/broker/safety
             - terraform-provider-rabbitmqbackup/engine/restore/topology$
             - terraform-provider-rabbitmqbackup/engine/restore/routing
             - terraform-provider-rabbitmqbackup/engine/definitions

@@ -79,6 +79,7 @@ func TestDirectModeIgnoresCopyHeaders(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	s.job.Restore.PublishMode, s.job.Restore.QueueMapping = config.PublishDirect, map[string]string{"q": "renamed"}
+	s.job.Restore.Verify = config.VerifyContent
 	s.target.Declare(t, "copied", testbed.Classic, nil)
 	s.save(stored{name: "q", count: 4, edit: func(i int, record *message.Message, properties *content.Properties) {
 		via("amq.direct", "key")(i, record, properties)
