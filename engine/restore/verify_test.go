@@ -122,6 +122,22 @@ func TestContentVerificationSkipsAQueueThatOneReadWouldEmpty(t *testing.T) {
 }
 
 // Releases before 4.3 ignore these arguments.
+func TestAReadEndsWhenOlderMessagesTakeMoreMemoryThanExpected(t *testing.T) {
+	t.Parallel()
+	const older, count = 50, 5
+	s := newScene(t)
+	// This user cannot see the broker's memory.
+	user := s.target.User(t, testbed.FullAccess, "management")
+	s.connectAs(user)
+	s.job.Target.ManagementUsername, s.job.Target.ManagementPassword = user.Name, config.Secret(user.Password)
+	s.job.Restore.OnNonemptyQueue, s.job.Restore.Verify, s.job.Backup.MaxHeldBytes = config.NonemptyAppend, config.VerifyContent, 400<<10
+	s.target.Declare(t, "q", testbed.Classic, nil)
+	s.target.Publish(t, "", "q", older, testbed.Numbered(0, 8<<10))
+	s.save(stored{name: "q", count: count})
+	wantWords(t, strings.Join(s.run().Queues[0].Notes, "\n"), "not read back", "too much of the broker's memory")
+	wantSame(t, "messages", testbed.Numbers(s.target.Drain(t, "q", older+count)), append(upTo(older), upTo(count)...))
+}
+
 func TestContentVerificationDelaysNoMessage(t *testing.T) {
 	t.Parallel()
 	s := sceneOn(t, testbed.Target(t).VHost(t))

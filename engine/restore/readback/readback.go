@@ -26,6 +26,8 @@ import (
 // ErrDropped means that the queue no longer has some of the messages that a read saw.
 var ErrDropped = errors.New("the broker dropped messages that had used up their deliveries")
 
+const errOverEstimate = RefusedError("the queue's messages are larger than the backup's, and holding them all would take too much of the broker's memory")
+
 // RefusedError is why a queue may not or cannot be read, as a clause.
 type RefusedError string
 
@@ -38,7 +40,7 @@ type Reader struct {
 	Source records.Source
 	Work   *plan.Work
 	Mode   config.PublishMode
-	// MaxHeldBytes bounds a read where the broker's free memory is unknown.
+	// MaxHeldBytes bounds a session's reads where the broker's free memory is unknown.
 	MaxHeldBytes int64
 }
 
@@ -62,6 +64,8 @@ type Session struct {
 	reader Reader
 	vhost  string
 	lock   *amqp091.Lock
+	// used is the memory of the earlier reads, which the broker frees slowly.
+	used int64
 }
 
 // NewSession returns a session that the caller must close.
@@ -87,7 +91,7 @@ func (s *Session) Read(ctx context.Context, t *plan.Tally, from, to int64) (read
 	d := &digester{seed: maphash.MakeSeed(), isAMQP10: t.OverAMQP10(), inStream: t.TargetType() == config.Stream}
 	var facts safety.Facts
 	if !d.inStream {
-		facts = s.reader.facts(ctx, t)
+		facts = s.reader.facts(ctx, t, max(0, s.reader.MaxHeldBytes-s.used))
 		if refusal := plan.ReadRefusal(facts); refusal != "" {
 			return read, RefusedError(refusal)
 		}
@@ -112,9 +116,10 @@ func (s *Session) Read(ctx context.Context, t *plan.Tally, from, to int64) (read
 	return read, nil
 }
 
-func (r Reader) facts(ctx context.Context, t *plan.Tally) safety.Facts {
+// facts has budget as the headroom, if the broker's cannot be measured.
+func (r Reader) facts(ctx context.Context, t *plan.Tally, budget int64) safety.Facts {
 	facts := r.Work.ReadFacts(t)
-	facts.Headroom = &safety.Headroom{Free: r.MaxHeldBytes, Ceiling: r.MaxHeldBytes}
+	facts.Headroom = &safety.Headroom{Free: budget, Ceiling: budget}
 	if r.Work.Vhosts[t.Target.Vhost].Topology == nil {
 		return facts
 	}
@@ -169,13 +174,24 @@ func (s *Session) digestQueue(ctx context.Context, facts safety.Facts, d *digest
 	if refusal := plan.ReadRefusal(facts); refusal != "" {
 		return RefusedError(refusal)
 	}
-	method := safety.Decide(facts).Method
-	if facts.AMQP10 && !method.AMQP10 {
+	verdict := safety.Decide(facts)
+	if facts.AMQP10 && !verdict.Method.AMQP10 {
 		return RefusedError("the queue can be read only by basic.get, which AMQP 1.0 lacks")
 	}
+	return s.holdQueue(ctx, facts, verdict, d, read)
+}
+
+func (s *Session) holdQueue(ctx context.Context, facts safety.Facts, verdict safety.Verdict, d *digester, read *Contents) error {
 	read.Found = make([]uint64, 0, facts.State.Ready)
-	options := hold.Options{Method: method, MeanSize: facts.MeanSize}
-	result, err := hold.Read(ctx, conn, facts.Queue.Queue, facts.State, options, func(delivery hold.Delivery) error {
+	var cost int64
+	options := hold.Options{Method: verdict.Method, MeanSize: facts.MeanSize}
+	result, err := hold.Read(ctx, s.lock.Conn(), facts.Queue.Queue, facts.State, options, func(delivery hold.Delivery) error {
+		// The estimate knew only the backup's messages. A quorum queue's cost does not grow with its bodies.
+		if facts.Queue.Type == config.Classic {
+			if cost += facts.Version.HoldCost(facts.Queue.Queue, 1, max(1, int64(len(delivery.Body)))); cost > facts.Headroom.Free {
+				return errOverEstimate
+			}
+		}
 		digest, err := d.digest(delivery.Message)
 		read.Found, read.Returns = append(read.Found, digest), max(read.Returns, delivery.Returns+1)
 		if read.Depth++; delivery.Redelivered {
@@ -183,6 +199,10 @@ func (s *Session) digestQueue(ctx context.Context, facts safety.Facts, d *digest
 		}
 		return err
 	})
+	s.used += max(cost, verdict.MemoryCost)
+	if result.Rotated {
+		read.Notes = append(read.Notes, "the read was cut off, so the queue's first messages have gone behind later ones")
+	}
 	if result.Republished > 0 {
 		read.Notes = append(read.Notes, terminal.Count(result.Republished, "message")+" had no delivery left, and moved to the end of the queue when it was read")
 	}
