@@ -225,3 +225,39 @@ func TestADrainRefusesAnAutoDeleteQueueThatIsFedOverAMQP10(t *testing.T) {
 	wantShort(t, f.backUp(t), "q", reason.QueueConverted)
 	f.WaitDepth(t, "q", 3)
 }
+
+func TestADrainKeepsTheOrderOfAQuorumQueueWhoseMessagesWereReturned(t *testing.T) {
+	t.Parallel()
+	testbed.EveryVersion4(t, func(t *testing.T, b *testbed.Broker) {
+		f := newFixture(t, b)
+		depths := map[string]int{"backed-up": drainWindow - 1, "backed-up-deep": 3 * drainWindow, "retried": drainWindow - 1, "retried-deep": 3 * drainWindow}
+		for queue, depth := range depths {
+			f.Declare(t, queue, testbed.Quorum, nil)
+			f.Fill(t, queue, depth)
+		}
+		f.job.Source.Queues.Include = []string{"backed-up*"}
+		f.backUp(t)
+		for _, queue := range []string{"retried", "retried-deep"} {
+			ch := f.Channel(t)
+			must(t, ch.Qos(3, 0, false))
+			deliveries, err := ch.Consume(queue, "", false, false, false, false, nil)
+			must(t, err)
+			for range 3 {
+				next(t, deliveries)
+			}
+			must(t, ch.Close())
+			f.WaitDepth(t, queue, depths[queue])
+		}
+		f.job.Source.Queues.Include = nil
+		f.drains("*")
+
+		m := f.backUp(t)
+
+		for queue, depth := range depths {
+			f.wantDrained(t, m, queue, depth)
+		}
+		if len(m.Effects()) > 0 {
+			t.Errorf("got effects %q", m.Effects())
+		}
+	})
+}

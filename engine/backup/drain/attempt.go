@@ -103,7 +103,7 @@ func (s *Source) move(ctx context.Context, conn *amqp091.Conn, task capture.Task
 	if progress.Protocol == undecided && mayLook(facts.Facts, windows) {
 		progress.Returns++
 	} else {
-		progress.Protocol = cmp.Or(progress.Protocol, manifest.OverAMQP)
+		progress.Protocol = cmp.Or(progress.Protocol, manifest.QueueProtocol(facts.Usage.AMQP10))
 	}
 	entry.Drain = &progress
 	if err := s.backup.commit(ctx, entry); err != nil {

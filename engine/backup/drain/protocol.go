@@ -3,7 +3,6 @@ package drain
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker"
@@ -12,6 +11,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 // errOtherProtocol ends an attempt that has found the queue's messages to be whole only over the other protocol.
@@ -38,7 +38,7 @@ func mayLook(facts safety.Facts, windows *sizer) bool {
 	const spareDeliveries = 3
 	q := facts.Queue
 	return q.Type != config.Quorum || q.DelayedRetry == "" && (!q.Limited || q.DeliveryLimit-facts.Usage.Returns >= spareDeliveries) &&
-		(facts.Usage.Returns == 0 || windows.fits(facts.State.Ready))
+		(!facts.Usage.HasReturned() || windows.fits(facts.State.Ready))
 }
 
 // chooseProtocol returns the link if the drain goes on over it. Otherwise the messages are back in the queue.
@@ -55,20 +55,27 @@ func (t *transfer) chooseProtocol(ctx context.Context, conn *amqp091.Conn) (cons
 	head := newHead(held, int64(len(held)) >= wanted)
 	// The same messages make the first window, so that a quorum queue would take them back together.
 	t.sizer.startWith(int64(len(held)))
-	isLast := func(d *amqp10.Delivery) bool { return t.in.isLastDelivery(t.failures(d)) }
+	var lastDelivery uint64
+	for _, d := range held {
+		if t.in.isLastDelivery(t.failures(d)) {
+			lastDelivery = d.Tag
+		}
+	}
 	switch {
 	case errors.Is(err, broker.ErrAborted): // A decimal header has no form in AMQP 1.0.
 		l.abandon()
 		err = awaitConsumers(ctx, conn, t.facts)
 	case err != nil:
 		l.abandon()
-	case head.needsLink(t.facts.State.Consumers > 0), len(held) > 1 && slices.ContainsFunc(held, isLast):
+	case head.needsLink(t.facts.State.Consumers > 0):
 		t.protocol = manifest.OverAMQP10
 		return l, nil
-	case len(held) == 1 && isLast(held[0]):
-		t.in.takesOne = true
+	case lastDelivery > 0:
+		t.in.takesUpTo, t.keepsAllSeen = lastDelivery, lastDelivery == uint64(len(held))
+		t.noteReturn(held[lastDelivery:], len(held))
 		return l, nil
 	default:
+		t.noteReturn(held, len(held))
 		err = l.finish(ctx)
 	}
 	if t.protocol, t.in.head = manifest.OverAMQP, head; head.isAll {
@@ -79,17 +86,32 @@ func (t *transfer) chooseProtocol(ctx context.Context, conn *amqp091.Conn) (cons
 	return nil, err
 }
 
-// look has the link hold one window, which grows as the messages show their size.
+// noteReturn takes the messages that go back, of so many that were seen. If the last of them had been returned
+// before, so may the next, and a quorum queue then puts them behind it.
+func (t *transfer) noteReturn(returned []*amqp10.Delivery, seen int) {
+	n := len(returned)
+	if t.facts.Queue.Type != config.Quorum || n == 0 || int64(seen) >= t.facts.State.Ready || !returned[n-1].Redelivered(config.Quorum) {
+		return
+	}
+	effect := reason.Reordered.Because("another client had returned messages to the queue, and the drain could not hold them all to learn their protocol. "+
+		"So up to %d of the first messages may be stored behind other returned messages", n)
+	t.entry.Effects = append(t.entry.Effects, effect)
+	t.backup.update(t.entry)
+	t.queue.Events.Log().Warn(effect.Text)
+}
+
+// look has the link hold one window, which grows as the messages show their size. It does not
+// stop at a message that was returned before, because such messages keep their order only together.
 func (t *transfer) look(ctx context.Context, l *link, wanted int64) (held []*amqp10.Delivery, err error) {
 	if held, err = l.hold(ctx, 1); err != nil || len(held) == 0 {
 		return held, err
 	}
-	// A quorum queue delivers returned messages first. If an application has returned
-	// this one, the next may be on its last delivery, and could not be given back.
-	if t.facts.Queue.Type == config.Quorum && held[0].Redelivered(config.Quorum) {
-		if !t.sizer.fits(t.facts.State.Ready) || t.facts.Queue.Limited && t.failures(held[0]) > t.facts.Usage.Returns {
-			return held, nil
-		}
+	// A quorum queue delivers returned messages first. If an application has all but used up the
+	// deliveries of this one, the next may be on its last delivery, and could not be given back.
+	if failures := t.failures(held[0]); failures > t.facts.Usage.Returns && t.in.isLastDelivery(failures+1) {
+		return held, nil
+	}
+	if t.facts.Usage.HasReturned() { // The whole queue is known to fit, whatever its first messages suggest.
 		return l.hold(ctx, wanted-1)
 	}
 	for before := 0; err == nil && len(held) > before; {
@@ -121,8 +143,8 @@ func (t *transfer) switchProtocol() {
 		progress.Protocol = manifest.OverAMQP10
 	}
 	progress.InFlight, progress.Attempts = nil, max(0, progress.Attempts-1)
-	if t.in.takesOne && len(t.unconfirmed) == 0 {
-		progress.Returns = t.facts.Usage.Returns // The one message is removed, and no other was delivered.
+	if t.keepsAllSeen && len(t.unconfirmed) == 0 {
+		progress.Returns = t.facts.Usage.Returns // Every message that was delivered is removed.
 	}
 	t.entry.Drain = &progress
 	t.entry.MaybeTwice += t.tracker.Expected()

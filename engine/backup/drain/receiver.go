@@ -33,8 +33,8 @@ type receiver struct {
 	wake wait.Signal
 	// head is nil unless the first window was seen over AMQP 1.0, and returned.
 	head *head
-	// takesOne means that only the first message is taken over AMQP 1.0, because it could not be returned.
-	takesOne bool
+	// takesUpTo, if set, is the last delivery to take over AMQP 1.0, which is used only because that message could not be returned.
+	takesUpTo uint64
 
 	mu        sync.Mutex
 	state     progress
@@ -90,7 +90,7 @@ func (r *receiver) onDelivery(d *amqp091.Delivery) {
 }
 
 func (r *receiver) onTransfer(d *amqp10.Delivery) {
-	a := arrival{Message: &d.Message, tag: d.Tag, redelivered: d.Redelivered(r.queue.Type), needsOtherProtocol: r.takesOne}
+	a := arrival{Message: &d.Message, tag: d.Tag, redelivered: d.Redelivered(r.queue.Type), needsOtherProtocol: d.Tag == r.takesUpTo}
 	a.priority, a.prioritized = d.Priority()
 	a.failures, _ = d.Counter(content.DeliveryCountHeader)
 	r.take(a)

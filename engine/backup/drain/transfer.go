@@ -47,6 +47,8 @@ type transfer struct {
 	channel consumer
 	in      *receiver
 	batches *batches
+	// keepsAllSeen means that the look at the queue's first window returns no message.
+	keepsAllSeen bool
 	// The rest belongs to the goroutine that commits, until it has ended.
 	entry manifest.Queue
 	// doubtful is how many of the tracker's doubtful deliveries the entry counts.

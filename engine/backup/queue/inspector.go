@@ -56,7 +56,7 @@ func (i *inspector) inspect(ctx context.Context, conn *amqp091.Conn, q discover.
 	if err := i.addDeliveryFacts(ctx, conn, f, access.ledger); err != nil {
 		return nil, err
 	}
-	if !attached && (f.State.Ready > shallowDepth || f.recorded.Returns > 0 || f.Queue.DelayedRetry != "") {
+	if !attached && (f.State.Ready > shallowDepth || f.recorded.HasReturned() || f.Queue.DelayedRetry != "") {
 		stats = i.catalog.Stats(ctx, q.Vhost, q.Name)
 	}
 	f.addStats(stats)

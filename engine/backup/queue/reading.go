@@ -230,7 +230,7 @@ func (r *reading) recordOutcome(ctx context.Context, conn *amqp091.Conn, token s
 	if readErr == nil {
 		after = f.Observed(r.counts, f.turnover())
 	}
-	if r.taken > 0 && after.Returns > 0 {
+	if r.taken > 0 && after.HasReturned() {
 		after.MeanSize = r.bytes / r.taken
 	}
 	if warning, due := f.UsageWarning(after); due && readErr == nil && r.taken > 0 {

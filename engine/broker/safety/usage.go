@@ -18,6 +18,19 @@ type Usage struct {
 	Free bool `json:"free,omitempty"`
 	// MeanSize is the mean size of the bodies that the last read saw.
 	MeanSize int64 `json:"mean_size,omitempty"`
+	// AMQP10 is whether the last read was over AMQP 1.0.
+	AMQP10 bool `json:"amqp10,omitempty"`
+	// FreelyReturned is how many messages the last read returned, where that used no delivery.
+	FreelyReturned int64 `json:"freely_returned,omitempty"`
+}
+
+// HasReturned reports whether the queue may still have messages that a backup returned.
+// A quorum queue delivers those first, and puts any that is returned again behind them.
+func (u Usage) HasReturned() bool { return u.Returns > 0 || u.FreelyReturned > 0 }
+
+// haveLeft reports whether so many messages have left the queue since the usage was recorded.
+func (u Usage) haveLeft(messages, depth int64, t Turnover) bool {
+	return u.Depth-depth >= messages || u.Acks != UnknownAcks && t.Acks-u.Acks >= messages
 }
 
 // UnknownAcks stands for a count that there are no metrics to give.
@@ -36,12 +49,12 @@ func (u Usage) Updated(f Facts, t Turnover) Usage {
 	free, depth := f.returnIsFree(), f.State.Ready+t.Unready
 	// Free returns end a refusal, unless a read that is cut off could then reach the limit.
 	becameFree := free && !u.Free && u.Returns <= f.allowance()
-	if u.Returns == 0 || becameFree || depth == 0 && f.State.Consumers == 0 {
+	if !u.HasReturned() || becameFree || depth == 0 && f.State.Consumers == 0 || u.Returns == 0 && u.haveLeft(u.FreelyReturned, depth, t) {
 		return Usage{Free: u.Free && free}
 	}
-	if u.Depth-depth >= u.Messages || u.Acks != UnknownAcks && t.Acks-u.Acks >= u.Messages {
+	if u.Returns > 0 && u.haveLeft(u.Messages, depth, t) {
 		// The messages behind them have used fewer deliveries, but only a read can tell how many.
-		return Usage{Returns: max(0, min(u.Returns, f.allowance())-1), Messages: max(1, depth), Depth: depth, Acks: t.Acks, Free: free}
+		return Usage{Returns: max(0, min(u.Returns, f.allowance())-1), Messages: max(1, depth), Depth: depth, Acks: t.Acks, Free: free, AMQP10: u.AMQP10}
 	}
 	u.Depth = max(u.Depth, depth)
 	if u.Acks == UnknownAcks || t.Acks > 0 && t.Acks < u.Acks { // A node's counters restart with the node.
@@ -55,7 +68,7 @@ func (u Usage) Updated(f Facts, t Turnover) Usage {
 func (f Facts) Attempted(t Turnover) Usage {
 	return Usage{
 		Returns: f.Usage.Returns + 1, Highest: f.Usage.Highest + 1, Messages: max(1, f.State.Ready),
-		Depth: f.State.Ready, Acks: t.Acks, Free: f.returnIsFree(), MeanSize: f.Usage.MeanSize,
+		Depth: f.State.Ready, Acks: t.Acks, Free: f.returnIsFree(), MeanSize: f.Usage.MeanSize, AMQP10: f.AMQP10,
 	}
 }
 
@@ -107,7 +120,7 @@ func (f Facts) Observed(c Counts, t Turnover) Usage {
 	u, most := f.Attempted(t), c.within
 	if u.Depth = max(u.Depth, c.seen); u.Free {
 		if most.returns == 0 {
-			return Usage{Free: true}
+			return Usage{Free: true, FreelyReturned: c.seen, Depth: u.Depth, Acks: u.Acks, AMQP10: u.AMQP10}
 		}
 		u.Returns, u.Highest, u.Messages = most.returns, c.top.returns, most.position
 		return u
