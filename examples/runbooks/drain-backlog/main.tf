@@ -5,6 +5,9 @@
 #   terraform apply -var queue=orders.dead -var name=backlog-1 -var put_back=true
 #
 # The first apply REMOVES the messages. If it fails, apply again with the same name.
+# For another backlog, once this one is back, begin a new state:
+#
+#   terraform workspace new backlog-2
 
 variable "name" {
   description = "The backup's id. Only a new name drains the queue again."
@@ -17,7 +20,13 @@ variable "vhost" {
 }
 
 variable "queue" {
-  type = string
+  description = "The name of one queue."
+  type        = string
+
+  validation {
+    condition     = length(regexall("[*?]", var.queue)) == 0
+    error_message = "A drain takes * and ? as wildcards, so this could empty other queues. Name one queue, or drain by pattern with the rabbitmq-backup command, after its --dry-run."
+  }
 }
 
 variable "put_back" {
@@ -55,6 +64,11 @@ resource "rabbitmqbackup_restore" "backlog" {
 
   restore_definitions = false
   on_nonempty_queue   = "append"
+
+  lifecycle {
+    # Turning put_back off and on again would publish the messages twice. Leave it on.
+    prevent_destroy = true
+  }
 }
 
 output "drained_messages" {
