@@ -105,6 +105,7 @@ func TestABriefPlanCountsOnlyWhatNeedsNoAttention(t *testing.T) {
 	f.target.Definitions.Changes = []topology.Change{
 		{Action: topology.Exists, Object: definitions.QueueKey("shop", "old")},
 		{Action: topology.Changed, Object: definitions.QueueKey("shop", "a"), Detail: "made durable"},
+		{Action: topology.Create, Object: definitions.QueueKey("shop", "a"), Detail: `quorum, {"x-delivery-limit": -1}`},
 	}
 	for i := range 30 {
 		f.target.Definitions.Changes = append(f.target.Definitions.Changes, topology.Change{Action: topology.Create, Object: definitions.QueueKey("shop", fmt.Sprint("new-", i))})
@@ -114,7 +115,8 @@ func TestABriefPlanCountsOnlyWhatNeedsNoAttention(t *testing.T) {
 	if err := errors.Join(built.Page(terminal.Brief).Print(&brief), built.WriteText(&full)); err != nil {
 		t.Fatal(err)
 	}
-	wantParts(t, brief.String(), "already there 1", "+ create 30 queues", "made durable", `"ledger" in vhost "shop" (falls short)`, "1 empty queue")
+	wantParts(t, brief.String(), "already there 1", "+ create 30 queues", "made durable", `{"x-delivery-limit": -1}`,
+		`"ledger" in vhost "shop" (falls short)`, "1 empty queue")
 	for _, routine := range []string{`classic  "idle"`, `"old"`, `"new-7"`} {
 		wantParts(t, full.String(), routine)
 		if strings.Contains(brief.String(), routine) {

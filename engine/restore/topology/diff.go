@@ -107,6 +107,7 @@ func (d *Diff) Err() error {
 func (d *Diff) WriteText(w io.Writer) error { return d.Page(terminal.Full).Print(w) }
 
 // Page lays out [Diff.WriteText]. In brief, it counts what is already there, and a long list of creations.
+// A changed queue is always listed, because applications must declare it as its line shows.
 func (d *Diff) Page(detail terminal.Detail) *terminal.Page {
 	const maxBriefCreations = 20
 	var totals, lines []string
@@ -119,12 +120,15 @@ func (d *Diff) Page(detail terminal.Detail) *terminal.Page {
 		totals = append(totals, fmt.Sprintf("%s %d", labels[action].words, len(changes)))
 		switch brief := detail == terminal.Brief; {
 		case brief && action == Exists:
+			continue
 		case brief && action == Create && len(changes) > maxBriefCreations:
-			lines = append(lines, labels[action].symbol+" "+action.Words()+" "+countByKind(changes))
-		default:
-			for _, c := range changes {
-				lines = append(lines, c.String())
+			var routine []Change
+			if changes, routine = d.splitChangedQueues(changes); len(routine) > 0 {
+				lines = append(lines, labels[action].symbol+" "+action.Words()+" "+countByKind(routine))
 			}
+		}
+		for _, c := range changes {
+			lines = append(lines, c.String())
 		}
 	}
 	var page terminal.Page
@@ -133,6 +137,21 @@ func (d *Diff) Page(detail terminal.Detail) *terminal.Page {
 		page.Linef("  %s", line)
 	}
 	return &page
+}
+
+func (d *Diff) splitChangedQueues(changes []Change) (changed, others []Change) {
+	isChanged := map[definitions.Key]bool{}
+	for _, c := range d.With(Changed) {
+		isChanged[c.Object] = c.Object.Kind == definitions.KindQueue
+	}
+	for _, c := range changes {
+		if isChanged[c.Object] {
+			changed = append(changed, c)
+		} else {
+			others = append(others, c)
+		}
+	}
+	return changed, others
 }
 
 func countByKind(changes []Change) string {
