@@ -133,7 +133,7 @@ func (b *backupCommand) printResult(result *backup.Result) error {
 	return b.format.print(b.stdout, report, func(w io.Writer) error {
 		var page terminal.Page
 		if result.AlreadyFinished {
-			page.Linef("Already finished at %s, and verified again; nothing was read.", terminal.Time(m.CompletedAt))
+			page.Linef("Already finished at %s, and verified again; nothing was read or removed.", terminal.Time(m.CompletedAt))
 		}
 		if m.Status == manifest.Running {
 			page.Linef("Backup %s was stopped before it had captured its queues. It goes on when the job is started again.", m.BackupID)

@@ -185,6 +185,10 @@ func findFinished(ctx context.Context, backups *archive.Archive, job config.Job,
 		return nil, idTaken(job, "a job with another selection, labels or triggers")
 	case stored.Manifest.Status == manifest.Running:
 		return nil, nil // A continuous backup or a drain resumes.
+	case !options.Adopt && job.OffsetStorage == nil && len(job.Backup.Drain) > 0:
+		return nil, fmt.Errorf("%w: drain %q ended at %s and has %s, so this run removed nothing. To put them back, restore it. "+
+			"To drain what the queues hold now, choose another backup_id", archive.ErrFinished, job.BackupID,
+			terminal.Time(stored.Manifest.CompletedAt), terminal.Count(stored.Manifest.DrainedMessages(), "drained message"))
 	case !options.Adopt && job.OffsetStorage == nil:
 		return nil, idTaken(job, "a finished backup, which never changes")
 	case len(job.Encryption.Recipients) > 0 && slices.ContainsFunc(stored.Manifest.Contents(), func(o manifest.Object) bool { return !o.Encrypted() }):

@@ -109,6 +109,8 @@ func TestADrainMovesOnlyWhatItsQueuesHadAtTheStart(t *testing.T) {
 
 		if _, err := f.try(t.Context()); !errors.Is(err, archive.ErrFinished) {
 			t.Errorf("running it again gave %v", err)
+		} else {
+			wantWords(t, err.Error(), fmt.Sprint(depth, " drained messages"), "removed nothing")
 		}
 		must(t, f.store.Delete(t.Context(), "moved/"+manifest.FileName))
 		if _, err := f.try(t.Context()); !errors.Is(err, archive.ErrFinished) {

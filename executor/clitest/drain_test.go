@@ -20,7 +20,7 @@ func TestADrainSaysWhatItRemovesAndIsDeletedOnlyByItsID(t *testing.T) {
 	wantText(t, s.read("backup.prom"), "drained_messages{")
 	source.WaitDepth(t, "orders", 0)
 	source.Fill(t, "orders", 2)
-	s.run(moved, 1, "finished backup")
+	s.run(moved, 1, "5 drained messages", "removed nothing")
 
 	s.run("list -c backup.yaml", 0, "5 messages drained")
 	s.run("prune -c backup.yaml --keep-last 1 --apply", 0, "Nothing to delete", "name its id")
