@@ -90,3 +90,21 @@ func TestAMissingQueueIsCreatedChangedAndResumed(t *testing.T) {
 	s.target.Declare(t, "q", testbed.Quorum, map[string]any{"x-max-length": 2000, "x-delivery-limit": -1})
 	s.target.DrainInOrder(t, "q", 1000)
 }
+
+func TestALimitsRefusalNamesTheOperatorPolicy(t *testing.T) {
+	t.Parallel()
+	source, s := testbed.Source(t).VHost(t), newScene(t)
+	source.Declare(t, "q", testbed.Classic, nil)
+	source.Fill(t, "q", 8)
+	s.backUp(source)
+	s.target.Broker.API(t, "PUT", testbed.Path("operator-policies", s.target.Name, "cap"),
+		map[string]any{"pattern": ".", "apply-to": "queues", "definition": map[string]any{"max-length": 5}}, nil)
+	s.job.Restore.RestoreDefinitions, s.job.Restore.VhostMapping = true, map[string]string{source.Name: s.target.Name}
+	s.fail(`{"q": {"x-max-length": 8}}`, `a copy of operator policy "cap"`)
+
+	s.job.Restore.QueueArguments = map[string]config.Arguments{"q": {"x-max-length": []byte("8")}}
+	s.run()
+	s.job.Restore.QueueArguments, s.job.Restore.OnConflict, s.job.Restore.OnNonemptyQueue = nil, config.ConflictKeep, config.NonemptyAppend
+	wantWords(t, textOf(t, s.plan()), "had no policy in the backup, but will have operator policy")
+	s.target.DrainInOrder(t, "q", 8)
+}

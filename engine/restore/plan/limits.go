@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -111,13 +112,16 @@ func (c limitCheck) refuseRepeats(q *Queue, excess string) {
 
 // refuseLimit takes the limit's key as a policy spells it, and a value that would be enough.
 func (c limitCheck) refuseLimit(q *Queue, key, excess string, enough int64) {
-	cause := fmt.Sprintf("queue %s has %s", q.Target, excess)
+	cause, policies := fmt.Sprintf("queue %s has %s", q.Target, excess), policiesBelow(q.Rules, key, enough)
 	if c.target.Definitions.creates(definitions.QueueKey(q.Target.Vhost, q.Target.Name)) {
-		c.refuse("restore.queue_arguments", cause, fmt.Sprintf("add {%q: {%q: %d}} to queue_arguments, or a higher value. "+
-			"That raises the limit for this queue alone, also where a policy sets it", q.Source.Name, "x-"+key, enough))
+		remedy := fmt.Sprintf("add {%q: {%q: %d}} to queue_arguments, or a higher value", q.Source.Name, "x-"+key, enough)
+		if policies != "" {
+			remedy += ". This queue alone then gets a copy of " + policies + " with that value"
+		}
+		c.refuse("restore.queue_arguments", cause, remedy)
 		return
 	}
-	remedy := "raise the limit in the target's policy"
+	remedy := "raise the limit in the target's " + policies
 	bound, _ := q.Rules.Bound(key)
 	if argument, set := q.Rules.Queue.Arguments.Int("x-" + key); set && argument == bound {
 		remedy = "declare the queue on the target with a higher x-" + key
@@ -129,4 +133,15 @@ func (c limitCheck) refuseLimit(q *Queue, key, excess string, enough int64) {
 		remedy += ", and set on_conflict: keep, since the target will then differ from the backup"
 	}
 	c.refuse("", cause, remedy+". Otherwise restore fewer messages, or into a new queue, whose limit queue_arguments can raise")
+}
+
+// policiesBelow names the policy and the operator policy that set a limit too low. It returns "" if neither does.
+func policiesBelow(rules definitions.Rules, key string, enough int64) string {
+	var names []string
+	for _, policy := range []definitions.Policy{rules.Policy, rules.Operator} {
+		if limit, set := (definitions.Rules{Policy: policy}).Bound(key); set && limit < enough {
+			names = append(names, fmt.Sprintf("%s %q", policy.Key().Kind, policy.Name))
+		}
+	}
+	return strings.Join(names, " and ")
 }

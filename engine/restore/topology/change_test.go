@@ -78,7 +78,7 @@ func TestPoliciesFollowQueuesToTheirNewType(t *testing.T) {
 		settings := changing(t, `{"queue_types": {"*": "quorum", "*.classic": "classic"}, "queue_arguments": {"orders.us": {"x-max-length": 500}}}`)
 		result := mustImport(t, v, file, settings)
 		mentions(t, text(t, result.Diff), `removed ["x-queue-mode" "x-queue-version"]`, `policy "orders-quorum"`, "made durable")
-		omits(t, result.Warnings, "on the target, not")
+		omits(t, result.Warnings, "but will have")
 
 		// A queue that an application declares later gets the policy too.
 		v.Declare(t, "orders.new", testbed.Quorum, nil)

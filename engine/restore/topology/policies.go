@@ -30,7 +30,7 @@ func (c policyCheck) run(d *Diff, restored []definitions.Key, restoresPolicies b
 		if origin, isChanged := c.origins[key]; !exists || was == now || isChanged && was == origin {
 			continue
 		}
-		change := fmt.Sprintf("will have %s on the target, not %s", now, was)
+		change := fmt.Sprintf("had %s in the backup, but will have %s on the target", was, now)
 		if isQueue && restoresPolicies {
 			if loss := c.lossByPolicy(o.Queue()); loss != "" {
 				refusals.add(key, "%s, and could discard messages that it kept before (%s)", change, loss)

@@ -173,7 +173,7 @@ func TestRestoredTopologyRoutesAndIsGovernedAsItsSource(t *testing.T) {
 			}
 			for queue, got := range policiesInForce(t, target) {
 				isNamed := func(warning string) bool {
-					return strings.Contains(warning, "on the target, not") && (strings.Contains(warning, fmt.Sprintf("queue %q", queue)) || strings.Contains(warning, " more"))
+					return strings.Contains(warning, "but will have") && (strings.Contains(warning, fmt.Sprintf("queue %q", queue)) || strings.Contains(warning, " more"))
 				}
 				if got != policies[queue] && (to.Version == b.Version || !slices.ContainsFunc(result.Warnings, isNamed)) {
 					t.Errorf("on %s queue %q has policy %q, not %q; the warnings are %q", to.Version, queue, got, policies[queue], result.Warnings)
