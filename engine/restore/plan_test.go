@@ -50,7 +50,7 @@ func TestEveryRefusalComesAtOnce(t *testing.T) {
 			{`"unread"`, "allow_partial"},
 			{"lost/segment", "missing"},
 			{`"private"`, "exclusive"},
-			{`"absent"`, "missing", "create_missing_queues"},
+			{`"absent"`, "missing", "create_missing_queues", "queue_types"},
 			{`"occupied"`, "3 messages", "on_nonempty_queue: append"},
 			{`"by-policy"`, "max-length-bytes of 9"},
 			{`"short"`, "max-length of 9"},

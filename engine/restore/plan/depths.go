@@ -49,8 +49,12 @@ func (c depthCheck) checkAbsent(q *Queue) {
 		c.refuse("restore.queue_mapping", fmt.Sprintf("queue %s was named by the broker, and cannot be created again", q.Target),
 			"give the queue a name with queue_mapping, or leave it out with restore.queues.exclude")
 	default:
-		c.refuse("restore.create_missing_queues", fmt.Sprintf("queue %s is missing on the target", q.Target),
-			"create the queue, or give the job management access and set restore_definitions or create_missing_queues")
+		remedy := fmt.Sprintf("set restore_definitions, or create_missing_queues to leave out its bindings and policies. "+
+			"Either makes it a %s queue, unless queue_types names another type. Otherwise create the queue", q.Type)
+		if c.target.Definitions.Before == nil {
+			remedy = "create the queue, or give the job management access and set restore_definitions or create_missing_queues"
+		}
+		c.refuse("restore.create_missing_queues", fmt.Sprintf("queue %s is missing on the target", q.Target), remedy)
 	}
 }
 
