@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -142,6 +143,9 @@ func (b *backupCommand) printResult(result *backup.Result) error {
 				terminal.Count(m.TotalMessages, "message"), terminal.Count(len(m.Queues), "queue"), terminal.Size(m.TotalBytes), referredShare(m), backupDuration(m))
 		}
 		page.Linef("Manifest checksum: %s", result.Checksum)
+		if read := queuesByProtocol(m); read != "" {
+			page.Linef("Read over: %s", read)
+		}
 		addCaveats(&page, m)
 		page.List("Notes", config.Capped(readingNotes(m), maxNotesShown))
 		page.List("Last good copies", result.LastGoodCopies.Lines())
@@ -150,6 +154,21 @@ func (b *backupCommand) printResult(result *backup.Result) error {
 		}
 		return page.Print(w)
 	})
+}
+
+// queuesByProtocol counts the queues that have messages in the backup.
+func queuesByProtocol(m *manifest.Manifest) string {
+	counts := map[manifest.Protocol]int{}
+	for _, q := range m.Queues {
+		if q.MessageCount > 0 && q.Protocol != "" {
+			counts[q.Protocol]++
+		}
+	}
+	var parts []string
+	for _, protocol := range slices.Sorted(maps.Keys(counts)) {
+		parts = append(parts, fmt.Sprintf("%s (%s)", protocol, terminal.Count(counts[protocol], "queue")))
+	}
+	return strings.Join(parts, ", ")
 }
 
 func (b *backupCommand) plan(ctx context.Context, job config.Job) error {

@@ -135,7 +135,7 @@ func numberIfKnown(n *int64) string {
 }
 
 func queueRows(queues []manifest.Queue) [][]string {
-	rows := [][]string{{"VHOST", "QUEUE", "TYPE", "STATUS", "MESSAGES", "SIZE", "HELD"}}
+	rows := [][]string{{"VHOST", "QUEUE", "TYPE", "STATUS", "MESSAGES", "SIZE", "HELD", "READ OVER"}}
 	for _, q := range queues {
 		var size int64
 		for _, segment := range q.Segments {
@@ -143,10 +143,17 @@ func queueRows(queues []manifest.Queue) [][]string {
 		}
 		rows = append(rows, []string{
 			q.Vhost, q.Name, string(q.QueueType), string(q.Status), terminal.Number(q.MessageCount), terminal.Size(size),
-			terminal.Duration(time.Duration(q.HoldMillis) * time.Millisecond),
+			terminal.Duration(time.Duration(q.HoldMillis) * time.Millisecond), protocolOf(&q),
 		})
 	}
 	return rows
+}
+
+func protocolOf(q *manifest.Queue) string {
+	if q.MessageCount == 0 {
+		return "-"
+	}
+	return cmp.Or(string(q.Protocol), "-")
 }
 
 func journalRows(journal *manifest.Journal) [][]string {

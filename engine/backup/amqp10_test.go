@@ -3,6 +3,7 @@ package backup_test
 import (
 	"bytes"
 	"fmt"
+	"net/http"
 	"slices"
 	"testing"
 
@@ -12,6 +13,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp10/amqp10test"
+	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/reason"
@@ -168,6 +170,50 @@ func TestQueuesThatShowAMQP10TrafficAreReadOverIt(t *testing.T) {
 			t.Errorf("got warnings %q", m.Warnings)
 		}
 	})
+}
+
+func TestAQueuesBytesShowItsAMQP10Messages(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, testbed.Source(t))
+	const depth = 3
+	f.Declare(t, "quorum", testbed.Quorum, nil)
+	for _, name := range []string{"classic", "ids", "both", "refilled"} {
+		f.Declare(t, name, testbed.Classic, nil)
+	}
+	for _, name := range []string{"quorum", "classic"} {
+		amqp10test.Send(t, f.VHost, amqp10test.Queue(name), amqp10test.Numbered(0, depth)...)
+	}
+	for n := range depth {
+		amqp10test.Send(t, f.VHost, amqp10test.Queue("ids"), &amqp10.Message{Properties: &amqp10.MessageProperties{MessageID: "id"}, Data: [][]byte{testbed.Body(n, 0)}})
+	}
+	amqp10test.Send(t, f.VHost, amqp10test.Queue("both"), amqp10test.Numbered(0, depth-1)...)
+	f.Publish(t, "", "both", 1, func(int) amqp.Publishing {
+		return amqp.Publishing{Headers: amqp.Table{"table": amqp.Table{"k": "v"}}, Body: testbed.Body(depth-1, 0)}
+	})
+	f.Publish(t, "", "refilled", depth, testbed.Numbered(0, 1000))
+	testbed.Eventually(t, func() error {
+		var queues []management.QueueSize
+		f.Broker.API(t, http.MethodGet, testbed.Path("queues", f.Name), nil, &queues)
+		if slices.ContainsFunc(queues, func(q management.QueueSize) bool { return q.Messages != depth || q.Bytes == 0 }) {
+			return fmt.Errorf("the statistics have %v", queues)
+		}
+		return f.lacksSignsOfAMQP10(t)
+	})
+	// For some seconds the broker still reports the bytes of the larger messages.
+	f.Drain(t, "refilled", depth)
+	f.Fill(t, "refilled", depth)
+
+	m := f.backUp(t)
+
+	for _, queue := range []string{"quorum", "classic", "ids"} {
+		f.wantOverAMQP10(t, m, queue, depth)
+	}
+	f.wantInSource(t, "quorum", depth, 2)
+	wantShort(t, m, "both", reason.BothProtocols)
+	wantSequence(t, "the backup", f.stored(t, m, "both"), sequence(depth))
+	if f.wantCaptured(t, m, "refilled", depth); entryOf(t, m, "refilled").Protocol != manifest.OverAMQP {
+		t.Errorf("got %+v", entryOf(t, m, "refilled"))
+	}
 }
 
 func wantPlanned(plan *backup.Plan, queue string, status manifest.QueueStatus) error {

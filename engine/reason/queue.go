@@ -19,6 +19,8 @@ const (
 	MessagesDropped Code = "messages_dropped"
 	// QueueConverted means that the messages are all there, but not in the protocol in which they were published.
 	QueueConverted Code = "queue_converted"
+	// BothProtocols means that the messages are all there, but neither protocol has every one whole.
+	BothProtocols Code = "both_protocols"
 )
 
 // Why reading a queue would harm it, or the broker.

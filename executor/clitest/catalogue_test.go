@@ -30,7 +30,7 @@ func TestListDescribeAndPrune(t *testing.T) {
 		t.Errorf("list printed:\n%s", table)
 	}
 	wantEqual(t, "labelled", s.listedIDs("-p backups --label schedule=nightly"), []string{"newer", stamped.ID})
-	s.run("describe -p backups -b latest --label schedule=nightly", 0, "newer", "orders", "1,200")
+	s.run("describe -p backups -b latest --label schedule=nightly", 0, "newer", "orders", "1,200", "amqp-0-9-1")
 	s.run("validate -p backups -b "+stamped.ID+" --checksum "+stamped.Checksum, 0, "is valid")
 	s.run("validate -c "+s.file(diskYAML+"manifest_checksum: ${UNSET}\n")+" -b "+stamped.ID+" --checksum "+stamped.Checksum, 0, "is valid")
 	s.run("validate -p backups -b newer --checksum "+stamped.Checksum, 1, "checksum").wantOneError()

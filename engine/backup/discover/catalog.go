@@ -57,6 +57,7 @@ type vhostListings struct {
 	policies cached[[]byte]
 	totals   cached[map[string]management.QueueTotals]
 	sizes    cached[map[string]int64]
+	measured cached[map[string]management.QueueSize]
 }
 
 type listing struct {

@@ -14,7 +14,7 @@ import (
 const (
 	// unmeasuredSize stands for a message that the metrics do not cover: a stream's, or one of the last few seconds.
 	unmeasuredSize = 32 << 10
-	// sizesLifetime is long, because listing metrics is costly and sizes decide only how many queues are read at once.
+	// sizesLifetime is long, because listing metrics is costly and sizes are only hints.
 	sizesLifetime = 2 * time.Minute
 )
 
@@ -40,6 +40,22 @@ func (c *Catalog) FetchSizes(ctx context.Context, queues []Queue) {
 	_ = group.Wait() // No task fails.
 }
 
+// MeasuredSizes lists what the metrics say of a vhost's queues, which costs far less than the [Catalog.Stats] of each.
+// It returns nil on any failure, which is kept too, so that no other queue waits for it.
+func (c *Catalog) MeasuredSizes(ctx context.Context, vhost string) map[string]management.QueueSize {
+	sizes, _ := c.of(vhost).measured.since(ago(sizesLifetime), func() (map[string]management.QueueSize, error) {
+		ctx, cancel := context.WithTimeout(ctx, statsTimeout)
+		defer cancel()
+		sizes, err := c.client.QueueSizes(ctx, vhost)
+		if err != nil {
+			c.observer.Log().Debug("continuing without the queues' sizes", "vhost", vhost, "cause", err)
+			sizes = nil
+		}
+		return sizes, nil
+	})
+	return sizes
+}
+
 // estimateSizes returns nil on any failure.
 func (c *Catalog) estimateSizes(ctx context.Context, vhost string) map[string]int64 {
 	ctx, cancel := context.WithTimeout(ctx, statsTimeout)
@@ -48,13 +64,13 @@ func (c *Catalog) estimateSizes(ctx context.Context, vhost string) map[string]in
 	var totals []management.QueueTotals
 	var off bool
 	var group errgroup.Group
-	group.Go(func() (err error) { measured, err = c.client.QueueSizes(ctx, vhost); return err })
+	group.Go(func() error { measured = c.MeasuredSizes(ctx, vhost); return nil })
 	group.Go(func() (err error) { totals, err = c.client.Totals(ctx, vhost); return err })
 	group.Go(func() (err error) {
 		off, err = c.metricsOff.since(time.Time{}, func() (bool, error) { return c.client.MetricsAreOff(ctx) })
 		return err
 	})
-	if group.Wait() != nil || off {
+	if group.Wait() != nil || off || measured == nil {
 		return nil
 	}
 	sizes := make(map[string]int64, len(totals))

@@ -3,23 +3,15 @@ package drain
 import (
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup/queue"
-	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
-// Beyond the first window, an AMQP 1.0 message leaves one trace in a drain over AMQP 0-9-1: the broker counts
-// its properties towards the queue's bytes, and of any other message only the body.
-
-// bytesToCome returns the queue's bytes, or 0 unless the count is of the very messages that the drain will get.
+// bytesToCome returns the queue's bytes, which are the only sign of an AMQP 1.0 message beyond the
+// first window. It returns 0 unless the count is of the very messages that the drain will get.
 func bytesToCome(facts queue.Inspection) int64 {
-	q, stats := facts.Queue, facts.Stats
-	dropsMessages := q.TTL != nil || q.MaxLength != nil || q.MaxLengthBytes != nil
-	countsAllProperties := q.Type == config.Quorum && facts.Version.AtLeast(4, 3) || facts.Version.NewerThanTested()
-	if !facts.Version.SpeaksAMQP10() || countsAllProperties {
-		return 0
-	}
+	stats := facts.Stats
 	isCurrent := stats.Ready == facts.State.Ready && stats.Persistent == facts.State.Ready && stats.Unacknowledged == 0
-	if dropsMessages || facts.State.Consumers > 0 || !isCurrent {
+	if !facts.BytesShowAMQP10() || !isCurrent {
 		return 0
 	}
 	return stats.ReadyBytes

@@ -60,6 +60,7 @@ func (i *inspector) inspect(ctx context.Context, conn *amqp091.Conn, q discover.
 		stats = i.catalog.Stats(ctx, q.Vhost, q.Name)
 	}
 	f.addStats(stats)
+	f.countedBytes = i.countedBytes(ctx, f)
 	return f, nil
 }
 
@@ -137,6 +138,21 @@ func (i *inspector) addDeliveryFacts(ctx context.Context, conn *amqp091.Conn, f 
 	return err
 }
 
+// countedBytes returns the broker's count of the queue's bytes, or 0 unless that can show AMQP 1.0 messages.
+func (i *inspector) countedBytes(ctx context.Context, f *queueFacts) int64 {
+	if !f.BytesShowAMQP10() || f.State.Ready == 0 {
+		return 0
+	}
+	size := management.QueueSize{Messages: f.stats.Ready, Bytes: f.stats.ReadyBytes}
+	if f.stats.Messages == nil {
+		size = i.catalog.MeasuredSizes(ctx, f.Queue.Vhost)[f.Queue.Name]
+	}
+	if size.Messages != f.State.Ready {
+		return 0
+	}
+	return size.Bytes
+}
+
 // queueFacts are what is known about a queue just before it is read.
 type queueFacts struct {
 	safety.Facts
@@ -144,6 +160,8 @@ type queueFacts struct {
 	stats management.QueueStats
 	// held is how many of a classic queue's messages other clients have.
 	held int64
+	// countedBytes is 0 unless the queue's bytes can show that it has AMQP 1.0 messages.
+	countedBytes int64
 	// ledger is nil unless this is a quorum queue whose usage this user can record.
 	ledger *ledger
 	// recorded is the ledger's entry. Usage is that entry, brought up to date.

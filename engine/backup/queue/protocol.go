@@ -7,6 +7,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/hold"
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
+	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/message/amqp10"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
@@ -15,6 +16,8 @@ var (
 	// errReadAgain ends a read that is to be repeated at once.
 	errReadAgain        = errors.New("the queue is to be read again")
 	errConvertedMessage = errors.New("a message was published over AMQP 1.0")
+	errMoreBytes        = errors.New("the broker counts more bytes than the bodies have, as it does for AMQP 1.0 messages")
+	errNoneNative       = errors.New("no message needs AMQP 1.0 after all")
 )
 
 // protocolChoice is what a run has learned of the protocol that one queue needs.
@@ -25,8 +28,26 @@ type protocolChoice struct {
 	guessed bool
 	// failure is why a read over AMQP 1.0 failed.
 	failure error
-	// switched means that the run has changed protocol, which it does once.
+	// switched means that the run has changed protocol, which it does once, unless a suspicion proves wrong.
 	switched bool
+	// suspected means that only the queue's bytes say that it is wanted. They may have been those of other messages.
+	suspected bool
+	// counted is the broker's count, and tally what the latest read has found of it.
+	counted, tally size
+	// hasBoth means that the bytes show AMQP 1.0 messages, and others have headers that AMQP 1.0 cannot carry.
+	hasBoth bool
+	// sawNative and sawOnlyAMQP091 mean that the latest read had a message that needs the protocol of that read.
+	sawNative, sawOnlyAMQP091 bool
+}
+
+type size struct{ messages, bytes int64 }
+
+// begin starts a read, of a queue whose bytes may be unknown.
+func (p *protocolChoice) begin(countedBytes, depth int64) {
+	if !p.suspected { // Otherwise the metrics may now show the first read's hold.
+		p.counted = size{depth, countedBytes}
+	}
+	p.tally, p.hasBoth, p.sawNative, p.sawOnlyAMQP091 = size{}, false, false, false
 }
 
 // useAMQP10 reports whether the next read should try AMQP 1.0.
@@ -38,12 +59,52 @@ func (p *protocolChoice) observe(d hold.Delivery) {
 	if p.guessed && amqp10.ToAMQP091(d.Body).Lost&(amqp10.LostValues|amqp10.LostProperties) != 0 {
 		p.guessed = false
 	}
+	if p.counted.bytes == 0 || p.wanted && !p.suspected {
+		return
+	}
+	p.tally = size{p.tally.messages + 1, p.tally.bytes + amqp10.BodySize(d.Message)}
+	if d.Kind == message.FromAMQP10 {
+		p.sawNative = p.sawNative || amqp10.OriginOf(d.Body) >= amqp10.Native
+	} else {
+		p.sawOnlyAMQP091 = p.sawOnlyAMQP091 || amqp10.LosesHeaders(d.Message)
+	}
+}
+
+// weighBytes follows a read over AMQP 0-9-1 that has ended well.
+func (p *protocolChoice) weighBytes() {
+	if !p.wanted && p.tally.messages == p.counted.messages && p.tally.bytes < p.counted.bytes {
+		p.hasBoth = p.sawOnlyAMQP091
+		p.wanted, p.suspected = !p.hasBoth, !p.hasBoth
+	}
+}
+
+// isRefuted reports whether a read over AMQP 1.0 has found neither the suspected messages nor their bytes.
+func (p *protocolChoice) isRefuted() bool { return p.suspected && !p.sawNative && p.tally != p.counted }
+
+// evidence says why a read that has ended well is repeated.
+func (p *protocolChoice) evidence() error {
+	switch {
+	case !p.wanted:
+		return errNoneNative
+	case p.suspected:
+		return errMoreBytes
+	default:
+		return errConvertedMessage
+	}
 }
 
 // switchAfter reports whether a read that ended with readErr is to be repeated over the
 // other protocol. f has the usage after that read, because another read must fit the budget too.
 func (p *protocolChoice) switchAfter(method safety.Method, f safety.Facts, readErr error) bool {
+	if readErr == nil && !method.AMQP10 && !p.switched {
+		p.weighBytes()
+	}
 	switch f.AMQP10 = true; {
+	case readErr == nil && method.AMQP10 && p.isRefuted():
+		if f.AMQP10 = false; safety.Decide(f).Refusal == nil {
+			*p = protocolChoice{switched: true}
+			return true
+		}
 	case p.switched || !f.Version.SpeaksAMQP10():
 	case method.AMQP10:
 		// A decimal header cannot be converted either, and an exclusive consumer leaves only basic.get.
@@ -68,6 +129,12 @@ func (p *protocolChoice) switchAfter(method safety.Method, f safety.Facts, readE
 func (p *protocolChoice) shortfall(method safety.Method) reason.Reason {
 	const converted = "the queue gets AMQP 1.0 messages, and the backup has them as the broker converts them to AMQP 0-9-1, without their subject, footer and some types. "
 	switch {
+	case p.hasBoth:
+		return reason.BothProtocols.Because(converted + "Other messages have table, array or decimal headers, which a read over AMQP 1.0 would lose. " +
+			"Feed the queue over one protocol, or name it in backup.allow_partial_queues or backup.amqp10_queues")
+	case method.AMQP10 && p.isRefuted():
+		return reason.QueueConverted.Because("the queue's bytes suggested AMQP 1.0 messages, and a read over that protocol found none that needs it. " +
+			"The backup has the messages as the broker converts them to AMQP 1.0, because a third read was not safe now. The next backup uses AMQP 0-9-1")
 	case method.AMQP10 && p.guessed:
 		return reason.QueueConverted.Because("the broker aborted the read over AMQP 0-9-1, and no message shows why. The backup has the messages as the broker converts " +
 			"them to AMQP 1.0, without headers that are tables or arrays. Look for the cause in the broker's log, and take another backup")

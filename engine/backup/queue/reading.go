@@ -86,6 +86,7 @@ func (r *reading) run(ctx context.Context, conn *amqp091.Conn) error {
 func (r *reading) take(ctx context.Context, conn *amqp091.Conn) error {
 	f, events := r.facts, r.queue.Events
 	defer func() { r.room.release() }()
+	r.admission.protocol.begin(f.countedBytes, f.State.Ready)
 	if err := r.recordAttempt(ctx, conn); err != nil {
 		return err
 	}
@@ -154,7 +155,7 @@ func (r *reading) needsAnotherRead(outcome *hold.Result, readErr error) bool {
 		if readErr != nil && !r.verdict.Method.AMQP10 && r.facts.State.Consumers == 0 {
 			past.displaced, outcome.Rotated = outcome.Asked, false
 		}
-		log.Info("reading the queue again", "protocol", manifest.QueueProtocol(!r.verdict.Method.AMQP10), "cause", cmp.Or(readErr, errConvertedMessage))
+		log.Info("reading the queue again", "protocol", manifest.QueueProtocol(!r.verdict.Method.AMQP10), "cause", cmp.Or(readErr, r.admission.protocol.evidence()))
 		return true
 	}
 	if past.displacedIn(r.facts.State) == 0 {

@@ -1,9 +1,11 @@
 package amqp10
 
 import (
+	"bytes"
 	"strings"
 	"unicode/utf8"
 
+	"terraform-provider-rabbitmqbackup/engine/message"
 	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 )
 
@@ -74,6 +76,17 @@ func (s *sections) originOfAnnotations() (origin Origin) {
 		}
 	}
 	return origin
+}
+
+// LosesHeaders reports whether an AMQP 0-9-1 message has a header that the broker cannot deliver over AMQP 1.0.
+func LosesHeaders(m *message.Message) bool {
+	properties, _ := content.Parse(m.Properties)
+	for name, v := range properties.Headers().All() {
+		if v.Kind == content.Decimal || (v.Kind == content.Nested || v.Kind == content.Array) && !bytes.HasPrefix(name, []byte("x-")) && string(name) != "CC" {
+			return true
+		}
+	}
+	return false
 }
 
 // isForeignType reports whether no AMQP 0-9-1 value is converted to v.
