@@ -15,6 +15,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
+	"terraform-provider-rabbitmqbackup/engine/broker/amqp10/amqp10test"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
@@ -123,6 +124,13 @@ func TestTheRulesHoldWithManagementMetricsOff(t *testing.T) {
 				}
 			}
 			f.wantDeliveryCount(t, 200, int64(used))
+
+			if node.AtLeast(4, 1) {
+				fed := newFixture(t, node.Broker)
+				fed.Declare(t, "q", testbed.Classic, nil)
+				amqp10test.Connect(t, fed.VHost).Send(t, amqp10test.Queue("q"), amqp10test.Numbered(0, 3)...)
+				fed.wantOverAMQP10(t, fed.backUp(t), "q", 3)
+			}
 
 			unseen := newFixture(t, node.Broker)
 			for _, queueType := range []string{testbed.Classic, testbed.Quorum} {

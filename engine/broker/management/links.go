@@ -18,7 +18,7 @@ type AMQP10Connection struct {
 // AMQP10Connections lists the connections that speak AMQP 1.0. Only metrics give the protocol, so the list also
 // has the connections that have none yet. A user without the monitoring tag sees only its own.
 func (c *Client) AMQP10Connections(ctx context.Context) ([]AMQP10Connection, error) {
-	all, err := get[[]AMQP10Connection](ctx, c, Path("connections")+"?disable_stats=true&columns=name,vhost")
+	all, err := c.allConnections(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -39,6 +39,29 @@ func (c *Client) AMQP10Connections(ctx context.Context) ([]AMQP10Connection, err
 	return slices.DeleteFunc(all, func(conn AMQP10Connection) bool {
 		return conn.Protocol != "" && !strings.HasSuffix(conn.Protocol, "AMQP 1-0")
 	}), nil
+}
+
+// allConnections asks user by user if the listing is empty. From 4.3 the listing comes from the metrics
+// collector: it lacks a connection until the next sweep, and has none if the collector is off.
+func (c *Client) allConnections(ctx context.Context) ([]AMQP10Connection, error) {
+	all, err := get[[]AMQP10Connection](ctx, c, Path("connections")+"?disable_stats=true&columns=name,vhost")
+	if err != nil || len(all) > 0 {
+		return all, err
+	}
+	users, err := get[[]struct{ Name string }](ctx, c, Path("users")+"?columns=name")
+	if IsDenied(err) {
+		return nil, nil // Only an administrator may ask.
+	}
+	for _, user := range users {
+		connections, err := c.ConnectionsOf(ctx, user.Name)
+		if err != nil {
+			return nil, err
+		}
+		for _, conn := range connections {
+			all = append(all, AMQP10Connection{Connection: conn})
+		}
+	}
+	return all, err
 }
 
 // PublishingAddresses returns the targets of an AMQP 1.0 connection's links, from 4.1.
