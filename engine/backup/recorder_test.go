@@ -3,6 +3,7 @@ package backup_test
 import (
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -248,7 +249,11 @@ func TestJournalReportsWhatItsCompanionsDropped(t *testing.T) {
 	r.awaitCovered(t, "stalled", testbed.Classic)
 	stop()
 
-	r.send(t, recordedExchange, "away", 50, large)
+	bulky := large
+	if r.Broker.ClusterAtLeast(4, 3) { // Properties count towards the limit too.
+		bulky = func(m *amqp.Publishing) { m.Headers = amqp.Table{"padding": make([]byte, 32<<10)} }
+	}
+	r.send(t, recordedExchange, "away", 50, bulky)
 	r.send(t, recordedExchange, "expiring", 5, brief)
 	r.send(t, recordedExchange, testbed.Classic, 10, large)
 	awaitClock(t, time.Now().Add(400*time.Millisecond))
@@ -477,6 +482,14 @@ func TestJournalReportsAnAMQP10LinkThatMayNameItsQueue(t *testing.T) {
 	publisher := amqp10test.Connect(t, r.VHost)
 	publisher.Send(t, amqp10test.Queue(testbed.Classic))
 	publisher.Send(t, "/exchanges/"+recordedExchange+"/"+testbed.Quorum)
+	testbed.Eventually(t, func() error { // From 4.3 a connection is listed only after a sweep of the metrics.
+		var listed []struct{ Vhost, Protocol string }
+		r.Broker.API(t, http.MethodGet, testbed.Path("connections"), nil, &listed)
+		if !slices.Contains(listed, struct{ Vhost, Protocol string }{r.Name, "AMQP 1-0"}) {
+			return errors.New("the broker does not list the publisher")
+		}
+		return nil
+	})
 	r.record(t)()
 	r.wantAccounted(t, testbed.Classic, reason.DefaultExchange)
 	r.wantAccounted(t, testbed.Quorum)

@@ -141,6 +141,7 @@ func byPublisher(deliveries []amqp.Delivery) map[string][]string {
 	described := map[string][]string{}
 	for _, d := range deliveries {
 		delete(d.Headers, "x-delivery-count")
+		delete(d.Headers, "x-acquired-count")
 		described[d.AppId] = append(described[d.AppId], fmt.Sprintln(d.RoutingKey, d.Headers, d.ContentType, d.DeliveryMode, d.Priority, d.MessageId, d.Timestamp, string(d.Body)))
 	}
 	return described

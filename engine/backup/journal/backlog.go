@@ -23,7 +23,7 @@ type backlog struct {
 	ShortestTTL *int64 `json:"shortest_ttl,omitempty"`
 }
 
-// amount measures messages as a queue's limits do, by their number and their bodies.
+// amount measures messages as a queue's limits do, by their number and their size.
 type amount struct {
 	Messages int64 `json:"messages"`
 	Bytes    int64 `json:"bytes"`

@@ -17,13 +17,17 @@ type delivery struct {
 	// digest is the same for every delivery of a message over one protocol. It has
 	// only 16 bits because the manifest is not encrypted: each value fits countless messages.
 	digest uint16
-	// size is what the message counts towards the companion's limit.
+	// size is what the message may count towards the companion's limit. Properties count from
+	// 4.3, and are included on every release, because a broker can be upgraded under a running job.
 	size    int64
 	ttl     int64
 	expires bool
 	// isDeadLetter is also true of one that an application has published again.
 	isDeadLetter bool
 }
+
+// annotationsSize is what the broker counts for an AMQP 1.0 message's annotations, however small they are.
+const annotationsSize = 100
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -36,7 +40,7 @@ type decoder struct {
 
 func (dec *decoder) from091(d *amqp091.Delivery) *delivery {
 	properties, err := content.Parse(d.Properties)
-	dec.current = delivery{record: d.Message, redelivered: d.Redelivered, digest: fold(checksumOf(&d.Message, &properties)), size: int64(len(d.Body))}
+	dec.current = delivery{record: d.Message, redelivered: d.Redelivered, digest: fold(checksumOf(&d.Message, &properties)), size: int64(len(d.Properties) + len(d.Body))}
 	if text, expires := properties.Text(content.Expiration); expires {
 		dec.current.ttl, _ = strconv.ParseInt(string(text), 10, 64) // The broker takes nothing but a number.
 		dec.current.expires = true
@@ -55,7 +59,7 @@ func (dec *decoder) from091(d *amqp091.Delivery) *delivery {
 func (dec *decoder) from10(d *amqp10.Delivery) *delivery {
 	const dropUserID = false
 	dec.scratch = d.AppendPublished(dec.scratch[:0], dropUserID)
-	dec.current = delivery{record: d.Message, redelivered: !d.FirstAcquirer(), digest: fold(crc32.Checksum(dec.scratch, castagnoli)), size: int64(d.Size())}
+	dec.current = delivery{record: d.Message, redelivered: !d.FirstAcquirer(), digest: fold(crc32.Checksum(dec.scratch, castagnoli)), size: int64(len(d.Body) + annotationsSize)}
 	dec.current.ttl, dec.current.expires = d.TTL()
 	dec.current.isDeadLetter = d.IsDeadLetter()
 	return &dec.current

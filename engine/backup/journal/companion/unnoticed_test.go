@@ -94,7 +94,7 @@ func TestTheApplicationCannotTell(t *testing.T) {
 			vhost.OperatorPolicy(t, "cap", ".*", map[string]any{"max-length": 2 * fits, "max-length-bytes": 1 << 30})
 		}
 		j := newJob(t, v, "orders")
-		j.config.Journal.MaxBytes = fits * bodySize
+		j.config.Journal.MaxBytes = fits*bodySize + bodySize/2 // From 4.3 properties count too.
 		s := j.restart().sync(t)["orders"]
 		equal(t, "the refusal", s.Refusal.Text, "")
 		catchAll(t, control)
