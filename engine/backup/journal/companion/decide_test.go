@@ -55,6 +55,8 @@ func TestDecisions(t *testing.T) {
 		"delayed hash exchange":       {edit: exchange("x-delayed-message", "x-consistent-hash"), refusal: reason.JournalExchange},
 		"operator's delivery limit":   {edit: operator(".*", `{"delivery-limit": 20}`), refusal: reason.JournalPolicy},
 		"operator's short expiry":     {edit: operator("^rabbitmq", `{"expires": 60000}`), refusal: reason.JournalPolicy},
+		"operator's delayed retry":    {edit: operator(".*", `{"delayed-retry-type": "failed", "delayed-retry-min": 1}`), refusal: reason.JournalPolicy},
+		"operator's retry at once":    {edit: operator(".*", `{"delayed-retry-type": "disabled"}`)},
 		"operator's policy elsewhere": {edit: operator("^orders", `{"message-ttl": 1}`)},
 		"federated queue": {bypass: reason.JournalBypassed, edit: policies(
 			`{"policies": [{"vhost": "/", "name": "p", "pattern": ".*", "apply-to": "all", "definition": {"federation-upstream-set": "all"}}]}`)},

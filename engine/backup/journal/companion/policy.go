@@ -22,8 +22,8 @@ const (
 	deliveryLimit = 1_000_000_000
 	// lowestPriority outranks the policies that are likely to be set while the job is away.
 	lowestPriority = 1_000_000
-	// The broker counts only bodies against a limit in bytes, but keeps each message's
-	// index in memory. So small messages are limited as if they had this size.
+	// The broker keeps each message's index in memory, which a limit in bytes does
+	// not count. So small messages are limited as if they had this size.
 	smallestCountedSize = 256
 	// minReplicas survives the loss of any two nodes. A smaller cluster gives each node one replica.
 	minReplicas = 5
@@ -76,6 +76,8 @@ func arguments(id ID, queue string, members int, now time.Time) map[string]any {
 		"x-overflow":                  "drop-head",
 		"x-delivery-limit":            int64(deliveryLimit),
 		"x-expires":                   Lifetime.Milliseconds(),
+		// From 4.3 a queue would wait a minute to take back what a consumer on a lost node held, and deliver newer messages first.
+		"x-consumer-disconnected-timeout": int64(0),
 		// No such exchange exists. The argument beats any policy's dead-letter exchange, also if the job's policy is deleted.
 		"x-dead-letter-exchange": id.prefix() + "nowhere",
 		queueArgument:            queue,
@@ -129,6 +131,8 @@ func harmOf(definition definitions.Table) string {
 		return "its message-ttl would drop messages before they are stored"
 	case hasLimit && limit < deliveryLimit:
 		return "its delivery-limit would drop messages when the job restarts"
+	case definition.Has("delayed-retry-type") && definition.Text("delayed-retry-type") != "disabled":
+		return "its delayed-retry-type would put returned messages behind newer ones, so a restart of the job would store them twice"
 	case hasExpiry && expires < Lifetime.Milliseconds():
 		return "its expires would delete the companion while the job is away"
 	}
