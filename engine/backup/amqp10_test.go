@@ -205,10 +205,12 @@ func TestAQueuesBytesShowItsAMQP10Messages(t *testing.T) {
 
 	m := f.backUp(t)
 
-	for _, queue := range []string{"quorum", "classic", "ids"} {
-		f.wantOverAMQP10(t, m, queue, depth)
+	f.wantOverAMQP10(t, m, "classic", depth)
+	f.wantOverAMQP10(t, m, "ids", depth)
+	if !f.Broker.AtLeast(4, 3) { // From 4.3 a quorum queue counts the properties of every message.
+		f.wantOverAMQP10(t, m, "quorum", depth)
+		f.wantInSource(t, "quorum", depth, 2)
 	}
-	f.wantInSource(t, "quorum", depth, 2)
 	wantShort(t, m, "both", reason.BothProtocols)
 	wantSequence(t, "the backup", f.stored(t, m, "both"), sequence(depth))
 	if f.wantCaptured(t, m, "refilled", depth); entryOf(t, m, "refilled").Protocol != manifest.OverAMQP {
