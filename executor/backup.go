@@ -137,7 +137,7 @@ func (b *backupCommand) printResult(result *backup.Result) error {
 			page.Linef("Already finished at %s, and verified again; nothing was read or removed.", terminal.Time(m.CompletedAt))
 		}
 		if m.Status == manifest.Running {
-			page.Linef("Backup %s was stopped before it had captured its queues. It goes on when the job is started again.", m.BackupID)
+			page.Linef("Backup %s was stopped before it could be finished. It keeps what it has stored, and goes on when the job is started again.", m.BackupID)
 		} else {
 			page.Linef("Backup %s is %s: %s from %s, %s stored%s, in %s.", m.BackupID, m.Status,
 				terminal.Count(m.TotalMessages, "message"), terminal.Count(len(m.Queues), "queue"), terminal.Size(m.TotalBytes), referredShare(m), backupDuration(m))

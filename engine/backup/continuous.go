@@ -30,7 +30,7 @@ func (r *run) captureAndFollow(ctx context.Context, queues []discover.Queue) (go
 	}
 	r.collector.entries = done
 	running := follow.NewRunningManifest(r.draft, r.options.Pace, r.earlierJournal(), func() *manifest.Manifest { return r.newManifest(earlier, nil) })
-	defer func() { r.journal = running.Journal() }()
+	r.running = running
 
 	work := func(ctx context.Context) error {
 		goesOn, err = r.follow(ctx, running, once, streams, queues)

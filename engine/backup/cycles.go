@@ -46,15 +46,18 @@ func wasStopped(ctx context.Context, err error) bool {
 func runCycles(ctx context.Context, backups *archive.Archive, job config.Job, log *slog.Logger, runCycle func() (*Result, error)) (*Result, error) {
 	var finished func() (*Result, error)
 	journals := job.Backup.Journal.Enabled()
+	stopped := func() (*Result, error) {
+		log.Info("stopped before the cycle was finished. The cycle goes on when the job is started again")
+		if finished != nil {
+			return finished()
+		}
+		return lastStored(ctx, backups, job)
+	}
 	for works, pause := false, capture.OutagePoll; ; {
 		began := time.Now()
 		result, err := runCycle()
 		if (finished != nil || journals) && wasStopped(ctx, err) {
-			log.Info("stopped before the cycle had captured its queues. The cycle goes on when the job is started again")
-			if finished != nil {
-				return finished()
-			}
-			return lastStored(ctx, backups, job)
+			return stopped()
 		}
 		works = works || err == nil || errors.As(err, new(interruptedError))
 		if ctx.Err() != nil || err == nil && result.Manifest.ContinuedAs == "" || err != nil && (!works || !isWorthResuming(err, journals)) {
@@ -71,6 +74,9 @@ func runCycles(ctx context.Context, backups *archive.Archive, job config.Job, lo
 		}
 		log.Warn("the cycle was interrupted; trying again", "cause", err)
 		if wait.For(ctx, pause) != nil {
+			if wasStopped(ctx, err) {
+				return stopped()
+			}
 			return nil, err
 		}
 		pause = min(2*pause, longestCyclePause)

@@ -24,6 +24,8 @@ type reconciler struct {
 	log       *slog.Logger
 	// lacks are the shortfalls that concern no single queue.
 	lacks []reason.Reason
+	// failure is why the last comparison could not be made, or nil.
+	failure error
 }
 
 func unreconciled(cause error) reason.Reason {
@@ -32,6 +34,7 @@ func unreconciled(cause error) reason.Reason {
 
 func (r *reconciler) reconcile(ctx context.Context, inScope func(discover.Queue) bool) error {
 	listedAt := time.Now()
+	r.failure = nil
 	var listed []discover.Queue
 	err := capture.Retry(ctx, r.log, r.sources.settings.OutageTimeout, capture.IsTransient, func() (_ bool, err error) {
 		listed, err = r.sources.finder.FindByTotals(ctx, listedAt)
@@ -51,7 +54,7 @@ func (r *reconciler) reconcile(ctx context.Context, inScope func(discover.Queue)
 // is still written, because what has been captured may be the last copy.
 func (r *reconciler) recordFailure(ctx context.Context, err error) error {
 	if ctx.Err() == nil {
-		r.lacks = append(r.lacks, unreconciled(err))
+		r.lacks, r.failure = append(r.lacks, unreconciled(err)), err
 	}
 	return context.Cause(ctx)
 }

@@ -217,6 +217,33 @@ func TestJournalSaysUpToWhenItIsWholeOnceItsSourceIsGone(t *testing.T) {
 	}
 }
 
+func TestACycleThatEndsWithoutItsBrokerIsLeftAsAKillLeavesIt(t *testing.T) {
+	t.Parallel()
+	for name, longestCycle := range map[string]time.Duration{"by a stop": time.Hour, "by its age": 3 * time.Second} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRecording(t, testbed.Source(t), testbed.Classic)
+			api := proxy.NewManagement(t, r.Broker.ManagementPort)
+			r.job.Source.ManagementURL, r.outageTimeout, r.pace.LongestCycle = api.URL(), time.Second, longestCycle
+			stop := r.record(t)
+			r.send(t, recordedExchange, testbed.Classic, 5, nil)
+			r.awaitCovered(t, testbed.Classic)
+			api.Close()
+			if longestCycle < time.Hour {
+				r.awaitLog(t, "the cycle was interrupted")
+			}
+			stop()
+
+			for _, cycle := range r.cycles(t) {
+				if m := cycle.Manifest; m.Status == manifest.Partial || len(m.Lacks) > 0 {
+					t.Errorf("%s is %s, and lacks %v", cycle.ID, m.Status, m.Lacks)
+				}
+			}
+			wantSequence(t, "the journal", r.journalOf(t, testbed.Classic).numbers, sequence(5))
+		})
+	}
+}
+
 func TestJournalReportsWhatItsCompanionsDropped(t *testing.T) {
 	t.Parallel()
 	r := newRecording(t, testbed.Source(t), testbed.Classic)

@@ -2,6 +2,7 @@ package backup
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/backup/capture"
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
 	"terraform-provider-rabbitmqbackup/engine/backup/follow"
 	"terraform-provider-rabbitmqbackup/engine/backup/stream"
@@ -35,8 +37,8 @@ type run struct {
 	collector   *collector
 	reconciler  *reconciler
 	definitions *definitionsStore
-	// journal is set once a continuous backup has stopped following.
-	journal *manifest.Journal
+	// running is set in a continuous backup.
+	running *follow.RunningManifest
 	// hasJournaled means that this run's journal has started.
 	hasJournaled bool
 }
@@ -62,22 +64,27 @@ func (r *run) execute(ctx context.Context, queues []discover.Queue) (*Result, er
 	if err != nil {
 		return nil, err
 	}
-	result, err := r.finish(ctx, stopped, goesOn)
+	stream.WarnAbout(r.collector.entries, r.job.Backup.StreamConsumers, r.sources.warnings)
+	if err := r.reconcile(ctx, stopped); err != nil {
+		return nil, whileStoring(err)
+	}
+	if cause := r.reconciler.failure; cause != nil && goesOn && (stopped || r.hasJournaled && capture.IsTransient(cause)) {
+		return r.leaveRunning(ctx, stopped, cause)
+	}
+	result, err := r.finish(ctx, goesOn)
 	return result, whileStoring(err)
 }
 
-// finish reconciles what was captured, and writes the manifest.
-func (r *run) finish(ctx context.Context, stopped, goesOn bool) (*Result, error) {
-	stream.WarnAbout(r.collector.entries, r.job.Backup.StreamConsumers, r.sources.warnings)
-	if err := r.reconcile(ctx, stopped); err != nil {
-		return nil, err
-	}
+// finish writes the manifest.
+func (r *run) finish(ctx context.Context, goesOn bool) (*Result, error) {
 	if err := r.sources.quiet.End(ctx, r.collector.entries); err != nil {
 		return nil, err
 	}
 	m := r.newManifest(r.sources.drains.Keep(r.collector.entries), r.reconciler.lacks)
-	// A gap does not lower the status, which says whether the queues were captured: keep rules go by that.
-	m.Journal = r.journal
+	if r.running != nil {
+		// A gap does not lower the status, which says whether the queues were captured: keep rules go by that.
+		m.Journal = r.running.Journal()
+	}
 	m.Status = manifest.Complete // Commit lowers the status for every shortfall.
 	if goesOn {
 		m.ContinuedAs = catalog.NextCycle(r.job.BackupID)
@@ -93,6 +100,20 @@ func (r *run) finish(ctx context.Context, stopped, goesOn bool) (*Result, error)
 		r.log.Warn("the backup is finished, but its folder may hold unencrypted files of an earlier run. "+
 			"Delete the segments and definitions in that folder whose names do not end in .age", "cause", err)
 	}
+	return &Result{Manifest: stored.Manifest, Checksum: stored.Checksum}, nil
+}
+
+// leaveRunning leaves a cycle as a kill would, because the broker does not answer. To finish it
+// would make it partial for good, although it lacks nothing, just when it is needed for a restore.
+func (r *run) leaveRunning(ctx context.Context, stopped bool, cause error) (*Result, error) {
+	stored, err := r.running.Commit(ctx)
+	if err != nil {
+		return nil, whileStoring(err)
+	}
+	if !stopped {
+		return nil, fmt.Errorf("finish the cycle: %w", cause)
+	}
+	r.log.Warn("the source does not answer, so the cycle is left running. All that it has stored can be restored")
 	return &Result{Manifest: stored.Manifest, Checksum: stored.Checksum}, nil
 }
 
@@ -113,7 +134,7 @@ func (r *run) reconcile(ctx context.Context, stopped bool) error {
 		}
 	}
 	if stopped && ctx.Err() != nil && err != nil {
-		r.reconciler.lacks, err = append(r.reconciler.lacks, unreconciled(err)), nil
+		return r.reconciler.recordFailure(context.WithoutCancel(ctx), err)
 	}
 	return err
 }

@@ -36,6 +36,6 @@ metrics:
 	// The new binding has the job wait for the counters, so this stop comes before the capture.
 	p.awaitLog("counters have settled")
 	p.signal(syscall.SIGTERM)
-	p.wait(0, "Backup live.cycle-2 was stopped before it had captured its queues", "Gaps in the journal")
+	p.wait(0, "Backup live.cycle-2 was stopped before it could be finished", "Gaps in the journal")
 	s.run("describe -p backups -b live.cycle-2", 0, "running", "UNTIL", "Gaps in the journal", "(unbound)")
 }

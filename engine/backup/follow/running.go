@@ -56,10 +56,15 @@ func (r *RunningManifest) current() *manifest.Manifest {
 }
 
 func (r *RunningManifest) write(ctx context.Context) error {
+	_, err := r.Commit(ctx)
+	return err
+}
+
+// Commit writes the manifest, with all that the cycle has stored.
+func (r *RunningManifest) Commit(ctx context.Context) (*archive.Backup, error) {
 	r.writing.Lock()
 	defer r.writing.Unlock()
 	m := r.current()
 	r.nextTurn.Store(new(time.Now().Add(max(r.interval, time.Duration(len(m.Queues))*manifestIntervalPerQueue))))
-	_, err := r.draft.Commit(ctx, m)
-	return err
+	return r.draft.Commit(ctx, m)
 }
