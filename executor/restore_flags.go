@@ -15,7 +15,9 @@ func addRestoreFlags(s *settingFlags) {
 	same := func(key string) string { return name(strings.ReplaceAll(key, "_", "-"), key) }
 
 	flags.StringArrayVar(&r.Queues.Include, name("queue", "queues.include"), nil, "only queues whose name in the backup matches this `GLOB` (repeatable)")
-	flags.StringArrayVar(&r.Queues.Exclude, name("exclude-queue", "queues.exclude"), nil, "not the queues that match this `GLOB` (repeatable)")
+	flags.StringArrayVar(&r.Queues.Exclude, name("exclude-queue", "queues.exclude"), nil, "not the queues that match this `GLOB`, in any vhost (repeatable)")
+	flags.StringArrayVar(&r.Queues.ExcludeInVhost, name("exclude-in-vhost", "queues.exclude_in_vhost"), nil,
+		"not the queues that match this `VHOST/GLOB`, such as shop/orders (repeatable)")
 	flags.StringArrayVar(&r.Queues.Vhosts, name("vhost", "queues.vhosts"), nil, "only the backup's vhost of this `NAME` (repeatable)")
 
 	addFilterFlags(cmd, &r.Messages)

@@ -21,12 +21,13 @@ const (
 
 // Selection picks queues. An empty list means no restriction.
 type Selection struct {
-	Include     []string    `json:"include,omitempty"      doc:"Queue names to include; * and ? are wildcards."`
-	Exclude     []string    `json:"exclude,omitempty"      doc:"Queue names to leave out, applied after include."`
-	Vhosts      []string    `json:"vhosts,omitempty"       doc:"Virtual hosts to include."`
-	Types       []QueueType `json:"types,omitempty"        doc:"Queue types to include: classic, quorum, stream."`
-	MinMessages int64       `json:"min_messages,omitempty" doc:"Leave out queues with fewer messages than this."`
-	Shard       Shard       `json:"shard,omitempty"        doc:"One stable part of these queues, counted from 0: 2/8 is the third of eight."`
+	Include        []string    `json:"include,omitempty"      doc:"Queue names to include; * and ? are wildcards."`
+	Exclude        []string    `json:"exclude,omitempty"      doc:"Queue names to leave out of every virtual host, applied after include."`
+	ExcludeInVhost []string    `json:"exclude_in_vhost,omitempty" doc:"Queues to leave out of one virtual host only, as VHOST/QUEUE: shop/orders, or //orders for the vhost /. QUEUE may have wildcards."`
+	Vhosts         []string    `json:"vhosts,omitempty"       doc:"Virtual hosts to include."`
+	Types          []QueueType `json:"types,omitempty"        doc:"Queue types to include: classic, quorum, stream."`
+	MinMessages    int64       `json:"min_messages,omitempty" doc:"Leave out queues with fewer messages than this."`
+	Shard          Shard       `json:"shard,omitempty"        doc:"One stable part of these queues, counted from 0: 2/8 is the third of eight."`
 }
 
 // QueueRef names a queue that a selection could pick.
@@ -40,7 +41,14 @@ func (s Selection) Matches(vhost, name string, t QueueType) bool {
 	return s.inScope(vhost, t) &&
 		(len(s.Include) == 0 || MatchAny(s.Include, name)) &&
 		!MatchAny(s.Exclude, name) &&
+		!slices.ContainsFunc(s.ExcludeInVhost, func(entry string) bool { return matchInVhost(entry, vhost, name) }) &&
 		s.Shard.Has(vhost, name)
+}
+
+// matchInVhost matches an entry of the form VHOST/PATTERN. Either part may have slashes, so only the vhost tells where to split it.
+func matchInVhost(entry, vhost, name string) bool {
+	pattern, inVhost := strings.CutPrefix(entry, vhost+"/")
+	return inVhost && match(pattern, name)
 }
 
 func (s Selection) inScope(vhost string, t QueueType) bool {
@@ -53,6 +61,11 @@ func (s Selection) Validate(path string) error {
 	f := findings{section: path}
 	checkNames(&f, "include", s.Include)
 	checkNames(&f, "exclude", s.Exclude)
+	for _, entry := range s.ExcludeInVhost {
+		if strings.LastIndex(entry, "/") < 1 {
+			f.add("exclude_in_vhost", "%q names no vhost. Write VHOST/QUEUE, such as shop/orders, or //orders for the vhost /", entry)
+		}
+	}
 	checkNames(&f, "vhosts", s.Vhosts)
 	for _, t := range s.Types {
 		oneOf(&f, "types", t, Classic, Quorum, Stream)
@@ -99,17 +112,26 @@ func (s Selection) Check(path string, vhosts []string, queues []QueueRef) error 
 	return f.err()
 }
 
-// CheckExclude reports literal names in Exclude that match nothing. It is separate
-// from Check because a live broker's queues come and go: a backup only warns.
+// CheckExclude reports literal names in Exclude and ExcludeInVhost that match nothing. It is
+// separate from Check because a live broker's queues come and go: a backup only warns.
 func (s Selection) CheckExclude(path string, queues []QueueRef) error {
-	names := make([]string, len(queues))
-	for i, q := range queues {
-		names[i] = q.Name
-	}
 	f := findings{section: path}
-	for _, name := range s.Exclude {
-		if IsLiteral(name) && !slices.Contains(names, name) {
-			f.add("exclude", "found no queue %q; %s", name, Suggest(name, names, "correct the name or remove it"))
+	check := func(key string, excluded []string, nameOf func(QueueRef) string) {
+		names := make([]string, len(queues))
+		for i, q := range queues {
+			names[i] = nameOf(q)
+		}
+		for _, name := range excluded {
+			if IsLiteral(name) && !slices.Contains(names, name) {
+				f.add(key, "found no queue %q; %s", name, Suggest(name, names, "correct the name or remove it"))
+			}
+		}
+	}
+	check("exclude", s.Exclude, func(q QueueRef) string { return q.Name })
+	check("exclude_in_vhost", s.ExcludeInVhost, func(q QueueRef) string { return q.Vhost + "/" + q.Name })
+	for _, entry := range s.ExcludeInVhost {
+		if !IsLiteral(entry) && !slices.ContainsFunc(queues, func(q QueueRef) bool { return strings.HasPrefix(entry, q.Vhost+"/") }) {
+			f.add("exclude_in_vhost", "found no queue in the vhost of %q. Write the vhost's exact name, without wildcards", entry)
 		}
 	}
 	return f.err()

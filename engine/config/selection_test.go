@@ -80,3 +80,20 @@ func wantError(t *testing.T, err error, want string) {
 		t.Errorf("error = %v, want one with %q", err, want)
 	}
 }
+
+func TestAQueueCanBeLeftOutOfOneVhost(t *testing.T) {
+	s := config.Selection{ExcludeInVhost: []string{"shop/orders", "//tmp-*"}}
+	var all []config.QueueRef
+	for q, want := range map[config.QueueRef]bool{
+		{Vhost: "shop", Name: "orders"}: false, {Vhost: "/", Name: "orders"}: true, {Vhost: "/", Name: "shop/orders"}: true,
+		{Vhost: "/", Name: "tmp-1"}: false, {Vhost: "shop", Name: "tmp-1"}: true,
+	} {
+		if all = append(all, q); s.Matches(q.Vhost, q.Name, config.Classic) != want {
+			t.Errorf("%v: selected is not %t", q, want)
+		}
+	}
+	excluding := func(entry string) config.Selection { return config.Selection{ExcludeInVhost: []string{entry}} }
+	wantError(t, excluding("/orders").Validate("q"), "//orders for the vhost /")
+	wantError(t, excluding("shpo/*").CheckExclude("q", all), "the vhost's exact name")
+	wantError(t, excluding("shop/ordres").CheckExclude("q", all), `did you mean "shop/orders"?`)
+}

@@ -59,7 +59,7 @@ func Run(ctx context.Context, job config.Job, store storage.Store, observer even
 		// The target has what it should, and a failure now would invite a second restore.
 		result.Warn(closeErr.Error())
 	}
-	result.Backup, result.Window, result.Filter = p.plan.Backup, p.plan.Window, job.Restore.Messages
+	result.Backup, result.Window, result.Filter, result.Excluded = p.plan.Backup, p.plan.Window, job.Restore.Messages, p.plan.Contents.Excluded
 	if p.plan.Target != nil {
 		result.Target = *p.plan.Target
 	} else if job.Target != nil {

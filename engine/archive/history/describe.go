@@ -36,8 +36,14 @@ func (c *chooser) describe(tallies map[*queue]*tally, measured *segment.Splitter
 		m.Definitions = c.req.Pin.Definitions
 	}
 	result := timeline.Result{
-		Accounts: map[timeline.Name]*timeline.Account{},
-		Pin:      timeline.Pin{End: c.end, Messages: map[string]int64{}, Definitions: m.Definitions},
+		Accounts:   map[timeline.Name]*timeline.Account{},
+		Unselected: map[timeline.Name]bool{},
+		Pin:        timeline.Pin{End: c.end, Messages: map[string]int64{}, Definitions: m.Definitions},
+	}
+	for _, q := range c.unselected {
+		if name := (timeline.Name{Vhost: q.Vhost, Name: q.Name}); c.cycles.coverages[name] != nil {
+			result.Unselected[name] = true
+		}
 	}
 	checksum := sha256.New()
 	mayChange := slices.ContainsFunc(c.cycles.read, func(cycle *archive.Backup) bool {

@@ -187,6 +187,14 @@ func TestAPinGivesTheSameMessagesFromALongerJournal(t *testing.T) {
 	at.WantEqual(t, "the messages", strings.Join(bodiesOf(t, pinned, "parked"), " "), strings.Join(bodiesOf(t, earlier, "parked"), " "))
 }
 
+func TestAnUnselectedJournalIsNamed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, memory.New(), rand.New(rand.NewPCG(2, 1)), map[string]float64{"a": 0, "b": 0})
+	w.run(1, 20)
+	h := open(t, w.backups, history.Request{AsOf: true, Queues: config.Selection{ExcludeInVhost: []string{"//b"}}})
+	at.WantEqual(t, "the unselected queues", h.Unselected, map[timeline.Name]bool{{Vhost: "/", Name: "b"}: true})
+}
+
 func TestFarTooManyMessagesNeedAStart(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, memory.New(), rand.New(rand.NewPCG(3, 1)), map[string]float64{"parked": 0, "busy": 1})

@@ -34,7 +34,7 @@ func (c contentsCheck) run(work *Work) Contents {
 	for _, damage := range c.storage.Damages {
 		c.refuse("backup_id", damage.Error(), "")
 	}
-	contents := Contents{Queues: make([]Transfer, len(work.Queues))}
+	contents := Contents{Queues: make([]Transfer, len(work.Queues)), Excluded: c.excluded()}
 	var inWindow int64
 	for i, q := range work.Queues {
 		contents.Queues[i] = q.Transfer

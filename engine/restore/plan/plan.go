@@ -118,6 +118,8 @@ type Contents struct {
 	TotalMessages int64 `json:"total_messages"`
 	// Queues are sorted by their source's vhost and name.
 	Queues []Transfer `json:"queues"`
+	// Excluded are the backup's queues that have messages, and are not selected. The largest come first.
+	Excluded Excluded `json:"excluded,omitempty"`
 	// Definitions is nil if none are restored.
 	Definitions *topology.Summary `json:"definitions,omitempty"`
 }

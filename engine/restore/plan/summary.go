@@ -79,6 +79,9 @@ func (p *Plan) addContents(page *terminal.Page) {
 		page.Linef("Filter:      %s", p.Filter)
 	}
 	page.Linef("Messages:    %s", p.Contents.describeMessages())
+	if len(p.Contents.Excluded) > 0 {
+		page.Linef("Excluded:    %s", p.Contents.Excluded)
+	}
 	page.Linef("Definitions: %s", describeDefinitions(p.Contents.Definitions))
 	altered := topology.Diff{Changes: p.Caveats.Altered}
 	list := func(title, mark string, lines []string) {

@@ -81,6 +81,29 @@ Messages by queue:
 	}
 }
 
+func TestAPlanNamesTheMessagesThatItsSelectionLeavesOut(t *testing.T) {
+	f := newFixture(t)
+	f.addQueue("idle", false)
+	f.addQueue("orders", true).Vhost = "/"
+	for i := range 6 {
+		f.addQueue(fmt.Sprint("tmp-", i), true)
+	}
+	for want, selection := range map[string]config.Selection{
+		` "orders" in vhost "/" (10 messages), "orders" in vhost "shop" (10 messages)` + "\n": {Exclude: []string{"orders", "idle"}},
+		`  "orders" in vhost "shop" (10 messages)` + "\n":                                     {ExcludeInVhost: []string{"shop/orders"}},
+		`"tmp-4" in vhost "shop" (10 messages), and 1 more` + "\n":                            {Include: []string{"orders"}},
+	} {
+		f.settings.Queues = selection
+		built := f.build()
+		wantParts(t, built.ContentsSummary(), "Excluded: ", want)
+		var text strings.Builder
+		if err := built.WriteText(&text); err != nil {
+			t.Fatal(err)
+		}
+		wantParts(t, text.String(), "Excluded: ", strings.TrimLeft(want, " "))
+	}
+}
+
 func TestTheSummaryOfAThousandQueuesIsShort(t *testing.T) {
 	f := newFixture(t)
 	f.settings.AllowPartial = true

@@ -18,7 +18,7 @@ func (p *Plan) WriteText(w io.Writer) error { return p.Page(terminal.Full).Print
 func (p *Plan) Page(detail terminal.Detail) *terminal.Page {
 	var page terminal.Page
 	page.Linef("Restore plan")
-	AddHeading(&page, p.Backup, p.Target, string(p.PublishMode), p.Window, p.Filter)
+	AddHeading(&page, p.Backup, p.Target, string(p.PublishMode), p.Window, p.Filter, p.Contents.Excluded)
 	if len(p.Changes) > 0 {
 		page.Include((&topology.Diff{Changes: p.Changes}).Page(detail))
 	}
@@ -93,7 +93,7 @@ func (p *Plan) summary() string {
 }
 
 // AddHeading adds the lines that a plan and a report begin with. target and window may be nil.
-func AddHeading(page *terminal.Page, backup Origin, target *Cluster, mode string, window *Window, filter config.MessageFilter) {
+func AddHeading(page *terminal.Page, backup Origin, target *Cluster, mode string, window *Window, filter config.MessageFilter, excluded Excluded) {
 	page.Linef("Backup:   %q", backup.ID)
 	if backup.ManifestChecksum != "" {
 		page.Linef("          %s, taken %s", backup.Status, time.UnixMilli(backup.CreatedAt).UTC().Format(time.RFC3339))
@@ -109,6 +109,9 @@ func AddHeading(page *terminal.Page, backup Origin, target *Cluster, mode string
 	}
 	if !filter.IsZero() {
 		page.Linef("Filter:   %s", filter)
+	}
+	if len(excluded) > 0 {
+		page.Linef("Excluded: %s", excluded)
 	}
 }
 

@@ -41,6 +41,7 @@ type Report struct {
 	Verify      config.Verification  `json:"verify"`
 	Window      *plan.Window         `json:"time_window,omitempty"`
 	Filter      config.MessageFilter `json:"message_filter,omitzero"`
+	Excluded    plan.Excluded        `json:"excluded,omitempty"`
 
 	ExpectedMessages int64 `json:"expected_messages"`
 	// RestoredMessages were confirmed by the target, in this run or before it.

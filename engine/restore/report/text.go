@@ -21,7 +21,7 @@ func (r *Report) Page(detail terminal.Detail) *terminal.Page {
 	}
 	var page terminal.Page
 	page.Linef("Restore report: %s", strings.ReplaceAll(string(r.Status), "_", " "))
-	plan.AddHeading(&page, r.Backup, &r.Target, fmt.Sprintf("%s (verify: %s)", r.PublishMode, r.Verify), r.Window, r.Filter)
+	plan.AddHeading(&page, r.Backup, &r.Target, fmt.Sprintf("%s (verify: %s)", r.PublishMode, r.Verify), r.Window, r.Filter, r.Excluded)
 	page.Linef("Time:     %s to %s", r.StartedAt.Format(time.RFC3339), r.FinishedAt.Format(time.RFC3339))
 	if r.Definitions != nil {
 		page.Include(r.Definitions.Page(detail))

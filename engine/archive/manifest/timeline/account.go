@@ -115,6 +115,8 @@ func (a *Account) Remark() string {
 // Result is what a plan needs to know of a restore from the journal.
 type Result struct {
 	Accounts map[Name]*Account
+	// Unselected has the journaled queues that were not asked for.
+	Unselected map[Name]bool
 	// Pin lets a later run choose the same messages.
 	Pin Pin
 }
