@@ -108,6 +108,9 @@ func checkMoment(t *testing.T, q *modelQueue, millis int64, got []string, accoun
 			t.Fatalf("%s is missing from the moment %d: %+v", body, millis, account)
 		}
 	}
+	if q.consumeRate == 0 && account.Surplus > account.Uncertain {
+		t.Fatalf("a parked queue has a surplus: %+v", account)
+	}
 	if q.consumeRate == 0 && (!slices.Equal(got[:len(held)], held) || int64(len(got)-len(held)) > account.Uncertain) {
 		t.Fatalf("a parked queue gets %v with %d uncertain, want %v", got, account.Uncertain, held)
 	}
@@ -216,6 +219,18 @@ func TestFarTooManyMessagesNeedAStart(t *testing.T) {
 	// The same start must not cut the queue that nobody consumed.
 	at.WantEqual(t, "the parked messages", len(bodiesOf(t, h, "parked")), len(w.queues["parked"].heldAt(w.now)))
 	at.WantEqual(t, "that the start was not used", accountOf(h, "parked").StartTooLate, true)
+}
+
+func TestMessagesThatLeftAQueueThatWasNeverSeenEmptyAreASurplus(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, memory.New(), rand.New(rand.NewPCG(3, 1)), map[string]float64{"busy": 1})
+	w.queues["busy"].keeps = 10
+	w.run(1, 600)
+	h := open(t, w.backups, moment(w.now))
+	extra := int64(len(bodiesOf(t, h, "busy")) - len(w.queues["busy"].heldAt(w.now)))
+	if surplus := accountOf(h, "busy").Surplus; extra < 200 || surplus > extra || surplus < extra*9/10 {
+		t.Errorf("the surplus is %d, and the queue gets %d more than it held", surplus, extra)
+	}
 }
 
 func TestEqualMessagesAroundASnapshotAreNeverLost(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
-// maxExcludedNames keeps the line short for a restore of one queue among many.
-const maxExcludedNames = 5
+// maxHeadingNames keeps a line at the top of a plan short.
+const maxHeadingNames = 5
 
 // ExcludedQueue is a queue whose messages stay in the backup.
 type ExcludedQueue struct {
@@ -31,7 +31,7 @@ func (q ExcludedQueue) String() string {
 type Excluded []ExcludedQueue
 
 // String names the first few on one line.
-func (e Excluded) String() string { return config.FirstFew(e, maxExcludedNames) }
+func (e Excluded) String() string { return config.FirstFew(e, maxHeadingNames) }
 
 func (c contentsCheck) excluded() (excluded Excluded) {
 	for _, q := range c.manifest.Queues {

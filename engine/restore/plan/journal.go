@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest/timeline"
@@ -23,6 +25,33 @@ func (j *Journal) account(queue QueueName) *timeline.Account {
 		return nil
 	}
 	return j.Accounts[timeline.Name(queue)]
+}
+
+// describeSurplus returns "" unless a restore of a moment brings back messages that had left their queues.
+func (c Contents) describeSurplus() string {
+	over := Filter(c.Queues, func(t Transfer) bool { return t.Journal != nil && t.Journal.Surplus > 0 && t.Messages > 0 })
+	if len(over) == 0 {
+		return ""
+	}
+	slices.SortStableFunc(over, func(a, b Transfer) int { return cmp.Compare(b.Journal.Surplus, a.Journal.Surplus) })
+	var total int64
+	var names []string
+	var filtered string
+	for _, t := range over {
+		total, names = total+t.Journal.Surplus, append(names, t.Source.String())
+		if len(over) > 1 {
+			names[len(names)-1] += " (" + terminal.Number(t.Journal.Surplus) + ")"
+		}
+		if t.Unmatched > 0 {
+			filtered = ", before the filter"
+		}
+	}
+	holders := "queue"
+	if len(over) > 1 {
+		holders = "queues"
+	}
+	return fmt.Sprintf("about %s more than the %s held%s: %s. The journal cannot tell which were consumed or purged",
+		terminal.Number(total), holders, filtered, strings.Join(config.Capped(names, maxHeadingNames), ", "))
 }
 
 // journalCheck finds what may be missing from the messages that were chosen from the journal, and what is too much.

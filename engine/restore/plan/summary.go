@@ -79,6 +79,9 @@ func (p *Plan) addContents(page *terminal.Page) {
 		page.Linef("Filter:      %s", p.Filter)
 	}
 	page.Linef("Messages:    %s", p.Contents.describeMessages())
+	if surplus := p.Contents.describeSurplus(); surplus != "" {
+		page.Linef("Surplus:     %s", surplus)
+	}
 	if len(p.Contents.Excluded) > 0 {
 		page.Linef("Excluded:    %s", p.Contents.Excluded)
 	}

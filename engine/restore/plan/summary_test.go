@@ -154,11 +154,21 @@ func TestTheSummaryHasTheJournalsGapsAndTheFilter(t *testing.T) {
 	f.settings.AsOf, f.settings.Messages.Headers = new(config.Moment(hour)), map[string]string{"customer": "4711"}
 	f.storage.Selected = map[string]plan.Extent{f.segment.Key: {Messages: 3, Unmatched: 7}}
 	f.storage.Journal = &plan.Journal{Result: timeline.Result{Pin: timeline.Pin{End: hour}, Accounts: map[timeline.Name]*timeline.Account{
-		timeline.Name(orders): {Basis: timeline.FromEmpty, From: 1000, Shortfalls: []reason.Reason{{Text: "may lack messages that arrived from A to B"}}},
+		timeline.Name(orders): {Basis: timeline.FromEmpty, From: 1000, Surplus: 4, Shortfalls: []reason.Reason{{Text: "may lack messages that arrived from A to B"}}},
 	}}}
 	built := f.build()
 	wantParts(t, built.ContentsSummary(), `the journal of "live", PARTIAL`, "what the queues held at 1970-01-01T01:00:00.000Z", `header "customer" = "4711"`,
 		"3 to 1 queue; 7 messages left out by the filter", `! "orders" in vhost "shop" may lack messages that arrived from A to B`, "after which it was seen empty")
+
+	const surplus = `about 4 more than the queue held, before the filter: "orders" in vhost "shop"`
+	var text strings.Builder
+	if err := built.WriteText(&text); err != nil {
+		t.Fatal(err)
+	}
+	for _, page := range []string{built.ContentsSummary(), text.String()} {
+		heading, _, _ := strings.Cut(page, "\n\n")
+		wantParts(t, heading, surplus)
+	}
 }
 
 func TestTheSummaryCountsWhatTheTargetHasAlready(t *testing.T) {

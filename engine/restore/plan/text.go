@@ -19,6 +19,9 @@ func (p *Plan) Page(detail terminal.Detail) *terminal.Page {
 	var page terminal.Page
 	page.Linef("Restore plan")
 	AddHeading(&page, p.Backup, p.Target, string(p.PublishMode), p.Window, p.Filter, p.Contents.Excluded)
+	if surplus := p.Contents.describeSurplus(); surplus != "" {
+		page.Linef("Surplus:  %s", surplus)
+	}
 	if len(p.Changes) > 0 {
 		page.Include((&topology.Diff{Changes: p.Changes}).Page(detail))
 	}

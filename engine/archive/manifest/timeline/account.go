@@ -17,6 +17,9 @@ type Account struct {
 	Uncertain int64 `json:"uncertain_messages"`
 	// Depth is the last that was recorded before a moment. It is nil for a window.
 	Depth *Depth `json:"recorded_depth,omitempty"`
+	// Surplus is about how many more messages are chosen than the queue held. A depth says how many had
+	// left, and never which: a purge looks like a consumer that acknowledged in any order. So none is dropped.
+	Surplus int64 `json:"surplus_messages,omitempty"`
 
 	// Shortfalls say why messages may be missing. Each text continues a sentence about the queue.
 	Shortfalls []reason.Reason `json:"-"`
@@ -42,6 +45,9 @@ func (f *Filter) Account(count int64, coverage *Coverage, until int64) Account {
 	account := Account{Basis: c.Basis, From: c.From, Uncertain: f.uncertain + c.mayRepeat, Depth: c.depth, Uncounted: !coverage.Deleted && until > coverage.CountedUntil}
 	if gaps := coverage.Gaps(manifest.Range{First: c.From, Last: until}); len(gaps) > 0 {
 		account.Shortfalls = append(account.Shortfalls, describeGaps(gaps, c.From))
+	}
+	if c.depth != nil {
+		account.Surplus = max(0, count-c.depth.Messages-f.unshown)
 	}
 	if c.Basis == InWindow || c.Basis == FromStart {
 		return account

@@ -63,6 +63,8 @@ type Filter struct {
 	digester digester
 	// uncertain arrivals may be outside the choice's span. sinceDepth may have come after the recorded depth.
 	uncertain, sinceDepth int64
+	// unshown are those of sinceDepth that are too recent to have changed the depth. Each change is recorded.
+	unshown int64
 }
 
 // NewFilter starts one pass over the records.
@@ -84,7 +86,9 @@ func (f *Filter) Takes(m *message.Message) bool {
 		f.uncertain++
 	}
 	if c.depth != nil && m.CapturedAt >= c.depth.At.First {
-		f.sinceDepth++
+		if f.sinceDepth++; m.CapturedAt >= c.To-depthLag {
+			f.unshown++
+		}
 	}
 	return true
 }

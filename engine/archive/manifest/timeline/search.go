@@ -12,6 +12,8 @@ const (
 	Skew = 1000
 	// toleratedExtra messages beyond the recorded depth are never too many.
 	toleratedExtra = 1000
+	// depthLag is how long an arrival may take to show in a recorded depth: a quorum queue's late report, and the next reading.
+	depthLag = 12_000
 )
 
 // Depth is how many messages a queue had, at some moment in a span.
