@@ -109,6 +109,10 @@ func (e *exporter) plan(m *manifest.Manifest, selection config.Selection) []*par
 	for _, lack := range m.Lacks {
 		e.warn("the backup is partial: %s", lack.Text)
 	}
+	selected := func(q manifest.JournaledQueue) bool { return selection.Matches(q.Vhost, q.Name, q.QueueType) }
+	if m.Journal != nil && slices.ContainsFunc(m.Journal.Queues, selected) {
+		e.warn("this exports only what the queues held when the backup began. For the messages that its journal has recorded, use --time-field arrived_at")
+	}
 	var parts []*part
 	for i := range m.Queues {
 		queue := &m.Queues[i]

@@ -148,6 +148,19 @@ func TestExportFilters(t *testing.T) {
 	at.WantEqual(t, "lines before the damage", len(lines), 2)
 }
 
+func TestExportOfAJournalsSnapshotPointsToItsArrivals(t *testing.T) {
+	t.Parallel()
+	d := at.Plain(memory.New()).NewDraft("live", archive.WriteOptions{})
+	b := at.Must(d.Commit(t.Context(), &manifest.Manifest{
+		Queues:  []manifest.Queue{at.WriteQueue(t, d, "mail", at.Messages(1)), at.WriteQueue(t, d, "orders", at.Messages(1))},
+		Journal: &manifest.Journal{Queues: []manifest.JournaledQueue{{Vhost: "/", Name: "orders", QueueType: config.Classic}}},
+	}))
+	for queue, want := range map[string]bool{"orders": true, "mail": false} {
+		result := at.Must(Write(t.Context(), b, Options{Queues: []string{queue}}, new(bytes.Buffer)))
+		at.WantEqual(t, "the hint for "+queue, strings.Contains(strings.Join(result.Warnings, " "), "--time-field arrived_at"), want)
+	}
+}
+
 func FuzzLine(f *testing.F) {
 	f.Add([]byte{0x20, 0, 0, 0, 0, 8, 1, 'h', 'D', 2, 0, 0, 0, 1}, []byte{0x00, 0x53, 0x75, 0xa0, 0x01, 'x'})
 	f.Fuzz(func(t *testing.T, encoded, body []byte) {
