@@ -80,7 +80,7 @@ func TestRemediesLiftTheRefusals(t *testing.T) {
 		stored{name: "ttl", count: 1, arguments: map[string]json.RawMessage{"x-message-ttl": []byte("600000")}},
 	)
 	report := s.run()
-	wantWords(t, textOf(t, report), "did not capture", "3 already in the queue", "5 without their user_id", "TTLs start again")
+	wantWords(t, textOf(t, report), "did not capture", "Appended to", "held 3 messages before", "5 without their user_id", "TTLs start again")
 	wantSame(t, "appended", testbed.Numbers(s.target.Drain(t, "occupied", 5)), []int{0, 1, 2, 0, 1})
 	want(t, "user_id", s.target.Drain(t, "signed", 5)[0].UserId, "")
 	s.target.DrainInOrder(t, "cut", 4)

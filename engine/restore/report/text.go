@@ -33,6 +33,7 @@ func (r *Report) Page(detail terminal.Detail) *terminal.Page {
 		plan.AddEmptyQueues(&page, len(r.Queues)-len(listed))
 	}
 	page.List("From the journal", journalLines(r.Queues))
+	page.List("Appended to", appendedLines(r.Queues))
 	page.MarkedList("Left out or altered", "~", queueNotes(r.Queues))
 	page.List("Stream offsets", offsetLines(r.Queues))
 	page.List("Checkpoint", r.Checkpoint.lines())
@@ -82,11 +83,19 @@ func journalLines(queues []Queue) (lines []string) {
 	return lines
 }
 
+func appendedLines(queues []Queue) (lines []string) {
+	for _, q := range queues {
+		if q.Existing > 0 {
+			lines = append(lines, fmt.Sprintf("%s: it held %s before the restore", q.Target, terminal.Count(q.Existing, "message")))
+		}
+	}
+	return lines
+}
+
 func queueNotes(queues []Queue) []string {
 	var lines []string
 	for _, q := range queues {
 		notes := nonZero(
-			count{q.Existing, "already in the queue"},
 			count{q.Recognized, "found to have arrived from an earlier run, and not sent again"},
 			count{q.OutsideWindow, "outside the time window"},
 			count{q.Unmatched, "not matching the filter"},
