@@ -32,6 +32,7 @@ func TestStatusAndAShortBackupNameTheLastGoodCopy(t *testing.T) {
 	s.run("status -p backups --max-age 1ms", 1, "NOT OK", "the limit is 1ms")
 	s.run("status -p backups --max-age 0", 2, "positive duration")
 	s.run("status -p backups --label job=other -f json", 1, `"code": "no_backup"`)
+	s.run("status -p backups --label job=other", 1, `Its backups have the labels "job=nightly"`)
 
 	_, err = source.Channel(t).QueueDelete("orders", false, false, false)
 	must(t, err)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/internal/folder"
@@ -63,7 +65,7 @@ func latest(entries []Entry, labels map[string]string, location string) (id, cav
 	if len(entries) > 0 {
 		remedy = "List the backups, and name one by its id"
 	}
-	return "", "", fmt.Errorf("%w: %s has no %s. %s", archive.ErrNotFound, location, wanted, remedy)
+	return "", "", fmt.Errorf("%w: %s has no %s. %s%s", archive.ErrNotFound, location, wanted, labelsInUse(entries, labels), remedy)
 }
 
 // withLabels continues a sentence about backups. It is empty if there are no labels.
@@ -72,6 +74,28 @@ func withLabels(labels map[string]string) string {
 		return ""
 	}
 	return fmt.Sprintf(" with the labels %q", terminal.Labels(labels))
+}
+
+// labelsInUse is a sentence, with a space after it, for whoever asked for labels that no backup has. Otherwise it is empty.
+func labelsInUse(entries []Entry, wanted map[string]string) string {
+	const shown = 5
+	var sets []string
+	for _, e := range entries {
+		if e.HasLabels(wanted) {
+			return ""
+		}
+		if set := strconv.Quote(terminal.Labels(e.Labels)); len(e.Labels) > 0 && !slices.Contains(sets, set) {
+			sets = append(sets, set)
+		}
+	}
+	switch {
+	case len(sets) > 0:
+		return "Its backups have the labels " + strings.Join(config.Capped(sets, shown), ", ") + ". "
+	case slices.ContainsFunc(entries, Entry.restorable):
+		return "Its backups have no labels. "
+	default:
+		return ""
+	}
 }
 
 func misdatedCaveat(entries []Entry, latest Entry, labels map[string]string) string {

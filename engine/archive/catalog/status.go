@@ -52,8 +52,8 @@ func CheckStatus(ctx context.Context, backups *archive.Archive, labels map[strin
 		status.Problems, status.Notes = append(status.Problems, series.problems...), append(status.Notes, series.notes...)
 	}
 	if len(newest) == 0 {
-		status.fail(reason.NoBackup, "%s has no finished or running backup%s. Check the job's logs, the storage's path or prefix, and the labels",
-			backups.Store(), withLabels(labels))
+		status.fail(reason.NoBackup, "%s has no finished or running backup%s. %sCheck the job's logs, the storage's path or prefix, and the labels",
+			backups.Store(), withLabels(labels), labelsInUse(entries, labels))
 	}
 	status.checkShardSets(newest, labels)
 	status.checkWithoutSeries(entries, newest)
