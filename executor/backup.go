@@ -135,6 +135,9 @@ func (b *backupCommand) printResult(result *backup.Result) error {
 		var page terminal.Page
 		if result.AlreadyFinished {
 			page.Linef("Already finished at %s, and verified again; nothing was read or removed.", terminal.Time(m.CompletedAt))
+			if m.FailsJob() {
+				page.Linef("The causes below date from then. If you have fixed them, run the job under a new backup id.")
+			}
 		}
 		if m.Status == manifest.Running {
 			page.Linef("Backup %s was stopped before it could be finished. It keeps what it has stored, and goes on when the job is started again.", m.BackupID)

@@ -104,8 +104,13 @@ func (b backupJob) reportResult(result *backup.Result, diags *diag.Diagnostics) 
 		} else {
 			remedy += ". Otherwise fix the causes above, and take another backup under a new backup_id"
 		}
+		state := fmt.Sprintf("Backup %q is stored, but is incomplete", m.BackupID)
+		if result.AlreadyFinished && b.id != nil {
+			state = fmt.Sprintf("Backup %q was finished at %s, so this backup_id reads no queue again. "+
+				"If you have fixed the causes since, apply with a new backup_id. The stored backup is incomplete", m.BackupID, timestamp(m.CompletedAt))
+		}
 		diags.Append(pointAt(diag.NewErrorDiagnostic(backupPartial, fmt.Sprintf(
-			"Backup %q is stored, but is incomplete:\n%s\n\nTo accept this backup, %s.", m.BackupID, bulletList(short), remedy)), "allow_partial"))
+			"%s:\n%s\n\nTo accept this backup, %s.", state, bulletList(short), remedy)), "allow_partial"))
 		return
 	}
 	if result.AlreadyFinished {

@@ -125,7 +125,7 @@ func TestPartialBackupExitsWithThree(t *testing.T) {
 	s.run("backup -c backup.yaml --dry-run", 3, "refuse", `"fragile" in vhost`)
 	wantEqual(t, "files of a dry run", s.glob("*"), []string{"backup.yaml", "restore.yaml"})
 	s.run("backup -c backup.yaml", 3, "is partial: 5 messages", "Not fully backed up", `"fragile" in vhost`, "1 of 2 queues")
-	s.run("backup -c backup.yaml", 3, "Already finished")
+	s.run("backup -c backup.yaml", 3, "Already finished", "under a new backup id")
 	s.run("describe -p backups -b latest", 0, "partial", "unread")
 
 	target := s.newTarget()

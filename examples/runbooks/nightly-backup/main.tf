@@ -5,7 +5,7 @@
 # The source broker and the storage come from RABBITMQBACKUP_* variables.
 
 variable "date" {
-  description = "Names the backup. A new date takes a new one; the same date resumes it, or does nothing."
+  description = "Names the backup. A new date takes a new one; the same date resumes an interrupted one. To read the queues again after a partial night, add a letter, as in 2027-01-05b."
   type        = string
 }
 
