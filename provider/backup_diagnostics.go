@@ -17,6 +17,8 @@ const willRead = "The backup will read these queues"
 type plannedSection struct {
 	title string
 	lines []string
+	// routine means that the queues ask for no action.
+	routine bool
 }
 
 // plannedSections lists every queue of a plan that is not drained.
@@ -30,10 +32,10 @@ func plannedSections(plan *backup.Plan) []plannedSection {
 		}
 	}
 	return []plannedSection{
-		{willRead, read},
-		{"The backup will copy these queues from an earlier backup", unchanged},
-		{"The backup will not read these queues", engine.NotRead(plan)},
-		{"The backup of these queues will be partial", engine.NotWhole(plan)},
+		{willRead, read, true},
+		{"The backup will copy these queues from an earlier backup", unchanged, true},
+		{"The backup will not read these queues", engine.NotRead(plan), false},
+		{"The backup of these queues will be partial", engine.NotWhole(plan), false},
 	}
 }
 
@@ -42,7 +44,7 @@ func (b backupJob) reportPlan(plan *backup.Plan, address string, diags *diag.Dia
 	fallsShort := len(plan.Refused())+len(plan.UnreadVhosts) > 0
 	for _, section := range plannedSections(plan) {
 		switch {
-		case b.scheduled && !fallsShort, len(section.lines) == 0:
+		case len(section.lines) == 0, b.scheduled && (section.routine || !fallsShort):
 		case section.title == willRead:
 			diags.AddWarning(willRead, fmt.Sprintf("From cluster %q at %s:\n%s", plan.SourceCluster, address, bulletList(section.lines)))
 		default:
@@ -53,7 +55,10 @@ func (b backupJob) reportPlan(plan *backup.Plan, address string, diags *diag.Dia
 		diags.AddWarning("The backup will be partial", "The backup will be stored, but the apply will fail. "+
 			"Fix the causes listed for those queues, exclude them, name them in allow_partial_queues, or set allow_partial = true.")
 	}
-	warnList(diags, aboutBackup, plan.Warnings)
+	// An apply plans twice, in two processes, and then the backup gives the same warnings with what it measured.
+	if !b.repeats {
+		warnList(diags, aboutBackup, plan.Warnings)
+	}
 }
 
 func describePlanned(q backup.PlannedQueue) string {
@@ -93,6 +98,7 @@ func (b backupJob) reportResult(result *backup.Result, diags *diag.Diagnostics) 
 	}
 	warnList(diags, "The backup is the only copy of the drained messages", m.DrainRemarks())
 	warnList(diags, "The backup affected its source", m.Effects())
+	warnList(diags, aboutBackup, m.Warnings)
 	short := m.Shortfalls()
 	if m.FailsJob() && !b.AllowPartial {
 		remedy := "set allow_partial = true"
@@ -120,5 +126,4 @@ func (b backupJob) reportResult(result *backup.Result, diags *diag.Diagnostics) 
 	if !routine {
 		warnList(diags, backupPartial, short)
 	}
-	warnList(diags, aboutBackup, m.Warnings)
 }

@@ -57,6 +57,8 @@ type backupJob struct {
 	triggers map[string]string
 	// scheduled means that nobody reads the plan, so that only what needs action is a warning.
 	scheduled bool
+	// repeats means that only the id differs from the last backup of a series.
+	repeats bool
 	// readTimeout limits the dry run, and stall the time without progress.
 	readTimeout, stall duration
 }

@@ -102,13 +102,17 @@ func (r seriesResource) ModifyPlan(ctx context.Context, req resource.ModifyPlanR
 		return
 	}
 	in, unknown := r.decode(req.Config.Raw, &resp.Diagnostics)
+	job := in.backup()
 	if !req.State.Raw.IsNull() {
-		if prior, _ := r.decode(req.State.Raw, &resp.Diagnostics); len(unknown) == 0 && reflect.DeepEqual(prior, in) {
+		prior, _ := r.decode(req.State.Raw, &resp.Diagnostics)
+		if len(unknown) == 0 && reflect.DeepEqual(prior, in) {
 			resp.Plan.Raw = binding.WithPrior(req.Plan.Raw, req.Config.Raw, req.State.Raw)
 			return
 		}
+		prior.BackupID = in.BackupID
+		job.repeats = reflect.DeepEqual(prior, in)
 	}
-	in.backup().dryRun(ctx, r.client, unknown, &resp.Diagnostics)
+	job.dryRun(ctx, r.client, unknown, &resp.Diagnostics)
 	planSettings(r.plannedSettings(), &resp.Plan.Raw)
 }
 

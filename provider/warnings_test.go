@@ -29,3 +29,24 @@ func TestTerraformPrintsEachResourcesWarningOnce(t *testing.T) {
 		t.Errorf("the apply does not warn exactly once:\n%s", applied)
 	}
 }
+
+func TestASeriesWarnsOnceANightAndAsksForANewIDAfterAPartialOne(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, terraform)
+	s.source.Declare(t, "parked", testbed.Quorum, map[string]any{"x-delivery-limit": 4})
+	night := func(id string) {
+		s.source.Publish(t, "", "parked", 1, testbed.Numbered(0, 0))
+		s.configure(block(`resource "rabbitmqbackup_series" "it"`, `backup_id = "`+id+`"`, "queues = { vhosts = [VHOST] }"))
+	}
+	night("first")
+	s.apply().succeeds()
+
+	night("second")
+	if log := s.MustRun(t, "apply", "-auto-approve", "-no-color"); strings.Count(log, "Warning:") != 1 || !strings.Contains(log, "left unread") {
+		t.Errorf("the night does not warn exactly once:\n%s", log)
+	}
+
+	night("third")
+	s.apply().fails("is stored, but is incomplete")
+	s.apply().fails("this backup_id reads no queue again")
+}
