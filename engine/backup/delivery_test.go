@@ -82,6 +82,9 @@ func TestFiftyBackupsLeaveHalfTheDeliveryLimit(t *testing.T) {
 	testbed.EveryVersion(t, func(t *testing.T, b *testbed.Broker) {
 		f := limitedToTwenty(t, b)
 		f.Fill(t, "q", 50)
+		if notes := strings.Join(f.plan(t).Notes, "\n"); strings.Contains(notes, "may be parked") == returnsAreFree(b) {
+			t.Errorf("the notes of the first dry run are %q", notes)
+		}
 
 		complete, last := f.completeRuns(t, 50, nil)
 

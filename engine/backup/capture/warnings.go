@@ -38,12 +38,15 @@ func (w *Warnings) Note(text string) {
 // AddAbout adds a warning about one queue.
 func (w *Warnings) AddAbout(q discover.Queue, text string) { w.Add(about(q, text)) }
 
+// NoteAbout adds a note about one queue.
+func (w *Warnings) NoteAbout(q discover.Queue, text string) { w.Note(about(q, text)) }
+
 // AddForecast warns that later backups will not read a queue. If the job accepts that already, it is a note.
 func (w *Warnings) AddForecast(q discover.Queue, text string) {
 	if config.MatchAny(w.AcceptedQueues, q.Name) {
-		w.Note(about(q, text))
+		w.NoteAbout(q, text)
 	} else {
-		w.Add(about(q, text))
+		w.AddAbout(q, text)
 	}
 }
 

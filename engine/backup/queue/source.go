@@ -128,8 +128,12 @@ func (s *Source) previewRead(ctx context.Context, q discover.Queue, facts *queue
 	if _, _, err := facts.decide(); err != nil {
 		return err
 	}
-	if warning, due := facts.UsageWarning(facts.Attempted(facts.turnover())); due {
+	after := facts.Attempted(facts.turnover())
+	if warning, due := facts.UsageWarning(after); due {
 		s.warnings.AddForecast(q, warning)
+	} else if forecast, applies := facts.UsageForecast(after); applies && facts.isParked() {
+		// Only reads can show that the messages stay, but a dry run is where people look for such queues.
+		s.warnings.NoteAbout(q, "it has no consumer, so it may be parked, and "+forecast)
 	}
 	return nil
 }

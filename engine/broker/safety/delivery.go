@@ -68,11 +68,19 @@ func (f Facts) limitRisk(code reason.Code, alternative, causeFormat string, args
 
 // UsageWarning warns that the queue will be refused later, given the usage after a read.
 func (f Facts) UsageWarning(after Usage) (string, bool) {
-	left := f.allowance() - after.Returns
 	// Any read makes one return. A second return shows that messages stay from one backup to the next.
-	if f.Forced || !f.ReturnCounts() || after.Returns == 0 || after.Returns == 1 && left > 1 {
+	if after.Returns == 1 && f.allowance()-after.Returns > 1 {
 		return "", false
 	}
+	return f.UsageForecast(after)
+}
+
+// UsageForecast says when the queue will be refused if its messages stay, however far off that is.
+func (f Facts) UsageForecast(after Usage) (string, bool) {
+	if f.Forced || !f.ReturnCounts() || after.Returns == 0 {
+		return "", false
+	}
+	left := f.allowance() - after.Returns
 	remedy, command := f.limitRemedy()
 	when := "the next time that it needs a read"
 	if left > 0 {
