@@ -17,7 +17,7 @@ var targetChangeAttributes = []string{"planned_overwrites", "planned_adaptations
 // Terraform stops an apply that would overwrite or adapt what the plan did not show.
 type targetChanges struct {
 	Overwrites  map[string]string `json:"planned_overwrites" doc:"The target's definitions that the restore overwrites if it runs, and how each differs. A saved plan cannot be applied once these have changed."`
-	Adaptations *string           `json:"planned_adaptations" doc:"For a person: the definitions that this target gets in another form or not at all, because of its release or the login's rights. Null if there are none. A saved plan cannot be applied once these have changed."`
+	Adaptations *string           `json:"planned_adaptations" doc:"For a person: the definitions that this target gets in another form or not at all, because of its release or the login's rights, and the login's own user if it differs. Null if there are none. A saved plan cannot be applied once these have changed."`
 }
 
 // targetChanges returns what the restore of a preview changes on the target, if that can be known.

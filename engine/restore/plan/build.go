@@ -70,7 +70,7 @@ type targetCheck struct {
 // planTarget adds the part of the plan that depends on the live broker.
 func planTarget(plan *Plan, c targetCheck, progress Progress) {
 	work, target := c.work, c.target
-	plan.Target, work.Definitions = new(target.Cluster), target.Definitions.Writes
+	plan.Target, plan.Login, work.Definitions = new(target.Cluster), target.User, target.Definitions.Writes
 	work.Version, _ = broker.ParseVersion(target.Cluster.Version) // It is missing only if the target could not be inspected.
 	_, limitsChannels := target.UserLimits.Values["max-channels"]
 	work.Connections, work.ChannelsToSpare = target.UserLimits.Budget(), target.UserLimits.Known && !limitsChannels

@@ -35,7 +35,7 @@ func (c contentsCheck) caveats(queues []*Queue) Caveats {
 	return Caveats{
 		Missing: c.missing(queues),
 		Altered: slices.SortedStableFunc(slices.Values(prepared.Changes), func(a, b topology.Change) int { return cmp.Compare(rank(a), rank(b)) }),
-		Notes:   slices.Concat(ruleNotes(c.settings), c.queueNotes(queues), prepared.Warnings),
+		Notes:   slices.Concat(ruleNotes(c.settings), c.userNotes(), c.queueNotes(queues), prepared.Warnings),
 	}
 }
 
@@ -107,6 +107,14 @@ func ruleNotes(settings config.Restore) (notes []string) {
 	add(settings.RestoreLinks, "shovels and federation are restored, and connect to other brokers at once")
 	add(settings.StreamEnabled != nil && !*settings.StreamEnabled, "streams are converted to AMQP 0-9-1, which loses consumers' offsets")
 	return notes
+}
+
+// userNotes keeps the count of users from promising that each gets the backup's password.
+func (c contentsCheck) userNotes() []string {
+	if d := c.storage.Prepared.Summary; c.settings.OverwriteUsers || !c.settings.RestoreDefinitions || d.Users == 0 {
+		return nil
+	}
+	return []string{"a user that the target has already keeps the target's password and tags"}
 }
 
 func (c contentsCheck) queueNotes(queues []*Queue) (notes []string) {

@@ -28,6 +28,8 @@ type Plan struct {
 
 	// Target is nil if none was checked.
 	Target *Cluster `json:"target,omitempty"`
+	// Login is the user that publishes to that target.
+	Login string `json:"login,omitempty"`
 	// Changes are what becomes of each definition on that target.
 	Changes []topology.Change `json:"changes,omitempty"`
 	// ResumedMessages were confirmed in earlier runs, and are not sent again.

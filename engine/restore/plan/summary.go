@@ -205,11 +205,17 @@ func (p *Plan) OnlyCreates() bool {
 
 // Adaptations are the part of [Plan.TargetChanges] that the target's release, or the rights of
 // the login, make necessary. Permissions and bindings are omitted, because what becomes of
-// them changes as soon as another restore or an application creates something.
+// them changes as soon as another restore or an application creates something. For the same
+// reason, the login is the only kept definition that is listed: it is there before any restore.
 func (p *Plan) Adaptations() []string {
 	volatile := []definitions.Kind{definitions.KindPermission, definitions.KindTopicPermission, definitions.KindBinding}
-	changes := Filter(p.ownChanges(), func(c topology.Change) bool { return !slices.Contains(volatile, c.Object.Kind) })
-	return labelChanges(changes, topology.LeftOut, topology.Changed)
+	changes := Filter(p.ownChanges(), func(c topology.Change) bool {
+		if c.Action == topology.Keep {
+			return c.Object.Kind == definitions.KindUser && c.Object.Name == p.Login
+		}
+		return !slices.Contains(volatile, c.Object.Kind)
+	})
+	return labelChanges(changes, topology.LeftOut, topology.Changed, topology.Keep)
 }
 
 // ownChanges returns the changes that another target might not need.

@@ -181,11 +181,14 @@ func TestTheSummaryCountsWhatTheTargetHasAlready(t *testing.T) {
 		{Action: topology.LeftOut, Object: permission, Detail: "no such user"},
 		{Action: topology.Changed, Object: definitions.QueueKey("shop", "a"), Detail: "made durable"},
 		{Action: topology.Changed, Object: definitions.QueueKey("shop", "b"), Detail: "made durable"},
+		{Action: topology.Keep, Object: definitions.Key{Kind: definitions.KindUser, Name: f.target.User}, Detail: "password differs"},
+		{Action: topology.Keep, Object: definitions.Key{Kind: definitions.KindUser, Name: "from another restore"}, Detail: "password differs"},
 	}
 	built := f.build()
 	const adapted = `changed: queue "a" in vhost "shop", queue "b" in vhost "shop": made durable`
 	wantParts(t, built.Summary(countedAt.Add(3*time.Hour)), "(3h", "standby:5672", "1 definition to create, 1 already there", "no such user", adapted)
-	if diff := cmp.Diff([]string{adapted}, built.Adaptations()); diff != "" {
+	kept := `keep the target's: user "` + f.target.User + `": password differs`
+	if diff := cmp.Diff([]string{adapted, kept}, built.Adaptations()); diff != "" {
 		t.Errorf("the adaptations (-want +got):\n%s", diff)
 	}
 }
