@@ -24,7 +24,8 @@ A text body is in "body", and any other body is in "body_base64". Times are epoc
 RFC 3339, and both ends of a window are included.
 
 A message must match each of --routing-key, --header and --message-id that is given. In a GLOB,
-* is any text and ? is one character. A dot in a header's name leads into a table.`,
+* is any text and ? is one character; [*] and [?] are those characters themselves.
+A dot in a header's name leads into a table.`,
 		Example: `  rabbitmq-backup export --path ./backups --backup-id latest --queue 'orders-*' | jq -r .body
   rabbitmq-backup export --path ./backups --backup-id 2027-q1 --message-id 7f3a
   rabbitmq-backup export --path ./backups --backup-id latest --header customer_id=4711 --routing-key 'order.*'

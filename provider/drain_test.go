@@ -18,7 +18,7 @@ func TestRunbookDrainBacklog(t *testing.T) {
 		return append([]string{"-var=name=backlog-1", "-var=queue=dead", "-var=vhost=" + s.source.Name}, more...)
 	}
 
-	s.plan(with("-var=queue=de*")...).fails("wildcards")
+	s.plan(with("-var=queue=de*")...).fails(`found no queue "de*"`)
 	s.plan(with("-out=saved")...).warns("will REMOVE messages", "300 messages will be removed", `"dead"`)
 	s.shows(`EVERY MESSAGE WILL BE REMOVED from the selected queues that match ["dead"]`, "300 messages will be REMOVED from the broker")
 	s.source.WaitDepth(t, "dead", backlog)

@@ -55,8 +55,8 @@ func Narrowest(patterns []string) []string {
 	})
 }
 
-// covers tries the shortest name of narrow, and a very long one. In both a ? stands
-// for any character, because only a wildcard of wide can match a ?.
+// covers tries the shortest name of narrow, and a very long one.
 func covers(wide, narrow string) bool {
-	return match(wide, strings.ReplaceAll(narrow, "*", "")) && match(wide, strings.ReplaceAll(narrow, "*", strings.Repeat("?", len(wide)+1)))
+	const anyChar = "\xff" // It is in no text, so only a wildcard of wide can match it.
+	return match(wide, expand(narrow, "", anyChar)) && match(wide, expand(narrow, strings.Repeat(anyChar, len(wide)+1), anyChar))
 }

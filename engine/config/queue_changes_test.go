@@ -15,6 +15,8 @@ func TestNarrowestPatterns(t *testing.T) {
 		"a* a":                       "a",
 		"a* a?":                      "a?",
 		"a* a?*":                     "a?*",
+		"a* a? a[*]":                 "a[*]",
+		"a? a[?]":                    "a[?]",
 		"* **":                       "* **",
 		"orders.* *.dlq *":           "orders.* *.dlq",
 		"orders.* *.dlq orders.*dlq": "*.dlq orders.*dlq",

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/agext/levenshtein"
 )
@@ -94,9 +93,9 @@ func (s Selection) Check(path string, vhosts []string, queues []QueueRef) error 
 			namesInScope = append(namesInScope, q.Name)
 		}
 	}
-	for _, name := range s.Include {
-		switch {
-		case !IsLiteral(name) || slices.Contains(namesInScope, name):
+	for _, pattern := range s.Include {
+		switch name, isLiteral := Literal(pattern); {
+		case !isLiteral || slices.Contains(namesInScope, name):
 		case slices.Contains(names, name):
 			f.add("include", "queue %q is outside the selected vhosts and types. Add its vhost and type to the selection, or remove the name", name)
 		default:
@@ -107,7 +106,7 @@ func (s Selection) Check(path string, vhosts []string, queues []QueueRef) error 
 	restricts := len(s.Include) > 0 && !slices.Contains(s.Include, "*")
 	included := func(name string) bool { return MatchAny(s.Include, name) }
 	if len(f.errs) == 0 && restricts && !slices.ContainsFunc(namesInScope, included) {
-		f.add("include", "no queue in the selected vhosts and types matches %q. Correct the patterns", s.Include)
+		f.add("include", "no queue in the selected vhosts and types matches %q. Correct the patterns. For a * or ? in a name, write [*] or [?]", s.Include)
 	}
 	return f.err()
 }
@@ -121,8 +120,8 @@ func (s Selection) CheckExclude(path string, queues []QueueRef) error {
 		for i, q := range queues {
 			names[i] = nameOf(q)
 		}
-		for _, name := range excluded {
-			if IsLiteral(name) && !slices.Contains(names, name) {
+		for _, pattern := range excluded {
+			if name, isLiteral := Literal(pattern); isLiteral && !slices.Contains(names, name) {
 				f.add(key, "found no queue %q; %s", name, Suggest(name, names, "correct the name or remove it"))
 			}
 		}
@@ -130,7 +129,7 @@ func (s Selection) CheckExclude(path string, queues []QueueRef) error {
 	check("exclude", s.Exclude, func(q QueueRef) string { return q.Name })
 	check("exclude_in_vhost", s.ExcludeInVhost, func(q QueueRef) string { return q.Vhost + "/" + q.Name })
 	for _, entry := range s.ExcludeInVhost {
-		if !IsLiteral(entry) && !slices.ContainsFunc(queues, func(q QueueRef) bool { return strings.HasPrefix(entry, q.Vhost+"/") }) {
+		if _, isLiteral := Literal(entry); !isLiteral && !slices.ContainsFunc(queues, func(q QueueRef) bool { return strings.HasPrefix(entry, q.Vhost+"/") }) {
 			f.add("exclude_in_vhost", "found no queue in the vhost of %q. Write the vhost's exact name, without wildcards", entry)
 		}
 	}
@@ -149,43 +148,6 @@ func checkNames(f *findings, key string, names []string) {
 			f.add(key, "has a name of %d bytes, but RabbitMQ allows at most %d. Shorten the name", len(name), maxNameBytes)
 		}
 	}
-}
-
-// MatchAny reports whether name matches one of the patterns. In a pattern, *
-// is any run of characters and ? is one; all else is literal, because brackets,
-// backslashes and slashes are ordinary in queue names.
-func MatchAny(patterns []string, name string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool { return match(pattern, name) })
-}
-
-// IsLiteral reports whether a pattern has no wildcard.
-func IsLiteral(pattern string) bool { return !strings.ContainsAny(pattern, "*?") }
-
-// match backtracks to the last star only, so no pattern takes exponential time.
-func match(pattern, name string) bool {
-	var afterStar, retryAt string
-	starred := false
-	for name != "" {
-		want, got := firstChar(pattern), firstChar(name)
-		switch {
-		case want == "*":
-			pattern = pattern[1:]
-			starred, afterStar, retryAt = true, pattern, name
-		case want == "?" || want == got:
-			pattern, name = pattern[len(want):], name[len(got):]
-		case starred:
-			retryAt = retryAt[len(firstChar(retryAt)):]
-			pattern, name = afterStar, retryAt
-		default:
-			return false
-		}
-	}
-	return strings.Trim(pattern, "*") == ""
-}
-
-func firstChar(s string) string {
-	_, size := utf8.DecodeRuneInString(s)
-	return s[:size]
 }
 
 // Nearest returns the candidate that name is most likely a misspelling of.

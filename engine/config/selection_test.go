@@ -12,14 +12,15 @@ import (
 )
 
 func matchesAsRegexp(patterns []string, name string) bool {
-	wildcards := strings.NewReplacer(`\*`, ".*", `\?`, ".")
+	wildcards := strings.NewReplacer(`\[\*\]`, `\*`, `\[\?\]`, `\?`, `\*`, ".*", `\?`, ".")
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
 		return regexp.MustCompile("(?s)^" + wildcards.Replace(regexp.QuoteMeta(pattern)) + "$").MatchString(name)
 	})
 }
 
 func TestSelectionAgreesWithRegexpModel(t *testing.T) {
-	text := rapid.StringOfN(rapid.RuneFrom([]rune("aab**?./[é\n")), 0, 6, -1)
+	parts := rapid.SliceOfN(rapid.SampledFrom(append(strings.Split("aab**?./[]é\n", ""), "[*]", "[?]")), 0, 6)
+	text := rapid.Map(parts, func(parts []string) string { return strings.Join(parts, "") })
 	vhost := rapid.SampledFrom([]string{"/", "a", "*"})
 	queueType := rapid.SampledFrom([]config.QueueType{config.Classic, config.Quorum, config.Stream})
 	rapid.Check(t, func(t *rapid.T) {

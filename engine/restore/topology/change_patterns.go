@@ -19,10 +19,16 @@ type patterns[V any] struct {
 	wildcards []string
 }
 
+// isPlainName reports whether a pattern matches only its own text.
+func isPlainName(pattern string) bool {
+	name, isLiteral := config.Literal(pattern)
+	return isLiteral && name == pattern
+}
+
 // newPatterns refuses a pattern that matches no queue in the backup, because a typing mistake would look like success.
 func newPatterns[V any](d *Diff, path string, values map[string]V, all, selected []definitions.Object) patterns[V] {
 	keys := slices.Sorted(maps.Keys(values))
-	p := patterns[V]{Diff: d, path: path, values: values, wildcards: slices.DeleteFunc(slices.Clone(keys), config.IsLiteral)}
+	p := patterns[V]{Diff: d, path: path, values: values, wildcards: slices.DeleteFunc(slices.Clone(keys), isPlainName)}
 	known, used := p.matchedBy(all), p.matchedBy(selected)
 	names := (&definitions.Document{Objects: all}).Names(definitions.KindQueue)
 	for _, pattern := range keys {
@@ -48,7 +54,7 @@ func (p patterns[V]) matchedBy(queues []definitions.Object) map[string]bool {
 
 func (p patterns[V]) matching(queue string) []string {
 	found := slices.DeleteFunc(slices.Clone(p.wildcards), func(pattern string) bool { return !config.MatchAny([]string{pattern}, queue) })
-	if _, isNamed := p.values[queue]; isNamed && config.IsLiteral(queue) {
+	if _, isNamed := p.values[queue]; isNamed && isPlainName(queue) {
 		found = append(found, queue)
 	}
 	return found

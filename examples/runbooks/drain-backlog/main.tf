@@ -22,11 +22,6 @@ variable "vhost" {
 variable "queue" {
   description = "The name of one queue."
   type        = string
-
-  validation {
-    condition     = length(regexall("[*?]", var.queue)) == 0
-    error_message = "A drain takes * and ? as wildcards, so this could empty other queues. Name one queue, or drain by pattern with the rabbitmq-backup command, after its --dry-run."
-  }
 }
 
 variable "put_back" {
@@ -35,13 +30,18 @@ variable "put_back" {
   default     = false
 }
 
+locals {
+  # As wildcards, a * or ? in the name could empty other queues.
+  pattern = replace(var.queue, "/[*?]/", "[$0]")
+}
+
 # Counts the messages for whoever approves a saved plan, which shows no warnings.
 data "rabbitmqbackup_backup_plan" "backlog" {
   count = var.put_back ? 0 : 1
 
   backup_id           = var.name
-  queues              = { vhosts = [var.vhost], include = [var.queue] }
-  drain               = [var.queue]
+  queues              = { vhosts = [var.vhost], include = [local.pattern] }
+  drain               = [local.pattern]
   include_definitions = false
 }
 
@@ -51,8 +51,8 @@ output "drain_plan" {
 
 resource "rabbitmqbackup_backup" "backlog" {
   backup_id           = var.name
-  queues              = { vhosts = [var.vhost], include = [var.queue] }
-  drain               = [var.queue]
+  queues              = { vhosts = [var.vhost], include = [local.pattern] }
+  drain               = [local.pattern]
   include_definitions = false
 }
 
