@@ -19,6 +19,11 @@ func Literal(pattern string) (name string, isLiteral bool) {
 	return name, name == expand(pattern, "*", "?")
 }
 
+// SpellsOut reports whether one of the patterns is the name itself, with or without escapes.
+func SpellsOut(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return expand(pattern, "*", "?") == name })
+}
+
 // expand returns the name that results when texts take the place of a pattern's wildcards.
 func expand(pattern, forStar, forOne string) string {
 	var name strings.Builder

@@ -29,7 +29,7 @@ func (c partialCheck) checkUnrecorded(queues []*Queue) {
 	for _, key := range slices.SortedFunc(slices.Values(c.storage.Prepared.Unrecorded), definitions.Key.Compare) {
 		queue := QueueName{Vhost: key.Vhost, Name: key.Name}
 		sameName := func(q *Queue) bool { return q.Source.Name == queue.Name }
-		if !c.settings.AllowPartial && slices.Contains(c.settings.Queues.Include, queue.Name) && !slices.ContainsFunc(queues, sameName) {
+		if !c.settings.AllowPartial && config.SpellsOut(c.settings.Queues.Include, queue.Name) && !slices.ContainsFunc(queues, sameName) {
 			c.refuse("restore.allow_partial", fmt.Sprintf("the backup did not select queue %s, and has only its definition", queue),
 				"use a backup that has its messages, or set allow_partial: true")
 		} else {

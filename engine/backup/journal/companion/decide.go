@@ -38,7 +38,7 @@ func (c Config) wants(q management.Queue) bool {
 	case strings.HasPrefix(q.Name, broker.OwnPrefix), !c.Selection.Matches(q.Vhost, q.Name, q.Type):
 		return false
 	case q.Type == config.Stream: // The job follows it anyway, so a wildcard that also matches a stream is no mistake.
-		return slices.Contains(c.Journal.Queues, q.Name)
+		return config.SpellsOut(c.Journal.Queues, q.Name)
 	}
 	return config.MatchAny(c.Journal.Queues, q.Name)
 }
