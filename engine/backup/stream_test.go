@@ -201,6 +201,9 @@ func TestStreamsThatAreLeftOutOrLackSomething(t *testing.T) {
 	f.loginAs(f.User(t, testbed.Permissions{Configure: ".*", Write: "^$", Read: "shallow|filtered"}, "management"))
 	f.job.Source.Queues.MinMessages = 5
 
+	if planned := f.plan(t).Queues; len(planned) != 2 {
+		t.Errorf("the plan has %+v", planned)
+	}
 	m := f.backUp(t)
 	wantUnread(t, m, "forbidden", "read permission")
 	if len(m.Queues) != 2 || entryOf(t, m, "filtered").MessageCount != 5 {

@@ -97,7 +97,7 @@ func (r *Reader) readLast(ctx context.Context) error {
 	return err
 }
 
-// catchUp repeats read until it succeeds. It applies min_messages, because only reading a stream gives its count.
+// catchUp repeats read until it succeeds. It applies min_messages, because only reading a stream gives its exact count.
 func (r *Reader) catchUp(ctx context.Context, read func() error) error {
 	err := r.retry(ctx, read)
 	if err == nil && r.rec.taken < r.settings.MinMessages && r.Entry().Status == manifest.Captured {

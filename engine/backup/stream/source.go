@@ -80,6 +80,9 @@ func (s *Source) newIncrementFinder(q discover.Queue, client *brokerstream.Clien
 // Capture reads a stream up to its present end.
 func (s *Source) Capture(ctx context.Context, task capture.Task) (capture.Record, error) {
 	r := s.NewReader(task)
+	if !r.rec.positioned && s.isTooShort(ctx, task.Queue) {
+		return capture.Record{}, capture.ErrTooFewMessages
+	}
 	ctx, stop := r.rec.start(ctx, ctx)
 	defer stop()
 	readToEnd := func(p protocolReader) error { return p.readToEnd(ctx, s.started) }
@@ -96,6 +99,9 @@ func (s *Source) Preview(ctx context.Context, q discover.Queue) (counts capture.
 		switch protocol {
 		case manifest.OverStream:
 			counts.Messages, err = countOffsets(ctx, client, q)
+			if s.belowMinimum(counts.Messages) {
+				return capture.ErrTooFewMessages
+			}
 			if finder := s.newIncrementFinder(q, client); finder != nil && err == nil {
 				var found *increment
 				if found, err = finder.preview(ctx); found != nil {
@@ -109,6 +115,24 @@ func (s *Source) Preview(ctx context.Context, q discover.Queue) (counts capture.
 		return err
 	})
 	return counts, err
+}
+
+// isTooShort reports whether min_messages is known to leave the stream out. A failure is left to the read, which waits out an outage.
+func (s *Source) isTooShort(ctx context.Context, q discover.Queue) bool {
+	if s.settings.MinMessages == 0 {
+		return false
+	}
+	client := s.newClient(q)
+	if protocol, _ := s.protocols.choose(ctx, client, q.Vhost); protocol != manifest.OverStream {
+		return false
+	}
+	offsets, _ := countOffsets(ctx, client, q)
+	return s.belowMinimum(offsets)
+}
+
+// belowMinimum can only rule a stream out, because it may have fewer messages than offsets.
+func (s *Source) belowMinimum(offsets *int64) bool {
+	return offsets != nil && *offsets < s.settings.MinMessages
 }
 
 func countOffsets(ctx context.Context, client *brokerstream.Client, q discover.Queue) (*int64, error) {
