@@ -57,10 +57,15 @@ func (c contentsCheck) missing(queues []*Queue) []string {
 	for _, lack := range c.manifest.Lacks {
 		lacks = append(lacks, firstSentence(lack.Text))
 	}
-	if keys := slices.SortedFunc(slices.Values(c.storage.Prepared.Unrecorded), definitions.Key.Compare); len(keys) > 0 {
+	if keys := slices.SortedFunc(slices.Values(c.storage.Prepared.Unrecorded), definitions.Key.Compare); len(keys) > 0 && !c.onlyDefinitions() {
 		lacks = append(lacks, "the backup did not select, and has only the definition of, "+topology.Enumerate(keys))
 	}
 	return slices.Concat(vhosts, short, lacks, unseen)
+}
+
+// onlyDefinitions reports whether the definitions are restored from a backup that selected no queue.
+func (c contentsCheck) onlyDefinitions() bool {
+	return c.settings.RestoreDefinitions && c.storage.Journal == nil && len(c.manifest.Queues)+len(c.manifest.UnreadVhosts) == 0
 }
 
 // shortfallOf continues a sentence about a queue that the backup does not have whole. Otherwise it returns "".
@@ -118,6 +123,9 @@ func (c contentsCheck) userNotes() []string {
 }
 
 func (c contentsCheck) queueNotes(queues []*Queue) (notes []string) {
+	if c.onlyDefinitions() {
+		notes = append(notes, "the backup has only definitions, so NO MESSAGE is restored")
+	}
 	if slices.ContainsFunc(queues, func(q *Queue) bool { return q.Journal != nil && q.Journal.Basis == timeline.FromStart }) {
 		notes = append(notes, "a queue that begins at time_window_start lacks any older message that was still being retried or waited behind higher priorities")
 	}

@@ -171,6 +171,18 @@ func TestTheSummaryHasTheJournalsGapsAndTheFilter(t *testing.T) {
 	}
 }
 
+func TestABackupOfOnlyDefinitionsDoesNotFallShort(t *testing.T) {
+	f := newFixture(t)
+	f.manifest.Queues, f.settings.RestoreDefinitions = nil, true
+	f.document = f.parse(`{"users": [{"name": "app", "password_hash": "", "tags": []}], "vhosts": [{"name": "shop"}],
+		"queues": [{"vhost": "shop", "name": "orders", "durable": true, "arguments": {}}]}`)
+	built := f.build()
+	if len(built.Caveats.Missing) > 0 {
+		t.Errorf("it lacks %q", built.Caveats.Missing)
+	}
+	wantParts(t, built.ContentsSummary(), "has only definitions", "users 1", "keeps the target's password")
+}
+
 func TestTheSummaryCountsWhatTheTargetHasAlready(t *testing.T) {
 	f := newFixture(t)
 	f.manifest.CreatedAt, f.target.Cluster.Address = countedAt.UnixMilli(), "standby:5672"
