@@ -224,7 +224,8 @@ func TestACycleThatEndsWithoutItsBrokerIsLeftAsAKillLeavesIt(t *testing.T) {
 			t.Parallel()
 			r := newRecording(t, testbed.Source(t), testbed.Classic)
 			api := proxy.NewManagement(t, r.Broker.ManagementPort)
-			r.job.Source.ManagementURL, r.outageTimeout, r.pace.LongestCycle = api.URL(), time.Second, longestCycle
+			r.job.Source.ManagementURL, r.outageTimeout = api.URL(), time.Second
+			r.pace.LongestCycle, r.pace.LookEvery = longestCycle, 200*time.Millisecond
 			stop := r.record(t)
 			r.send(t, recordedExchange, testbed.Classic, 5, nil)
 			r.awaitCovered(t, testbed.Classic)
