@@ -51,10 +51,10 @@ func (c *seriesCheck) checkJournal(maxAge time.Duration) {
 			terminal.Duration(age), maxAge, ifRetired)
 	}
 	// Nothing can fill a gap, so it fails the check only for as long as it is news.
-	recentLosses := slices.DeleteFunc(slices.Clone(c.Journal.Gaps), func(gap timeline.QueueGap) bool {
-		return gap.Messages == 0 || time.Since(time.UnixMilli(gap.Last)) > maxAge
+	recent := slices.DeleteFunc(slices.Clone(c.Journal.Gaps), func(gap timeline.QueueGap) bool {
+		return !gap.FallsShort() || time.Since(time.UnixMilli(gap.Last)) > maxAge
 	})
-	if n := len(recentLosses); n > 0 {
-		c.fail(reason.FallsShort, "has a journal that lost messages in %s in the last %v. In the latest, %s", terminal.Count(n, "gap"), maxAge, recentLosses[n-1])
+	if n := len(recent); n > 0 {
+		c.fail(reason.FallsShort, "has a journal that fell short in %s in the last %v. In the latest, %s", terminal.Count(n, "gap"), maxAge, recent[n-1])
 	}
 }

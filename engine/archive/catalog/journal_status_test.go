@@ -47,3 +47,23 @@ func TestStatusGoesByTheJournalsCoverage(t *testing.T) {
 		at.WantEqual(t, "the age in hours", status.Series[0].AgeSeconds/3600, 2)
 	}
 }
+
+func TestOnlyARoutineGapWithNoKnownLossPassesTheStatus(t *testing.T) {
+	t.Parallel()
+	now := time.Now().UnixMilli()
+	span := manifest.Range{First: now - 1000, Last: now}
+	for gap, problems := range map[manifest.Gap]int{
+		{Range: span, Code: reason.DefaultExchange}:      1,
+		{Range: span, Code: reason.JournalNoBinding}:     1,
+		{Range: span, Code: reason.Expired, Messages: 1}: 1,
+		{Range: span, Code: reason.Expired}:              0,
+		{Range: span, Code: reason.Unbound}:              0,
+	} {
+		h := newHistory(t)
+		h.add("live", 0, "q", running(0), func(m *manifest.Manifest) {
+			m.FormatVersion = manifest.FormatVersion
+			m.Journal = &manifest.Journal{Queues: []manifest.JournaledQueue{{Vhost: "/", Name: "q", Covered: span, Gaps: []manifest.Gap{gap}}}}
+		})
+		at.WantEqual(t, "the problems when "+gap.String(), len(at.Must(CheckStatus(t.Context(), h.backups, nil, time.Hour)).Problems), problems)
+	}
+}

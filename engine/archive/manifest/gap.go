@@ -34,6 +34,13 @@ var gapTexts = map[reason.Code]string{
 		"Look in the broker's log for the property that it could not convert",
 }
 
+// routineGaps arise in a journal that works as it should, and are no sign that a message is missing.
+var routineGaps = []reason.Code{reason.Unbound, reason.Uncounted, reason.UnknownAddress, reason.Expired, reason.CycleMissing}
+
+// FallsShort reports whether messages are known to be missing, or the journal was not recording the queue.
+// A count alone cannot tell, because the broker's counters often show a loss and not its size.
+func (g Gap) FallsShort() bool { return g.Messages > 0 || !slices.Contains(routineGaps, g.Code) }
+
 // Text gives the gap's cause and remedy.
 func (g Gap) Text() string {
 	return cmp.Or(gapTexts[g.Code], "the journal could not see all that reached the queue. The backup's warnings give the cause and the remedy")
