@@ -14,6 +14,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/backup/journal"
 	"terraform-provider-rabbitmqbackup/engine/backup/journal/companion"
 	"terraform-provider-rabbitmqbackup/engine/backup/stream"
+	"terraform-provider-rabbitmqbackup/engine/config"
 )
 
 // captureAndFollow captures and reconciles the queues once, and then follows the streams. The
@@ -70,14 +71,27 @@ func (r *run) follow(ctx context.Context, running *follow.RunningManifest, once 
 	return true, whileStoring(err)
 }
 
+// checkCluster refuses to continue another cluster's backup. It returns the source's id, for a continuous job.
+func checkCluster(ctx context.Context, job config.Job, cycle follow.Cycle, b *discover.Broker) (id string, err error) {
+	if job.Backup.StopAtCurrentDepth {
+		return "", nil
+	}
+	if id, err = b.Client.Management.ClusterID(ctx); err != nil {
+		return "", fmt.Errorf("read the cluster's id: %w", err)
+	}
+	source := follow.Cluster{Name: b.Cluster, ID: id}
+	if earlier, found := cycle.OtherCluster(source, job.Backup.Journal.Enabled()); found {
+		job.BackupID, _ = manifest.SplitCycle(job.BackupID)
+		return "", idTaken(job, fmt.Sprintf("a continuous backup of %s, but the source is %s", earlier, source))
+	}
+	return id, nil
+}
+
 // resumeCycle returns the entries of the running manifest that an earlier run left, if it left one.
 func (r *run) resumeCycle(ctx context.Context) ([]manifest.Queue, error) {
 	stored := r.cycle.Running
 	if stored == nil {
 		return nil, nil
-	}
-	if stored.Manifest.SourceCluster != r.sources.broker.Cluster {
-		return nil, idTaken(r.job, fmt.Sprintf("a continuous backup of cluster %q", stored.Manifest.SourceCluster))
 	}
 	// A backup that has lost a segment could be followed for weeks, and never be finished.
 	if err := stored.CheckStillStored(ctx); err != nil {

@@ -3,6 +3,7 @@ package backup_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -14,8 +15,10 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive/catalog"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp10/amqp10test"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/message"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/storage"
@@ -109,6 +112,29 @@ func TestAJournalThatIsStoppedAsItStartsEndsCleanly(t *testing.T) {
 	r.wantCaptured(t, stop(), testbed.Classic, 6)
 	r.wantAccounted(t, testbed.Classic)
 	wantSequence(t, "the journal", r.journalOf(t, testbed.Classic).numbers, sequence(6))
+}
+
+func TestAJournalDoesNotGoOnInAnotherCluster(t *testing.T) {
+	t.Parallel()
+	r := newRecording(t, testbed.Source(t), testbed.Classic)
+	stopped := r.record(t)()
+	if stopped.SourceClusterID == "" {
+		t.Fatal("the manifest lacks the cluster's id")
+	}
+	for _, change := range []func(*manifest.Manifest){
+		func(m *manifest.Manifest) { m.SourceCluster = "lost" },
+		func(m *manifest.Manifest) { m.SourceClusterID = "lost" },
+	} {
+		other := *stopped
+		change(&other)
+		data, err := other.Encode()
+		must(t, err)
+		must(t, storage.PutBytes(t.Context(), r.store, other.BackupID+"/"+manifest.FileName, data))
+		_, err = backup.NewPlan(t.Context(), r.job, r.store, event.Observer{}, backup.Options{})
+		wantWords(t, fmt.Sprint(err), `"lost"`, "another backup_id")
+		_, err = r.try(t.Context())
+		wantWords(t, fmt.Sprint(err), `"lost"`, "another backup_id")
+	}
 }
 
 func TestJournalNotesDepthsAndNeverAFalseEmptiness(t *testing.T) {

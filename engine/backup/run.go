@@ -153,6 +153,7 @@ func (r *run) newManifest(entries []manifest.Queue, lacks []reason.Reason) *mani
 		CreatedAt:         createdAt,
 		CompletedAt:       time.Now().UnixMilli(),
 		SourceCluster:     r.sources.broker.Cluster,
+		SourceClusterID:   r.sources.clusterID,
 		RabbitMQVersion:   r.sources.broker.Version.Text,
 		BackupToolVersion: r.options.ToolVersion,
 		Labels:            r.job.Labels,

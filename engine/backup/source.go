@@ -52,6 +52,8 @@ type sources struct {
 	quiet    *quiet.Watch
 	settings capture.Settings
 	warnings *capture.Warnings
+	// clusterID is as in the manifest.
+	clusterID string
 	// started is when this run began, or the running backup that it continues.
 	started time.Time
 }
@@ -74,6 +76,10 @@ func openSources(ctx context.Context, job config.Job, cycle follow.Cycle, backup
 		},
 	}
 	if s.broker, err = discover.Connect(ctx, job.Source, observer, s.warnings.Note); err != nil {
+		return nil, nil, err
+	}
+	if s.clusterID, err = checkCluster(ctx, job, cycle, s.broker); err != nil {
+		s.broker.Close()
 		return nil, nil, err
 	}
 	s.finder = discover.NewFinder(s.broker, job.Source.Queues, s.warnings.Add)

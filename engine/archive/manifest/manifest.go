@@ -44,6 +44,8 @@ type Manifest struct {
 	Selection         config.Selection  `json:"selection"`
 	// Fingerprint identifies the job that took the backup. It precedes the long lists for [IsRunning].
 	Fingerprint string `json:"fingerprint"`
+	// SourceClusterID is the id that the cluster gave itself. Only a continuous backup has it, if its user may read it.
+	SourceClusterID string `json:"source_cluster_id,omitempty"`
 	// ContinuedAs is the id of the next cycle of a continuous backup.
 	ContinuedAs   string `json:"continued_as,omitempty"`
 	TotalMessages int64  `json:"total_messages"`

@@ -63,6 +63,37 @@ type Cycle struct {
 	PreviousEnds map[string]int64
 	// PreviousJournal is the previous cycle's journal, or nil.
 	PreviousJournal *manifest.Journal
+
+	previousCluster Cluster
+}
+
+// Cluster tells one cluster from another. A rebuilt cluster can have the old name, and importing
+// an export copies the id, so neither is enough alone. ID is "" if the user may not read it.
+type Cluster struct{ Name, ID string }
+
+func clusterOf(m *manifest.Manifest) Cluster { return Cluster{m.SourceCluster, m.SourceClusterID} }
+
+func (c Cluster) String() string {
+	if c.ID == "" {
+		return fmt.Sprintf("cluster %q", c.Name)
+	}
+	return fmt.Sprintf("cluster %q (id %q)", c.Name, c.ID)
+}
+
+// OtherCluster returns the cluster of what the job would continue, if that is not the source. A finished
+// cycle counts only for a journal, whose restores take all its cycles for the history of one broker.
+func (c *Cycle) OtherCluster(source Cluster, journals bool) (earlier Cluster, found bool) {
+	switch {
+	case c.Running != nil:
+		earlier = clusterOf(c.Running.Manifest)
+	case journals || c.PreviousJournal != nil:
+		earlier = c.previousCluster
+	}
+	return earlier, earlier.Name != "" && earlier.Name != source.Name || earlier.ID != "" && source.ID != "" && earlier.ID != source.ID
+}
+
+func (c *Cycle) setPrevious(m *manifest.Manifest) {
+	c.PreviousEnds, c.PreviousJournal, c.previousCluster = stream.Ends(m), m.Journal, clusterOf(m)
 }
 
 // FindCycle returns the cycle that the job starts or resumes.
@@ -88,7 +119,8 @@ func FindCycle(ctx context.Context, backups *archive.Archive, job config.Job) (C
 	case stored.Manifest.Status == manifest.Running:
 		c.HasRunBefore, c.Running = true, stored
 	case stored.Manifest.ContinuedAs != "":
-		c = Cycle{ID: catalog.NextCycle(id), HasRunBefore: true, PreviousEnds: stream.Ends(stored.Manifest), PreviousJournal: stored.Manifest.Journal}
+		c = Cycle{ID: catalog.NextCycle(id), HasRunBefore: true}
+		c.setPrevious(stored.Manifest)
 	}
 	return c, nil
 }
@@ -104,7 +136,7 @@ func (c *Cycle) findPrevious(ctx context.Context, backups *archive.Archive) erro
 	}
 	previous, err := backups.Find(ctx, id)
 	if err == nil {
-		c.PreviousEnds, c.PreviousJournal = stream.Ends(previous.Manifest), previous.Manifest.Journal
+		c.setPrevious(previous.Manifest)
 	} else if !errors.Is(err, archive.ErrNotFound) {
 		return err
 	}
