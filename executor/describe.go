@@ -160,7 +160,9 @@ func journalRows(journal *manifest.Journal) [][]string {
 	rows := [][]string{{"VHOST", "QUEUE", "MESSAGES", "FROM", "UNTIL", "GAPS"}}
 	for _, q := range journal.Queues {
 		until := terminal.Time(q.Covered.Last)
-		if q.Deleted {
+		if q.Remains {
+			until += " (no longer journaled)"
+		} else if q.Deleted {
 			until += " (deleted)"
 		}
 		rows = append(rows, []string{q.Vhost, q.Name, terminal.Number(q.MessageCount), terminal.Time(q.Covered.First), until, terminal.Number(len(q.Gaps))})

@@ -47,7 +47,7 @@ func newJournalCoverage(summary *timeline.Summary) *journalCoverage {
 type journalChoice struct {
 	Source            string `json:"source"             doc:"The queue's name in the backup."`
 	SourceVhost       string `json:"source_vhost"       doc:"The queue's virtual host in the backup."`
-	Basis             string `json:"basis"              doc:"Where the messages begin: window, empty, snapshot, time_window_start, unknown, stream, deleted or not_journaled."`
+	Basis             string `json:"basis"              doc:"Where the messages begin: window, empty, snapshot, time_window_start, unknown, stream or not_journaled."`
 	From              string `json:"from"               doc:"The time of that beginning, in RFC 3339, if it has one."`
 	UncertainMessages int64  `json:"uncertain_messages" doc:"How many messages are restored although they may have arrived just outside the time asked for, or come twice."`
 	RecordedDepth     *int64 `json:"recorded_depth"     doc:"The queue's last recorded depth before as_of. Null for a window, or if there is none."`

@@ -1,5 +1,8 @@
 package reason
 
+// DeletedByThen is a queue that a restore of a moment leaves out, because it no longer existed.
+const DeletedByThen Code = "deleted_by_then"
+
 // Why a restore from the journal may lack messages, besides the gaps that the journal recorded.
 const (
 	NotJournaled  Code = "not_journaled"

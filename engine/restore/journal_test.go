@@ -296,6 +296,32 @@ func TestAMomentBeforeAPurgeGivesTheQueueBack(t *testing.T) {
 	})
 }
 
+func TestAMomentLeavesOutADeletedQueueAndNotOneThatLeftTheJournal(t *testing.T) {
+	t.Parallel()
+	source, s := testbed.Source(t).VHost(t), newScene(t)
+	for _, name := range []string{"kept", "deleted", "unnamed"} {
+		source.Declare(t, name, testbed.Classic, nil)
+		source.Bind(t, name, "amq.fanout", "")
+	}
+	source.Publish(t, "amq.fanout", "", 3, testbed.Numbered(0, 16))
+	r := s.record(source, "*")
+	r.sourceJob.Backup.Journal.Queues = []string{"kept", "deleted"}
+	r.nextCycle(func() {})
+	_, err := source.Channel(t).QueueDelete("deleted", false, false, false)
+	must(t, err)
+	r.await(func(cycle *archive.Backup) bool { return timeline.SummaryOf(cycle.Manifest).Queues == 1 })
+
+	s.job.Restore.AsOf, s.job.Restore.RestoreDefinitions, s.job.Restore.AllowPartial = new(config.Moment(r.awaitCoverage())), true, true
+	s.job.Restore.Queues.Vhosts = []string{source.Name}
+	wantWords(t, textOf(t, s.plan()), "they are not created", "is not journaled")
+	s.run()
+	s.target.DrainInOrder(t, "kept", 3)
+	s.target.DrainInOrder(t, "unnamed", 3)
+	if defined := fmt.Sprint(s.target.Definitions(t)); strings.Contains(defined, "name:deleted") || !strings.Contains(defined, "name:kept") {
+		t.Errorf("the target has %s", defined)
+	}
+}
+
 func TestAResumedRestoreOfTheLatestMomentKeepsItsMessages(t *testing.T) {
 	t.Parallel()
 	source, s := testbed.Source(t).VHost(t), newScene(t)

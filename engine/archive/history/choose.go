@@ -160,7 +160,7 @@ func (c *chooser) chooseMoment(ctx context.Context) error {
 			if older := inPrevious[q.name]; older != nil && (q.choice.Snapshot == nil || lastStoredAt(older) > lastStoredAt(q.choice.Snapshot)) {
 				q.choice.Snapshot, q.snapshotIn = older, previous
 			}
-		case coverage == nil:
+		case coverage == nil, coverage.Remains && coverage.Span().Last < c.end:
 			q.choice = timeline.Choice{Basis: timeline.NoJournal}
 			c.offerUnjournaled(q, previous, inPrevious[q.name])
 			c.offerUnjournaled(q, c.base, inBase[q.name])

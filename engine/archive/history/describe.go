@@ -79,6 +79,8 @@ func (q *queue) entry() manifest.Queue {
 	entry := q.declared
 	entry.Protocol = manifest.OverAMQP
 	switch snapshot := q.choice.Snapshot; {
+	case q.choice.Basis == timeline.Deleted:
+		entry.Conclude(manifest.Skipped, reason.DeletedByThen.Because("the queue had been deleted by %s", timeline.Time(q.choice.From)))
 	case snapshot == nil:
 	case q.journaled():
 		entry.Protocol = snapshot.Protocol

@@ -36,8 +36,10 @@ type JournaledQueue struct {
 	CountedUntil int64 `json:"counted_until"`
 	// Gaps are sorted by their start.
 	Gaps []Gap `json:"gaps,omitempty"`
-	// Deleted means that Covered ends because the queue was deleted.
+	// Deleted means that Covered ends because the queue was deleted, unless Remains is set too.
 	Deleted bool `json:"deleted,omitempty"`
+	// Remains means that the queue was still there when the job no longer named it.
+	Remains bool `json:"remains,omitempty"`
 	// Resume is what the job needs to continue after a stop. No reader needs it.
 	Resume json.RawMessage `json:"resume,omitempty"`
 }

@@ -99,6 +99,7 @@ func (q *queue) follow(found companion.State, now int64) {
 	if q.entry.Deleted = found.Retired; found.Retired {
 		return
 	}
+	q.entry.Remains = false
 	declared := found.Queue
 	q.entry.QueueType, q.entry.Durable, q.entry.AutoDelete, q.entry.Arguments = declared.Type, declared.Durable, declared.AutoDelete, declared.Arguments
 

@@ -173,6 +173,7 @@ func (r *roster) apply(found []companion.State, asked int64, whole bool) {
 		if !listed[q] {
 			q.entry.Deleted, q.companion = true, ""
 		}
+		q.entry.Remains = q.entry.Deleted && (q.entry.Remains || r.config.Keeper.Listed(q.entry.Vhost, q.entry.Name))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest/timeline"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/restore/topology"
 )
 
@@ -104,13 +105,17 @@ func (c contentsCheck) newQueue(recorded *manifest.Queue) *Queue {
 }
 
 func (c contentsCheck) selectQueues() (queues []*Queue) {
-	var skipped []QueueName
+	var skipped, deleted []QueueName
 	for i := range c.manifest.Queues {
 		queue := &c.manifest.Queues[i]
 		if !c.storage.Prepared.Selects(queue.Vhost, queue.Name) {
 			continue
 		}
 		q := c.newQueue(queue)
+		if queue.ReasonCode == reason.DeletedByThen {
+			deleted = append(deleted, q.Source)
+			continue
+		}
 		// Only the broker can create such a queue, and its client has gone.
 		unnamed := definitions.Reserved(q.Target.Name) && queue.MessageCount == 0
 		if queue.Status == manifest.Skipped || unnamed {
@@ -129,6 +134,7 @@ func (c contentsCheck) selectQueues() (queues []*Queue) {
 		return cmp.Or(cmp.Compare(x.Source.Vhost, y.Source.Vhost), cmp.Compare(x.Source.Name, y.Source.Name))
 	})
 	c.warnOf(skipped, "these queues are left out, as they belonged to a client's connection")
+	c.warnOf(deleted, "these queues had been deleted by then, so they are not created and get no messages. To bring them back, choose an earlier as_of")
 	return queues
 }
 

@@ -124,8 +124,6 @@ func (c journalCheck) warnOfBases(queues []*Queue) {
 		return a.StartTooLate || hasSnapshotOnly && c.settings.TimeWindowStart != nil
 	}),
 		"time_window_start does not apply to these queues, because they held older messages at as_of. For the arrivals alone, use time_field: arrived_at")
-	c.warnOf(where(func(a *timeline.Account) bool { return a.Basis == timeline.Deleted }),
-		"these queues had been deleted by then, and get no messages. To bring them back, choose an earlier as_of")
 	c.warnOf(where(func(a *timeline.Account) bool { return a.MayLag }),
 		"the backup's job did not end, so these streams lack any entries that it had yet to store, which can be those of its last segment_max_interval_ms")
 	c.warnOf(where(func(a *timeline.Account) bool { return a.Uncounted }),

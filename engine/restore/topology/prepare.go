@@ -92,6 +92,10 @@ func Prepare(doc *definitions.Document, recorded []manifest.Queue, settings conf
 	}
 
 	chosen = chosen.Filter(func(o definitions.Object) bool {
+		// A cycle's definitions keep the queues that were deleted during it, for the moments before that.
+		if q := inManifest[queueOf(o)]; q != nil && q.ReasonCode == reason.DeletedByThen {
+			return false
+		}
 		q, isRecorded := inManifest[o.Key()]
 		if isRecorded && q.Status == manifest.Skipped {
 			// An exclusive queue ended with its connection, and is not in the export.
@@ -152,12 +156,8 @@ func choose(d *Diff, source *definitions.Document, inManifest manifestQueues, se
 		chosen = chosen.OnlyVhosts(rule.Vhosts)
 	}
 	chosen = chosen.Filter(func(o definitions.Object) bool {
-		queue := o.Key()
-		if o.Kind == definitions.KindBinding {
-			queue = o.Binding().To()
-		}
 		// A file may bind a queue that only the target has.
-		matches, isDefinedQueue := matching[queue]
+		matches, isDefinedQueue := matching[queueOf(o)]
 		return matches || !isDefinedQueue
 	})
 	if len(rule.Include) > 0 && !slices.Contains(rule.Include, "*") {
@@ -169,6 +169,14 @@ func choose(d *Diff, source *definitions.Document, inManifest manifestQueues, se
 		}
 	}
 	return chosen
+}
+
+// queueOf returns the key of a binding's destination, and of any other object its own.
+func queueOf(o definitions.Object) definitions.Key {
+	if o.Kind == definitions.KindBinding {
+		return o.Binding().To()
+	}
+	return o.Key()
 }
 
 func (p *Prepared) setDestinations(chosen *definitions.Document, inManifest manifestQueues) {

@@ -30,9 +30,9 @@ type Coverage struct {
 	// spans are sorted by their start.
 	spans []manifest.Range
 	gaps  []manifest.Gap
-	// Deleted and CountedUntil are as in the [manifest.JournaledQueue] of the last span.
-	Deleted      bool
-	CountedUntil int64
+	// Deleted, Remains and CountedUntil are as in the [manifest.JournaledQueue] of the last span.
+	Deleted, Remains bool
+	CountedUntil     int64
 }
 
 // Coverages has the coverage of each journaled queue.
@@ -56,7 +56,7 @@ func (c Coverages) Add(m *manifest.Manifest, previousLost bool) {
 		at, _ := slices.BinarySearchFunc(coverage.spans, span, byStart)
 		coverage.spans, coverage.gaps = slices.Insert(coverage.spans, at, span), append(coverage.gaps, q.Gaps...)
 		if at == len(coverage.spans)-1 {
-			coverage.Deleted = q.Deleted
+			coverage.Deleted, coverage.Remains = q.Deleted, q.Remains
 		}
 		coverage.CountedUntil, c[name] = max(coverage.CountedUntil, q.CountedUntil), coverage
 	}
@@ -97,7 +97,7 @@ func (c *Coverage) Gaps(within manifest.Range) (gaps []manifest.Gap) {
 		add(manifest.Gap{Range: manifest.Range{First: next, Last: span.First - 1}, Code: code})
 		next, code = max(next, span.Last+1), reason.CycleMissing
 	}
-	if !c.Deleted {
+	if !c.Deleted || c.Remains {
 		add(manifest.Gap{Range: manifest.Range{First: next, Last: within.Last}, Code: reason.AfterJournal})
 	}
 	for _, gap := range c.gaps {
@@ -109,7 +109,7 @@ func (c *Coverage) Gaps(within manifest.Range) (gaps []manifest.Gap) {
 
 var causes = map[reason.Code]string{
 	reason.BeforeJournal: "the stored journal begins later. The queue was not yet journaled, or that cycle of the backup was pruned",
-	reason.AfterJournal:  "the stored journal ends earlier. If its job is running, try again in a few seconds",
+	reason.AfterJournal:  "the stored journal ends earlier. If its job is running and still names the queue, try again in a few seconds",
 	reason.CycleMissing:  "no stored cycle of the backup covers that time. A cycle was pruned or lost, or the queue was not journaled",
 }
 

@@ -20,6 +20,8 @@ type decision struct {
 	policy          *policy
 	declareExchange bool
 	changes         []change
+	// listed are the sorted names of all the vhost's queues.
+	listed []string
 }
 
 // change is what one queue's companion needs. Its State is as it is before the change.
@@ -59,6 +61,7 @@ func (c Config) concerned(queues map[string]management.Queue) (wanted, companion
 
 func decide(c Config, f facts) (d decision) {
 	wanted, companions := c.concerned(f.queues)
+	d.listed = slices.Sorted(maps.Keys(f.queues))
 	if len(wanted)+len(companions) == 0 {
 		return d
 	}

@@ -68,6 +68,14 @@ func (k *Keeper) Sync(ctx context.Context) (states []State, _ error) {
 	return states, err
 }
 
+// Listed reports whether the broker had a queue, journaled or not, when [Keeper.Sync] last checked its vhost.
+func (k *Keeper) Listed(vhost, queue string) (found bool) {
+	if v := k.vhosts[vhost]; v != nil {
+		_, found = slices.BinarySearch(v.keeper.listed, queue)
+	}
+	return found
+}
+
 // eachVhost visits the selected vhosts in order. It passes over those that are deleted or closed to the user.
 func (k *Keeper) eachVhost(ctx context.Context, visit func(*checkedVhost, clusterFacts) error) error {
 	cluster, err := k.readCluster(ctx)

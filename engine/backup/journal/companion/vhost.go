@@ -34,6 +34,8 @@ type vhostKeeper struct {
 	retryAfter time.Duration
 	// unboundAt is when each retired companion was first seen without bindings.
 	unboundAt map[string]time.Time
+	// listed is that of the last decision that was carried out.
+	listed []string
 }
 
 // plan reads the vhost, and decides with the knowledge of what the user may do. It changes nothing.
@@ -95,7 +97,7 @@ func (k *vhostKeeper) sync(ctx context.Context, cluster clusterFacts) ([]State, 
 		ch.Created = created[ch.Queue.Name] && ch.Companion != ""
 		states = append(states, ch.State)
 	}
-	k.unboundAt = unboundAt
+	k.unboundAt, k.listed = unboundAt, d.listed
 	return states, nil
 }
 
