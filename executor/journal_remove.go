@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -11,11 +12,14 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/backup/journal/companion"
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/config/jobfile"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
+
+const maxVhostsShown = 20
 
 type journalRemoveCommand struct {
 	*console
@@ -35,7 +39,8 @@ What the job has stored stays, and can still be restored.
 
 Stop the job first. Messages that have arrived since then are in the companions and not in
 storage, so the command refuses to delete them unless --discard-unstored is given.
-The application's own queues are never touched.`,
+The application's own queues are never touched. The exchange rabbitmq-backup.ledger
+stays, because every backup of quorum queues relies on it.`,
 		Example: `  rabbitmq-backup journal-remove --config journal.yaml --dry-run
   rabbitmq-backup journal-remove --config journal.yaml --discard-unstored`,
 		Args: onlyFlags,
@@ -96,7 +101,21 @@ func removalPage(r *companion.Removal) *terminal.Page {
 		lines = append(lines, manifest.AboutQueue(u.Vhost, u.Queue, terminal.Count(u.Messages, "message")))
 	}
 	page.List(unstored, lines)
+	stays := texts(r.OtherJournals)
+	if len(r.LedgerVhosts) > 0 {
+		stays = append(stays, fmt.Sprintf("exchange %q and its bindings to quorum queues, in %s. They route no messages. They count the deliveries "+
+			"that all backups have used, so that no backup takes a message past its delivery limit. Delete the exchange only if no backup will read the vhost again",
+			broker.LedgerExchange, strings.Join(config.Capped(vhostNames(r.LedgerVhosts), maxVhostsShown), ", ")))
+	}
+	page.List("Stays on the broker", stays)
 	return page
+}
+
+func vhostNames(vhosts []string) (names []string) {
+	for _, vhost := range vhosts {
+		names = append(names, fmt.Sprintf("vhost %q", vhost))
+	}
+	return names
 }
 
 func texts[T fmt.Stringer](things []T) []string {

@@ -6,6 +6,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/backup/discover"
 	"terraform-provider-rabbitmqbackup/engine/backup/follow"
 	"terraform-provider-rabbitmqbackup/engine/backup/journal/companion"
+	"terraform-provider-rabbitmqbackup/engine/backup/queue"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
@@ -17,7 +18,7 @@ func companionConfig(id companion.ID, job config.Job, finder *discover.Finder) c
 }
 
 // planJournal returns nil for a job without a journal.
-func planJournal(ctx context.Context, job config.Job, cycle follow.Cycle, store storage.Store, in *sources) (*companion.Plan, error) {
+func planJournal(ctx context.Context, job config.Job, cycle follow.Cycle, store storage.Store, in *sources, selected []discover.Queue) (*companion.Plan, error) {
 	if !job.Backup.Journal.Enabled() {
 		return nil, nil
 	}
@@ -29,6 +30,11 @@ func planJournal(ctx context.Context, job config.Job, cycle follow.Cycle, store 
 	if err != nil {
 		return nil, err
 	}
+	ledger, err := queue.PlanLedger(ctx, in.broker.Client.Management, selected)
+	if err != nil {
+		return nil, err
+	}
+	plan.Create = append(plan.Create, ledger...)
 	unmatched := plan.CheckPatterns()
 	if unmatched != nil && (!cycle.HasRunBefore || id == companion.Unassigned) {
 		return nil, unmatched

@@ -109,7 +109,7 @@ func NewPlan(ctx context.Context, job config.Job, store storage.Store, observer 
 	}
 	defer in.broker.Close()
 
-	journal, err := planJournal(ctx, job, cycle, store, in)
+	journal, err := planJournal(ctx, job, cycle, store, in, queues)
 	if err != nil {
 		return nil, err
 	}

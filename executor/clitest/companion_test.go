@@ -57,6 +57,12 @@ func TestAJournalIsPlannedHiddenAndRemoved(t *testing.T) {
 	wantEqual(t, "the definitions after the removal", source.Definitions(t), before)
 	source.WaitDepth(t, "orders", 2)
 	s.run("journal-remove -c journal.yaml", 0, "has nothing")
+
+	source.Declare(t, "rabbitmq-backup.journal.0123456789ab.left", testbed.Classic, nil)
+	source.Declare(t, "parked", testbed.Quorum, nil)
+	s.run("backup -c journal.yaml --dry-run", 0, `exchange "rabbitmq-backup.ledger"`, `to queue "parked"`)
+	s.run("backup -c backup.yaml -b counted", 0)
+	s.run("journal-remove -c journal.yaml", 0, "Stays on the broker", "--journal-id 0123456789ab", `exchange "rabbitmq-backup.ledger"`)
 }
 
 func wantConsumers(t *testing.T, v *testbed.VHost, queue string, want int) error {

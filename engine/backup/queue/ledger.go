@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -14,6 +15,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/broker/safety"
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
@@ -128,6 +130,39 @@ func (l *ledger) remember(queue string, notes ...string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.notes[queue] = notes
+}
+
+// PlanLedger returns what reading the queues may add to their vhosts' ledgers.
+func PlanLedger(ctx context.Context, client *management.Client, queues []discover.Queue) (keys []definitions.Key, _ error) {
+	noted := map[string][]string{}
+	for _, q := range queues {
+		if q.Type != config.Quorum {
+			continue
+		}
+		if _, asked := noted[q.Vhost]; !asked {
+			bindings, err := client.BindingsFrom(ctx, q.Vhost, broker.LedgerExchange)
+			if err != nil && !management.IsNotFound(err) && !management.IsDenied(err) {
+				return nil, fmt.Errorf("read the delivery ledger: %w", err)
+			}
+			noted[q.Vhost] = nil
+			for _, b := range bindings {
+				noted[q.Vhost] = append(noted[q.Vhost], b.Destination)
+			}
+			if len(bindings) == 0 { // A ledger is bound to itself.
+				exchange := definitions.ExchangeKey(q.Vhost, broker.LedgerExchange)
+				exchange.Qualifier = "(shared by all backups, so journal-remove leaves it)"
+				keys = append(keys, exchange, ledgerBinding(q.Vhost, "to itself"))
+			}
+		}
+		if !slices.Contains(noted[q.Vhost], q.Name) {
+			keys = append(keys, ledgerBinding(q.Vhost, fmt.Sprintf("to queue %q (once its messages are read)", q.Name)))
+		}
+	}
+	return keys, nil
+}
+
+func ledgerBinding(vhost, to string) definitions.Key {
+	return definitions.Key{Kind: definitions.KindBinding, Vhost: vhost, Name: broker.LedgerExchange, Qualifier: to}
 }
 
 func unreadableLedger(where string) error {

@@ -12,6 +12,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/broker/management"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
+	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 // decision is what one vhost needs.
@@ -67,7 +68,10 @@ func decide(c Config, f facts) (d decision) {
 	}
 	policy := newPolicy(c, f.policies)
 	hasPolicy, room, feeds := f.ownPolicy.serves(policy), f.maxQueues-len(f.queues), f.deadLetterFeeds()
-	abandoned := f.otherJournals(c.ID)
+	var abandoned []string
+	for _, other := range otherJournals(f.vhost, d.listed, c.ID) {
+		abandoned = append(abandoned, other.String())
+	}
 	current := map[string]bool{}
 	for _, name := range wanted {
 		q, companion := f.queues[name], c.ID.Companion(name)
@@ -140,17 +144,31 @@ func (f facts) rebind(ch change, id ID, companion string, routes []route) change
 	return ch
 }
 
-// otherJournals warns of other jobs' companions, because a job whose storage or backup_id has changed leaves its own behind.
-func (f facts) otherJournals(own ID) (warnings []string) {
-	others := map[ID]bool{}
-	for name := range f.queues {
+// OtherJournal is what another job has in a vhost. A job whose storage or backup_id has changed leaves its companions behind.
+type OtherJournal struct {
+	Vhost      string `json:"vhost"`
+	ID         ID     `json:"id"`
+	Companions int    `json:"companions"`
+}
+
+func (o OtherJournal) String() string {
+	id := "ID" // Anyone can declare a queue with such a name, so only a real id goes into a command.
+	if idForm.MatchString(string(o.ID)) {
+		id = string(o.ID)
+	}
+	return fmt.Sprintf("vhost %q also has %s of journal %q, which has other storage or another backup_id. Companions go on filling without their job. "+
+		"If that job has ended for good, run: rabbitmq-backup journal-remove --config FILE --journal-id %s", o.Vhost, terminal.Count(o.Companions, "companion queue"), o.ID, id)
+}
+
+func otherJournals(vhost string, queues []string, own ID) (others []OtherJournal) {
+	counts := map[ID]int{}
+	for _, name := range queues {
 		if id, isCompanion := ownerOf(name); isCompanion && id != own {
-			others[id] = true
+			counts[id]++
 		}
 	}
-	for _, id := range slices.Sorted(maps.Keys(others)) {
-		warnings = append(warnings, fmt.Sprintf("vhost %q also has the companion queues of journal %q, which has other storage or another backup_id. "+
-			"If that job has ended for good, remove them with: rabbitmq-backup journal-remove --journal-id ID", f.vhost, id))
+	for _, id := range slices.Sorted(maps.Keys(counts)) {
+		others = append(others, OtherJournal{Vhost: vhost, ID: id, Companions: counts[id]})
 	}
-	return warnings
+	return others
 }

@@ -28,6 +28,10 @@ type Removal struct {
 	Objects []definitions.Key `json:"objects"`
 	// Unstored has the queues whose companions hold messages.
 	Unstored []Unstored `json:"unstored,omitempty"`
+	// OtherJournals stay.
+	OtherJournals []OtherJournal `json:"other_journals,omitempty"`
+	// LedgerVhosts have a delivery ledger, which stays: any backup may rely on its counts, and nothing shows that none will.
+	LedgerVhosts []string `json:"ledger_vhosts,omitempty"`
 	// Removed is false for a dry run, and after an error.
 	Removed bool `json:"removed"`
 
@@ -48,6 +52,9 @@ type vhostObjects struct {
 	writer                 writer
 	companions             []change
 	hasPolicy, hasExchange bool
+	// These are not the job's.
+	others    []OtherJournal
+	hasLedger bool
 }
 
 // PlanRemoval finds a job's objects in every vhost that the user may enter. It changes nothing.
@@ -63,6 +70,9 @@ func PlanRemoval(ctx context.Context, b *discover.Broker, id ID) (*Removal, erro
 			r.obstacle = fmt.Errorf("the journal's policy cannot be deleted: %w", cluster.refuseForPolicyTag())
 		}
 		r.vhosts, r.Objects = append(r.vhosts, found), append(r.Objects, found.keys()...)
+		if r.OtherJournals = append(r.OtherJournals, found.others...); found.hasLedger {
+			r.LedgerVhosts = append(r.LedgerVhosts, found.writer.vhost)
+		}
 		return nil
 	})
 	if err != nil {
@@ -83,7 +93,11 @@ func findObjects(ctx context.Context, k *vhostKeeper, cluster clusterFacts) (vho
 	}
 	exchanges, err := listExchanges(ctx, k.reader.client, k.reader.vhost)
 	_, hasExchange := exchanges[k.config.ID.Exchange()]
-	return vhostObjects{writer: k.writer, companions: d.changes, hasPolicy: own.Pattern != "", hasExchange: hasExchange}, err
+	_, hasLedger := exchanges[broker.LedgerExchange]
+	return vhostObjects{
+		writer: k.writer, companions: d.changes, hasPolicy: own.Pattern != "", hasExchange: hasExchange,
+		others: otherJournals(k.reader.vhost, d.listed, k.config.ID), hasLedger: hasLedger,
+	}, err
 }
 
 func (v vhostObjects) keys() (keys []definitions.Key) {
