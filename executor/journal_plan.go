@@ -1,16 +1,17 @@
 package main
 
 import (
+	"fmt"
+
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup/journal/companion"
-	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
 // journalRefusal is short, because the plan has each queue's cause and remedy.
 func journalRefusal(plan *companion.Plan) error {
-	if refused := plan.Refused(); len(refused) > 0 {
-		return &config.FieldError{Path: "backup.journal.queues", Problem: terminal.Count(len(refused), "queue") + " cannot be journaled. Follow the remedies in the plan"}
+	if refused := plan.Refused(); len(refused) > 0 && !plan.Continues {
+		return fmt.Errorf("%s cannot be journaled, so the job would not start. Follow the remedies in the plan", terminal.Count(len(refused), "queue"))
 	}
 	return nil
 }
@@ -39,5 +40,9 @@ func addJournalPlan(page *terminal.Page, plan *companion.Plan) {
 	page.Linef("  While the job is away, up to %s of messages wait on each node that has replicas.", terminal.Size(total))
 	page.List("Would be created on the broker", texts(plan.Create))
 	page.List("Would be removed from the broker", texts(plan.Remove))
-	page.List("Cannot be journaled", refusals)
+	title := "Cannot be journaled"
+	if plan.Continues {
+		title += ". The journal has run before, so the job would start, and record a gap for each"
+	}
+	page.List(title, refusals)
 }

@@ -30,7 +30,7 @@ func (r *run) captureAndFollow(ctx context.Context, queues []discover.Queue) (go
 		return false, fmt.Errorf("backup %q began over the stream protocol, and cannot continue over AMQP 0-9-1. Unset backup.stream_enabled to resume it", r.job.BackupID)
 	}
 	r.collector.entries = done
-	running := follow.NewRunningManifest(r.draft, r.options.Pace, r.earlierJournal(), func() *manifest.Manifest { return r.newManifest(earlier, nil) })
+	running := follow.NewRunningManifest(r.draft, r.options.Pace, earlierJournal(r.job, r.cycle), func() *manifest.Manifest { return r.newManifest(earlier, nil) })
 	r.running = running
 
 	work := func(ctx context.Context) error {
@@ -102,12 +102,12 @@ func (r *run) resumeCycle(ctx context.Context) ([]manifest.Queue, error) {
 }
 
 // earlierJournal keeps what the cycle has journaled, even if the job no longer has a journal.
-func (r *run) earlierJournal() *manifest.Journal {
+func earlierJournal(job config.Job, cycle follow.Cycle) *manifest.Journal {
 	switch {
-	case r.cycle.Running != nil:
-		return r.cycle.Running.Manifest.Journal
-	case r.job.Backup.Journal.Enabled():
-		return journal.NextCycle(r.cycle.PreviousJournal)
+	case cycle.Running != nil:
+		return cycle.Running.Manifest.Journal
+	case job.Backup.Journal.Enabled():
+		return journal.NextCycle(cycle.PreviousJournal)
 	default:
 		return nil
 	}

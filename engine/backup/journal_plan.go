@@ -34,9 +34,9 @@ func planJournal(ctx context.Context, job config.Job, cycle follow.Cycle, store 
 	if err != nil {
 		return nil, err
 	}
-	plan.Create = append(plan.Create, ledger...)
+	plan.Create, plan.Continues = append(plan.Create, ledger...), earlierJournal(job, cycle) != nil
 	unmatched := plan.CheckPatterns()
-	if unmatched != nil && (!cycle.HasRunBefore || id == companion.Unassigned) {
+	if unmatched != nil && !plan.Continues {
 		return nil, unmatched
 	}
 	for _, field := range config.FieldErrors(unmatched) {

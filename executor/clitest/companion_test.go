@@ -22,11 +22,11 @@ func TestAJournalIsPlannedHiddenAndRemoved(t *testing.T) {
 	journal("typo")
 	s.run("backup -c journal.yaml --dry-run", 2, `"typo" matches no`)
 	journal(`"*"`)
-	s.run("backup -c journal.yaml --dry-run", 2, "1 queue cannot be journaled", "only the default exchange feeds it",
+	s.run("backup -c journal.yaml --dry-run", 1, "1 queue cannot be journaled", "only the default exchange feeds it",
 		`policy "rabbitmq-backup.journal.<id>"`, `binding from "amq.direct"`)
-	s.run("backup -c journal.yaml --dry-run -f json", 2, `"reason_code": "journal_no_binding"`, `"create": [`)
+	s.run("backup -c journal.yaml --dry-run -f json", 1, `"reason_code": "journal_no_binding"`, `"create": [`)
 	s.run("journal-remove -c journal.yaml", 2, "no job has kept a journal")
-	s.run("backup -c journal.yaml", 2, "only the default exchange feeds it")
+	s.run("backup -c journal.yaml", 1, "only the default exchange feeds it")
 	wantEqual(t, "the definitions after a refusal", source.Definitions(t), before)
 
 	journal("orders")
@@ -49,6 +49,8 @@ func TestAJournalIsPlannedHiddenAndRemoved(t *testing.T) {
 
 	job.signal(syscall.SIGTERM)
 	job.wait(0)
+	journal(`"*"`)
+	s.run("backup -c journal.yaml --dry-run", 0, "the job would start", "only the default exchange feeds it")
 	testbed.Eventually(t, func() error { return wantConsumers(t, source, companion, 0) })
 	source.Publish(t, "amq.direct", "order", 2, testbed.Numbered(0, 16))
 	s.run("journal-remove -c journal.yaml", 1, "2 messages arrived since the job stopped", "--discard-unstored")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
@@ -28,9 +29,11 @@ type Plan struct {
 	ID     ID             `json:"id"`
 	Queues []PlannedQueue `json:"queues"`
 	// Create has all that would be written to the broker, and Remove the bindings that would be removed.
-	Create   []definitions.Key `json:"create"`
-	Remove   []definitions.Key `json:"remove,omitempty"`
-	Warnings []string          `json:"-"`
+	Create []definitions.Key `json:"create"`
+	Remove []definitions.Key `json:"remove,omitempty"`
+	// Continues means that the journal has run before. Its job then starts without the refused queues, because the other companions are filling up.
+	Continues bool     `json:"continues,omitempty"`
+	Warnings  []string `json:"-"`
 
 	patterns []string
 }
@@ -63,24 +66,20 @@ func (p *Plan) checkRefusals() error {
 	for _, q := range p.Refused() {
 		problems = append(problems, fmt.Sprintf("queue %q in vhost %q cannot be journaled: %s", q.Name, q.Vhost, q.Reason))
 	}
-	return inSetting(config.Capped(problems, shown))
+	if len(problems) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(config.Capped(problems, shown), "\n"))
 }
 
 // CheckPatterns returns an error for each pattern that matches no queue. Otherwise a typing mistake would look like a journal.
 func (p *Plan) CheckPatterns() error {
-	var problems []string
+	var errs []error
 	for _, pattern := range p.patterns {
 		if pattern != "*" && !slices.ContainsFunc(p.Queues, func(q PlannedQueue) bool { return q.Action != Retire && config.MatchAny([]string{pattern}, q.Name) }) {
-			problems = append(problems, fmt.Sprintf("%q matches no classic or quorum queue that source.queues selects. Correct the pattern, or select the queue", pattern))
+			problem := fmt.Sprintf("%q matches no classic or quorum queue that source.queues selects. Correct the pattern, or select the queue", pattern)
+			errs = append(errs, &config.FieldError{Path: "backup.journal.queues", Problem: problem})
 		}
-	}
-	return inSetting(problems)
-}
-
-func inSetting(problems []string) error {
-	var errs []error
-	for _, problem := range problems {
-		errs = append(errs, &config.FieldError{Path: "backup.journal.queues", Problem: problem})
 	}
 	return errors.Join(errs...)
 }
