@@ -145,6 +145,9 @@ func (b *backupCommand) printResult(result *backup.Result) error {
 			page.Linef("Backup %s is %s: %s from %s, %s stored%s, in %s.", m.BackupID, m.Status,
 				terminal.Count(m.TotalMessages, "message"), terminal.Count(len(m.Queues), "queue"), terminal.Size(m.TotalBytes), referredShare(m), backupDuration(m))
 		}
+		if m.Journal != nil {
+			page.Linef("Journaled in this cycle: %s", terminal.Count(m.Journal.MessageCount(), "message"))
+		}
 		page.Linef("Manifest checksum: %s", result.Checksum)
 		if read := queuesByProtocol(m); read != "" {
 			page.Linef("Read over: %s", read)

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -49,7 +50,15 @@ func listPage(entries []catalog.Entry) *terminal.Page {
 		page.Linef("No backups found. If you expected some, check the directory or bucket, the prefix and the labels.")
 		return page
 	}
-	page.Table(entryRows(entries), 3, 4, 5, 6)
+	rows, numbers := entryRows(entries), []int{3, 4, 5, 6}
+	if slices.ContainsFunc(entries, func(e catalog.Entry) bool { return e.JournaledMessages > 0 }) {
+		const afterMessages = 5
+		rows[0], numbers = slices.Insert(rows[0], afterMessages, "JOURNALED"), append(numbers, 7)
+		for i, e := range entries {
+			rows[i+1] = slices.Insert(rows[i+1], afterMessages, terminal.Number(e.JournaledMessages))
+		}
+	}
+	page.Table(rows, numbers...)
 	var drained, problems, lacks, misdated, incremental []string
 	for _, entry := range entries {
 		if entry.Problem != "" {

@@ -24,6 +24,9 @@ type Totals struct {
 	ActiveQueues, FinishedQueues int
 	Messages                     int64
 	Definitions                  int
+	// Journaled counts the arrivals that are stored, since JournalStarted. That is zero without a journal.
+	Journaled      int64
+	JournalStarted time.Time
 }
 
 // QueueProgress says how far one queue is.
@@ -57,6 +60,11 @@ func (p *Progress) Observe(e Event) {
 	case Read, Confirmed:
 		queue.Done += e.Messages
 		p.totals.Messages += e.Messages
+	case Journaled:
+		if p.totals.JournalStarted.IsZero() {
+			p.totals.JournalStarted = time.Now()
+		}
+		p.totals.Journaled += e.Messages
 	case Released:
 		queue.Released = true
 	}

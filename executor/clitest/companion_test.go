@@ -1,8 +1,10 @@
 package clitest
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -47,8 +49,15 @@ func TestAJournalIsPlannedHiddenAndRemoved(t *testing.T) {
 	s.run("backup -c backup.yaml -b nightly", 0, "is complete", "2 queues")
 	wantNoText(t, s.read("backups/nightly/manifest.json"), own)
 
+	source.Publish(t, "amq.direct", "order", 1, testbed.Numbered(0, 16))
+	testbed.Eventually(t, func() error {
+		if listed := s.run("list -c journal.yaml", 0).stdout.String(); !strings.Contains(listed, "JOURNALED") {
+			return errors.New(listed)
+		}
+		return nil
+	})
 	job.signal(syscall.SIGTERM)
-	job.wait(0)
+	job.wait(0, "Journaled in this cycle: 1 message")
 	journal(`"*"`)
 	s.run("backup -c journal.yaml --dry-run", 0, "the job would start", "only the default exchange feeds it")
 	testbed.Eventually(t, func() error { return wantConsumers(t, source, companion, 0) })
@@ -57,7 +66,7 @@ func TestAJournalIsPlannedHiddenAndRemoved(t *testing.T) {
 	s.run("journal-remove -c backup.yaml --dry-run --discard-unstored -f json --journal-id "+id, 0, companion, `"removed": false`)
 	s.run("journal-remove -c journal.yaml --discard-unstored", 0, "is removed", "Discarded")
 	wantEqual(t, "the definitions after the removal", source.Definitions(t), before)
-	source.WaitDepth(t, "orders", 2)
+	source.WaitDepth(t, "orders", 3)
 	s.run("journal-remove -c journal.yaml", 0, "has nothing")
 
 	source.Declare(t, "rabbitmq-backup.journal.0123456789ab.left", testbed.Classic, nil)

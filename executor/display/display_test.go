@@ -45,6 +45,20 @@ func TestLogLineCannotBeForged(t *testing.T) {
 	}
 }
 
+func TestTheSummaryOfAJournalCountsItsArrivals(t *testing.T) {
+	var p event.Progress
+	p.Observe(event.Event{Kind: event.QueueStarted})
+	p.Observe(event.Event{Kind: event.Journaled, Messages: 5})
+	if got := Summary(p.Totals()); !strings.Contains(got, "1 under way") || !strings.HasSuffix(got, "; 5 messages journaled") {
+		t.Errorf("during the capture: %q", got)
+	}
+	p.Observe(event.Event{Kind: event.QueueFinished})
+	p.Observe(event.Event{Kind: event.Journaled, Messages: 2})
+	if got := Summary(p.Totals()); !strings.HasPrefix(got, "7 messages journaled in ") {
+		t.Errorf("after the capture: %q", got)
+	}
+}
+
 func TestBarsFitTheScreenWithThousandsOfQueues(t *testing.T) {
 	var p event.Progress
 	for i := range 5000 {

@@ -23,6 +23,19 @@ const (
 
 // Summary says in one line how far the job is. It is empty before the first definition or queue.
 func Summary(t event.Totals) string {
+	if t.JournalStarted.IsZero() {
+		return queueSummary(t)
+	}
+	journaled := terminal.Count(t.Journaled, "message") + " journaled"
+	// The capture's rate would only fall once it has ended, and look like a stall.
+	if t.ActiveQueues == 0 {
+		elapsed := time.Since(t.JournalStarted)
+		return fmt.Sprintf("%s in %s, %s/s", journaled, elapsed.Round(time.Second), terminal.Number(perSecond(t.Journaled, elapsed)))
+	}
+	return queueSummary(t) + "; " + journaled
+}
+
+func queueSummary(t event.Totals) string {
 	if t.Started.IsZero() && t.Definitions > 0 {
 		return terminal.Count(t.Definitions, "definition") + " written"
 	}

@@ -47,6 +47,8 @@ type Entry struct {
 	TotalMessages int64        `json:"total_messages"`
 	TotalBytes    int64        `json:"total_bytes"`
 	TotalSegments int          `json:"total_segments"`
+	// JournaledMessages are not among TotalMessages.
+	JournaledMessages int64 `json:"journaled_messages,omitempty"`
 	// EncryptedTo has the last characters of each recipient's public key.
 	EncryptedTo []string `json:"encrypted_to,omitempty"`
 	// ReferredBytes is the part of TotalBytes that lies in the folders of earlier backups.

@@ -74,6 +74,17 @@ func (s QueueSet) Has(number uint32) bool {
 	return at < len(s) && s[at]&(1<<((number-1)%8)) != 0
 }
 
+// MessageCount is 0 for a nil journal.
+func (j *Journal) MessageCount() (count int64) {
+	if j == nil {
+		return 0
+	}
+	for i := range j.Queues {
+		count += j.Queues[i].MessageCount
+	}
+	return count
+}
+
 // check adds the journal's keys to seen.
 func (j *Journal) check(seen map[string]bool) error {
 	names := map[[2]string]bool{}

@@ -36,6 +36,7 @@ type Summary struct {
 	OnlyAcceptedShortfalls bool     `json:"only_accepted_shortfalls,omitempty"`
 	OnlyCopy               bool     `json:"only_copy,omitempty"`
 	DrainedMessages        int64    `json:"drained_messages,omitempty"`
+	JournaledMessages      int64    `json:"journaled_messages,omitempty"`
 	Pages                  []Object `json:"pages,omitempty"`
 }
 
@@ -53,7 +54,7 @@ func (m *Manifest) Summary() *Summary {
 		Encrypted: encrypted, EncryptedTo: m.EncryptedTo(),
 		TotalQueues: len(m.Queues), TotalMessages: m.TotalMessages, TotalBytes: m.TotalBytes, TotalSegments: m.TotalSegments,
 		Referred: m.Referred(), Unseen: m.Unseen(), Lacks: m.Lacks, OnlyAcceptedShortfalls: m.OnlyAcceptedShortfalls(),
-		OnlyCopy: m.IsOnlyCopy(), DrainedMessages: m.DrainedMessages(), Pages: m.Pages,
+		OnlyCopy: m.IsOnlyCopy(), DrainedMessages: m.DrainedMessages(), JournaledMessages: m.Journal.MessageCount(), Pages: m.Pages,
 	}
 }
 
