@@ -10,7 +10,10 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
-const leaveOut = "Leave the queue out of backup.journal.queues"
+const (
+	otherQueuesOnly = "names or patterns in backup.journal.queues that match only the other queues"
+	leaveOut        = "Use " + otherQueuesOnly
+)
 
 // refuseQueue finds what rules out a queue whatever its bindings are.
 func (f facts) refuseQueue(q management.Queue) reason.Reason {

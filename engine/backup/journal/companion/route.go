@@ -84,16 +84,16 @@ func (f facts) routesTo(queue string) (routes []route, refusal reason.Reason) {
 			return nil, reason.JournalExchange.Because("it is bound to %s, which would trace the journal's own reads without end. %s", traceExchange, leaveOut)
 		case !slices.Contains(copyingTypes, routingType(x)):
 			return nil, reason.JournalExchange.Because("it is bound to exchange %q of type %q, where a second binding may take messages away from the application. "+
-				"Put a fanout exchange between that exchange and the queue, or leave the queue out of backup.journal.queues", x.Name, x.Type)
+				"Put a fanout exchange between that exchange and the queue, or use %s", x.Name, x.Type, otherQueuesOnly)
 		case !exact || strings.ContainsRune(r.key, utf8.RuneError) || management.IsBinaryText(r.key):
 			return nil, reason.JournalBinding.Because("its binding from exchange %q cannot be copied exactly, because the management API hides the types of tables, arrays and bytes. "+
-				"Put a fanout exchange between that exchange and the queue, or leave the queue out of backup.journal.queues", x.Name)
+				"Put a fanout exchange between that exchange and the queue, or use %s", x.Name, otherQueuesOnly)
 		}
 		routes = append(routes, r)
 	}
 	if len(routes) == 0 {
-		return nil, reason.JournalNoBinding.Because("only the default exchange feeds it, and no other queue can get a copy of those messages. " +
-			"Publish through an exchange that the queue is bound to, or leave the queue out of backup.journal.queues")
+		return nil, reason.JournalNoBinding.Because("only the default exchange feeds it, and no other queue can get a copy of those messages. "+
+			"Publish through an exchange that the queue is bound to, or use %s", otherQueuesOnly)
 	}
 	return routes, reason.Reason{}
 }
