@@ -57,6 +57,7 @@ func TestRunbookMigration(t *testing.T) {
 	s.targetHolds("orders", 0)
 	s.apply("-var=passes=1").succeeds()
 	s.outputs("moved_messages", "[62]")
+	wantParts(t, s.MustRun(t, "output", "-raw", "report"), "Restore report: restored", "made a quorum queue")
 
 	old.Publish(t, "", "orders", 3, testbed.Numbered(30, 0))
 	old.Publish(t, "", "log", 2, testbed.Numbered(4, 0))

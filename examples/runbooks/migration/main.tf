@@ -148,6 +148,8 @@ output "moved_messages" {
 }
 
 output "report" {
-  description = "Lists each definition that was changed or left out."
-  value       = rabbitmqbackup_restore.definitions.report_json
+  description = "Lists each definition that was changed or left out. Read it with: terraform output -raw report"
+  value       = rabbitmqbackup_restore.definitions.report
+  # It has no secret. This keeps every plan and apply from printing all of it.
+  sensitive = true
 }
