@@ -77,7 +77,20 @@ func (t *trial) withoutAlarm(step func()) {
 	check := func(ctx context.Context) error {
 		return t.broker.Call(ctx, http.MethodGet, testbed.Path("health", "checks", "alarms"), nil, nil)
 	}
-	t.do(func() error { return testbed.Poll(t.ctx, check) })
+	// The broker samples its memory, so the alarm of a filling can begin after its end.
+	const sampleInterval = 3 * time.Second
+	clearSince := time.Now()
+	t.do(func() error {
+		return testbed.Poll(t.ctx, func(ctx context.Context) error {
+			err := check(ctx)
+			if err != nil {
+				clearSince = time.Now()
+			} else if time.Since(clearSince) < sampleInterval {
+				err = errors.New("an alarm may still begin")
+			}
+			return err
+		})
+	})
 	ended, alarm := make(chan struct{}), make(chan error)
 	go func() {
 		var err error
