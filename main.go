@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6/tf6server"
 
+	"terraform-provider-rabbitmqbackup/engine"
 	"terraform-provider-rabbitmqbackup/provider"
 )
 
@@ -19,6 +20,7 @@ import (
 var address = "terraform.local/local/rabbitmqbackup"
 
 func main() {
+	engine.ConserveMemory()
 	debug := flag.Bool("debug", false, "wait for Terraform to attach, for use with a debugger")
 	flag.Parse()
 

@@ -19,6 +19,7 @@ import (
 const programName = "rabbitmq-backup"
 
 func main() {
+	engine.ConserveMemory()
 	os.Exit(run(os.Args[1:]))
 }
 
