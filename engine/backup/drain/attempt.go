@@ -139,11 +139,17 @@ func (s *Source) account(ctx context.Context, conn *amqp091.Conn, before queue.I
 		}
 		return nil
 	}
-	totals, err := s.broker.Catalog.TotalsOf(ctx, record.Vhost, record.Name)
+	// A classic queue answers for its totals ahead of acknowledgements that it has yet to apply.
+	var unacknowledged int64
+	_, err = wait.Backoff(ctx, removalTimeout, time.Millisecond, capture.OutagePoll, func() (bool, error) {
+		totals, err := s.broker.Catalog.TotalsOf(ctx, record.Vhost, record.Name)
+		unacknowledged = totals.Unacknowledged
+		return unacknowledged == 0 || attached, err
+	})
 	cause := reason.Unaccounted
 	if attached {
 		cause = reason.WithConsumers
 	}
-	capture.RecordUnseen(&record.Queue, map[reason.Code]int64{cause: totals.Unacknowledged})
+	capture.RecordUnseen(&record.Queue, map[reason.Code]int64{cause: unacknowledged})
 	return err
 }

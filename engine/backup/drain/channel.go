@@ -13,7 +13,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/internal/wait"
 )
 
-// removalTimeout bounds the wait for a quorum queue to apply the last acknowledgement.
+// removalTimeout bounds the wait for a queue to apply the last acknowledgement.
 const removalTimeout = 10 * time.Second
 
 // consumer asks one queue for windows of messages, over one protocol. It is safe for concurrent use.
