@@ -86,7 +86,8 @@ func (c journalCheck) checkShortfalls(queues []*Queue) {
 		if c.settings.AllowPartial {
 			c.warn("%s", line)
 		} else {
-			c.refuse("restore.allow_partial", line, "choose another time, leave the queue out with restore.queues, or set allow_partial: true to restore what the backup has")
+			c.refuse("restore.allow_partial", line, "choose another time, leave the queue out with restore.queues, or set allow_partial: true to restore what the backup has. "+
+				"An ordinary backup from after a gap has those of its messages that were still queued")
 		}
 	}
 }
