@@ -77,6 +77,14 @@ func (v Version) DeliveryLimit(queueType config.QueueType, values ...int64) (lim
 	return limit, limited
 }
 
+// LimitCountsProperties reports whether max-length-bytes counts a message's properties beside its body.
+func (v Version) LimitCountsProperties(queueType config.QueueType) bool {
+	return queueType == config.Quorum && v.AtLeast(4, 3)
+}
+
+// AnnotationsSize is what such a limit counts for an AMQP 1.0 message's annotations, however small they are.
+const AnnotationsSize = 100
+
 // TakesConsumerTimeout reports whether a quorum queue's consumer can set a
 // timeout for itself. Any other kind of queue refuses the argument.
 func (v Version) TakesConsumerTimeout() bool { return v.AtLeast(4, 3) && !v.NewerThanTested() }

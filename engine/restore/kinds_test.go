@@ -2,11 +2,14 @@ package restore_test
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
+	"terraform-provider-rabbitmqbackup/engine/message"
+	content "terraform-provider-rabbitmqbackup/engine/message/amqp091"
 	"terraform-provider-rabbitmqbackup/tools/testbed"
 )
 
@@ -24,7 +27,7 @@ func TestFullQuorumQueueComesBack(t *testing.T) {
 	testbed.EachVersion(t, func(t *testing.T, b *testbed.Broker) {
 		s := sceneOn(t, b.VHost(t))
 		for _, name := range []string{"full", "too-full"} {
-			s.target.Declare(t, name, testbed.Quorum, amqp.Table{"x-max-length-bytes": 250, "x-overflow": "reject-publish"})
+			s.target.Declare(t, name, testbed.Quorum, amqp.Table{"x-max-length-bytes": 290, "x-overflow": "reject-publish"})
 		}
 		s.save(
 			stored{name: "full", queueType: config.Quorum, count: 3, edit: sized(100)},
@@ -34,4 +37,21 @@ func TestFullQuorumQueueComesBack(t *testing.T) {
 		s.run()
 		s.target.DrainInOrder(t, "full", 3)
 	})
+}
+
+func TestAQuorumQueuesByteLimitNeverDropsRestoredMessagesForTheirProperties(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.target.Declare(t, "q", testbed.Quorum, amqp.Table{"x-max-length-bytes": 1500})
+	s.save(stored{name: "q", queueType: config.Quorum, count: 10, edit: func(i int, record *message.Message, properties *content.Properties) {
+		sized(100)(i, record, properties)
+		withText(content.MessageID, strings.Repeat("i", 200))(i, record, properties)
+	}})
+	if s.target.Broker.AtLeast(4, 3) {
+		s.fail("max-length-bytes of 1500")
+		s.target.WaitDepth(t, "q", 0)
+		return
+	}
+	s.run()
+	s.target.DrainInOrder(t, "q", 10)
 }

@@ -4,6 +4,7 @@ import (
 	"hash/crc32"
 	"strconv"
 
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp091"
 	"terraform-provider-rabbitmqbackup/engine/broker/amqp10"
 	"terraform-provider-rabbitmqbackup/engine/message"
@@ -25,9 +26,6 @@ type delivery struct {
 	// isDeadLetter is also true of one that an application has published again.
 	isDeadLetter bool
 }
-
-// annotationsSize is what the broker counts for an AMQP 1.0 message's annotations, however small they are.
-const annotationsSize = 100
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -59,7 +57,7 @@ func (dec *decoder) from091(d *amqp091.Delivery) *delivery {
 func (dec *decoder) from10(d *amqp10.Delivery) *delivery {
 	const dropUserID = false
 	dec.scratch = d.AppendPublished(dec.scratch[:0], dropUserID)
-	dec.current = delivery{record: d.Message, redelivered: !d.FirstAcquirer(), digest: fold(crc32.Checksum(dec.scratch, castagnoli)), size: int64(len(d.Body) + annotationsSize)}
+	dec.current = delivery{record: d.Message, redelivered: !d.FirstAcquirer(), digest: fold(crc32.Checksum(dec.scratch, castagnoli)), size: int64(len(d.Body) + broker.AnnotationsSize)}
 	dec.current.ttl, dec.current.expires = d.TTL()
 	dec.current.isDeadLetter = d.IsDeadLetter()
 	return &dec.current

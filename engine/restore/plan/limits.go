@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/definitions"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
@@ -44,10 +45,15 @@ func CheckRoom(work *Work, settings Settings, queues []*Queue) []Problem {
 }
 
 func (c limitCheck) checkLength(q *Queue) {
+	size, largest := q.Bytes, q.LargestMessage
+	if c.work.Version.LimitCountsProperties(q.TargetType()) && q.Messages > 0 {
+		properties := q.propertyBytes()
+		size, largest = size+properties, largest+properties/q.Messages
+	}
 	// A quorum queue starts to refuse messages only once one has taken it past its limit.
 	var overshoot, overshootBytes int64
 	if overflow, _ := q.Rules.Setting("overflow"); overflow == "reject-publish" && q.TargetType() == config.Quorum {
-		overshoot, overshootBytes = 1, q.LargestMessage
+		overshoot, overshootBytes = 1, largest
 	}
 	total, repeats := q.Before.Ready+q.Remaining(), q.repeats()
 	if q.InDoubt && c.work.WhyUnreadable(q.Tally()) == "" {
@@ -66,13 +72,24 @@ func (c limitCheck) checkLength(q *Queue) {
 	if !set {
 		return
 	}
-	if size := q.Bytes; size-overshootBytes > most {
+	if size-overshootBytes > most {
 		c.refuseLimit(q, "max-length-bytes", fmt.Sprintf("a max-length-bytes of %d, but would have to hold %d bytes", most, size), size)
-	} else if size += repeats * q.LargestMessage; size-overshootBytes > most {
+	} else if size += repeats * largest; size-overshootBytes > most {
 		c.refuseRepeats(q, fmt.Sprintf("a max-length-bytes of %d, but would have to hold up to %d bytes", most, size))
 	} else if q.Start.Existing > 0 {
 		c.skip(fmt.Sprintf("whether max-length-bytes of queue %s leaves room beside the messages already there", q.Target))
 	}
+}
+
+// propertyBytes errs on the high side, because a manifest counts properties together with routing keys and framing.
+func (q *Queue) propertyBytes() (total int64) {
+	for _, part := range q.Parts {
+		total += (part.UncompressedBytes - part.BodyBytes) * part.Selected.Messages / part.RecordCount
+	}
+	if q.Tally().OverAMQP10() {
+		total += q.Messages * broker.AnnotationsSize
+	}
+	return total
 }
 
 // checkRetention allows for retention, which removes whole segment files, so
