@@ -204,7 +204,7 @@ func TestTheTypesInAnObjectAreChecked(t *testing.T) {
 		fails("queues.exclude: must be a list of strings").
 		fails("queues.vhosts: has a null element").
 		fails("queues.min_messages: must be a whole number").
-		fails(`unknown key "other"; use one of include, exclude`)
+		fails(`unknown key "other"; remove it`)
 	checkNoSecret(t, secret, map[string]string{"output": refused.output})
 }
 

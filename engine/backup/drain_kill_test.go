@@ -86,8 +86,10 @@ func TestADrainThatIsKilledAtRandomLosesNothingAndStoresNothingTwice(t *testing.
 	must(t, err)
 	// A quorum queue that was read before puts the messages of a killed drain behind all the others.
 	distinct := map[string]string{"classic": testbed.Classic, "quorum": testbed.Quorum, "quorum-read": testbed.Quorum}
+	// The other queues' writes may bring on every kill before a quorum queue has stored anything, and each uses up to two deliveries.
+	arguments := map[string]amqp.Table{testbed.Quorum: {"x-delivery-limit": 5 * kills}}
 	for queue, queueType := range distinct {
-		f.Declare(t, queue, queueType, nil)
+		f.Declare(t, queue, queueType, arguments[queueType])
 		f.Fill(t, queue, depth)
 	}
 	read := &fixture{VHost: f.VHost, job: f.job, store: f.store}

@@ -34,8 +34,9 @@ func (s *scene) killMidway(moment time.Duration) {
 	s.unhook()
 }
 
-// killAfter kills a run of the job once so many bytes have passed the link.
-func (s *scene) killAfter(link *proxy.Proxy, direction proxy.Direction, size int64) {
+// killAfter kills a run of the job once so many bytes have passed the link, and the queue "q"
+// has so many messages. A broker discards what it has not read when its connection is reset.
+func (s *scene) killAfter(link *proxy.Proxy, direction proxy.Direction, size int64, depth int) {
 	s.t.Helper()
 	link.StallAfter(direction, size)
 	child, _, stderr := s.startChild()
@@ -44,6 +45,9 @@ func (s *scene) killAfter(link *proxy.Proxy, direction proxy.Direction, size int
 	err := testbed.Poll(ctx, func(context.Context) error {
 		if !link.Stalled() {
 			return errors.New("the link has not stalled")
+		}
+		if ready := s.target.Depth(s.t, "q"); ready < depth {
+			return fmt.Errorf("the queue has %d messages", ready)
 		}
 		return nil
 	})
@@ -197,9 +201,9 @@ func TestAResumeThatIsKilledInItsRead(t *testing.T) {
 		}
 		s.save(q)
 		link := s.throughProxy()
-		s.killAfter(link, proxy.ToServer, count*size/3)
+		s.killAfter(link, proxy.ToServer, count*size/3, count/4+10)
 		for _, messages := range reads {
-			s.killAfter(link, proxy.ToClient, messages*size)
+			s.killAfter(link, proxy.ToClient, messages*size, 0)
 		}
 		return s
 	}

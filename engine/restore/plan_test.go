@@ -129,7 +129,7 @@ func TestContentsDoNotDependOnTheTarget(t *testing.T) {
 	wanted := plan.Contents{TotalMessages: 3, Queues: []plan.Transfer{
 		{Source: in("a"), Target: in("a"), Type: config.Classic, Messages: 1, UnseenMessages: new(int64)},
 		{Source: in("b"), Target: in("b"), Type: config.Classic, Messages: 2, UnseenMessages: new(int64)},
-	}}
+	}, Excluded: plan.Excluded{{QueueName: in("c"), Messages: 4}}}
 	for _, preview := range []*plan.Plan{first, finished, offline} {
 		wantSame(t, "contents", preview.Contents, wanted)
 	}
