@@ -231,6 +231,18 @@ func TestMessagesThatLeftAQueueThatWasNeverSeenEmptyAreASurplus(t *testing.T) {
 	if surplus := accountOf(h, "busy").Surplus; extra < 200 || surplus > extra || surplus < extra*9/10 {
 		t.Errorf("the surplus is %d, and the queue gets %d more than it held", surplus, extra)
 	}
+	account, req := accountOf(h, "busy"), moment(w.now)
+	at.WantEqual(t, "the figures' sum", account.Depth.Messages+account.Unshown+account.Surplus, int64(len(bodiesOf(t, h, "busy"))))
+
+	req.Start = new(config.Instant(account.LatestStart + 1))
+	late := accountOf(open(t, w.backups, req), "busy")
+	at.WantEqual(t, "that a later start is not used", late.StartTooLate, true)
+	at.WantEqual(t, "the latest start beside a later one", late.LatestStart, account.LatestStart)
+
+	req.Start = new(config.Instant(account.LatestStart))
+	h = open(t, w.backups, req)
+	at.WantEqual(t, "the basis from the latest start", accountOf(h, "busy").Basis, timeline.FromStart)
+	checkMoment(t, w.queues["busy"], w.now, bodiesOf(t, h, "busy"), accountOf(h, "busy"))
 }
 
 func TestEqualMessagesAroundASnapshotAreNeverLost(t *testing.T) {

@@ -37,6 +37,7 @@ func (c Contents) describeSurplus() string {
 	var total int64
 	var names []string
 	var filtered string
+	var starts []int64
 	for _, t := range over {
 		total, names = total+t.Journal.Surplus, append(names, t.Source.String())
 		if len(over) > 1 {
@@ -45,13 +46,20 @@ func (c Contents) describeSurplus() string {
 		if t.Unmatched > 0 {
 			filtered = ", before the filter"
 		}
+		if t.Journal.LatestStart > t.Journal.From {
+			starts = append(starts, t.Journal.LatestStart)
+		}
 	}
 	holders := "queue"
 	if len(over) > 1 {
 		holders = "queues"
 	}
-	return fmt.Sprintf("about %s more than the %s held%s: %s. The journal cannot tell which were consumed or purged",
+	text := fmt.Sprintf("about %s more than the %s held%s: %s. The journal cannot tell which were consumed or purged",
 		terminal.Number(total), holders, filtered, strings.Join(config.Capped(names, maxHeadingNames), ", "))
+	if len(starts) > 0 {
+		text += fmt.Sprintf(". If the oldest left first, set time_window_start: %s to restore fewer", instant(slices.Min(starts)))
+	}
+	return text
 }
 
 // journalCheck finds what may be missing from the messages that were chosen from the journal, and what is too much.
@@ -120,11 +128,17 @@ func (c journalCheck) warnOfBases(queues []*Queue) {
 	}
 	c.warnOf(where(func(a *timeline.Account) bool { return a.Basis == timeline.FromStart }),
 		"these queues begin at time_window_start, so they lack any older message that was still being retried or waited behind higher priorities")
+	if late := Filter(queues, func(q *Queue) bool { return q.Journal.StartTooLate }); len(late) > 0 {
+		strictest := slices.MinFunc(late, func(a, b *Queue) int { return cmp.Compare(a.Journal.LatestStart, b.Journal.LatestStart) })
+		c.warnOf(where(func(a *timeline.Account) bool { return a.StartTooLate }),
+			"time_window_start does not apply to these queues, because their recorded depths, which lag, do not rule out older messages at as_of. "+
+				"The latest that applies is "+instant(strictest.Journal.LatestStart)+". For the arrivals alone, use time_field: arrived_at")
+	}
 	c.warnOf(where(func(a *timeline.Account) bool {
 		hasSnapshotOnly := a.Basis == timeline.FromStream || a.Basis == timeline.NoJournal && a.From != 0
-		return a.StartTooLate || hasSnapshotOnly && c.settings.TimeWindowStart != nil
+		return hasSnapshotOnly && c.settings.TimeWindowStart != nil
 	}),
-		"time_window_start does not apply to these queues, because they held older messages at as_of. For the arrivals alone, use time_field: arrived_at")
+		"time_window_start does not apply to these queues, because they are streams or not journaled. For a window of a stream, use time_field: stored_at without as_of")
 	c.warnOf(where(func(a *timeline.Account) bool { return a.MayLag }),
 		"the backup's job did not end, so these streams lack any entries that it had yet to store, which can be those of its last segment_max_interval_ms")
 	c.warnOf(where(func(a *timeline.Account) bool { return a.Uncounted }),

@@ -29,7 +29,9 @@ func TestWhatAPlanSaysOfTheJournal(t *testing.T) {
 		"excess, which allow_partial does not excuse": {problem: "Set time_window_start: 1970-01-01T00:00:03.000Z", edit: func(f *fixture, a *timeline.Account) {
 			a.Depth, a.Excess, f.settings.AllowPartial = &timeline.Depth{Messages: 1}, &timeline.Excess{FIFO: 3000}, true
 		}},
-		"unused start":   {warning: "time_window_start does not apply", edit: func(_ *fixture, a *timeline.Account) { a.StartTooLate = true }},
+		"unused start": {warning: "The latest that applies is 1970-01-01T00:00:03.000Z", edit: func(_ *fixture, a *timeline.Account) {
+			a.StartTooLate, a.LatestStart = true, 3000
+		}},
 		"other checksum": {problem: "not the expected other", edit: func(f *fixture, _ *timeline.Account) { f.storage.Journal.WantedChecksum = "other" }},
 		"other messages than the earlier run's": {problem: "chose other messages", edit: func(f *fixture, _ *timeline.Account) {
 			f.interrupted(4)

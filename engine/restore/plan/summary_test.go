@@ -154,7 +154,7 @@ func TestTheSummaryHasTheJournalsGapsAndTheFilter(t *testing.T) {
 	f.settings.AsOf, f.settings.Messages.Headers = new(config.Moment(hour)), map[string]string{"customer": "4711"}
 	f.storage.Selected = map[string]plan.Extent{f.segment.Key: {Messages: 3, Unmatched: 7}}
 	f.storage.Journal = &plan.Journal{Result: timeline.Result{Pin: timeline.Pin{End: hour}, Accounts: map[timeline.Name]*timeline.Account{
-		timeline.Name(orders): {Basis: timeline.FromEmpty, From: 1000, Surplus: 4, Shortfalls: []reason.Reason{{Text: "may lack messages that arrived from A to B"}}},
+		timeline.Name(orders): {Basis: timeline.FromEmpty, From: 1000, Surplus: 4, LatestStart: 3000, Shortfalls: []reason.Reason{{Text: "may lack messages that arrived from A to B"}}},
 	}}}
 	built := f.build()
 	wantParts(t, built.ContentsSummary(), `the journal of "live", PARTIAL`, "what the queues held at 1970-01-01T01:00:00.000Z", `header "customer" = "4711"`,
@@ -167,7 +167,7 @@ func TestTheSummaryHasTheJournalsGapsAndTheFilter(t *testing.T) {
 	}
 	for _, page := range []string{built.ContentsSummary(), text.String()} {
 		heading, _, _ := strings.Cut(page, "\n\n")
-		wantParts(t, heading, surplus)
+		wantParts(t, heading, surplus, "set time_window_start: 1970-01-01T00:00:03.000Z")
 	}
 }
 

@@ -20,6 +20,10 @@ type Account struct {
 	// Surplus is about how many more messages are chosen than the queue held. A depth says how many had
 	// left, and never which: a purge looks like a consumer that acknowledged in any order. So none is dropped.
 	Surplus int64 `json:"surplus_messages,omitempty"`
+	// Unshown arrivals are too recent for Depth to be sure to count them, so they are no part of Surplus.
+	Unshown int64 `json:"messages_after_depth,omitempty"`
+	// LatestStart is the latest start that the user may give for a moment, or 0 if no depth limits it.
+	LatestStart int64 `json:"latest_start,omitempty"`
 
 	// Shortfalls say why messages may be missing. Each text continues a sentence about the queue.
 	Shortfalls []reason.Reason `json:"-"`
@@ -29,7 +33,7 @@ type Account struct {
 	Uncounted bool `json:"-"`
 	// MayLag is a stream of which a running backup has no entry after the moment, so its last ones may not be stored.
 	MayLag bool `json:"-"`
-	// StartTooLate means that the user's start was not used, as the queue held older messages.
+	// StartTooLate means that the user's start was not used, as the queue may have held older messages.
 	StartTooLate bool `json:"-"`
 }
 
@@ -47,7 +51,10 @@ func (f *Filter) Account(count int64, coverage *Coverage, until int64) Account {
 		account.Shortfalls = append(account.Shortfalls, describeGaps(gaps, c.From))
 	}
 	if c.depth != nil {
-		account.Surplus = max(0, count-c.depth.Messages-f.unshown)
+		account.Surplus, account.Unshown = max(0, count-c.depth.Messages-f.unshown), f.unshown
+		if account.LatestStart = c.From; c.fifo != nil {
+			account.LatestStart = max(c.From, *c.fifo)
+		}
 	}
 	if c.Basis == InWindow || c.Basis == FromStart {
 		return account
@@ -114,6 +121,9 @@ func (a *Account) Remark() string {
 	}
 	if a.Depth != nil {
 		text += fmt.Sprintf("; its depth was %s at %s", terminal.Number(a.Depth.Messages), Time(a.Depth.At.Last))
+	}
+	if a.Unshown > 0 && (a.Surplus > 0 || a.StartTooLate) {
+		text += ", perhaps without the last " + terminal.Count(a.Unshown, "arrival")
 	}
 	return text
 }
