@@ -1,6 +1,7 @@
 package config
 
 import (
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -31,6 +32,7 @@ func (j *Job) FillFromEnvironment(section string, getenv func(name string) strin
 		switch {
 		case !given && !elsewhere && !j.excludes(offered, path):
 			use.Used = append(use.Used, path)
+		case path == "storage.path" && sameDirectory(j.Storage.Path, offered.Storage.Path):
 		case !sameValue(own[path], variables[path]):
 			use.Overruled = append(use.Overruled, path)
 		}
@@ -60,6 +62,13 @@ func readVariables(section string, getenv func(string) string) (offered *Job, pa
 
 func sameValue(a, b reflect.Value) bool {
 	return b.IsValid() && reflect.DeepEqual(a.Interface(), b.Interface())
+}
+
+// sameDirectory compares names only, because the first backup creates the directory.
+func sameDirectory(a, b string) bool {
+	absoluteA, errA := filepath.Abs(a)
+	absoluteB, errB := filepath.Abs(b)
+	return a != "" && errA == nil && errB == nil && absoluteA == absoluteB
 }
 
 func (j *Job) addSection(section string) {

@@ -1,6 +1,7 @@
 package jobfile_test
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -26,6 +27,10 @@ func readWithVariables(text string, options jobfile.Options, variables ...string
 
 func TestTheFileBeatsAVariableAndTwoServersAreNeverMixed(t *testing.T) {
 	inBucket := edit("backend: filesystem\n  path: backups", "backend: s3\n  bucket: mine")
+	absolute, err := filepath.Abs("backups")
+	if err != nil {
+		t.Fatal(err)
+	}
 	for name, c := range map[string]struct {
 		text      string
 		variables []string
@@ -47,6 +52,14 @@ func TestTheFileBeatsAVariableAndTwoServersAreNeverMixed(t *testing.T) {
 		"a written false": {
 			minimal + "  tls: {enabled: false}\n", []string{"SOURCE_TLS_ENABLED=true", "STORAGE_PATH=backups"},
 			func(j config.Job) bool { return !j.Source.TLS.Enabled }, "SOURCE_TLS_ENABLED",
+		},
+		"the same directory": {
+			minimal, []string{"STORAGE_PATH=" + absolute},
+			func(j config.Job) bool { return j.Storage.Path == "backups" }, "",
+		},
+		"another directory": {
+			minimal, []string{"STORAGE_PATH=" + filepath.Dir(absolute)},
+			func(j config.Job) bool { return j.Storage.Path == "backups" }, "STORAGE_PATH",
 		},
 		"another broker": {
 			minimal, []string{"SOURCE_AMQP_URL=amqp://a:b@elsewhere", "SOURCE_STREAM_PORT=7"},
