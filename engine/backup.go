@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/backup"
 	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/event"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 	"terraform-provider-rabbitmqbackup/engine/storage"
 )
 
@@ -60,7 +62,7 @@ func PlanBackup(ctx context.Context, req BackupRequest, observer event.Observer)
 // NotRead gives the reason for each vhost and queue that a planned backup would not read.
 // Accepted queues come last.
 func NotRead(plan *backup.Plan) (reasons []string) {
-	var accepted []string
+	var failing, accepted manifest.ShortGroups
 	for _, vhost := range plan.UnreadVhosts {
 		reasons = append(reasons, vhost.String())
 	}
@@ -68,13 +70,13 @@ func NotRead(plan *backup.Plan) (reasons []string) {
 		if q.Status == manifest.Truncated {
 			continue
 		}
-		if q.Accepted {
-			accepted = append(accepted, manifest.AboutQueue(q.Vhost, q.Name, manifest.AcceptedRemark+q.Reason))
+		if why := (reason.Reason{Code: q.ReasonCode, Text: q.Reason}); q.Accepted {
+			accepted.Add(q.Vhost, q.Name, why)
 		} else if q.Status != manifest.Captured {
-			reasons = append(reasons, manifest.AboutQueue(q.Vhost, q.Name, q.Reason))
+			failing.Add(q.Vhost, q.Name, why)
 		}
 	}
-	return append(reasons, accepted...)
+	return slices.Concat(reasons, failing.Lines(""), accepted.Lines(manifest.AcceptedRemark))
 }
 
 // NotWhole gives the reason for each queue that a planned backup would read, and yet record as partial.

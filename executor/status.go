@@ -107,7 +107,7 @@ func addSeries(page *terminal.Page, series catalog.SeriesStatus) {
 		}
 	}
 	page.Table(rows)
-	var damage, accepted []string
+	var damage []string
 	for _, d := range series.Damage {
 		damage = append(damage, d.Error())
 	}
@@ -115,16 +115,17 @@ func addSeries(page *terminal.Page, series catalog.SeriesStatus) {
 	for _, vhost := range series.UnreadVhosts {
 		short = append(short, vhost.String())
 	}
+	var failing, accepted manifest.ShortGroups
 	for _, q := range series.ShortQueues {
-		if line := manifest.AboutQueue(q.Vhost, q.Name, q.Reason); q.Accepted {
-			accepted = append(accepted, line)
+		if why := (reason.Reason{Code: q.ReasonCode, Text: q.Reason}); q.Accepted {
+			accepted.Add(q.Vhost, q.Name, why)
 		} else {
-			short = append(short, line)
+			failing.Add(q.Vhost, q.Name, why)
 		}
 	}
 	page.List("Damage", config.Capped(damage, maxDamageShown))
-	page.List("Not fully backed up", short)
-	page.List("Not fully backed up, and accepted", accepted)
+	page.List("Not fully backed up", append(short, failing.Lines("")...))
+	page.List("Not fully backed up, and accepted", accepted.Lines(""))
 	page.List("Gaps in the journal, newest first", config.Capped(gaps, maxDamageShown))
 	page.List("Last good copies", series.LastGoodCopies.Lines())
 }

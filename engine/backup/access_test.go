@@ -72,10 +72,14 @@ func TestAVhostThatTheUserSeesButCannotEnterIsNamed(t *testing.T) {
 			f.job.Source.AMQPURL = config.Secret(testbed.URL("amqp", user.Name, user.Password, b.AMQPPort, "/"))
 		}
 
+		closed.Declare(t, "events", testbed.Stream, nil)
 		loginWith("administrator")
 		m := f.backUp(t)
-		wantUnread(t, m, "troubled", "permission")
+		wantUnread(t, m, "troubled", "no permissions on the vhost", closed.Name+"/*")
 		f.wantCaptured(t, m, "fine", 3)
+		if lines := m.Shortfalls(); len(lines) != 1 || !strings.HasPrefix(lines[0], `"events", "troubled" in vhost`) {
+			t.Errorf("the shortfalls are %q, want one for both queues", lines)
+		}
 
 		// This user is not even shown the vhost's queues.
 		loginWith("monitoring")

@@ -1,6 +1,9 @@
 package broker
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+)
 
 // What can go wrong with a call, for errors.Is.
 var (
@@ -12,6 +15,8 @@ var (
 	ErrNoReplica = errors.New("could not reach a replica of the stream")
 	// ErrDenied means wrong credentials or a missing permission.
 	ErrDenied = errors.New("access refused")
+	// ErrVhostDenied is the ErrDenied of a user who has no permissions on the vhost at all.
+	ErrVhostDenied = fmt.Errorf("%w to the vhost", ErrDenied)
 	// ErrExclusive means that another connection or consumer has the queue to itself.
 	ErrExclusive = errors.New("in exclusive use")
 	// ErrConnectionLost means that the network failed or the node went away.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"terraform-provider-rabbitmqbackup/engine/config"
@@ -14,10 +15,49 @@ import (
 // FallsShort reports whether a queue in this state makes its backup partial.
 func (s QueueStatus) FallsShort() bool { return s == Truncated || s == Unread }
 
-// Shortfalls says what the backup lacks and why, in a line for each vhost and queue.
+// ShortGroup is queues of one vhost that fall short for one reason.
+type ShortGroup struct {
+	Vhost string
+	Names []string
+	Why   reason.Reason
+}
+
+// Subject names the queues.
+func (g ShortGroup) Subject() string {
+	names := make([]string, len(g.Names))
+	for i, name := range g.Names {
+		names[i] = strconv.Quote(name)
+	}
+	return fmt.Sprintf("%s in vhost %q", strings.Join(names, ", "), g.Vhost)
+}
+
+// ShortGroups lists queues that fall short. Those that lack the same permission share a group, as one grant mends them all.
+type ShortGroups []ShortGroup
+
+// Add lists one more queue.
+func (s *ShortGroups) Add(vhost, name string, why reason.Reason) {
+	if why.Code == reason.Denied {
+		if i := slices.IndexFunc(*s, func(g ShortGroup) bool { return g.Vhost == vhost && g.Why == why }); i >= 0 {
+			(*s)[i].Names = append((*s)[i].Names, name)
+			return
+		}
+	}
+	*s = append(*s, ShortGroup{Vhost: vhost, Names: []string{name}, Why: why})
+}
+
+// Lines has a line for each group, with prefix before its reason.
+func (s ShortGroups) Lines(prefix string) (lines []string) {
+	for _, g := range s {
+		lines = append(lines, g.Subject()+": "+prefix+g.Why.Text)
+	}
+	return lines
+}
+
+// Shortfalls says what the backup lacks and why, in a line for each vhost and [ShortGroup].
 // Accepted queues come last, so that a list which is cut short shows what fails the job.
 func (m *Manifest) Shortfalls() []string {
-	var lines, accepted []string
+	var lines []string
+	var failing, accepted ShortGroups
 	for _, vhost := range m.UnreadVhosts {
 		lines = append(lines, vhost.String())
 	}
@@ -26,12 +66,12 @@ func (m *Manifest) Shortfalls() []string {
 	}
 	for _, q := range m.Queues {
 		if q.FailsJob() {
-			lines = append(lines, AboutQueue(q.Vhost, q.Name, q.Reason))
+			failing.Add(q.Vhost, q.Name, q.Why())
 		} else if q.Accepted {
-			accepted = append(accepted, AboutQueue(q.Vhost, q.Name, AcceptedRemark+q.Reason))
+			accepted.Add(q.Vhost, q.Name, q.Why())
 		}
 	}
-	return append(lines, accepted...)
+	return slices.Concat(lines, failing.Lines(""), accepted.Lines(AcceptedRemark))
 }
 
 // Unseen returns how many of the queue's messages no client could read, or nil

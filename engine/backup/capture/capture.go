@@ -154,7 +154,7 @@ func AsOutage(dialErr error) error {
 // Shortfall returns the entry of a queue that err kept from being read. It reports
 // false for nil, and for an error that fails the whole job.
 func Shortfall(q discover.Queue, err error) (manifest.Queue, bool) {
-	const deniedRemedy = "Give the user read permission on the queue, or leave the queue out with source.queues.exclude"
+	const deniedRemedy = "Give the user read permission on the queue, or leave the queue out with source.queues.exclude_in_vhost"
 	status := manifest.Unread
 	why, isReason := errors.AsType[reason.Reason](err)
 	switch {
@@ -167,6 +167,10 @@ func Shortfall(q discover.Queue, err error) (manifest.Queue, bool) {
 		return manifest.Queue{}, false
 	case errors.Is(err, broker.ErrNotFound):
 		status, why = manifest.Skipped, ErrDeleted
+	case errors.Is(err, broker.ErrVhostDenied):
+		// The broker's words differ by protocol, and lists give a cause once only if its text is the same.
+		why = reason.Denied.Because("the user of source.amqp_url has no permissions on the vhost. Grant them with rabbitmqctl set_permissions "+
+			"or in the token's scopes, or leave the vhost's queues out by adding %q to source.queues.exclude_in_vhost", q.Vhost+"/*")
 	case errors.Is(err, brokerstream.ErrNoPermission):
 		why = reason.Denied.Because("%v. %s", brokerstream.ErrNoPermission, deniedRemedy)
 	case errors.Is(err, broker.ErrDenied):

@@ -40,6 +40,8 @@ func classOf(err *amqp.Error) error {
 		return broker.ErrExclusive
 	case err.Code == amqp.NotAllowed && strings.HasSuffix(err.Reason, " not found"):
 		return broker.ErrNotFound
+	case err.Code == amqp.NotAllowed && says("refused for user") && strings.HasSuffix(err.Reason, "'"):
+		return broker.ErrVhostDenied // Any other cause, such as a connection limit, follows the user's name.
 	case err.Code == amqp.AccessRefused, err.Code == amqp.NotAllowed && says("refused for user"):
 		return broker.ErrDenied
 	default:

@@ -65,7 +65,7 @@ func (r refusal) meaning() (text string, class error) {
 	case codeMechanism, codeAuthentication, codeLoopbackUser:
 		return "the broker refused the login", broker.ErrDenied
 	case codeVhostAccess:
-		return "the vhost does not exist, or the user has no permissions on it. Create the vhost, or grant the permissions", broker.ErrDenied
+		return "the vhost does not exist, or the user has no permissions on it. Create the vhost, or grant the permissions", broker.ErrVhostDenied
 	case codeAccessRefused:
 		return ErrNoPermission.Error() + ". Add the stream to the user's permissions in its vhost", errors.Join(ErrNoPermission, broker.ErrDenied)
 	case codeFrameTooLarge:

@@ -106,6 +106,7 @@ func (c contentsCheck) newQueue(recorded *manifest.Queue) *Queue {
 
 func (c contentsCheck) selectQueues() (queues []*Queue) {
 	var skipped, deleted []QueueName
+	var short manifest.ShortGroups
 	for i := range c.manifest.Queues {
 		queue := &c.manifest.Queues[i]
 		if !c.storage.Prepared.Selects(queue.Vhost, queue.Name) {
@@ -122,7 +123,7 @@ func (c contentsCheck) selectQueues() (queues []*Queue) {
 			skipped = append(skipped, q.Source)
 			continue
 		}
-		partialCheck(c).checkCaptured(q)
+		partialCheck(c).checkCaptured(q, &short)
 		if queue.Stream != nil {
 			for _, caveat := range queue.Stream.Caveats() {
 				c.warn("stream %s: %s", q.Source, caveat)
@@ -130,6 +131,7 @@ func (c contentsCheck) selectQueues() (queues []*Queue) {
 		}
 		queues = append(queues, q)
 	}
+	partialCheck(c).checkShort(short)
 	slices.SortFunc(queues, func(x, y *Queue) int {
 		return cmp.Or(cmp.Compare(x.Source.Vhost, y.Source.Vhost), cmp.Compare(x.Source.Name, y.Source.Name))
 	})

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
 func TestAShortQueueAndAnUnreadVhostNameTheirLastGoodCopies(t *testing.T) {
@@ -30,5 +31,17 @@ func TestAShortQueueAndAnUnreadVhostNameTheirLastGoodCopies(t *testing.T) {
 				t.Errorf("with allow_partial %t, %q is not in:\n%s", allowed, want, text)
 			}
 		}
+	}
+}
+
+func TestQueuesThatLackOnePermissionAreOneProblem(t *testing.T) {
+	f := newFixture(t)
+	for _, name := range []string{"a", "b"} {
+		f.addQueue(name, false).Conclude(manifest.Unread, reason.Denied.Because("no permissions on the vhost"))
+	}
+	problems := fmt.Sprint(f.build().Problems)
+	wantParts(t, problems, `queues "a", "b" in vhost "shop"`, "exclude_in_vhost")
+	if strings.Count(problems, "no permissions") != 1 {
+		t.Errorf("the cause is not given once in %s", problems)
 	}
 }

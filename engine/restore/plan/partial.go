@@ -59,7 +59,8 @@ func (c partialCheck) selectsVhost(name string) bool {
 	return admits(c.settings.Queues.Vhosts) && admits(c.settings.DefinitionsSelection.Vhosts)
 }
 
-func (c partialCheck) checkCaptured(q *Queue) {
+// checkCaptured adds the queue to short if the backup lacks some of its messages.
+func (c partialCheck) checkCaptured(q *Queue, short *manifest.ShortGroups) {
 	if q.Recorded.Status == manifest.Captured {
 		return
 	}
@@ -70,14 +71,26 @@ func (c partialCheck) checkCaptured(q *Queue) {
 		q.note("the backup has only the messages that were drained so far")
 		return
 	}
-	cause := fmt.Sprintf("the backup did not capture queue %s whole", q.Source) + c.goodCopyOf(q.Source)
-	if !c.settings.AllowPartial {
-		c.refuse("restore.allow_partial", cause,
-			withRecordedReason("set allow_partial: true to restore what the backup has, or leave the queue out with restore.queues.exclude", q.Recorded.Reason))
-		return
+	short.Add(q.Source.Vhost, q.Source.Name, q.Recorded.Why())
+	if c.settings.AllowPartial {
+		q.note("the backup did not capture the whole queue")
 	}
-	c.warn("%s", withRecordedReason(cause, q.Recorded.Reason))
-	q.note("the backup did not capture the whole queue")
+}
+
+func (c partialCheck) checkShort(short manifest.ShortGroups) {
+	for _, g := range short {
+		cause := fmt.Sprintf("the backup did not capture queue %s whole", g.Subject()) + c.goodCopyOf(QueueName{Vhost: g.Vhost, Name: g.Names[0]})
+		leaveOut := "the queue out with restore.queues.exclude"
+		if len(g.Names) > 1 {
+			cause = fmt.Sprintf("the backup did not capture queues %s whole", g.Subject()) + c.goodCopiesIn(g.Vhost)
+			leaveOut = "them out with restore.queues.exclude_in_vhost"
+		}
+		if c.settings.AllowPartial {
+			c.warn("%s", withRecordedReason(cause, g.Why.Text))
+		} else {
+			c.refuse("restore.allow_partial", cause, withRecordedReason("set allow_partial: true to restore what the backup has, or leave "+leaveOut, g.Why.Text))
+		}
+	}
 }
 
 // goodCopyOf continues a sentence about a queue that the backup falls short of.
@@ -90,7 +103,7 @@ func (c partialCheck) goodCopyOf(queue QueueName) string {
 	return ""
 }
 
-// goodCopiesIn continues a sentence about an unread vhost.
+// goodCopiesIn continues a sentence about an unread vhost, or several of its queues.
 func (c partialCheck) goodCopiesIn(vhost string) string {
 	copies := slices.DeleteFunc(slices.Clone(c.storage.LastGoodCopies), func(good manifest.LastGoodCopy) bool { return good.Vhost != vhost })
 	if len(copies) == 0 {
