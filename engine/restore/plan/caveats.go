@@ -57,10 +57,22 @@ func (c contentsCheck) missing(queues []*Queue) []string {
 	for _, lack := range c.manifest.Lacks {
 		lacks = append(lacks, firstSentence(lack.Text))
 	}
-	if keys := slices.SortedFunc(slices.Values(c.storage.Prepared.Unrecorded), definitions.Key.Compare); len(keys) > 0 && !c.onlyDefinitions() {
-		lacks = append(lacks, "the backup did not select, and has only the definition of, "+topology.Enumerate(keys))
+	if text, fallsShort := c.unrecorded(); fallsShort {
+		lacks = append(lacks, text)
 	}
 	return slices.Concat(vhosts, short, lacks, unseen)
+}
+
+// unrecorded names the queues of which the backup has only the definition, if there are any. A journal
+// is meant for a few of a vhost's queues, so it falls short only of one that the restore asks for by name.
+func (c contentsCheck) unrecorded() (text string, fallsShort bool) {
+	keys := slices.SortedFunc(slices.Values(c.storage.Prepared.Unrecorded), definitions.Key.Compare)
+	if len(keys) == 0 || c.onlyDefinitions() {
+		return "", false
+	}
+	isNamed := func(key definitions.Key) bool { return config.SpellsOut(c.settings.Queues.Include, key.Name) }
+	return "the backup did not select, and has only the definition of, " + topology.Enumerate(keys),
+		c.storage.Journal == nil || slices.ContainsFunc(keys, isNamed)
 }
 
 // onlyDefinitions reports whether the definitions are restored from a backup that selected no queue.
@@ -125,6 +137,9 @@ func (c contentsCheck) userNotes() []string {
 func (c contentsCheck) queueNotes(queues []*Queue) (notes []string) {
 	if c.onlyDefinitions() {
 		notes = append(notes, "the backup has only definitions, so NO MESSAGE is restored")
+	}
+	if text, fallsShort := c.unrecorded(); text != "" && !fallsShort {
+		notes = append(notes, text)
 	}
 	if slices.ContainsFunc(queues, func(q *Queue) bool { return q.Journal != nil && q.Journal.Basis == timeline.FromStart }) {
 		notes = append(notes, "a queue that begins at time_window_start lacks any older message that was still being retried or waited behind higher priorities")

@@ -90,11 +90,46 @@ func (p *Plan) addContents(page *terminal.Page) {
 	list := func(title, mark string, lines []string) {
 		page.MarkedList(title, mark, config.Capped(lines, maxSummaryLines))
 	}
-	list("Falls short", "!", p.Caveats.Missing)
+	page.MarkedList("Falls short", "!", p.shortfalls())
 	list("Changed on the way", "~", altered.Grouped(topology.Changed))
 	list("Left out", "-", altered.Grouped(topology.LeftOut))
 	list("Take note", "*", p.Caveats.Notes)
 	addLargestQueues(page, p.Contents.Queues)
+}
+
+// shortfalls ends a list that is cut off with the totals, so that no missing message goes uncounted.
+func (p *Plan) shortfalls() []string {
+	lines := config.Capped(p.Caveats.Missing, maxSummaryLines)
+	if len(p.Caveats.Missing) <= maxSummaryLines {
+		return lines
+	}
+	var short, holding, uncounted int
+	var unseen int64
+	for _, t := range p.Contents.Queues {
+		if t.Shortfall != "" {
+			short++
+		}
+		switch {
+		case t.UnseenMessages == nil && t.Shortfall == "":
+			uncounted++
+		case t.UnseenMessages != nil && *t.UnseenMessages > 0:
+			holding, unseen = holding+1, unseen+*t.UnseenMessages
+		}
+	}
+	var totals []string
+	if short > 0 {
+		totals = append(totals, "all or part of "+terminal.Count(short, "queue"))
+	}
+	if unseen > 0 {
+		totals = append(totals, terminal.Count(unseen, "unseen message")+" in "+terminal.Count(holding, "queue"))
+	}
+	if uncounted > 0 {
+		totals = append(totals, "an unknown number of unseen messages in "+terminal.Count(uncounted, "queue"))
+	}
+	if len(totals) > 0 {
+		lines[len(lines)-1] += ". In all, the backup lacks " + strings.Join(totals, "; ")
+	}
+	return lines
 }
 
 // wasEmpty is true only if the backup shows that the queue had no message.

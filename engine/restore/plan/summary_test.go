@@ -171,6 +171,28 @@ func TestTheSummaryHasTheJournalsGapsAndTheFilter(t *testing.T) {
 	}
 }
 
+func TestAJournalFallsShortOnlyOfAnUnselectedQueueThatIsAskedFor(t *testing.T) {
+	f := newFixture(t)
+	f.settings.AsOf, f.settings.RestoreDefinitions = new(config.Moment(hour)), true
+	f.storage.Journal = &plan.Journal{Result: timeline.Result{Pin: timeline.Pin{End: hour}}}
+	f.document = f.parse(`{"queues": [{"vhost": "shop", "name": "audit", "durable": true, "arguments": {}}]}`)
+	built := f.build()
+	wantParts(t, built.ContentsSummary(), "complete for this time", `* the backup did not select, and has only the definition of, queue "audit"`)
+	f.settings.Queues.Include = []string{"orders", "audit"}
+	built = f.build()
+	wantParts(t, built.ContentsSummary(), "PARTIAL for this time", "! the backup did not select")
+}
+
+func TestShortfallsThatAreCutOffAreInTheTotals(t *testing.T) {
+	f := newFixture(t)
+	for i := range 13 {
+		f.addQueue(fmt.Sprint("unread-", i), false).Status = manifest.Unread
+	}
+	f.addQueue("busy", true).UnseenMessages = 12
+	built := f.build()
+	wantParts(t, built.ContentsSummary(), "and 4 more. In all, the backup lacks all or part of 13 queues; 12 unseen messages in 1 queue")
+}
+
 func TestABackupOfOnlyDefinitionsDoesNotFallShort(t *testing.T) {
 	f := newFixture(t)
 	f.manifest.Queues, f.settings.RestoreDefinitions = nil, true
