@@ -142,6 +142,7 @@ func runCycle(ctx context.Context, backups *archive.Archive, claim *archive.Clai
 		definitions: &definitionsStore{
 			client: in.broker.Client.Management, draft: draft, warn: in.warnings.Add, note: in.warnings.Note,
 			included: job.Backup.IncludeDefinitions, vhosts: job.Source.Queues.Vhosts,
+			continuous: !job.Backup.StopAtCurrentDepth, clusterID: in.clusterID,
 		},
 	}
 	in.drains.Begin(draft, claim, func(entries []manifest.Queue) *manifest.Manifest { return r.newManifest(entries, nil) })

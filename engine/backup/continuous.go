@@ -65,10 +65,14 @@ func (r *run) follow(ctx context.Context, running *follow.RunningManifest, once 
 	r.collector.entries, err = follow.Run(ctx, follow.Config{
 		Pace: r.options.Pace, Settings: in.settings, Started: in.started, EndsAt: endsAt,
 		Source: in.streams, Draft: r.draft, Running: running, Warnings: in.warnings, Log: r.log,
-		FindStreams: in.finder.FindStreams, SaveDefinitions: r.definitions.save,
+		FindStreams: in.finder.FindStreams, SaveDefinitions: r.updateDefinitions,
 		NewManifest: func(entries []manifest.Queue) *manifest.Manifest { return r.newManifest(entries, lacks) },
 	}, r.collector.entries, streams, listed)
 	return true, whileStoring(err)
+}
+
+func (r *run) updateDefinitions(ctx context.Context) error {
+	return r.definitions.update(ctx, r.running.Current())
 }
 
 // checkCluster refuses to continue another cluster's backup. It returns the source's id, for a continuous job.
@@ -126,7 +130,7 @@ func (r *run) whileJournaling(ctx context.Context, running *follow.RunningManife
 	recorder, err := journal.Start(ctx, journal.Config{
 		Pace: r.options.Pace.Journal, Broker: in.broker, Draft: r.draft, Manifest: running, Earlier: running.Journal(),
 		Keeper:    companion.NewKeeper(in.broker, companions),
-		Protocols: in.protocols, Observer: r.observer, Warnings: in.warnings, SaveDefinitions: r.definitions.save,
+		Protocols: in.protocols, Observer: r.observer, Warnings: in.warnings, SaveDefinitions: r.updateDefinitions,
 	})
 	if err != nil {
 		return err

@@ -1,10 +1,15 @@
 package backup
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
@@ -14,7 +19,7 @@ import (
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
 
-// definitionsStore reads the broker's definitions into a backup. Only save may be called during another call.
+// definitionsStore reads the broker's definitions into a backup. Only update may be called during another call.
 type definitionsStore struct {
 	client     *management.Client
 	draft      *archive.Draft
@@ -22,8 +27,11 @@ type definitionsStore struct {
 	// included is backup.include_definitions.
 	included bool
 	vhosts   []string
+	// continuous is true of a job that goes on updating the definitions. clusterID is its source's, if that can be read.
+	continuous bool
+	clusterID  string
 
-	// saving orders the saves of the streams and the journal.
+	// saving orders the updates of the streams and the journal.
 	saving sync.Mutex
 	object atomic.Pointer[manifest.Object]
 	// text is the object's JSON, which storage may hold encrypted.
@@ -32,13 +40,60 @@ type definitionsStore struct {
 
 // save stores the broker's present definitions, and notes what no client can read.
 func (d *definitionsStore) save(ctx context.Context) error {
-	d.saving.Lock()
-	defer d.saving.Unlock()
 	document, err := d.read(ctx)
 	if err != nil {
 		return err
 	}
 	return d.store(ctx, document)
+}
+
+// update stores the definitions again if they have changed. A queue that the manifest
+// has and the broker has lost keeps its routes, for a restore of an earlier moment.
+func (d *definitionsStore) update(ctx context.Context, m *manifest.Manifest) error {
+	if !d.included {
+		return nil
+	}
+	d.saving.Lock()
+	defer d.saving.Unlock()
+	present, err := d.read(ctx)
+	if err != nil {
+		return err
+	}
+	if d.clusterID != "" {
+		// An empty broker at a lost one's address must not replace what its recovery needs.
+		if id, err := d.client.ClusterID(ctx); err != nil {
+			return fmt.Errorf("read the cluster's id: %w", err)
+		} else if id != d.clusterID {
+			return errors.New("another cluster now answers at the source's address. Stop the job, and give it a new backup_id")
+		}
+	}
+	stored, err := definitions.Parse(d.text)
+	if err != nil {
+		return fmt.Errorf("read the stored definitions: %w", err)
+	}
+	lost := map[definitions.Key]definitions.Queue{}
+	before, now := stored.Topology(), present.Topology()
+	keep := func(vhost, name string) {
+		if q, found := before.Queue(vhost, name); found && !now.Has(q.Key()) {
+			lost[q.Key()] = q
+		}
+	}
+	for _, q := range m.Queues {
+		if q.Status != manifest.Skipped {
+			keep(q.Vhost, q.Name)
+		}
+	}
+	if m.Journal != nil {
+		for _, q := range m.Journal.Queues {
+			keep(q.Vhost, q.Name)
+		}
+	}
+	if len(lost) > 0 {
+		// In a fixed order, or every update would look like a change.
+		byKey := func(a, b definitions.Queue) int { return a.Key().Compare(b.Key()) }
+		present = present.Defining(slices.SortedFunc(maps.Values(lost), byKey), stored)
+	}
+	return d.store(ctx, present)
 }
 
 // reconcile makes sure that the stored definitions have every
@@ -139,9 +194,15 @@ func (d *definitionsStore) store(ctx context.Context, document *definitions.Docu
 	if err != nil {
 		return fmt.Errorf("encode the definitions: %w", err)
 	}
+	if bytes.Equal(text, d.text) {
+		return nil
+	}
 	stored, err := d.draft.PutDefinitions(ctx, text)
 	if err != nil {
 		return err
+	}
+	if d.continuous {
+		stored.SavedAt = time.Now().UnixMilli()
 	}
 	d.object.Store(stored)
 	d.text = text

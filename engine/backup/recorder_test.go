@@ -457,7 +457,7 @@ func TestJournalOutlivesItsCompanionAndItsQueue(t *testing.T) {
 		}
 		return nil
 	})
-	wantWords(t, string(r.definitionsText(t, stop())), `"late"`)
+	wantWords(t, string(r.definitionsText(t, stop())), `"late"`, `"destination":"classic"`)
 	// A broker that is still deleting the companion may at first refuse to declare it again.
 	j, codes := r.journalOf(t, testbed.Classic), []reason.Code{reason.CompanionMissing}
 	for _, gap := range j.gaps {

@@ -1,9 +1,11 @@
 package clitest
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -109,16 +111,33 @@ func recoverFromTheJournal(t *testing.T, e *estate) {
 }
 
 func recoverALostBroker(t *testing.T, e *estate) {
+	e.shop.Policy(t, "limit", "^mail$", map[string]any{"max-length": 1000})
+	e.shop.Declare(t, "retired", testbed.Classic, nil)
+	job := e.start("backup --config journal.yaml")
+	e.awaitFiles("backups/live/manifest.json")
+	// The journal must follow what changes after its start, and outlast the nightly backup's policy.
+	_, err := e.shop.Channel(t).QueueDelete("retired", false, false, false)
+	must(t, err)
+	awaitJournal(e, time.Now())
 	e.run(lastNight, 0)
-	job := startJournal(e)
+	e.shop.Policy(t, "limit", "^mail$", map[string]any{"max-length": 123456})
 	e.order(20)
 	awaitJournal(e, quietSecond())
+	testbed.Eventually(t, func() error {
+		if !strings.Contains(e.run("definitions-export --path backups --backup-id live", 0).stdout.String(), "123456") {
+			return errors.New("the journal has the old policy")
+		}
+		return nil
+	})
 	job.kill()
 
 	rebuilt := e.newCluster()
 	e.follow("incident-runbook: The broker is lost")
 	rebuilt.WaitDepth(t, "orders", 120)
 	rebuilt.DrainInOrder(t, "mail", 40)
+	if defined := fmt.Sprint(rebuilt.Definitions(t)); !strings.Contains(defined, "max-length:123456") || strings.Contains(defined, "retired") {
+		t.Errorf("the new broker lacks the newest definitions: %s", defined)
+	}
 }
 
 func moveABacklog(t *testing.T, e *estate) {

@@ -228,6 +228,8 @@ type Object struct {
 	UncompressedBytes int64  `json:"uncompressed_bytes"`
 	// EncryptedTo has the last characters of each recipient's public key.
 	EncryptedTo []string `json:"encrypted_to,omitempty"`
+	// SavedAt is set on the definitions of a continuous backup, which replaces them when they change.
+	SavedAt int64 `json:"saved_at,omitempty"`
 }
 
 // Encrypted reports whether reading the object needs an identity.

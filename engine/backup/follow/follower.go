@@ -147,7 +147,7 @@ func (f *follower) rewriteManifest(ctx context.Context) error {
 			f.stop()
 			return err
 		}
-		if isFull(f.config.Running.current(), f.config.Pace.CycleSegments) {
+		if isFull(f.config.Running.Current(), f.config.Pace.CycleSegments) {
 			f.full.Send()
 		}
 	}
@@ -187,7 +187,7 @@ func (f *follower) watch(ctx context.Context, listed []discover.Queue) error {
 			c.Log.Warn("could not look for new streams; trying again", "cause", err)
 		}
 		due := !c.EndsAt.IsZero() && time.Now().After(c.EndsAt)
-		if due || isFull(c.Running.current(), c.Pace.CycleSegments) || replaced && time.Since(c.Started) >= c.Pace.ShortestCycle {
+		if due || isFull(c.Running.Current(), c.Pace.CycleSegments) || replaced && time.Since(c.Started) >= c.Pace.ShortestCycle {
 			// Taking every slot lets the streams that are catching up finish first.
 			_ = f.slots.Acquire(ctx, int64(c.Settings.QueuesAtOnce())) // A stop ends the cycle too.
 			return nil

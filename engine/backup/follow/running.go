@@ -49,7 +49,8 @@ func (r *RunningManifest) AwaitTurn(ctx context.Context) error {
 	return wait.For(ctx, time.Until(*r.nextTurn.Load()))
 }
 
-func (r *RunningManifest) current() *manifest.Manifest {
+// Current returns the manifest as it would be written now.
+func (r *RunningManifest) Current() *manifest.Manifest {
 	m := (*r.describe.Load())()
 	m.Status, m.CompletedAt, m.Journal = manifest.Running, 0, r.Journal()
 	return m
@@ -64,7 +65,7 @@ func (r *RunningManifest) write(ctx context.Context) error {
 func (r *RunningManifest) Commit(ctx context.Context) (*archive.Backup, error) {
 	r.writing.Lock()
 	defer r.writing.Unlock()
-	m := r.current()
+	m := r.Current()
 	r.nextTurn.Store(new(time.Now().Add(max(r.interval, time.Duration(len(m.Queues))*manifestIntervalPerQueue))))
 	return r.draft.Commit(ctx, m)
 }

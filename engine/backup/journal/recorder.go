@@ -42,7 +42,7 @@ type Config struct {
 	Warnings  *capture.Warnings
 	// Earlier is the journal that this one continues, or nil. See [NextCycle].
 	Earlier *manifest.Journal
-	// SaveDefinitions stores the present definitions.
+	// SaveDefinitions stores the present definitions, if they have changed.
 	SaveDefinitions func(context.Context) error
 }
 

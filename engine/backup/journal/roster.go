@@ -16,8 +16,14 @@ import (
 )
 
 const (
-	// definitionsInterval keeps an estate whose queues come and go from filling the backup with definitions.
+	// definitionsInterval is how often the definitions are read. It keeps an estate
+	// whose queues come and go from filling the backup with them.
 	definitionsInterval = 10 * time.Second
+	// definitionsRest spares a broker whose export is slow: unless a journaled
+	// queue has changed, the next one waits this many times as long as the last took.
+	definitionsRest = 20
+	// longestDefinitionsRest keeps one stalled export from putting off the next for long.
+	longestDefinitionsRest = 5 * time.Minute
 	// lastDefinitionsTimeout keeps a broker that does not answer from holding up a stop.
 	lastDefinitionsTimeout = 5 * time.Second
 )
@@ -177,17 +183,29 @@ func (r *roster) apply(found []companion.State, asked int64, whole bool) {
 	}
 }
 
+// saveDefinitions keeps the stored definitions as new as the messages. The
+// broker announces no change of a policy, a user or another queue, so it polls.
 func (r *roster) saveDefinitions(ctx context.Context) {
-	for pause := time.Duration(0); wait.For(ctx, pause) == nil; pause = definitionsInterval {
+	for rest, failing := definitionsInterval, false; ; {
+		var awaited bool
 		select {
 		case <-ctx.Done():
 			return
 		case <-r.redefined:
+			awaited = true
+		case <-time.After(rest):
 		}
-		if err := r.config.SaveDefinitions(ctx); err != nil {
-			if r.redefined.Send(); ctx.Err() == nil {
-				r.config.Observer.Log().Warn("could not store the definitions of a new queue or binding; trying again", "cause", err)
-			}
+		began := time.Now()
+		err := r.config.SaveDefinitions(ctx)
+		if err != nil && awaited {
+			r.redefined.Send()
+		}
+		if err != nil && !failing && ctx.Err() == nil {
+			r.config.Observer.Log().Warn("could not bring the stored definitions up to date; trying again", "cause", err)
+		}
+		failing, rest = err != nil, min(definitionsRest*time.Since(began), longestDefinitionsRest)-definitionsInterval
+		if wait.For(ctx, definitionsInterval) != nil {
+			return
 		}
 	}
 }

@@ -44,6 +44,9 @@ func (c contentsCheck) run(work *Work) Contents {
 	}
 	if c.settings.RestoreDefinitions && c.storage.HasDefinitions {
 		contents.Definitions = &c.storage.Prepared.Summary
+		if stored := c.manifest.Definitions; stored != nil {
+			contents.DefinitionsSavedAt = stored.SavedAt
+		}
 	}
 	if c.storage.Journal != nil {
 		journalCheck(c).run(Filter(work.Queues, func(q *Queue) bool { return q.Journal != nil }), inWindow)

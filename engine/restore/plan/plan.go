@@ -124,6 +124,8 @@ type Contents struct {
 	Excluded Excluded `json:"excluded,omitempty"`
 	// Definitions is nil if none are restored.
 	Definitions *topology.Summary `json:"definitions,omitempty"`
+	// DefinitionsSavedAt is when a continuous backup saved them, in milliseconds since the epoch. It is 0 for any other.
+	DefinitionsSavedAt int64 `json:"definitions_saved_at,omitempty"`
 }
 
 // Transfer is the messages of one queue in the backup, and their destination.

@@ -86,6 +86,9 @@ func (p *Plan) addContents(page *terminal.Page) {
 		page.Linef("Excluded:    %s", p.Contents.Excluded)
 	}
 	page.Linef("Definitions: %s", describeDefinitions(p.Contents.Definitions))
+	if at := p.Contents.DefinitionsSavedAt; at != 0 {
+		page.Linef("             as saved at %s", instant(at))
+	}
 	altered := topology.Diff{Changes: p.Caveats.Altered}
 	list := func(title, mark string, lines []string) {
 		page.MarkedList(title, mark, config.Capped(lines, maxSummaryLines))

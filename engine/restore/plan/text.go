@@ -22,6 +22,9 @@ func (p *Plan) Page(detail terminal.Detail) *terminal.Page {
 	if surplus := p.Contents.describeSurplus(); surplus != "" {
 		page.Linef("Surplus:  %s", surplus)
 	}
+	if at := p.Contents.DefinitionsSavedAt; at != 0 {
+		page.Linef("Definitions as saved at %s", instant(at))
+	}
 	if len(p.Changes) > 0 {
 		page.Include((&topology.Diff{Changes: p.Changes}).Page(detail))
 	}
