@@ -14,7 +14,8 @@ import (
 type journalCoverage struct {
 	Queues       int          `json:"queues"        doc:"How many queues are journaled."`
 	CoveredFrom  string       `json:"covered_from"  doc:"When the stored journal begins, in RFC 3339."`
-	CoveredUntil string       `json:"covered_until" doc:"Every message that arrived until this time is in the journal or in a gap. It is the latest time for a restore's as_of."`
+	CoveredUntil string       `json:"covered_until" doc:"Every message that arrived until this time is in the journal or in a gap."`
+	StoredUntil  string       `json:"stored_until"  doc:"The last time of which anything is stored, up to a few seconds later. Once the job has stopped, a restore with this as_of gets all of it."`
 	Gaps         []journalGap `json:"gaps"          doc:"The spans in which the journal may lack messages: the last 200."`
 }
 
@@ -34,6 +35,7 @@ func newJournalCoverage(summary *timeline.Summary) *journalCoverage {
 	}
 	return &journalCoverage{
 		Queues: summary.Queues, CoveredFrom: timeline.Time(summary.CoveredFrom), CoveredUntil: timeline.Time(summary.CoveredUntil),
+		StoredUntil: timeline.Time(summary.StoredUntil),
 		Gaps: each(summary.Gaps[max(0, len(summary.Gaps)-maxPlanLines):], func(gap timeline.QueueGap) journalGap {
 			return journalGap{
 				Vhost: gap.Vhost, Name: gap.Name.Name, From: timeline.Time(gap.First), Until: timeline.Time(gap.Last),
@@ -79,7 +81,7 @@ func fromJournal(transfers []plan.Transfer) []plan.Transfer {
 
 // checkJournalEnd refuses a restore whose end would move as the journal grows.
 func checkJournalEnd(settings config.Restore) error {
-	const remedy = "Use journal.covered_until of a rabbitmqbackup_status data source, or another time"
+	const remedy = "Use journal.covered_until of a rabbitmqbackup_status data source, or journal.stored_until if the job has stopped"
 	var errs []error
 	if settings.AsOf != nil && *settings.AsOf == config.LatestMoment {
 		errs = append(errs, &config.FieldError{Path: "restore.as_of", Problem: `"latest" could change between plan and apply. ` + remedy})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,10 +18,11 @@ import (
 // journal starts the executor on a continuous backup, "live", that journals the queue "orders". It returns a function that kills the job.
 func (s *site) journal() (kill func()) {
 	source := s.source.Broker.Settings()
-	source["queues"] = testbed.Settings{"vhosts": []string{s.source.Name}}
+	source["queues"] = testbed.Settings{"vhosts": []string{s.source.Name}, "include": []string{"orders"}}
 	ctx, cancel := context.WithCancel(s.t.Context())
 	job, err := testbed.ExecutorCommand(ctx, s.t.TempDir(), testbed.Settings{
-		"mode": "backup", "backup_id": "live", "source": source, "storage": testbed.Settings{"backend": "filesystem", "path": s.storage},
+		"mode": "backup", "backup_id": "live", "labels": testbed.Settings{"job": "journal"},
+		"source": source, "storage": testbed.Settings{"backend": "filesystem", "path": s.storage},
 		"backup": testbed.Settings{"stop_at_current_depth": false, "journal": testbed.Settings{"queues": []string{"orders"}}},
 	}, "backup")
 	s.must(err)
@@ -63,6 +65,9 @@ func TestRunbooksOfTheJournal(t *testing.T) {
 	}
 	publish := func(first, count int) { live.source.Publish(t, "amq.fanout", "", count, testbed.Numbered(first, 0)) }
 	publish(0, 50)
+	live.source.Policy(t, "limit", "^audit$", map[string]any{"max-length": 1000})
+	live.takeBackup()
+	live.source.Policy(t, "limit", "^audit$", map[string]any{"max-length": 2000})
 	kill := live.journal()
 	live.covered()
 	from := timeline.Time(time.Now().UnixMilli())
@@ -102,20 +107,27 @@ func TestRunbooksOfTheJournal(t *testing.T) {
 	}
 	live.source.DrainInOrder(t, "audit", 101)
 
-	live.configure(
-		block(`data "rabbitmqbackup_status" "it"`),
-		block(`data "rabbitmqbackup_manifest" "it"`, `backup_id = "live"`),
-		restoreBlock(`backup_id = "live"`, `queues = { vhosts = [VHOST], include = ["orders"] }`, `allow_partial = true`,
-			`as_of = data.rabbitmqbackup_status.it.series[0].journal.covered_until`),
-	)
+	// The first restore went through the default exchange, which may have left a gap.
+	s = live.elsewhere(terraform)
+	s.useRunbook("broker-is-lost")
+	lost := []string{"-var=nightly_id=first", fmt.Sprintf(`-var=journaled=["%s/orders"]`, live.source.Name), "-var=allow_partial=true"}
+	s.plan(append(lost, "-out=saved")...).succeeds()
+	s.shows("as saved at 20", "the target's definitions stay as they are")
+	s.apply("saved").succeeds()
+	live.target.DrainInOrder(t, "audit", 50)
+	if defined := fmt.Sprint(live.target.Definitions(t)); !strings.Contains(defined, "max-length:2000") || live.target.Depth(t, "orders") == 0 {
+		t.Errorf("the new broker lacks the journal's orders or its policy: %s", defined)
+	}
+	s.plan(lost...).plans()
+
+	live.configure(block(`data "rabbitmqbackup_manifest" "it"`, `backup_id = "live"`))
 	live.apply().succeeds()
 	var coverage struct {
 		Queues int
-		Until  string `json:"covered_until"`
+		Until  string `json:"stored_until"`
 	}
 	live.must(json.Unmarshal(live.attributes("data.rabbitmqbackup_manifest.it")["journal"], &coverage))
-	if asOf := live.text(theRestore, "as_of"); coverage.Queues != 1 || coverage.Until != asOf || asOf <= until {
+	if asOf := s.text("rabbitmqbackup_restore.journal", "as_of"); coverage.Queues != 1 || coverage.Until != asOf || asOf <= until {
 		t.Errorf("the manifest covers %+v, and the restore was as of %s, after %s", coverage, asOf, until)
 	}
-	live.plan().plans()
 }

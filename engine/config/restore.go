@@ -78,7 +78,7 @@ type Restore struct {
 	TimeWindowStart      *Instant             `json:"time_window_start,omitempty" doc:"Restore no message before this time: epoch milliseconds or RFC 3339." job:"defines"`
 	TimeWindowEnd        *Instant             `json:"time_window_end,omitempty"   doc:"Restore no message after this time: epoch milliseconds or RFC 3339." job:"defines"`
 	TimeField            TimeField            `json:"time_field"                  doc:"The time that the window applies to: backed_up_at, timestamp (the publisher's), stored_at (streams) or arrived_at (the journal)." job:"defines"`
-	AsOf                 *Moment              `json:"as_of,omitempty" doc:"Restore what the queues held at this time, from the journal: epoch milliseconds, RFC 3339 or latest." job:"defines"`
+	AsOf                 *Moment              `json:"as_of,omitempty" doc:"Restore what the queues held at this time, from the journal: epoch milliseconds or RFC 3339. The restore resource refuses latest, which the executor and the restore_plan data source take: give it journal.stored_until of the status data source." job:"defines"`
 	Messages             MessageFilter        `json:"messages,omitzero" doc:"Restore only the messages that match every key given here. Defaults to all." job:"defines"`
 	QueueMapping         map[string]string    `json:"queue_mapping,omitempty"     doc:"New names for queues." job:"defines"`
 	VhostMapping         map[string]string    `json:"vhost_mapping,omitempty"     doc:"New names for virtual hosts." job:"defines"`

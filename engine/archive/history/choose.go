@@ -40,6 +40,8 @@ type chooser struct {
 	req    Request
 	cycles *cycles
 	end    int64
+	// toTheEnd means that the request is for all that is stored, whether or not it spells out the time.
+	toTheEnd bool
 
 	// base is the last cycle that had begun by end, or else the first.
 	base *archive.Backup
@@ -157,7 +159,7 @@ func (c *chooser) chooseMoment(ctx context.Context) error {
 		case q.declared.QueueType == config.Stream:
 			// Each cycle reads a stream from its start, so the earlier one may have got further.
 			q.choice, q.snapshotIn = timeline.Choice{Basis: timeline.FromStream, To: c.end, Snapshot: inBase[q.name]}, c.base
-			if older := inPrevious[q.name]; older != nil && (q.choice.Snapshot == nil || lastStoredAt(older) > lastStoredAt(q.choice.Snapshot)) {
+			if older := inPrevious[q.name]; older != nil && (q.choice.Snapshot == nil || timeline.LastStoredAt(older) > timeline.LastStoredAt(q.choice.Snapshot)) {
 				q.choice.Snapshot, q.snapshotIn = older, previous
 			}
 		case coverage == nil, coverage.Remains && coverage.Span().Last < c.end:

@@ -97,7 +97,7 @@ func (c *chooser) account(q *queue, t *tally) timeline.Account {
 	case q.journaled():
 		coverage, until := c.cycles.coverages[q.name], c.end
 		// The journal's end is that of its newest record, which each queue's coverage trails a little.
-		if last := coverage.Span().Last; c.req.End == nil && until-last <= maxLag {
+		if last := coverage.Span().Last; c.toTheEnd && until-last <= maxLag {
 			until = min(until, last)
 		}
 		account = t.filter.Account(t.count, coverage, until)
@@ -125,5 +125,5 @@ func (c *chooser) mayGrow(q *queue) bool {
 		coverage := c.cycles.coverages[q.name]
 		return !coverage.Deleted && coverage.Span().Last < c.end
 	}
-	return q.choice.Basis == timeline.FromStream && c.base.Manifest.Status == manifest.Running && lastStoredAt(q.choice.Snapshot) <= c.end
+	return q.choice.Basis == timeline.FromStream && c.base.Manifest.Status == manifest.Running && timeline.LastStoredAt(q.choice.Snapshot) <= c.end
 }

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"math"
 	"sync"
 
 	"terraform-provider-rabbitmqbackup/engine/archive"
@@ -82,7 +81,9 @@ func Open(ctx context.Context, backups *archive.Archive, req Request) (_ *Histor
 }
 
 func (h *History) compose(ctx context.Context, req Request) error {
-	c := chooser{req: req, cycles: h.cycles, end: journalEnd(h.cycles.read[0].Manifest, req.Queues)}
+	newest := h.cycles.read[0].Manifest
+	c := chooser{req: req, cycles: h.cycles, end: timeline.End(newest, req.Queues)}
+	c.toTheEnd = req.End == nil || req.AsOf && int64(*req.End) == timeline.End(newest, config.Selection{})
 	switch {
 	case req.Pin != nil:
 		c.end = req.Pin.End
@@ -115,33 +116,8 @@ func (h *History) count(ctx context.Context, load bool) (map[*queue]*tally, *seg
 	return tallies, measured, err
 }
 
-// journalEnd is the last time of which the newest cycle has anything.
-func journalEnd(m *manifest.Manifest, selection config.Selection) int64 {
-	var end int64
-	for _, q := range journalOf(m).Queues {
-		end = max(end, q.Covered.Last)
-	}
-	for _, s := range journalOf(m).Segments {
-		end = max(end, s.ArrivedAt.Last)
-	}
-	for _, q := range m.Queues {
-		if selection.Matches(q.Vhost, q.Name, q.QueueType) {
-			end = max(end, lastStoredAt(&q))
-		}
-	}
-	return cmp.Or(end, m.CreatedAt)
-}
-
 func journalOf(m *manifest.Manifest) *manifest.Journal {
 	return cmp.Or(m.Journal, new(manifest.Journal))
-}
-
-// lastStoredAt is when a stream got the last entry that the backup has. It is the least time for any other queue.
-func lastStoredAt(q *manifest.Queue) int64 {
-	if n := len(q.Segments); n > 0 && q.Segments[n-1].StoredAt != nil {
-		return q.Segments[n-1].StoredAt.Last
-	}
-	return math.MinInt64
 }
 
 // Load puts the chosen messages of the journal in the spool, unless they are there.

@@ -144,6 +144,22 @@ func TestWhatTheJournalLacksIsNamed(t *testing.T) {
 	}
 }
 
+func TestTheStoredEndGivesWhatLatestDoes(t *testing.T) {
+	t.Parallel()
+	store := memory.New()
+	w := newWorld(t, store, rand.New(rand.NewPCG(1, 1)), map[string]float64{"parked": 0})
+	w.run(1, 50)
+	var summary *timeline.Summary
+	at.RewriteManifest(t, store, "live", func(m *manifest.Manifest) {
+		m.Journal.Queues[0].Covered.Last = m.Journal.Segments[len(m.Journal.Segments)-1].ArrivedAt.Last - 1700
+		summary = timeline.SummaryOf(m)
+	})
+	at.WantEqual(t, "the lag of the coverage", summary.StoredUntil-summary.CoveredUntil, 1700)
+	stored := open(t, w.backups, moment(summary.StoredUntil))
+	at.WantEqual(t, "shortfalls", len(accountOf(stored, "parked").Shortfalls), 0)
+	at.WantEqual(t, "the messages", bodiesOf(t, stored, "parked"), bodiesOf(t, open(t, w.backups, history.Request{AsOf: true}), "parked"))
+}
+
 func TestADamagedSegmentIsAGap(t *testing.T) {
 	t.Parallel()
 	store := memory.New()

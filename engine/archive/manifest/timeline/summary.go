@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
+	"terraform-provider-rabbitmqbackup/engine/config"
 	"terraform-provider-rabbitmqbackup/engine/terminal"
 )
 
@@ -18,6 +19,8 @@ type Summary struct {
 	// in one of Gaps. CoveredFrom is the earliest of those starts.
 	CoveredFrom  int64 `json:"covered_from"`
 	CoveredUntil int64 `json:"covered_until"`
+	// StoredUntil is the [End] of the newest cycle, which CoveredUntil trails a little.
+	StoredUntil int64 `json:"stored_until"`
 	// Gaps are sorted by their end.
 	Gaps []QueueGap `json:"gaps"`
 }
@@ -41,7 +44,7 @@ func (c Coverages) Summarize(newest *manifest.Manifest) *Summary {
 	if newest.Journal == nil {
 		return nil
 	}
-	summary := &Summary{Gaps: []QueueGap{}}
+	summary := &Summary{Gaps: []QueueGap{}, StoredUntil: End(newest, config.Selection{})}
 	var all *manifest.Range
 	until := int64(math.MaxInt64)
 	for _, q := range newest.Journal.Queues {
@@ -60,6 +63,32 @@ func (c Coverages) Summarize(newest *manifest.Manifest) *Summary {
 	summary.CoveredFrom, summary.CoveredUntil = all.First, min(until, all.Last)
 	slices.SortStableFunc(summary.Gaps, func(a, b QueueGap) int { return cmp.Compare(a.Last, b.Last) })
 	return summary
+}
+
+// End is the last time of which a cycle has anything, in its journal or in the selected streams.
+func End(cycle *manifest.Manifest, selection config.Selection) int64 {
+	var end int64
+	journal := cmp.Or(cycle.Journal, new(manifest.Journal))
+	for _, q := range journal.Queues {
+		end = max(end, q.Covered.Last)
+	}
+	for _, s := range journal.Segments {
+		end = max(end, s.ArrivedAt.Last)
+	}
+	for _, q := range cycle.Queues {
+		if selection.Matches(q.Vhost, q.Name, q.QueueType) {
+			end = max(end, LastStoredAt(&q))
+		}
+	}
+	return cmp.Or(end, cycle.CreatedAt)
+}
+
+// LastStoredAt is when a stream got the last entry that the backup has. It is the least time for any other queue.
+func LastStoredAt(q *manifest.Queue) int64 {
+	if n := len(q.Segments); n > 0 && q.Segments[n-1].StoredAt != nil {
+		return q.Segments[n-1].StoredAt.Last
+	}
+	return math.MinInt64
 }
 
 // SummaryOf is the summary of one cycle, or nil if it has no journal.
