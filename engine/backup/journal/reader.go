@@ -24,6 +24,7 @@ const (
 	consumersPerConnection = 128
 	consumerTag            = "rabbitmq-backup-journal"
 	concurrentInspections  = 4
+	emptyAnswers           = 3
 	// staleConsumerTimeout outlasts the heartbeats by which the broker notices that a connection of ours is dead.
 	staleConsumerTimeout = 75 * time.Second
 	// maxAborts is how often in a row the broker may abort a companion's own connection before its messages are given up.
@@ -94,11 +95,14 @@ func (r *readers) readSession(ctx context.Context, q *queue, pool *amqp091.Consu
 	if name == "" || r.paused.Load() {
 		return nil
 	}
-	free, err := r.awaitNoConsumer(ctx, vhost, name)
+	before, err := r.awaitNoConsumer(ctx, vhost, name)
 	if err != nil {
 		return err
 	}
-	r.appender.locked(func() { q.session, s.shared, q.state.Backlog.Behind = s, !free, true })
+	r.appender.locked(func() {
+		q.session, q.state.Backlog.Behind = s, true
+		s.shared, s.expected = before.Consumers > 0, before.Ready
+	})
 	defer r.appender.locked(func() { q.session = nil })
 	consumer := &sharedConsumer{}
 	if overAMQP10 {
@@ -150,12 +154,18 @@ func (r *readers) inspect(ctx context.Context, vhost, name string) (state broker
 }
 
 // awaitNoConsumer waits for the broker to take back what a lost connection
-// held. A consumer that started sooner would get newer messages first.
-func (r *readers) awaitNoConsumer(ctx context.Context, vhost, name string) (bool, error) {
-	return wait.Backoff(ctx, staleConsumerTimeout, r.pace.ProbeEvery, longestPause, func() (bool, error) {
-		state, err := r.inspect(ctx, vhost, name)
+// held. A consumer that started sooner would get newer messages first. It returns the last state.
+func (r *readers) awaitNoConsumer(ctx context.Context, vhost, name string) (state broker.QueueState, _ error) {
+	_, err := wait.Backoff(ctx, staleConsumerTimeout, r.pace.ProbeEvery, longestPause, func() (_ bool, err error) {
+		// A queue that is too busy to answer is reported as empty, so it is asked again.
+		for range emptyAnswers {
+			if state, err = r.inspect(ctx, vhost, name); err != nil || state != (broker.QueueState{}) {
+				break
+			}
+		}
 		return state.Consumers == 0, err
 	})
+	return state, err
 }
 
 func (r *readers) probeUntilOver(ctx context.Context, q *queue, s *session, overAMQP10 bool) error {

@@ -15,6 +15,8 @@ const (
 	minWindow   = 16
 	// longestHold is under the shortest consumer_timeout that RabbitMQ recommends, which is five minutes.
 	longestHold = 4 * time.Minute
+	// longestDelivery is how long the messages that have left a companion may take to arrive.
+	longestDelivery = 30 * time.Second
 )
 
 // firstWindow is for a queue whose messages have not been seen. It assumes 1 KiB, and a backlog in every companion.
@@ -42,6 +44,9 @@ type session struct {
 	// previous is the last probe, and settledAck is what was acknowledged when the companion was last empty.
 	previous   probe
 	settledAck int64
+	// expected is the delivery tag that the messages which were seen to be ready will reach.
+	// expectedSince is when the companion first had none ready although some had not arrived, or 0.
+	expected, expectedSince int64
 }
 
 // probe is a question to the companion, with how far the session was when it asked.
@@ -49,7 +54,7 @@ type probe struct {
 	asked                   int64
 	read                    amount
 	delivered, acknowledged int64
-	// empty means that no message was ready.
+	// empty means that no message was ready, or known to be on its way.
 	empty bool
 }
 
@@ -128,8 +133,9 @@ func (q *queue) endProbe(p probe, answer broker.QueueState) {
 		return
 	}
 	previous := s.previous
-	p.empty, q.waiting = answer.Ready == 0, answer.Ready
-	s.previous, s.shared = p, s.shared || answer.Consumers > 1
+	q.waiting, s.shared = answer.Ready, s.shared || answer.Consumers > 1
+	p.empty = q.hasAllArrived(p, answer.Ready)
+	s.previous = p
 	backlog.Behind = backlog.Behind || !p.empty || s.delivered-s.settledAck >= s.window
 	backlog.Peak = max(backlog.Peak, answer.Ready+s.delivered-previous.delivered+s.window)
 	if !previous.empty || s.mismatched {
@@ -151,4 +157,26 @@ func (q *queue) endProbe(p probe, answer broker.QueueState) {
 		q.addLoss(manifest.Gap{Range: manifest.Range{First: span.First, Last: p.asked}, Code: reason.CompanionShared})
 	}
 	q.state.ReadTo, s.settledAck, s.shared = max(q.state.ReadTo, previous.asked), previous.acknowledged, answer.Consumers > 1
+}
+
+// hasAllArrived reports whether the companion is empty, and what it was seen to have has been delivered. A backlog
+// that fits the window leaves it at once, and arrives only when the replica on the consumer's node has read it.
+func (q *queue) hasAllArrived(p probe, ready int64) bool {
+	s := q.session
+	switch {
+	case ready > 0:
+		s.expected, s.expectedSince = max(s.expected, p.delivered+ready), 0
+		return false
+	case s.delivered >= s.expected, s.shared:
+	case s.expectedSince == 0:
+		s.expectedSince = p.asked
+		return false
+	case p.asked-s.expectedSince < longestDelivery.Milliseconds():
+		return false
+	default:
+		// A companion may count an expired message until it is about to deliver it.
+		q.addLoss(manifest.Gap{Range: manifest.Range{First: q.state.ReadTo, Last: p.asked}, Code: reason.Expired})
+	}
+	s.expected, s.expectedSince = 0, 0
+	return true
 }
