@@ -8,6 +8,7 @@ import (
 
 	"terraform-provider-rabbitmqbackup/engine/archive/manifest"
 	"terraform-provider-rabbitmqbackup/engine/backup/journal/companion"
+	"terraform-provider-rabbitmqbackup/engine/broker"
 	"terraform-provider-rabbitmqbackup/engine/event"
 	"terraform-provider-rabbitmqbackup/engine/reason"
 )
@@ -185,5 +186,41 @@ func TestTheLastMessageIsHeldForAsLongAsItCanBe(t *testing.T) {
 		if got := q.mustLetGo(c.idle, time.Second); got != c.want {
 			t.Errorf("%s: it is let go: %t", name, got)
 		}
+	}
+}
+
+func TestABacklogThatIsOnItsWayIsNotTakenForAnEmptyCompanion(t *testing.T) {
+	t.Parallel()
+	const full = modelLimit / modelSize
+	for code, arriving := range map[reason.Code]int{reason.Overflow: full, reason.Expired: 0} {
+		w := newWatched()
+		sentAt := w.away(2*full, 0, 0)
+		w.session = &session{window: 10 * full, expected: full}
+		probeFor := func(seconds int) {
+			for range seconds {
+				w.tick()
+				w.endProbe(w.beginProbe(w.now), broker.QueueState{Consumers: 1})
+			}
+		}
+		if probeFor(5); w.state.ReadTo >= sentAt {
+			t.Errorf("%s: the companion counts as read before its messages have come", code)
+		}
+		w.deliver(arriving, false)
+		w.session.delivered += int64(arriving)
+		probeFor(30)
+		if gaps := w.entry.Gaps; len(gaps) != 1 || gaps[0].Code != code || gaps[0].First > sentAt || w.state.ReadTo < w.now-second {
+			t.Errorf("%s: at %d the companion is read to %d with the gaps %v, and it lost messages from %d", code, w.now, w.state.ReadTo, gaps, sentAt)
+		}
+	}
+}
+
+func TestALossThatABusyQueueShowsLateIsNoNewGap(t *testing.T) {
+	t.Parallel()
+	w := newWatched()
+	w.away(130, 100, 0)
+	w.run(60, 2)
+	w.run(40, 0)
+	if gaps := w.entry.Gaps; len(gaps) != 1 || gaps[0].Code != reason.Overflow || gaps[0].Messages != 30 {
+		t.Errorf("the gaps are %v, want one overflow of 30 messages", gaps)
 	}
 }

@@ -25,6 +25,8 @@ type tally struct {
 	Incomplete bool `json:"incomplete,omitempty"`
 	// Until is the time up to which nothing is lost without a gap.
 	Until int64 `json:"until"`
+	// ExactUntil is that time as of when the queue was last idle. A later loss may not have shown in full.
+	ExactUntil int64 `json:"exact_until,omitempty"`
 	// Waited spans the long waits, with no gap, since the queue was last idle.
 	Waited *manifest.Range `json:"waited,omitempty"`
 	// NearlyFull is a span that becomes a gap unless the counter shows that nothing was dropped.
@@ -57,7 +59,7 @@ func (t *tally) observe(s sample, lastArrival int64) (gaps []manifest.Gap) {
 		gaps = append(gaps, manifest.Gap{Range: *t.Waited, Code: reason.Expired})
 	}
 	if idle {
-		t.Incomplete = t.Incomplete || t.Known && lost < 0
+		t.Incomplete, t.ExactUntil = t.Incomplete || t.Known && lost < 0, settled
 		if t.NearlyFull != nil && t.NearlyFull.Last < settled && t.canVouch() {
 			t.NearlyFull = nil
 		}
@@ -79,13 +81,19 @@ func (t *tally) explain(lost, at int64) manifest.Gap {
 	switch {
 	case t.NearlyFull != nil:
 		gap, t.NearlyFull = manifest.Gap{Range: *t.NearlyFull, Code: reason.Overflow}, nil
-	case t.LastLoss.Code != "" && t.LastLoss.Last >= t.Until:
+	case t.LastLoss.Code != "" && (t.LastLoss.Last >= t.Until || t.lastLossIsStillShowing()):
 		gap = t.LastLoss
 	case t.Waited != nil: // The counter of a busy queue shows a loss late.
 		gap.Extend(t.Waited.First)
 	}
 	gap.Messages = lost
 	return gap
+}
+
+// lastLossIsStillShowing reports whether the queue has been busy ever since the last loss, and no message has waited since.
+// Its counter lags by a varying time, so it shows that loss bit by bit.
+func (t *tally) lastLossIsStillShowing() bool {
+	return t.LastLoss.Last >= t.ExactUntil && (t.Waited == nil || t.Waited.Last <= t.LastLoss.Last)
 }
 
 func (t *tally) canVouch() bool { return t.Known && !t.Incomplete }
