@@ -125,8 +125,15 @@ func (c *counters) compare(old, s sample) (gap *manifest.Gap) {
 	case lasting && most < 0:
 		// A lead shrinks when the companion keeps a binding for a moment longer than its queue.
 		c.Lead, c.Slack = c.Lead+most, slack
-	case rise > c.Slack, byDefault && rise != 0:
+	case rise > c.Slack, byDefault && (rise != 0 || most > 0):
 		return nil // Later samples will tell.
+	case byDefault:
+		// The queue's counter may show a publish later than the exchange's does, so the exchange's rise is kept in view.
+		if old = c.recent[0]; old.At < c.Base.At {
+			old = *c.Base
+		}
+		c.Base, c.Until = &old, max(c.Until, min(s.At, old.At+collectionsApart)-counterLag)
+		return nil
 	}
 	c.Base, c.Until = &old, max(c.Until, s.At-counterLag)
 	return gap

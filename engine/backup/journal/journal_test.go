@@ -76,6 +76,9 @@ func TestCountersFindWhatBypassedTheCompanion(t *testing.T) {
 		return func(at int64) int64 { return n * min(at/event, 1) }
 	}
 	none, busy := once(0), func(at int64) int64 { return at / 5000 * 5000 }
+	late := func(at int64) int64 { return once(1)(at - 9000) }
+	// hidden has the companion collected one message ahead, in one sample.
+	hidden := func(at int64) int64 { return once(1)(at) - once(1)(at-12_000) + once(1)(at-15_000) }
 	for name, c := range map[string]struct {
 		routed, extra, toDefault func(at int64) int64
 		want                     reason.Code
@@ -85,6 +88,8 @@ func TestCountersFindWhatBypassedTheCompanion(t *testing.T) {
 		"busy, and collected unevenly":  {busy, func(at int64) int64 { return at / 5000 % 3 }, none, ""},
 		"one message to a quiet queue":  {none, once(1), once(1), reason.DefaultExchange},
 		"one message to a busy queue":   {busy, once(1), once(1), reason.DefaultExchange},
+		"one that its queue shows late": {busy, late, once(1), reason.DefaultExchange},
+		"one that a sample hides":       {busy, hidden, once(1), reason.DefaultExchange},
 		"a brief binding":               {none, once(500), none, reason.Bypassed},
 		"counters that start from zero": {func(at int64) int64 { return at % event }, none, none, reason.Uncounted},
 	} {
