@@ -39,7 +39,9 @@ func drainScenarios() (all []scenario) {
 
 func (t *trial) onSmallBroker(steps func()) {
 	t.do(func() error {
-		node, err := testbed.StartBroker(t.ctx, testbed.Options{Config: []string{"vm_memory_high_watermark.absolute = 600MB"}})
+		// The default write-ahead log of 512 MB is kept in memory too, and can leave the filling blocked for good.
+		config := []string{"vm_memory_high_watermark.absolute = 600MB", "raft.wal_max_size_bytes = 128000000"}
+		node, err := testbed.StartBroker(t.ctx, testbed.Options{Config: config})
 		if err != nil {
 			return err
 		}
