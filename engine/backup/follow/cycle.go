@@ -43,7 +43,7 @@ func (p Pace) WithDefaults() Pace {
 	return Pace{
 		LookEvery:     cmp.Or(p.LookEvery, 30*time.Second),
 		ManifestEvery: cmp.Or(p.ManifestEvery, time.Second),
-		CycleSegments: cmp.Or(p.CycleSegments, 50_000),
+		CycleSegments: cmp.Or(p.CycleSegments, 40_000),
 		ShortestCycle: cmp.Or(p.ShortestCycle, time.Hour),
 		ClaimLapse:    cmp.Or(p.ClaimLapse, 30*time.Second),
 		LongestCycle:  cmp.Or(p.LongestCycle, 24*time.Hour-time.Minute),
