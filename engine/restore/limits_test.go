@@ -97,8 +97,7 @@ func TestALimitsRefusalNamesTheOperatorPolicy(t *testing.T) {
 	source.Declare(t, "q", testbed.Classic, nil)
 	source.Fill(t, "q", 8)
 	s.backUp(source)
-	s.target.Broker.API(t, "PUT", testbed.Path("operator-policies", s.target.Name, "cap"),
-		map[string]any{"pattern": ".", "apply-to": "queues", "definition": map[string]any{"max-length": 5}}, nil)
+	s.target.OperatorPolicy(t, "cap", ".", map[string]any{"max-length": 5})
 	s.job.Restore.RestoreDefinitions, s.job.Restore.VhostMapping = true, map[string]string{source.Name: s.target.Name}
 	s.fail(`{"q": {"x-max-length": 8}}`, `a copy of operator policy "cap"`)
 
